@@ -1,0 +1,141 @@
+package haproxy
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/lbctl/lbctl/render"
+)
+
+// Client gives commands to a [Host], and checks its replies.
+type Client struct {
+	Host
+}
+
+// Query says what to read from the current worker.
+type Query struct {
+	Backends []string
+	Maps     []string // paths of maps, to read whole
+	Entries  []Entry
+}
+
+// Entry names one entry of a map.
+type Entry struct {
+	Map, Key string
+}
+
+// Live is the answer to a [Query]. What HAProxy does not have is left out.
+type Live struct {
+	// Servers lists each backend's servers in order of name.
+	Servers map[string][]render.Server
+	Maps    map[string]map[string]string
+	Entries map[Entry]string
+	// Refused lists the commands that HAProxy would not run, but for those that may fail.
+	Refused []Refusal
+}
+
+// Refusal is a command that HAProxy would not run.
+type Refusal struct {
+	render.Command
+	Reply string
+}
+
+func (r Refusal) Error() string {
+	return fmt.Sprintf("HAProxy answered %q to %q", r.Reply, r.Line)
+}
+
+// Send runs commands on the current worker and then reads from it, all on one
+// connection. After an error, any of the commands may have run.
+func (c Client) Send(ctx context.Context, commands []render.Command, q Query) (Live, error) {
+	lines := make([]string, 0, len(commands)+len(q.Backends)+len(q.Maps)+len(q.Entries))
+	for _, command := range commands {
+		lines = append(lines, command.Line)
+	}
+	for _, name := range q.Backends {
+		lines = append(lines, "show servers state "+name)
+	}
+	for _, path := range q.Maps {
+		lines = append(lines, "show map "+escape(path))
+	}
+	for _, e := range q.Entries {
+		lines = append(lines, "get map "+escape(e.Map)+" "+escape(e.Key))
+	}
+	if len(lines) == 0 {
+		return Live{}, nil
+	}
+	replies, err := c.Exchange(ctx, Current, lines...)
+	if err != nil {
+		return Live{}, err
+	}
+	var refused []Refusal
+	for i, command := range commands {
+		if !command.MayFail && !accepted(command.Line, replies[i]) {
+			refused = append(refused, Refusal{Command: command, Reply: replies[i]})
+		}
+	}
+	live, err := q.parse(replies[len(commands):])
+	live.Refused = refused
+	return live, err
+}
+
+func (q Query) parse(replies []string) (Live, error) {
+	live := Live{Servers: map[string][]render.Server{}, Maps: map[string]map[string]string{}, Entries: map[Entry]string{}}
+	next := func() (reply string) {
+		reply, replies = replies[0], replies[1:]
+		return reply
+	}
+	for _, name := range q.Backends {
+		if reply := next(); !strings.HasPrefix(reply, "Can't find backend") {
+			servers, err := parseServers(reply)
+			if err != nil {
+				return Live{}, fmt.Errorf("servers of backend %s: %w", name, err)
+			}
+			live.Servers[name] = servers
+		}
+	}
+	for _, path := range q.Maps {
+		if reply := next(); !strings.HasPrefix(reply, "Unknown map") {
+			entries, err := parseMap(reply)
+			if err != nil {
+				return Live{}, fmt.Errorf("map %s: %w", path, err)
+			}
+			live.Maps[path] = entries
+		}
+	}
+	for _, e := range q.Entries {
+		if value, ok := parseEntry(next(), e.Key); ok {
+			live.Entries[e] = value
+		}
+	}
+	return live, nil
+}
+
+// accepted reports whether reply is one that HAProxy gives when the command succeeds.
+func accepted(line, reply string) bool {
+	startsWith := func(prefixes ...string) bool {
+		for _, prefix := range prefixes {
+			if strings.HasPrefix(reply, prefix) {
+				return true
+			}
+		}
+		return false
+	}
+	switch {
+	case strings.HasPrefix(line, "add server "):
+		return strings.HasSuffix(reply, "New server registered.")
+	case strings.HasPrefix(line, "del server "):
+		return strings.HasSuffix(reply, "Server deleted.")
+	case strings.HasPrefix(line, "set server ") && strings.Contains(line, " addr "):
+		return startsWith("IP changed", "port changed", "no need to change", "nothing changed")
+	default:
+		return reply == ""
+	}
+}
+
+var escaper = strings.NewReplacer(" ", `\ `, "\t", "\\\t", ";", `\;`, `\`, `\\`)
+
+// escape makes s one literal word of a command.
+func escape(s string) string {
+	return escaper.Replace(s)
+}

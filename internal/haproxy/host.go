@@ -1,0 +1,30 @@
+package haproxy
+
+import (
+	"context"
+
+	"github.com/lbctl/lbctl/render"
+)
+
+// Host is an HAProxy with its files: a real [Process], or one in memory.
+// Install may run beside Exchange and Running; other calls come one at a time.
+type Host interface {
+	// Exchange sends lines and returns one reply for each. After an error, any of them may have run.
+	Exchange(ctx context.Context, to Target, lines ...string) ([]string, error)
+
+	// Check reports whether HAProxy accepts files, leaving the installed ones in force.
+	Check(ctx context.Context, files render.Files) error
+	// Install puts files where the next start or reload will find them.
+	Install(files render.Files) error
+
+	// Running reports whether there is a process, responsive or not.
+	Running() bool
+	// Start launches a process on the installed files, and does not wait for it.
+	Start() error
+	// Alerts returns the errors that the process has logged since the last call.
+	Alerts() string
+	// Retire ends an old worker, with its connections.
+	Retire(ctx context.Context, pid int) error
+	// Stop asks the process to exit: at once, or when its connections have ended.
+	Stop(now bool) error
+}

@@ -1,0 +1,190 @@
+package haproxy
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"github.com/lbctl/lbctl/render"
+)
+
+const (
+	// lockFile holds the master's process id. HAProxy inherits a lock on it,
+	// which tells whether it is alive even where the id has been used again.
+	lockFile = "haproxy.pid"
+	// logFile is HAProxy's standard error: a file, not a pipe, so that it outlives us.
+	logFile    = "haproxy.log"
+	maxLogSize = 8 << 20
+)
+
+// Process is a real HAProxy in master-worker mode. It runs in a session of its
+// own, and serves on if this program dies.
+type Process struct {
+	Sockets
+	binary  string
+	dir     string
+	logRead int64
+}
+
+// NewProcess returns the HAProxy whose files are in dir. It starts nothing.
+func NewProcess(binary, dir string) *Process {
+	return &Process{
+		Sockets: Sockets{Master: filepath.Join(dir, "master.sock"), Admin: filepath.Join(dir, render.AdminSocket)},
+		binary:  binary,
+		dir:     dir,
+	}
+}
+
+var versionPattern = regexp.MustCompile(`HA-?Proxy version (\d+)\.(\d+)`)
+
+// Find returns the path of an HAProxy that is recent enough.
+func Find(ctx context.Context, binary string) (string, error) {
+	path, err := exec.LookPath(binary)
+	for _, dir := range []string{"/usr/local/sbin", "/usr/sbin"} { // not on most users' PATH
+		if err != nil && !strings.Contains(binary, "/") {
+			path, err = exec.LookPath(filepath.Join(dir, binary))
+		}
+	}
+	if err != nil {
+		return "", fmt.Errorf("HAProxy was not found at %q: install HAProxy 2.6 or later (apt-get install haproxy), or set haproxy.binary", binary)
+	}
+	out, err := exec.CommandContext(ctx, path, "-v").CombinedOutput()
+	version := versionPattern.FindStringSubmatch(string(out))
+	if err != nil || version == nil {
+		return "", fmt.Errorf("%s does not run as HAProxy: -v printed %.200q", path, out)
+	}
+	major, _ := strconv.Atoi(version[1])
+	minor, _ := strconv.Atoi(version[2])
+	if major*100+minor < 206 {
+		return "", fmt.Errorf("%s is HAProxy %d.%d, and 2.6 or later is needed", path, major, minor)
+	}
+	return filepath.Abs(path)
+}
+
+// Start implements [Host].
+func (p *Process) Start() error {
+	lock, err := os.OpenFile(filepath.Join(p.dir, lockFile), os.O_CREATE|os.O_RDWR, 0o640)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = lock.Close() }()
+	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err != nil {
+		return fmt.Errorf("another HAProxy is running in %s: %w", p.dir, err)
+	}
+	log, err := os.OpenFile(filepath.Join(p.dir, logFile), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o640)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = log.Close() }()
+
+	//nolint:noctx // it must outlive any context of ours
+	cmd := exec.Command(p.binary, "-W", "-db", "-S", p.Master+",mode,600", "-f", filepath.Join(p.dir, render.ConfigFile))
+	cmd.Stderr, cmd.ExtraFiles = log, []*os.File{lock}
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	if err := cmd.Start(); err != nil {
+		return fmt.Errorf("start HAProxy: %w", err)
+	}
+	_, err = fmt.Fprintln(lock, cmd.Process.Pid)
+	end, _ := lock.Seek(0, io.SeekCurrent)
+	return errors.Join(err, lock.Truncate(end), cmd.Process.Release())
+}
+
+// Running implements [Host].
+func (p *Process) Running() bool {
+	p.trimLog()
+	lock, err := os.Open(filepath.Join(p.dir, lockFile))
+	if err != nil {
+		return false
+	}
+	defer func() { _ = lock.Close() }()
+	if syscall.Flock(int(lock.Fd()), syscall.LOCK_SH|syscall.LOCK_NB) != nil {
+		return true
+	}
+	// Unlock by hand: a child that is being started elsewhere may share the descriptor for a moment.
+	_ = syscall.Flock(int(lock.Fd()), syscall.LOCK_UN)
+	if pid, err := p.pid(); err == nil {
+		_, _ = syscall.Wait4(pid, nil, syscall.WNOHANG, nil) // if it was our child
+	}
+	return false
+}
+
+func (p *Process) pid() (int, error) {
+	path := filepath.Join(p.dir, lockFile)
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return 0, err
+	}
+	pid, err := strconv.Atoi(strings.TrimSpace(string(text)))
+	if err != nil || pid <= 1 {
+		return 0, fmt.Errorf("%s does not hold a process id", path)
+	}
+	return pid, nil
+}
+
+// Stop implements [Host].
+func (p *Process) Stop(now bool) error {
+	if !p.Running() {
+		return nil
+	}
+	pid, err := p.pid()
+	if err != nil {
+		return err
+	}
+	if now {
+		return signal(pid, syscall.SIGTERM)
+	}
+	return signal(pid, syscall.SIGUSR1)
+}
+
+// Retire implements [Host].
+func (p *Process) Retire(_ context.Context, pid int) error {
+	return signal(pid, syscall.SIGTERM)
+}
+
+func signal(pid int, sig syscall.Signal) error {
+	if err := syscall.Kill(pid, sig); err != nil && !errors.Is(err, syscall.ESRCH) {
+		return fmt.Errorf("signal HAProxy process %d: %w", pid, err)
+	}
+	return nil
+}
+
+// Alerts implements [Host].
+func (p *Process) Alerts() string {
+	log, err := os.Open(filepath.Join(p.dir, logFile))
+	if err != nil {
+		return ""
+	}
+	defer func() { _ = log.Close() }()
+	text, _ := io.ReadAll(io.NewSectionReader(log, p.logRead, 2*maxLogSize))
+	p.logRead += int64(len(text))
+	return alerts(string(text))
+}
+
+// trimLog bounds the log, to which HAProxy adds a line at each change of a server's state.
+func (p *Process) trimLog() {
+	path := filepath.Join(p.dir, logFile)
+	if info, err := os.Stat(path); err == nil && info.Size() > maxLogSize && os.Truncate(path, 0) == nil {
+		p.logRead = 0
+	}
+}
+
+var alertPattern = regexp.MustCompile(`(?m)^\[ALERT\] *(?:\(\d+\))? *: *(?:config : )?(.*)$`)
+
+// alerts picks HAProxy's own words for what went wrong out of its output.
+func alerts(output string) string {
+	var words []string
+	for _, match := range alertPattern.FindAllStringSubmatch(output, 10) {
+		if line := match[1]; !strings.HasPrefix(line, "Error(s) found") && !strings.HasPrefix(line, "Fatal errors found") {
+			words = append(words, strings.TrimSpace(line))
+		}
+	}
+	return strings.Join(words, " ")
+}

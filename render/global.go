@@ -1,0 +1,79 @@
+package render
+
+import (
+	"fmt"
+	"path"
+	"strings"
+	"time"
+
+	"github.com/haproxytech/client-native/v5/config-parser/params"
+	"github.com/haproxytech/client-native/v5/config-parser/parsers"
+	httpactions "github.com/haproxytech/client-native/v5/config-parser/parsers/http/actions"
+	"github.com/haproxytech/client-native/v5/config-parser/types"
+)
+
+// Our own sections have a colon in their names, to stay clear of services.
+const (
+	defaultsName   = "lbctl"
+	noRouteBackend = "lbctl::no-route"
+)
+
+// Validate reports why the settings cannot be rendered.
+func (g Global) Validate() error {
+	if !path.IsAbs(g.Dir) {
+		return fmt.Errorf("folder %q is not an absolute path", g.Dir)
+	}
+	if err := checkText("folder", g.Dir); err != nil {
+		return err
+	}
+	if i := strings.IndexAny(g.Dir, `,()[]'"\$%`); i >= 0 {
+		return fmt.Errorf("folder %q contains %q, which HAProxy cannot take in the path of a map or socket", g.Dir, g.Dir[i])
+	}
+	if limit := maxSocketPath - len("/"+handoffSocket("")); len(g.Dir) > limit {
+		return fmt.Errorf("folder %q is too long for a socket path: it has %d bytes, and the limit is %d", g.Dir, len(g.Dir), limit)
+	}
+	return nil
+}
+
+func (s *section) global(g Global) {
+	s.open("global", "")
+	s.add(&parsers.Socket{}, types.Socket{Path: quote(path.Join(g.Dir, AdminSocket)), Params: []params.BindOption{
+		&params.BindOptionValue{Name: "mode", Value: "600"},
+		&params.BindOptionValue{Name: "level", Value: "admin"},
+	}})
+	s.set("server-state-file", quote(path.Join(g.Dir, stateFile)))
+	s.set("spread-checks", "5")
+	// HAProxy 3.4 would cut a worker's tunnels at the 51st reload.
+	s.set("mworker-max-reloads", "2147483647")
+	// HAProxy sizes its tables by the descriptor limit, which is a billion in some containers.
+	s.set("fd-hard-limit", "1048576")
+}
+
+// firstChecks sets how soon a new worker, or a server added to it, is first
+// checked: at once, but at no more than 10,000 checks a second.
+func (s *section) firstChecks(checked int) {
+	s.set("max-spread-checks", duration(time.Duration(1+checked/1000)*100*time.Millisecond))
+}
+
+func (s *section) defaults() {
+	s.open("defaults", defaultsName)
+	s.timeout("connect", "5s")
+	s.timeout("client", "60s")
+	s.timeout("server", "60s")
+	s.timeout("tunnel", "1h")
+	s.timeout("http-request", "30s")
+	s.timeout("http-keep-alive", "30s")
+	// Without this a reload closes idle connections, under the requests that are on their way.
+	s.option("idle-close-on-response")
+	s.set("retries", "3")
+	s.add(&parsers.OptionRedispatch{}, types.OptionRedispatch{Interval: ptr[int64](1)})
+	s.add(&parsers.LoadServerStateFromFile{}, types.LoadServerStateFromFile{Argument: "global"})
+}
+
+func (s *section) noRoute() {
+	s.open("backend", noRouteBackend)
+	s.mode(HTTP)
+	s.request(&httpactions.Return{Status: ptr[int64](404), ContentFormat: "default-errorfiles"})
+}
+
+func ptr[T any](v T) *T { return &v }

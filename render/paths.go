@@ -1,0 +1,42 @@
+package render
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"path"
+)
+
+// Names of files in [Global.Dir].
+const (
+	// ConfigFile is the one to give HAProxy with -f.
+	ConfigFile = "haproxy.cfg"
+	// AdminSocket is where the current worker takes the commands of a [Plan].
+	AdminSocket = "haproxy.sock"
+
+	stateFile = "servers.state"
+)
+
+// maxSocketPath is the longest path of a Unix socket that HAProxy accepts.
+const maxSocketPath = 97
+
+// MapPath returns the path of a frontend's map, which is also its name on the socket.
+func (g Global) MapPath(frontend string) string {
+	return path.Join(g.Dir, mapFile(frontend))
+}
+
+func mapFile(frontend string) string {
+	if len(frontend) > 64 { // a file's name is shorter than the longest frontend's
+		frontend = frontend[:64] + "-" + digest(frontend)[:8]
+	}
+	return "maps/" + frontend + ".map"
+}
+
+// handoffSocket is the name of a frontend's private socket. It is a hash, to keep the path short.
+func handoffSocket(frontend string) string {
+	return digest(frontend)[:8] + ".sock"
+}
+
+func digest(s string) string {
+	sum := sha256.Sum256([]byte(s))
+	return hex.EncodeToString(sum[:8])
+}

@@ -1,0 +1,92 @@
+package render
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	parser "github.com/haproxytech/client-native/v5/config-parser"
+	"github.com/haproxytech/client-native/v5/config-parser/common"
+	"github.com/haproxytech/client-native/v5/config-parser/parsers"
+	"github.com/haproxytech/client-native/v5/config-parser/parsers/actions"
+	"github.com/haproxytech/client-native/v5/config-parser/parsers/http"
+	"github.com/haproxytech/client-native/v5/config-parser/parsers/simple"
+	"github.com/haproxytech/client-native/v5/config-parser/types"
+)
+
+// A section collects config lines, each written by client-native's parser for
+// that directive. Its whole-file parser is not used: that one picks its own
+// order, costs 0.2 ms a backend, and writes to a package variable.
+//
+// client-native quotes nothing, so values must pass through quote first.
+type section struct {
+	text strings.Builder
+	err  error
+}
+
+// open starts a section. Proxies name their defaults, so that none of the user's apply to them.
+func (s *section) open(kind, name string) {
+	s.text.WriteString("\n" + strings.TrimSpace(kind+" "+name))
+	if kind == "frontend" || kind == "backend" {
+		s.text.WriteString(" from " + defaultsName)
+	}
+	s.text.WriteByte('\n')
+}
+
+func (s *section) add(directive parser.ParserInterface, data common.ParserData) {
+	directive.Init()
+	err := directive.Set(data, -1)
+	lines, _, resultErr := directive.ResultAll()
+	if err = errors.Join(err, resultErr); err != nil {
+		s.err = errors.Join(s.err, fmt.Errorf("write %s: %w", directive.GetParserName(), err))
+	}
+	for _, line := range lines {
+		s.line(line.Data)
+	}
+}
+
+func (s *section) line(text string) {
+	s.text.WriteString("  ")
+	s.text.WriteString(text)
+	s.text.WriteByte('\n')
+}
+
+func (s *section) set(name, value string) {
+	s.add(&simple.String{Name: name}, types.StringC{Value: value})
+}
+
+func (s *section) option(name string) {
+	s.add(&simple.Option{Name: name}, types.SimpleOption{})
+}
+
+func (s *section) timeout(name, value string) {
+	s.add(&simple.Timeout{Name: name}, types.SimpleTimeout{Value: value})
+}
+
+func (s *section) mode(m Mode) {
+	s.add(&parsers.Mode{}, types.StringC{Value: string(m)})
+}
+
+func (s *section) request(action types.Action) {
+	s.add(&http.Requests{}, action)
+}
+
+// setVar sets a variable of the transaction. A condition starts with "if" or "unless".
+func (s *section) setVar(name, expression, condition string) {
+	cond, test, _ := strings.Cut(condition, " ")
+	s.request(&actions.SetVar{VarScope: "txn", VarName: name, Expr: common.Expression{Expr: []string{quote(expression)}}, Cond: cond, CondTest: test})
+}
+
+func (s *section) useBackend(name, condition string) {
+	cond, test, _ := strings.Cut(condition, " ")
+	s.add(&parsers.UseBackend{}, types.UseBackend{Name: quote(name), Cond: cond, CondTest: test})
+}
+
+// snippet writes the user's own lines.
+func (s *section) snippet(text string) {
+	for line := range strings.Lines(text) {
+		if line = strings.TrimRight(line, "\r\n"); strings.TrimSpace(line) != "" {
+			s.line(line)
+		}
+	}
+}

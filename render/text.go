@@ -1,0 +1,82 @@
+package render
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+)
+
+// checkWord refuses text that is empty, or has anything but letters, digits and the given punctuation.
+func checkWord(what, s, punctuation string) error {
+	if s == "" {
+		return fmt.Errorf("%s is empty", what)
+	}
+	for _, r := range s {
+		if !isAlphanumeric(r) && !strings.ContainsRune(punctuation, r) {
+			return fmt.Errorf("%s %q contains %q: use letters, digits and %s", what, s, r, strings.Join(strings.Split(punctuation, ""), " "))
+		}
+	}
+	return nil
+}
+
+func isAlphanumeric(r rune) bool {
+	return 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9'
+}
+
+// checkName refuses what HAProxy does not allow in the name of a proxy or server.
+func checkName(what, s string) error {
+	return checkWord(what, s, "-_.:")
+}
+
+// checkText refuses control characters, which no quoting keeps on one line.
+func checkText(what, s string) error {
+	for _, r := range s {
+		if unicode.IsControl(r) {
+			return fmt.Errorf("%s %q contains the control character %q", what, s, r)
+		}
+	}
+	return nil
+}
+
+// checkPath refuses what cannot be in the path of a request line.
+func checkPath(what, s string) error {
+	if !strings.HasPrefix(s, "/") {
+		return fmt.Errorf("%s %q must begin with /", what, s)
+	}
+	if len(s) > 1024 {
+		return errors.New(what + " is longer than the limit of 1024 bytes")
+	}
+	for _, r := range s {
+		if r <= ' ' || r > '~' || r == '#' {
+			return fmt.Errorf("%s %q contains %q: percent-encode it", what, s, r)
+		}
+	}
+	return nil
+}
+
+// quote makes s one literal word of a config line.
+func quote(s string) string {
+	if s != "" && !strings.ContainsAny(s, " \t#'\"\\$") {
+		return s
+	}
+	return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'"
+}
+
+// escape makes s one literal word of a socket command.
+func escape(s string) string {
+	if !strings.ContainsAny(s, " \t;\\") {
+		return s
+	}
+	return strings.NewReplacer(" ", `\ `, "\t", "\\\t", ";", `\;`, `\`, `\\`).Replace(s)
+}
+
+// duration writes d as HAProxy reads it, rounded up to a millisecond.
+func duration(d time.Duration) string {
+	if d%time.Second == 0 {
+		return strconv.FormatInt(int64(d/time.Second), 10) + "s"
+	}
+	return strconv.FormatInt(int64((d+time.Millisecond-1)/time.Millisecond), 10) + "ms"
+}
