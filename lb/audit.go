@@ -1,0 +1,158 @@
+package lb
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/lbctl/lbctl/internal/haproxy"
+	"github.com/lbctl/lbctl/render"
+)
+
+// auditBatch is how many backends are read at a time. Changes go out between batches.
+const auditBatch = 50
+
+// The audit reads back all that is ours in HAProxy, and none of the user's own
+// sections. It repairs nothing itself: it corrects have, and sync does the rest.
+type auditState struct {
+	began time.Time
+	// queue holds the backends that this round has yet to read.
+	queue []string
+	// repairs holds the records of drift that is not put right yet.
+	repairs map[subject][]Record
+
+	// starting holds the backends to watch closely, each with the time of its last change.
+	starting map[string]time.Time
+	nextPoll time.Time
+}
+
+func (r *reconciler) auditSome(ctx context.Context) {
+	if len(r.audit.queue) == 0 {
+		interval := r.view.settings().AuditInterval
+		if !r.due(r.audit.began.Add(interval)) {
+			return
+		}
+		r.audit.began, r.audit.queue = time.Now(), slices.Sorted(maps.Keys(r.have.backends))
+		r.inspectMaps(ctx)
+	}
+	n := min(auditBatch, len(r.audit.queue))
+	batch := r.audit.queue[:n]
+	r.audit.queue = r.audit.queue[n:]
+	if !r.inspect(ctx, batch) {
+		r.audit.queue = nil
+	}
+	r.after(0)
+}
+
+// inspect reads backends, and marks those that differ from what is wanted. It reports whether it could.
+func (r *reconciler) inspect(ctx context.Context, backends []string) bool {
+	before := make([]*render.Backend, len(backends))
+	for i, name := range backends {
+		before[i] = r.have.backends[name]
+	}
+	live, err := r.haproxy.Send(ctx, nil, haproxy.Query{Backends: backends})
+	if err != nil {
+		return false // connect reports an HAProxy that cannot be reached
+	}
+	r.absorb(live, backends, nil, nil)
+	for i, name := range backends {
+		have, want := r.have.backends[name], r.want.backends[name]
+		if have == nil || want == nil || slices.Equal(have.Servers, want.Servers) {
+			continue
+		}
+		if s := (subject{backend: name}); !r.dirty.has(name) && !r.givenUp(s) {
+			r.audit.repairs[s] = append(r.audit.repairs[s], drift(*before[i], *have, *want)...)
+			r.dirty.add(name)
+			r.after(0)
+		}
+	}
+	return true
+}
+
+// drift describes the servers that someone else has changed since they were last read.
+func drift(last, live, want render.Backend) []Record {
+	var names set[string]
+	for _, s := range slices.Concat(live.Servers, want.Servers) {
+		names.add(s.Name)
+	}
+	var records []Record
+	for _, name := range slices.Sorted(maps.Keys(names)) {
+		was, is, should := describe(last, name), describe(live, name), describe(want, name)
+		if slices.Equal(is, was) || slices.Equal(is, should) {
+			continue
+		}
+		if len(is) > 1 && len(should) > 1 { // say only what differs
+			both := slices.Clone(is)
+			is = slices.DeleteFunc(is, func(s string) bool { return slices.Contains(should, s) })
+			should = slices.DeleteFunc(should, func(s string) bool { return slices.Contains(both, s) })
+		}
+		id, _, _ := strings.Cut(name, ownerSeparator)
+		records = append(records, repair(live.Name, id, strings.Join(is, ", "), strings.Join(should, ", ")))
+	}
+	return records
+}
+
+func describe(b render.Backend, server string) []string {
+	s, ok := serverNamed(b.Servers, server)
+	if !ok {
+		return []string{"absent"}
+	}
+	checks := "checks on"
+	switch {
+	case s.Unchecked:
+		checks = "checks off"
+	case b.Pool.Check == nil && s.Down:
+		checks = "marked down"
+	case b.Pool.Check == nil:
+		checks = "marked up"
+	}
+	return []string{"address " + s.Address.String(), fmt.Sprint("weight ", s.Weight), "state " + s.Admin.String(), checks}
+}
+
+func repair(service, id, before, after string) Record {
+	return Record{Kind: KindRepaired, Service: service, ID: id, Cause: "audit", Message: "was " + before + "; now " + after}
+}
+
+// inspectMaps reads every map, and marks the entries that differ from what is wanted. It reports whether it could.
+func (r *reconciler) inspectMaps(ctx context.Context) bool {
+	var q haproxy.Query
+	for _, f := range r.have.frontends {
+		q.Maps = append(q.Maps, r.have.global.MapPath(f.Name))
+	}
+	live, err := r.haproxy.Send(ctx, nil, q)
+	if err != nil {
+		return false
+	}
+	last := r.have.routes
+	r.have.routes = make(map[routeKey]string, len(last))
+	for i, f := range r.have.frontends {
+		for key, value := range live.Maps[q.Maps[i]] {
+			r.have.routes[routeKey{Listener: f.Name, Key: key}] = value
+		}
+	}
+	for _, routes := range []map[routeKey]string{last, r.have.routes} {
+		for k := range routes {
+			if is, should := r.have.routes[k], r.want.routes[k]; is != should && r.dirtyRoutes.add(k) {
+				s := subject{frontend: k.Listener}
+				r.audit.repairs[s] = append(r.audit.repairs[s], repair("", "", describeRoute(k, is), describeRoute(k, should)))
+				r.after(0)
+			}
+		}
+	}
+	return true
+}
+
+func describeRoute(k routeKey, value string) string {
+	if value == "" {
+		return fmt.Sprintf("no route %s on %s", k.Key, k.Listener)
+	}
+	return fmt.Sprintf("route %s on %s to %s", k.Key, k.Listener, value)
+}
+
+func (r *reconciler) recordRepairs(s subject) {
+	r.history.add(r.audit.repairs[s]...)
+	delete(r.audit.repairs, s)
+}

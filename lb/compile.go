@@ -1,0 +1,157 @@
+package lb
+
+import (
+	"cmp"
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/hex"
+	"maps"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/lbctl/lbctl/render"
+)
+
+// A model is a render.Config, kept so that one backend or route is cheap to change.
+type model struct {
+	global    render.Global
+	frontends []render.Frontend // without their routes
+	backends  map[string]*render.Backend
+	routes    map[routeKey]string
+}
+
+func (m model) clone() model {
+	m.backends, m.routes = maps.Clone(m.backends), maps.Clone(m.routes)
+	return m
+}
+
+// frame returns the parts that are neither backends nor routes.
+func (m model) frame() render.Config {
+	return render.Config{Global: m.global, Frontends: m.frontends}
+}
+
+// withRoutes returns the frame with the given routes.
+func (m model) withRoutes(routes map[routeKey]string) render.Config {
+	c := render.Config{Global: m.global, Frontends: slices.Clone(m.frontends)}
+	byName := map[string]map[string]string{}
+	for i, f := range c.Frontends {
+		c.Frontends[i].Routes = map[string]string{}
+		byName[f.Name] = c.Frontends[i].Routes
+	}
+	for k, value := range routes {
+		if entries := byName[k.Listener]; entries != nil {
+			entries[k.Key] = value
+		}
+	}
+	return c
+}
+
+func (m model) config() render.Config {
+	c := m.withRoutes(m.routes)
+	c.Backends = make([]render.Backend, 0, len(m.backends))
+	for _, b := range m.backends {
+		c.Backends = append(c.Backends, *b)
+	}
+	return c
+}
+
+// compile turns the whole store into what HAProxy should run.
+func (v view) compile(secret []byte) model {
+	config := v.settings()
+	m := model{global: config.global(), backends: map[string]*render.Backend{}, routes: map[routeKey]string{}}
+	for _, l := range config.Listeners {
+		bind, _ := parseBind(l.Bind)
+		m.frontends = append(m.frontends, render.Frontend{Name: l.Name, Bind: bind, Mode: l.Protocol.mode()})
+	}
+	for _, name := range v.serviceNames() {
+		m.backends[name] = v.backend(name, secret)
+	}
+	for c := range claims.all(v, primary) {
+		m.routes[c.routeKey] = v.route(c.routeKey).Service
+	}
+	return m
+}
+
+func (c Config) global() render.Global {
+	return render.Global{Dir: c.StateDir}
+}
+
+// backend returns the backend for a service, or nil if nobody defines it.
+func (v view) backend(service string, secret []byte) *render.Backend {
+	d := v.definition(service)
+	if d == nil {
+		return nil
+	}
+	b := &render.Backend{Name: service, Pool: d.pool(v.settings().Listeners, secret)}
+	rows := v.present(service)
+	holders := addressHolders(rows)
+	b.Servers = make([]render.Server, 0, len(rows))
+	for _, e := range rows {
+		if !e.Target.IsValid() {
+			continue
+		}
+		s := render.Server{
+			Name: e.Server, Address: e.Target, Weight: e.Weight, Generation: e.Generation,
+			Down: b.Pool.Check != nil && e.Health != passing,
+		}
+		if !e.enabled() {
+			s.Admin = render.Maint
+		} else if holders[e.Target] != e { // it is draining, or another has its address
+			s.Weight = 0
+		}
+		b.Servers = append(b.Servers, s)
+	}
+	slices.SortFunc(b.Servers, func(a, b render.Server) int { return strings.Compare(a.Name, b.Name) })
+	return b
+}
+
+// present returns a service's endpoints, less those that were removed.
+func (v view) present(service string) []*endpoint {
+	var rows []*endpoint
+	for e := range endpoints.all(v, primary, service) {
+		if !e.Removed {
+			rows = append(rows, e)
+		}
+	}
+	return rows
+}
+
+// addressHolders picks one live endpoint for each address, so that the address
+// gets one share of the traffic. It is the latest to claim it, once that one has passed its check.
+func addressHolders(rows []*endpoint) map[netip.AddrPort]*endpoint {
+	holders := make(map[netip.AddrPort]*endpoint, len(rows))
+	for _, e := range rows {
+		if !e.live() || !e.Target.IsValid() {
+			continue
+		}
+		rival := holders[e.Target]
+		if rival == nil {
+			holders[e.Target] = e
+		} else if passes := e.Health == passing; passes == (rival.Health == passing) && e.Claimed > rival.Claimed || passes && rival.Health != passing {
+			holders[e.Target] = e
+		}
+	}
+	return holders
+}
+
+func (s Service) pool(listeners []Listener, secret []byte) render.Pool {
+	p := render.Pool{Mode: s.mode(listeners), Balance: string(cmp.Or(s.Balance, RoundRobin)), Check: s.Health.check(), Snippet: s.Snippet}
+	if s.Sticky.Cookie != "" {
+		mac := hmac.New(sha256.New, secret)
+		mac.Write([]byte(s.Name))
+		p.Cookie = &render.Cookie{Name: s.Sticky.Cookie, Key: hex.EncodeToString(mac.Sum(nil)[:16])}
+	}
+	return p
+}
+
+func (h Health) check() *render.Check {
+	if h.Type == HealthNone {
+		return nil
+	}
+	if h.Type == HealthHTTP {
+		h.Path = cmp.Or(h.Path, "/")
+	}
+	return &render.Check{Path: h.Path, Interval: cmp.Or(h.Interval, 2*time.Second), Rise: cmp.Or(h.Rise, 1), Fall: cmp.Or(h.Fall, 2)}
+}

@@ -1,0 +1,241 @@
+package lb_test
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/lbctl/lbctl/drain"
+	"github.com/lbctl/lbctl/internal/testbed"
+	"github.com/lbctl/lbctl/internal/traffic"
+	"github.com/lbctl/lbctl/lb"
+)
+
+// hold leaves a request in flight on an App, which must be the only one serving. Its answer comes on the channel.
+func hold(b *testbed.Balancer, app *testbed.App) <-chan string {
+	answer := make(chan string, 1)
+	go func() { answer <- b.Who("", "/hold") }()
+	testbed.Eventually(b.T, "the request has arrived", func() bool { return app.Holding.Load() > 0 })
+	return answer
+}
+
+// beginDrain returns once the drain has counted work in flight. Its result comes on the channel.
+func beginDrain(b *testbed.Balancer, id string, options lb.DrainOptions) <-chan drain.Result {
+	results, ctx := make(chan drain.Result, 1), testbed.Context(b.T)
+	go func() {
+		result, err := b.Drain(ctx, shop(id), options)
+		assert.NoError(b.T, err)
+		results <- result
+	}()
+	testbed.Eventually(b.T, "the drain has counted", func() bool { return b.Endpoint("shop/"+id).InFlight > 0 })
+	return results
+}
+
+// forceReload re-adds an endpoint, and waits for the reload.
+func forceReload(b *testbed.Balancer, id string) {
+	b.T.Helper()
+	worker := b.Worker()
+	b.Send(event(lb.Stop, id), event(lb.Start, id))
+	b.Settle()
+	require.NotEqual(b.T, worker, b.Worker())
+}
+
+func TestADrainWaitsForARequestOnAnOldWorker(t *testing.T) {
+	a, other := twoApps(t)
+	b := testbed.Serve(t, testbed.Shop(a))
+	answer := hold(b, a)
+	b.Send(add(other))
+	forceReload(b, "b")
+
+	result := beginDrain(b, "a", lb.DrainOptions{})
+	assert.Equal(t, lb.Draining, b.Endpoint("shop/a").State)
+	assert.Equal(t, []string{"b"}, b.Answering())
+	assert.Empty(t, result)
+
+	a.Release()
+	assert.Equal(t, "a", <-answer)
+	assert.Equal(t, drain.Result{Outcome: drain.Finished}, <-result)
+	assert.Equal(t, lb.Drained, b.Endpoint("shop/a").State)
+}
+
+func TestADrainWaitsNeitherForOthersTunnelsNorForIdleClients(t *testing.T) {
+	a, other := twoApps(t)
+	b := testbed.Serve(t, testbed.Shop(other))
+	tunnel := testbed.Upgrade(t, testbed.Dial(t, b.Address), "shop")
+	b.Send(add(a))
+	clients := make([]traffic.Conn, 10)
+	for i := range clients {
+		clients[i].Address = b.Address
+		defer clients[i].Close()
+		_, err := clients[i].Do(traffic.Request{})
+		require.NoError(t, err)
+	}
+	unused := testbed.Dial(t, b.Address)
+	forceReload(b, "b") // all of them are now on an old worker, which has "a" enabled
+
+	result, err := b.Drain(testbed.Context(t), shop("a"), lb.DrainOptions{Timeout: 10 * time.Second})
+	require.NoError(t, err)
+	assert.Equal(t, drain.Result{Outcome: drain.Finished}, result)
+	require.Equal(t, 1, b.Status().HAProxy.OldWorkers)
+
+	served := a.Served.Load()
+	for i := range clients {
+		response, err := clients[i].Do(traffic.Request{Path: "/dump", Body: "order"})
+		require.NoError(t, err)
+		assert.Equal(t, 1, strings.Count(response.Body, "X-Forwarded-For: 127."), "the client's address, once: %s", response.Body)
+	}
+	late := testbed.Upgrade(t, unused, "shop")
+	assert.Equal(t, "b", late.App)
+	assert.True(t, late.Alive(), "a WebSocket works through the hand-off")
+	assert.Equal(t, served, a.Served.Load(), "the old worker handed every request on")
+	assert.True(t, tunnel.Alive())
+}
+
+func TestAReloadInMidDrainDoesNotBringTheEndpointBack(t *testing.T) {
+	a, other := twoApps(t)
+	b := testbed.Serve(t, testbed.Shop(a))
+	hold(b, a)
+	b.Send(add(other))
+	result := beginDrain(b, "a", lb.DrainOptions{})
+
+	forceReload(b, "b")
+	assert.Equal(t, []string{"b"}, b.Answering())
+	assert.Empty(t, result)
+
+	a.Release()
+	assert.Equal(t, drain.Finished, (<-result).Outcome)
+	forceReload(b, "b")
+	assert.Equal(t, []string{"b"}, b.Answering())
+}
+
+func TestADrainInMidReloadIsNotLost(t *testing.T) {
+	t.Parallel()
+	for step, test := range map[string]string{"check": `[ "$1" = -c ]`, "exec": `[ "$1" != -c ]`} {
+		t.Run(step, func(t *testing.T) {
+			a, other := twoApps(t)
+			gate := filepath.Join(testbed.Dir(t), "gate")
+			binary := testbed.WrapHAProxy(t, fmt.Sprintf(`if %s; then while [ -e %[2]s ]; do : >%[2]s.reached; sleep .01; done; fi`, test, gate))
+			b := testbed.Run(t, lb.Config{Services: []lb.Service{testbed.Shop(a, other)}, HAProxy: lb.HAProxy{Binary: binary}})
+			worker := b.Worker()
+
+			testbed.Write(t, gate, "")
+			b.Send(event(lb.Stop, "b"), event(lb.Start, "b"))
+			testbed.Eventually(t, "the reload is under way", func() bool { _, err := os.Stat(gate + ".reached"); return err == nil })
+			revision, err := b.Apply(event(lb.Drain, "a"))
+			require.NoError(t, os.Remove(gate))
+
+			b.Confirm(revision, err)
+			assert.NotEqual(t, worker, b.Worker())
+			assert.Equal(t, []string{"b"}, b.Answering())
+			b.Await(lb.Drained, "shop/a")
+		})
+	}
+}
+
+func TestAnOldDrainsDeadlineDoesNothingToTheRestartedEndpoint(t *testing.T) {
+	a, other := twoApps(t)
+	b := testbed.Serve(t, testbed.Shop(a))
+	answer := hold(b, a)
+	b.Send(add(other))
+	result := beginDrain(b, "a", lb.DrainOptions{Cut: true})
+
+	const timeout = 300 * time.Millisecond
+	b.Send(lb.Event{Type: lb.Drain, Service: "shop", ID: "a", Timeout: timeout}, event(lb.Start, "a"))
+	deadline := time.Now().Add(timeout)
+	assert.Equal(t, drain.Superseded, (<-result).Outcome)
+
+	testbed.Eventually(t, "the old deadline has passed", func() bool { return time.Now().After(deadline) })
+	b.Settle()
+	awaitAudit(b)
+	assert.Equal(t, []string{"a", "b"}, b.Answering())
+	a.Release()
+	assert.Equal(t, "a", <-answer, "and its request was not cut")
+}
+
+func TestAtTheDeadlineOpenWorkIsCountedAndCutOnlyIfAsked(t *testing.T) {
+	a, other := twoApps(t)
+	b := testbed.Serve(t, testbed.Shop(a))
+	onOld := testbed.Upgrade(t, testbed.Dial(t, b.Address), "shop")
+	forceReload(b, "a")
+	onCurrent := testbed.Upgrade(t, testbed.Dial(t, b.Address), "shop")
+	b.Send(add(other))
+
+	result, err := b.Drain(testbed.Context(t), shop("a"), lb.DrainOptions{Timeout: 50 * time.Millisecond})
+	require.NoError(t, err)
+	assert.Equal(t, drain.Result{Outcome: drain.TimedOut, Open: 2}, result)
+	assert.True(t, onOld.Alive() && onCurrent.Alive())
+	bystander := testbed.Upgrade(t, testbed.Dial(t, b.Address), "shop")
+
+	result, err = b.Drain(testbed.Context(t), shop("a"), lb.DrainOptions{Timeout: 50 * time.Millisecond, Cut: true})
+	require.NoError(t, err)
+	assert.Equal(t, drain.Result{Outcome: drain.TimedOut, Open: 2}, result)
+	assert.False(t, onOld.Alive())
+	assert.False(t, onCurrent.Alive())
+	assert.True(t, bystander.Alive())
+}
+
+func TestADrainingEndpointKeepsItsStickyClientsUntilTheDeadline(t *testing.T) {
+	a, other := twoApps(t)
+	service := testbed.Shop(a)
+	service.Sticky.Cookie = "shop"
+	b := testbed.Serve(t, service)
+	cookie, _, _ := strings.Cut(b.Do(traffic.Request{}).Header.Get("Set-Cookie"), ";")
+	sticky := traffic.Request{Header: []string{"Cookie: " + cookie}}
+	hold(b, a)
+	b.Send(add(other))
+
+	result := beginDrain(b, "a", lb.DrainOptions{})
+	assert.Equal(t, "a", b.Do(sticky).Body)
+	assert.Equal(t, []string{"b"}, b.Answering())
+
+	b.Send(lb.Event{Type: lb.Drain, Service: "shop", ID: "a", Timeout: time.Millisecond})
+	assert.Equal(t, drain.TimedOut, (<-result).Outcome)
+	assert.Equal(t, "b", b.Do(sticky).Body)
+}
+
+func TestADrainCountsTCPConnections(t *testing.T) {
+	a, other := twoApps(t)
+	service := testbed.Shop(a)
+	service.Routes = []lb.Route{{Listener: "raw"}}
+	b := testbed.Run(t, lb.Config{Services: []lb.Service{service}, Listeners: []lb.Listener{{Name: "raw", Bind: testbed.Address(), Protocol: lb.TCP}}})
+	client := traffic.Conn{Address: b.Address}
+	defer client.Close()
+	response, err := client.Do(traffic.Request{Path: "/dump"})
+	require.NoError(t, err)
+	assert.NotContains(t, response.Body, "X-Forwarded-For", "bytes pass untouched")
+	b.Send(add(other))
+	forceReload(b, "b")
+
+	result := beginDrain(b, "a", lb.DrainOptions{})
+	assert.Equal(t, []string{"b"}, b.Answering())
+	client.Close()
+	assert.Equal(t, drain.Finished, (<-result).Outcome)
+}
+
+func TestAHoldOutlastsReaddsAndRejoinAfter(t *testing.T) {
+	a, other := twoApps(t)
+	service := testbed.Shop(other)
+	service.RejoinAfter = time.Millisecond
+	b := testbed.Serve(t, service)
+	b.Send(add(a))
+	result, err := b.Drain(testbed.Context(t), shop("a"), lb.DrainOptions{Hold: true, Caller: "ada"})
+	require.NoError(t, err)
+	assert.Equal(t, drain.Finished, result.Outcome)
+
+	forceReload(b, "a")
+	b.Send(event(lb.Remove, "a"))
+	awaitAudit(b) // and the removed endpoint has been forgotten
+	b.Send(add(a))
+	assert.Equal(t, []string{"b"}, b.Answering())
+	assert.Equal(t, lb.Held, b.Endpoint("shop/a").State)
+	assert.Contains(t, b.Endpoint("shop/a").Reason, "held by ada since")
+
+	b.Send(event(lb.Release, "a"))
+	assert.Equal(t, []string{"a", "b"}, b.Answering())
+}

@@ -1,0 +1,160 @@
+package lb
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/lbctl/lbctl/drain"
+	"github.com/lbctl/lbctl/internal/haproxy"
+)
+
+// DrainOptions adjust [Controller.Drain]. The zero value is a plain drain.
+type DrainOptions struct {
+	// Hold makes it a [Hold], which lasts until it is released.
+	Hold bool
+	// Run, Timeout, Cut, Caller and Cause are as in [Event].
+	Run           string
+	Timeout       time.Duration
+	Cut           bool
+	Caller, Cause string
+	// Progress is called when the drain is live, and each time the work in flight changes.
+	Progress func(drain.Result)
+}
+
+// verdictGrace is how long past its deadline a drain may go without a count.
+const verdictGrace = 15 * time.Second
+
+// Drain takes endpoints out of rotation, and blocks until their drains have
+// ended. Once the outcome is [drain.Finished], their processes can be killed
+// without failing a request. A drain that names an earlier run is Superseded.
+//
+// If ctx ends first, the drain goes on.
+func (c *Controller) Drain(ctx context.Context, s Selector, options DrainOptions) (drain.Result, error) {
+	ev := Event{
+		Type: Drain, Service: s.Service, ID: s.ID, Owner: s.Owner, Node: s.Node, Address: s.Address,
+		Run: options.Run, Timeout: options.Timeout, Cut: options.Cut, Caller: options.Caller, Cause: options.Cause,
+	}
+	if options.Hold {
+		ev.Type = Hold
+	}
+	if err := s.validate(); err != nil {
+		return drain.Result{}, err
+	}
+	if err := ev.validate(); err != nil {
+		return drain.Result{}, err
+	}
+	var begun []*endpoint
+	revision, err := c.store.update(origin{}, func(tx *txn) error {
+		err := tx.apply(actor{reserved: c.reserved}, ev)
+		begun, _ = tx.find(ev.selector())
+		return err
+	})
+	if err == nil {
+		err = c.Wait(ctx, revision)
+	}
+	if err != nil {
+		return drain.Result{}, err
+	}
+
+	result, shown := drain.Result{}, -1
+	err = c.progress.await(ctx, func(report) (bool, error) {
+		v, drains := c.store.view(), make([]drain.Drain, len(begun))
+		for i, e := range begun {
+			drains[i] = v.drainOf(e, options.Run)
+			if drains[i].Outcome == drain.Pending && time.Since(drains[i].Deadline) > verdictGrace {
+				return false, errors.New("the drain's deadline has passed, and HAProxy has not said what is in flight")
+			}
+		}
+		if result = drain.Sum(drains...); result.Outcome == drain.Pending && result.Open != shown && options.Progress != nil {
+			shown = result.Open
+			options.Progress(result)
+		}
+		return result.Outcome != drain.Pending, nil
+	})
+	return result, err
+}
+
+// drainOf returns what has become of the drain that an endpoint had when it was begun.
+func (v view) drainOf(begun *endpoint, run string) drain.Drain {
+	now := endpoints.get(v, begun.Service, begun.ID, begun.Owner)
+	switch {
+	case begun.outlived(run):
+		return drain.Drain{}.Supersede(time.Now())
+	case begun.Drain == nil || now == nil: // it was removed before, or has been forgotten since
+		return drain.Drain{Outcome: drain.Finished}
+	case now.Drain == nil || !now.Drain.Began.Equal(begun.Drain.Began):
+		return begun.Drain.Supersede(time.Now())
+	default:
+		return *now.Drain
+	}
+}
+
+// countDrains moves each drain on, by a count over every worker.
+func (r *reconciler) countDrains(ctx context.Context) {
+	if endpoints.first(r.view, byDrain) == nil || !r.due(r.nextCount) {
+		return
+	}
+	var rows []*endpoint
+	var backends []string
+	youngest := time.Second
+	for e := range endpoints.all(r.view, byDrain) {
+		rows, backends = append(rows, e), append(backends, e.Service)
+		youngest = min(youngest, time.Since(e.Drain.Began))
+	}
+	counts, err := r.haproxy.Count(ctx, slices.Compact(backends))
+	r.nextCount = r.after(max(youngest/10, 5*time.Millisecond))
+	if err != nil {
+		return // connect reports an HAProxy that cannot be reached
+	}
+	moved := map[*endpoint]drain.Drain{}
+	for _, e := range rows {
+		name := haproxy.ServerName{Backend: e.Service, Server: e.Server}
+		workers := counts[name]
+		if !e.Drain.Closed { // even if no worker has the server just now, the store still wants it enabled
+			workers = append(workers, drain.Worker{CanSend: true})
+		}
+		d := e.Drain.Observe(time.Now(), workers)
+		if d.Outcome == drain.TimedOut && e.Cut && r.haproxy.Cut(ctx, name) != nil {
+			continue
+		}
+		if d != *e.Drain {
+			moved[e] = d
+		}
+	}
+	if len(moved) > 0 {
+		_, _ = r.store.update(origin{}, func(tx *txn) error {
+			for _, e := range rows {
+				if d, ok := moved[e]; ok {
+					tx.moveDrain(e, d)
+				}
+			}
+			return nil
+		})
+	}
+}
+
+// moveDrain stores what a count made of a drain, unless the drain was changed or cancelled meanwhile.
+func (tx *txn) moveDrain(counted *endpoint, d drain.Drain) {
+	old := endpoints.get(tx.view, counted.Service, counted.ID, counted.Owner)
+	if old == nil || old.Drain != counted.Drain {
+		return
+	}
+	e := *old
+	e.Drain = &d
+	if d.Outcome == drain.Pending && d.Closed == old.Drain.Closed {
+		endpoints.put(tx, &e) // only the count moved
+		return
+	}
+	tx.put(old, &e)
+	switch {
+	case d.Outcome == drain.Finished:
+		tx.recordOn(&e, KindDrained, fmt.Sprintf("%s after %s", d.Outcome, d.Ended.Sub(d.Began).Round(time.Millisecond)))
+	case d.Outcome == drain.TimedOut && e.Cut:
+		tx.recordOn(&e, KindDrained, fmt.Sprintf("%s, and %d still open were cut", d.Outcome, d.Open))
+	case d.Outcome == drain.TimedOut:
+		tx.recordOn(&e, KindDrained, fmt.Sprintf("%s with %d still open", d.Outcome, d.Open))
+	}
+}

@@ -1,0 +1,136 @@
+package lb
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"time"
+)
+
+// Revision numbers the changes to the store, from 1.
+type Revision uint64
+
+// EventType says what happened to an endpoint.
+type EventType string
+
+// The types of event.
+const (
+	// Add adds an endpoint, or changes one. It is a re-add if the endpoint is
+	// draining, drained or stopped, was removed within RejoinAfter, or has a
+	// new Run. For a live endpoint that is unchanged, it does nothing.
+	Add EventType = "add"
+	// Start is Add for an endpoint that exists, and needs no Address.
+	Start EventType = "start"
+	// Drain begins to take an endpoint out of rotation. [Controller.Drain] also waits.
+	Drain EventType = "drain"
+	// Stop says that the process has stopped. The endpoint stays out until it is re-added.
+	Stop EventType = "stop"
+	// Remove deletes an endpoint. Requests in flight on it run to their end.
+	Remove EventType = "remove"
+	// Hold drains an endpoint and keeps it out, through any re-add, until Release.
+	Hold EventType = "hold"
+	// Release ends a hold.
+	Release EventType = "release"
+)
+
+// Event is one change to the life of an endpoint.
+//
+// Service and ID name the endpoint. For Drain, Hold and Release, a Node or an
+// Address (an IP address with no port) may stand in their place, for every
+// endpoint there.
+type Event struct {
+	Type    EventType
+	Service string
+	ID      string
+	// Owner is needed when two owners use the ID. New endpoints belong to it, and by default to "api".
+	Owner string
+
+	// Address, Node and Weight are as in [Endpoint]. Left zero, they keep their present values.
+	Address string
+	Node    string
+	Weight  int
+	// Run, if new, makes Add or Start a re-add. Any other event that names
+	// another run than the present one is late, and changes nothing.
+	Run string
+
+	// Timeout bounds the drain of a Drain or Hold. Default: the service's DrainTimeout.
+	Timeout time.Duration
+	// Cut ends what is still open when that time has passed.
+	Cut bool
+
+	// Caller and Cause say who made the change and why, for the [Record].
+	Caller, Cause string
+}
+
+// Selector picks endpoints: one by Service and ID, or all those on a Node or at an IP Address.
+type Selector struct {
+	Service string `json:"service,omitempty"`
+	ID      string `json:"id,omitempty"`
+	// Owner is needed when two owners use the ID.
+	Owner   string `json:"owner,omitempty"`
+	Node    string `json:"node,omitempty"`
+	Address string `json:"address,omitempty"`
+}
+
+// String returns "service/id", "node N" or "address A".
+func (s Selector) String() string {
+	switch {
+	case s.Node != "":
+		return "node " + s.Node
+	case s.Address != "":
+		return "address " + s.Address
+	default:
+		return s.Service + "/" + s.ID
+	}
+}
+
+func (s Selector) validate() error {
+	var f faults
+	switch {
+	case s.Node == "" && s.Address == "":
+		f.add("service", checkName(s.Service))
+		f.add("id", checkID(s.ID))
+		if s.Owner != "" {
+			f.add("owner", checkName(s.Owner))
+		}
+	case s != Selector{Node: s.Node} && s != Selector{Address: s.Address}:
+		return errorf(ErrInvalid, "give only one of an endpoint, a node and an address")
+	case s.Node != "":
+		f.add("node", checkLabel(s.Node))
+	default:
+		if _, err := netip.ParseAddr(s.Address); err != nil {
+			f.add("address", fmt.Errorf("%.300q is not an IP address without a port", s.Address))
+		}
+	}
+	return f.err()
+}
+
+func (e Event) selector() Selector {
+	if e.Service == "" && e.ID == "" && (e.Type == Drain || e.Type == Hold || e.Type == Release) {
+		s := Selector{Node: e.Node, Address: e.Address}
+		if ip, err := netip.ParseAddr(e.Address); err == nil {
+			s.Address = ip.Unmap().String()
+		}
+		return s
+	}
+	return Selector{Service: e.Service, ID: e.ID, Owner: e.Owner}
+}
+
+func (e Event) validate() error {
+	var f faults
+	if e.Type == "" {
+		f.add("type", errors.New("is required"))
+	}
+	f.add("type", oneOf(e.Type, Add, Start, Drain, Stop, Remove, Hold, Release))
+	if e.Type == Add || e.Type == Start && e.Address != "" {
+		_, err := parseAddress(e.Address)
+		f.add("address", err)
+	}
+	f.add("weight", checkCount(e.Weight, 256))
+	f.add("node", checkLabel(e.Node))
+	f.add("run", checkLabel(e.Run))
+	f.add("timeout", checkDuration(e.Timeout))
+	f.add("caller", checkLabel(e.Caller))
+	f.add("cause", checkLabel(e.Cause))
+	return errors.Join(e.selector().validate(), f.err())
+}

@@ -1,0 +1,109 @@
+package lb_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/lbctl/lbctl/internal/testbed"
+	"github.com/lbctl/lbctl/lb"
+)
+
+func checkedShop(apps ...*testbed.App) lb.Service {
+	service := testbed.Shop(apps...)
+	service.Health = lb.Health{Path: "/healthz", Interval: 50 * time.Millisecond}
+	return service
+}
+
+func awaitChecks(t *testing.T, app *testbed.App) {
+	checks := app.Checks.Load()
+	testbed.Eventually(t, "it has been checked", func() bool { return app.Checks.Load() >= checks+3 })
+}
+
+func TestAnEndpointGetsNoTrafficBeforeItsFirstPass(t *testing.T) {
+	t.Parallel()
+	// Each returns with "a" newly in the store, and the load still running.
+	for name, arrive := range map[string]func(b *testbed.Balancer, a *testbed.App){
+		"added":    func(b *testbed.Balancer, a *testbed.App) { b.Send(add(a)) },
+		"reloaded": func(b *testbed.Balancer, a *testbed.App) { b.Send(add(a)); forceReload(b, "a") },
+		"moved": func(b *testbed.Balancer, a *testbed.App) {
+			b.Send(add(testbed.StartApp(b.T, "a")))
+			b.Await(lb.Serving, "shop/a")
+			b.Send(add(a))
+		},
+		"re-added": func(b *testbed.Balancer, a *testbed.App) {
+			b.Send(add(a), event(lb.Stop, "a"))
+			b.Send(event(lb.Start, "a"))
+		},
+		"released": func(b *testbed.Balancer, a *testbed.App) {
+			b.Send(add(a), event(lb.Hold, "a"))
+			b.Send(event(lb.Release, "a"))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			a, other := twoApps(t)
+			a.Sick.Store(true)
+			b := testbed.Serve(t, checkedShop(other))
+			b.Await(lb.Serving, "shop/b")
+			stop := b.Load()
+
+			arrive(b, a)
+			awaitChecks(t, a)
+			assert.Equal(t, lb.Starting, b.Endpoint("shop/a").State)
+			assert.Zero(t, a.Served.Load())
+
+			a.Sick.Store(false)
+			b.Await(lb.Serving, "shop/a")
+			testbed.Eventually(t, "it gets traffic", func() bool { return a.Served.Load() > 0 })
+			stop()
+		})
+	}
+}
+
+func TestAtAColdStartNoUncheckedEndpointGetsTraffic(t *testing.T) {
+	a, other := twoApps(t)
+	a.Sick.Store(true)
+	b := testbed.Serve(t, checkedShop(a, other))
+	b.AwaitAnswering("b")
+	assert.Zero(t, a.Served.Load())
+}
+
+func TestAnEndpointThatIsDownGetsNoTrafficAfterAReload(t *testing.T) {
+	a, other := twoApps(t)
+	b := testbed.Serve(t, checkedShop(a, other, testbed.StartApp(t, "c")))
+	b.Await(lb.Serving, "shop/a", "shop/b", "shop/c")
+	a.Sick.Store(true)
+	b.Await(lb.Down, "shop/a")
+
+	stop := b.Load()
+	for range 3 {
+		forceReload(b, "c")
+		awaitChecks(t, a)
+	}
+	stop()
+	assert.Zero(t, a.Served.Load())
+	assert.Equal(t, lb.Down, b.Endpoint("shop/a").State)
+
+	a.Sick.Store(false)
+	b.AwaitAnswering("a", "b", "c")
+}
+
+func TestTheDefaultCheckIsATCPConnect(t *testing.T) {
+	a, other := twoApps(t)
+	service := testbed.Shop(a, other)
+	service.Health = lb.Health{Interval: 50 * time.Millisecond}
+	b := testbed.Serve(t, service)
+	b.Await(lb.Serving, "shop/a", "shop/b")
+
+	a.Kill()
+	b.Await(lb.Down, "shop/a")
+	other.Kill()
+	assert.Equal(t, "no endpoint is serving: 2 down", b.AwaitProblem(lb.ProblemServiceUnserved).Message)
+
+	a.Start()
+	b.AwaitAnswering("a")
+	b.Await(lb.Serving, "shop/a")
+	assert.Empty(t, b.Status().Problems)
+	assert.Zero(t, a.Checks.Load())
+}

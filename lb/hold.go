@@ -1,0 +1,105 @@
+package lb
+
+import (
+	"errors"
+	"slices"
+	"time"
+)
+
+// HoldStatus is an operator's lasting word that endpoints stay out of rotation.
+// It also covers endpoints that come to match it later.
+type HoldStatus struct {
+	Selector
+	// By is who set it.
+	By    string    `json:"by,omitempty"`
+	Cause string    `json:"cause,omitempty"`
+	Since time.Time `json:"since"`
+}
+
+func (s Selector) key() []string {
+	return []string{s.Service, s.ID, s.Owner, s.Node, s.Address}
+}
+
+func (e *endpoint) selector() Selector {
+	return Selector{Service: e.Service, ID: e.ID, Owner: e.Owner}
+}
+
+// holdOn returns the narrowest hold that covers an endpoint, or nil.
+func (v view) holdOn(e *endpoint) *HoldStatus {
+	if holds.first(v, primary) == nil {
+		return nil
+	}
+	for _, s := range []Selector{e.selector(), {Address: e.Target.Addr().String()}, {Node: e.Node}} {
+		if h := holds.get(v, s.key()...); h != nil {
+			return h
+		}
+	}
+	return nil
+}
+
+func (tx *txn) hold(s Selector, ev Event) error {
+	rows, err := tx.find(s)
+	if s.ID != "" {
+		if err != nil {
+			return err
+		}
+		if tx.late(rows[0], ev) {
+			return nil
+		}
+		s = rows[0].selector()
+	}
+	if holds.get(tx.view, s.key()...) == nil {
+		holds.put(tx, &HoldStatus{Selector: s, By: ev.Caller, Cause: ev.Cause, Since: tx.now})
+		tx.revised = true
+		tx.recordHold(s, KindHeld)
+	}
+	for _, old := range rows {
+		e := *old
+		e.Hold = tx.holdOn(&e)
+		if tx.drain(&e, ev.Timeout, ev.Cut); e != *old {
+			tx.put(old, &e)
+		}
+	}
+	return nil
+}
+
+func (tx *txn) release(s Selector, ev Event) error {
+	rows, err := tx.find(s)
+	if errors.Is(err, ErrAmbiguous) {
+		return err
+	}
+	h := holds.get(tx.view, s.key()...)
+	switch {
+	case s.ID != "" && err == nil:
+		if tx.late(rows[0], ev) {
+			return nil
+		}
+		if h = rows[0].Hold; h != nil && h.ID == "" {
+			return errorf(ErrInvalid, "%s is held with all of %s: release that", s, h.Selector)
+		}
+	case s.ID != "" && s.Owner == "": // a hold outlives its endpoint
+		h = holds.first(tx.view, primary, s.Service, s.ID)
+	}
+	if h == nil {
+		return err
+	}
+	holds.delete(tx, h)
+	tx.revised = true
+	tx.recordHold(h.Selector, KindReleased)
+	for _, old := range slices.DeleteFunc(rows, func(e *endpoint) bool { return e.Hold != h }) {
+		e := *old
+		if tx.holdOn(&e) == nil && e.Phase != PhaseDraining {
+			tx.undrain(&e)
+		}
+		tx.put(old, &e)
+	}
+	return nil
+}
+
+func (tx *txn) recordHold(s Selector, kind Kind) {
+	r := Record{Kind: kind, Service: s.Service, ID: s.ID, Owner: s.Owner}
+	if s.ID == "" {
+		r.Message = s.String()
+	}
+	tx.record(r)
+}

@@ -1,0 +1,282 @@
+package lb
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/netip"
+	"strings"
+	"time"
+
+	"github.com/lbctl/lbctl/drain"
+)
+
+// Owners that are built in.
+const (
+	configOwner = "config"
+	apiOwner    = "api"
+)
+
+// An actor is on whose behalf events are applied.
+type actor struct {
+	// owner confines the actor to one owner's rows. Without one it is an
+	// operator, who may drain, stop and start any endpoint.
+	owner string
+	// reserved names the owners that an operator cannot speak for.
+	reserved func(owner string) bool
+	names    resolved
+}
+
+// owns reports whether the actor may, in an event, create, move and remove the rows of an owner.
+func (a actor) owns(ev Event, owner string) bool {
+	return owner == a.owner || a.owner == "" && owner == cmp.Or(ev.Owner, apiOwner) && !a.reserved(owner)
+}
+
+// apply applies one event, which must be valid.
+func (tx *txn) apply(a actor, ev Event) error {
+	tx.origin = origin{caller: ev.Caller, cause: ev.Cause}
+	selector := ev.selector()
+	if a.owner != "" {
+		if selector.ID == "" || cmp.Or(ev.Owner, a.owner) != a.owner {
+			return errorf(ErrNotOwner, "owner %s can change only its own endpoints, each by its id", a.owner)
+		}
+		selector.Owner = a.owner
+	}
+	switch ev.Type {
+	case Add, Start:
+		return tx.add(a, selector, ev)
+	case Hold:
+		return tx.hold(selector, ev)
+	case Release:
+		return tx.release(selector, ev)
+	}
+	rows, err := tx.find(selector)
+	for _, old := range rows {
+		if ev.Type == Remove && !a.owns(ev, old.Owner) {
+			return errorf(ErrNotOwner, "%s belongs to %s, and only its owner can remove it; stop or hold takes it out of rotation", old.name(), old.Owner)
+		}
+		if old.Removed || tx.late(old, ev) {
+			continue
+		}
+		e := *old
+		switch ev.Type {
+		case Drain:
+			tx.drain(&e, ev.Timeout, ev.Cut)
+		case Stop:
+			tx.stop(&e)
+		default:
+			tx.remove(&e)
+		}
+		if e != *old {
+			tx.put(old, &e)
+		}
+	}
+	return err
+}
+
+// late reports, and records, an event about a run that is over.
+func (tx *txn) late(e *endpoint, ev Event) bool {
+	if !e.outlived(ev.Run) {
+		return false
+	}
+	tx.recordOn(e, KindLate, fmt.Sprintf("%s of run %s ignored: the present run is %s", ev.Type, ev.Run, e.Run))
+	return true
+}
+
+func (e *endpoint) outlived(run string) bool {
+	return run != "" && e.Run != "" && run != e.Run
+}
+
+// find returns the endpoints that a selector picks. One that it names by id
+// may be a removed one, so that an event which comes twice is no error.
+func (v view) find(s Selector) ([]*endpoint, error) {
+	var found, removed []*endpoint
+	if s.ID == "" {
+		ip, _ := netip.ParseAddr(s.Address)
+		for e := range endpoints.all(v, primary) {
+			if !e.Removed && (s.Node != "" && e.Node == s.Node || ip.IsValid() && e.Target.Addr() == ip.Unmap()) {
+				found = append(found, e)
+			}
+		}
+		if len(found) == 0 {
+			return nil, errorf(ErrNotFound, "no endpoint has the %s", s)
+		}
+		return found, nil
+	}
+	var owners []string
+	for e := range endpoints.all(v, primary, s.Service, s.ID) {
+		switch {
+		case s.Owner != "" && e.Owner != s.Owner:
+		case e.Removed:
+			removed = append(removed, e)
+		default:
+			found, owners = append(found, e), append(owners, e.Owner)
+		}
+	}
+	switch {
+	case len(found) > 1:
+		return nil, errorf(ErrAmbiguous, "the owners %s each have %s: say which owner is meant", strings.Join(owners, " and "), s)
+	case len(found) == 1:
+		return found, nil
+	case len(removed) > 0:
+		return removed[:1], nil
+	default:
+		return nil, v.notFound(s)
+	}
+}
+
+func (v view) notFound(s Selector) error {
+	switch {
+	case v.definition(s.Service) == nil:
+		return errorf(ErrNotFound, "unknown service %q: define it in the config file, or apply it", s.Service)
+	case s.Owner != "":
+		return errorf(ErrNotFound, "owner %s has no endpoint %s", s.Owner, s)
+	default:
+		return errorf(ErrNotFound, "service %s has no endpoint %q", s.Service, s.ID)
+	}
+}
+
+func (tx *txn) add(a actor, s Selector, ev Event) error {
+	rows, err := tx.find(s)
+	if errors.Is(err, ErrAmbiguous) {
+		return err
+	}
+	var old *endpoint
+	if err == nil && !rows[0].Removed {
+		old = rows[0]
+	} else if ev.Type == Start || tx.definition(s.Service) == nil {
+		return tx.notFound(s)
+	}
+	owner := cmp.Or(s.Owner, apiOwner)
+	if old != nil {
+		owner = old.Owner
+	} else if !a.owns(ev, owner) {
+		return errorf(ErrNotOwner, "only %s itself can add an endpoint that it owns", owner)
+	}
+
+	if owner != apiOwner && definitions.get(tx.view, s.Service, owner) == nil {
+		tx.define(owner, Service{Name: s.Service})
+	}
+	stored, e := tx.endpointToEdit(s.Service, s.ID, owner)
+	e.Node, e.Weight = cmp.Or(ev.Node, e.Node), cmp.Or(ev.Weight, e.Weight)
+	if err := a.names.locate(e, cmp.Or(ev.Address, e.Address)); err != nil && !e.Target.IsValid() {
+		return &FieldError{Field: "address", Err: err}
+	}
+	if old != nil && e.Address != old.Address && !a.owns(ev, owner) {
+		return errorf(ErrNotOwner, "%s belongs to %s, and only its owner can change its address from %s", e.name(), owner, old.Address)
+	}
+	var returned string
+	switch {
+	case old == nil:
+	case ev.Run != "" && ev.Run != e.Run:
+		returned = "it has a new run, " + ev.Run
+	case e.Stopped:
+		returned = "it had stopped"
+	case e.Drain != nil && e.Hold == nil:
+		returned = "it was drained"
+	}
+	e.Run = cmp.Or(ev.Run, e.Run)
+	tx.admit(stored, e, returned)
+	if stored == nil || *e != *stored {
+		tx.put(stored, e)
+	}
+	return nil
+}
+
+// endpointToEdit returns the stored row, if any, and a copy to change. Of a
+// removed endpoint, the copy keeps only what a re-add needs.
+func (tx *txn) endpointToEdit(service, id, owner string) (stored, edit *endpoint) {
+	stored = endpoints.get(tx.view, service, id, owner)
+	e := endpoint{Service: service, Owner: owner, Endpoint: Endpoint{ID: id, Weight: defaultWeight}, Generation: 1, Loaded: 1}
+	if stored != nil && stored.Removed {
+		e.Generation, e.Loaded, e.Drain = stored.Generation, stored.Loaded, stored.Drain
+	} else if stored != nil {
+		e = *stored
+	}
+	return stored, &e
+}
+
+// admit treats e as new, as re-added (returned says why), or as changed.
+func (tx *txn) admit(stored, e *endpoint, returned string) {
+	switch {
+	case stored == nil:
+		tx.recordOn(e, KindAdded, "at "+e.Address)
+	case stored.Removed:
+		tx.readd(e, "it had just been removed")
+	case returned != "":
+		tx.readd(e, returned)
+	case e.Target != stored.Target || e.Address != stored.Address || e.Node != stored.Node || e.Weight != stored.Weight:
+		tx.recordOn(e, KindChanged, fmt.Sprintf("at %s with weight %d, from %s with weight %d", e.Address, e.Weight, stored.Address, stored.Weight))
+	}
+}
+
+// readd begins a new generation. Nothing of the old one's drain is left to act on it.
+func (tx *txn) readd(e *endpoint, why string) {
+	if tx.settings().Readd == ReaddRuntime {
+		e.Loaded++
+	}
+	e.Generation++
+	e.Stopped = false
+	if tx.holdOn(e) == nil {
+		tx.undrain(e)
+	}
+	tx.recordOn(e, KindReadded, fmt.Sprintf("generation %d at %s: %s", e.Generation, e.Address, why))
+}
+
+func (tx *txn) undrain(e *endpoint) {
+	if e.draining() {
+		tx.recordOn(e, KindDrained, string(drain.Superseded))
+	}
+	e.Drain, e.Cut = nil, false
+}
+
+func (tx *txn) drain(e *endpoint, timeout time.Duration, cut bool) {
+	switch {
+	case e.draining():
+		if d := *e.Drain; timeout != 0 {
+			d.Deadline = tx.now.Add(timeout)
+			e.Drain = &d
+		}
+		e.Cut = e.Cut || cut
+	case e.Drain != nil && e.Drain.Outcome == drain.Finished:
+		e.Due = time.Time{} // the caller gets the whole of RejoinAfter
+	default:
+		timeout = cmp.Or(timeout, tx.service(e.Service).DrainTimeout, defaultDrainTimeout)
+		d := drain.Begin(tx.now, timeout)
+		e.Drain, e.Cut = &d, cut
+		tx.recordOn(e, KindDraining, "for at most "+timeout.String())
+	}
+}
+
+func (tx *txn) stop(e *endpoint) {
+	if !e.Stopped {
+		e.Stopped = true
+		tx.recordOn(e, KindStopped, "")
+	}
+}
+
+func (tx *txn) remove(e *endpoint) {
+	e.Removed = true
+	tx.recordOn(e, KindRemoved, "")
+}
+
+// expire acts on the timers that have run out.
+func (tx *txn) expire() error {
+	var due []*endpoint
+	for e := range endpoints.all(tx.view, byDue) {
+		if e.Due.After(tx.now) {
+			break
+		}
+		due = append(due, e)
+	}
+	for _, old := range due {
+		if old.Removed {
+			endpoints.delete(tx, old)
+			continue
+		}
+		e := *old
+		tx.readd(&e, "rejoin_after has passed, and nobody said that it stopped")
+		tx.put(old, &e)
+	}
+	return nil
+}

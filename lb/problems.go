@@ -1,0 +1,190 @@
+package lb
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+)
+
+// Problem is a condition that needs someone's attention. It clears itself when it ends.
+type Problem struct {
+	Kind ProblemKind `json:"kind"`
+	// Subject is the service, endpoint, node, owner or part that it is about.
+	Subject string `json:"subject"`
+	Message string `json:"message"`
+}
+
+// ProblemKind is the kind of a [Problem]. Later releases may add kinds.
+type ProblemKind string
+
+// The kinds of problem.
+const (
+	ProblemServiceUnserved    ProblemKind = "service-unserved"    // it has endpoints, and none is serving
+	ProblemNodeUnreachable    ProblemKind = "node-unreachable"    // all its checked endpoints fail, while others pass
+	ProblemAddressConflict    ProblemKind = "address-conflict"    // two live endpoints of a service have one address
+	ProblemRejected           ProblemKind = "rejected"            // a definition or route is not in force
+	ProblemReloadFailed       ProblemKind = "reload-failed"       // the last good config is serving
+	ProblemHAProxyUnreachable ProblemKind = "haproxy-unreachable" // it has exited, or does not answer
+	ProblemStorageFailing     ProblemKind = "storage-failing"     // the state folder cannot be written
+)
+
+type problemKey struct {
+	kind    ProblemKind
+	subject string
+}
+
+// problems holds the conditions that the store does not show. The rest are derived from it.
+type problems struct {
+	history *history
+
+	mu     sync.Mutex
+	raised map[problemKey]string
+}
+
+// set raises a problem or, if err is nil, clears it. Only a change is recorded.
+func (p *problems) set(kind ProblemKind, subject string, err error) {
+	k := problemKey{kind: kind, subject: subject}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	_, was := p.raised[k]
+	switch {
+	case err == nil && was:
+		delete(p.raised, k)
+		p.history.add(Record{Kind: KindCleared, Message: fmt.Sprintf("%s %s", kind, subject)})
+	case err != nil:
+		if p.raised == nil {
+			p.raised = map[problemKey]string{}
+		}
+		if p.raised[k] = err.Error(); !was {
+			p.history.add(Record{Kind: KindProblem, Message: fmt.Sprintf("%s %s: %s", kind, subject, err)})
+		}
+	}
+}
+
+func (p *problems) list(v view, r report) []Problem {
+	list := v.problems(r)
+	p.mu.Lock()
+	for k, message := range p.raised {
+		list = append(list, Problem{Kind: k.kind, Subject: k.subject, Message: message})
+	}
+	p.mu.Unlock()
+	slices.SortStableFunc(list, func(a, b Problem) int {
+		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Subject, b.Subject))
+	})
+	return list
+}
+
+// problems derives those that the store shows.
+func (v view) problems(r report) []Problem {
+	list := []Problem{}
+	add := func(kind ProblemKind, subject, format string, args ...any) {
+		list = append(list, Problem{Kind: kind, Subject: subject, Message: fmt.Sprintf(format, args...)})
+	}
+	type tally struct{ passing, failing int }
+	nodes, passingAnywhere := map[string]tally{}, false
+	for _, name := range v.allServices() {
+		s, states := v.look(name, r), map[State]int{}
+		for _, e := range s.rows {
+			state, _ := s.state(e)
+			states[state]++
+			if rival := s.rivals[e]; rival != nil {
+				add(ProblemAddressConflict, name, "%s (owner %s) and %s (owner %s) both have the address %s, which gets one share of the traffic",
+					e.ID, e.Owner, rival.ID, rival.Owner, e.Target)
+			}
+			if e.Unresolved != "" {
+				add(ProblemRejected, e.name(), "%s", e.Unresolved)
+			}
+			if s.definition == nil || !s.loaded || !e.live() || s.definition.Health.Type == HealthNone {
+				continue
+			}
+			t := nodes[e.Node]
+			if e.Health == passing {
+				t.passing, passingAnywhere = t.passing+1, true
+			} else if e.Health == failing || time.Since(e.Since) > s.definition.Health.patience() {
+				t.failing++
+			}
+			nodes[e.Node] = t
+		}
+		if len(s.rows) > 0 && states[Serving] == 0 && s.loaded {
+			var counts []string
+			for _, state := range slices.Sorted(maps.Keys(states)) {
+				counts = append(counts, fmt.Sprintf("%d %s", states[state], state))
+			}
+			add(ProblemServiceUnserved, name, "no endpoint is serving: %s", strings.Join(counts, ", "))
+		}
+		for _, message := range v.overruled(name) {
+			add(ProblemRejected, name, "%s", message)
+		}
+	}
+	for node, t := range nodes {
+		if node != "" && t.failing > 0 && t.passing == 0 && passingAnywhere {
+			add(ProblemNodeUnreachable, node, "all %d of its checked endpoints fail, while endpoints elsewhere pass", t.failing)
+		}
+	}
+	return list
+}
+
+// patience is how long an endpoint may be starting before its check counts as failing.
+func (h Health) patience() time.Duration {
+	check := h.check()
+	return time.Duration(check.Rise+1) * check.Interval
+}
+
+// overruled describes what owners have asked of a service that is not in force.
+func (v view) overruled(service string) []string {
+	winner := v.definition(service)
+	if winner == nil {
+		return nil
+	}
+	var messages []string
+	for d := range definitions.all(v, primary, service) {
+		if d != winner && !d.Bare && !bytes.Equal(d.spec(), winner.spec()) {
+			messages = append(messages, fmt.Sprintf("%s defines it differently from %s, whose definition is in force", d.Owner, winner.Owner))
+		}
+	}
+	listeners := v.settings().Listeners
+	for _, r := range winner.Routes {
+		if err := r.validate(listeners, winner.mode(listeners)); err != nil {
+			messages = append(messages, "a route is left out: "+err.Error())
+		}
+	}
+	for c := range claims.all(v, byService, service) {
+		if first := v.route(c.routeKey); first != c {
+			messages = append(messages, fmt.Sprintf("its route %s%s on %s belongs to the service %s, which claimed it first",
+				c.Route.Host, cmp.Or(c.Route.Path, "/"), c.Listener, first.Service))
+		}
+	}
+	return messages
+}
+
+// reviewProblems records each derived problem when it has lasted through two looks, and when it ends.
+func (c *Controller) reviewProblems(ctx context.Context) {
+	var seen, recorded set[problemKey]
+	for last := uint64(0); pause(ctx, c.store.view().settings().AuditInterval); {
+		if c.history.latest() == last && len(seen) == len(recorded) {
+			continue // nothing has happened
+		}
+		last = c.history.latest()
+		var now set[problemKey]
+		var news []Record
+		for _, p := range c.store.view().problems(c.progress.latest()) {
+			if k := (problemKey{kind: p.Kind, subject: p.Subject}); now.add(k) && seen.has(k) && recorded.add(k) {
+				news = append(news, Record{Kind: KindProblem, Message: fmt.Sprintf("%s %s: %s", p.Kind, p.Subject, p.Message)})
+			}
+		}
+		for k := range recorded {
+			if !now.has(k) {
+				delete(recorded, k)
+				news = append(news, Record{Kind: KindCleared, Message: fmt.Sprintf("%s %s", k.kind, k.subject)})
+			}
+		}
+		seen = now
+		c.history.add(news...)
+	}
+}

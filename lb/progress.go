@@ -1,0 +1,87 @@
+package lb
+
+import (
+	"context"
+	"sync"
+)
+
+// A report is what the reconciler publishes after each pass. It is not changed afterwards.
+type report struct {
+	// ready is whether HAProxy has been confirmed to serve the first state.
+	ready bool
+	// seen is the last revision dealt with. It and all before it are live but
+	// for those in open, whose value is what stands in their way, or nil.
+	seen Revision
+	open map[Revision]error
+	// absent holds the services whose backend HAProxy does not have yet.
+	absent  set[string]
+	haproxy HAProxyStatus
+	// trouble is why HAProxy cannot be reached.
+	trouble error
+}
+
+func (r report) serving() bool { return r.ready && r.trouble == nil }
+
+// progress lets callers wait on the reconciler.
+type progress struct {
+	mu      sync.Mutex
+	report  report
+	ended   error
+	changed signal
+}
+
+func (p *progress) publish(r report) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.report = r
+	p.changed.broadcast()
+}
+
+func (p *progress) end(err error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.ended, p.report.trouble = err, err
+	p.changed.broadcast()
+}
+
+func (p *progress) latest() report {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.report
+}
+
+// await calls done after each of the reconciler's passes, until it returns true or an error.
+func (p *progress) await(ctx context.Context, done func(report) (bool, error)) error {
+	for {
+		p.mu.Lock()
+		r, ended, changed := p.report, p.ended, p.changed.next()
+		p.mu.Unlock()
+		if ok, err := done(r); ok || err != nil {
+			return err
+		}
+		if ended != nil {
+			return ended
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			if r.trouble != nil {
+				return errorf(ErrUnreachable, "%w: %w", r.trouble, context.Cause(ctx))
+			}
+			return context.Cause(ctx)
+		}
+	}
+}
+
+// Wait returns nil once HAProxy is confirmed to have the change with the given
+// revision. Revision 0 stands for HAProxy's first state.
+//
+// Each change is confirmed by itself: one that the socket can make does not
+// wait behind an earlier one that needs a reload. Nor does a re-add wait for
+// its forced reload, since the endpoint is back in rotation before it.
+func (c *Controller) Wait(ctx context.Context, revision Revision) error {
+	return c.progress.await(ctx, func(r report) (bool, error) {
+		err, open := r.open[revision]
+		return r.ready && revision <= r.seen && !open, err
+	})
+}

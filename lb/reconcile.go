@@ -1,0 +1,296 @@
+package lb
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/lbctl/lbctl/internal/haproxy"
+	"github.com/lbctl/lbctl/render"
+)
+
+// shutdownGrace is how long work in flight has to finish when Run ends.
+const shutdownGrace = 30 * time.Second
+
+// The reconciler is the one goroutine that talks to HAProxy. It keeps two
+// models, what the store wants and what HAProxy is confirmed to have, and
+// remembers where they may differ, so that a change costs only what it touches.
+type reconciler struct {
+	store    *store
+	history  *history
+	progress *progress
+	problems *problems
+	haproxy  haproxy.Client
+
+	// view is the state of the store from which want was compiled.
+	view       view
+	want, have model
+	// What may differ, and is for the socket to put right:
+	dirty       set[string] // backends
+	dirtyRoutes set[routeKey]
+	// What does differ, and needs a reload, with the reason:
+	reshaped map[string]string // backends that are new, gone, or have other settings
+	reframed string            // frontends and global settings
+
+	// seen is the last revision taken from the store, and open holds the changes that are not live yet.
+	seen Revision
+	open []change
+
+	process processState
+	socket  socketState
+	reloads reloadState
+	audit   auditState
+	files   fileState
+	// nextCount is when to count the work on draining endpoints.
+	nextCount time.Time
+	// wakeAt is when the next pass is due if nothing changes.
+	wakeAt time.Time
+}
+
+func newReconciler(c *Controller) *reconciler {
+	return &reconciler{
+		store: c.store, history: c.history, progress: &c.progress, problems: c.problems,
+		haproxy:  haproxy.Client{Host: c.host},
+		reshaped: map[string]string{},
+		process:  processState{retry: newRetry(100*time.Millisecond, 10*time.Second)},
+		socket:   socketState{retry: newRetry(2*time.Millisecond, time.Second), failures: map[subject]*failure{}},
+		reloads:  reloadState{retry: newRetry(time.Second, 30*time.Second)},
+		audit:    auditState{repairs: map[subject][]Record{}, starting: map[string]time.Time{}},
+	}
+}
+
+func (r *reconciler) run(ctx context.Context) error {
+	// A pass is not cut short, which could leave a reload half done. Each step has its own timeout.
+	work := context.WithoutCancel(ctx)
+	timer := time.NewTimer(0)
+	defer timer.Stop()
+	for ctx.Err() == nil {
+		if err := r.pass(work); err != nil {
+			return err
+		}
+		timer.Reset(time.Until(r.wakeAt))
+		select {
+		case <-ctx.Done():
+		case <-r.store.wake:
+		case <-timer.C:
+		}
+	}
+	return r.shutdown(work)
+}
+
+// pass does all that is due. The steps on the path from an event to traffic come first.
+func (r *reconciler) pass(ctx context.Context) error {
+	r.wakeAt = time.Now().Add(time.Hour)
+	r.refresh()
+	if err := r.connect(ctx); err != nil {
+		return err
+	}
+	if r.process.connected {
+		r.sync(ctx)
+		r.publish()
+		r.countDrains(ctx)
+		r.watchStarting(ctx)
+		r.auditSome(ctx)
+		r.writeBehind()
+		r.reloadIfDue(ctx)
+	}
+	r.expire()
+	r.publish()
+	return nil
+}
+
+// due reports whether t has come. If it has not, a pass will run then.
+func (r *reconciler) due(t time.Time) bool {
+	if !t.After(time.Now()) {
+		return true
+	}
+	r.wakeBy(t)
+	return false
+}
+
+// after returns the time that is d from now, and sees that a pass runs by then.
+func (r *reconciler) after(d time.Duration) time.Time {
+	t := time.Now().Add(d)
+	r.wakeBy(t)
+	return t
+}
+
+func (r *reconciler) wakeBy(t time.Time) {
+	if t.Before(r.wakeAt) {
+		r.wakeAt = t
+	}
+}
+
+// refresh takes the store's changes, and compiles what they touched.
+func (r *reconciler) refresh() {
+	var changes []change
+	r.view, changes = r.store.take()
+	var services set[string]
+	for _, c := range changes {
+		if c.settings {
+			r.recompile()
+		}
+		for name := range c.services {
+			services.add(name)
+		}
+		for name := range c.servers {
+			services.add(name)
+		}
+		for k := range c.routes {
+			r.wantRoute(k)
+		}
+		if c.settings || len(c.services) > 0 {
+			r.reloads.reconsider()
+		}
+		if c.revision != 0 {
+			r.seen, r.open = c.revision, append(r.open, c)
+		}
+	}
+	for name := range services {
+		r.wantBackend(name)
+	}
+}
+
+func (r *reconciler) recompile() {
+	r.want = r.view.compile(r.store.secret)
+	r.compareAll()
+}
+
+func (r *reconciler) wantBackend(name string) {
+	if b := r.view.backend(name, r.store.secret); b != nil {
+		r.want.backends[name] = b
+	} else {
+		delete(r.want.backends, name)
+	}
+	r.compare(name)
+	if endpoints.first(r.view, byDrain, name) != nil {
+		r.nextCount = time.Time{}
+	}
+}
+
+func (r *reconciler) wantRoute(k routeKey) {
+	if c := r.view.route(k); c != nil {
+		r.want.routes[k] = c.Service
+	} else {
+		delete(r.want.routes, k)
+	}
+	r.dirtyRoutes.add(k)
+}
+
+// compare notes what a backend needs: a look from the socket, and perhaps a reload.
+func (r *reconciler) compare(name string) {
+	r.files.stale = true
+	have, want := r.have.backends[name], r.want.backends[name]
+	delete(r.reshaped, name)
+	if reason := reloadReason(poolOf(have), poolOf(want)); reason != "" {
+		r.reshaped[name] = reason
+	}
+	delete(r.dirty, name)
+	if have != nil && want != nil {
+		r.dirty.add(name)
+		r.noteStarting(want)
+	}
+}
+
+// poolOf returns a config with just the settings of a backend, which may be nil.
+func poolOf(b *render.Backend) render.Config {
+	if b == nil {
+		return render.Config{}
+	}
+	return render.Config{Backends: []render.Backend{{Name: b.Name, Pool: b.Pool}}}
+}
+
+func (r *reconciler) compareAll() {
+	r.reframed = reloadReason(r.have.frame(), r.want.frame())
+	clear(r.reshaped)
+	for _, m := range []model{r.have, r.want} {
+		for name := range m.backends {
+			r.compare(name)
+		}
+		for k := range m.routes {
+			r.dirtyRoutes.add(k)
+		}
+	}
+}
+
+func reloadReason(from, to render.Config) string {
+	plan, err := render.Diff(from, to)
+	if err != nil { // the reload will report it
+		return err.Error()
+	}
+	return strings.Join(plan.Reload, "; ")
+}
+
+// expire runs the store's timers.
+func (r *reconciler) expire() {
+	if e := endpoints.first(r.view, byDue); e != nil && r.due(e.Due) {
+		_, _ = r.store.update(origin{}, (*txn).expire)
+		r.after(0)
+	}
+}
+
+// publish tells those who wait which changes are live.
+func (r *reconciler) publish() {
+	out := report{ready: r.process.served, seen: r.seen, open: map[Revision]error{}, haproxy: r.haproxyStatus(), trouble: r.process.trouble}
+	still := r.open[:0]
+	for _, c := range r.open {
+		socket, reload := r.awaits(c)
+		if !socket && !reload {
+			continue
+		}
+		still, out.open[c.revision] = append(still, c), nil
+		if reload {
+			out.open[c.revision] = r.reloads.err
+		}
+	}
+	clear(r.open[len(still):])
+	r.open = still
+	for name := range r.reshaped {
+		if r.have.backends[name] == nil {
+			out.absent.add(name)
+		}
+	}
+	r.progress.publish(out)
+}
+
+// awaits reports what a change is still waiting for.
+func (r *reconciler) awaits(c change) (socket, reload bool) {
+	if !r.process.connected {
+		return true, false
+	}
+	foreign := r.process.foreign != ""
+	reload = c.settings && r.reframed != "" || foreign && (c.settings || len(c.services) > 0)
+	for name := range c.services {
+		socket = socket || r.dirty.has(name)
+		reload = reload || r.reshaped[name] != ""
+	}
+	for name := range c.servers {
+		socket = socket || r.dirty.has(name)
+		reload = reload || r.serversAwaitReload(name)
+	}
+	for k := range c.routes {
+		socket = socket || r.dirtyRoutes.has(k)
+		reload = reload || r.dirtyRoutes.has(k) && r.routeAwaitsReload(k)
+	}
+	return socket, reload
+}
+
+func (r *reconciler) shutdown(ctx context.Context) error {
+	r.refresh()
+	if r.process.connected {
+		r.sync(ctx)
+		r.publish()
+		r.writeNow()
+	}
+	r.files.join()
+	if r.view.settings().HAProxy.KeepRunning || !r.haproxy.Running() {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, shutdownGrace)
+	defer cancel()
+	if err := r.haproxy.Shutdown(ctx); err != nil {
+		return fmt.Errorf("stop HAProxy: %w", err)
+	}
+	return nil
+}

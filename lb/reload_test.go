@@ -1,0 +1,118 @@
+package lb_test
+
+import (
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/lbctl/lbctl/internal/testbed"
+	"github.com/lbctl/lbctl/internal/traffic"
+	"github.com/lbctl/lbctl/lb"
+)
+
+func TestReloadsLoseNoRequest(t *testing.T) {
+	a, other := twoApps(t)
+	b := testbed.Serve(t, testbed.Shop(a, other))
+	stop := b.Load()
+	for i := range 20 {
+		b.Put("team", lb.Service{Name: fmt.Sprint("service-", i), Balance: lb.LeastConn})
+	}
+	stop()
+	assert.Equal(t, 20, b.Status().HAProxy.Reloads)
+}
+
+func TestAFailedReloadKeepsTrafficAndThePendingReadd(t *testing.T) {
+	t.Parallel()
+	// While the file "broken" exists, HAProxy is given one more config, which it refuses.
+	for step, test := range map[string]string{"check": `[ "$1" = -c ]`, "exec": `[ "$1" != -c ] && [ -z "$HAPROXY_MWORKER_WAIT_ONLY" ]`} {
+		t.Run(step, func(t *testing.T) {
+			a, other := twoApps(t)
+			broken := filepath.Join(testbed.Dir(t), "broken")
+			binary := testbed.WrapHAProxy(t, fmt.Sprintf(`if %[1]s && [ -e %[2]s ]; then set -- "$@" -f %[2]s; fi`, test, broken))
+			b := testbed.Run(t, lb.Config{Services: []lb.Service{testbed.Shop(a, other)}, HAProxy: lb.HAProxy{Binary: binary}})
+			file, worker := b.File("haproxy.cfg"), b.Worker()
+			stop := b.Load()
+
+			testbed.Write(t, broken, "global\n  no-such-keyword\n")
+			b.Send(event(lb.Stop, "a"), event(lb.Start, "a"))
+			assert.Contains(t, b.AwaitProblem(lb.ProblemReloadFailed).Message, "unknown keyword 'no-such-keyword'")
+			revision, err := b.Owner("team").Replace(lb.Snapshot{Services: []lb.Service{{Name: "blog"}}})
+			require.NoError(t, err)
+			require.ErrorIs(t, b.Wait(testbed.Context(t), revision), lb.ErrReload)
+
+			testbed.Eventually(t, "the last good config is on disk", func() bool { return b.File("haproxy.cfg") == file })
+			assert.Equal(t, worker, b.Worker())
+			assert.Contains(t, b.Status().HAProxy.PendingReload, "shop/a was re-added")
+			b.Send(event(lb.Stop, "b"))
+			assert.Equal(t, []string{"a"}, b.Answering(), "the socket still works")
+
+			require.NoError(t, os.Truncate(broken, 0))
+			b.Settle()
+			assert.Contains(t, b.Records(lb.KindReloaded)[0].Message, "shop/a was re-added")
+			assert.Empty(t, b.Problems(lb.ProblemReloadFailed))
+			require.NoError(t, b.Wait(testbed.Context(t), revision))
+			stop()
+		})
+	}
+}
+
+func TestATakenPortFailsTheReloadBeforeHAProxyTriesIt(t *testing.T) {
+	a, other := twoApps(t)
+	b := testbed.Serve(t, testbed.Shop(a, other))
+	squatter, err := new(net.ListenConfig).Listen(t.Context(), "tcp", testbed.Address())
+	require.NoError(t, err)
+	defer func() { _ = squatter.Close() }()
+	stop := b.Load()
+
+	b.Config.Listeners = append(b.Config.Listeners, lb.Listener{Name: "second", Bind: squatter.Addr().String()})
+	revision, err := b.Configure(b.Config)
+	require.NoError(t, err)
+	err = b.Wait(testbed.Context(t), revision)
+	require.ErrorIs(t, err, lb.ErrReload)
+	require.ErrorContains(t, err, "cannot bind socket (Address already in use) for ["+squatter.Addr().String()+"]")
+	b.Send(event(lb.Stop, "a"), event(lb.Start, "a"))
+	assert.Equal(t, []string{"a", "b"}, b.Answering(), "new connections are accepted too")
+
+	require.NoError(t, squatter.Close())
+	b.Settle()
+	testbed.Front{T: t, Address: squatter.Addr().String()}.AwaitAnswering("a", "b")
+	assert.Contains(t, b.Records(lb.KindReloaded)[0].Message, "shop/a was re-added")
+	stop()
+}
+
+func TestRunFailsIfHAProxyCannotStart(t *testing.T) {
+	a, _ := twoApps(t)
+	c, err := lb.New(testbed.Complete(t, lb.Config{Listeners: []lb.Listener{{Name: "web", Bind: a.Address}}}))
+	require.NoError(t, err)
+	require.ErrorContains(t, c.Run(t.Context()), "listener web: cannot bind socket (Address already in use)")
+	require.ErrorIs(t, c.Wait(t.Context(), 0), lb.ErrClosed)
+}
+
+func TestAGracefulStopFinishesWorkAndServesIdleClients(t *testing.T) {
+	a, _ := twoApps(t)
+	b := testbed.Serve(t, testbed.Shop(a))
+	idle, lingering := traffic.Conn{Address: b.Address}, traffic.Conn{Address: b.Address}
+	defer lingering.Close()
+	for _, client := range []*traffic.Conn{&idle, &lingering} {
+		_, err := client.Do(traffic.Request{})
+		require.NoError(t, err)
+	}
+	answer := hold(b, a)
+	stopped := make(chan struct{})
+	go func() { b.Stop(); close(stopped) }()
+	testbed.Eventually(t, "the port has closed", func() bool { return b.Who("", "/") != "a" })
+
+	response, err := idle.Do(traffic.Request{})
+	require.NoError(t, err)
+	assert.Equal(t, "a", response.Body, "there is no newer worker to hand it to")
+	a.Release()
+	assert.Equal(t, "a", <-answer)
+	<-stopped
+	_, err = b.Apply(event(lb.Stop, "a"))
+	require.ErrorIs(t, err, lb.ErrClosed)
+}

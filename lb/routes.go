@@ -1,0 +1,49 @@
+package lb
+
+import (
+	"cmp"
+	"slices"
+)
+
+// redefine brings a service's claims in line with the definition now in force.
+// A claim that stays keeps its age, and so its route.
+func (tx *txn) redefine(service string) {
+	tx.revised = true
+	tx.touched.services.add(service)
+
+	s, listeners := tx.service(service), tx.settings().Listeners
+	mode := s.mode(listeners)
+	var wanted set[routeKey]
+	for _, r := range s.Routes {
+		for _, l := range r.listeners(listeners) {
+			k := routeKey{Listener: l.Name, Key: r.key()}
+			if r.fits(l, mode) != nil || !wanted.add(k) {
+				continue
+			}
+			tx.claims++
+			c := &claim{routeKey: k, Service: service, Route: r, Since: tx.next, Order: tx.claims}
+			if old := claims.get(tx.view, k.Listener, k.Key, service); old != nil {
+				c.Since, c.Order = old.Since, old.Order
+			}
+			claims.put(tx, c)
+			tx.touched.routes.add(k)
+		}
+	}
+	for _, c := range slices.Collect(claims.all(tx.view, byService, service)) {
+		if !wanted.has(c.routeKey) {
+			claims.delete(tx, c)
+			tx.touched.routes.add(c.routeKey)
+		}
+	}
+}
+
+// route returns the claim that has a route, or nil.
+func (v view) route(k routeKey) *claim {
+	var first *claim
+	for c := range claims.all(v, primary, k.Listener, k.Key) {
+		if first == nil || cmp.Or(cmp.Compare(c.Since, first.Since), cmp.Compare(c.Order, first.Order)) < 0 {
+			first = c
+		}
+	}
+	return first
+}

@@ -1,0 +1,117 @@
+package lb_test
+
+import (
+	"net"
+	"path/filepath"
+	"slices"
+	"testing"
+
+	"github.com/haproxytech/client-native/v5/runtime"
+	"github.com/haproxytech/client-native/v5/runtime/options"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/lbctl/lbctl/internal/testbed"
+	"github.com/lbctl/lbctl/lb"
+)
+
+// site returns a service with one App of the same name.
+func site(t *testing.T, name string, routes ...lb.Route) lb.Service {
+	return lb.Service{Name: name, Routes: routes, Health: lb.Health{Type: lb.HealthNone}, Endpoints: []lb.Endpoint{testbed.StartApp(t, name).Endpoint()}}
+}
+
+func TestTheMostSpecificRouteWins(t *testing.T) {
+	t.Parallel()
+	services := []lb.Service{
+		site(t, "any-docs", lb.Route{Path: "/docs"}),
+		site(t, "wild", lb.Route{Host: "*.example.com"}),
+		site(t, "host", lb.Route{Host: "Shop.Example.com."}),
+		site(t, "api", lb.Route{Host: "shop.example.com", Path: "/api/"}),
+		site(t, "api-v2", lb.Route{Host: "shop.example.com", Path: "/api/v2"}),
+		site(t, "exact", lb.Route{Host: "shop.example.com", Path: "/api", Match: lb.Exact}),
+		site(t, "odd", lb.Route{Host: "odd.test", Path: `/a;b\c'd"e$f%20<<`}),
+		{Name: "empty", Routes: []lb.Route{{Host: "empty.test"}}},
+	}
+	check := func(b *testbed.Balancer) {
+		for _, tc := range [][3]string{
+			{"shop.example.com", "/", "host"},
+			{"SHOP.example.COM.:8080", "/", "host"},
+			{"shop.example.com", "/api", "exact"},
+			{"shop.example.com", "/api?x=1", "exact"},
+			{"shop.example.com", "/api/", "api"},
+			{"shop.example.com", "/api/v1/x", "api"},
+			{"shop.example.com", "/api/v2", "api-v2"},
+			{"shop.example.com", "/api/v2x", "api"},
+			{"shop.example.com", "/apix", "host"},
+			{"shop.example.com", "/API", "host"},
+			{"shop.example.com", "/docs", "host"},
+			{"blog.example.com", "/api", "wild"},
+			{"a.b.example.com", "/", "404"},
+			{"example.com", "/", "404"},
+			{"example.com", "/docs/x", "any-docs"},
+			{"localhost", "/x.example.com/", "404"},
+			{"[::1]:80", "/docs", "any-docs"},
+			{"odd.test", `/a;b\c'd"e$f%20<</x`, "odd"},
+			{"empty.test", "/", "503"},
+		} {
+			assert.Equal(t, tc[2], b.Who(tc[0], tc[1]), "%s%s", tc[0], tc[1])
+		}
+		assert.Contains(t, []string{"host", "400"}, b.Who("shop.example.com/api", "/x"), "a host is no way to pick a path's route")
+	}
+	check(testbed.Serve(t, services...))
+
+	// The same routes, arriving one by one through the socket, least specific last.
+	partial := make([]lb.Service, len(services))
+	for i, s := range services {
+		partial[i], partial[i].Routes = s, nil
+	}
+	b := testbed.Serve(t)
+	b.Put("team", partial...)
+	worker := b.Worker()
+	for i, s := range slices.Backward(services) {
+		partial[i] = s
+		b.Put("team", partial...)
+	}
+	check(b)
+	assert.Equal(t, worker, b.Worker())
+}
+
+func TestWeightsShareTheTraffic(t *testing.T) {
+	a, other := twoApps(t)
+	b := testbed.Serve(t, testbed.Shop(a))
+	heavy := add(other)
+	heavy.Weight = 200
+	b.Send(heavy)
+	assert.InDelta(t, 200, b.Spread("", 300)["b"], 3)
+
+	// client-native's reader shares no code with ours.
+	client, err := runtime.New(t.Context(), options.Socket(filepath.Join(b.Config.StateDir, "haproxy.sock")))
+	require.NoError(t, err)
+	server, err := client.GetServerState("shop", "b")
+	require.NoError(t, err)
+	assert.Equal(t, "ready", server.AdminState)
+	assert.Contains(t, other.Address, server.Address+":")
+}
+
+func TestHostNamesAndIPv6WorkAsAddresses(t *testing.T) {
+	t.Parallel()
+	if listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "[::1]:0"); err != nil {
+		testbed.Missing(t, "this machine has no IPv6 loopback")
+	} else {
+		require.NoError(t, listener.Close())
+	}
+	named := func(name string) *testbed.App {
+		app := testbed.StartAppAt(t, name, "127.0.0.1:0")
+		_, port, _ := net.SplitHostPort(app.Address)
+		app.Address = "localhost:" + port
+		return app
+	}
+	b := testbed.Serve(t, checkedShop(named("a"), testbed.StartAppAt(t, "b", "[::1]:0")))
+	b.Send(add(named("c")), add(testbed.StartAppAt(t, "d", "[::1]:0")))
+	b.AwaitAnswering("a", "b", "c", "d")
+	assert.Contains(t, b.Endpoint("shop/c").Address, "localhost:")
+
+	b.Send(add(testbed.StartAppAt(t, "c", "[::1]:0"))) // from one family to the other
+	forceReload(b, "a")
+	b.AwaitAnswering("a", "b", "c", "d")
+}

@@ -1,0 +1,187 @@
+package lb
+
+import (
+	"cmp"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/go-memdb"
+)
+
+// The store holds what should be running. Each update is atomic, and leaves a
+// change that tells the reconciler where to look.
+type store struct {
+	db      *memdb.MemDB
+	history *history
+	// secret keys the sticky cookies.
+	secret []byte
+	// wake has a value while there are changes to take.
+	wake chan struct{}
+
+	mu       sync.Mutex // orders updates, and guards what follows
+	revision Revision
+	totals   totals
+	changes  []change
+	closed   bool
+}
+
+type totals struct{ services, endpoints int }
+
+// A change lists what one update touched.
+type change struct {
+	revision Revision // zero if it only noted something that HAProxy reported
+	settings bool
+	services set[string] // whose definition changed
+	servers  set[string] // whose endpoints changed
+	routes   set[routeKey]
+}
+
+func newStore(history *history) *store {
+	return &store{db: must(memdb.NewMemDB(schema())), history: history, wake: make(chan struct{}, 1)}
+}
+
+func (s *store) view() view { return view{s.db.Txn(false)} }
+
+// snapshot returns a view, and its revision.
+func (s *store) snapshot() (view, Revision) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.view(), s.revision
+}
+
+// take returns the changes since the last call, and a view that has just those.
+func (s *store) take() (view, []change) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	select {
+	case <-s.wake:
+	default:
+	}
+	changes := s.changes
+	s.changes = nil
+	return s.view(), changes
+}
+
+func (s *store) close() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.closed = true
+}
+
+// origin is who asked for a change, and why.
+type origin struct {
+	caller, cause string
+}
+
+// A txn is one update in progress.
+type txn struct {
+	view
+	origin
+	now time.Time
+	// next is the revision that the update has if it sets revised.
+	next    Revision
+	revised bool
+	touched change
+	totals  totals
+	records []Record
+	claims  int // made so far
+}
+
+// update runs edit, and keeps all that it did or, if it fails, nothing.
+// It returns the store's revision, which rises only if something changed.
+func (s *store) update(by origin, edit func(*txn) error) (Revision, error) {
+	revision, records, err := s.commit(by, edit)
+	s.history.log(records)
+	return revision, err
+}
+
+func (s *store) commit(by origin, edit func(*txn) error) (Revision, []Record, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.closed {
+		return 0, nil, ErrClosed
+	}
+	tx := &txn{view: view{s.db.Txn(true)}, origin: by, now: time.Now(), next: s.revision + 1, totals: s.totals}
+	defer tx.Abort()
+	if err := edit(tx); err != nil {
+		return 0, nil, err
+	}
+	if err := checkTotals(tx.totals.services, tx.totals.endpoints); err != nil {
+		return 0, nil, err
+	}
+	tx.Commit()
+	s.totals = tx.totals
+	if tx.revised {
+		s.revision, tx.touched.revision = tx.next, tx.next
+	}
+	if tx.revised || len(tx.touched.servers) > 0 {
+		s.changes = append(s.changes, tx.touched)
+		select {
+		case s.wake <- struct{}{}:
+		default:
+		}
+	}
+	for i := range tx.records {
+		tx.records[i].Revision = tx.touched.revision
+	}
+	s.history.append(tx.records)
+	return s.revision, tx.records, nil
+}
+
+func (v view) settings() *Config { return settings.get(v, "") }
+
+// put replaces old, which may be nil, with e, and keeps e's derived fields true.
+func (tx *txn) put(old, e *endpoint) {
+	if old == nil {
+		old = &endpoint{Removed: true}
+	}
+	if old.Removed && !e.Removed {
+		tx.totals.endpoints++
+		e.Server = tx.serverName(e)
+	} else if e.Removed && !old.Removed {
+		tx.totals.endpoints--
+	}
+	e.Hold = tx.holdOn(e)
+	if e.Drain != nil && !e.Drain.Closed && (e.Stopped || e.Removed || !old.enabled()) {
+		closed := *e.Drain
+		closed.Closed = true
+		e.Drain = &closed
+	}
+	if e.Generation != old.Generation || e.Target != old.Target {
+		e.Claimed, e.Health = tx.next, unproven
+	} else if !e.enabled() {
+		e.Health = unproven
+	}
+	if e.Generation != old.Generation || e.Stopped != old.Stopped || e.draining() != old.draining() || e.live() != old.live() {
+		e.Since, e.By = tx.now, cmp.Or(tx.caller, e.By)
+	}
+
+	rejoins := e.Drain != nil && !e.Stopped && e.Hold == nil && e.Phase != PhaseDraining
+	if e.draining() || !rejoins && !e.Removed {
+		e.Due = time.Time{}
+	} else if e.Due.IsZero() || e.Removed != old.Removed {
+		e.Due = tx.now.Add(cmp.Or(tx.service(e.Service).RejoinAfter, defaultRejoinAfter))
+	}
+	endpoints.put(tx, e)
+	tx.revised = true
+	tx.touched.servers.add(e.Service)
+}
+
+// serverName is the endpoint's id, unless another owner's endpoint has that name.
+func (tx *txn) serverName(e *endpoint) string {
+	for other := range endpoints.all(tx.view, primary, e.Service, e.ID) {
+		if other.Owner != e.Owner && other.Server == e.ID && (!other.Removed || other.draining()) {
+			return e.ID + ownerSeparator + e.Owner
+		}
+	}
+	return e.ID
+}
+
+func (tx *txn) record(r Record) {
+	r.Time, r.Caller, r.Cause = tx.now, tx.caller, tx.cause
+	tx.records = append(tx.records, r)
+}
+
+func (tx *txn) recordOn(e *endpoint, kind Kind, message string) {
+	tx.record(Record{Kind: kind, Service: e.Service, ID: e.ID, Owner: e.Owner, Message: message})
+}
