@@ -1,0 +1,24 @@
+# Each target fetches HAProxy into .tools/ if the machine has none.
+# Set HAPROXY to use another.
+HAPROXY ?= $$(scripts/get-haproxy)
+with-haproxy = haproxy=$(HAPROXY) &&
+
+.PHONY: build demo test lint
+
+build:
+	CGO_ENABLED=0 go build -o bin/lbctl ./cmd/lbctl
+
+demo: build
+	@$(with-haproxy) bin/lbctl demo --haproxy "$$haproxy"
+
+# The race detector needs a C compiler.
+RACE ?= $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
+
+test:
+	@[ -n "$(RACE)" ] || echo "There is no C compiler, so the tests run without the race detector."
+	$(with-haproxy) LBCTL_TEST_HAPROXY="$$haproxy" go test $(RACE) -count=1 -parallel=4 $(or $(PACKAGES),./...)
+
+lint:
+	go build ./...
+	go vet ./...
+	golangci-lint run

@@ -1,0 +1,20 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/lbctl/lbctl/internal/demo"
+)
+
+func demoCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "demo",
+		Short: "Restart three backends under load, on real HAProxy, and show that no request fails",
+		Args:  cobra.NoArgs,
+	}
+	binary := cmd.Flags().String("haproxy", "haproxy", "the HAProxy `program` to run")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		return demo.Run(cmd.Context(), cmd.OutOrStdout(), *binary)
+	}
+	return cmd
+}

@@ -1,0 +1,110 @@
+package main
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lbctl/lbctl/internal/admin"
+	"github.com/lbctl/lbctl/internal/config"
+	"github.com/lbctl/lbctl/lb"
+)
+
+// A remote is one command's connection to the daemon, and its way of printing.
+type remote struct {
+	*admin.Client
+	cmd  *cobra.Command
+	json bool
+}
+
+// talk makes cmd one that talks to the daemon.
+func talk(cmd *cobra.Command, run func(r remote, args []string) error) *cobra.Command {
+	cmd.Flags().String("socket", "", "the daemon's socket (default $LBCTL_SOCKET, or the one in the config's state folder)")
+	asJSON := cmd.Flags().Bool("json", false, "print JSON")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		client, err := dial(cmd)
+		if err != nil {
+			return err
+		}
+		defer client.Close()
+		return run(remote{Client: client, cmd: cmd, json: *asJSON}, args)
+	}
+	return cmd
+}
+
+func dial(cmd *cobra.Command) (*admin.Client, error) {
+	socket := cmd.Flag("socket").Value.String()
+	if !cmd.Flag("config").Changed { // what is typed beats the environment
+		socket = cmp.Or(socket, os.Getenv("LBCTL_SOCKET"))
+	}
+	if socket == "" {
+		dir, err := config.StateDir(configPath(cmd))
+		if errors.Is(err, os.ErrNotExist) && !cmd.Flag("config").Changed {
+			dir = ".lbctl"
+		} else if err != nil {
+			return nil, err
+		}
+		socket = config.Socket(dir)
+	}
+	return admin.NewClient(socket), nil
+}
+
+func printJSON[T any](cmd *cobra.Command, value T) error {
+	encoder := json.NewEncoder(cmd.OutOrStdout())
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(value)
+}
+
+// A target is the endpoints that a command names, and the event to send them.
+type target struct {
+	admin.Event
+	// wide is whether --node and --address may stand in for SERVICE/ID.
+	wide bool
+}
+
+func newTarget(cmd *cobra.Command, wide bool) *target {
+	t := &target{Event: admin.Event{Type: cmd.Name(), Cause: "lbctl " + cmd.Name()}, wide: wide}
+	cmd.Flags().StringVar(&t.Owner, "owner", "", "the endpoint's owner, if two owners use its id")
+	cmd.Flags().StringVar(&t.Run, "run", "", "the run that this is about: any `token` that changes at each restart")
+	if wide {
+		cmd.Flags().StringVar(&t.Node, "node", "", "every endpoint on this node, in place of SERVICE/ID")
+		cmd.Flags().StringVar(&t.Address, "address", "", "every endpoint at this `IP`, in place of SERVICE/ID")
+	}
+	return t
+}
+
+// parse takes SERVICE/ID from the arguments, and returns the selector for what was named.
+func (t *target) parse(args []string) (lb.Selector, error) {
+	if t.wide && (t.Node != "" || t.Address != "") {
+		if len(args) > 0 || t.Node != "" && t.Address != "" || t.Owner != "" || t.Run != "" {
+			return lb.Selector{}, usagef("--node and --address each stand alone, with no SERVICE/ID, --owner or --run")
+		}
+		return lb.Selector{Node: t.Node, Address: t.Address}, nil
+	}
+	if len(args) == 0 {
+		return lb.Selector{}, usagef("name an endpoint as SERVICE/ID, or give --node or --address")
+	}
+	var ok bool
+	if t.Service, t.ID, ok = strings.Cut(args[0], "/"); !ok {
+		return lb.Selector{}, usagef("%q must be SERVICE/ID, such as shop/shop-1", args[0])
+	}
+	return lb.Selector{Service: t.Service, ID: t.ID, Owner: t.Owner}, nil
+}
+
+// late reports whether the daemon ignored the event, as being about an earlier run.
+func (t *target) late(e lb.EndpointStatus) bool {
+	return t.Run != "" && e.Run != "" && e.Run != t.Run
+}
+
+func (r remote) printEndpoints(t *target, endpoints []lb.EndpointStatus) {
+	for _, e := range endpoints {
+		if t.late(e) {
+			printf(r.cmd, "run %s is not the present one, which is %s: nothing was changed\n", t.Run, e.Run)
+		}
+		printf(r.cmd, "%s/%s is %s\n", e.Service, e.ID, strings.TrimSuffix(string(e.State)+": "+e.Reason, ": "))
+	}
+}

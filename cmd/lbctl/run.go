@@ -1,0 +1,57 @@
+package main
+
+import (
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/sirupsen/logrus"
+	"github.com/spf13/cobra"
+
+	"github.com/lbctl/lbctl/internal/daemon"
+)
+
+func runCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "run",
+		Short: "Run the daemon, and HAProxy with it",
+		Long: `Run the daemon, and HAProxy with it.
+
+It reads the config file again when it changes, and on SIGHUP. A bad edit is
+reported and changes nothing. SIGTERM stops it gracefully.`,
+		Example: "  lbctl run -c /etc/lbctl/lbctl.yaml",
+		Args:    cobra.NoArgs,
+	}
+	format := cmd.Flags().String("log-format", "text", "text or json")
+	level := cmd.Flags().String("log-level", "info", "info, warn or error")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		log, err := newLogger(*format, *level)
+		if err != nil {
+			return err
+		}
+		log.SetOutput(cmd.ErrOrStderr())
+		hangups := make(chan os.Signal, 1)
+		signal.Notify(hangups, syscall.SIGHUP)
+		defer signal.Stop(hangups)
+		return daemon.Run(cmd.Context(), configPath(cmd), log, hangups)
+	}
+	return cmd
+}
+
+func newLogger(format, level string) (*logrus.Logger, error) {
+	log := logrus.New()
+	switch format {
+	case "text":
+		log.SetFormatter(&logrus.TextFormatter{FullTimestamp: true, DisableColors: os.Getenv("NO_COLOR") != ""})
+	case "json":
+		log.SetFormatter(&logrus.JSONFormatter{})
+	default:
+		return nil, usagef("--log-format %q is not text or json", format)
+	}
+	parsed, err := logrus.ParseLevel(level)
+	if err != nil {
+		return nil, usagef("--log-level %q is not info, warn or error", level)
+	}
+	log.SetLevel(parsed)
+	return log, nil
+}

@@ -1,0 +1,134 @@
+package admin
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/lbctl/lbctl/drain"
+	"github.com/lbctl/lbctl/lb"
+)
+
+// Client calls the API on a Unix socket.
+type Client struct {
+	socket string
+	http   *http.Client
+}
+
+// NewClient returns a client for the daemon at a socket.
+func NewClient(socket string) *Client {
+	return &Client{socket: socket, http: &http.Client{Transport: &http.Transport{
+		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+			return new(net.Dialer).DialContext(ctx, "unix", socket)
+		},
+	}}}
+}
+
+// Close drops the client's idle connections.
+func (c *Client) Close() { c.http.CloseIdleConnections() }
+
+// open returns the body of a successful answer.
+func (c *Client) open(ctx context.Context, method, path string, body []byte) (io.ReadCloser, error) {
+	request, err := http.NewRequestWithContext(ctx, method, "http://lbctl"+path, bytes.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	response, err := c.http.Do(request)
+	if err != nil {
+		return nil, c.explain(err)
+	}
+	if response.StatusCode == http.StatusOK {
+		return response.Body, nil
+	}
+	defer func() { _ = response.Body.Close() }()
+	text, _ := io.ReadAll(response.Body)
+	refusal := failure{Error: strings.TrimSpace(string(text))}
+	_ = json.Unmarshal(text, &refusal)
+	return nil, &Error{Status: response.StatusCode, Message: refusal.Error}
+}
+
+func (c *Client) explain(err error) error {
+	var op *net.OpError
+	var request *url.Error
+	switch {
+	case errors.Is(err, os.ErrPermission):
+		return fmt.Errorf("you may not use %s: run this as the daemon's user, or join its group", c.socket)
+	case errors.As(err, &op) && op.Op == "dial" && !errors.Is(err, context.Canceled):
+		return fmt.Errorf("lbctl is not running at %s: start it with \"lbctl run\", or say where it is with -c, --socket or LBCTL_SOCKET", c.socket)
+	case errors.As(err, &request):
+		return fmt.Errorf("the daemon did not answer, so the outcome is unknown: %w", request.Err)
+	default:
+		return err
+	}
+}
+
+func call[T any](ctx context.Context, c *Client, method, path string, body []byte) (T, error) {
+	var out T
+	answer, err := c.open(ctx, method, path, body)
+	if err != nil {
+		return out, err
+	}
+	defer func() { _ = answer.Close() }()
+	data, err := io.ReadAll(answer) // to its end, so that the connection can be used again
+	if err != nil {
+		return out, err
+	}
+	return out, json.Unmarshal(data, &out)
+}
+
+// Send applies events, and returns once HAProxy has them.
+func (c *Client) Send(ctx context.Context, events ...Event) (Applied, error) {
+	body, err := json.Marshal(events)
+	if err != nil {
+		return Applied{}, err
+	}
+	return call[Applied](ctx, c, http.MethodPost, "/v1/events", body)
+}
+
+// Drain sends a drain or a hold, and waits for its outcome.
+func (c *Client) Drain(ctx context.Context, event Event, progress func(drain.Result)) (drain.Result, error) {
+	body, err := json.Marshal(event)
+	if err != nil {
+		return drain.Result{}, err
+	}
+	answer, err := c.open(ctx, http.MethodPost, "/v1/drain", body)
+	if err != nil {
+		return drain.Result{}, err
+	}
+	defer func() { _ = answer.Close() }()
+	for decoder := json.NewDecoder(answer); ; {
+		var update DrainUpdate
+		switch err := decoder.Decode(&update); {
+		case err != nil:
+			return drain.Result{}, fmt.Errorf("the drain was begun, but its outcome is unknown: %w", err)
+		case update.Error != "":
+			return drain.Result{}, errors.New(update.Error)
+		case update.Outcome != drain.Pending:
+			return update.Result, nil
+		}
+		progress(update.Result)
+	}
+}
+
+// Status returns the daemon's state.
+func (c *Client) Status(ctx context.Context) (lb.Status, error) {
+	return call[lb.Status](ctx, c, http.MethodGet, "/v1/status", nil)
+}
+
+// Endpoints returns the state of some endpoints. It first waits up to wait, if that is not zero, for them to serve.
+func (c *Client) Endpoints(ctx context.Context, s lb.Selector, wait time.Duration) ([]lb.EndpointStatus, error) {
+	query := selectorQuery(s)
+	if wait != 0 {
+		query.Set("wait", wait.String())
+	}
+	return call[[]lb.EndpointStatus](ctx, c, http.MethodGet, "/v1/endpoints?"+query.Encode(), nil)
+}

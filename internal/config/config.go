@@ -1,0 +1,133 @@
+// Package config reads lbctl's config file and service documents, in YAML or
+// JSON, and reports all of a file's faults at once, each with its line.
+package config
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/lbctl/lbctl/lb"
+)
+
+// MaxSize is the most bytes that a file or request may have.
+const MaxSize = 64 << 20
+
+// File is the config file.
+type File struct {
+	lb.Config
+}
+
+// Socket returns the path of the daemon's socket in a state folder.
+func Socket(stateDir string) string {
+	return filepath.Join(stateDir, "lbctl.sock")
+}
+
+// Read returns the content of a file that is within MaxSize.
+func Read(path string) ([]byte, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, Error{err}
+	}
+	defer func() { _ = f.Close() }()
+	tooLarge := Error{fmt.Errorf("%s is larger than the limit of 64 MiB", path)}
+	if info, err := f.Stat(); err == nil && info.Size() > MaxSize {
+		return nil, tooLarge
+	}
+	data, err := io.ReadAll(io.LimitReader(f, MaxSize+1))
+	if err != nil {
+		return nil, Error{err}
+	}
+	if len(data) > MaxSize {
+		return nil, tooLarge
+	}
+	return data, nil
+}
+
+// Load reads and validates the config file.
+func Load(path string) (File, error) {
+	data, err := Read(path)
+	if err != nil {
+		return File{}, err
+	}
+	return Parse(path, data)
+}
+
+// Parse validates data as the config file at path. Relative paths in it start at that file's folder.
+func Parse(path string, data []byte) (File, error) {
+	var f File
+	doc, err := parse(path, data)
+	if err != nil {
+		return f, err
+	}
+	doc.decode(&f)
+	f.StateDir = beside(path, cmp.Or(f.StateDir, ".lbctl"))
+	if strings.Contains(f.HAProxy.Binary, "/") {
+		f.HAProxy.Binary = beside(path, f.HAProxy.Binary)
+	}
+	doc.locate(f.Validate())
+	return f, doc.err()
+}
+
+// StateDir returns the state folder that a config file names. It ignores the
+// file's other faults, so that a bad edit cuts nobody off from the daemon.
+func StateDir(path string) (string, error) {
+	data, err := Read(path)
+	if err != nil {
+		return "", err
+	}
+	// One line is enough, and quick in a file of any size.
+	for line := range strings.Lines(string(data)) {
+		if strings.HasPrefix(line, "state_dir:") && !strings.ContainsAny(line, "*|>") && len(strings.Fields(line)) > 1 {
+			data = []byte(line)
+			break
+		}
+	}
+	var f struct {
+		StateDir string `json:"state_dir"`
+	}
+	if doc, err := parse(path, data); err == nil {
+		doc.decode(&f)
+	}
+	return beside(path, cmp.Or(f.StateDir, ".lbctl")), nil
+}
+
+// ParseServices validates a document that holds services alone. Its name is for the errors.
+func ParseServices(name string, data []byte) (lb.Snapshot, error) {
+	var snapshot lb.Snapshot
+	doc, err := parse(name, data)
+	if err != nil {
+		return snapshot, err
+	}
+	if _, exact := doc.find("services"); !exact {
+		// An empty or half-written file must not pass for "remove everything".
+		doc.fail(doc.root, errors.New(`there is no "services" key; to have none, write "services: []"`))
+	}
+	doc.decode(&snapshot)
+	doc.locate(snapshot.Validate())
+	return snapshot, doc.err()
+}
+
+func beside(file, path string) string {
+	if path == "" || filepath.IsAbs(path) {
+		return path
+	}
+	joined := filepath.Join(filepath.Dir(file), path)
+	if abs, err := filepath.Abs(joined); err == nil {
+		return abs
+	}
+	return joined
+}
+
+// Error is a file that cannot be read or is not valid. It matches [lb.ErrInvalid].
+type Error struct{ error }
+
+// Unwrap returns the faults.
+func (e Error) Unwrap() error { return e.error }
+
+// Is reports whether target is [lb.ErrInvalid].
+func (e Error) Is(target error) bool { return target == lb.ErrInvalid }

@@ -1,0 +1,155 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/lbctl/lbctl/internal/spelling"
+	"github.com/lbctl/lbctl/lb"
+)
+
+// decode fills the struct that target points to, by its json tags.
+//
+// The YAML library's own decoder would stop short of what people need: it
+// takes "30" for a duration of 30 ns, refuses a quoted number, and cannot
+// suggest a key.
+func (d *document) decode(target any) {
+	decoder{document: d, fields: map[reflect.Type]map[string][]int{}}.value(d.root, "", reflect.ValueOf(target).Elem())
+}
+
+type decoder struct {
+	*document
+	fields map[reflect.Type]map[string][]int
+}
+
+func (d decoder) value(n *yaml.Node, key string, v reflect.Value) {
+	if n = unalias(n); isNull(n) || !d.spend(n) {
+		return
+	}
+	switch v.Kind() {
+	case reflect.Pointer:
+		v.Set(reflect.New(v.Type().Elem()))
+		d.value(n, key, v.Elem())
+	case reflect.Struct:
+		if d.expect(n, yaml.MappingNode, key) {
+			d.structure(n, v)
+		}
+	case reflect.Map:
+		if d.expect(n, yaml.MappingNode, key) {
+			v.Set(reflect.MakeMap(v.Type()))
+			for name, value := range d.entries(n, 0) {
+				k, item := reflect.New(v.Type().Key()).Elem(), reflect.New(v.Type().Elem()).Elem()
+				d.value(name, key, k)
+				d.value(value, name.Value, item)
+				v.SetMapIndex(k, item)
+			}
+		}
+	case reflect.Slice:
+		items := n.Content
+		if n.Kind == yaml.ScalarNode && v.Type().Elem().Kind() == reflect.String {
+			items = []*yaml.Node{n} // one string is a list of one
+		} else if !d.expect(n, yaml.SequenceNode, key) || len(items) == 0 {
+			return
+		}
+		v.Set(reflect.MakeSlice(v.Type(), len(items), len(items)))
+		for i, item := range items {
+			d.value(item, "each item of "+key, v.Index(i))
+		}
+	default:
+		if !d.expect(n, yaml.ScalarNode, key) {
+			return
+		}
+		if err := scalar(n.Value, v); err != nil {
+			d.fail(n, fmt.Errorf("%s: %w", key, err))
+		}
+	}
+}
+
+func (d decoder) expect(n *yaml.Node, kind yaml.Kind, key string) bool {
+	if n.Kind != kind {
+		shape := map[yaml.Kind]string{yaml.MappingNode: "a mapping of keys", yaml.SequenceNode: "a list", yaml.ScalarNode: "a single value"}
+		d.fail(n, fmt.Errorf("%s must be %s, and is %s", key, shape[kind], shape[n.Kind]))
+	}
+	return n.Kind == kind
+}
+
+func (d decoder) structure(n *yaml.Node, v reflect.Value) {
+	fields := d.fields[v.Type()]
+	if fields == nil {
+		fields = Fields(v.Type())
+		d.fields[v.Type()] = fields
+	}
+	for key, value := range d.entries(n, 0) {
+		index, known := fields[key.Value]
+		switch {
+		case known:
+			d.value(value, key.Value, v.FieldByIndex(index))
+		case n == d.root && strings.HasPrefix(key.Value, "x-"): // a place for anchors
+		default:
+			d.fail(key, fmt.Errorf("unknown key %.60q: %s", key.Value, spelling.Hint(key.Value, slices.Sorted(maps.Keys(fields)))))
+		}
+		// To the library, zero means the default. Someone who writes it means no traffic.
+		if weight, err := strconv.Atoi(value.Value); err == nil && weight == 0 && key.Value == "weight" && v.Type() == reflect.TypeFor[lb.Endpoint]() {
+			d.fail(value, errors.New("weight: 0 is not from 1 to 256; drain or hold the endpoint to give it no traffic"))
+		}
+	}
+}
+
+// Fields maps the keys of a struct to the indexes of its fields.
+func Fields(t reflect.Type) map[string][]int {
+	fields := map[string][]int{}
+	for _, f := range reflect.VisibleFields(t) {
+		if name, _, _ := strings.Cut(f.Tag.Get("json"), ","); name != "" && name != "-" {
+			fields[name] = f.Index
+		}
+	}
+	return fields
+}
+
+func scalar(text string, v reflect.Value) error {
+	trimmed := strings.TrimSpace(text)
+	switch {
+	case v.Type() == reflect.TypeFor[time.Duration]():
+		d, err := ParseDuration(trimmed)
+		v.SetInt(int64(d))
+		return err
+	case v.Type() == reflect.TypeFor[string]():
+		v.SetString(text)
+	case v.Kind() == reflect.String: // a type of its own, so a keyword
+		v.SetString(strings.ToLower(trimmed))
+	case v.Kind() == reflect.Bool:
+		yes, no := []string{"true", "yes", "on"}, []string{"false", "no", "off"}
+		if word := strings.ToLower(trimmed); slices.Contains(yes, word) {
+			v.SetBool(true)
+		} else if !slices.Contains(no, word) {
+			return fmt.Errorf("%.60q is not true or false", text)
+		}
+	default:
+		n, err := strconv.ParseInt(strings.TrimSuffix(trimmed, ".0"), 10, 32)
+		if err != nil {
+			return fmt.Errorf("%.60q is not a whole number", text)
+		}
+		v.SetInt(n)
+	}
+	return nil
+}
+
+// ParseDuration is [time.ParseDuration], with errors that give the fix.
+func ParseDuration(text string) (time.Duration, error) {
+	d, err := time.ParseDuration(strings.ToLower(strings.ReplaceAll(text, " ", "")))
+	if err == nil {
+		return d, nil
+	}
+	if _, err := strconv.ParseFloat(text, 64); err == nil {
+		return 0, fmt.Errorf("%s has no unit: write %[1]ss for seconds, or %[1]sms for milliseconds", text)
+	}
+	return 0, fmt.Errorf("%.60q is not a duration, such as 500ms, 30s or 5m", text)
+}

@@ -1,0 +1,107 @@
+// Package daemon joins a Controller to its config file and its HTTP API.
+package daemon
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+
+	"github.com/sirupsen/logrus"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/lbctl/lbctl/internal/admin"
+	"github.com/lbctl/lbctl/internal/config"
+	"github.com/lbctl/lbctl/internal/watch"
+	"github.com/lbctl/lbctl/lb"
+)
+
+type daemon struct {
+	path       string
+	log        logrus.FieldLogger
+	controller *lb.Controller
+
+	mu sync.Mutex
+	// digest is that of the file as it was last read, and fault is why that is not in force.
+	digest [sha256.Size]byte
+	fault  error
+}
+
+// Run serves the config file at path until ctx ends. It reads the file again
+// when it changes, and at each value from reread.
+func Run(ctx context.Context, path string, log logrus.FieldLogger, reread <-chan os.Signal) error {
+	data, err := config.Read(path)
+	if err != nil {
+		return err
+	}
+	file, err := config.Parse(path, data)
+	if err != nil {
+		return err
+	}
+	file.Logger = log
+	controller, err := lb.New(file.Config)
+	if err != nil {
+		return err
+	}
+	listener, err := admin.ListenUnix(ctx, config.Socket(file.StateDir))
+	if err != nil {
+		return errors.Join(err, controller.Close())
+	}
+	d := &daemon{path: path, log: log, controller: controller, digest: sha256.Sum256(data)}
+	api := &admin.API{Controller: controller, Problems: d.problems}
+
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return controller.Run(ctx) })
+	group.Go(func() error { return admin.Serve(ctx, listener, api.Handler()) })
+	group.Go(func() error {
+		watch.Folder(ctx, filepath.Dir(path), func() { d.read(false) })
+		return nil
+	})
+	for {
+		select {
+		case <-reread:
+			d.read(true)
+		case <-ctx.Done():
+			return group.Wait()
+		}
+	}
+}
+
+// read applies the config file if it has changed, or if always is set.
+func (d *daemon) read(always bool) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	data, err := config.Read(d.path)
+	digest := sha256.Sum256(data)
+	if digest == d.digest && !always {
+		return
+	}
+	d.digest = digest
+	if err == nil {
+		err = d.apply(data)
+	}
+	if d.fault = err; err != nil && !errors.Is(err, lb.ErrClosed) {
+		d.log.Errorf("the config file is ignored, and the last good one stays in force: %v", err)
+	}
+}
+
+func (d *daemon) apply(data []byte) error {
+	file, err := config.Parse(d.path, data)
+	if err != nil {
+		return err
+	}
+	_, err = d.controller.Configure(file.Config)
+	return err
+}
+
+func (d *daemon) problems() []lb.Problem {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.fault == nil {
+		return nil
+	}
+	return []lb.Problem{{Kind: lb.ProblemRejected, Subject: d.path, Message: strings.ReplaceAll(d.fault.Error(), "\n", "; ")}}
+}
