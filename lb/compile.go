@@ -58,15 +58,13 @@ func (m model) config() render.Config {
 }
 
 // compile turns the whole store into what HAProxy should run.
-func (v view) compile(secret []byte) model {
-	config := v.settings()
-	m := model{global: config.global(), backends: map[string]*render.Backend{}, routes: map[routeKey]string{}}
-	for _, l := range config.Listeners {
-		bind, _ := parseBind(l.Bind)
-		m.frontends = append(m.frontends, render.Frontend{Name: l.Name, Bind: bind, Mode: l.Protocol.mode()})
-	}
+func (v view) compile(secret []byte, guest *render.Guest) model {
+	m := model{backends: map[string]*render.Backend{}, routes: map[routeKey]string{}}
+	m.setFrame(v.settings().Config, guest)
 	for _, name := range v.serviceNames() {
-		m.backends[name] = v.backend(name, secret)
+		if b := v.backend(name, secret); b != nil {
+			m.backends[name] = b
+		}
 	}
 	for c := range claims.all(v, primary) {
 		m.routes[c.routeKey] = v.route(c.routeKey).Service
@@ -74,17 +72,26 @@ func (v view) compile(secret []byte) model {
 	return m
 }
 
+func (m *model) setFrame(config Config, guest *render.Guest) {
+	m.global, m.frontends = config.global(), nil
+	m.global.Guest = guest
+	for _, l := range config.Listeners {
+		bind, _ := parseBind(l.Bind)
+		m.frontends = append(m.frontends, render.Frontend{Name: l.Name, Bind: bind, Mode: l.Protocol.mode()})
+	}
+}
+
 func (c Config) global() render.Global {
 	return render.Global{Dir: c.StateDir}
 }
 
-// backend returns the backend for a service, or nil if nobody defines it.
+// backend returns the backend for a service, or nil if no definition is in force.
 func (v view) backend(service string, secret []byte) *render.Backend {
 	d := v.definition(service)
 	if d == nil {
 		return nil
 	}
-	b := &render.Backend{Name: service, Pool: d.pool(v.settings().Listeners, secret)}
+	b := &render.Backend{Name: service, Pool: d.Service.pool(v.settings().Listeners, secret)}
 	rows := v.present(service)
 	holders := addressHolders(rows)
 	b.Servers = make([]render.Server, 0, len(rows))

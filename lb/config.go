@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"path/filepath"
 	"slices"
 	"time"
@@ -29,6 +30,11 @@ type Config struct {
 	Listeners []Listener `json:"listeners,omitempty"`
 	// Services belong to the owner "config".
 	Services []Service `json:"services,omitempty"`
+	// Sources each own what they report. The rows of one that is no longer listed are removed.
+	Sources []Source `json:"-"`
+	// EmptyGrace is, by source name, how long removals wait when a source comes
+	// back from an outage with half its rows or fewer. Default 30s.
+	EmptyGrace map[string]time.Duration `json:"-"`
 
 	// Logger gets a line for each change and each problem. Nil logs nothing.
 	Logger logrus.FieldLogger `json:"-"`
@@ -47,6 +53,14 @@ const (
 type HAProxy struct {
 	// Binary is the program's path, or its name on PATH. Default "haproxy".
 	Binary string `json:"binary,omitempty"`
+	// BaseConfig is a config of your own, which HAProxy loads before ours and
+	// which is never written. With MasterSocket it defaults to the files that
+	// HAProxy says it has loaded.
+	BaseConfig string `json:"base_config,omitempty"`
+	// MasterSocket attaches to an HAProxy that someone else runs, which must
+	// load haproxy.cfg from StateDir with a second -f. That HAProxy is reloaded,
+	// but never started or stopped. Default: start and supervise one.
+	MasterSocket string `json:"master_socket,omitempty"`
 	// KeepRunning leaves HAProxy serving when Run returns.
 	KeepRunning bool `json:"keep_running,omitempty"`
 	// MaxOldWorkers bounds the workers that reloads leave finishing their
@@ -54,6 +68,8 @@ type HAProxy struct {
 	// oldest worker. Default 16.
 	MaxOldWorkers int `json:"max_old_workers,omitempty"`
 }
+
+const defaultBinary = "haproxy"
 
 // Listener is a port on which HAProxy takes traffic.
 type Listener struct {
@@ -99,6 +115,7 @@ func (c Config) Validate() error {
 	for i, l := range c.Listeners {
 		f.addAt("listeners", i, l.validate(c.Listeners[:i]))
 	}
+	f.add("", validateSources(c.Sources))
 	f.add("", validateServices(c.Services, c.Listeners))
 	return f.err()
 }
@@ -123,15 +140,21 @@ func (l Listener) validate(earlier []Listener) error {
 
 // withDefaults returns a copy with every default filled in.
 func (c Config) withDefaults() (Config, error) {
-	dir, err := filepath.Abs(cmp.Or(c.StateDir, ".lbctl"))
-	if err != nil {
-		return c, fmt.Errorf("state folder: %w", err)
+	c.StateDir = cmp.Or(c.StateDir, ".lbctl")
+	for _, path := range []*string{&c.StateDir, &c.HAProxy.BaseConfig, &c.HAProxy.MasterSocket} {
+		if *path == "" {
+			continue
+		}
+		var err error
+		if *path, err = filepath.Abs(*path); err != nil {
+			return c, err
+		}
 	}
-	c.StateDir = dir
+	c.EmptyGrace = maps.Clone(c.EmptyGrace)
 	c.Readd = cmp.Or(c.Readd, ReaddReload)
 	c.ReloadInterval = cmp.Or(c.ReloadInterval, time.Second)
 	c.AuditInterval = cmp.Or(c.AuditInterval, 2*time.Second)
-	c.HAProxy.Binary = cmp.Or(c.HAProxy.Binary, "haproxy")
+	c.HAProxy.Binary = cmp.Or(c.HAProxy.Binary, defaultBinary)
 	c.HAProxy.MaxOldWorkers = cmp.Or(c.HAProxy.MaxOldWorkers, 16)
 	c.Listeners = slices.Clone(c.Listeners)
 	for i := range c.Listeners {

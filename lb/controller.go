@@ -4,8 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"hash/maphash"
 	"net"
-	"reflect"
+	"os"
 	"sync"
 	"sync/atomic"
 
@@ -15,26 +16,33 @@ import (
 
 // Controller keeps one HAProxy in step with a store of services and endpoints.
 type Controller struct {
-	store    *store
-	history  *history
-	progress progress
-	problems *problems
-	host     haproxy.Host
-	lookup   lookup
+	store     *store
+	history   *history
+	progress  progress
+	problems  *problems
+	rivalries rivalries
+	feeds     feeds
+	host      haproxy.Host
+	lookup    lookup
 	// release frees the state folder.
 	release func() error
 	used    atomic.Bool
+	// configuring makes a change of config, with the sources that it starts and stops, one step.
+	configuring sync.Mutex
 }
 
-// New validates config and takes its state folder, which it creates if need
-// be. It starts nothing. Run gives the folder back; so does Close, for a
-// Controller that is never run.
+// New validates config, takes its state folder, which it creates if need be,
+// and loads what is stored there. It starts nothing. Run gives the folder back;
+// so does Close, for a Controller that is never run.
+//
+// A service with bad settings or routes does not make New fail: it is rejected
+// alone, and shows as a [Problem]. [Config.Validate] reports those too.
 func New(config Config) (*Controller, error) {
 	config, err := prepare(config)
 	if err != nil {
 		return nil, err
 	}
-	binary, err := haproxy.Find(context.Background(), config.HAProxy.Binary)
+	host, err := newHost(context.Background(), config)
 	if err != nil {
 		return nil, err
 	}
@@ -44,45 +52,79 @@ func New(config Config) (*Controller, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	c := newController(config, haproxy.NewProcess(binary, config.StateDir), dir.Secret)
+	c := newController(config, host, dir.DB, dir.Secret)
 	c.release = dir.Close
-	if _, err := c.configure(config, "start-up"); err != nil {
+	if err := c.open(config); err != nil {
 		return nil, errors.Join(err, dir.Close())
 	}
 	return c, nil
 }
 
 func prepare(config Config) (Config, error) {
-	if err := config.Validate(); err != nil {
+	if err := fatal(config.Validate()); err != nil {
 		return config, err
 	}
 	return config.withDefaults()
 }
 
-func newController(config Config, host haproxy.Host, secret []byte) *Controller {
-	history := &history{logger: config.Logger}
-	c := &Controller{
-		store: newStore(history), history: history, problems: &problems{history: history},
-		host: host, lookup: net.DefaultResolver.LookupNetIP, release: func() error { return nil },
+func newHost(ctx context.Context, config Config) (haproxy.Host, error) {
+	h := config.HAProxy
+	if h.BaseConfig != "" {
+		if _, err := os.Stat(h.BaseConfig); err != nil {
+			return nil, &FieldError{Field: "haproxy.base_config", Err: err}
+		}
 	}
-	c.store.secret = secret
-	return c
+	binary, err := haproxy.Find(ctx, h.Binary)
+	files := haproxy.Files{Dir: config.StateDir, Binary: binary, Base: h.BaseConfig}
+	if h.MasterSocket != "" && (err == nil || h.Binary == defaultBinary) { // a sidecar may have no binary
+		return haproxy.Attach(files, h.MasterSocket), nil
+	}
+	return haproxy.NewProcess(files), err
 }
 
-// Run starts HAProxy, or adopts the one that is running in the state folder,
-// and keeps it in step until ctx ends. Then it stops HAProxy gracefully, unless
-// KeepRunning is set, and returns nil. It fails only if HAProxy cannot be
-// started the first time; after that it retries, and reports through Status.
+// newController returns one with an empty store. Without a disk, nothing is stored.
+func newController(config Config, host haproxy.Host, disk disk, secret []byte) *Controller {
+	journal := newJournal(disk)
+	history := &history{logger: config.Logger, journal: journal}
+	return &Controller{
+		store: newStore(journal, history, secret), history: history,
+		problems:  &problems{history: history, raised: map[problemKey]string{}, rejected: map[string][]Problem{}},
+		rivalries: rivalries{seed: maphash.MakeSeed(), owners: map[string]*rivalry{}},
+		host:      host, lookup: net.DefaultResolver.LookupNetIP, release: func() error { return nil },
+	}
+}
+
+// open loads what is stored, and puts config in force.
+func (c *Controller) open(config Config) error {
+	if c.store.journal.disk != nil {
+		if err := c.store.restore(); err != nil {
+			return err
+		}
+	}
+	if _, err := c.configure(config, true); !errors.Is(err, ErrRejected) {
+		return err
+	}
+	return nil
+}
+
+// Run starts HAProxy, or adopts the one that is running, and keeps it in step
+// until ctx ends. Then it stops HAProxy gracefully, unless KeepRunning or
+// MasterSocket is set, and returns nil. It fails early only if HAProxy cannot
+// be started the first time; after that it retries, and reports through Status.
 //
 // Run leaves no goroutine behind, and may be called once.
 func (c *Controller) Run(ctx context.Context) error {
 	if c.used.Swap(true) {
 		return ErrClosed
 	}
-	helpers, stopHelpers := context.WithCancel(ctx)
+	helpers, stopHelpers := context.WithCancel(context.WithoutCancel(ctx))
 	var group sync.WaitGroup
 	group.Go(func() { c.followNames(helpers) })
 	group.Go(func() { c.reviewProblems(helpers) })
+	group.Go(func() { c.runSources(helpers) })
+	group.Go(func() {
+		c.store.journal.run(helpers, func(err error) { c.problems.set(ProblemStorageFailing, "state", err) })
+	})
 	err := newReconciler(c).run(ctx)
 	stopHelpers()
 	group.Wait()
@@ -105,7 +147,7 @@ func (c *Controller) close(cause error) error {
 		c.progress.end(ErrClosed)
 	}
 	c.history.close()
-	return c.release()
+	return errors.Join(c.store.journal.close(), c.release())
 }
 
 // Apply applies events in order: all of them or, with an error, none. It
@@ -150,13 +192,16 @@ func (c *Controller) apply(owner string, events []Event) (Revision, error) {
 
 // reserved reports whether an owner's rows come from this Controller's own config.
 func (c *Controller) reserved(owner string) bool {
-	return owner == configOwner
+	return owner == configOwner || sources.get(c.store.view(), owner) != nil
 }
 
-// Configure replaces the listeners, the settings, and the services of the
-// owner "config", all or nothing. It undoes no drain, stop or hold.
+// Configure replaces the listeners, the settings, the sources, and the services
+// of the owner "config". It undoes no drain, stop or hold. A source that is the
+// same value as before runs on.
 //
-// StateDir and HAProxy.Binary cannot change, and Logger is ignored.
+// A service with bad settings or routes is rejected alone, as by [Sink.Replace].
+// With any other error, nothing has changed. StateDir, Binary, BaseConfig and
+// MasterSocket cannot change, and Logger is ignored.
 func (c *Controller) Configure(config Config) (Revision, error) {
 	config, err := prepare(config)
 	if err != nil {
@@ -171,32 +216,36 @@ func (c *Controller) Configure(config Config) (Revision, error) {
 	present := c.store.view().settings()
 	fixed("state_dir", present.StateDir, config.StateDir)
 	fixed("haproxy.binary", present.HAProxy.Binary, config.HAProxy.Binary)
+	fixed("haproxy.base_config", present.HAProxy.BaseConfig, config.HAProxy.BaseConfig)
+	fixed("haproxy.master_socket", present.HAProxy.MasterSocket, config.HAProxy.MasterSocket)
 	if err := f.err(); err != nil {
 		return 0, err
 	}
-	return c.configure(config, "the config changed")
+	return c.configure(config, false)
 }
 
-func (c *Controller) configure(config Config, cause string) (Revision, error) {
-	services := config.Services
-	config.Services, config.Logger = nil, nil
-	names := c.lookup.resolve(context.Background(), addressesOf(services))
-	return c.store.update(origin{caller: configOwner, cause: cause}, func(tx *txn) error {
-		old := tx.settings()
-		changed := !reflect.DeepEqual(old, &config)
-		if changed {
-			settings.put(tx, &config)
-			tx.revised, tx.touched.settings = true, true
-		}
-		if changed && old != nil {
-			tx.record(Record{Kind: KindConfigured, Owner: configOwner})
-		}
-		tx.replace(configOwner, services, names)
-		if changed && old != nil { // routes follow the listeners
-			for _, name := range tx.serviceNames() {
-				tx.redefine(name)
-			}
-		}
+func (c *Controller) configure(config Config, start bool) (Revision, error) {
+	c.configuring.Lock()
+	defer c.configuring.Unlock()
+	by := origin{caller: configOwner, cause: "the config changed"}
+	if start {
+		by.cause = "start-up"
+	}
+	names := c.lookup.resolve(context.Background(), addressesOf(config.Services))
+	var rejections []rejection
+	var gone []string
+	revision, err := c.store.update(by, func(tx *txn) error {
+		tx.setUp(config, start)
+		gone = tx.setSources(config.Sources)
+		rejections = tx.replace(configOwner, config.Services, names, nil)
 		return nil
 	})
+	if err != nil {
+		return 0, err
+	}
+	c.feeds.set(c, config.Sources)
+	for _, name := range gone {
+		_ = c.problems.reject(name, nil)
+	}
+	return revision, c.problems.reject(configOwner, rejections)
 }

@@ -74,7 +74,11 @@ func (c *Controller) Drain(ctx context.Context, s Selector, options DrainOptions
 		}
 		return result.Outcome != drain.Pending, nil
 	})
-	return result, err
+	if err != nil {
+		return result, err
+	}
+	_, revision = c.store.snapshot()
+	return result, c.store.journal.wait(ctx, revision)
 }
 
 // drainOf returns what has become of the drain that an endpoint had when it was begun.
@@ -145,7 +149,7 @@ func (tx *txn) moveDrain(counted *endpoint, d drain.Drain) {
 	e := *old
 	e.Drain = &d
 	if d.Outcome == drain.Pending && d.Closed == old.Drain.Closed {
-		endpoints.put(tx, &e) // only the count moved
+		endpoints.note(tx, &e) // only the count moved
 		return
 	}
 	tx.put(old, &e)

@@ -3,6 +3,7 @@ package lb
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -19,6 +20,11 @@ var (
 	// ErrReload is a change that needs a reload which has failed. The last good
 	// config serves on, and the change is tried again.
 	ErrReload = errors.New("reload failed")
+	// ErrRejected is a service, route or endpoint that is bad, and is left out
+	// alone. Its last good version serves on, and the rest of the change is made.
+	ErrRejected = errors.New("rejected")
+	// ErrStorage is a change that is in effect, but could not be written to disk.
+	ErrStorage = errors.New("not stored")
 	// ErrUnreachable is a wait that ended while HAProxy was down or not answering.
 	ErrUnreachable = errors.New("HAProxy is unreachable")
 	// ErrLocked is a state folder that another Controller is using.
@@ -28,7 +34,9 @@ var (
 )
 
 // FieldError is one fault in a [Config], [Snapshot] or [Event], and matches
-// [ErrInvalid]. Validation reports all that it finds, with [errors.Join].
+// [ErrInvalid]. Validation reports all that it finds, with [errors.Join]. One
+// in a service's settings or routes also matches [ErrRejected]: it does not
+// keep the rest of a Config from being used.
 type FieldError struct {
 	// Field is the path to the value, in the config file's keys: "services[0].endpoints[2].weight".
 	Field string
@@ -36,7 +44,7 @@ type FieldError struct {
 }
 
 // Error names the field and the fault.
-func (e *FieldError) Error() string { return e.Field + ": " + e.Err.Error() }
+func (e *FieldError) Error() string { return strings.TrimPrefix(e.Field+": ", ": ") + e.Err.Error() }
 
 // Unwrap returns the fault.
 func (e *FieldError) Unwrap() error { return e.Err }
@@ -60,9 +68,6 @@ func errorf(kind error, format string, args ...any) error {
 // faults collects the FieldErrors of one value.
 type faults []error
 
-// maxFaults bounds the report on a file that is wrong on every line.
-const maxFaults = 100
-
 // add puts the faults in err, if any, under field.
 func (f *faults) add(field string, err error) {
 	switch err := err.(type) { //nolint:errorlint // it takes apart exactly what this type builds
@@ -76,9 +81,7 @@ func (f *faults) add(field string, err error) {
 		if inner, ok := err.(*FieldError); ok { //nolint:errorlint // as above
 			fault = &FieldError{Field: strings.Trim(field+"."+inner.Field, "."), Err: inner.Err}
 		}
-		if len(*f) < maxFaults {
-			*f = append(*f, fault)
-		}
+		*f = append(*f, fault)
 	}
 }
 
@@ -90,3 +93,21 @@ func (f *faults) addAt(list string, index int, err error) {
 }
 
 func (f *faults) err() error { return errors.Join(*f...) }
+
+// alone marks each fault in err as one that rejects its service and nothing else.
+func alone(err error) error {
+	var f faults
+	f.add("", err)
+	for _, fault := range f {
+		field := fault.(*FieldError) //nolint:errorlint,forcetypeassert // add made it
+		field.Err = kindError{kind: ErrRejected, err: field.Err}
+	}
+	return f.err()
+}
+
+// fatal returns the faults in err but those that are rejected alone.
+func fatal(err error) error {
+	var f faults
+	f.add("", err)
+	return errors.Join(slices.DeleteFunc(f, func(err error) bool { return errors.Is(err, ErrRejected) })...)
+}

@@ -130,7 +130,5 @@ func (e Event) validate() error {
 	f.add("node", checkLabel(e.Node))
 	f.add("run", checkLabel(e.Run))
 	f.add("timeout", checkDuration(e.Timeout))
-	f.add("caller", checkLabel(e.Caller))
-	f.add("cause", checkLabel(e.Cause))
 	return errors.Join(e.selector().validate(), f.err())
 }

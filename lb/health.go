@@ -66,12 +66,13 @@ func (tx *txn) noteHealth(e endpoint, up bool) {
 		tx.recordOn(&e, KindUp, "")
 	case !up && e.Health == passing:
 		e.Health = failing
+		e.unrest.add(tx.now)
 		tx.recordOn(&e, KindDown, "")
 	default:
 		return
 	}
 	e.Since, e.By = tx.now, ""
-	endpoints.put(tx, &e)
+	endpoints.note(tx, &e)
 	tx.touched.servers.add(e.Service)
 }
 

@@ -1,6 +1,7 @@
 package lb
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"iter"
@@ -28,6 +29,8 @@ type Record struct {
 	Caller  string `json:"caller,omitempty"`
 	Cause   string `json:"cause,omitempty"`
 	Message string `json:"message,omitempty"`
+
+	quiet bool // kept out of the log
 }
 
 // Kind is the kind of a [Record]. Later releases may add kinds.
@@ -48,6 +51,7 @@ const (
 	KindUp         Kind = "up"   // its health check began to pass
 	KindDown       Kind = "down"
 	KindDefined    Kind = "defined"    // a service was added or changed
+	KindRejected   Kind = "rejected"   // HAProxy refused a service, or the listeners
 	KindConfigured Kind = "configured" // the listeners or settings changed
 	KindStarted    Kind = "started"    // HAProxy was started or adopted
 	KindReloaded   Kind = "reloaded"   // Message is the reason
@@ -74,7 +78,8 @@ const (
 
 // history keeps the latest records, and logs them.
 type history struct {
-	logger logrus.FieldLogger // may be nil
+	logger  logrus.FieldLogger // may be nil
+	journal *journal
 
 	mu      sync.Mutex
 	records []Record
@@ -83,28 +88,43 @@ type history struct {
 	grown   signal
 }
 
-// append numbers the records and keeps them.
-func (h *history) append(records []Record) {
-	if len(records) == 0 {
-		return
-	}
+// append numbers records and keeps them. It hands them to the journal along
+// with the rows of their revision, if any, so that all share one commit.
+func (h *history) append(records []Record, revision Revision, rows writes) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for i := range records {
 		h.last++
 		records[i].Sequence = h.last
 	}
-	h.records = append(h.records, records[max(len(records)-historySize, 0):]...)
-	h.records = h.records[max(len(h.records)-historySize, 0):]
-	h.grown.broadcast()
+	records = records[max(len(records)-historySize, 0):]
+	for _, r := range records {
+		rows[fmt.Sprintf("%s%04d", historyPrefix, r.Sequence%historySize)] = r // over the oldest
+	}
+	h.journal.add(revision, rows)
+	if len(records) > 0 {
+		h.records = append(h.records, records...)
+		h.records = h.records[max(len(h.records)-historySize, 0):]
+		h.grown.broadcast()
+	}
+}
+
+func (h *history) restore(records []Record) {
+	slices.SortFunc(records, func(a, b Record) int { return cmp.Compare(a.Sequence, b.Sequence) })
+	if h.records = records; len(records) > 0 {
+		h.last = records[len(records)-1].Sequence
+	}
 }
 
 // add keeps and logs records that are not part of a change to the store.
 func (h *history) add(records ...Record) {
+	if len(records) == 0 {
+		return
+	}
 	for i := range records {
 		records[i].Time = time.Now()
 	}
-	h.append(records)
+	h.append(records, 0, writes{})
 	h.log(records)
 }
 
@@ -117,6 +137,9 @@ func (h *history) log(records []Record) {
 			h.logger.Infof("and %d more like these", len(records)-i)
 			return
 		}
+		if r.quiet {
+			continue
+		}
 		fields := logrus.Fields{}
 		for name, value := range map[string]string{"owner": r.Owner, "caller": r.Caller, "cause": r.Cause} {
 			if value != "" {
@@ -124,7 +147,7 @@ func (h *history) log(records []Record) {
 			}
 		}
 		level := logrus.InfoLevel
-		if r.Kind == KindProblem || r.Kind == KindRepaired || r.Kind == KindDown {
+		if r.Kind == KindProblem || r.Kind == KindRepaired || r.Kind == KindDown || r.Kind == KindRejected {
 			level = logrus.WarnLevel
 		}
 		h.logger.WithFields(fields).Log(level, r.String())
@@ -156,7 +179,7 @@ func (h *history) close() {
 	h.grown.broadcast()
 }
 
-// History returns the latest records, oldest first. It keeps 4,096.
+// History returns the latest records, oldest first. It keeps 4,096, also through a restart.
 func (c *Controller) History() []Record {
 	records, _ := c.history.after(0)
 	return records

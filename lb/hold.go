@@ -49,7 +49,7 @@ func (tx *txn) hold(s Selector, ev Event) error {
 		s = rows[0].selector()
 	}
 	if holds.get(tx.view, s.key()...) == nil {
-		holds.put(tx, &HoldStatus{Selector: s, By: ev.Caller, Cause: ev.Cause, Since: tx.now})
+		holds.put(tx, &HoldStatus{Selector: s, By: tx.caller, Cause: tx.cause, Since: tx.now})
 		tx.revised = true
 		tx.recordHold(s, KindHeld)
 	}

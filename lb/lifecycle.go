@@ -34,7 +34,7 @@ func (a actor) owns(ev Event, owner string) bool {
 
 // apply applies one event, which must be valid.
 func (tx *txn) apply(a actor, ev Event) error {
-	tx.origin = origin{caller: ev.Caller, cause: ev.Cause}
+	tx.origin = origin{caller: printable(ev.Caller), cause: printable(ev.Cause)}
 	selector := ev.selector()
 	if a.owner != "" {
 		if selector.ID == "" || cmp.Or(ev.Owner, a.owner) != a.owner {
@@ -126,8 +126,10 @@ func (v view) find(s Selector) ([]*endpoint, error) {
 }
 
 func (v view) notFound(s Selector) error {
-	switch {
-	case v.definition(s.Service) == nil:
+	switch d := definitions.first(v, primary, s.Service); {
+	case d != nil && v.definition(s.Service) == nil:
+		return errorf(ErrNotFound, "the service %q is not in force, since its definition was rejected", s.Service)
+	case d == nil:
 		return errorf(ErrNotFound, "unknown service %q: define it in the config file, or apply it", s.Service)
 	case s.Owner != "":
 		return errorf(ErrNotFound, "owner %s has no endpoint %s", s.Owner, s)
@@ -189,7 +191,7 @@ func (tx *txn) endpointToEdit(service, id, owner string) (stored, edit *endpoint
 	stored = endpoints.get(tx.view, service, id, owner)
 	e := endpoint{Service: service, Owner: owner, Endpoint: Endpoint{ID: id, Weight: defaultWeight}, Generation: 1, Loaded: 1}
 	if stored != nil && stored.Removed {
-		e.Generation, e.Loaded, e.Drain = stored.Generation, stored.Loaded, stored.Drain
+		e.Generation, e.Loaded, e.Drain, e.unrest = stored.Generation, stored.Loaded, stored.Drain, stored.unrest
 	} else if stored != nil {
 		e = *stored
 	}
@@ -216,6 +218,7 @@ func (tx *txn) readd(e *endpoint, why string) {
 		e.Loaded++
 	}
 	e.Generation++
+	e.unrest.add(tx.now)
 	e.Stopped = false
 	if tx.holdOn(e) == nil {
 		tx.undrain(e)

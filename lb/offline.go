@@ -3,7 +3,10 @@ package lb
 import (
 	"context"
 	"errors"
+	"fmt"
+	"maps"
 	"os"
+	"slices"
 
 	"github.com/lbctl/lbctl/internal/haproxy"
 	"github.com/lbctl/lbctl/render"
@@ -13,44 +16,59 @@ import (
 // config and nothing stored. It touches no state folder and needs no HAProxy.
 // Sticky cookies get a stand-in for their secret.
 func Render(config Config) (render.Files, error) {
-	config, err := prepare(config)
+	if err := config.Validate(); err != nil {
+		return render.Files{}, err
+	}
+	config, err := config.withDefaults()
 	if err != nil {
 		return render.Files{}, err
 	}
-	c := newController(config, nil, nil)
-	c.history.logger = nil
-	if _, err := c.configure(config, ""); err != nil {
+	config.Logger = nil
+	c := newController(config, nil, nil, nil)
+	if _, err := c.configure(config, true); err != nil {
 		return render.Files{}, err
 	}
 	v := c.store.view()
-	for e := range endpoints.all(v, byName) {
-		if e.Unresolved != "" {
-			return render.Files{}, errorf(ErrInvalid, "%s: %s", e.name(), e.Unresolved)
+	for _, p := range v.problems(report{}) {
+		if p.Kind == ProblemRejected {
+			err = errors.Join(err, errorf(ErrInvalid, "%s: %s", p.Subject, p.Message))
 		}
 	}
-	return render.Render(v.compile(nil).config())
+	if err != nil {
+		return render.Files{}, err
+	}
+	base := haproxy.Files{Dir: config.StateDir, Base: config.HAProxy.BaseConfig}
+	return render.Render(v.compile(nil, base.Guest(context.Background())).config())
 }
 
 // Check validates config, and has HAProxy check what it renders to. It leaves
 // the state folder alone, so it is safe beside a running Controller.
 func Check(ctx context.Context, config Config) (err error) {
-	if config, err = prepare(config); err != nil {
+	if err := config.Validate(); err != nil {
 		return err
 	}
-	binary, err := haproxy.Find(ctx, config.HAProxy.Binary)
-	if err != nil {
+	if config, err = config.withDefaults(); err != nil {
 		return err
 	}
 	if config.StateDir, err = os.MkdirTemp("", "lbctl"); err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(config.StateDir)) }()
+	config.HAProxy.MasterSocket = ""
+	host, err := newHost(ctx, config)
+	if err != nil {
+		return err
+	}
 	files, err := Render(config)
 	if err != nil {
 		return err
 	}
-	err = haproxy.NewProcess(binary, config.StateDir).Check(ctx, files)
+	host.Guest(ctx) // reads the base config
+	err = host.Check(ctx, files)
 	if refusal := new(haproxy.ConfigError); errors.As(err, &refusal) {
+		for _, name := range slices.Sorted(maps.Keys(refusal.Backends)) {
+			err = fmt.Errorf("service %s: %w", name, err)
+		}
 		return errorf(ErrInvalid, "%w", err)
 	}
 	return err

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -28,6 +29,9 @@ const (
 	ProblemServiceUnserved    ProblemKind = "service-unserved"    // it has endpoints, and none is serving
 	ProblemNodeUnreachable    ProblemKind = "node-unreachable"    // all its checked endpoints fail, while others pass
 	ProblemAddressConflict    ProblemKind = "address-conflict"    // two live endpoints of a service have one address
+	ProblemOwnerConflict      ProblemKind = "owner-conflict"      // two writers with one owner name keep undoing each other
+	ProblemFlapping           ProblemKind = "flapping"            // an endpoint keeps going and coming back
+	ProblemSourceFailing      ProblemKind = "source-failing"      // its last state is serving
 	ProblemRejected           ProblemKind = "rejected"            // a definition or route is not in force
 	ProblemReloadFailed       ProblemKind = "reload-failed"       // the last good config is serving
 	ProblemHAProxyUnreachable ProblemKind = "haproxy-unreachable" // it has exited, or does not answer
@@ -45,6 +49,8 @@ type problems struct {
 
 	mu     sync.Mutex
 	raised map[problemKey]string
+	// rejected holds what each owner's last snapshot had wrong.
+	rejected map[string][]Problem
 }
 
 // set raises a problem or, if err is nil, clears it. Only a change is recorded.
@@ -58,24 +64,50 @@ func (p *problems) set(kind ProblemKind, subject string, err error) {
 		delete(p.raised, k)
 		p.history.add(Record{Kind: KindCleared, Message: fmt.Sprintf("%s %s", kind, subject)})
 	case err != nil:
-		if p.raised == nil {
-			p.raised = map[problemKey]string{}
-		}
 		if p.raised[k] = err.Error(); !was {
 			p.history.add(Record{Kind: KindProblem, Message: fmt.Sprintf("%s %s: %s", kind, subject, err)})
 		}
 	}
 }
 
-func (p *problems) list(v view, r report) []Problem {
-	list := v.problems(r)
+// reject replaces an owner's rejections, and returns them as one error.
+func (p *problems) reject(owner string, rejections []rejection) error {
+	var list []Problem
+	var errs []error
+	for _, r := range rejections {
+		if errs = append(errs, fmt.Errorf("%s: %w", r.subject, r.err)); !errors.As(r.err, new(refusedAgain)) {
+			message := fmt.Sprintf("from %s: %s", owner, strings.ReplaceAll(r.err.Error(), "\n", "; "))
+			list = append(list, Problem{Kind: ProblemRejected, Subject: r.subject, Message: message})
+		}
+	}
 	p.mu.Lock()
-	for k, message := range p.raised {
+	defer p.mu.Unlock()
+	var news []Record
+	for _, problem := range list {
+		if !slices.Contains(p.rejected[owner], problem) {
+			news = append(news, Record{Kind: KindRejected, Owner: owner, Message: problem.Subject + " " + problem.Message})
+		}
+	}
+	p.history.add(news...)
+	if p.rejected[owner] = list; len(errs) == 0 {
+		delete(p.rejected, owner)
+		return nil
+	}
+	return errorf(ErrRejected, "%w", errors.Join(errs...))
+}
+
+func (c *Controller) listProblems(v view, r report) []Problem {
+	list := append(v.problems(r), c.rivalries.problems()...)
+	c.problems.mu.Lock()
+	for k, message := range c.problems.raised {
 		list = append(list, Problem{Kind: k.kind, Subject: k.subject, Message: message})
 	}
-	p.mu.Unlock()
-	slices.SortStableFunc(list, func(a, b Problem) int {
-		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Subject, b.Subject))
+	for _, rejected := range c.problems.rejected {
+		list = append(list, rejected...)
+	}
+	c.problems.mu.Unlock()
+	slices.SortFunc(list, func(a, b Problem) int {
+		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Subject, b.Subject), cmp.Compare(a.Message, b.Message))
 	})
 	return list
 }
@@ -86,6 +118,13 @@ func (v view) problems(r report) []Problem {
 	add := func(kind ProblemKind, subject, format string, args ...any) {
 		list = append(list, Problem{Kind: kind, Subject: subject, Message: fmt.Sprintf(format, args...)})
 	}
+	if s := v.settings(); s.Refused != nil {
+		add(ProblemReloadFailed, "config", "the last good listeners and snippets stay in force: %s", s.Reason)
+	}
+	for d := range definitions.all(v, byRefusal) {
+		add(ProblemRejected, d.Service.Name, "from %s: %s", d.Owner, d.Reason)
+	}
+	now := time.Now()
 	type tally struct{ passing, failing int }
 	nodes, passingAnywhere := map[string]tally{}, false
 	for _, name := range v.allServices() {
@@ -97,16 +136,19 @@ func (v view) problems(r report) []Problem {
 				add(ProblemAddressConflict, name, "%s (owner %s) and %s (owner %s) both have the address %s, which gets one share of the traffic",
 					e.ID, e.Owner, rival.ID, rival.Owner, e.Target)
 			}
+			if e.flapping(now) {
+				add(ProblemFlapping, e.name(), "it keeps going and coming back, so its forced reloads are spaced out and its changes are not logged")
+			}
 			if e.Unresolved != "" {
 				add(ProblemRejected, e.name(), "%s", e.Unresolved)
 			}
-			if s.definition == nil || !s.loaded || !e.live() || s.definition.Health.Type == HealthNone {
+			if s.definition == nil || !s.loaded || !e.live() || s.definition.Service.Health.Type == HealthNone {
 				continue
 			}
 			t := nodes[e.Node]
 			if e.Health == passing {
 				t.passing, passingAnywhere = t.passing+1, true
-			} else if e.Health == failing || time.Since(e.Since) > s.definition.Health.patience() {
+			} else if e.Health == failing || now.Sub(e.Since) > s.definition.Service.Health.patience() {
 				t.failing++
 			}
 			nodes[e.Node] = t
@@ -144,13 +186,13 @@ func (v view) overruled(service string) []string {
 	}
 	var messages []string
 	for d := range definitions.all(v, primary, service) {
-		if d != winner && !d.Bare && !bytes.Equal(d.spec(), winner.spec()) {
+		if d != winner && !d.Bare && !d.Void && !bytes.Equal(d.Service.spec(), winner.Service.spec()) {
 			messages = append(messages, fmt.Sprintf("%s defines it differently from %s, whose definition is in force", d.Owner, winner.Owner))
 		}
 	}
-	listeners := v.settings().Listeners
-	for _, r := range winner.Routes {
-		if err := r.validate(listeners, winner.mode(listeners)); err != nil {
+	listeners := v.settings().listeners()
+	for _, r := range winner.Service.Routes {
+		if err := r.validate(listeners, winner.Service.mode(listeners)); err != nil {
 			messages = append(messages, "a route is left out: "+err.Error())
 		}
 	}
@@ -165,15 +207,17 @@ func (v view) overruled(service string) []string {
 
 // reviewProblems records each derived problem when it has lasted through two looks, and when it ends.
 func (c *Controller) reviewProblems(ctx context.Context) {
+	const reviewLimit = 30 * time.Second // some begin and end with time alone
 	var seen, recorded set[problemKey]
+	var looked time.Time
 	for last := uint64(0); pause(ctx, c.store.view().settings().AuditInterval); {
-		if c.history.latest() == last && len(seen) == len(recorded) {
+		if c.history.latest() == last && len(seen) == len(recorded) && time.Since(looked) < reviewLimit {
 			continue // nothing has happened
 		}
-		last = c.history.latest()
+		last, looked = c.history.latest(), time.Now()
 		var now set[problemKey]
 		var news []Record
-		for _, p := range c.store.view().problems(c.progress.latest()) {
+		for _, p := range append(c.store.view().problems(c.progress.latest()), c.rivalries.problems()...) {
 			if k := (problemKey{kind: p.Kind, subject: p.Subject}); now.add(k) && seen.has(k) && recorded.add(k) {
 				news = append(news, Record{Kind: KindProblem, Message: fmt.Sprintf("%s %s: %s", p.Kind, p.Subject, p.Message)})
 			}

@@ -5,10 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/lbctl/lbctl/internal/haproxy"
+	"github.com/lbctl/lbctl/render"
 )
 
 // lookInterval is how soon an exit, or someone else's reload, is noticed.
@@ -38,20 +41,65 @@ func (r *reconciler) connect(ctx context.Context) error {
 	if p.connected || !r.due(p.retry.at) {
 		return nil
 	}
+	r.readBase(ctx)
 	var err error
-	if r.haproxy.Running() {
+	attached, starting := r.view.settings().HAProxy.MasterSocket != "", !r.haproxy.Running()
+	switch {
+	case !starting:
 		err = r.adopt(ctx)
-	} else if err = r.load(ctx, "", r.haproxy.Launch); err != nil && !p.served {
+	case attached:
+		err = fmt.Errorf("waiting for HAProxy at %s", r.view.settings().HAProxy.MasterSocket)
+	default:
+		err = r.load(ctx, "", r.haproxy.Launch)
+	}
+	if err != nil && attached {
+		err = errors.Join(err, r.offerFiles(ctx))
+	}
+	if err != nil && r.isolate(ctx, err) {
+		r.after(0)
+		return nil
+	}
+	if err != nil && starting && !attached && !p.served {
 		return errors.Join(err, r.haproxy.Stop(true))
 	}
 	r.setTrouble(err)
-	p.retry.fail() // also after a success, in case it does not last
+	if p.retry.fail(); attached { // also after a success, in case it does not last
+		p.retry.at = time.Now().Add(lookInterval) // a look costs nothing
+	}
 	if err == nil {
 		p.connected, p.served, p.since, p.nextLook = true, true, time.Now(), r.after(lookInterval)
 	} else {
 		r.wakeBy(p.retry.at)
 	}
 	return nil
+}
+
+// offerFiles keeps the files current for an HAProxy that someone else has yet to start on them.
+func (r *reconciler) offerFiles(ctx context.Context) error {
+	if !r.files.stale {
+		return r.files.err
+	}
+	files, err := r.files.render(r.want.config())
+	if err == nil {
+		err = r.haproxy.Check(ctx, files)
+	}
+	if err == nil {
+		err = r.haproxy.Install(files)
+	}
+	r.files.stale, r.files.err = false, err
+	if errors.As(err, new(*haproxy.ConfigError)) {
+		r.files.err = errors.New(err.Error()) // isolate has had its one go at it
+	}
+	return err
+}
+
+// readBase follows the user's own config.
+func (r *reconciler) readBase(ctx context.Context) {
+	if guest := r.haproxy.Guest(ctx); !reflect.DeepEqual(guest, r.guest) {
+		r.guest = guest
+		r.recompile()
+		r.reloads.reconsider()
+	}
 }
 
 func (r *reconciler) setTrouble(err error) {
@@ -69,8 +117,8 @@ func (r *reconciler) look(ctx context.Context) {
 	now, err := r.haproxy.Processes(ctx)
 	switch {
 	case err != nil && !r.haproxy.Running():
-		p.connected = false
-		r.setTrouble(fmt.Errorf("HAProxy has exited: %s", orUnknown(r.haproxy.Alerts())))
+		p.connected, p.stamp, r.files.stale = false, "", true
+		r.setTrouble(errors.New(strings.TrimSuffix("HAProxy has exited: "+r.haproxy.Alerts(), ": ")))
 	case err != nil && time.Since(p.since) > 5*time.Second: // longer than a reload takes
 		r.setTrouble(fmt.Errorf("HAProxy does not answer: %w", err))
 	case err != nil:
@@ -82,14 +130,8 @@ func (r *reconciler) look(ctx context.Context) {
 		}
 		p.Processes, p.since = now, time.Now()
 		r.setTrouble(nil)
+		r.readBase(ctx)
 	}
-}
-
-func orUnknown(words string) string {
-	if words == "" {
-		return "it gave no reason"
-	}
-	return words
 }
 
 // followReload catches up with a worker that we did not start. It has the files as they were, so all is read again.
@@ -100,14 +142,9 @@ func (r *reconciler) followReload(ctx context.Context, now haproxy.Processes) {
 	}
 	r.history.add(Record{Kind: KindReloaded, Cause: "someone else", Message: fmt.Sprintf("by someone else, to worker %d", now.Workers[0])})
 	r.process.Processes, r.reloads.last = now, time.Now()
-	r.checkStamp(stamp, r.process.stamp)
 	r.audit.began, r.audit.queue = time.Time{}, nil
-}
-
-func (r *reconciler) checkStamp(running, expected string) {
-	r.process.stamp, r.process.foreign = running, ""
-	if running != expected {
-		r.process.foreign = "HAProxy is running another config than the present one"
+	if stamp != r.process.stamp {
+		r.process.connected = false // and it is adopted anew
 	}
 }
 
@@ -121,15 +158,29 @@ func (r *reconciler) adopt(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("HAProxy does not answer: %w", err)
 	}
+	if stamp == "" {
+		if err := r.haproxy.LoadsOurFile(ctx, r.want.global, r.view.settings().HAProxy.MasterSocket); err != nil {
+			return err
+		}
+	}
 	files, err := r.files.render(r.want.config())
 	if err != nil {
 		return err
 	}
-	r.process.Processes = processes
-	r.checkStamp(stamp, files.Stamp)
+	r.process.Processes, r.process.stamp, r.process.foreign = processes, stamp, ""
 
 	// Suppose that it runs the wanted config, and correct that by reading all of it.
 	r.have = r.want.clone()
+	if stamp == files.Stamp {
+		r.prove(slices.Collect(maps.Keys(r.want.backends)), true)
+	} else {
+		r.process.foreign = "HAProxy was not running the present config"
+		// A backend that we never loaded may be the user's own, by the same name.
+		maps.DeleteFunc(r.have.backends, func(name string, _ *render.Backend) bool {
+			d := r.view.definition(name)
+			return stamp == "" || !d.Proven && d.Good == nil
+		})
+	}
 	r.compareAll()
 	if !r.inspectMaps(ctx) || !r.inspect(ctx, slices.Sorted(maps.Keys(r.have.backends))) {
 		return errors.New("HAProxy's state could not be read")

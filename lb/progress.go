@@ -73,13 +73,17 @@ func (p *progress) await(ctx context.Context, done func(report) (bool, error)) e
 	}
 }
 
-// Wait returns nil once HAProxy is confirmed to have the change with the given
-// revision. Revision 0 stands for HAProxy's first state.
+// Wait returns nil once the change with the given revision is stored, and
+// HAProxy is confirmed to have it. Revision 0 stands for HAProxy's first state.
 //
 // Each change is confirmed by itself: one that the socket can make does not
 // wait behind an earlier one that needs a reload. Nor does a re-add wait for
 // its forced reload, since the endpoint is back in rotation before it.
 func (c *Controller) Wait(ctx context.Context, revision Revision) error {
+	// Whatever HAProxy makes of it, the change is stored before the caller hears anything.
+	if err := c.store.journal.wait(ctx, revision); err != nil {
+		return err
+	}
 	return c.progress.await(ctx, func(r report) (bool, error) {
 		err, open := r.open[revision]
 		return r.ready && revision <= r.seen && !open, err

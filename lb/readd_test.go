@@ -126,7 +126,7 @@ func TestReaddsServeAtOnceAndShareOneReload(t *testing.T) {
 	b.Settle()
 	worker := b.Worker()
 
-	for range 10 {
+	for range 5 {
 		for _, id := range []string{"a", "b"} {
 			b.Send(event(lb.Stop, id))
 			assert.NotContains(t, b.Answering(), id)

@@ -3,6 +3,7 @@ package lb
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -26,6 +27,8 @@ type reconciler struct {
 	// view is the state of the store from which want was compiled.
 	view       view
 	want, have model
+	// guest is what must be known of the user's own config, if there is one.
+	guest *render.Guest
 	// What may differ, and is for the socket to put right:
 	dirty       set[string] // backends
 	dirtyRoutes set[routeKey]
@@ -42,6 +45,9 @@ type reconciler struct {
 	reloads reloadState
 	audit   auditState
 	files   fileState
+	// refusals spaces the new trials of what HAProxy refused, and turn picks the next.
+	refusals retry
+	turn     int
 	// nextCount is when to count the work on draining endpoints.
 	nextCount time.Time
 	// wakeAt is when the next pass is due if nothing changes.
@@ -56,6 +62,7 @@ func newReconciler(c *Controller) *reconciler {
 		process:  processState{retry: newRetry(100*time.Millisecond, 10*time.Second)},
 		socket:   socketState{retry: newRetry(2*time.Millisecond, time.Second), failures: map[subject]*failure{}},
 		reloads:  reloadState{retry: newRetry(time.Second, 30*time.Second)},
+		refusals: newRetry(time.Second, 30*time.Second),
 		audit:    auditState{repairs: map[subject][]Record{}, starting: map[string]time.Time{}},
 	}
 }
@@ -94,6 +101,7 @@ func (r *reconciler) pass(ctx context.Context) error {
 		r.auditSome(ctx)
 		r.writeBehind()
 		r.reloadIfDue(ctx)
+		r.retryRefused(ctx)
 	}
 	r.expire()
 	r.publish()
@@ -127,12 +135,15 @@ func (r *reconciler) refresh() {
 	var changes []change
 	r.view, changes = r.store.take()
 	var services set[string]
+	var redefined []string
+	everything := slices.ContainsFunc(changes, func(c change) bool { return c.settings })
+	if everything {
+		r.recompile()
+	}
 	for _, c := range changes {
-		if c.settings {
-			r.recompile()
-		}
 		for name := range c.services {
 			services.add(name)
+			redefined = append(redefined, name)
 		}
 		for name := range c.servers {
 			services.add(name)
@@ -147,13 +158,20 @@ func (r *reconciler) refresh() {
 			r.seen, r.open = c.revision, append(r.open, c)
 		}
 	}
-	for name := range services {
-		r.wantBackend(name)
+	if !everything {
+		for name := range services {
+			r.wantBackend(name)
+		}
+	}
+	// What needs no reload, HAProxy has as good as accepted.
+	if (everything || len(redefined) > 0) && r.process.connected && r.process.foreign == "" {
+		r.prove(slices.DeleteFunc(redefined, func(name string) bool { return r.reshaped[name] != "" }), r.reframed == "")
 	}
 }
 
 func (r *reconciler) recompile() {
-	r.want = r.view.compile(r.store.secret)
+	r.want = r.view.compile(r.store.secret, r.guest)
+	r.nextCount = time.Time{}
 	r.compareAll()
 }
 
@@ -236,11 +254,12 @@ func (r *reconciler) publish() {
 	still := r.open[:0]
 	for _, c := range r.open {
 		socket, reload := r.awaits(c)
-		if !socket && !reload {
+		refusal := r.refusal(c)
+		if !socket && !reload && refusal == nil {
 			continue
 		}
-		still, out.open[c.revision] = append(still, c), nil
-		if reload {
+		still, out.open[c.revision] = append(still, c), refusal
+		if reload && refusal == nil {
 			out.open[c.revision] = r.reloads.err
 		}
 	}
@@ -277,6 +296,7 @@ func (r *reconciler) awaits(c change) (socket, reload bool) {
 }
 
 func (r *reconciler) shutdown(ctx context.Context) error {
+	r.store.close()
 	r.refresh()
 	if r.process.connected {
 		r.sync(ctx)
@@ -284,7 +304,7 @@ func (r *reconciler) shutdown(ctx context.Context) error {
 		r.writeNow()
 	}
 	r.files.join()
-	if r.view.settings().HAProxy.KeepRunning || !r.haproxy.Running() {
+	if h := r.view.settings().HAProxy; h.KeepRunning || h.MasterSocket != "" || !r.haproxy.Running() {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, shutdownGrace)

@@ -83,6 +83,9 @@ func (r *reconciler) reloadIfDue(ctx context.Context) {
 	if !r.due(r.reloads.last.Add(config.ReloadInterval)) || !r.due(r.reloads.retry.at) {
 		return
 	}
+	if !structural && r.onlyFlappersOwed() && !r.due(r.reloads.last.Add(flapReloadInterval)) {
+		return
+	}
 	if !structural && len(r.process.Workers) > config.HAProxy.MaxOldWorkers {
 		return // the re-added endpoints are serving already, so nobody's connection is cut for them
 	}
@@ -104,8 +107,11 @@ func (r *reconciler) reloadIfDue(ctx context.Context) {
 	}
 
 	err := r.load(ctx, reason, r.reload)
-	r.problems.set(ProblemReloadFailed, "haproxy", err)
 	r.after(0)
+	if err != nil && r.isolate(ctx, err) {
+		return
+	}
+	r.problems.set(ProblemReloadFailed, "haproxy", err)
 	if err == nil {
 		r.reloads.count++
 		return
@@ -115,6 +121,15 @@ func (r *reconciler) reloadIfDue(ctx context.Context) {
 		r.reloads.retry.at = time.Now().Add(stallPause)
 	}
 	r.writeNow()
+}
+
+func (r *reconciler) onlyFlappersOwed() bool {
+	for e := range endpoints.all(r.view, byDebt) {
+		if !e.flapping(time.Now()) {
+			return false
+		}
+	}
+	return true
 }
 
 // A stall is a reload that HAProxy spent its time failing to bind a port on.
@@ -151,17 +166,12 @@ func (r *reconciler) makeRoom(ctx context.Context) {
 
 // load checks and installs what is wanted, and has activate bring up a worker on it. With no reason, it is a start.
 func (r *reconciler) load(ctx context.Context, reason string, activate func(context.Context) (haproxy.Processes, error)) error {
-	config := r.want.config()
-	files, err := r.files.render(config)
+	files, err := r.files.render(r.want.config())
 	if err != nil {
 		return err
 	}
-	for _, f := range config.Frontends {
-		if held := reason != "" && strings.Contains(r.process.stamp+":", fmt.Sprintf(":%d:", f.Bind.Port())); !held {
-			if err := haproxy.TestBind(f.Bind); err != nil {
-				return fmt.Errorf("listener %s: %w", f.Name, err)
-			}
-		}
+	if err := r.testBinds(r.want); err != nil {
+		return err
 	}
 	if err := r.haproxy.Check(ctx, files); err != nil {
 		return err
@@ -181,13 +191,24 @@ func (r *reconciler) load(ctx context.Context, reason string, activate func(cont
 		return errors.New("the new worker did not load the config that was written for it")
 	}
 
-	r.process.Processes = processes
-	r.checkStamp(stamp, stamp)
+	r.process.Processes, r.process.stamp, r.process.foreign = processes, stamp, ""
 	r.loaded()
 	if reason == "" {
 		r.history.add(Record{Kind: KindStarted, Message: fmt.Sprintf("HAProxy %s, as process %d", processes.Version, processes.Master)})
 	} else {
 		r.history.add(Record{Kind: KindReloaded, Message: reason})
+	}
+	return nil
+}
+
+// testBinds tries the ports that HAProxy does not hold already.
+func (r *reconciler) testBinds(m model) error {
+	for _, f := range m.frontends {
+		if !strings.Contains(r.process.stamp+":", fmt.Sprintf(":%d:", f.Bind.Port())) {
+			if err := r.haproxy.TestBind(f.Bind); err != nil {
+				return bindError{fmt.Errorf("listener %s: %w", f.Name, err)}
+			}
+		}
 	}
 	return nil
 }
@@ -209,6 +230,7 @@ func (r *reconciler) loaded() {
 	if r.audit.began.IsZero() {
 		r.audit.began = time.Now()
 	}
+	r.prove(slices.Collect(maps.Keys(r.want.backends)), true)
 	// Only the generations in the view that was rendered: a later re-add is still owed its reload.
 	_, _ = r.store.update(origin{}, func(tx *txn) error {
 		for rendered := range endpoints.all(r.view, byDebt) {

@@ -75,11 +75,11 @@ func TestATakenPortFailsTheReloadBeforeHAProxyTriesIt(t *testing.T) {
 	err = b.Wait(testbed.Context(t), revision)
 	require.ErrorIs(t, err, lb.ErrReload)
 	require.ErrorContains(t, err, "cannot bind socket (Address already in use) for ["+squatter.Addr().String()+"]")
-	b.Send(event(lb.Stop, "a"), event(lb.Start, "a"))
+	assert.Contains(t, b.AwaitProblem(lb.ProblemReloadFailed).Message, "listener second: cannot bind socket")
+	forceReload(b, "a") // on the last good listeners
 	assert.Equal(t, []string{"a", "b"}, b.Answering(), "new connections are accepted too")
 
 	require.NoError(t, squatter.Close())
-	b.Settle()
 	testbed.Front{T: t, Address: squatter.Addr().String()}.AwaitAnswering("a", "b")
 	assert.Contains(t, b.Records(lb.KindReloaded)[0].Message, "shop/a was re-added")
 	stop()

@@ -2,15 +2,20 @@ package lb
 
 import (
 	"cmp"
+	"reflect"
 	"slices"
 )
 
-// redefine brings a service's claims in line with the definition now in force.
-// A claim that stays keeps its age, and so its route.
+// redefine follows any change to a service's definitions.
 func (tx *txn) redefine(service string) {
 	tx.revised = true
 	tx.touched.services.add(service)
+	tx.reclaim(service)
+}
 
+// reclaim brings a service's claims in line with the definition in force.
+// A claim that stays keeps its age, and so its route.
+func (tx *txn) reclaim(service string) {
 	s, listeners := tx.service(service), tx.settings().Listeners
 	mode := s.mode(listeners)
 	var wanted set[routeKey]
@@ -23,7 +28,9 @@ func (tx *txn) redefine(service string) {
 			tx.claims++
 			c := &claim{routeKey: k, Service: service, Route: r, Since: tx.next, Order: tx.claims}
 			if old := claims.get(tx.view, k.Listener, k.Key, service); old != nil {
-				c.Since, c.Order = old.Since, old.Order
+				if c.Since, c.Order = old.Since, old.Order; reflect.DeepEqual(c, old) {
+					continue
+				}
 			}
 			claims.put(tx, c)
 			tx.touched.routes.add(k)

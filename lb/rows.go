@@ -10,23 +10,25 @@ import (
 	"github.com/lbctl/lbctl/drain"
 )
 
-// The store's tables.
+// The store's tables. Their names, and the JSON of their rows, are the format of the state file.
 const (
 	endpoints   table[endpoint]   = "endpoints"
 	definitions table[definition] = "definitions"
 	claims      table[claim]      = "claims"
 	holds       table[HoldStatus] = "holds"
-	settings    table[Config]     = "settings" // one row, without Services
+	sources     table[sourceRow]  = "sources"
+	settings    table[setup]      = "settings" // one row
 )
 
 // Their secondary indexes. All but the first two leave most rows out.
 const (
 	byOwner   = "owner"
 	byService = "service"
-	byDrain   = "drain" // endpoints whose drain is under way
-	byDebt    = "debt"  // endpoints that are owed a reload
-	byDue     = "due"   // endpoints with a timer, soonest first
-	byName    = "name"  // endpoints whose address is a host name
+	byDrain   = "drain"   // endpoints whose drain is under way
+	byDebt    = "debt"    // endpoints that are owed a reload
+	byDue     = "due"     // endpoints with a timer, soonest first
+	byName    = "name"    // endpoints whose address is a host name
+	byRefusal = "refusal" // definitions that HAProxy refused
 )
 
 func schema() *memdb.DBSchema {
@@ -53,8 +55,14 @@ func schema() *memdb.DBSchema {
 			},
 		}),
 		definitions.schema(map[string]index[definition]{
-			primary: func(d *definition) []byte { return key(d.Name, d.Owner) },
-			byOwner: func(d *definition) []byte { return key(d.Owner, d.Name) },
+			primary: func(d *definition) []byte { return key(d.Service.Name, d.Owner) },
+			byOwner: func(d *definition) []byte { return key(d.Owner, d.Service.Name) },
+			byRefusal: func(d *definition) []byte {
+				if d.Refused == nil {
+					return nil
+				}
+				return key(d.Service.Name, d.Owner)
+			},
 		}),
 		claims.schema(map[string]index[claim]{
 			primary:   func(c *claim) []byte { return key(c.Listener, c.Key, c.Service) },
@@ -63,8 +71,11 @@ func schema() *memdb.DBSchema {
 		holds.schema(map[string]index[HoldStatus]{
 			primary: func(h *HoldStatus) []byte { return key(h.key()...) },
 		}),
-		settings.schema(map[string]index[Config]{
-			primary: func(*Config) []byte { return key("") },
+		sources.schema(map[string]index[sourceRow]{
+			primary: func(s *sourceRow) []byte { return key(s.Name) },
+		}),
+		settings.schema(map[string]index[setup]{
+			primary: func(*setup) []byte { return key("") },
 		}),
 	} {
 		schema.Tables[t.Name] = t
@@ -110,6 +121,7 @@ type endpoint struct {
 	By    string    `json:"by,omitempty"`
 
 	Health health `json:"-"`
+	unrest unrest
 }
 
 // health is what HAProxy's checks have shown since the endpoint last entered rotation.
@@ -140,15 +152,9 @@ func (e *endpoint) enabled() bool {
 	return e.live() || e.draining() && !e.Drain.Closed
 }
 
-// A definition is one owner's word on a service, apart from its endpoints.
-// Every owner but "api" has one for each service in which it has endpoints.
-type definition struct {
-	Owner string `json:"owner"`
-	Service
-	// Bare is a name with no settings, which yields to any other definition.
-	Bare bool `json:"bare,omitempty"`
-	// Since is when the owner first defined it.
-	Since Revision `json:"since"`
+// A sourceRow says that an owner is a source, so that its rows can go when it leaves the config.
+type sourceRow struct {
+	Name string `json:"name"`
 }
 
 // A routeKey is one entry of a listener's map.

@@ -138,7 +138,10 @@ func validateServices(services []Service, listeners []Listener) error {
 	var f faults
 	seen := set[string]{}
 	for i, s := range services {
-		f.addAt("services", i, s.validate(listeners))
+		if err := checkName(s.Name); err != nil {
+			f.addAt("services", i, &FieldError{Field: "name", Err: err})
+		}
+		f.addAt("services", i, alone(s.validate(listeners)))
 		f.addAt("services", i, validateEndpoints(s.Endpoints))
 		if !seen.add(s.Name) {
 			f.addAt("services", i, &FieldError{Field: "name", Err: fmt.Errorf("two services are named %q", s.Name)})
@@ -147,10 +150,9 @@ func validateServices(services []Service, listeners []Listener) error {
 	return f.err()
 }
 
-// validate checks all of a service but its endpoints. With no listeners, it does not check the routes against them.
+// validate checks a service's settings and routes. With no listeners, it does not check the routes against them.
 func (s Service) validate(listeners []Listener) error {
 	var f faults
-	f.add("name", checkName(s.Name))
 	f.add("protocol", oneOf(s.Protocol, HTTP, TCP))
 	f.add("balance", oneOf(s.Balance, RoundRobin, LeastConn))
 	f.add("health", s.Health.validate())

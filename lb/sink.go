@@ -2,47 +2,82 @@ package lb
 
 import (
 	"context"
+	"errors"
 )
 
 // Sink changes one owner's rows, and nobody else's.
 type Sink struct {
 	c     *Controller
 	owner string
-	err   error
+	feed  *feed // if the owner is a source
 }
 
 // Owner returns the Sink for an owner. Two writers must not share a name, or
-// each will remove what the other adds. "config" and "api" are taken.
+// each will remove what the other adds. "config", "api" and the names of
+// sources are taken, and a Sink for one of them refuses every change.
 func (c *Controller) Owner(name string) Sink {
-	s := Sink{c: c, owner: name}
-	if err := checkName(name); err != nil {
-		s.err = &FieldError{Field: "owner", Err: err}
-	} else if name == apiOwner || c.reserved(name) {
-		s.err = errorf(ErrNotOwner, "the owner name %q is taken: choose another", name)
+	return Sink{c: c, owner: name}
+}
+
+func (s Sink) check() error {
+	if err := checkName(s.owner); err != nil {
+		return &FieldError{Field: "owner", Err: err}
 	}
-	return s
+	if s.feed == nil && (s.owner == apiOwner || s.c.reserved(s.owner)) {
+		return errorf(ErrNotOwner, "the owner name %q is taken, by lbctl itself or by a source: choose another", s.owner)
+	}
+	return nil
 }
 
 // Apply is [Controller.Apply], confined to the owner's endpoints.
 func (s Sink) Apply(events ...Event) (Revision, error) {
-	if s.err != nil {
-		return 0, s.err
+	if err := s.check(); err != nil {
+		return 0, err
 	}
 	return s.c.apply(s.owner, events)
 }
 
-// Replace makes the owner's services and endpoints those of the snapshot.
-// The same snapshot again, in any order, changes nothing.
+// Replace makes the owner's services and endpoints those of the snapshot. The
+// same snapshot again, in any order, changes nothing.
+//
+// A bad service, route or endpoint is rejected alone, and its last good version
+// stays. The rest is applied, and the revision comes with an error that matches
+// [ErrRejected]. With any other error, nothing has changed.
 func (s Sink) Replace(snapshot Snapshot) (Revision, error) {
-	if s.err != nil {
-		return 0, s.err
-	}
-	if err := validateServices(snapshot.Services, s.c.store.view().settings().Listeners); err != nil {
+	if err := errors.Join(s.check(), checkSize(snapshot.Services)); err != nil {
 		return 0, err
 	}
-	names := s.c.lookup.resolve(context.Background(), addressesOf(snapshot.Services))
-	return s.c.store.update(origin{caller: snapshot.Caller, cause: snapshot.Cause}, func(tx *txn) error {
-		tx.replace(s.owner, snapshot.Services, names)
+	if s.feed != nil {
+		return s.feed.replace(snapshot)
+	}
+	revision, err := s.c.replace(s.owner, false, snapshot, nil)
+	if revision != 0 {
+		s.c.rivalries.observe(s.owner, snapshot)
+	}
+	return revision, err
+}
+
+// Fail is for a [Source] that reconnects by itself, and so does not return from
+// Run. It raises source-failing until the next Replace, and counts as an outage.
+func (s Sink) Fail(err error) {
+	if s.feed != nil && err != nil {
+		s.feed.fail(err)
+	}
+}
+
+// replace leaves the spared rows, though the snapshot lacks them.
+func (c *Controller) replace(owner string, source bool, snapshot Snapshot, spared set[rowName]) (Revision, error) {
+	names := c.lookup.resolve(context.Background(), addressesOf(snapshot.Services))
+	var rejections []rejection
+	revision, err := c.store.update(origin{caller: printable(snapshot.Caller), cause: printable(snapshot.Cause)}, func(tx *txn) error {
+		if source != (sources.get(tx.view, owner) != nil) {
+			return errorf(ErrNotOwner, "the config has changed, and %q is no longer this writer's name", owner)
+		}
+		rejections = tx.replace(owner, snapshot.Services, names, spared)
 		return nil
 	})
+	if err != nil {
+		return 0, err
+	}
+	return revision, c.problems.reject(owner, rejections)
 }

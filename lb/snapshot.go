@@ -1,9 +1,9 @@
 package lb
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/json"
+	"errors"
 	"slices"
 )
 
@@ -31,38 +31,108 @@ func addressesOf(services []Service) []string {
 	return addresses
 }
 
-// replace makes an owner's rows match its services, which must be valid. It touches only what differs.
-func (tx *txn) replace(owner string, services []Service, names resolved) {
+func (s Snapshot) clone() Snapshot {
+	clone := Snapshot{Caller: s.Caller, Cause: s.Cause}
+	must(s, json.Unmarshal(must(json.Marshal(s)), &clone))
+	return clone
+}
+
+// A rejection is a part of a snapshot that was left out.
+type rejection struct {
+	subject string
+	err     error
+}
+
+// refusedAgain is the rejection of what HAProxy has refused before. The store shows that problem already.
+type refusedAgain struct{ error }
+
+// replace makes an owner's rows match its services, but leaves the spared
+// rows. It touches only what differs, and returns what it rejected.
+func (tx *txn) replace(owner string, services []Service, names resolved, spared set[rowName]) []rejection {
+	tx.touched.owner = owner
+	var rejected []rejection
 	listed := make(set[string], len(services))
-	for _, s := range services {
-		listed.add(s.Name)
-	}
+	services = slices.DeleteFunc(slices.Clone(services), func(s Service) bool {
+		err := checkName(s.Name)
+		if err == nil && !listed.add(s.Name) {
+			err = errors.New("is there twice")
+		}
+		if err != nil {
+			rejected = append(rejected, rejection{printable(s.Name), &FieldError{Field: "name", Err: err}})
+		}
+		return err != nil
+	})
 	for _, d := range slices.Collect(definitions.all(tx.view, byOwner, owner)) {
-		if !listed.has(d.Name) {
-			tx.replaceEndpoints(owner, Service{Name: d.Name}, nil)
-			tx.undefine(d)
+		if name := d.Service.Name; !listed.has(name) {
+			tx.replaceEndpoints(owner, Service{Name: name}, nil, spared)
+			if !spared.has(rowName{service: name}) && !slices.ContainsFunc(tx.present(name), func(e *endpoint) bool { return e.Owner == owner }) {
+				tx.undefine(d)
+			}
 		}
 	}
 	for _, s := range services {
-		tx.define(owner, s)
-		tx.replaceEndpoints(owner, s, names)
+		if err := tx.defineWhatIsSound(owner, s); err != nil {
+			rejected = append(rejected, rejection{s.Name, err})
+		}
+		rejected = append(rejected, tx.replaceEndpoints(owner, s, names, spared)...)
 	}
+	return rejected
 }
 
-func (tx *txn) replaceEndpoints(owner string, s Service, names resolved) {
+// defineWhatIsSound defines a service, less its faults. In the place of bad
+// routes, it keeps those that the service had and no longer lists. With bad
+// settings, it keeps all that it had.
+func (tx *txn) defineWhatIsSound(owner string, s Service) error {
+	listeners, old := tx.settings().listeners(), definitions.get(tx.view, s.Name, owner)
+	fault := s.validate(listeners)
+	if fault == nil {
+		if tx.define(owner, s); old != nil && old.Refused != nil && definitions.get(tx.view, s.Name, owner) == old {
+			return refusedAgain{errors.New(old.Reason)}
+		}
+		return nil
+	}
+	mode := s.mode(listeners)
+	s.Routes = slices.DeleteFunc(slices.Clone(s.Routes), func(r Route) bool { return r.validate(listeners, mode) != nil })
+	if old != nil && !old.Void {
+		for _, kept := range old.Service.Routes {
+			same := func(r Route) bool { return r.Listener == kept.Listener && r.key() == kept.key() }
+			if !slices.ContainsFunc(s.Routes, same) && kept.validate(listeners, mode) == nil {
+				s.Routes = append(s.Routes, kept)
+			}
+		}
+	}
+	if s.validate(listeners) == nil {
+		tx.define(owner, s)
+	} else if old == nil {
+		tx.putDefinition(nil, &definition{Owner: owner, Service: Service{Name: s.Name}, Void: true, Since: tx.next})
+	}
+	return fault
+}
+
+func (tx *txn) replaceEndpoints(owner string, s Service, names resolved, spared set[rowName]) []rejection {
+	var rejected []rejection
 	listed := make(set[string], len(s.Endpoints))
 	for _, e := range s.Endpoints {
 		listed.add(e.ID)
 	}
-	for _, old := range slices.Collect(endpoints.all(tx.view, primary, s.Name)) {
-		if e := *old; e.Owner == owner && !e.Removed && !listed.has(e.ID) {
+	for _, old := range tx.present(s.Name) {
+		if e := *old; e.Owner == owner && !listed.has(e.ID) && !spared.has(rowName{service: s.Name, id: e.ID}) {
 			tx.remove(&e)
 			tx.put(old, &e)
 		}
 	}
 	for _, e := range s.Endpoints {
-		tx.report(owner, s.Name, e, names)
+		err := e.validate()
+		if err == nil && !listed.has(e.ID) {
+			err = &FieldError{Field: "id", Err: errors.New("is there twice")}
+		}
+		if delete(listed, e.ID); err != nil {
+			rejected = append(rejected, rejection{s.Name + "/" + printable(e.ID), err})
+		} else {
+			tx.report(owner, s.Name, e, names)
+		}
 	}
+	return rejected
 }
 
 // report applies what a snapshot says of one endpoint. It acts on what differs
@@ -90,76 +160,4 @@ func (tx *txn) report(owner, service string, said Endpoint, names resolved) {
 	if stored == nil || *e != *stored {
 		tx.put(stored, e)
 	}
-}
-
-// spec returns a service's settings in a form that is equal when they are, in any order.
-func (s Service) spec() []byte {
-	s.Endpoints = nil
-	s.Routes = slices.SortedStableFunc(slices.Values(s.Routes), func(a, b Route) int {
-		return cmp.Or(cmp.Compare(a.Listener, b.Listener), cmp.Compare(a.key(), b.key()))
-	})
-	return must(json.Marshal(s))
-}
-
-func (tx *txn) define(owner string, s Service) {
-	spec, old := s.spec(), definitions.get(tx.view, s.Name, owner)
-	if old != nil && bytes.Equal(old.spec(), spec) {
-		return
-	}
-	d := &definition{Owner: owner, Bare: bytes.Equal(spec, Service{Name: s.Name}.spec()), Since: tx.next}
-	must(d, json.Unmarshal(spec, &d.Service)) // a copy that shares nothing with the caller's
-	if old == nil {
-		tx.totals.services++
-	} else if !old.Bare {
-		d.Since = old.Since
-	}
-	definitions.put(tx, d)
-	tx.record(Record{Kind: KindDefined, Service: s.Name, Owner: owner})
-	tx.redefine(s.Name)
-}
-
-func (tx *txn) undefine(d *definition) {
-	tx.totals.services--
-	definitions.delete(tx, d)
-	tx.record(Record{Kind: KindRemoved, Service: d.Name, Owner: d.Owner})
-	tx.redefine(d.Name)
-}
-
-// definition returns the definition of a service that is in force, or nil:
-// the config's if it has one, and otherwise the earliest.
-func (v view) definition(service string) *definition {
-	rank := func(d *definition) int {
-		switch {
-		case d.Bare:
-			return 2
-		case d.Owner != configOwner:
-			return 1
-		default:
-			return 0
-		}
-	}
-	var best *definition
-	for d := range definitions.all(v, primary, service) {
-		if best == nil || cmp.Or(cmp.Compare(rank(d), rank(best)), cmp.Compare(d.Since, best.Since)) < 0 {
-			best = d
-		}
-	}
-	return best
-}
-
-// service returns the settings of a service, which are zero if nobody defines it.
-func (v view) service(name string) *Service {
-	if d := v.definition(name); d != nil {
-		return &d.Service
-	}
-	return &Service{}
-}
-
-// serviceNames returns the name of every service that is defined, in order.
-func (v view) serviceNames() []string {
-	var names []string
-	for d := range definitions.all(v, primary) {
-		names = append(names, d.Name)
-	}
-	return slices.Compact(names)
 }

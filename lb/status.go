@@ -20,6 +20,7 @@ type Status struct {
 	Problems []Problem       `json:"problems"`
 	Services []ServiceStatus `json:"services"`
 	Holds    []HoldStatus    `json:"holds,omitempty"`
+	Sources  []SourceStatus  `json:"sources,omitempty"`
 }
 
 // ServiceStatus is the state of one service.
@@ -77,7 +78,7 @@ func (c *Controller) Status() Status {
 	r := c.progress.latest()
 	status := Status{
 		Revision: revision, Ready: r.serving(), HAProxy: r.haproxy,
-		Problems: c.problems.list(v, r), Services: []ServiceStatus{},
+		Problems: c.listProblems(v, r), Services: []ServiceStatus{},
 	}
 	status.HAProxy.PendingReload = strings.Trim(r.haproxy.PendingReload+"; "+v.forcedReason(), "; ")
 	for _, name := range v.allServices() {
@@ -90,6 +91,9 @@ func (c *Controller) Status() Status {
 			out.Endpoints[i] = s.status(e)
 		}
 		status.Services = append(status.Services, out)
+	}
+	for _, f := range c.feeds.list() {
+		status.Sources = append(status.Sources, f.state())
 	}
 	for h := range holds.all(v, primary) {
 		status.Holds = append(status.Holds, *h)
@@ -217,14 +221,14 @@ func (s serviceView) state(e *endpoint) (State, string) {
 		}
 		return Drained, reason
 	case s.definition == nil:
-		return Down, "nobody defines the service"
+		return Down, "the service has no definition in force"
 	case !e.Target.IsValid():
 		return Down, cmp.Or(e.Unresolved, "its host name is not resolved")
 	case !s.loaded:
 		return Starting, "HAProxy has not loaded the service yet"
-	case s.definition.Health.Type != HealthNone && e.Health == unproven:
+	case s.definition.Service.Health.Type != HealthNone && e.Health == unproven:
 		return Starting, "its health check has not passed yet"
-	case s.definition.Health.Type != HealthNone && e.Health == failing:
+	case s.definition.Service.Health.Type != HealthNone && e.Health == failing:
 		return Down, "its health check fails"
 	case s.rivals[e] != nil:
 		return Serving, "its address gets its traffic as " + s.rivals[e].ID

@@ -12,6 +12,8 @@ import (
 // change that tells the reconciler where to look.
 type store struct {
 	db      *memdb.MemDB
+	schema  *memdb.DBSchema
+	journal *journal
 	history *history
 	// secret keys the sticky cookies.
 	secret []byte
@@ -30,14 +32,16 @@ type totals struct{ services, endpoints int }
 // A change lists what one update touched.
 type change struct {
 	revision Revision // zero if it only noted something that HAProxy reported
+	owner    string   // if it was a snapshot
 	settings bool
 	services set[string] // whose definition changed
 	servers  set[string] // whose endpoints changed
 	routes   set[routeKey]
 }
 
-func newStore(history *history) *store {
-	return &store{db: must(memdb.NewMemDB(schema())), history: history, wake: make(chan struct{}, 1)}
+func newStore(journal *journal, history *history, secret []byte) *store {
+	schema := schema()
+	return &store{db: must(memdb.NewMemDB(schema)), schema: schema, journal: journal, history: history, secret: secret, wake: make(chan struct{}, 1)}
 }
 
 func (s *store) view() view { return view{s.db.Txn(false)} }
@@ -77,12 +81,14 @@ type origin struct {
 type txn struct {
 	view
 	origin
-	now time.Time
+	schema *memdb.DBSchema
+	now    time.Time
 	// next is the revision that the update has if it sets revised.
 	next    Revision
 	revised bool
 	touched change
 	totals  totals
+	writes  writes
 	records []Record
 	claims  int // made so far
 }
@@ -101,7 +107,7 @@ func (s *store) commit(by origin, edit func(*txn) error) (Revision, []Record, er
 	if s.closed {
 		return 0, nil, ErrClosed
 	}
-	tx := &txn{view: view{s.db.Txn(true)}, origin: by, now: time.Now(), next: s.revision + 1, totals: s.totals}
+	tx := &txn{view: view{s.db.Txn(true)}, origin: by, schema: s.schema, writes: writes{}, now: time.Now(), next: s.revision + 1, totals: s.totals}
 	defer tx.Abort()
 	if err := edit(tx); err != nil {
 		return 0, nil, err
@@ -116,19 +122,16 @@ func (s *store) commit(by origin, edit func(*txn) error) (Revision, []Record, er
 	}
 	if tx.revised || len(tx.touched.servers) > 0 {
 		s.changes = append(s.changes, tx.touched)
-		select {
-		case s.wake <- struct{}{}:
-		default:
-		}
+		nudge(s.wake)
 	}
 	for i := range tx.records {
 		tx.records[i].Revision = tx.touched.revision
 	}
-	s.history.append(tx.records)
+	s.history.append(tx.records, tx.touched.revision, tx.writes)
 	return s.revision, tx.records, nil
 }
 
-func (v view) settings() *Config { return settings.get(v, "") }
+func (v view) settings() *setup { return settings.get(v, "") }
 
 // put replaces old, which may be nil, with e, and keeps e's derived fields true.
 func (tx *txn) put(old, e *endpoint) {
@@ -183,5 +186,5 @@ func (tx *txn) record(r Record) {
 }
 
 func (tx *txn) recordOn(e *endpoint, kind Kind, message string) {
-	tx.record(Record{Kind: kind, Service: e.Service, ID: e.ID, Owner: e.Owner, Message: message})
+	tx.record(Record{Kind: kind, Service: e.Service, ID: e.ID, Owner: e.Owner, Message: message, quiet: e.flapping(tx.now)})
 }

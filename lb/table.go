@@ -1,6 +1,7 @@
 package lb
 
 import (
+	"encoding/json"
 	"fmt"
 	"iter"
 
@@ -42,12 +43,33 @@ func (t table[R]) get(v view, key ...string) *R {
 	return row
 }
 
+// put stores a row, in memory and on disk.
 func (t table[R]) put(tx *txn, row *R) {
+	t.note(tx, row)
+	tx.writes[t.diskKey(tx, row)] = row
+}
+
+// note is put for a change that need not outlast a restart.
+func (t table[R]) note(tx *txn, row *R) {
 	must(row, tx.Insert(string(t), row))
 }
 
 func (t table[R]) delete(tx *txn, row *R) {
 	must(row, tx.Delete(string(t), row))
+	tx.writes[t.diskKey(tx, row)] = nil
+}
+
+func (t table[R]) diskKey(tx *txn, row *R) string {
+	return string(t) + "/" + string(tx.schema.Tables[string(t)].Indexes[primary].Indexer.(index[R])(row)) //nolint:forcetypeassert // schema made it
+}
+
+func (t table[R]) restore(tx *txn, stored []byte) error {
+	row := new(R)
+	if err := json.Unmarshal(stored, row); err != nil {
+		return err
+	}
+	t.note(tx, row)
+	return nil
 }
 
 // schema describes a table whose indexes are all unique.

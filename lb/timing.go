@@ -27,6 +27,14 @@ func (s *signal) broadcast() {
 	}
 }
 
+// nudge leaves a value in a channel of capacity one, unless there is one.
+func nudge(ch chan<- struct{}) {
+	select {
+	case ch <- struct{}{}:
+	default:
+	}
+}
+
 // A retry spaces the attempts at something that is failing, with jitter.
 type retry struct {
 	delays backoff.ExponentialBackOff

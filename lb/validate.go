@@ -104,3 +104,14 @@ func oneOf[T ~string](value T, choices ...T) error {
 	}
 	return fmt.Errorf("%q is not one of %s", value, strings.Join(names, ", "))
 }
+
+// printable makes any text a label.
+func printable(s string) string {
+	s = strings.ToValidUTF8(s[:min(len(s), maxName)], "")
+	return strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) {
+			return ' '
+		}
+		return r
+	}, s)
+}

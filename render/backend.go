@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"path"
 	"strconv"
 
 	"github.com/haproxytech/client-native/v5/config-parser/params"
@@ -53,7 +54,7 @@ func (b Backend) validate() error {
 }
 
 // pool writes all of a backend but its servers.
-func (s *section) pool(name string, p Pool) {
+func (s *section) pool(g Global, name string, p Pool) {
 	s.open("backend", name)
 	s.mode(p.Mode)
 	s.add(&parsers.Balance{}, types.Balance{Algorithm: cmp.Or(p.Balance, "roundrobin")})
@@ -68,6 +69,9 @@ func (s *section) pool(name string, p Pool) {
 		// Dynamic, because HAProxy 2.6 refuses "cookie" on a server added at run time.
 		s.add(&parsers.Cookie{}, types.Cookie{Name: p.Cookie.Name, Type: "insert", Dynamic: true, Indirect: true, Nocache: true, Httponly: true})
 		s.set("dynamic-cookie-key", quote(p.Cookie.Key))
+	}
+	if g.guest().HasStateFile {
+		s.set("server-state-file-name", quote(path.Join(g.Dir, stateFile)))
 	}
 	s.snippet(p.Snippet)
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/netip"
 	"path"
+	"strings"
 
 	"github.com/haproxytech/client-native/v5/config-parser/params"
 	"github.com/haproxytech/client-native/v5/config-parser/parsers"
@@ -52,15 +53,25 @@ func checkAddress(a netip.AddrPort) error {
 // which after a reload belongs to the current worker.
 func (s *section) frontend(g Global, f Frontend) {
 	name := defaultsName + ":" + f.Name
-	handoff, socket := name+":handoff", quote("unix@"+path.Join(g.Dir, handoffSocket(f.Name)))
+	handoff := name + ":handoff"
+	// The master binds the socket as root and outside any chroot. Workers connect from within, as their own user.
+	outside := path.Join(g.Dir, handoffSocket(f.Name))
+	inside := outside
+	if root := g.guest().Chroot; root != "" {
+		inside = "/lbctl-" + handoffSocket(outside)
+		outside = path.Join(root, inside)
+	}
+	private := []params.BindOption{&params.BindOptionValue{Name: "mode", Value: "600"}, &params.BindOptionWord{Name: "accept-proxy"}}
+	if user := g.guest().User; user != "" && strings.Trim(user, "0123456789") == "" {
+		private = append(private, &params.BindOptionValue{Name: "uid", Value: user})
+	} else if user != "" {
+		private = append(private, &params.BindOptionValue{Name: "user", Value: quote(user)})
+	}
 
 	s.open("frontend", name)
 	s.mode(f.Mode)
 	s.add(&parsers.Bind{}, types.Bind{Path: f.Bind.String()})
-	s.add(&parsers.Bind{}, types.Bind{Path: socket, Params: []params.BindOption{
-		&params.BindOptionValue{Name: "mode", Value: "600"},
-		&params.BindOptionWord{Name: "accept-proxy"},
-	}})
+	s.add(&parsers.Bind{}, types.Bind{Path: quote("unix@" + outside), Params: private})
 	if f.Mode == HTTP {
 		s.request(&httpactions.Allow{Cond: "if", CondTest: handingOff})
 		s.request(&httpactions.SetHeader{Name: "X-Forwarded-For", Fmt: "%[src]"})
@@ -84,7 +95,7 @@ func (s *section) frontend(g Global, f Frontend) {
 	// The current worker enforces the service's own timeouts.
 	s.timeout("server", "24d")
 	s.timeout("tunnel", "24d")
-	s.add(&parsers.Server{}, types.Server{Name: "current", Address: socket, Params: []params.ServerOption{
+	s.add(&parsers.Server{}, types.Server{Name: "current", Address: quote("unix@" + inside), Params: []params.ServerOption{
 		&params.ServerOptionWord{Name: "send-proxy-v2"},
 	}})
 }

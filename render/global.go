@@ -32,7 +32,7 @@ func (g Global) Validate() error {
 	if limit := maxSocketPath - len("/"+handoffSocket("")); len(g.Dir) > limit {
 		return fmt.Errorf("folder %q is too long for a socket path: it has %d bytes, and the limit is %d", g.Dir, len(g.Dir), limit)
 	}
-	return nil
+	return checkText("the base config's chroot, user or version", g.guest().Chroot+g.guest().User+g.guest().Version)
 }
 
 func (s *section) global(g Global) {
@@ -41,12 +41,25 @@ func (s *section) global(g Global) {
 		&params.BindOptionValue{Name: "mode", Value: "600"},
 		&params.BindOptionValue{Name: "level", Value: "admin"},
 	}})
-	s.set("server-state-file", quote(path.Join(g.Dir, stateFile)))
-	s.set("spread-checks", "5")
+	if !g.guest().HasStateFile {
+		s.set("server-state-file", quote(path.Join(g.Dir, stateFile)))
+	}
 	// HAProxy 3.4 would cut a worker's tunnels at the 51st reload.
 	s.set("mworker-max-reloads", "2147483647")
-	// HAProxy sizes its tables by the descriptor limit, which is a billion in some containers.
-	s.set("fd-hard-limit", "1048576")
+	if g.Guest == nil {
+		s.set("spread-checks", "5")
+		// HAProxy sizes its tables by the descriptor limit, which is a billion in some containers.
+		s.set("fd-hard-limit", "1048576")
+	} else if g.Guest.Version != "" {
+		s.line("# beside a config of version " + g.Guest.Version)
+	}
+}
+
+func (g Global) guest() Guest {
+	if g.Guest == nil {
+		return Guest{}
+	}
+	return *g.Guest
 }
 
 // firstChecks sets how soon a new worker, or a server added to it, is first
@@ -55,7 +68,7 @@ func (s *section) firstChecks(checked int) {
 	s.set("max-spread-checks", duration(time.Duration(1+checked/1000)*100*time.Millisecond))
 }
 
-func (s *section) defaults() {
+func (s *section) defaults(g Global) {
 	s.open("defaults", defaultsName)
 	s.timeout("connect", "5s")
 	s.timeout("client", "60s")
@@ -67,7 +80,11 @@ func (s *section) defaults() {
 	s.option("idle-close-on-response")
 	s.set("retries", "3")
 	s.add(&parsers.OptionRedispatch{}, types.OptionRedispatch{Interval: ptr[int64](1)})
-	s.add(&parsers.LoadServerStateFromFile{}, types.LoadServerStateFromFile{Argument: "global"})
+	scope := "global"
+	if g.guest().HasStateFile {
+		scope = "local" // each backend names ours
+	}
+	s.add(&parsers.LoadServerStateFromFile{}, types.LoadServerStateFromFile{Argument: scope})
 }
 
 func (s *section) noRoute() {

@@ -25,6 +25,18 @@ type Config struct {
 type Global struct {
 	// Dir is the absolute path of the folder for the files and sockets.
 	Dir string
+	// Guest is set when HAProxy also loads a config of the user's own.
+	Guest *Guest
+}
+
+// Guest is what our file must know of the user's config, which it is loaded beside.
+type Guest struct {
+	// Chroot and User are the folder that workers are confined to, and the name or id that they run as.
+	Chroot, User string
+	// HasStateFile is whether that config names a server-state-file, of which HAProxy takes only one.
+	HasStateFile bool
+	// Version is any text that changes when that config does, if that is to cause a reload.
+	Version string
 }
 
 // Mode is the layer at which a frontend or backend works.

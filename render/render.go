@@ -60,7 +60,7 @@ func (r *Renderer) Render(c Config) (Files, error) {
 	}
 	var global, proxies section
 	global.global(c.Global)
-	proxies.defaults()
+	proxies.defaults(c.Global)
 	var support []File
 	var ports string
 	frontends := sorted(c.Frontends, frontendName)
@@ -115,7 +115,7 @@ func (r *Renderer) renderBackends(c Config) ([]*rendered, error) {
 		text := r.backends[b.Name]
 		if text == nil || !slices.Equal(text.Servers, b.Servers) || !reflect.DeepEqual(text.Pool, b.Pool) {
 			var err error
-			if text, err = renderBackend(b); err != nil {
+			if text, err = renderBackend(c.Global, b); err != nil {
 				return nil, err
 			}
 		}
@@ -125,12 +125,12 @@ func (r *Renderer) renderBackends(c Config) ([]*rendered, error) {
 	return list, nil
 }
 
-func renderBackend(b Backend) (*rendered, error) {
+func renderBackend(g Global, b Backend) (*rendered, error) {
 	if err := b.validate(); err != nil {
 		return nil, err
 	}
 	var s section
-	s.pool(b.Name, b.Pool)
+	s.pool(g, b.Name, b.Pool)
 	out := &rendered{Backend: b, head: s.text.Len()}
 	for _, server := range b.Servers {
 		s.server(b.Pool, server)

@@ -73,7 +73,7 @@ func TestHAProxyAcceptsTheFilesInAFolderWithASpace(t *testing.T) {
 	require.NoError(t, os.Mkdir(c.Global.Dir, 0o750))
 	files, err := render.Render(c)
 	require.NoError(t, err)
-	require.NoError(t, haproxy.NewProcess(testbed.HAProxy(t), c.Global.Dir).Check(t.Context(), files))
+	require.NoError(t, haproxy.NewProcess(haproxy.Files{Dir: c.Global.Dir, Binary: testbed.HAProxy(t)}).Check(t.Context(), files))
 }
 
 func TestOrderDoesNotMatter(t *testing.T) {

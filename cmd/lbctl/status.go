@@ -54,6 +54,16 @@ func printStatus(out io.Writer, s lb.Status) error {
 	for _, h := range s.Holds {
 		line("%s is held by %s since %s", h.Selector, cmp.Or(h.By, "the library"), h.Since.Local().Format(time.DateTime))
 	}
+	for _, source := range s.Sources {
+		if source.LastSync.IsZero() {
+			line("Source %s has not synced yet", source.Name)
+		} else {
+			line("Source %s last synced at %s", source.Name, source.LastSync.Local().Format(time.DateTime))
+		}
+		if !source.GraceUntil.IsZero() {
+			line("Source %s came back much smaller: its removals wait until %s", source.Name, source.GraceUntil.Local().Format(time.TimeOnly))
+		}
+	}
 	if h := s.HAProxy; h.Worker == 0 {
 		line("HAProxy is not running")
 	} else {

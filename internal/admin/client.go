@@ -94,6 +94,12 @@ func (c *Client) Send(ctx context.Context, events ...Event) (Applied, error) {
 	return call[Applied](ctx, c, http.MethodPost, "/v1/events", body)
 }
 
+// Put replaces an owner's rows with those of a services document, which was read from file.
+func (c *Client) Put(ctx context.Context, owner, file, cause string, document []byte) (Applied, error) {
+	query := url.Values{"file": {file}, "cause": {cause}}
+	return call[Applied](ctx, c, http.MethodPut, "/v1/owners/"+url.PathEscape(owner)+"?"+query.Encode(), document)
+}
+
 // Drain sends a drain or a hold, and waits for its outcome.
 func (c *Client) Drain(ctx context.Context, event Event, progress func(drain.Result)) (drain.Result, error) {
 	body, err := json.Marshal(event)

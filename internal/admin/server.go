@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -54,12 +55,13 @@ func reply[T any](w http.ResponseWriter, body T) error {
 
 func (a *API) routes() map[string]handler {
 	return map[string]handler{
-		"POST /v1/events":   a.postEvents,
-		"POST /v1/drain":    a.postDrain,
-		"GET /v1/status":    a.getStatus,
-		"GET /v1/endpoints": a.getEndpoints,
-		"GET /healthz":      getHealth,
-		"GET /readyz":       a.getReady,
+		"POST /v1/events":       a.postEvents,
+		"POST /v1/drain":        a.postDrain,
+		"PUT /v1/owners/{name}": a.putOwner,
+		"GET /v1/status":        a.getStatus,
+		"GET /v1/endpoints":     a.getEndpoints,
+		"GET /healthz":          getHealth,
+		"GET /readyz":           a.getReady,
 	}
 }
 
@@ -99,7 +101,34 @@ func (a *API) postEvents(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	return a.confirm(w, r, revision)
+	if err := a.confirm(r, revision); err != nil {
+		return err
+	}
+	return reply(w, Applied{Revision: revision})
+}
+
+// putOwner takes a services document, in JSON or YAML. The query may give a cause, and the file's name for errors.
+func (a *API) putOwner(w http.ResponseWriter, r *http.Request) error {
+	data, err := io.ReadAll(r.Body)
+	if err != nil {
+		return err
+	}
+	query := r.URL.Query()
+	snapshot, err := config.ParseServices(cmp.Or(query.Get("file"), "body"), data)
+	if err != nil {
+		return err
+	}
+	snapshot.Caller, snapshot.Cause = caller(r), cmp.Or(query.Get("cause"), "PUT "+r.URL.Path)
+	revision, err := a.Controller.Owner(r.PathValue("name")).Replace(snapshot)
+	if err == nil || errors.Is(err, lb.ErrRejected) {
+		err = errors.Join(err, a.confirm(r, revision))
+	}
+	if errors.Is(err, lb.ErrRejected) {
+		return fmt.Errorf("the rest was applied, but this was rejected, and stays as it was:\n%w", err)
+	} else if err != nil {
+		return err
+	}
+	return reply(w, Applied{Revision: revision})
 }
 
 func strictDecoder(body io.Reader) *json.Decoder {
@@ -118,17 +147,15 @@ func malformed(expected string, err error) error {
 	return badRequest("the body must be %s: %v", expected, err)
 }
 
-// confirm answers once a revision is live.
-func (a *API) confirm(w http.ResponseWriter, r *http.Request, revision lb.Revision) error {
+// confirm waits until a revision is stored and live.
+func (a *API) confirm(r *http.Request, revision lb.Revision) error {
 	for {
 		ctx, cancel := context.WithTimeout(r.Context(), outageLimit)
 		err := a.Controller.Wait(ctx, revision)
 		cancel()
 		switch {
-		case err == nil:
-			return reply(w, Applied{Revision: revision})
 		case errors.Is(err, lb.ErrUnreachable):
-			return fmt.Errorf("the change is accepted, and waits for HAProxy: %w", err)
+			return fmt.Errorf("the change is stored, and waits for HAProxy: %w", err)
 		case !errors.Is(err, context.DeadlineExceeded):
 			return err
 		}

@@ -92,6 +92,10 @@ func statusOf(err error) int {
 	switch {
 	case errors.As(err, &refusal):
 		return refusal.Status
+	case errors.Is(err, lb.ErrStorage):
+		return http.StatusInsufficientStorage
+	case errors.Is(err, lb.ErrRejected) && !errors.As(err, new(config.Error)):
+		return http.StatusUnprocessableEntity
 	case errors.Is(err, lb.ErrInvalid):
 		return http.StatusBadRequest
 	case errors.Is(err, lb.ErrNotFound):

@@ -20,6 +20,8 @@ const MaxSize = 64 << 20
 // File is the config file.
 type File struct {
 	lb.Config
+	// Rejected holds, with their lines, the faults that reject one service alone.
+	Rejected error `json:"-"`
 }
 
 // Socket returns the path of the daemon's socket in a state folder.
@@ -48,16 +50,18 @@ func Read(path string) ([]byte, error) {
 	return data, nil
 }
 
-// Load reads and validates the config file.
+// Load reads and validates the config file. Every fault is an error.
 func Load(path string) (File, error) {
 	data, err := Read(path)
 	if err != nil {
 		return File{}, err
 	}
-	return Parse(path, data)
+	f, err := Parse(path, data)
+	return f, cmp.Or(err, f.Rejected)
 }
 
-// Parse validates data as the config file at path. Relative paths in it start at that file's folder.
+// Parse validates data as the config file at path. Relative paths in it start
+// at that file's folder. If all its faults are rejected alone, it is no error.
 func Parse(path string, data []byte) (File, error) {
 	var f File
 	doc, err := parse(path, data)
@@ -69,8 +73,12 @@ func Parse(path string, data []byte) (File, error) {
 	if strings.Contains(f.HAProxy.Binary, "/") {
 		f.HAProxy.Binary = beside(path, f.HAProxy.Binary)
 	}
-	doc.locate(f.Validate())
-	return f, doc.err()
+	f.HAProxy.BaseConfig, f.HAProxy.MasterSocket = beside(path, f.HAProxy.BaseConfig), beside(path, f.HAProxy.MasterSocket)
+	if doc.locate(f.Validate()); doc.unusable {
+		return f, doc.err()
+	}
+	f.Rejected = doc.err()
+	return f, nil
 }
 
 // StateDir returns the state folder that a config file names. It ignores the
@@ -96,7 +104,8 @@ func StateDir(path string) (string, error) {
 	return beside(path, cmp.Or(f.StateDir, ".lbctl")), nil
 }
 
-// ParseServices validates a document that holds services alone. Its name is for the errors.
+// ParseServices validates a document that holds services alone. Its name is
+// for the errors. Faults that reject one service alone are left to the Controller.
 func ParseServices(name string, data []byte) (lb.Snapshot, error) {
 	var snapshot lb.Snapshot
 	doc, err := parse(name, data)
@@ -108,8 +117,10 @@ func ParseServices(name string, data []byte) (lb.Snapshot, error) {
 		doc.fail(doc.root, errors.New(`there is no "services" key; to have none, write "services: []"`))
 	}
 	doc.decode(&snapshot)
-	doc.locate(snapshot.Validate())
-	return snapshot, doc.err()
+	if doc.locate(snapshot.Validate()); doc.unusable {
+		return snapshot, doc.err()
+	}
+	return snapshot, nil
 }
 
 func beside(file, path string) string {

@@ -30,6 +30,8 @@ type document struct {
 	root   *yaml.Node
 	faults []fault
 	values int
+	// unusable is set by any fault but one that rejects a service alone.
+	unusable bool
 }
 
 type fault struct {
@@ -108,6 +110,7 @@ func unalias(n *yaml.Node) *yaml.Node {
 // spend counts one value, and reports whether the document is still within its limit.
 func (d *document) spend(n *yaml.Node) bool {
 	if d.values++; d.values == maxValues {
+		d.unusable = true
 		d.faults = []fault{{line: n.Line, err: fmt.Errorf("its aliases expand to more than the limit of %d values", maxValues)}}
 	}
 	return d.values < maxValues
@@ -180,6 +183,7 @@ func (d *document) find(path string) (node *yaml.Node, exact bool) {
 }
 
 func (d *document) fail(n *yaml.Node, err error) {
+	d.unusable = d.unusable || !errors.Is(err, lb.ErrRejected)
 	f := fault{line: n.Line, err: err}
 	again := slices.ContainsFunc(d.faults, func(g fault) bool { return g.line == f.line && g.err.Error() == err.Error() })
 	if !again && len(d.faults) < maxFaults && d.values < maxValues {
@@ -199,6 +203,9 @@ func (d *document) locate(err error) {
 	}
 	undecoded := slices.Clone(d.faults)
 	for _, err := range all {
+		if len(d.faults) >= maxFaults && d.unusable {
+			return
+		}
 		node, exact := d.root, false
 		if field := new(lb.FieldError); errors.As(err, &field) {
 			node, exact = d.find(field.Field)

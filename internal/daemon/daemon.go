@@ -42,6 +42,7 @@ func Run(ctx context.Context, path string, log logrus.FieldLogger, reread <-chan
 		return err
 	}
 	file.Logger = log
+	warn(log, file)
 	controller, err := lb.New(file.Config)
 	if err != nil {
 		return err
@@ -93,8 +94,18 @@ func (d *daemon) apply(data []byte) error {
 	if err != nil {
 		return err
 	}
-	_, err = d.controller.Configure(file.Config)
-	return err
+	warn(d.log, file)
+	if _, err := d.controller.Configure(file.Config); !errors.Is(err, lb.ErrRejected) { // which the Controller reports
+		return err
+	}
+	return nil
+}
+
+// warn gives the lines of the faults that the Controller will reject alone.
+func warn(log logrus.FieldLogger, file config.File) {
+	if file.Rejected != nil {
+		log.Error(file.Rejected)
+	}
 }
 
 func (d *daemon) problems() []lb.Problem {

@@ -33,7 +33,7 @@ func scripted(t *testing.T, reply string, mute bool) Client {
 			_ = conn.Close()
 		}
 	}()
-	return Client{NewProcess("", dir)}
+	return Client{NewProcess(Files{Dir: dir})}
 }
 
 var drainA = []render.Command{{Line: "set server shop/a weight 0"}}

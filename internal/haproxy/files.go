@@ -6,10 +6,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
+	"net/netip"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
 	"strings"
+	"syscall"
 
 	"github.com/google/renameio/v2"
 
@@ -19,58 +25,149 @@ import (
 // candidateFile is the config under test. It stays when HAProxy refuses it, since the error cites its lines.
 const candidateFile = render.ConfigFile + ".next"
 
+// Files is HAProxy's files on disk.
+type Files struct {
+	// Dir holds ours.
+	Dir string
+	// Binary checks them. Without one, only names are checked.
+	Binary string
+	// Base is the user's own config, or a folder of them, if any.
+	Base string
+
+	base base
+}
+
 // ConfigError is HAProxy's refusal of a config.
 type ConfigError struct {
 	// Words is what HAProxy said.
 	Words string
+	// Backends has the words about each backend whose lines it cited.
+	Backends map[string]string
 }
 
 func (e *ConfigError) Error() string { return "HAProxy refused the config: " + e.Words }
 
 // Check implements [Host].
-func (p *Process) Check(ctx context.Context, files render.Files) error {
-	for _, f := range files.Support { // those that are new: the installed config does not refer to them
-		if _, err := os.Stat(filepath.Join(p.dir, f.Name)); errors.Is(err, os.ErrNotExist) {
-			if err := p.write(f); err != nil {
+func (f *Files) Check(ctx context.Context, files render.Files) error {
+	if err := f.clashes(files.Config); err != nil || f.Binary == "" {
+		return err
+	}
+	for _, file := range files.Support { // those that are new: the installed config does not refer to them
+		if _, err := os.Stat(filepath.Join(f.Dir, file.Name)); errors.Is(err, os.ErrNotExist) {
+			if err := f.write(file); err != nil {
 				return err
 			}
 		}
 	}
-	candidate := filepath.Join(p.dir, candidateFile)
+	candidate := filepath.Join(f.Dir, candidateFile)
 	if err := os.WriteFile(candidate, files.Config, 0o640); err != nil {
 		return err
 	}
-	out, err := exec.CommandContext(ctx, p.binary, "-c", "-f", candidate).CombinedOutput()
+	ctx, cancel := context.WithTimeout(ctx, loadLimit)
+	defer cancel()
+	out, err := exec.CommandContext(ctx, f.Binary, f.arguments(candidate, "-c")...).CombinedOutput()
 	var exit *exec.ExitError
 	switch {
 	case err == nil:
 		return os.Remove(candidate)
 	case errors.As(err, &exit) && exit.Exited():
-		return &ConfigError{Words: cmp.Or(alerts(string(out)), strings.TrimSpace(string(out)), err.Error())}
+		return Blame(files.Config, candidate, cmp.Or(strings.TrimSpace(string(out)), err.Error()))
 	default:
 		return fmt.Errorf("check the config: %w", err)
 	}
 }
 
+// arguments returns HAProxy's command line: the flags, the user's configs, and then ours.
+func (f *Files) arguments(ours string, flags ...string) []string {
+	for _, path := range f.base.files {
+		flags = append(flags, "-f", path)
+	}
+	return append(flags, "-f", ours)
+}
+
+// backendsByLine returns, for each line of a config, the backend that it is in, or "".
+func backendsByLine(config []byte) []string {
+	names, name := []string{""}, ""
+	for line := range strings.Lines(string(config)) {
+		if words := strings.Fields(line); len(words) > 0 && line[0] != ' ' {
+			if name = ""; words[0] == "backend" {
+				name = words[1]
+			}
+		}
+		names = append(names, name)
+	}
+	return names
+}
+
+// Blame reads what HAProxy printed on refusing the config at path.
+func Blame(config []byte, path, output string) *ConfigError {
+	refusal := &ConfigError{Words: cmp.Or(alerts(output), output), Backends: map[string]string{}}
+	backends, citation := backendsByLine(config), regexp.MustCompile(regexp.QuoteMeta(path)+`:(\d+)`)
+	for _, alert := range alertLines(output) {
+		if cited := citation.FindStringSubmatch(alert); cited != nil {
+			if line, _ := strconv.Atoi(cited[1]); line < len(backends) && backends[line] != "" && refusal.Backends[backends[line]] == "" {
+				refusal.Backends[backends[line]] = alert
+			}
+		}
+	}
+	return refusal
+}
+
+func (f *Files) clashes(config []byte) error {
+	if len(f.base.proxies) == 0 {
+		return nil
+	}
+	refusal := &ConfigError{Backends: map[string]string{}}
+	for _, name := range slices.Compact(backendsByLine(config)) {
+		if where := f.base.proxies[name]; where != "" {
+			refusal.Words = fmt.Sprintf("the name %s is taken: %s; rename that section, or the service", name, where)
+			refusal.Backends[name] = refusal.Words
+		}
+	}
+	if refusal.Words == "" {
+		return nil
+	}
+	return refusal
+}
+
 // Install implements [Host]. The config comes last, so that all it names exists.
-func (p *Process) Install(files render.Files) error {
-	for _, f := range files.Support {
-		if err := p.write(f); err != nil {
+func (f *Files) Install(files render.Files) error {
+	for _, file := range files.Support {
+		if err := f.write(file); err != nil {
 			return err
 		}
 	}
-	return p.write(render.File{Name: render.ConfigFile, Data: files.Config})
+	return f.write(render.File{Name: render.ConfigFile, Data: files.Config})
 }
 
 // write replaces a file atomically, unless it is right already.
-func (p *Process) write(f render.File) error {
-	path := filepath.Join(p.dir, f.Name)
-	if present, err := os.ReadFile(path); err == nil && bytes.Equal(present, f.Data) {
+func (f *Files) write(file render.File) error {
+	path := filepath.Join(f.Dir, file.Name)
+	if present, err := os.ReadFile(path); err == nil && bytes.Equal(present, file.Data) {
 		return nil
 	}
 	if err := os.MkdirAll(filepath.Dir(path), 0o750); err != nil {
 		return err
 	}
 	// Made in the same folder, a file takes that folder's group.
-	return renameio.WriteFile(path, f.Data, 0o640, renameio.WithTempDir(filepath.Dir(path)))
+	return renameio.WriteFile(path, file.Data, 0o640, renameio.WithTempDir(filepath.Dir(path)))
+}
+
+// TestBind implements [Host].
+func (*Files) TestBind(address netip.AddrPort) error {
+	network := "tcp"
+	if address.Addr().Is4() {
+		network = "tcp4"
+	}
+	listener, err := net.ListenTCP(network, net.TCPAddrFromAddrPort(address))
+	var errno syscall.Errno
+	switch {
+	case err == nil:
+		return listener.Close()
+	case errors.As(err, &errno) && errno == syscall.EADDRINUSE, errno == syscall.EADDRNOTAVAIL:
+		words := errno.Error()
+		return fmt.Errorf("cannot bind socket (%s) for [%s]", strings.ToUpper(words[:1])+words[1:], address)
+	default:
+		return nil // HAProxy may have rights that we lack
+	}
 }

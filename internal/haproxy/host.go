@@ -2,16 +2,22 @@ package haproxy
 
 import (
 	"context"
+	"net/netip"
 
 	"github.com/lbctl/lbctl/render"
 )
 
-// Host is an HAProxy with its files: a real [Process], or one in memory.
+// Host is an HAProxy with its files: a [Process] of our own, an [Attached] one, or one in memory.
 // Install may run beside Exchange and Running; other calls come one at a time.
 type Host interface {
 	// Exchange sends lines and returns one reply for each. After an error, any of them may have run.
 	Exchange(ctx context.Context, to Target, lines ...string) ([]string, error)
 
+	// Guest reads the user's own config, if it has changed. It returns nil if there is none.
+	Guest(ctx context.Context) *render.Guest
+	// TestBind reports whether HAProxy could listen on a port that it does not hold
+	// yet. If it could not, a reload would stop all its ports for two seconds.
+	TestBind(address netip.AddrPort) error
 	// Check reports whether HAProxy accepts files, leaving the installed ones in force.
 	Check(ctx context.Context, files render.Files) error
 	// Install puts files where the next start or reload will find them.

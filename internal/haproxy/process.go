@@ -29,18 +29,13 @@ const (
 // own, and serves on if this program dies.
 type Process struct {
 	Sockets
-	binary  string
-	dir     string
+	Files
 	logRead int64
 }
 
-// NewProcess returns the HAProxy whose files are in dir. It starts nothing.
-func NewProcess(binary, dir string) *Process {
-	return &Process{
-		Sockets: Sockets{Master: filepath.Join(dir, "master.sock"), Admin: filepath.Join(dir, render.AdminSocket)},
-		binary:  binary,
-		dir:     dir,
-	}
+// NewProcess returns the HAProxy that runs, or will run, on files. It starts nothing.
+func NewProcess(files Files) *Process {
+	return &Process{Files: files, Sockets: Sockets{Master: filepath.Join(files.Dir, "master.sock"), Admin: filepath.Join(files.Dir, render.AdminSocket)}}
 }
 
 var versionPattern = regexp.MustCompile(`HA-?Proxy version (\d+)\.(\d+)`)
@@ -71,36 +66,38 @@ func Find(ctx context.Context, binary string) (string, error) {
 
 // Start implements [Host].
 func (p *Process) Start() error {
-	lock, err := os.OpenFile(filepath.Join(p.dir, lockFile), os.O_CREATE|os.O_RDWR, 0o640)
+	lock, err := os.OpenFile(filepath.Join(p.Dir, lockFile), os.O_CREATE|os.O_RDWR, 0o640)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = lock.Close() }()
 	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err != nil {
-		return fmt.Errorf("another HAProxy is running in %s: %w", p.dir, err)
+		return fmt.Errorf("another HAProxy is running in %s: %w", p.Dir, err)
 	}
-	log, err := os.OpenFile(filepath.Join(p.dir, logFile), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o640)
+	if err := lock.Truncate(0); err != nil {
+		return err
+	}
+	log, err := os.OpenFile(filepath.Join(p.Dir, logFile), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o640)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = log.Close() }()
 
 	//nolint:noctx // it must outlive any context of ours
-	cmd := exec.Command(p.binary, "-W", "-db", "-S", p.Master+",mode,600", "-f", filepath.Join(p.dir, render.ConfigFile))
+	cmd := exec.Command(p.Binary, p.arguments(filepath.Join(p.Dir, render.ConfigFile), "-W", "-db", "-S", p.Master+",mode,600")...)
 	cmd.Stderr, cmd.ExtraFiles = log, []*os.File{lock}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	if err := cmd.Start(); err != nil {
 		return fmt.Errorf("start HAProxy: %w", err)
 	}
 	_, err = fmt.Fprintln(lock, cmd.Process.Pid)
-	end, _ := lock.Seek(0, io.SeekCurrent)
-	return errors.Join(err, lock.Truncate(end), cmd.Process.Release())
+	return errors.Join(err, cmd.Process.Release())
 }
 
 // Running implements [Host].
 func (p *Process) Running() bool {
 	p.trimLog()
-	lock, err := os.Open(filepath.Join(p.dir, lockFile))
+	lock, err := os.Open(filepath.Join(p.Dir, lockFile))
 	if err != nil {
 		return false
 	}
@@ -117,7 +114,7 @@ func (p *Process) Running() bool {
 }
 
 func (p *Process) pid() (int, error) {
-	path := filepath.Join(p.dir, lockFile)
+	path := filepath.Join(p.Dir, lockFile)
 	text, err := os.ReadFile(path)
 	if err != nil {
 		return 0, err
@@ -135,8 +132,12 @@ func (p *Process) Stop(now bool) error {
 		return nil
 	}
 	pid, err := p.pid()
-	if err != nil {
-		return err
+	if err != nil { // whoever started it died before writing the id down
+		processes, askErr := Client{p}.Processes(context.Background())
+		if askErr != nil {
+			return errors.Join(err, askErr)
+		}
+		pid = processes.Master
 	}
 	if now {
 		return signal(pid, syscall.SIGTERM)
@@ -158,7 +159,7 @@ func signal(pid int, sig syscall.Signal) error {
 
 // Alerts implements [Host].
 func (p *Process) Alerts() string {
-	log, err := os.Open(filepath.Join(p.dir, logFile))
+	log, err := os.Open(filepath.Join(p.Dir, logFile))
 	if err != nil {
 		return ""
 	}
@@ -170,7 +171,7 @@ func (p *Process) Alerts() string {
 
 // trimLog bounds the log, to which HAProxy adds a line at each change of a server's state.
 func (p *Process) trimLog() {
-	path := filepath.Join(p.dir, logFile)
+	path := filepath.Join(p.Dir, logFile)
 	if info, err := os.Stat(path); err == nil && info.Size() > maxLogSize && os.Truncate(path, 0) == nil {
 		p.logRead = 0
 	}
@@ -178,13 +179,19 @@ func (p *Process) trimLog() {
 
 var alertPattern = regexp.MustCompile(`(?m)^\[ALERT\] *(?:\(\d+\))? *: *(?:config : )?(.*)$`)
 
-// alerts picks HAProxy's own words for what went wrong out of its output.
-func alerts(output string) string {
-	var words []string
-	for _, match := range alertPattern.FindAllStringSubmatch(output, 10) {
+// alertLines picks HAProxy's own words for what went wrong out of its output.
+func alertLines(output string) []string {
+	var lines []string
+	for _, match := range alertPattern.FindAllStringSubmatch(output, -1) {
 		if line := match[1]; !strings.HasPrefix(line, "Error(s) found") && !strings.HasPrefix(line, "Fatal errors found") {
-			words = append(words, strings.TrimSpace(line))
+			lines = append(lines, strings.TrimSpace(line))
 		}
 	}
-	return strings.Join(words, " ")
+	return lines
+}
+
+// alerts joins the first few.
+func alerts(output string) string {
+	lines := alertLines(output)
+	return strings.Join(lines[:min(len(lines), 5)], " ")
 }

@@ -5,10 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
-	"net/netip"
 	"strings"
-	"syscall"
 	"time"
 )
 
@@ -121,26 +118,6 @@ func (c Client) busy(ctx context.Context) bool {
 		return err
 	})
 	return busy || err != nil
-}
-
-// TestBind reports whether HAProxy could listen on a port that it does not hold yet.
-// If it could not, a reload would stop all its ports for two seconds while it tried.
-func TestBind(address netip.AddrPort) error {
-	network := "tcp"
-	if address.Addr().Is4() {
-		network = "tcp4"
-	}
-	listener, err := net.ListenTCP(network, net.TCPAddrFromAddrPort(address))
-	var errno syscall.Errno
-	switch {
-	case err == nil:
-		return listener.Close()
-	case errors.As(err, &errno) && (errno == syscall.EADDRINUSE || errno == syscall.EADDRNOTAVAIL):
-		words := errno.Error()
-		return fmt.Errorf("cannot bind socket (%s) for [%s]", strings.ToUpper(words[:1])+words[1:], address)
-	default:
-		return nil // HAProxy may have rights that we lack
-	}
 }
 
 func sleep(ctx context.Context, d time.Duration) bool {

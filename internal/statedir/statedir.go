@@ -20,6 +20,7 @@ var ErrLocked = errors.New("another lbctl is running on this state folder")
 type Dir struct {
 	// Secret is random, and the same each time the folder is opened.
 	Secret []byte
+	DB     *DB
 	lock   *os.File
 }
 
@@ -42,7 +43,7 @@ func Open(path string) (*Dir, error) {
 		return nil, fmt.Errorf("lock the state folder %s: %w", path, err)
 	}
 	_, _ = fmt.Fprintf(lock, "%-10d\n", os.Getpid()) // only for the message above
-	d := &Dir{lock: lock}
+	d := &Dir{lock: lock, DB: &DB{path: filepath.Join(path, "state.db")}}
 	if d.Secret, err = secret(filepath.Join(path, "secret")); err != nil {
 		return nil, errors.Join(err, d.Close())
 	}
@@ -58,8 +59,8 @@ func secret(path string) ([]byte, error) {
 	return text, err
 }
 
-// Close unlocks the folder.
+// Close closes the state file and unlocks the folder.
 func (d *Dir) Close() error {
 	// Closing alone would not do while a child that is being started shares the descriptor.
-	return errors.Join(syscall.Flock(int(d.lock.Fd()), syscall.LOCK_UN), d.lock.Close())
+	return errors.Join(d.DB.close(), syscall.Flock(int(d.lock.Fd()), syscall.LOCK_UN), d.lock.Close())
 }

@@ -85,7 +85,7 @@ func Dir(t testing.TB) string {
 }
 
 func stopHAProxy(t testing.TB, stateDir string) {
-	process := haproxy.NewProcess("", stateDir)
+	process := haproxy.NewProcess(haproxy.Files{Dir: stateDir})
 	Eventually(t, "HAProxy has exited", func() bool { return process.Stop(true) == nil && !process.Running() })
 }
 

@@ -1,0 +1,109 @@
+package haproxy
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/lbctl/lbctl/render"
+)
+
+// reloadGap is the longest that a master refuses connections while it reloads.
+const reloadGap = 5 * time.Second
+
+// Attached is an HAProxy that someone else runs. It may be in another container, so it is never sent a signal.
+type Attached struct {
+	Sockets
+	Files
+	// answered is when its master last took a connection.
+	answered time.Time
+}
+
+// Attach returns the HAProxy behind a master socket, which need not be up.
+func Attach(files Files, masterSocket string) *Attached {
+	return &Attached{Files: files, Sockets: Sockets{Master: masterSocket, Admin: filepath.Join(files.Dir, render.AdminSocket)}}
+}
+
+// Exchange implements [Host].
+func (a *Attached) Exchange(ctx context.Context, to Target, lines ...string) ([]string, error) {
+	replies, err := a.Sockets.Exchange(ctx, to, lines...)
+	if err == nil {
+		a.answered = time.Now()
+	}
+	return replies, err
+}
+
+// Running implements [Host].
+func (a *Attached) Running() bool {
+	conn, err := net.DialUnix("unix", nil, &net.UnixAddr{Net: "unix", Name: a.Master})
+	if err == nil {
+		_ = conn.Close()
+	}
+	return err == nil || errors.Is(err, os.ErrPermission) || time.Since(a.answered) < reloadGap
+}
+
+// Guest implements [Host]. Unless it was told the user's config, it asks HAProxy.
+func (a *Attached) Guest(ctx context.Context) *render.Guest {
+	if a.Base != "" {
+		a.readBase(expand(a.Base))
+	} else if files, err := loadedFiles(ctx, a); err == nil {
+		a.readBase(slices.DeleteFunc(files, func(path string) bool { return !filepath.IsAbs(path) }))
+	}
+	guest := a.base.guest
+	guest.Version = "" // whoever runs it reloads it after an edit
+	return &guest
+}
+
+// Start implements [Host].
+func (a *Attached) Start() error { return errors.New("an attached HAProxy is not ours to start") }
+
+// Stop implements [Host], and does nothing.
+func (a *Attached) Stop(bool) error { return nil }
+
+// Alerts implements [Host]. Its log is not ours to read.
+func (a *Attached) Alerts() string { return "" }
+
+// Retire implements [Host]. The worker exits once its idle clients have timed out too.
+func (a *Attached) Retire(ctx context.Context, pid int) error {
+	replies, err := a.Exchange(ctx, Target(pid), "show sess")
+	if err != nil {
+		return err
+	}
+	return shutDown(ctx, a, Target(pid), replies[0], func(s session) bool { return s.frontend != "GLOBAL" })
+}
+
+// loadedFiles returns the configs that HAProxy was started with.
+func loadedFiles(ctx context.Context, host Host) ([]string, error) {
+	replies, err := host.Exchange(ctx, Master, "@1 show env HAPROXY_CFGFILES")
+	if err != nil {
+		return nil, err
+	}
+	list, ok := strings.CutPrefix(replies[0], "HAPROXY_CFGFILES=")
+	if !ok {
+		return nil, unexpected(replies[0])
+	}
+	return strings.Split(list, ";"), nil
+}
+
+// LoadsOurFile returns nil if a reload would read our config, and otherwise says what to change.
+func (c Client) LoadsOurFile(ctx context.Context, g render.Global, masterSocket string) error {
+	files, err := loadedFiles(ctx, c.Host)
+	if err != nil {
+		return err
+	}
+	ours := filepath.Join(g.Dir, render.ConfigFile)
+	resolved, _ := filepath.EvalSymlinks(ours)
+	for _, path := range files {
+		if target, _ := filepath.EvalSymlinks(path); path == ours || target == resolved && target != "" {
+			return nil
+		}
+	}
+	return fmt.Errorf("HAProxy loads %s, and not lbctl's file: add \"-f %s\" to its command line, and restart it. "+
+		"On Debian and Ubuntu, put this line in /etc/default/haproxy: EXTRAOPTS=\"-S %s -f %[2]s\"", strings.Join(files, " and "), ours, masterSocket)
+}

@@ -1,0 +1,200 @@
+package statedir
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"os"
+	"path/filepath"
+	"runtime/debug"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"go.etcd.io/bbolt"
+)
+
+// format is the version of the state file's layout and of what its rows mean.
+// Raise it, with a migration, for any change that an older reader would misread.
+const format = 1
+
+// The file is a bbolt database with two buckets. "meta" has the format. "rows"
+// has each value behind a CRC-32 of its key and itself, and its sequence number
+// counts its rows: bbolt checks only its two header pages.
+const (
+	metaBucket = "meta"
+	formatKey  = "format"
+	rowsBucket = "rows"
+)
+
+// Row is one stored value. In a commit, a nil Value deletes the row.
+type Row struct {
+	Key   string
+	Value []byte
+}
+
+// DB is the state file.
+type DB struct {
+	path string
+	bolt *bbolt.DB
+}
+
+// Load opens the state file, or creates it, and passes each row to visit in
+// order of key. It reads the whole file before it opens it for writing, so one
+// that is damaged or too new is left exactly as it was.
+func (db *DB) Load(visit func(Row) error) error {
+	if _, err := os.Stat(db.path); errors.Is(err, os.ErrNotExist) {
+		if err := db.create(); err != nil {
+			return fmt.Errorf("create the state file %s: %w", db.path, err)
+		}
+	}
+	var newer newerFormat
+	switch err := guard(func() error { return db.read(visit) }); {
+	case errors.As(err, &newer):
+		return fmt.Errorf("the state file %s has format %d, and this lbctl reads format %d: upgrade lbctl", db.path, newer, format)
+	case errors.Is(err, os.ErrPermission):
+		return fmt.Errorf("the state file cannot be read: %w", err)
+	case err != nil:
+		return fmt.Errorf("the state file %s is damaged, and was left as it is: restore it, or move it away to start afresh: %w", db.path, err)
+	}
+	err := guard(func() (err error) {
+		db.bolt, err = bbolt.Open(db.path, 0o600, &bbolt.Options{Timeout: time.Second, FreelistType: bbolt.FreelistMapType})
+		return err
+	})
+	if err != nil {
+		return fmt.Errorf("the state file %s cannot be written: %w", db.path, err)
+	}
+	return nil
+}
+
+// create makes the file whole or not at all, so that an empty one can only be damage.
+func (db *DB) create() error {
+	fresh := db.path + ".new"
+	_ = os.Remove(fresh)
+	bolt, err := bbolt.Open(fresh, 0o600, nil)
+	if err != nil {
+		return err
+	}
+	err = bolt.Update(func(tx *bbolt.Tx) error {
+		meta, err := tx.CreateBucket([]byte(metaBucket))
+		if err != nil {
+			return err
+		}
+		_, err = tx.CreateBucket([]byte(rowsBucket))
+		return errors.Join(err, meta.Put([]byte(formatKey), []byte(strconv.Itoa(format))))
+	})
+	if err = errors.Join(err, bolt.Close()); err != nil {
+		return err
+	}
+	if err := os.Rename(fresh, db.path); err != nil {
+		return err
+	}
+	dir, err := os.Open(filepath.Dir(db.path))
+	if err != nil {
+		return err
+	}
+	return errors.Join(dir.Sync(), dir.Close())
+}
+
+type newerFormat int
+
+func (n newerFormat) Error() string { return "format " + strconv.Itoa(int(n)) }
+
+func (db *DB) read(visit func(Row) error) error {
+	info, err := os.Stat(db.path)
+	if err != nil {
+		return err
+	}
+	if info.Size() == 0 {
+		return errors.New("it is empty")
+	}
+	bolt, err := bbolt.Open(db.path, 0o600, &bbolt.Options{ReadOnly: true, Timeout: time.Second})
+	if err != nil {
+		return err
+	}
+	defer func() { _ = bolt.Close() }()
+	return bolt.View(func(tx *bbolt.Tx) error {
+		if tx.Size() > info.Size() {
+			return errors.New("it has been cut short")
+		}
+		meta, rows := tx.Bucket([]byte(metaBucket)), tx.Bucket([]byte(rowsBucket))
+		if meta == nil {
+			return errors.New("it is not lbctl's")
+		}
+		version, err := strconv.Atoi(string(meta.Get([]byte(formatKey))))
+		if version > format {
+			return newerFormat(version)
+		}
+		if err != nil || version < 1 || rows == nil {
+			return errors.New("it has no format version, or no rows")
+		}
+		count := uint64(0)
+		err = rows.ForEach(func(key, sealed []byte) error {
+			if count++; len(sealed) < 4 || count > rows.Sequence() || !bytes.Equal(sealed[:4], checksum(key, sealed[4:])) {
+				return fmt.Errorf("the row %.80q fails its checksum", key)
+			}
+			return visit(Row{Key: string(key), Value: sealed[4:]})
+		})
+		if err == nil && count != rows.Sequence() {
+			err = fmt.Errorf("it has %d rows of %d", count, rows.Sequence())
+		}
+		return err
+	})
+}
+
+func checksum(key, value []byte) []byte {
+	return binary.BigEndian.AppendUint32(nil, crc32.Update(crc32.ChecksumIEEE(key), crc32.IEEETable, value))
+}
+
+// Commit writes all of rows or none, and returns when they are on disk. It sorts them.
+func (db *DB) Commit(rows []Row) error {
+	slices.SortFunc(rows, func(a, b Row) int { return strings.Compare(a.Key, b.Key) }) // bbolt is quadratic otherwise
+	err := guard(func() error {
+		return db.bolt.Update(func(tx *bbolt.Tx) error {
+			bucket := tx.Bucket([]byte(rowsBucket))
+			bucket.FillPercent = 0.8
+			count := bucket.Sequence()
+			for _, row := range rows {
+				key := []byte(row.Key)
+				if bucket.Get(key) != nil {
+					count--
+				}
+				var err error
+				if row.Value == nil {
+					err = bucket.Delete(key)
+				} else {
+					count, err = count+1, bucket.Put(key, append(checksum(key, row.Value), row.Value...))
+				}
+				if err != nil {
+					return err
+				}
+			}
+			return bucket.SetSequence(count)
+		})
+	})
+	if err != nil {
+		return fmt.Errorf("write the state file %s: %w", db.path, err)
+	}
+	return nil
+}
+
+func (db *DB) close() error {
+	if db.bolt == nil {
+		return nil
+	}
+	return db.bolt.Close()
+}
+
+// guard turns into an error the panic or memory fault with which bbolt meets a damaged page.
+func guard(do func() error) (err error) {
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("%v", cause)
+		}
+	}()
+	return do()
+}

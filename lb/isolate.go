@@ -1,0 +1,228 @@
+package lb
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/lbctl/lbctl/internal/haproxy"
+	"github.com/lbctl/lbctl/render"
+)
+
+// A bindError is a listener whose port cannot be had.
+type bindError struct{ error }
+
+// isolate finds what made a config unloadable, and puts its last good version
+// back, so that everything else can go ahead. It reports whether it could.
+func (r *reconciler) isolate(ctx context.Context, cause error) bool {
+	var refusal *haproxy.ConfigError
+	if errors.As(cause, new(bindError)) {
+		return r.refuseFrame(cause)
+	}
+	if !errors.As(cause, &refusal) {
+		return false
+	}
+	culprits := map[string]string{}
+	for backend, words := range refusal.Backends {
+		if r.want.backends[backend] != nil {
+			culprits[backend] = words
+		}
+	}
+	// An error in a backend may come of a change to the frame, such as a defaults snippet.
+	frameOnTrial := !r.view.settings().Proven
+	if len(culprits) == 0 || frameOnTrial {
+		suspects := r.suspects()
+		if r.refusalWithout(ctx, append(suspects, slices.Collect(maps.Keys(culprits))...)) != nil {
+			return r.refuseFrame(cause)
+		}
+		if len(culprits) == 0 {
+			culprits = r.bisect(ctx, suspects, refusal)
+		}
+	}
+	refused := false
+	_, _ = r.store.update(origin{cause: "config check"}, func(tx *txn) error {
+		for _, name := range slices.Sorted(maps.Keys(culprits)) {
+			if d := tx.definition(name); d != nil && sameJSON(d.Service, *r.view.service(name)) {
+				tx.refuse(d, "HAProxy refused it: "+culprits[name])
+			}
+			refused = true // or it has just been changed
+		}
+		return nil
+	})
+	return refused
+}
+
+// suspects returns the services that could be at fault: those with a snippet, and those that HAProxy has yet to accept.
+func (r *reconciler) suspects() []string {
+	var names []string
+	for name, b := range r.want.backends {
+		if b.Pool.Snippet != "" || !r.view.definition(name).Proven {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return names
+}
+
+// bisect finds one culprit among suspects, in a number of checks that is the logarithm of theirs.
+func (r *reconciler) bisect(ctx context.Context, suspects []string, refusal *haproxy.ConfigError) map[string]string {
+	if len(suspects) == 0 {
+		return nil
+	}
+	// The config passes with the first "good" suspects in it, and fails with the first "bad".
+	good, bad := 0, len(suspects)
+	for bad-good > 1 {
+		middle := (good + bad) / 2
+		if err := r.refusalWithout(ctx, suspects[middle:]); err != nil {
+			bad, refusal = middle, err
+		} else {
+			good = middle
+		}
+	}
+	return map[string]string{suspects[good]: refusal.Words}
+}
+
+// refusalWithout checks the wanted config with some backends reduced to their
+// names, which others may refer to. It returns nil unless HAProxy refuses that.
+func (r *reconciler) refusalWithout(ctx context.Context, backends []string) *haproxy.ConfigError {
+	m := r.want.clone()
+	for _, name := range backends {
+		m.backends[name] = &render.Backend{Name: name, Pool: render.Pool{Mode: m.backends[name].Pool.Mode}}
+	}
+	var refusal *haproxy.ConfigError
+	if errors.As(r.check(ctx, m), &refusal) && len(refusal.Backends) > 0 {
+		for name := range refusal.Backends { // its very name is the fault
+			delete(m.backends, name)
+		}
+		refusal = nil
+		errors.As(r.check(ctx, m), &refusal)
+	}
+	return refusal
+}
+
+// check has HAProxy check a model's settings. It leaves out the servers, which are most of the time and never at fault.
+func (r *reconciler) check(ctx context.Context, m model) error {
+	config := m.config()
+	for i := range config.Backends {
+		config.Backends[i].Servers = config.Backends[i].Servers[:min(len(config.Backends[i].Servers), 1)]
+	}
+	files, err := render.Render(config)
+	if err != nil {
+		return err
+	}
+	return r.haproxy.Check(ctx, files)
+}
+
+func (r *reconciler) refuseFrame(cause error) bool {
+	tried := r.view.settings()
+	if tried.Good == nil {
+		return false
+	}
+	_, _ = r.store.update(origin{cause: "config check"}, func(tx *txn) error {
+		if s := *tx.settings(); sameJSON(s.frame(), tried.frame()) {
+			refused := s.frame()
+			s.setFrame(*tried.Good)
+			s.trial = trial[frame]{Proven: true, Refused: &refused, Reason: cause.Error()}
+			tx.putSetup(&s)
+			tx.record(Record{Kind: KindRejected, Owner: configOwner, Message: cause.Error()})
+		}
+		return nil
+	})
+	return true
+}
+
+// prove notes that HAProxy runs the given services as the view has them, and with frame set, the frame too.
+func (r *reconciler) prove(services []string, frameToo bool) {
+	_, _ = r.store.update(origin{}, func(tx *txn) error {
+		for _, name := range services {
+			running := r.view.definition(name)
+			if running == nil || running.Proven {
+				continue
+			}
+			if row := definitions.get(tx.view, name, running.Owner); row != nil && !row.Void {
+				d := *row
+				if d.Proven, d.Good = row == running, nil; !d.Proven { // it has changed again
+					d.Good = &running.Service
+				}
+				definitions.put(tx, &d)
+			}
+		}
+		if running, s := r.view.settings(), *tx.settings(); frameToo && !running.Proven {
+			if s.Proven, s.Good = sameJSON(s.frame(), running.frame()), nil; !s.Proven {
+				good := running.frame()
+				s.Good = &good
+			}
+			settings.put(tx, &s)
+		}
+		return nil
+	})
+}
+
+// retryRefused tries one refused thing again, on the side. What was in its way,
+// such as a missing file or a taken port, may have gone.
+func (r *reconciler) retryRefused(ctx context.Context) {
+	s, refused := r.view.settings(), slices.Collect(definitions.all(r.view, byRefusal))
+	if s.Refused == nil && len(refused) == 0 {
+		r.refusals.reset()
+		return
+	}
+	if r.refusals.at.IsZero() {
+		r.refusals.fail()
+	}
+	if !r.due(r.refusals.at) {
+		return
+	}
+	r.refusals.fail()
+	r.wakeBy(r.refusals.at)
+	if s.Refused != nil {
+		next := *s
+		next.setFrame(*s.Refused)
+		next.trial = s.next(s.frame())
+		m := r.want.clone()
+		m.setFrame(next.Config, r.guest)
+		if r.testBinds(m) == nil && r.check(ctx, m) == nil {
+			_, _ = r.store.update(origin{cause: "it passes its check now"}, func(tx *txn) error {
+				if tx.settings() == s {
+					tx.putSetup(&next)
+				}
+				return nil
+			})
+		}
+	}
+	if len(refused) > 0 {
+		r.turn++
+		d := refused[r.turn%len(refused)]
+		m := r.want.clone()
+		m.backends[d.Service.Name] = &render.Backend{Name: d.Service.Name, Pool: d.Refused.pool(s.Listeners, r.store.secret)}
+		if r.check(ctx, m) == nil {
+			_, _ = r.store.update(origin{cause: "it passes its check now"}, func(tx *txn) error {
+				if definitions.get(tx.view, d.Service.Name, d.Owner) == d {
+					tx.reinstate(d)
+				}
+				return nil
+			})
+		}
+	}
+}
+
+// refusal returns why HAProxy refused a change, or nil.
+func (r *reconciler) refusal(c change) error {
+	var reasons []string
+	if len(c.services) > 0 {
+		for d := range definitions.all(r.view, byRefusal) {
+			if c.owner == d.Owner && c.services.has(d.Service.Name) {
+				reasons = append(reasons, d.Service.Name+": "+d.Reason)
+			}
+		}
+	}
+	if s := r.view.settings(); c.settings && s.Refused != nil {
+		return errorf(ErrReload, "reload failed, and the last good config is serving: %s", s.Reason)
+	}
+	if len(reasons) == 0 {
+		return nil
+	}
+	slices.Sort(reasons)
+	return errorf(ErrRejected, "%s", strings.Join(reasons, "\n"))
+}

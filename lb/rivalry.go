@@ -1,0 +1,81 @@
+package lb
+
+import (
+	"fmt"
+	"hash/maphash"
+	"strings"
+	"sync"
+	"time"
+)
+
+// rivalryMemory is how long an undone change is remembered.
+const rivalryMemory = 10 * time.Minute
+
+// rivalries spots two writers that share an owner's name, and keep undoing each other.
+type rivalries struct {
+	mu     sync.Mutex
+	seed   maphash.Seed
+	owners map[string]*rivalry
+}
+
+type rivalry struct {
+	// last and before hash each row of the owner's last two different snapshots.
+	last, before map[rowName]uint64
+	writer       string
+	// undos counts the snapshots that undid another writer's, and quiet those since the last that did.
+	undos, quiet int
+	at           time.Time
+	message      string
+}
+
+func (rs *rivalries) observe(owner string, snapshot Snapshot) {
+	rows := map[rowName]uint64{}
+	for _, s := range snapshot.Services {
+		rows[rowName{service: s.Name}] = maphash.Bytes(rs.seed, s.spec())
+		for _, e := range s.Endpoints {
+			rows[rowName{service: s.Name, id: e.ID}] = maphash.Comparable(rs.seed, e)
+		}
+	}
+	writer := strings.TrimSuffix(printable(snapshot.Caller)+": "+printable(snapshot.Cause), ": ")
+
+	rs.mu.Lock()
+	defer rs.mu.Unlock()
+	r := rs.owners[owner]
+	if r == nil || time.Since(r.at) > rivalryMemory {
+		rs.owners[owner] = &rivalry{last: rows, writer: writer, at: time.Now()}
+		return
+	}
+	changed, undone := false, false
+	for _, side := range []map[rowName]uint64{rows, r.last} {
+		for name := range side {
+			if rows[name] != r.last[name] {
+				changed, undone = true, undone || r.before != nil && rows[name] == r.before[name]
+			}
+		}
+	}
+	r.quiet++
+	switch {
+	case undone && writer != r.writer:
+		r.undos, r.quiet = r.undos+1, 0
+		r.message = fmt.Sprintf("two writers keep undoing each other: [%s] and [%s]; give each an owner name of its own", r.writer, writer)
+	case changed:
+		r.undos = 0
+	}
+	if changed {
+		r.before, r.last, r.writer, r.at = r.last, rows, writer, time.Now()
+	}
+}
+
+func (rs *rivalries) problems() []Problem {
+	rs.mu.Lock()
+	defer rs.mu.Unlock()
+	var list []Problem
+	for owner, r := range rs.owners {
+		if time.Since(r.at) > rivalryMemory {
+			delete(rs.owners, owner)
+		} else if r.undos >= 2 && r.quiet < 3 {
+			list = append(list, Problem{Kind: ProblemOwnerConflict, Subject: owner, Message: r.message})
+		}
+	}
+	return list
+}
