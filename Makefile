@@ -3,7 +3,7 @@
 HAPROXY ?= $$(scripts/get-haproxy)
 with-haproxy = haproxy=$(HAPROXY) &&
 
-.PHONY: build demo test lint
+.PHONY: build demo test lint bench soak
 
 build:
 	CGO_ENABLED=0 go build -o bin/lbctl ./cmd/lbctl
@@ -22,3 +22,12 @@ lint:
 	go build ./...
 	go vet ./...
 	golangci-lint run
+
+# Set PARTS to some of "changes throughput footprint" to run only those.
+bench: build
+	go build -o bin/bench ./internal/bench
+	@$(with-haproxy) bin/bench -lbctl bin/lbctl -haproxy "$$(realpath -s "$$haproxy")" $(PARTS)
+
+soak:
+	LBCTL_SOAK=1 go test -count=1 -timeout=60m -run=TestSimulation$$ -v ./lb
+	$(with-haproxy) LBCTL_SOAK=1 LBCTL_TEST_HAPROXY="$$haproxy" go test -count=1 -timeout=20m -run=TestSoak -v ./cmd/lbctl

@@ -1,0 +1,232 @@
+package lb
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"net/netip"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/lbctl/lbctl/internal/haproxy"
+	"github.com/lbctl/lbctl/internal/haproxy/fake"
+	"github.com/lbctl/lbctl/internal/statedir"
+	"github.com/lbctl/lbctl/render"
+)
+
+// A machine runs a Controller on an in-memory HAProxy and disk, each of which can be made to fail.
+type machine struct {
+	t       *testing.T
+	config  Config
+	haproxy *fake.HAProxy
+	c       *Controller
+	life    *life
+
+	mu        sync.Mutex
+	stored    map[string][]byte
+	listening set[netip.AddrPort]
+	// The coming exchanges that break off, and how many lines of each get through.
+	spoiled, throughput int
+	badCommits          int
+}
+
+// A life is one process. Once it has crashed, nothing that it does reaches HAProxy or the disk.
+type life struct {
+	*fake.HAProxy
+	m *machine
+	// left counts down the operations until a crash, and is negative while none is planned.
+	left    int
+	crashed bool
+	sinks   chan Sink
+	sink    *Sink
+	cancel  context.CancelFunc
+	ctx     context.Context
+	ended   chan struct{}
+}
+
+var errCrashed = errors.New("crashed")
+
+func newMachine(t *testing.T, config Config) *machine {
+	m := &machine{t: t, config: config, stored: map[string][]byte{}}
+	m.haproxy = fake.New(config.StateDir, func(address netip.AddrPort) bool {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		return m.listening.has(address)
+	})
+	m.boot()
+	return m
+}
+
+func (m *machine) boot() {
+	l := &life{HAProxy: m.haproxy, m: m, left: -1, sinks: make(chan Sink, 1), ended: make(chan struct{})}
+	l.ctx, l.cancel = context.WithCancel(context.Background())
+	config := m.config
+	config.Sources = []Source{platform{l}}
+	config, err := prepare(config)
+	require.NoError(m.t, err)
+	c := newController(config, l, l, nil)
+	require.NoError(m.t, c.open(config))
+	m.c, m.life = c, l
+	go func() { _ = c.Run(l.ctx); l.cancel(); close(l.ended) }()
+}
+
+// revive starts a new process if the last has ended.
+func (m *machine) revive() {
+	if m.life.ctx.Err() != nil {
+		m.shutDown()
+		m.boot()
+	}
+}
+
+func (m *machine) shutDown() {
+	m.life.cancel()
+	<-m.life.ended
+}
+
+// insist repeats a change until it is acknowledged.
+func (m *machine) insist(change func() (Revision, error)) {
+	for range 100 {
+		m.revive()
+		revision, err := change()
+		if errors.Is(err, ErrNotFound) { // a report about what has been forgotten
+			return
+		}
+		if err == nil || errors.Is(err, ErrRejected) {
+			ctx, cancel := context.WithTimeout(m.life.ctx, 20*time.Second)
+			err = m.c.Wait(ctx, revision)
+			cancel()
+		}
+		if err == nil || errors.Is(err, ErrRejected) {
+			return
+		}
+		time.Sleep(time.Second)
+	}
+	require.Fail(m.t, "a change was never acknowledged", "%+v", m.c.Status())
+}
+
+// platform is a Source that hands its Sink to the test.
+type platform struct{ life *life }
+
+func (platform) Name() string { return "platform" }
+
+func (p platform) Run(ctx context.Context, sink Sink) error {
+	p.life.sinks <- sink
+	<-ctx.Done()
+	return nil
+}
+
+func (m *machine) sink(owner string) Sink {
+	if owner != "platform" {
+		return m.c.Owner(owner)
+	}
+	if m.life.sink == nil {
+		sink := <-m.life.sinks
+		m.life.sink = &sink
+	}
+	return *m.life.sink
+}
+
+func (m *machine) locked(do func()) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	do()
+}
+
+func (m *machine) setListening(address netip.AddrPort, on bool) {
+	m.locked(func() {
+		if delete(m.listening, address); on {
+			m.listening.add(address)
+		}
+	})
+}
+
+func (m *machine) spoilExchanges(n, lines int) {
+	m.locked(func() { m.spoiled, m.throughput = n, lines })
+}
+func (m *machine) failCommits(n int) { m.locked(func() { m.badCommits = n }) }
+
+func (m *machine) crashAfter(operations int) {
+	if m.locked(func() { m.life.left = operations }); operations == 0 {
+		m.life.alive()
+	}
+}
+
+// mend ends every fault.
+func (m *machine) mend() {
+	m.haproxy.FailReloads(0)
+	m.locked(func() { m.spoiled, m.badCommits, m.life.left = 0, 0, -1 })
+	m.revive()
+}
+
+// alive counts one operation, and reports whether the process lives to do it.
+func (l *life) alive() (alive bool) {
+	l.m.locked(func() {
+		if l.crashed = l.crashed || l.left == 0; l.crashed {
+			l.cancel()
+		}
+		l.left, alive = l.left-1, !l.crashed
+	})
+	return alive
+}
+
+func (l *life) Exchange(ctx context.Context, to haproxy.Target, lines ...string) ([]string, error) {
+	if !l.alive() {
+		return nil, errCrashed
+	}
+	through := -1
+	l.m.locked(func() {
+		if l.m.spoiled > 0 {
+			l.m.spoiled, through = l.m.spoiled-1, min(l.m.throughput, len(lines))
+		}
+	})
+	if through < 0 {
+		return l.HAProxy.Exchange(ctx, to, lines...)
+	}
+	_, _ = l.HAProxy.Exchange(ctx, to, lines[:through]...)
+	return nil, errors.New("connection reset")
+}
+
+func (l *life) do(operation func() error) error {
+	if !l.alive() {
+		return errCrashed
+	}
+	return operation()
+}
+
+func (l *life) Install(f render.Files) error {
+	return l.do(func() error { return l.HAProxy.Install(f) })
+}
+func (l *life) Start() error        { return l.do(l.HAProxy.Start) }
+func (l *life) Stop(now bool) error { return l.do(func() error { return l.HAProxy.Stop(now) }) }
+func (l *life) Running() bool       { return l.alive() && l.HAProxy.Running() }
+
+func (l *life) Load(visit func(statedir.Row) error) error {
+	for _, key := range slices.Sorted(maps.Keys(l.m.stored)) {
+		if err := visit(statedir.Row{Key: key, Value: l.m.stored[key]}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (l *life) Commit(rows []statedir.Row) error {
+	time.Sleep(time.Millisecond)
+	return l.do(func() (err error) {
+		l.m.locked(func() {
+			if l.m.badCommits > 0 {
+				l.m.badCommits, err = l.m.badCommits-1, errors.New("no space left on device")
+				return
+			}
+			for _, row := range rows {
+				if delete(l.m.stored, row.Key); row.Value != nil {
+					l.m.stored[row.Key] = row.Value
+				}
+			}
+		})
+		return err
+	})
+}

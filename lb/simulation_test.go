@@ -1,0 +1,375 @@
+package lb
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"math/rand/v2"
+	"net/netip"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/lbctl/lbctl/internal/haproxy"
+	"github.com/lbctl/lbctl/internal/haproxy/fake"
+)
+
+// TestSimulation plays seeded histories of containers, reports and faults
+// against a Controller on the in-memory HAProxy, on a simulated clock. A seed
+// fixes what happens; the order of goroutines within a step is the scheduler's.
+// LBCTL_SEED plays one history alone.
+func TestSimulation(t *testing.T) {
+	first, count := 0, 2000
+	if seed, err := strconv.Atoi(os.Getenv("LBCTL_SEED")); err == nil {
+		first, count = seed, 1
+	} else if os.Getenv("LBCTL_SOAK") != "" {
+		count = 100_000
+	} else if testing.Short() {
+		count = 100
+	}
+	const lanes = 2
+	for lane := range lanes {
+		t.Run(fmt.Sprint("lane ", lane), func(t *testing.T) {
+			t.Parallel()
+			for seed := first + lane; seed < first+count && !t.Failed(); seed += lanes {
+				synctest.Test(t, func(t *testing.T) { play(t, seed) })
+			}
+		})
+	}
+}
+
+// TestTheSimulationCatchesEachPlantedFailure builds this package with one rule broken at a time.
+func TestTheSimulationCatchesEachPlantedFailure(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it builds the package six times")
+	}
+	for name, plant := range map[string]struct{ file, sound, broken, caught string }{
+		"a drain outlives its run":    {"lifecycle.go", "\tif tx.holdOn(e) == nil {\n", "\tif false {\n", "who serves"},
+		"a re-add forces no reload":   {"lifecycle.go", "tx.settings().Readd == ReaddRuntime", "true", "a re-add forced no reload"},
+		"live state is not read back": {"reconcile.go", "\t\tr.auditSome(ctx)\n", "", "who serves"},
+		"the address is the identity": {"compile.go", "if !e.enabled() {", "if slices.ContainsFunc(rows, func(o *endpoint) bool { return o.Target == e.Target && !o.enabled() }) {", "who serves"},
+		"a second apply reloads":      {"definition.go", "\t\treturn\n\tdefault:", "\t\ts.Snippet += \"\\n# \" + tx.now.String()\n\t\tspec = s.spec()\n\tdefault:", "the same state again"},
+		"owners share their rows":     {"snapshot.go", "e.Owner == owner && !listed.has(e.ID)", "!listed.has(e.ID)", "rows"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			source, err := os.ReadFile(plant.file)
+			require.NoError(t, err)
+			require.Equal(t, 1, strings.Count(string(source), plant.sound), "the rule has moved")
+			broken, overlay := filepath.Join(t.TempDir(), plant.file), filepath.Join(t.TempDir(), "overlay.json")
+			require.NoError(t, os.WriteFile(broken, []byte(strings.Replace(string(source), plant.sound, plant.broken, 1)), 0o600))
+			require.NoError(t, os.WriteFile(overlay, must(json.Marshal(map[string]map[string]string{"Replace": {plant.file: broken}})), 0o600))
+
+			out, err := exec.CommandContext(t.Context(), "go", "test", "-vet=off", "-overlay", overlay, "-run", "^TestSimulation$", ".").CombinedOutput()
+			require.Error(t, err)
+			assert.Regexp(t, `Messages: +\t.*`+plant.caught, string(out))
+		})
+	}
+}
+
+// A container is the truth about one endpoint.
+type container struct {
+	owner, service, id string
+	address            netip.AddrPort
+	// run is the one that was last reported.
+	run                   int
+	exists, running, held bool
+}
+
+func (c *container) event(kind EventType) Event {
+	ev := Event{Type: kind, Service: c.service, ID: c.id, Owner: c.owner, Run: strconv.Itoa(c.run)}
+	switch kind {
+	case Add:
+		ev.Address = c.address.String()
+	case Hold, Release:
+		ev.Run = ""
+	}
+	return ev
+}
+
+// A world is containers, those who report on them, and a machine that fails.
+type world struct {
+	*machine
+	t          *testing.T
+	random     *rand.Rand
+	containers []*container
+	// delayed holds reports that will arrive late.
+	delayed []Event
+	// owedAt is how many workers had been loaded at the last acknowledged re-add.
+	owedAt int
+	// extra is a service that comes, changes and goes, which takes reloads.
+	extra *Service
+	open  []func()
+	story []string
+}
+
+var simulated = []string{"checked", "plain"}
+
+func play(t *testing.T, seed int) {
+	w := &world{t: t, random: rand.New(rand.NewPCG(uint64(seed), 0)), owedAt: -1} //nolint:gosec // not negative
+	for _, service := range simulated {
+		for _, owner := range []string{apiOwner, "team", "platform"} {
+			for _, id := range []string{"a", "b"} { // each owner uses the same ids
+				w.containers = append(w.containers, &container{owner: owner, service: service, id: id})
+			}
+		}
+	}
+	w.machine = newMachine(t, Config{
+		StateDir: "/sim", Listeners: []Listener{{Name: "web", Bind: "127.0.0.1:80"}},
+		Readd: []ReaddMode{ReaddReload, ReaddReload, ReaddRuntime}[seed%3], HAProxy: HAProxy{KeepRunning: true, MaxOldWorkers: 2},
+		EmptyGrace: map[string]time.Duration{"platform": 3 * time.Second},
+		Services: []Service{
+			{Name: "checked", Routes: []Route{{Host: "checked"}}, DrainTimeout: time.Second, RejoinAfter: 2 * time.Second},
+			{Name: "plain", Routes: []Route{{Host: "plain"}}, DrainTimeout: time.Second, RejoinAfter: 2 * time.Second, Health: Health{Type: HealthNone}},
+		},
+	})
+	defer func() {
+		if w.shutDown(); t.Failed() {
+			t.Logf("LBCTL_SEED=%d\n%s", seed, strings.Join(w.story, "\n"))
+			for _, r := range w.c.History() {
+				t.Log(r.Time.Format("04:05.000"), r.Owner, r)
+			}
+		}
+	}()
+	for range 6 + w.random.IntN(20) {
+		if w.random.IntN(3) == 0 {
+			w.fault()
+		} else {
+			w.act(w.containers[w.random.IntN(len(w.containers))])
+		}
+		time.Sleep([]time.Duration{0, 0, time.Millisecond, 30 * time.Millisecond, 700 * time.Millisecond}[w.random.IntN(5)])
+	}
+	w.settle()
+	w.verify()
+}
+
+func (w *world) tell(format string, args ...any) {
+	w.story = append(w.story, time.Now().Format("04:05.000 ")+fmt.Sprintf(format, args...))
+}
+
+func (w *world) act(c *container) {
+	choice := w.random.IntN(10)
+	w.tell("%s/%s of %s: choice %d", c.service, c.id, c.owner, choice)
+	switch {
+	case !c.running:
+		w.start(c, c.exists)
+	case choice < 5:
+		w.restart(c, choice)
+	case choice == 5:
+		c.held = !c.held
+		w.send(c.event(map[bool]EventType{true: Hold, false: Release}[c.held]))
+	case choice == 6 && c.owner == apiOwner: // the report comes late, when another may have its address
+		w.kill(c)
+		w.delayed = append(w.delayed, c.event(Stop))
+	case choice < 9:
+		w.kill(c)
+		w.report(c, c.event(Stop))
+	default:
+		w.kill(c)
+		c.exists = false
+		w.report(c, c.event(Remove))
+	}
+	if len(w.delayed) > 0 && w.random.IntN(3) == 0 {
+		w.send(w.delayed[0])
+		w.delayed = w.delayed[1:]
+	}
+}
+
+func (w *world) kill(c *container) {
+	c.running = false
+	w.setListening(c.address, false)
+}
+
+// start runs a container on the lowest free address, as Docker does, and reports that after the given events.
+func (w *world) start(c *container, readd bool, before ...Event) {
+	for port := uint16(1); ; port++ {
+		c.address = netip.AddrPortFrom(netip.MustParseAddr("127.0.0.1"), port)
+		if !slices.ContainsFunc(w.containers, func(o *container) bool { return o.running && o.address == c.address }) {
+			break
+		}
+	}
+	c.exists, c.running, c.run = true, true, c.run+1
+	w.setListening(c.address, true)
+	loads := w.haproxy.Counts().Loads
+	if w.report(c, append(before, c.event(Add))...); readd && w.config.Readd == ReaddReload {
+		w.owedAt = loads
+	}
+}
+
+func (w *world) restart(c *container, style int) {
+	drain, stop := c.event(Drain), c.event(Stop)
+	if style <= 1 {
+		w.send(drain)
+		time.Sleep(time.Duration(w.random.IntN(50)) * time.Millisecond)
+	}
+	if style == 0 { // nobody reports the restart
+		return
+	}
+	w.kill(c)
+	switch style {
+	case 1:
+		w.report(c, stop)
+		w.start(c, true)
+	case 2: // as one batch
+		w.start(c, true, drain, stop)
+	case 3: // only by its new run
+		w.start(c, true)
+	default:
+		w.delayed = append(w.delayed, drain, stop)
+		w.start(c, true)
+	}
+}
+
+// report tells the Controller about a container, in its owner's way.
+func (w *world) report(c *container, events ...Event) {
+	if c.owner == apiOwner {
+		w.send(events...)
+	} else {
+		w.replace(c.owner)
+	}
+}
+
+// send repeats events until they are acknowledged, and now and then once more.
+func (w *world) send(events ...Event) {
+	w.tell("send %v", events)
+	for range 1 + w.random.IntN(4)/3 {
+		w.insist(func() (Revision, error) { return w.c.Apply(events...) })
+	}
+}
+
+func (w *world) snapshot(owner string) Snapshot {
+	var snapshot Snapshot
+	for _, name := range simulated {
+		s := Service{Name: name}
+		for _, c := range w.containers {
+			if c.owner == owner && c.service == name && c.exists {
+				phase := map[bool]Phase{true: PhaseRunning, false: PhaseStopped}[c.running]
+				s.Endpoints = append(s.Endpoints, Endpoint{ID: c.id, Address: c.address.String(), Run: strconv.Itoa(c.run), Phase: phase})
+			}
+		}
+		w.random.Shuffle(len(s.Endpoints), func(i, j int) { s.Endpoints[i], s.Endpoints[j] = s.Endpoints[j], s.Endpoints[i] })
+		snapshot.Services = append(snapshot.Services, s)
+	}
+	if owner == "team" && w.extra != nil {
+		snapshot.Services = append(snapshot.Services, *w.extra)
+	}
+	return snapshot
+}
+
+func (w *world) replace(owner string) {
+	w.insist(func() (Revision, error) { return w.sink(owner).Replace(w.snapshot(owner)) })
+}
+
+func (w *world) fault() {
+	kind, service := w.random.IntN(10), simulated[w.random.IntN(2)]
+	w.tell("fault %d on %s", kind, service)
+	switch kind {
+	case 0:
+		w.spoilExchanges(1+w.random.IntN(6), w.random.IntN(4))
+	case 1:
+		w.haproxy.FailReloads(1 + w.random.IntN(2))
+	case 2:
+		_, _ = w.haproxy.Exchange(w.t.Context(), haproxy.Master, "reload")
+	case 3:
+		w.crashAfter(w.random.IntN(12))
+	case 4:
+		_ = w.haproxy.Stop(true)
+	case 5:
+		drift := []string{"set server %s/a weight 0", "set server %s/a state maint", "set server %s/b state ready", "set server %s/a addr 127.0.0.9 port 9", "disable health %s/b"}
+		_, _ = w.haproxy.Exchange(w.t.Context(), haproxy.Current, fmt.Sprintf(drift[w.random.IntN(len(drift))], service))
+	case 6:
+		w.open = append(w.open, w.haproxy.Open(service))
+	case 7: // the platform loses its data, and fills up again
+		before := w.rows()
+		sink := w.sink("platform")
+		sink.Fail(assert.AnError)
+		_, _ = sink.Replace(Snapshot{})
+		require.Equal(w.t, before, w.rows(), "rows went with a source's outage")
+		w.replace("platform")
+	case 8:
+		w.failCommits(1 + w.random.IntN(3))
+	default:
+		choices := []*Service{nil, {Name: "extra", Routes: []Route{{Path: "/x"}}}, {Name: "extra", Balance: LeastConn}, {Name: "extra", Snippet: fake.BadKeyword}}
+		w.extra = choices[w.random.IntN(len(choices))]
+		w.replace("team")
+	}
+}
+
+// settle ends the faults, lets every report arrive, and gives the Controller time.
+func (w *world) settle() {
+	w.tell("settle")
+	for _, end := range w.open {
+		end()
+	}
+	w.mend()
+	for _, ev := range w.delayed {
+		w.send(ev)
+	}
+	w.replace("platform") // as a source does at each start
+	time.Sleep(8 * time.Second)
+	for i := 0; i < 60 && (w.c.Status().HAProxy.PendingReload != "" || !w.c.Ready()); i++ {
+		time.Sleep(5 * time.Second)
+	}
+	synctest.Wait()
+}
+
+// rows lists the endpoints that the Controller has.
+func (w *world) rows() (rows []string) {
+	for e := range endpoints.all(w.c.store.view(), primary) {
+		if !e.Removed {
+			rows = append(rows, fmt.Sprint(e.Service, " ", e.ID, " ", e.Owner, " ", e.Address, " held ", e.Hold != nil))
+		}
+	}
+	slices.Sort(rows)
+	return rows
+}
+
+func (w *world) verify() {
+	var rows []string
+	serving := map[string][]string{}
+	for _, c := range w.containers {
+		if c.exists {
+			rows = append(rows, fmt.Sprint(c.service, " ", c.id, " ", c.owner, " ", c.address, " held ", c.held))
+		}
+		if c.running && !c.held {
+			serving[c.service] = append(serving[c.service], c.address.String())
+		}
+	}
+	slices.Sort(rows)
+	verifyServing := func(when string) {
+		for _, service := range simulated {
+			require.Equal(w.t, slices.Sorted(slices.Values(serving[service])), w.haproxy.Serving(service), "who serves %s, %s", service, when)
+		}
+	}
+	require.Equal(w.t, rows, w.rows(), "the rows that were acknowledged")
+	verifyServing("once settled")
+	require.Greater(w.t, w.haproxy.Counts().Loads, w.owedAt, "a re-add forced no reload")
+	for _, r := range w.c.History() {
+		require.False(w.t, r.Kind == KindReloaded && r.Message == "", "a reload had no reason")
+	}
+	for _, p := range w.c.Status().Problems {
+		require.Contains(w.t, []ProblemKind{ProblemServiceUnserved, ProblemFlapping, ProblemRejected}, p.Kind, "a problem did not clear: %v", p)
+	}
+
+	before := w.haproxy.Counts()
+	w.crashAfter(0)
+	for _, owner := range []string{"platform", "team"} {
+		w.replace(owner)
+	}
+	time.Sleep(3 * time.Second)
+	require.Equal(w.t, before, w.haproxy.Counts(), "a restart, and the same state again, must send nothing")
+	require.Equal(w.t, rows, w.rows(), "the rows after a crash")
+
+	w.shutDown()
+	require.NoError(w.t, cmp.Or(w.haproxy.Stop(true), w.haproxy.Start()))
+	time.Sleep(time.Second)
+	verifyServing("from the files alone")
+}

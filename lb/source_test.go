@@ -1,0 +1,114 @@
+package lb
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+// ports returns a snapshot with an endpoint of "shop" on each port.
+func ports(list ...int) Snapshot {
+	shop := Service{Name: "shop", Health: Health{Type: HealthNone}}
+	for _, port := range list {
+		shop.Endpoints = append(shop.Endpoints, Endpoint{ID: fmt.Sprint("e", port), Address: fmt.Sprint("127.0.0.1:", port)})
+	}
+	return Snapshot{Services: []Service{shop}}
+}
+
+func simulate(t *testing.T, script func(m *machine)) {
+	synctest.Test(t, func(t *testing.T) {
+		m := newMachine(t, Config{StateDir: "/sim", Listeners: []Listener{{Name: "web", Bind: "80"}}, HAProxy: HAProxy{KeepRunning: true}})
+		defer m.shutDown()
+		script(m)
+	})
+}
+
+func TestASourcesRemovalsWaitOnlyAfterAnOutage(t *testing.T) {
+	simulate(t, func(m *machine) {
+		report := func(s Snapshot) { m.insist(func() (Revision, error) { return m.sink("platform").Replace(s) }) }
+		serving := func() string {
+			return strings.ReplaceAll(strings.Join(m.haproxy.Serving("shop"), " "), "127.0.0.1:", "")
+		}
+		report(ports(1, 2, 3, 4))
+		report(ports())
+		assert.Empty(t, serving(), "an ordinary scale to zero")
+
+		report(ports(1, 2, 3, 4))
+		m.sink("platform").Fail(errors.New("connection refused"))
+		time.Sleep(time.Hour)
+		assert.Contains(t, m.c.Status().Problems, Problem{Kind: ProblemSourceFailing, Subject: "platform", Message: "connection refused"})
+		report(Snapshot{})
+		report(ports(1, 5))
+		assert.Equal(t, "1 2 3 4 5", serving(), "additions apply at once")
+		assert.Empty(t, m.c.Status().Problems)
+		report(ports(5))
+		assert.Equal(t, "2 3 4 5", serving(), "what it has reported since, it may remove")
+		time.Sleep(defaultEmptyGrace + time.Second)
+		assert.Equal(t, "5", serving())
+
+		report(ports(1, 2, 3, 4))
+		m.crashAfter(0)
+		m.revive()
+		time.Sleep(time.Hour)
+		assert.Equal(t, "1 2 3 4", serving(), "a source that has not synced removes nothing")
+		assert.Zero(t, m.c.Status().Sources[0].LastSync)
+		report(ports(1, 2, 3))
+		assert.Equal(t, "1 2 3", serving(), "a little smaller is believed")
+
+		_, err := m.c.Owner("platform").Replace(Snapshot{})
+		require.ErrorIs(t, err, ErrNotOwner)
+		m.insist(func() (Revision, error) { return m.c.Configure(m.config) })
+		assert.Empty(t, m.c.Status().Services, "its rows go when it leaves the config")
+	})
+}
+
+type brokenSource struct{ runs *atomic.Int32 }
+
+func (brokenSource) Name() string { return "broken" }
+
+func (s brokenSource) Run(context.Context, Sink) error {
+	s.runs.Add(1)
+	return errors.New("no route to host")
+}
+
+func TestAFailingSourceIsRunAgainWithBackoff(t *testing.T) {
+	simulate(t, func(m *machine) {
+		source := brokenSource{new(atomic.Int32)}
+		m.config.Sources = []Source{source}
+		m.insist(func() (Revision, error) { return m.c.Configure(m.config) })
+		time.Sleep(time.Minute)
+		assert.InDelta(t, 12, source.runs.Load(), 3)
+		assert.Equal(t, "no route to host", m.c.Status().Sources[0].Error)
+	})
+}
+
+func TestTheConfigWinsAndThenTheEarlierOwnerAlsoAfterARestart(t *testing.T) {
+	simulate(t, func(m *machine) {
+		put := func(owner string, services ...Service) {
+			m.insist(func() (Revision, error) { return m.c.Owner(owner).Replace(Snapshot{Services: services, Caller: "ada"}) })
+		}
+		put("bare", Service{Name: "shop"})
+		put("zeta", Service{Name: "shop", Balance: LeastConn}, Service{Name: "z", Routes: []Route{{Host: "a.test"}}})
+		put("alpha", Service{Name: "shop", DrainTimeout: time.Second}, Service{Name: "a", Routes: []Route{{Host: "A.test"}}})
+		history := m.c.History()
+		m.crashAfter(0)
+		m.revive()
+		assert.Equal(t, []Problem{
+			{ProblemRejected, "a", "its route A.test/ on web belongs to the service z, which claimed it first"},
+			{ProblemRejected, "shop", "alpha defines it differently from zeta, whose definition is in force"},
+		}, m.c.Status().Problems)
+		assert.Equal(t, history[0].String()+history[0].Caller, m.c.History()[0].String()+m.c.History()[0].Caller)
+
+		m.config.Services = []Service{{Name: "shop", RejoinAfter: time.Second}}
+		m.insist(func() (Revision, error) { return m.c.Configure(m.config) })
+		assert.Equal(t, configOwner, m.c.Status().Services[1].Owner)
+	})
+}
