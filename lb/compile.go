@@ -27,12 +27,17 @@ func (m model) clone() model {
 	return m
 }
 
-// frame returns the parts that are neither backends nor routes.
-func (m model) frame() render.Config {
-	return render.Config{Global: m.global, Frontends: m.frontends}
+// frame returns the global settings and the frontends, with the given routes and no certificates.
+func (m model) frame(routes map[routeKey]string) render.Config {
+	c := m.withRoutes(routes)
+	for i, f := range c.Frontends {
+		if f.TLS != nil {
+			c.Frontends[i].TLS = &render.TLS{Default: render.Certificate{ID: "any"}}
+		}
+	}
+	return c
 }
 
-// withRoutes returns the frame with the given routes.
 func (m model) withRoutes(routes map[routeKey]string) render.Config {
 	c := render.Config{Global: m.global, Frontends: slices.Clone(m.frontends)}
 	byName := map[string]map[string]string{}
@@ -67,22 +72,21 @@ func (v view) compile(secret []byte, guest *render.Guest) model {
 		}
 	}
 	for c := range claims.all(v, primary) {
-		m.routes[c.routeKey] = v.route(c.routeKey).Service
+		m.routes[c.routeKey] = v.target(v.route(c.routeKey))
 	}
+	m.setCertificates(v, secret, func(string) bool { return false })
 	return m
 }
 
 func (m *model) setFrame(config Config, guest *render.Guest) {
-	m.global, m.frontends = config.global(), nil
-	m.global.Guest = guest
+	m.global = render.Global{Dir: config.StateDir, Guest: guest, AccessLog: config.AccessLog, Snippet: config.Snippets.Global, Defaults: config.Snippets.Defaults}
+	m.frontends = nil
 	for _, l := range config.Listeners {
-		bind, _ := parseBind(l.Bind)
-		m.frontends = append(m.frontends, render.Frontend{Name: l.Name, Bind: bind, Mode: l.Protocol.mode()})
+		f := l.frontend()
+		if m.frontends = append(m.frontends, f); l.Protocol == HTTPS {
+			m.global.HTTPSPort = cmp.Or(m.global.HTTPSPort, f.Bind.Port())
+		}
 	}
-}
-
-func (c Config) global() render.Global {
-	return render.Global{Dir: c.StateDir}
 }
 
 // backend returns the backend for a service, or nil if no definition is in force.
@@ -92,6 +96,7 @@ func (v view) backend(service string, secret []byte) *render.Backend {
 		return nil
 	}
 	b := &render.Backend{Name: service, Pool: d.Service.pool(v.settings().Listeners, secret)}
+	b.Pool.Rules = append(b.Pool.Rules, v.rulesReaching(&d.Service)...)
 	rows := v.present(service)
 	holders := addressHolders(rows)
 	b.Servers = make([]render.Server, 0, len(rows))
@@ -100,7 +105,7 @@ func (v view) backend(service string, secret []byte) *render.Backend {
 			continue
 		}
 		s := render.Server{
-			Name: e.Server, Address: e.Target, Weight: e.Weight, Generation: e.Generation,
+			Name: e.Server, Address: e.Target, Weight: e.Weight, Backup: e.Backup, Generation: e.Generation,
 			Down: b.Pool.Check != nil && e.Health != passing,
 		}
 		if !e.enabled() {
@@ -144,8 +149,19 @@ func addressHolders(rows []*endpoint) map[netip.AddrPort]*endpoint {
 }
 
 func (s Service) pool(listeners []Listener, secret []byte) render.Pool {
-	p := render.Pool{Mode: s.mode(listeners), Balance: string(cmp.Or(s.Balance, RoundRobin)), Check: s.Health.check(), Snippet: s.Snippet}
+	p := render.Pool{
+		Mode: s.mode(listeners), Balance: string(cmp.Or(s.Balance, RoundRobin)), HashHeader: s.HashHeader, Check: s.Health.check(),
+		HTTP2: s.Protocol == HTTP2 || s.Protocol == GRPC, SendProxy: s.SendProxy, MaxConn: s.MaxConn, SlowStart: s.SlowStart,
+		Timeouts: render.Timeouts(s.Timeouts), Retries: s.Retries, Replay: string(cmp.Or(s.Replay, ReplayIdempotent)),
+		Rules: s.compile(""), Snippet: s.Snippet,
+	}
+	if s.TLS != nil {
+		p.ServerTLS = &render.ServerTLS{Name: s.TLS.ServerName, CAFile: s.TLS.CAFile, Insecure: s.TLS.Insecure}
+	}
 	if s.Sticky.Cookie != "" {
+		if s.Sticky.Secret != "" {
+			secret = []byte(s.Sticky.Secret)
+		}
 		mac := hmac.New(sha256.New, secret)
 		mac.Write([]byte(s.Name))
 		p.Cookie = &render.Cookie{Name: s.Sticky.Cookie, Key: hex.EncodeToString(mac.Sum(nil)[:16])}
@@ -157,8 +173,11 @@ func (h Health) check() *render.Check {
 	if h.Type == HealthNone {
 		return nil
 	}
-	if h.Type == HealthHTTP {
+	if h.Type == HealthHTTP || h.asksHTTP() {
 		h.Path = cmp.Or(h.Path, "/")
 	}
-	return &render.Check{Path: h.Path, Interval: cmp.Or(h.Interval, 2*time.Second), Rise: cmp.Or(h.Rise, 1), Fall: cmp.Or(h.Fall, 2)}
+	return &render.Check{
+		Path: h.Path, Method: strings.ToUpper(h.Method), Host: h.Host, Status: strings.ReplaceAll(h.Status, " ", ""), Body: h.Body, Port: h.Port,
+		Interval: cmp.Or(h.Interval, 2*time.Second), Timeout: h.Timeout, Rise: cmp.Or(h.Rise, 1), Fall: cmp.Or(h.Fall, 2),
+	}
 }

@@ -2,11 +2,12 @@ package lb
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
+	"net/netip"
 	"path/filepath"
-	"slices"
 	"time"
 
 	"github.com/sirupsen/logrus"
@@ -26,18 +27,29 @@ type Config struct {
 	// AuditInterval is how often all of HAProxy's live state is checked. Default 2s.
 	AuditInterval time.Duration `json:"audit_interval,omitempty"`
 
+	// AccessLog is "stdout", a syslog server's "IP:port" (UDP), or the path of a syslog socket. Default: none.
+	AccessLog string   `json:"access_log,omitempty"`
+	Snippets  Snippets `json:"snippets,omitzero"`
+
 	HAProxy   HAProxy    `json:"haproxy,omitzero"`
 	Listeners []Listener `json:"listeners,omitempty"`
 	// Services belong to the owner "config".
 	Services []Service `json:"services,omitempty"`
 	// Sources each own what they report. The rows of one that is no longer listed are removed.
 	Sources []Source `json:"-"`
-	// EmptyGrace is, by source name, how long removals wait when a source comes
-	// back from an outage with half its rows or fewer. Default 30s.
-	EmptyGrace map[string]time.Duration `json:"-"`
+	// SourceOptions is keyed by the name of the source.
+	SourceOptions map[string]SourceOptions `json:"-"`
 
 	// Logger gets a line for each change and each problem. Nil logs nothing.
 	Logger logrus.FieldLogger `json:"-"`
+}
+
+// Snippets are HAProxy config, written as given.
+type Snippets struct {
+	// Global ends the global section, and may open sections of its own, such as a userlist.
+	Global string `json:"global,omitempty"`
+	// Defaults applies to every listener and service.
+	Defaults string `json:"defaults,omitempty"`
 }
 
 // ReaddMode says how a re-added endpoint is confirmed. Either way it returns to rotation through the socket.
@@ -71,32 +83,6 @@ type HAProxy struct {
 
 const defaultBinary = "haproxy"
 
-// Listener is a port on which HAProxy takes traffic.
-type Listener struct {
-	Name string `json:"name"`
-	// Bind is an IP address and port, such as "127.0.0.1:8080" or "[::]:80".
-	// A port alone means every IPv4 address.
-	Bind string `json:"bind"`
-	// Protocol is [HTTP] or [TCP]. Default HTTP.
-	Protocol Protocol `json:"protocol,omitempty"`
-}
-
-// Protocol is what a listener or a service speaks.
-type Protocol string
-
-// The protocols.
-const (
-	HTTP Protocol = "http"
-	TCP  Protocol = "tcp"
-)
-
-func (p Protocol) mode() render.Mode {
-	if p == TCP {
-		return render.TCP
-	}
-	return render.HTTP
-}
-
 // Validate reports every fault in the config, each as a [*FieldError].
 func (c Config) Validate() error {
 	c, err := c.withDefaults()
@@ -104,7 +90,13 @@ func (c Config) Validate() error {
 		return err
 	}
 	var f faults
-	f.add("state_dir", c.global().Validate())
+	f.add("state_dir", render.Global{Dir: c.StateDir}.Validate())
+	f.add("snippets.defaults", render.Global{Dir: "/", Defaults: c.Snippets.Defaults}.Validate())
+	if _, err := netip.ParseAddrPort(c.AccessLog); err != nil && c.AccessLog != "" && c.AccessLog != "stdout" && !filepath.IsAbs(c.AccessLog) {
+		f.add("access_log", fmt.Errorf("%q is not stdout, an IP address and port, or the full path of a socket", c.AccessLog))
+	} else {
+		f.add("access_log", render.Global{Dir: "/", AccessLog: c.AccessLog}.Validate())
+	}
 	f.add("readd", oneOf(c.Readd, ReaddReload, ReaddRuntime))
 	f.add("reload_interval", checkDuration(c.ReloadInterval))
 	f.add("audit_interval", checkDuration(c.AuditInterval))
@@ -113,28 +105,10 @@ func (c Config) Validate() error {
 		f.add("listeners", errors.New("at least one is required"))
 	}
 	for i, l := range c.Listeners {
-		f.addAt("listeners", i, l.validate(c.Listeners[:i]))
+		f.addAt("listeners", i, l.validate(c.Listeners[:i], render.Global{Dir: c.StateDir}))
 	}
 	f.add("", validateSources(c.Sources))
 	f.add("", validateServices(c.Services, c.Listeners))
-	return f.err()
-}
-
-func (l Listener) validate(earlier []Listener) error {
-	var f faults
-	f.add("name", checkName(l.Name))
-	f.add("protocol", oneOf(l.Protocol, HTTP, TCP))
-	bind, err := parseBind(l.Bind)
-	f.add("bind", err)
-	for _, other := range earlier {
-		if other.Name == l.Name {
-			f.add("name", fmt.Errorf("two listeners are named %q", l.Name))
-		}
-		// HAProxy would bind both, and share the connections between them.
-		if taken, _ := parseBind(other.Bind); err == nil && taken == bind {
-			f.add("bind", fmt.Errorf("listener %q is on %s already", other.Name, bind))
-		}
-	}
 	return f.err()
 }
 
@@ -150,13 +124,15 @@ func (c Config) withDefaults() (Config, error) {
 			return c, err
 		}
 	}
-	c.EmptyGrace = maps.Clone(c.EmptyGrace)
+	c.SourceOptions = maps.Clone(c.SourceOptions)
 	c.Readd = cmp.Or(c.Readd, ReaddReload)
 	c.ReloadInterval = cmp.Or(c.ReloadInterval, time.Second)
 	c.AuditInterval = cmp.Or(c.AuditInterval, 2*time.Second)
 	c.HAProxy.Binary = cmp.Or(c.HAProxy.Binary, defaultBinary)
 	c.HAProxy.MaxOldWorkers = cmp.Or(c.HAProxy.MaxOldWorkers, 16)
-	c.Listeners = slices.Clone(c.Listeners)
+	listeners := c.Listeners
+	c.Listeners = nil
+	must(c, json.Unmarshal(must(json.Marshal(listeners)), &c.Listeners)) // a copy that shares nothing with the caller's
 	for i := range c.Listeners {
 		c.Listeners[i].Protocol = cmp.Or(c.Listeners[i].Protocol, HTTP)
 	}

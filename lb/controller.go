@@ -79,7 +79,11 @@ func newHost(ctx context.Context, config Config) (haproxy.Host, error) {
 	if h.MasterSocket != "" && (err == nil || h.Binary == defaultBinary) { // a sidecar may have no binary
 		return haproxy.Attach(files, h.MasterSocket), nil
 	}
-	return haproxy.NewProcess(files), err
+	process := haproxy.NewProcess(files)
+	if config.AccessLog == "stdout" { // and not otherwise: HAProxy may outlive us, and would hold a pipe open
+		process.Stdout = os.Stdout
+	}
+	return process, err
 }
 
 // newController returns one with an empty store. Without a disk, nothing is stored.
@@ -120,6 +124,7 @@ func (c *Controller) Run(ctx context.Context) error {
 	helpers, stopHelpers := context.WithCancel(context.WithoutCancel(ctx))
 	var group sync.WaitGroup
 	group.Go(func() { c.followNames(helpers) })
+	group.Go(func() { c.followCertificateFiles(helpers) })
 	group.Go(func() { c.reviewProblems(helpers) })
 	group.Go(func() { c.runSources(helpers) })
 	group.Go(func() {
@@ -218,6 +223,9 @@ func (c *Controller) Configure(config Config) (Revision, error) {
 	fixed("haproxy.binary", present.HAProxy.Binary, config.HAProxy.Binary)
 	fixed("haproxy.base_config", present.HAProxy.BaseConfig, config.HAProxy.BaseConfig)
 	fixed("haproxy.master_socket", present.HAProxy.MasterSocket, config.HAProxy.MasterSocket)
+	if p, ours := c.host.(*haproxy.Process); ours && p.Stdout == nil && config.AccessLog == "stdout" {
+		f.add("access_log", errors.New("cannot change to stdout without a restart"))
+	}
 	if err := f.err(); err != nil {
 		return 0, err
 	}
@@ -232,12 +240,14 @@ func (c *Controller) configure(config Config, start bool) (Revision, error) {
 		by.cause = "start-up"
 	}
 	names := c.lookup.resolve(context.Background(), addressesOf(config.Services))
+	parsed, badFiles := c.store.view().readCertificateFiles(config.Listeners)
 	var rejections []rejection
 	var gone []string
 	revision, err := c.store.update(by, func(tx *txn) error {
 		tx.setUp(config, start)
 		gone = tx.setSources(config.Sources)
 		rejections = tx.replace(configOwner, config.Services, names, nil)
+		badFiles = append(badFiles, tx.replaceCertificates(configOwner, parsed, false)...)
 		return nil
 	})
 	if err != nil {
@@ -247,5 +257,5 @@ func (c *Controller) configure(config Config, start bool) (Revision, error) {
 	for _, name := range gone {
 		_ = c.problems.reject(name, nil)
 	}
-	return revision, c.problems.reject(configOwner, rejections)
+	return revision, errors.Join(c.problems.reject(configOwner, rejections), c.problems.reject(fileOwner, badFiles))
 }

@@ -159,11 +159,17 @@ type setup struct {
 // A frame is the part of a Config that HAProxy loads, and may refuse.
 type frame struct {
 	Listeners []Listener `json:"listeners"`
+	AccessLog string     `json:"access_log,omitempty"`
+	Snippets  Snippets   `json:"snippets,omitzero"`
 }
 
-func (c *Config) frame() frame { return frame{Listeners: c.Listeners} }
+func (c *Config) frame() frame {
+	return frame{Listeners: c.Listeners, AccessLog: c.AccessLog, Snippets: c.Snippets}
+}
 
-func (c *Config) setFrame(f frame) { c.Listeners = f.Listeners }
+func (c *Config) setFrame(f frame) {
+	c.Listeners, c.AccessLog, c.Snippets = f.Listeners, f.AccessLog, f.Snippets
+}
 
 func sameJSON[T any](a, b T) bool {
 	return bytes.Equal(must(json.Marshal(a)), must(json.Marshal(b)))
@@ -183,7 +189,7 @@ func (tx *txn) setUp(config Config, start bool) {
 	default:
 		s.trial = old.next(old.frame())
 	}
-	if !start && sameJSON(old, s) && maps.Equal(old.EmptyGrace, s.EmptyGrace) {
+	if !start && sameJSON(old, s) && maps.Equal(old.SourceOptions, s.SourceOptions) {
 		return
 	}
 	if old != nil && !sameJSON(old, s) {

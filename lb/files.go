@@ -94,7 +94,7 @@ func (r *reconciler) soundRoutes() map[routeKey]string {
 		if !r.routeAwaitsReload(k) {
 			continue
 		}
-		if running := r.have.routes[k]; r.have.backends[running] != nil {
+		if running := r.have.routes[k]; r.have.backends[render.Backends(running)[0]] != nil {
 			routes[k] = running
 		} else {
 			delete(routes, k)

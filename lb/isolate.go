@@ -18,6 +18,9 @@ type bindError struct{ error }
 // back, so that everything else can go ahead. It reports whether it could.
 func (r *reconciler) isolate(ctx context.Context, cause error) bool {
 	var refusal *haproxy.ConfigError
+	if r.refuseCertificate(cause) {
+		return true
+	}
 	if errors.As(cause, new(bindError)) {
 		return r.refuseFrame(cause)
 	}
@@ -182,6 +185,7 @@ func (r *reconciler) retryRefused(ctx context.Context) {
 		next.trial = s.next(s.frame())
 		m := r.want.clone()
 		m.setFrame(next.Config, r.guest)
+		m.setCertificates(r.view, r.store.secret, r.certificates.refused.has)
 		if r.testBinds(m) == nil && r.check(ctx, m) == nil {
 			_, _ = r.store.update(origin{cause: "it passes its check now"}, func(tx *txn) error {
 				if tx.settings() == s {

@@ -166,6 +166,8 @@ func (s *store) restore() error {
 			return claims.restore(tx, row.Value)
 		case string(holds):
 			return holds.restore(tx, row.Value)
+		case string(certificates):
+			return certificates.restore(tx, row.Value)
 		case string(sources):
 			return sources.restore(tx, row.Value)
 		case string(settings):

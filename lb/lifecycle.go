@@ -207,7 +207,7 @@ func (tx *txn) admit(stored, e *endpoint, returned string) {
 		tx.readd(e, "it had just been removed")
 	case returned != "":
 		tx.readd(e, returned)
-	case e.Target != stored.Target || e.Address != stored.Address || e.Node != stored.Node || e.Weight != stored.Weight:
+	case e.Target != stored.Target || e.Address != stored.Address || e.Node != stored.Node || e.Backup != stored.Backup || e.Weight != stored.Weight:
 		tx.recordOn(e, KindChanged, fmt.Sprintf("at %s with weight %d, from %s with weight %d", e.Address, e.Weight, stored.Address, stored.Weight))
 	}
 }

@@ -26,7 +26,7 @@ func Render(config Config) (render.Files, error) {
 	config.Logger = nil
 	c := newController(config, nil, nil, nil)
 	if _, err := c.configure(config, true); err != nil {
-		return render.Files{}, err
+		return render.Files{}, errorf(ErrInvalid, "%w", err)
 	}
 	v := c.store.view()
 	for _, p := range v.problems(report{}) {

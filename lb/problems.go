@@ -120,6 +120,7 @@ func (v view) problems(r report) []Problem {
 	}
 	if s := v.settings(); s.Refused != nil {
 		add(ProblemReloadFailed, "config", "the last good listeners and snippets stay in force: %s", s.Reason)
+		add(ProblemRejected, "config", "its new listeners or snippets cannot be loaded: %s", s.Reason)
 	}
 	for d := range definitions.all(v, byRefusal) {
 		add(ProblemRejected, d.Service.Name, "from %s: %s", d.Owner, d.Reason)
@@ -194,6 +195,13 @@ func (v view) overruled(service string) []string {
 	for _, r := range winner.Service.Routes {
 		if err := r.validate(listeners, winner.Service.mode(listeners)); err != nil {
 			messages = append(messages, "a route is left out: "+err.Error())
+		}
+	}
+	for _, r := range winner.Service.Routes {
+		for _, share := range r.Split {
+			if !v.canShare(&winner.Service, share.Service) {
+				messages = append(messages, fmt.Sprintf("a route is split to %s, which is not a service of the same protocol; the others get its share", share.Service))
+			}
 		}
 	}
 	for c := range claims.all(v, byService, service) {

@@ -193,7 +193,7 @@ func TestARollingRestartLosesNoRequest(t *testing.T) {
 	names := []string{"a", "b", "c", "d"}
 	service := testbed.Shop()
 	service.Health = lb.Health{Path: "/healthz"}
-	service.Snippet = "retries 0" // so that HAProxy hides no failure either
+	service.Retries = new(int) // none, so that HAProxy hides no failure either
 	processes := map[string]*testbed.Process{}
 	for _, name := range names {
 		address := testbed.Address()

@@ -40,11 +40,12 @@ type reconciler struct {
 	seen Revision
 	open []change
 
-	process processState
-	socket  socketState
-	reloads reloadState
-	audit   auditState
-	files   fileState
+	process      processState
+	socket       socketState
+	reloads      reloadState
+	audit        auditState
+	files        fileState
+	certificates certificateState
 	// refusals spaces the new trials of what HAProxy refused, and turn picks the next.
 	refusals retry
 	turn     int
@@ -139,6 +140,9 @@ func (r *reconciler) refresh() {
 	everything := slices.ContainsFunc(changes, func(c change) bool { return c.settings })
 	if everything {
 		r.recompile()
+	} else if slices.ContainsFunc(changes, func(c change) bool { return c.certificates }) {
+		r.forgetRefusals()
+		r.wantCertificates()
 	}
 	for _, c := range changes {
 		for name := range c.services {
@@ -171,6 +175,8 @@ func (r *reconciler) refresh() {
 
 func (r *reconciler) recompile() {
 	r.want = r.view.compile(r.store.secret, r.guest)
+	r.forgetRefusals()
+	r.wantCertificates()
 	r.nextCount = time.Time{}
 	r.compareAll()
 }
@@ -189,11 +195,12 @@ func (r *reconciler) wantBackend(name string) {
 
 func (r *reconciler) wantRoute(k routeKey) {
 	if c := r.view.route(k); c != nil {
-		r.want.routes[k] = c.Service
+		r.want.routes[k] = r.view.target(c)
 	} else {
 		delete(r.want.routes, k)
 	}
 	r.dirtyRoutes.add(k)
+	r.files.stale = true
 }
 
 // compare notes what a backend needs: a look from the socket, and perhaps a reload.
@@ -220,7 +227,7 @@ func poolOf(b *render.Backend) render.Config {
 }
 
 func (r *reconciler) compareAll() {
-	r.reframed = reloadReason(r.have.frame(), r.want.frame())
+	r.reframed, r.certificates.dirty = reloadReason(r.have.frame(nil), r.want.frame(nil)), true
 	clear(r.reshaped)
 	for _, m := range []model{r.have, r.want} {
 		for name := range m.backends {
@@ -280,6 +287,9 @@ func (r *reconciler) awaits(c change) (socket, reload bool) {
 	}
 	foreign := r.process.foreign != ""
 	reload = c.settings && r.reframed != "" || foreign && (c.settings || len(c.services) > 0)
+	if c.certificates {
+		socket, reload = r.certificates.dirty, reload || r.certificatesAwaitReload()
+	}
 	for name := range c.services {
 		socket = socket || r.dirty.has(name)
 		reload = reload || r.reshaped[name] != ""

@@ -1,6 +1,7 @@
 package lb
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -173,14 +174,19 @@ func (r *reconciler) load(ctx context.Context, reason string, activate func(cont
 	if err := r.testBinds(r.want); err != nil {
 		return err
 	}
-	if err := r.haproxy.Check(ctx, files); err != nil {
-		return err
+	// At a start nothing is serving, so the check can wait to see whether it is needed.
+	if reason != "" {
+		if err := r.haproxy.Check(ctx, files); err != nil {
+			return err
+		}
 	}
 	if err := r.haproxy.Install(files); err != nil {
 		return fmt.Errorf("write HAProxy's files: %w", err)
 	}
 	processes, err := activate(ctx)
-	if err != nil {
+	if err != nil && reason == "" {
+		return cmp.Or(r.haproxy.Check(ctx, files), err)
+	} else if err != nil {
 		return err
 	}
 	stamp, err := r.haproxy.Stamp(ctx, processes.Workers[0])
@@ -219,7 +225,7 @@ func (r *reconciler) loaded() {
 	r.dirty, r.dirtyRoutes, r.reframed = nil, nil, ""
 	clear(r.reshaped)
 	clear(r.socket.failures)
-	r.socket.unsure, r.files.stale = false, false
+	r.socket.unsure, r.files.stale, r.certificates.dirty = false, false, false
 	r.reloads.reconsider()
 	for s := range r.audit.repairs {
 		r.recordRepairs(s)

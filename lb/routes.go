@@ -10,7 +10,25 @@ import (
 func (tx *txn) redefine(service string) {
 	tx.revised = true
 	tx.touched.services.add(service)
+	tx.touchRoutes(service)
 	tx.reclaim(service)
+	tx.touchRoutes(service)
+}
+
+// touchRoutes marks what depends on a service's definition: its routes, the
+// services that those are split to, and the routes that are split to it.
+func (tx *txn) touchRoutes(service string) {
+	for c := range claims.all(tx.view, byService, service) {
+		tx.touched.routes.add(c.routeKey)
+		for _, share := range c.Route.Split {
+			tx.touched.services.add(share.Service)
+		}
+	}
+	for c := range claims.all(tx.view, bySplit) {
+		if c.Route.reaches(service) {
+			tx.touched.routes.add(c.routeKey)
+		}
+	}
 }
 
 // reclaim brings a service's claims in line with the definition in force.

@@ -12,12 +12,13 @@ import (
 
 // The store's tables. Their names, and the JSON of their rows, are the format of the state file.
 const (
-	endpoints   table[endpoint]   = "endpoints"
-	definitions table[definition] = "definitions"
-	claims      table[claim]      = "claims"
-	holds       table[HoldStatus] = "holds"
-	sources     table[sourceRow]  = "sources"
-	settings    table[setup]      = "settings" // one row
+	endpoints    table[endpoint]    = "endpoints"
+	definitions  table[definition]  = "definitions"
+	claims       table[claim]       = "claims"
+	holds        table[HoldStatus]  = "holds"
+	certificates table[certificate] = "certificates"
+	sources      table[sourceRow]   = "sources"
+	settings     table[setup]       = "settings" // one row
 )
 
 // Their secondary indexes. All but the first two leave most rows out.
@@ -28,6 +29,7 @@ const (
 	byDebt    = "debt"    // endpoints that are owed a reload
 	byDue     = "due"     // endpoints with a timer, soonest first
 	byName    = "name"    // endpoints whose address is a host name
+	bySplit   = "split"   // claims that are split between services
 	byRefusal = "refusal" // definitions that HAProxy refused
 )
 
@@ -67,6 +69,15 @@ func schema() *memdb.DBSchema {
 		claims.schema(map[string]index[claim]{
 			primary:   func(c *claim) []byte { return key(c.Listener, c.Key, c.Service) },
 			byService: func(c *claim) []byte { return key(c.Service, c.Listener, c.Key) },
+			bySplit: func(c *claim) []byte {
+				if len(c.Route.Split) == 0 {
+					return nil
+				}
+				return key(c.Service, c.Listener, c.Key)
+			},
+		}),
+		certificates.schema(map[string]index[certificate]{
+			primary: func(c *certificate) []byte { return key(c.Owner, c.Listener, c.Name) },
 		}),
 		holds.schema(map[string]index[HoldStatus]{
 			primary: func(h *HoldStatus) []byte { return key(h.key()...) },

@@ -1,14 +1,6 @@
 package lb
 
-import (
-	"errors"
-	"fmt"
-	"slices"
-	"strings"
-	"time"
-
-	"github.com/lbctl/lbctl/render"
-)
+import "time"
 
 // Service is a set of endpoints, the routes that lead to them, and how they
 // are balanced. One with only a Name and Endpoints adds those endpoints to the
@@ -17,12 +9,32 @@ type Service struct {
 	// Name is also the name of HAProxy's backend: letters, digits and "-_.".
 	Name   string  `json:"name"`
 	Routes []Route `json:"routes,omitempty"`
-	// Protocol is what the endpoints speak. Default: that of the routes' listeners.
+	Rules
+
+	// Protocol is what the endpoints speak: [HTTP], [HTTP2], [GRPC] or [TCP].
+	// Default: TCP if the routes are on TCP listeners, and otherwise HTTP.
 	Protocol Protocol `json:"protocol,omitempty"`
+	// TLS, if set, is spoken to the endpoints.
+	TLS *EndpointTLS `json:"tls,omitempty"`
+	// SendProxy is the version of the PROXY protocol to send them, 1 or 2. Default: none.
+	SendProxy int `json:"send_proxy,omitempty"`
+
 	// Balance picks the endpoint. Default [RoundRobin].
 	Balance Balance `json:"balance,omitempty"`
-	Health  Health  `json:"health,omitzero"`
-	Sticky  Sticky  `json:"sticky,omitzero"`
+	// HashHeader is the header for [HashHeader].
+	HashHeader string `json:"hash_header,omitempty"`
+	Health     Health `json:"health,omitzero"`
+	Sticky     Sticky `json:"sticky,omitzero"`
+	// MaxConn bounds each endpoint's requests in flight; more wait in a queue. Default: no bound.
+	MaxConn int `json:"maxconn,omitempty"`
+	// SlowStart is the time over which an endpoint that comes in reaches its weight.
+	SlowStart time.Duration `json:"slow_start,omitempty"`
+	Timeouts  Timeouts      `json:"timeouts,omitzero"`
+	// Retries bounds the further tries of a failed request, each on another endpoint. Default 3.
+	Retries *int `json:"retries,omitempty"`
+	// Replay says which requests are tried again though an endpoint may have acted on them. Default [ReplayIdempotent].
+	Replay Replay `json:"replay,omitempty"`
+
 	// DrainTimeout is how long a drain waits for work in flight. Default 30s.
 	DrainTimeout time.Duration `json:"drain_timeout,omitempty"`
 	// RejoinAfter is how long a drained endpoint stays out if nobody reports that
@@ -41,7 +53,43 @@ type Balance string
 const (
 	RoundRobin Balance = "roundrobin"
 	LeastConn  Balance = "leastconn"
+	// These hash consistently: when an endpoint comes or goes, few clients move.
+	HashSource Balance = "source"
+	HashURI    Balance = "uri"
+	HashHeader Balance = "header"
 )
+
+// Replay says which requests are sent again after an endpoint hung up without an answer.
+type Replay string
+
+// The choices of what to replay. A connection that could not be made is always tried again.
+const (
+	ReplayIdempotent Replay = "idempotent" // GET, HEAD, OPTIONS, PUT, DELETE and TRACE
+	ReplayAll        Replay = "all"
+	ReplayNone       Replay = "none"
+)
+
+// EndpointTLS is how to reach endpoints over TLS.
+type EndpointTLS struct {
+	// ServerName is asked for, and verified. It is required unless Insecure is set.
+	ServerName string `json:"server_name,omitempty"`
+	// CAFile is the path of the authorities to trust. Default: the system's.
+	CAFile string `json:"ca_file,omitempty"`
+	// Insecure accepts any certificate.
+	Insecure bool `json:"insecure,omitempty"`
+}
+
+// Timeouts are a service's limits on waiting.
+type Timeouts struct {
+	// Connect bounds the opening of a connection to an endpoint. Default 5s.
+	Connect time.Duration `json:"connect,omitempty"`
+	// Response is how long an endpoint may be silent. Default 60s.
+	Response time.Duration `json:"response,omitempty"`
+	// Queue bounds the wait for an endpoint that is at MaxConn. Default: Connect.
+	Queue time.Duration `json:"queue,omitempty"`
+	// Tunnel is how long a WebSocket or TCP connection may be silent. Default 1h.
+	Tunnel time.Duration `json:"tunnel,omitempty"`
+}
 
 // Route sends requests to a service. With no Host and no Path it is the
 // listener's default. The most specific route wins: an exact host, then a
@@ -55,6 +103,9 @@ type Route struct {
 	Path string `json:"path,omitempty"`
 	// Match is how Path is compared. Default [Prefix].
 	Match Match `json:"match,omitempty"`
+	// Split shares the requests between up to eight services, which need not include this one.
+	Split []Share `json:"split,omitempty"`
+	Rules
 }
 
 // Match is how a route's path is compared.
@@ -72,6 +123,17 @@ type Health struct {
 	Type HealthType `json:"type,omitempty"`
 	// Path is what an HTTP check asks for. Default "/".
 	Path string `json:"path,omitempty"`
+	// Method and Host are those of its request. Default: GET, and the service's name.
+	Method string `json:"method,omitempty"`
+	Host   string `json:"host,omitempty"`
+	// Status lists the codes that pass, as in "200,300-399". Default "200-399".
+	Status string `json:"status,omitempty"`
+	// Body is text that the answer must contain.
+	Body string `json:"body,omitempty"`
+	// Port is one to check in place of the endpoint's own, without TLS or the PROXY protocol.
+	Port int `json:"port,omitempty"`
+	// Timeout bounds the wait for an answer. Default: Interval.
+	Timeout time.Duration `json:"timeout,omitempty"`
 	// Interval is the time between checks. Default 2s.
 	Interval time.Duration `json:"interval,omitempty"`
 	// Rise is how many passes in a row bring an endpoint in. Default 1.
@@ -94,6 +156,9 @@ const (
 type Sticky struct {
 	// Cookie is the name of the cookie to set. Empty turns stickiness off.
 	Cookie string `json:"cookie,omitempty"`
+	// Secret keys the cookie's value. Balancers with the same one agree on where
+	// a cookie leads. Default: a random one, kept in the state folder.
+	Secret string `json:"secret,omitempty"`
 }
 
 // Endpoint is one instance of a service.
@@ -108,6 +173,8 @@ type Endpoint struct {
 	Node string `json:"node,omitempty"`
 	// Weight is its share of the traffic, from 1 to 256. Default 100.
 	Weight int `json:"weight,omitempty"`
+	// Backup takes traffic only while no other endpoint can.
+	Backup bool `json:"backup,omitempty"`
 	// Run is any token that changes when its process restarts, such as the start time.
 	Run string `json:"run,omitempty"`
 	// Phase is what its owner knows of its process. Only a change of Phase has
@@ -130,133 +197,3 @@ const (
 	defaultDrainTimeout = 30 * time.Second
 	defaultRejoinAfter  = 60 * time.Second
 )
-
-func validateServices(services []Service, listeners []Listener) error {
-	if err := checkSize(services); err != nil {
-		return &FieldError{Field: "services", Err: err}
-	}
-	var f faults
-	seen := set[string]{}
-	for i, s := range services {
-		if err := checkName(s.Name); err != nil {
-			f.addAt("services", i, &FieldError{Field: "name", Err: err})
-		}
-		f.addAt("services", i, alone(s.validate(listeners)))
-		f.addAt("services", i, validateEndpoints(s.Endpoints))
-		if !seen.add(s.Name) {
-			f.addAt("services", i, &FieldError{Field: "name", Err: fmt.Errorf("two services are named %q", s.Name)})
-		}
-	}
-	return f.err()
-}
-
-// validate checks a service's settings and routes. With no listeners, it does not check the routes against them.
-func (s Service) validate(listeners []Listener) error {
-	var f faults
-	f.add("protocol", oneOf(s.Protocol, HTTP, TCP))
-	f.add("balance", oneOf(s.Balance, RoundRobin, LeastConn))
-	f.add("health", s.Health.validate())
-	f.add("drain_timeout", checkDuration(s.DrainTimeout))
-	f.add("rejoin_after", checkDuration(s.RejoinAfter))
-	mode := s.mode(listeners)
-	for i, r := range s.Routes {
-		f.addAt("routes", i, r.validate(listeners, mode))
-	}
-	if len(f) == 0 {
-		f.add("", s.pool(listeners, nil).Validate())
-	}
-	return f.err()
-}
-
-func (h Health) validate() error {
-	var f faults
-	f.add("type", oneOf(h.Type, HealthTCP, HealthHTTP, HealthNone))
-	if h.Path != "" && h.Type != "" && h.Type != HealthHTTP {
-		f.add("path", fmt.Errorf("a check of type %s has no path", h.Type))
-	}
-	f.add("interval", checkDuration(h.Interval))
-	f.add("rise", checkCount(h.Rise, 1000))
-	f.add("fall", checkCount(h.Fall, 1000))
-	return f.err()
-}
-
-func (r Route) validate(listeners []Listener, mode render.Mode) error {
-	var f faults
-	f.add("match", oneOf(r.Match, Prefix, Exact))
-	f.add("host", render.Match{Host: r.Host}.Validate())
-	f.add("path", render.Match{Path: r.Path, Exact: r.Match == Exact}.Validate())
-	if listeners == nil {
-		return f.err()
-	}
-	on := r.listeners(listeners)
-	switch {
-	case len(on) == 0 && r.Listener == "":
-		f.add("listener", errors.New("is required, since there is no HTTP listener"))
-	case len(on) == 0:
-		var names []string
-		for _, l := range listeners {
-			names = append(names, l.Name)
-		}
-		f.add("listener", fmt.Errorf("there is no listener %q: there is %s", r.Listener, strings.Join(names, ", ")))
-	default:
-		f.add("listener", r.fits(on[0], mode))
-	}
-	return f.err()
-}
-
-// fits reports why a route to a service of the given mode cannot be on a listener.
-func (r Route) fits(l Listener, mode render.Mode) error {
-	if l.Protocol.mode() != mode {
-		return fmt.Errorf("listener %q is %s, and the service is %s", l.Name, l.Protocol, mode)
-	}
-	if l.Protocol == TCP && (r.Host != "" || r.Path != "") {
-		return fmt.Errorf("listener %q is tcp, and sees no host or path", l.Name)
-	}
-	return nil
-}
-
-// listeners returns those that the route is on.
-func (r Route) listeners(all []Listener) []Listener {
-	return slices.DeleteFunc(slices.Clone(all), func(l Listener) bool {
-		return l.Name != r.Listener && (r.Listener != "" || l.Protocol.mode() != render.HTTP)
-	})
-}
-
-func (r Route) key() string {
-	return render.Match{Host: r.Host, Path: r.Path, Exact: r.Match == Exact}.Key()
-}
-
-func (s Service) mode(listeners []Listener) render.Mode {
-	if s.Protocol == "" {
-		for _, r := range s.Routes {
-			if on := r.listeners(listeners); len(on) > 0 {
-				return on[0].Protocol.mode()
-			}
-		}
-	}
-	return s.Protocol.mode()
-}
-
-func validateEndpoints(endpoints []Endpoint) error {
-	var f faults
-	seen := make(set[string], len(endpoints))
-	for i, e := range endpoints {
-		f.addAt("endpoints", i, e.validate())
-		if !seen.add(e.ID) {
-			f.addAt("endpoints", i, &FieldError{Field: "id", Err: fmt.Errorf("two endpoints have the id %q", e.ID)})
-		}
-	}
-	return f.err()
-}
-
-func (e Endpoint) validate() error {
-	var f faults
-	f.add("id", checkID(e.ID))
-	_, err := parseAddress(e.Address)
-	f.add("address", err)
-	f.add("node", checkLabel(e.Node))
-	f.add("weight", checkCount(e.Weight, 256))
-	f.add("run", checkLabel(e.Run))
-	f.add("phase", oneOf(e.Phase, PhaseDraining, PhaseStopped))
-	return f.err()
-}

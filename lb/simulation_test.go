@@ -53,7 +53,7 @@ func TestTheSimulationCatchesEachPlantedFailure(t *testing.T) {
 		t.Skip("it builds the package six times")
 	}
 	for name, plant := range map[string]struct{ file, sound, broken, caught string }{
-		"a drain outlives its run":    {"lifecycle.go", "\tif tx.holdOn(e) == nil {\n", "\tif false {\n", "who serves"},
+		"a drain outlives its run":    {"lifecycle.go", "\tif tx.holdOn(e) == nil {\n", "\tif e.Due = tx.now.Add(time.Hour); false {\n", "who serves"},
 		"a re-add forces no reload":   {"lifecycle.go", "tx.settings().Readd == ReaddRuntime", "true", "a re-add forced no reload"},
 		"live state is not read back": {"reconcile.go", "\t\tr.auditSome(ctx)\n", "", "who serves"},
 		"the address is the identity": {"compile.go", "if !e.enabled() {", "if slices.ContainsFunc(rows, func(o *endpoint) bool { return o.Target == e.Target && !o.enabled() }) {", "who serves"},
@@ -68,7 +68,7 @@ func TestTheSimulationCatchesEachPlantedFailure(t *testing.T) {
 			require.NoError(t, os.WriteFile(broken, []byte(strings.Replace(string(source), plant.sound, plant.broken, 1)), 0o600))
 			require.NoError(t, os.WriteFile(overlay, must(json.Marshal(map[string]map[string]string{"Replace": {plant.file: broken}})), 0o600))
 
-			out, err := exec.CommandContext(t.Context(), "go", "test", "-vet=off", "-overlay", overlay, "-run", "^TestSimulation$", ".").CombinedOutput()
+			out, err := exec.CommandContext(t.Context(), "go", "test", "-vet=off", "-timeout=2m", "-overlay", overlay, "-run", "^TestSimulation$", ".").CombinedOutput()
 			require.Error(t, err)
 			assert.Regexp(t, `Messages: +\t.*`+plant.caught, string(out))
 		})
@@ -125,7 +125,7 @@ func play(t *testing.T, seed int) {
 	w.machine = newMachine(t, Config{
 		StateDir: "/sim", Listeners: []Listener{{Name: "web", Bind: "127.0.0.1:80"}},
 		Readd: []ReaddMode{ReaddReload, ReaddReload, ReaddRuntime}[seed%3], HAProxy: HAProxy{KeepRunning: true, MaxOldWorkers: 2},
-		EmptyGrace: map[string]time.Duration{"platform": 3 * time.Second},
+		SourceOptions: map[string]SourceOptions{"platform": {EmptyGrace: 3 * time.Second}},
 		Services: []Service{
 			{Name: "checked", Routes: []Route{{Host: "checked"}}, DrainTimeout: time.Second, RejoinAfter: 2 * time.Second},
 			{Name: "plain", Routes: []Route{{Host: "plain"}}, DrainTimeout: time.Second, RejoinAfter: 2 * time.Second, Health: Health{Type: HealthNone}},

@@ -37,10 +37,10 @@ func (s Sink) Apply(events ...Event) (Revision, error) {
 	return s.c.apply(s.owner, events)
 }
 
-// Replace makes the owner's services and endpoints those of the snapshot. The
+// Replace makes the owner's services, endpoints and certificates those of the snapshot. The
 // same snapshot again, in any order, changes nothing.
 //
-// A bad service, route or endpoint is rejected alone, and its last good version
+// A bad service, route, endpoint or certificate is rejected alone, and its last good version
 // stays. The rest is applied, and the revision comes with an error that matches
 // [ErrRejected]. With any other error, nothing has changed.
 func (s Sink) Replace(snapshot Snapshot) (Revision, error) {
@@ -68,12 +68,13 @@ func (s Sink) Fail(err error) {
 // replace leaves the spared rows, though the snapshot lacks them.
 func (c *Controller) replace(owner string, source bool, snapshot Snapshot, spared set[rowName]) (Revision, error) {
 	names := c.lookup.resolve(context.Background(), addressesOf(snapshot.Services))
+	parsed := c.store.view().parseCertificates(owner, snapshot.Certificates)
 	var rejections []rejection
 	revision, err := c.store.update(origin{caller: printable(snapshot.Caller), cause: printable(snapshot.Cause)}, func(tx *txn) error {
 		if source != (sources.get(tx.view, owner) != nil) {
 			return errorf(ErrNotOwner, "the config has changed, and %q is no longer this writer's name", owner)
 		}
-		rejections = tx.replace(owner, snapshot.Services, names, spared)
+		rejections = append(tx.replace(owner, snapshot.Services, names, spared), tx.replaceCertificates(owner, parsed, len(spared) > 0)...)
 		return nil
 	})
 	if err != nil {

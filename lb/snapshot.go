@@ -9,7 +9,8 @@ import (
 
 // Snapshot is all that one owner wants.
 type Snapshot struct {
-	Services []Service `json:"services"`
+	Services     []Service     `json:"services"`
+	Certificates []Certificate `json:"certificates,omitempty"`
 	// Caller and Cause say who made the change and why, for the [Record].
 	Caller string `json:"-"`
 	Cause  string `json:"-"`
@@ -84,7 +85,13 @@ func (tx *txn) replace(owner string, services []Service, names resolved, spared 
 // settings, it keeps all that it had.
 func (tx *txn) defineWhatIsSound(owner string, s Service) error {
 	listeners, old := tx.settings().listeners(), definitions.get(tx.view, s.Name, owner)
-	fault := s.validate(listeners)
+	validate := func() error {
+		if s.Snippet != "" && sources.get(tx.view, owner) != nil && !tx.settings().SourceOptions[owner].AllowSnippets {
+			return &FieldError{Field: "snippet", Err: errors.New("this source is not allowed snippets")}
+		}
+		return s.validate(listeners)
+	}
+	fault := validate()
 	if fault == nil {
 		if tx.define(owner, s); old != nil && old.Refused != nil && definitions.get(tx.view, s.Name, owner) == old {
 			return refusedAgain{errors.New(old.Reason)}
@@ -101,7 +108,7 @@ func (tx *txn) defineWhatIsSound(owner string, s Service) error {
 			}
 		}
 	}
-	if s.validate(listeners) == nil {
+	if validate() == nil {
 		tx.define(owner, s)
 	} else if old == nil {
 		tx.putDefinition(nil, &definition{Owner: owner, Service: Service{Name: s.Name}, Void: true, Since: tx.next})
@@ -139,7 +146,7 @@ func (tx *txn) replaceEndpoints(owner string, s Service, names resolved, spared 
 // from the last report, so that a repeat undoes no event that came between.
 func (tx *txn) report(owner, service string, said Endpoint, names resolved) {
 	stored, e := tx.endpointToEdit(service, said.ID, owner)
-	e.Node, e.Weight = said.Node, cmp.Or(said.Weight, defaultWeight)
+	e.Node, e.Backup, e.Weight = said.Node, said.Backup, cmp.Or(said.Weight, defaultWeight)
 	_ = names.locate(e, said.Address) // shown as its reason, and tried again
 
 	var returned string

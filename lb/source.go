@@ -23,6 +23,15 @@ type Source interface {
 	Run(ctx context.Context, sink Sink) error
 }
 
+// SourceOptions say how far a [Source] is believed.
+type SourceOptions struct {
+	// EmptyGrace is how long its removals wait when it comes back from an outage with half its rows or fewer. Default 30s.
+	EmptyGrace time.Duration
+	// AllowSnippets lets it define services that have a Snippet. Whoever can
+	// write one can do all that HAProxy can, so by default such a service is rejected.
+	AllowSnippets bool
+}
+
 // SourceStatus is the state of one [Source].
 type SourceStatus struct {
 	Name string `json:"name"`
@@ -178,7 +187,7 @@ func (f *feed) replace(snapshot Snapshot) (Revision, error) {
 		}
 		if f.spared = nil; len(owned) > 0 && (had > 0 && 2*has <= had || 2*len(snapshot.Services) <= len(owned)-had) {
 			f.spared = owned
-			f.status.GraceUntil = time.Now().Add(cmp.Or(v.settings().EmptyGrace[name], defaultEmptyGrace))
+			f.status.GraceUntil = time.Now().Add(cmp.Or(v.settings().SourceOptions[name].EmptyGrace, defaultEmptyGrace))
 			nudge(f.regrace)
 		}
 	}
@@ -280,6 +289,7 @@ func (tx *txn) setSources(list []Source) (gone []string) {
 		if !names.has(row.Name) {
 			sources.delete(tx, row)
 			tx.replace(row.Name, nil, nil, nil)
+			tx.replaceCertificates(row.Name, nil, false)
 			gone = append(gone, row.Name)
 		}
 	}

@@ -112,3 +112,17 @@ func TestTheConfigWinsAndThenTheEarlierOwnerAlsoAfterARestart(t *testing.T) {
 		assert.Equal(t, configOwner, m.c.Status().Services[1].Owner)
 	})
 }
+
+func TestASourceNeedsLeaveToUseSnippets(t *testing.T) {
+	simulate(t, func(m *machine) {
+		snapshot := ports(1)
+		snapshot.Services[0].Snippet = "http-request deny"
+		_, err := m.sink("platform").Replace(snapshot)
+		require.ErrorContains(t, err, "this source is not allowed snippets")
+
+		m.config.SourceOptions = map[string]SourceOptions{"platform": {AllowSnippets: true}}
+		m.crashAfter(0)
+		m.insist(func() (Revision, error) { return m.sink("platform").Replace(snapshot) })
+		assert.Len(t, m.haproxy.Serving("shop"), 1)
+	})
+}

@@ -15,12 +15,13 @@ import (
 type Status struct {
 	Revision Revision `json:"revision"`
 	// Ready is what [Controller.Ready] reports.
-	Ready    bool            `json:"ready"`
-	HAProxy  HAProxyStatus   `json:"haproxy"`
-	Problems []Problem       `json:"problems"`
-	Services []ServiceStatus `json:"services"`
-	Holds    []HoldStatus    `json:"holds,omitempty"`
-	Sources  []SourceStatus  `json:"sources,omitempty"`
+	Ready        bool                `json:"ready"`
+	HAProxy      HAProxyStatus       `json:"haproxy"`
+	Problems     []Problem           `json:"problems"`
+	Services     []ServiceStatus     `json:"services"`
+	Holds        []HoldStatus        `json:"holds,omitempty"`
+	Certificates []CertificateStatus `json:"certificates,omitempty"`
+	Sources      []SourceStatus      `json:"sources,omitempty"`
 }
 
 // ServiceStatus is the state of one service.
@@ -94,6 +95,9 @@ func (c *Controller) Status() Status {
 	}
 	for _, f := range c.feeds.list() {
 		status.Sources = append(status.Sources, f.state())
+	}
+	for c := range certificates.all(v, primary) {
+		status.Certificates = append(status.Certificates, CertificateStatus{Name: c.Name, Owner: c.Owner, Listener: c.Listener, Hosts: slices.Clone(c.Hosts), Expires: c.Expires})
 	}
 	for h := range holds.all(v, primary) {
 		status.Holds = append(status.Holds, *h)

@@ -31,12 +31,13 @@ type totals struct{ services, endpoints int }
 
 // A change lists what one update touched.
 type change struct {
-	revision Revision // zero if it only noted something that HAProxy reported
-	owner    string   // if it was a snapshot
-	settings bool
-	services set[string] // whose definition changed
-	servers  set[string] // whose endpoints changed
-	routes   set[routeKey]
+	revision     Revision // zero if it only noted something that HAProxy reported
+	owner        string   // if it was a snapshot
+	settings     bool
+	certificates bool
+	services     set[string] // whose definition changed
+	servers      set[string] // whose endpoints changed
+	routes       set[routeKey]
 }
 
 func newStore(journal *journal, history *history, secret []byte) *store {

@@ -11,12 +11,15 @@ import (
 	"github.com/lbctl/lbctl/render"
 )
 
-// A subject is what a command changes: a backend, or a frontend's map.
+// A subject is what a command changes: a backend, a frontend's map, or a frontend's certificates.
 type subject struct {
-	backend, frontend string
+	backend, frontend, certificates string
 }
 
 func subjectOf(c render.Command) subject { return subject{backend: c.Backend, frontend: c.Frontend} }
+
+// needsReload is a change that the socket cannot make, however often it is tried.
+type needsReload struct{ error }
 
 type socketState struct {
 	// failures holds what the socket has not managed to put right.
@@ -36,6 +39,7 @@ type failure struct {
 
 // sync sends what the socket can do, and reads it back on the same connection.
 func (r *reconciler) sync(ctx context.Context) {
+	defer r.syncCertificates(ctx)
 	backends, routes := slices.Sorted(maps.Keys(r.dirty)), r.sendableRoutes()
 	if len(backends) == 0 && len(routes) == 0 || r.socket.unsure && !r.due(r.socket.retry.at) {
 		return
@@ -82,9 +86,21 @@ func (r *reconciler) send(ctx context.Context, backends []string, routes []route
 		}
 		r.absorb(live, backends, routes, nil)
 	}
-	commands, err := r.commands(backends, routes)
+	plan, err := r.plan(backends, routes)
+	failed, commands := map[subject]error{}, plan.Commands
+	if len(plan.Reload) > 0 { // find whose it is
+		commands = nil
+		for _, name := range backends {
+			alone, _ := r.plan([]string{name}, nil)
+			if commands = append(commands, alone.Commands...); len(alone.Reload) > 0 {
+				failed[subject{backend: name}] = needsReload{errors.New(alone.Reload[0])}
+			}
+		}
+		plan, _ = r.plan(nil, routes)
+		commands = append(commands, plan.Commands...)
+	}
 	if err != nil || len(commands) == 0 {
-		return nil, err
+		return failed, err
 	}
 	var sent set[subject]
 	for _, c := range commands {
@@ -95,15 +111,14 @@ func (r *reconciler) send(ctx context.Context, backends []string, routes []route
 	if err != nil {
 		return nil, err
 	}
-	failed := map[subject]error{}
 	for _, refusal := range slices.Backward(live.Refused) {
 		failed[subjectOf(refusal.Command)] = refusal
 		delete(sent, subjectOf(refusal.Command))
 	}
 	r.absorb(live, backends, routes, sent)
 
-	left, err := r.commands(backends, routes)
-	for _, c := range left {
+	left, err := r.plan(backends, routes)
+	for _, c := range left.Commands {
 		if !c.MayFail && failed[subjectOf(c)] == nil { // a delete is tried again at each audit
 			failed[subjectOf(c)] = errors.New("HAProxy does not show the effect of: " + c.Line)
 		}
@@ -127,7 +142,7 @@ func (r *reconciler) settle(s subject, err error) bool {
 	// A first refusal may come of drift, which the read-back has now shown. Other
 	// failures get longer: HAProxy 3 applies a new address only after it replies.
 	refused := errors.As(err, new(haproxy.Refusal))
-	if f.final = f.final || refused && f.tries > 1 || f.tries > 3 && time.Since(f.since) > time.Second; f.final {
+	if f.final = f.final || errors.As(err, new(needsReload)) || refused && f.tries > 1 || f.tries > 3 && time.Since(f.since) > time.Second; f.final {
 		r.after(0)
 	}
 	return f.final
@@ -138,10 +153,10 @@ func (r *reconciler) givenUp(s subject) bool {
 	return f != nil && f.final
 }
 
-// commands diffs just the given backends and routes. It goes by the settings
+// plan diffs just the given backends and routes. It goes by the settings
 // that HAProxy runs, whatever a coming reload will make of them.
-func (r *reconciler) commands(backends []string, routes []routeKey) ([]render.Command, error) {
-	var from, to render.Config
+func (r *reconciler) plan(backends []string, routes []routeKey) (render.Plan, error) {
+	from, to := render.Config{Global: r.have.global}, render.Config{Global: r.have.global}
 	if len(routes) > 0 {
 		had, wanted := map[routeKey]string{}, map[routeKey]string{}
 		for _, k := range routes {
@@ -152,7 +167,7 @@ func (r *reconciler) commands(backends []string, routes []routeKey) ([]render.Co
 				wanted[k] = value
 			}
 		}
-		from, to = r.have.withRoutes(had), r.have.withRoutes(wanted)
+		from, to = r.have.frame(had), r.have.frame(wanted)
 	}
 	for _, name := range backends {
 		if have, want := r.have.backends[name], r.want.backends[name]; have != nil && want != nil {
@@ -160,8 +175,7 @@ func (r *reconciler) commands(backends []string, routes []routeKey) ([]render.Co
 			to.Backends = append(to.Backends, render.Backend{Name: name, Pool: have.Pool, Servers: want.Servers})
 		}
 	}
-	plan, err := render.Diff(from, to)
-	return plan.Commands, err
+	return render.Diff(from, to)
 }
 
 func (r *reconciler) sendableRoutes() []routeKey {
@@ -183,11 +197,11 @@ func (r *reconciler) routeAwaitsReload(k routeKey) bool {
 	if !running || r.givenUp(subject{frontend: k.Listener}) {
 		return true
 	}
-	if service, wanted := r.want.routes[k]; wanted {
-		return r.reshaped[service] != ""
+	value, wanted := r.want.routes[k]
+	if !wanted {
+		value = r.have.routes[k]
 	}
-	service := r.have.routes[k]
-	return r.reshaped[service] != "" && r.want.backends[service] != nil
+	return slices.ContainsFunc(render.Backends(value), func(name string) bool { return r.reshaped[name] != "" && r.want.backends[name] != nil })
 }
 
 // serversAwaitReload reports whether only a reload can give a backend the servers that it should have.
@@ -234,8 +248,16 @@ func (r *reconciler) absorb(live haproxy.Live, backends []string, routes []route
 		if renewed.has(subject{backend: name}) {
 			known = want.Servers
 		}
+		if have.Pool.Snippet != "" {
+			servers = slices.DeleteFunc(servers, func(s render.Server) bool { return have.Pool.InSnippet(s.Name) })
+		}
 		for i := range servers {
 			s := &servers[i]
+			if k, ok := serverNamed(have.Servers, s.Name); ok { // nor does it show this
+				s.Backup = k.Backup
+			} else if k, ok := serverNamed(want.Servers, s.Name); ok {
+				s.Backup = k.Backup
+			}
 			if k, ok := serverNamed(known, s.Name); ok {
 				s.Generation = k.Generation
 			}

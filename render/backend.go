@@ -5,10 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"path"
+	"regexp"
+	"slices"
 	"strconv"
+	"strings"
 
-	"github.com/haproxytech/client-native/v5/config-parser/params"
 	"github.com/haproxytech/client-native/v5/config-parser/parsers"
+	"github.com/haproxytech/client-native/v5/config-parser/parsers/actions"
 	"github.com/haproxytech/client-native/v5/config-parser/parsers/http"
 	httpactions "github.com/haproxytech/client-native/v5/config-parser/parsers/http/actions"
 	"github.com/haproxytech/client-native/v5/config-parser/types"
@@ -17,20 +20,51 @@ import (
 // Validate reports why the settings cannot be rendered. Whether HAProxy
 // accepts the snippet, only HAProxy can tell.
 func (p Pool) Validate() error {
-	errs := []error{checkMode(p.Mode)}
-	if p.Balance != "" && p.Balance != "roundrobin" && p.Balance != "leastconn" {
-		errs = append(errs, fmt.Errorf("balance %q is not roundrobin or leastconn", p.Balance))
+	errs := []error{checkMode(p.Mode), checkSnippet(p.Snippet), p.Check.validate(), p.ServerTLS.validate()}
+	fail := func(wrong bool, format string, args ...any) {
+		if wrong {
+			errs = append(errs, fmt.Errorf(format, args...))
+		}
 	}
-	if p.Check != nil && p.Check.Path != "" {
-		errs = append(errs, checkPath("health path", p.Check.Path))
+	fail(!slices.Contains([]string{"", "roundrobin", "leastconn", "source", "uri", "header"}, p.Balance), "there is no balance %q", p.Balance)
+	fail(!slices.Contains([]string{"", "idempotent", "all", "none"}, p.Replay), "there is no replay %q", p.Replay)
+	fail(p.SendProxy < 0 || p.SendProxy > 2, "there is no version %d of the PROXY protocol", p.SendProxy)
+	fail(p.Mode == TCP && (p.Cookie != nil || p.HTTP2 || p.Balance == "uri" || p.Balance == "header"), "sticky cookies, HTTP/2, and hashing a URI or header need HTTP")
+	if p.Balance == "header" {
+		errs = append(errs, checkWord("the header to hash", p.HashHeader, "-_."))
 	}
 	if p.Cookie != nil {
 		errs = append(errs, checkWord("cookie name", p.Cookie.Name, "-_."), checkText("cookie key", p.Cookie.Key))
-		if p.Mode == TCP {
-			errs = append(errs, errors.New("a sticky cookie needs HTTP"))
-		}
+	}
+	for _, r := range p.Rules {
+		errs = append(errs, r.Validate(p.Mode))
 	}
 	return errors.Join(errs...)
+}
+
+var statusList = regexp.MustCompile(`^([1-5]\d\d(-[1-5]\d\d)?(,|$))*$`)
+
+func (c *Check) validate() error {
+	if c == nil || c.Path == "" {
+		return nil
+	}
+	err := errors.Join(checkPath("health path", c.Path), checkWord("health method", cmp.Or(c.Method, "GET"), "-"),
+		checkWord("health host", cmp.Or(c.Host, "-"), "-_.:[]"), checkText("health body", c.Body))
+	if !statusList.MatchString(c.Status) || strings.HasSuffix(c.Status, ",") {
+		return errors.Join(err, fmt.Errorf("health status %q is not a list of codes and ranges, such as 200,300-399", c.Status))
+	}
+	return err
+}
+
+// validate allows only what needs no quoting, since these words go both into the file and over the socket.
+func (t *ServerTLS) validate() error {
+	if t == nil {
+		return nil
+	}
+	if t.Name == "" && !t.Insecure {
+		return errors.New("TLS to the endpoints needs the server name to verify")
+	}
+	return errors.Join(checkWord("server name", cmp.Or(t.Name, "-"), "-_."), checkWord("CA file", cmp.Or(t.CAFile, "-"), "-_./+=@~"))
 }
 
 // validate expects the servers in order.
@@ -53,80 +87,83 @@ func (b Backend) validate() error {
 	return nil
 }
 
+func (p Pool) hashes() bool {
+	return p.Balance == "source" || p.Balance == "uri" || p.Balance == "header"
+}
+
+// InSnippet reports whether the snippet defines a server, which is then the user's own.
+func (p Pool) InSnippet(server string) bool {
+	for words := range snippetLines(p.Snippet) {
+		if len(words) > 1 && (words[0] == "server" && words[1] == server || words[0] == "server-template" && strings.HasPrefix(server, words[1])) {
+			return true
+		}
+	}
+	return false
+}
+
 // pool writes all of a backend but its servers.
 func (s *section) pool(g Global, name string, p Pool) {
 	s.open("backend", name)
 	s.mode(p.Mode)
-	s.add(&parsers.Balance{}, types.Balance{Algorithm: cmp.Or(p.Balance, "roundrobin")})
-	if p.Check != nil && p.Check.Path != "" {
-		s.add(&parsers.OptionHttpchk{}, types.OptionHttpchk{})
-		s.add(&http.Checks{}, types.Action(&httpactions.CheckSend{
-			Method: "GET", URI: quote(p.Check.Path), Version: "HTTP/1.1",
-			Header: []httpactions.CheckSendHeader{{Name: "Host", Format: name}},
-		}))
+	algorithm := cmp.Or(p.Balance, "roundrobin")
+	if algorithm == "header" {
+		algorithm = "hdr(" + p.HashHeader + ")"
 	}
+	s.add(&parsers.Balance{}, types.Balance{Algorithm: algorithm})
+	if p.hashes() {
+		s.add(&parsers.HashType{}, types.HashType{Method: "consistent"})
+	}
+	s.timeoutIfSet("connect", p.Timeouts.Connect)
+	s.timeoutIfSet("server", p.Timeouts.Response)
+	s.timeoutIfSet("queue", p.Timeouts.Queue)
+	s.timeoutIfSet("tunnel", p.Timeouts.Tunnel)
+	s.check(name, p.Check)
 	if p.Cookie != nil {
 		// Dynamic, because HAProxy 2.6 refuses "cookie" on a server added at run time.
 		s.add(&parsers.Cookie{}, types.Cookie{Name: p.Cookie.Name, Type: "insert", Dynamic: true, Indirect: true, Nocache: true, Httponly: true})
 		s.set("dynamic-cookie-key", quote(p.Cookie.Key))
 	}
+	if t := p.ServerTLS; t != nil && !t.Insecure { // "add server" can use only a file that is loaded already
+		s.add(&parsers.DefaultServer{}, types.DefaultServer{Params: serverWords("ca-file " + t.caFile())})
+	}
 	if g.guest().HasStateFile {
 		s.set("server-state-file-name", quote(path.Join(g.Dir, stateFile)))
 	}
+	s.retries(p)
+	s.rules(g, p.Mode, p.Rules)
 	s.snippet(p.Snippet)
 }
 
-func (s *section) server(p Pool, server Server) {
-	if server.Admin == Drain {
-		server.Weight = 0
+func (s *section) retries(p Pool) {
+	if p.Retries != nil {
+		s.set("retries", strconv.Itoa(*p.Retries))
 	}
-	options := serverOptions(p, server)
-	if server.Admin == Maint {
-		options = append(options, &params.ServerOptionWord{Name: "disabled"})
+	if p.Mode == TCP || p.Replay == "none" {
+		return
 	}
-	s.add(&parsers.Server{}, types.Server{Name: server.Name, Address: server.Address.String(), Params: options})
+	s.set("retry-on", "conn-failure empty-response")
+	if p.Replay != "all" {
+		s.request(&httpactions.DisableL7Retry{Cond: "unless", CondTest: "{ method GET HEAD OPTIONS PUT DELETE TRACE }"})
+	}
 }
 
-// serverOptions serves the file and "add server" alike. The latter ignores
-// default-server, so each server spells out all that it needs.
-func serverOptions(p Pool, s Server) []params.ServerOption {
-	options := []params.ServerOption{&params.ServerOptionValue{Name: "weight", Value: strconv.Itoa(s.Weight)}}
-	number := func(name string, n int) {
-		if n > 0 {
-			options = append(options, &params.ServerOptionValue{Name: name, Value: strconv.Itoa(n)})
-		}
+func (s *section) check(backend string, c *Check) {
+	if c == nil {
+		return
 	}
-	if c := p.Check; c != nil {
-		options = append(options, &params.ServerOptionWord{Name: "check"})
-		if c.Interval > 0 {
-			options = append(options, &params.ServerOptionValue{Name: "inter", Value: duration(c.Interval)})
-		}
-		number("rise", c.Rise)
-		number("fall", c.Fall)
+	s.timeoutIfSet("check", c.Timeout)
+	if c.Path == "" {
+		return
 	}
-	return options
-}
-
-// downRows returns the backend's rows for the server state file.
-//
-// The file is ours, and never HAProxy's own dump: a dump would carry a drain's
-// weight 0 across the very reload that is meant to end it.
-func downRows(b Backend) (rows string, checked int) {
-	if b.Pool.Check == nil {
-		return "", 0
+	s.add(&parsers.OptionHttpchk{}, types.OptionHttpchk{})
+	s.add(&http.Checks{}, types.Action(&httpactions.CheckSend{
+		Method: cmp.Or(c.Method, "GET"), URI: quote(c.Path), Version: "HTTP/1.1",
+		Header: []httpactions.CheckSendHeader{{Name: "Host", Format: cmp.Or(c.Host, backend)}},
+	}))
+	if c.Status != "" || c.Body != "" {
+		s.add(&http.Checks{}, types.Action(&actions.CheckExpect{Match: "status", Pattern: cmp.Or(c.Status, "200-399")}))
 	}
-	var text []byte
-	for _, s := range b.Servers {
-		if s.Down && s.Admin == Ready {
-			// Stopped, with no admin flag, the config's own weight, and checks enabled.
-			text = fmt.Appendf(text, "0 %s 0 %s %s 0 0 %d %d 0 1 0 0 6 0 0 0 - %d -\n",
-				b.Name, s.Name, s.Address.Addr(), s.Weight, s.Weight, s.Address.Port())
-		}
+	if c.Body != "" {
+		s.add(&http.Checks{}, types.Action(&actions.CheckExpect{Match: "string", Pattern: quote(c.Body)}))
 	}
-	return string(text), len(b.Servers)
-}
-
-// serverTemplate is the part of a pool's settings that is written on its server lines.
-func serverTemplate(p Pool) string {
-	return params.ServerOptionsString(serverOptions(p, Server{}))
 }

@@ -13,6 +13,8 @@ import (
 type Command struct {
 	// Line is the command, without a newline.
 	Line string
+	// Payload, if any, follows the line after " <<". It may be a private key, so never log it.
+	Payload string
 	// MayFail marks a command that HAProxy may refuse without harm to traffic.
 	// It refuses to delete a server that still has a connection.
 	MayFail bool
@@ -20,37 +22,55 @@ type Command struct {
 	Backend, Frontend string
 }
 
-// serverCommands brings a running backend's servers in line with servers.
+// servers brings a running backend's servers in line with the wanted ones.
 // Those that take traffic come first, so that a swap leaves no gap.
-func serverCommands(running Backend, servers []Server) []Command {
-	var in, out []Command
+func (p *Plan) servers(running Backend, servers []Server) {
+	// "add server" would leave out what such a line gives the others.
+	static := hasDefaultServer(running.Pool.Snippet) || hasDefaultServer(p.from.Global.Defaults)
+	ids := running.Pool.serverIDs(servers)
+	var out []Command
 	for old, s := range pairs(running.Servers, servers, serverName) {
 		if old != nil && s != nil && *old == *s && (!s.Down || running.Pool.Check != nil) {
 			continue
 		}
-		script := script{backend: running.Name, pool: running.Pool}
+		script := script{backend: running.Name, pool: running.Pool, static: static, ids: ids}
 		switch {
 		case s == nil:
 			script.remove(*old)
+		case old == nil && static:
+			p.Reload = append(p.Reload, fmt.Sprintf("server %s/%s is new, and a snippet has default-server", running.Name, s.Name))
 		case old == nil:
 			script.add(*s, false)
 			script.enter(*s)
 		default:
-			script.change(*old, *s)
+			if script.change(*old, *s); old.Backup != s.Backup {
+				p.Reload = append(p.Reload, fmt.Sprintf("server %s/%s changed: backup", running.Name, s.Name))
+			}
 		}
 		if s != nil && s.Admin == Ready && s.Weight > 0 {
-			in = append(in, script.commands...)
+			p.Commands = append(p.Commands, script.commands...)
 		} else {
 			out = append(out, script.commands...)
 		}
 	}
-	return append(in, out...)
+	p.Commands = append(p.Commands, out...)
+}
+
+func hasDefaultServer(snippet string) bool {
+	for words := range snippetLines(snippet) {
+		if words[0] == "default-server" {
+			return true
+		}
+	}
+	return false
 }
 
 // A script collects the commands for one server.
 type script struct {
 	backend  string
 	pool     Pool
+	static   bool
+	ids      map[string]int
 	commands []Command
 }
 
@@ -75,7 +95,7 @@ func (c *script) remove(s Server) {
 
 // add leaves the server in maintenance, with its check off.
 func (c *script) add(s Server, mayExist bool) {
-	c.send("add server", s, s.Address.String()+" "+params.ServerOptionsString(serverOptions(c.pool, s)), mayExist)
+	c.send("add server", s, s.Address.String()+" "+params.ServerOptionsString(serverOptions(c.pool, s, c.ids[s.Name])), mayExist)
 	if c.pool.Check != nil {
 		c.send("enable health", s, "", false)
 	}
@@ -102,7 +122,7 @@ func (c *script) change(old, s Server) {
 	checked := c.pool.Check != nil
 	anew := s.Admin != Maint && (old.Admin == Maint || old.Address != s.Address || old.Generation != s.Generation)
 	switch {
-	case checked && anew:
+	case checked && anew && !c.static:
 		// An added server is checked at once, where this one would wait out its
 		// interval. If connections stop the delete, the rest works all the same.
 		c.remove(old)

@@ -48,6 +48,7 @@ func Diff(from, to Config) (Plan, error) {
 		}
 		if old != nil && f != nil {
 			routes = append(routes, mapCommands(to.Global, f.Name, old.Routes, f.Routes)...)
+			p.certificates(*old, *f)
 		}
 	}
 	if len(p.Reload) == 0 { // otherwise they may name a backend that only the reload brings
@@ -72,7 +73,7 @@ func (p *Plan) backend(old, b *Backend) error {
 	if changed := changedFields(old.Pool, b.Pool); changed != "" {
 		p.Reload = append(p.Reload, "backend "+b.Name+" changed: "+changed)
 	}
-	p.Commands = append(p.Commands, serverCommands(*old, servers)...)
+	p.servers(*old, servers)
 	return nil
 }
 
@@ -81,7 +82,7 @@ func (p *Plan) frontend(old, f *Frontend) error {
 		p.Reload = append(p.Reload, "frontend "+old.Name+" was removed")
 		return nil
 	}
-	if err := f.validate(); err != nil {
+	if err := f.Validate(p.to.Global); err != nil {
 		return err
 	}
 	if old == nil {
@@ -89,7 +90,9 @@ func (p *Plan) frontend(old, f *Frontend) error {
 		return nil
 	}
 	same := *f
-	same.Routes = old.Routes
+	if same.Routes = old.Routes; f.TLS != nil && old.TLS != nil {
+		same.TLS = old.TLS
+	}
 	if changed := changedFields(*old, same); changed != "" {
 		p.Reload = append(p.Reload, "frontend "+f.Name+" changed: "+changed)
 	}
@@ -134,7 +137,7 @@ func pairs[T any](from, to []T, name func(T) string) iter.Seq2[*T, *T] {
 
 var cookieKey = regexp.MustCompile(`(?m)^(\s*dynamic-cookie-key) .*$`)
 
-// Unified returns the change to the config and its maps as a unified diff,
+// Unified returns the change to the config, its maps and its lists of certificates as a unified diff,
 // with secrets left out. It renders both sides, which [Diff] does not.
 func (p Plan) Unified() (string, error) {
 	var sides [2][]File
@@ -145,7 +148,7 @@ func (p Plan) Unified() (string, error) {
 		}
 		sides[i] = []File{{Name: ConfigFile, Data: cookieKey.ReplaceAll(files.Config, []byte("$1 <hidden>"))}}
 		for _, f := range files.Support {
-			if strings.HasSuffix(f.Name, ".map") {
+			if !f.Secret && f.Name != stateFile {
 				sides[i] = append(sides[i], f)
 			}
 		}

@@ -5,11 +5,17 @@ import (
 	"fmt"
 	"net/netip"
 	"path"
+	"strconv"
 	"strings"
 
+	"github.com/haproxytech/client-native/v5/config-parser/common"
 	"github.com/haproxytech/client-native/v5/config-parser/params"
 	"github.com/haproxytech/client-native/v5/config-parser/parsers"
+	"github.com/haproxytech/client-native/v5/config-parser/parsers/actions"
+	"github.com/haproxytech/client-native/v5/config-parser/parsers/http"
 	httpactions "github.com/haproxytech/client-native/v5/config-parser/parsers/http/actions"
+	"github.com/haproxytech/client-native/v5/config-parser/parsers/tcp"
+	tcptypes "github.com/haproxytech/client-native/v5/config-parser/parsers/tcp/types"
 	"github.com/haproxytech/client-native/v5/config-parser/types"
 )
 
@@ -17,8 +23,18 @@ import (
 // when no newer worker will exist to hand anything to.
 const handingOff = "{ stopping } !{ var(proc.lbctl_last) -m found }"
 
-func (f Frontend) validate() error {
-	errs := []error{checkWord("frontend name", f.Name, "-_."), checkMode(f.Mode), checkAddress(f.Bind)}
+// Validate reports why the frontend cannot be rendered.
+func (f Frontend) Validate(g Global) error {
+	errs := []error{
+		checkWord("frontend name", f.Name, "-_."), checkMode(f.Mode), checkAddress(f.Bind),
+		checkPrefixes(f.Trusted), checkPages(f.ErrorPages), checkSnippet(f.Snippet), f.TLS.validate(g),
+	}
+	if f.Mode == TCP && len(f.Trusted)+len(f.ErrorPages) > 0 {
+		errs = append(errs, errors.New("trusted proxies and error pages need HTTP"))
+	}
+	if f.SNI && (f.Mode != TCP || f.TLS != nil) {
+		errs = append(errs, errors.New("only plain TCP can be passed through by its server name"))
+	}
 	for key, value := range f.Routes {
 		if err := checkEntry(key, value); err != nil {
 			errs = append(errs, err)
@@ -49,40 +65,36 @@ func checkAddress(a netip.AddrPort) error {
 //
 // An old worker takes no commands, so it cannot learn of a drain, yet its
 // keep-alive clients can still send it requests. It therefore never picks a
-// server. It passes each request, untouched, to the frontend's private socket,
-// which after a reload belongs to the current worker.
+// server. It passes each request, untouched and unlogged, to the frontend's
+// private socket, which after a reload belongs to the current worker.
 func (s *section) frontend(g Global, f Frontend) {
 	name := defaultsName + ":" + f.Name
 	handoff := name + ":handoff"
-	// The master binds the socket as root and outside any chroot. Workers connect from within, as their own user.
-	outside := path.Join(g.Dir, handoffSocket(f.Name))
-	inside := outside
-	if root := g.guest().Chroot; root != "" {
-		inside = "/lbctl-" + handoffSocket(outside)
-		outside = path.Join(root, inside)
-	}
-	private := []params.BindOption{&params.BindOptionValue{Name: "mode", Value: "600"}, &params.BindOptionWord{Name: "accept-proxy"}}
-	if user := g.guest().User; user != "" && strings.Trim(user, "0123456789") == "" {
-		private = append(private, &params.BindOptionValue{Name: "uid", Value: user})
-	} else if user != "" {
-		private = append(private, &params.BindOptionValue{Name: "user", Value: quote(user)})
-	}
-
 	s.open("frontend", name)
 	s.mode(f.Mode)
-	s.add(&parsers.Bind{}, types.Bind{Path: f.Bind.String()})
-	s.add(&parsers.Bind{}, types.Bind{Path: quote("unix@" + outside), Params: private})
+	socket := s.binds(g, f)
+	s.timeoutIfSet("client", f.ClientTimeout)
+	s.accessLog(g, f)
+	if f.SNI {
+		s.add(&tcp.Requests{}, types.TCPType(&tcptypes.InspectDelay{Timeout: "5s"}))
+		s.act(TCP, &actions.Reject{Cond: "unless", CondTest: "{ req.ssl_hello_type 1 }"})
+	}
 	if f.Mode == HTTP {
+		s.errorPages([]Rules{{ErrorPages: f.ErrorPages}})
 		s.request(&httpactions.Allow{Cond: "if", CondTest: handingOff})
-		s.request(&httpactions.SetHeader{Name: "X-Forwarded-For", Fmt: "%[src]"})
-		s.routeHTTP(g.MapPath(f.Name))
+		s.forwardedHeaders(f)
+	}
+	s.findRoute(f, g.MapPath(f.Name))
+	if f.Mode == HTTP && f.Snippet != "" { // the current worker has applied its rules already
+		handed := &httpactions.Allow{Cond: "if", CondTest: "{ be_name " + handoff + " }"}
+		s.add(&http.Responses{}, types.Action(handed))
+		s.add(&http.AfterResponses{}, types.Action(handed))
 	}
 	s.useBackend(handoff, "if "+handingOff)
+	s.snippet(f.Snippet)
+	s.followRoute()
 	if f.Mode == HTTP {
-		s.useBackend("%[var(txn.lbctl_route)]", "")
 		s.set("default_backend", noRouteBackend)
-	} else {
-		s.useBackend("%[str(/),map_beg("+g.MapPath(f.Name)+")]", "")
 	}
 
 	s.open("backend", handoff)
@@ -95,7 +107,88 @@ func (s *section) frontend(g Global, f Frontend) {
 	// The current worker enforces the service's own timeouts.
 	s.timeout("server", "24d")
 	s.timeout("tunnel", "24d")
-	s.add(&parsers.Server{}, types.Server{Name: "current", Address: quote("unix@" + inside), Params: []params.ServerOption{
-		&params.ServerOptionWord{Name: "send-proxy-v2"},
-	}})
+	options := serverWords("send-proxy-v2")
+	if f.TLS != nil { // so that rules there still see TLS, and the client's server name
+		options = append(options, serverWords("ssl verify none sni ssl_fc_sni no-ssl-reuse")...)
+	}
+	s.add(&parsers.Server{}, types.Server{Name: "current", Address: quote("unix@" + socket), Params: options})
+}
+
+// binds writes the public bind and the private one, and returns the private one's path as workers see it.
+func (s *section) binds(g Global, f Frontend) (inside string) {
+	var shared, public []string
+	if f.TLS != nil {
+		// TLS 1.2 with forward secrecy and authenticated encryption, or any TLS 1.3.
+		shared = []string{"ssl", "crt-list", quote(g.CertificateList(f.Name)), "ssl-min-ver", "TLSv1.2", "ciphers", "ECDHE+AESGCM:ECDHE+CHACHA20"}
+		if f.Mode == HTTP {
+			public = []string{"alpn", "h2,http/1.1"}
+		}
+	}
+	if f.AcceptProxy {
+		public = append(public, "accept-proxy")
+	}
+	bind := func(address string, words ...string) {
+		var options []params.BindOption
+		for _, word := range append(words, shared...) {
+			options = append(options, &params.BindOptionWord{Name: word})
+		}
+		s.add(&parsers.Bind{}, types.Bind{Path: address, Params: options})
+	}
+	bind(f.Bind.String(), public...)
+
+	// The master binds the socket as root and outside any chroot. Workers connect from within, as their own user.
+	outside := path.Join(g.Dir, handoffSocket(f.Name))
+	inside = outside
+	if root := g.guest().Chroot; root != "" {
+		inside = "/lbctl-" + handoffSocket(outside)
+		outside = path.Join(root, inside)
+	}
+	private := []string{"mode", "600", "accept-proxy"}
+	if user := g.guest().User; user != "" && strings.Trim(user, "0123456789") == "" {
+		private = append(private, "uid", user)
+	} else if user != "" {
+		private = append(private, "user", quote(user))
+	}
+	bind(quote("unix@"+outside), private...)
+	return inside
+}
+
+func (s *section) accessLog(g Global, f Frontend) {
+	if g.AccessLog == "" {
+		return
+	}
+	log := types.Log{Address: g.AccessLog, Facility: "local0", Level: "info"}
+	if g.AccessLog == "stdout" {
+		log.Format = "raw"
+	}
+	s.add(&parsers.Log{}, log)
+	s.option(string(f.Mode) + "log")
+	s.option("dontlognull")
+	s.act(f.Mode, &actions.SetLogLevel{Level: "silent", Cond: "if", CondTest: handingOff})
+}
+
+// forwardedHeaders replaces what a client says of itself, unless it is a trusted proxy.
+func (s *section) forwardedHeaders(f Frontend) {
+	scheme, port := "http", strconv.Itoa(int(f.Bind.Port()))
+	if f.TLS != nil {
+		scheme = "https"
+	}
+	if f.AcceptProxy {
+		port = "%[dst_port]"
+	}
+	s.sources("lbctl_trusted", f.Trusted)
+	for _, header := range [][2]string{{"X-Forwarded-Proto", scheme}, {"X-Forwarded-Port", port}, {"X-Forwarded-For", "%[src]"}} {
+		set := &httpactions.SetHeader{Name: header[0], Fmt: header[1]}
+		if len(f.Trusted) > 0 {
+			set.Cond, set.CondTest = "unless", "lbctl_trusted { req.hdr("+header[0]+") -m found }"
+		}
+		if len(f.Trusted) > 0 && header[0] == "X-Forwarded-For" {
+			s.setVar(HTTP, "lbctl_client", "req.hdr_ip(x-forwarded-for,-1)", "if lbctl_trusted")
+			s.request(&httpactions.AddHeader{Name: header[0], Fmt: header[1], Cond: "if", CondTest: set.CondTest})
+		}
+		s.request(set)
+	}
+	if len(f.Trusted) > 0 { // allow-lists, hashing and logs then go by the proxy's client
+		s.request(&httpactions.SetSrc{Expr: common.Expression{Expr: []string{"var(txn.lbctl_client)"}}})
+	}
 }

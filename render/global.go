@@ -32,6 +32,14 @@ func (g Global) Validate() error {
 	if limit := maxSocketPath - len("/"+handoffSocket("")); len(g.Dir) > limit {
 		return fmt.Errorf("folder %q is too long for a socket path: it has %d bytes, and the limit is %d", g.Dir, len(g.Dir), limit)
 	}
+	if g.AccessLog != "" {
+		if err := checkWord("access log", g.AccessLog, "-_.:/[]"); err != nil {
+			return err
+		}
+	}
+	if err := checkSnippet(g.Defaults); err != nil {
+		return err
+	}
 	return checkText("the base config's chroot, user or version", g.guest().Chroot+g.guest().User+g.guest().Version)
 }
 
@@ -85,6 +93,8 @@ func (s *section) defaults(g Global) {
 		scope = "local" // each backend names ours
 	}
 	s.add(&parsers.LoadServerStateFromFile{}, types.LoadServerStateFromFile{Argument: scope})
+	s.option("allbackups")
+	s.snippet(g.Defaults)
 }
 
 func (s *section) noRoute() {

@@ -27,6 +27,14 @@ type Global struct {
 	Dir string
 	// Guest is set when HAProxy also loads a config of the user's own.
 	Guest *Guest
+	// AccessLog is "stdout", or a syslog server's address or socket. Empty logs nothing.
+	AccessLog string
+	// HTTPSPort replaces the port, if a request's host has one, in a redirect to HTTPS.
+	HTTPSPort uint16
+	// Snippet goes at the end of the global section, and may open sections of its own.
+	Snippet string
+	// Defaults is a snippet for the defaults of our frontends and backends.
+	Defaults string
 }
 
 // Guest is what our file must know of the user's config, which it is loaded beside.
@@ -54,8 +62,38 @@ type Frontend struct {
 	// Bind is the address to listen on.
 	Bind netip.AddrPort
 	Mode Mode
-	// Routes is the frontend's map: [Match.Key] to the name of a backend.
+	// SNI routes a TCP frontend by the name in the TLS handshake, which it passes through.
+	SNI bool
+	// AcceptProxy requires the PROXY protocol of every client.
+	AcceptProxy bool
+	// Trusted lists the clients whose X-Forwarded headers are believed.
+	Trusted []netip.Prefix
+	// ClientTimeout is how long a client may be silent. Zero means a minute.
+	ClientTimeout time.Duration
+	// ErrorPages has the HTML for the statuses that HAProxy itself answers with.
+	ErrorPages map[int]string
+	Snippet    string
+
+	// Routes is the frontend's map, from [Match.Key] to [Target.Value]. It can change at run time.
 	Routes map[string]string
+	// TLS, if set, ends TLS here. What is in it can change at run time.
+	TLS *TLS
+}
+
+// TLS is a frontend's certificates.
+type TLS struct {
+	// Default is for a client whose server name no other has. Its Hosts are ignored.
+	Default      Certificate
+	Certificates []Certificate
+}
+
+// Certificate is a chain with its private key.
+type Certificate struct {
+	// ID is letters and digits that change whenever PEM or Hosts do.
+	ID  string
+	PEM string
+	// Hosts are the server names that get it. No two certificates with one kind of key may share one.
+	Hosts []string
 }
 
 // Backend is a pool of servers.
@@ -70,21 +108,74 @@ type Backend struct {
 // Pool holds the settings of a backend.
 type Pool struct {
 	Mode Mode
-	// Balance is "roundrobin" or "leastconn". Empty means "roundrobin".
+	// Balance is "roundrobin", which is the default, "leastconn", or a
+	// consistent hash of "source", "uri" or "header".
 	Balance string
+	// HashHeader is the header that "header" hashes.
+	HashHeader string
 	// Check is the health check. Nil turns checks off.
 	Check *Check
 	// Cookie keeps each client on one server. Nil turns that off.
-	Cookie  *Cookie
+	Cookie *Cookie
+
+	// HTTP2 speaks HTTP/2 to the servers, and ServerTLS speaks TLS.
+	HTTP2     bool
+	ServerTLS *ServerTLS
+	// SendProxy is the version of the PROXY protocol to send: 1, 2, or 0 for none.
+	SendProxy int
+	// MaxConn bounds each server's requests in flight, and SlowStart is the time for a new one to reach its weight.
+	MaxConn   int
+	SlowStart time.Duration
+	Timeouts  Timeouts
+	// Retries bounds the further tries of a failed request. Nil means 3.
+	Retries *int
+	// Replay says which requests are tried again after a server may have acted
+	// on them: "idempotent", which is the default, "all" or "none".
+	Replay string
+
+	Rules   []Rules
 	Snippet string
+}
+
+// ServerTLS is how to reach servers over TLS.
+type ServerTLS struct {
+	// Name is the server name to ask for, and to verify.
+	Name string
+	// CAFile has the authorities to trust. Empty means the system's.
+	CAFile   string
+	Insecure bool
+}
+
+// Timeouts are a backend's. Zero values leave the defaults in force.
+type Timeouts struct {
+	Connect, Response, Queue, Tunnel time.Duration
+}
+
+// Rules say what to do to a backend's requests.
+type Rules struct {
+	// Tag confines them to the routes whose [Target] has it. Empty means every request.
+	Tag           string
+	Allow         []netip.Prefix
+	RedirectHTTPS bool
+	// StripPrefix is taken off the path.
+	StripPrefix string
+	// The headers are set or, if their value is empty, deleted.
+	RequestHeaders, ResponseHeaders map[string]string
+	ErrorPages                      map[int]string
 }
 
 // Check is a health check. Zero values leave HAProxy's defaults in force.
 type Check struct {
 	// Path makes it an HTTP check. Without one, it only opens a connection.
-	Path       string
-	Interval   time.Duration
-	Rise, Fall int
+	Path string
+	// Method defaults to GET, and Host to the backend's name.
+	Method, Host string
+	// Status lists the codes that pass, as in "200,300-399". Body is text that the answer must have.
+	Status, Body string
+	// Port is the one to check, if it is not the server's.
+	Port              int
+	Interval, Timeout time.Duration
+	Rise, Fall        int
 }
 
 // Cookie is a sticky cookie. Its value is a hash of Key and the server's address.
@@ -100,6 +191,8 @@ type Server struct {
 	// Weight is from 0 to 256. At 0 the server gets sticky clients only.
 	Weight int
 	Admin  Admin
+	// Backup takes traffic only while no other server can.
+	Backup bool
 	// Down keeps a checked server out of rotation after a start or reload,
 	// until its check passes. HAProxy would otherwise assume that it is up.
 	Down bool

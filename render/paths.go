@@ -25,10 +25,27 @@ func (g Global) MapPath(frontend string) string {
 }
 
 func mapFile(frontend string) string {
-	if len(frontend) > 64 { // a file's name is shorter than the longest frontend's
-		frontend = frontend[:64] + "-" + digest(frontend)[:8]
+	return "maps/" + shortName(frontend) + ".map"
+}
+
+// CertificateList returns the path of a frontend's crt-list, which is also its name on the socket.
+func (g Global) CertificateList(frontend string) string {
+	return path.Join(g.Dir, certificateFile(frontend, "list"))
+}
+
+// CertificateFolder holds only files of [Files.Support]. Any other there is an old key, to be deleted.
+const CertificateFolder = "certs"
+
+func certificateFile(frontend, name string) string {
+	return path.Join(CertificateFolder, shortName(frontend), name)
+}
+
+// shortName is for files, whose names cannot be as long as the longest frontend's.
+func shortName(frontend string) string {
+	if len(frontend) > 64 {
+		return frontend[:64] + "-" + digest(frontend)[:8]
 	}
-	return "maps/" + frontend + ".map"
+	return frontend
 }
 
 // handoffSocket is the name of a frontend's private socket. It is a hash, to keep the path short.

@@ -17,6 +17,8 @@ type File struct {
 	// Name is the path from that folder, with slashes.
 	Name string
 	Data []byte
+	// Secret is a private key, which only its owner may read.
+	Secret bool
 }
 
 // Files is a rendered [Config].
@@ -65,7 +67,7 @@ func (r *Renderer) Render(c Config) (Files, error) {
 	var ports string
 	frontends := sorted(c.Frontends, frontendName)
 	for i, f := range frontends {
-		if err := f.validate(); err != nil {
+		if err := f.Validate(c.Global); err != nil {
 			return Files{}, err
 		}
 		if i > 0 && f.Name == frontends[i-1].Name {
@@ -73,6 +75,7 @@ func (r *Renderer) Render(c Config) (Files, error) {
 		}
 		proxies.frontend(c.Global, f)
 		support = append(support, File{Name: mapFile(f.Name), Data: mapText(f.Routes)})
+		support = append(support, f.certificateFiles(c.Global)...)
 		ports += fmt.Sprint(":", f.Bind.Port())
 	}
 	proxies.noRoute()
@@ -82,7 +85,7 @@ func (r *Renderer) Render(c Config) (Files, error) {
 	}
 
 	hash, state := sha256.New(), []byte("1\n")
-	_, _ = io.WriteString(hash, global.text.String()+proxies.text.String())
+	_, _ = io.WriteString(hash, global.text.String()+c.Global.Snippet+proxies.text.String())
 	size, checked := 0, 0
 	for _, b := range backends {
 		_, _ = io.WriteString(hash, b.text[:b.head]+serverTemplate(b.Pool))
@@ -92,6 +95,7 @@ func (r *Renderer) Render(c Config) (Files, error) {
 	stamp := fmt.Sprintf("%x%s", hash.Sum(nil)[:8], ports)
 	global.firstChecks(checked)
 	global.line("set-var proc.lbctl_stamp str(" + stamp + ")")
+	global.snippet(c.Global.Snippet)
 
 	config := bytes.NewBufferString("# Written by lbctl. Edits are overwritten.\n" + global.text.String() + proxies.text.String())
 	config.Grow(size)
@@ -132,8 +136,9 @@ func renderBackend(g Global, b Backend) (*rendered, error) {
 	var s section
 	s.pool(g, b.Name, b.Pool)
 	out := &rendered{Backend: b, head: s.text.Len()}
+	ids := b.Pool.serverIDs(b.Servers)
 	for _, server := range b.Servers {
-		s.server(b.Pool, server)
+		s.server(b.Pool, server, ids[server.Name])
 	}
 	out.text = strings.Clone(s.text.String())
 	out.down, out.checked = downRows(b)

@@ -204,7 +204,7 @@ func TestBadValuesAreRefusedByName(t *testing.T) {
 		`two servers are named`:   func(c *render.Config) { c.Backends[1].Servers[1].Name = "a" },
 		`health path "/a b"`:      func(c *render.Config) { c.Backends[1].Pool.Check.Path = "/a b" },
 		`route key "/ x"`:         func(c *render.Config) { c.Frontends[0].Routes["/ x"] = "db" },
-		`backend name "db; help"`: func(c *render.Config) { c.Frontends[0].Routes["/"] = "db; help" },
+		`route target "db; help"`: func(c *render.Config) { c.Frontends[0].Routes["/"] = "db; help" },
 	} {
 		c := sample()
 		edit(&c)

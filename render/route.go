@@ -1,6 +1,7 @@
 package render
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strings"
@@ -64,17 +65,85 @@ func checkEntry(key, value string) error {
 	if key == "" || strings.ContainsFunc(key, func(r rune) bool { return r <= ' ' || r > '~' || r == '#' }) {
 		return fmt.Errorf("route key %q is not one that Match.Key makes", key)
 	}
-	return checkName("backend name", value)
+	return checkWord("route target", value, "-_./")
 }
 
-// routeHTTP finds a request's route in at most three look-ups, however many routes there are.
-func (s *section) routeHTTP(mapPath string) {
+// Target is where a route leads.
+type Target struct {
+	// Shares has one backend, or up to MaxShares to split the requests between.
+	Shares []Share
+	// Tag picks the backends' [Rules].
+	Tag string
+}
+
+// Share is a backend's part of a route. Weights are relative, and are kept to a hundredth of a percent.
+type Share struct {
+	Backend string
+	Weight  int
+}
+
+// MaxShares is the most backends that one route can be split between.
+const MaxShares = 8
+
+const dieSides = 10000
+
+// Value returns the target as a value of [Frontend.Routes]: "a", "a/tag", or
+// "a/tag/b/1000/c/1500", where b takes a roll of the die below 1000, c one below
+// 1500, and a the rest. One entry holds it all, so a change is atomic.
+func (t Target) Value() string {
+	if len(t.Shares) == 1 && t.Tag == "" {
+		return t.Shares[0].Backend
+	}
+	total, sum := 0, 0
+	for _, share := range t.Shares {
+		total += share.Weight
+	}
+	value := t.Shares[0].Backend + "/" + cmp.Or(t.Tag, "-")
+	for _, share := range t.Shares[1:] {
+		sum += share.Weight
+		value += fmt.Sprintf("/%s/%d", share.Backend, sum*dieSides/max(total, 1))
+	}
+	return value
+}
+
+// Backends returns those that a value of [Frontend.Routes] leads to.
+func Backends(value string) []string {
+	var names []string
+	for i, field := range strings.Split(value, "/") {
+		if i%2 == 0 {
+			names = append(names, field)
+		}
+	}
+	return names
+}
+
+// findRoute takes at most three look-ups, however many routes there are.
+func (s *section) findRoute(f Frontend, mapPath string) {
 	const unrouted = "unless { var(txn.lbctl_route) -m found }"
 	lookup := ",map_beg(" + mapPath + ")"
-	s.setVar("lbctl_path", "path,concat(/?)", "")
 	// The host ends at a slash too, or a client could pick its route with "Host: example.com/public".
-	s.setVar("lbctl_host", "req.fhdr(host),field(1,:/),rtrim(.),lower", "")
-	s.setVar("lbctl_route", "var(txn.lbctl_host),concat(,txn.lbctl_path)"+lookup, "")
-	s.setVar("lbctl_route", `var(txn.lbctl_host),regsub("^[^.]+",*),concat(,txn.lbctl_path)`+lookup, unrouted)
-	s.setVar("lbctl_route", "var(txn.lbctl_path)"+lookup, unrouted)
+	path, host, tidy := "str(/)", "ssl_fc_sni", ",field(1,:/),rtrim(.),lower"
+	switch {
+	case f.Mode == HTTP:
+		path, host = "path,concat(/?)", "req.fhdr(host)"
+	case f.SNI:
+		host = "req.ssl_sni"
+	case f.TLS == nil:
+		s.setVar(f.Mode, "lbctl_route", path+lookup, "")
+		return
+	}
+	s.setVar(f.Mode, "lbctl_path", path, "")
+	s.setVar(f.Mode, "lbctl_route", host+tidy+",concat(,txn.lbctl_path)"+lookup, "")
+	s.setVar(f.Mode, "lbctl_route", host+tidy+`,regsub("^[^.]+",*),concat(,txn.lbctl_path)`+lookup, unrouted)
+	s.setVar(f.Mode, "lbctl_route", "var(txn.lbctl_path)"+lookup, unrouted)
+}
+
+// followRoute picks the backend. A route that is not split stops at the first rule.
+func (s *section) followRoute() {
+	field := func(n int) string { return fmt.Sprintf("var(txn.lbctl_route),field(%d,/)", n) }
+	s.useBackend("%["+field(1)+"]", fmt.Sprintf("unless { %s -m found } { rand(%d),set-var(txn.lbctl_roll) -m found }", field(4), dieSides))
+	for share := 1; share < MaxShares; share++ {
+		s.useBackend("%["+field(2*share+1)+"]", fmt.Sprintf("if { %s,sub(txn.lbctl_roll) -m int gt 0 }", field(2*share+2)))
+	}
+	s.useBackend("%["+field(1)+"]", "")
 }

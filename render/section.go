@@ -3,7 +3,10 @@ package render
 import (
 	"errors"
 	"fmt"
+	"net/netip"
+	"slices"
 	"strings"
+	"time"
 
 	parser "github.com/haproxytech/client-native/v5/config-parser"
 	"github.com/haproxytech/client-native/v5/config-parser/common"
@@ -11,6 +14,8 @@ import (
 	"github.com/haproxytech/client-native/v5/config-parser/parsers/actions"
 	"github.com/haproxytech/client-native/v5/config-parser/parsers/http"
 	"github.com/haproxytech/client-native/v5/config-parser/parsers/simple"
+	"github.com/haproxytech/client-native/v5/config-parser/parsers/tcp"
+	tcptypes "github.com/haproxytech/client-native/v5/config-parser/parsers/tcp/types"
 	"github.com/haproxytech/client-native/v5/config-parser/types"
 )
 
@@ -72,9 +77,35 @@ func (s *section) request(action types.Action) {
 }
 
 // setVar sets a variable of the transaction. A condition starts with "if" or "unless".
-func (s *section) setVar(name, expression, condition string) {
+func (s *section) setVar(mode Mode, name, expression, condition string) {
 	cond, test, _ := strings.Cut(condition, " ")
-	s.request(&actions.SetVar{VarScope: "txn", VarName: name, Expr: common.Expression{Expr: []string{quote(expression)}}, Cond: cond, CondTest: test})
+	s.act(mode, &actions.SetVar{VarScope: "txn", VarName: name, Expr: common.Expression{Expr: []string{quote(expression)}}, Cond: cond, CondTest: test})
+}
+
+// act adds a rule for each request or, in TCP mode, each connection.
+func (s *section) act(mode Mode, action types.Action) {
+	if mode == HTTP {
+		s.request(action)
+	} else {
+		s.add(&tcp.Requests{}, types.TCPType(&tcptypes.Content{Action: action}))
+	}
+}
+
+// sources defines an ACL of client addresses, on as many lines as HAProxy's 64 words a line require.
+func (s *section) sources(name string, prefixes []netip.Prefix) {
+	for some := range slices.Chunk(prefixes, 50) {
+		var words []string
+		for _, p := range some {
+			words = append(words, p.Masked().String())
+		}
+		s.add(&parsers.ACL{}, types.ACL{Name: name, Criterion: "src", Value: strings.Join(words, " ")})
+	}
+}
+
+func (s *section) timeoutIfSet(name string, d time.Duration) {
+	if d > 0 {
+		s.timeout(name, duration(d))
+	}
 }
 
 func (s *section) useBackend(name, condition string) {

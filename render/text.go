@@ -3,6 +3,8 @@ package render
 import (
 	"errors"
 	"fmt"
+	"iter"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -79,4 +81,42 @@ func duration(d time.Duration) string {
 		return strconv.FormatInt(int64(d/time.Second), 10) + "s"
 	}
 	return strconv.FormatInt(int64((d+time.Millisecond-1)/time.Millisecond), 10) + "ms"
+}
+
+// literal is quote for an argument in which HAProxy would evaluate %[...].
+func literal(s string) string {
+	return quote(strings.ReplaceAll(s, "%", "%%"))
+}
+
+// multiline makes text with line breaks one word.
+func multiline(s string) string {
+	return `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`, "$", `\$`, "\n", `\n`, "\r", `\r`, "\t", `\t`).Replace(s) + `"`
+}
+
+// checkSnippet refuses a snippet that would end the section that it is in, and so reach into another's.
+func checkSnippet(text string) error {
+	if strings.ContainsRune(text, 0) {
+		return errors.New("the snippet contains a zero byte")
+	}
+	sections := []string{
+		"global", "defaults", "frontend", "backend", "listen", "resolvers", "userlist", "peers", "mailers", "cache",
+		"program", "http-errors", "ring", "log-forward", "fcgi-app", "crt-store", "traces", "acme", "log-profile",
+	}
+	for words := range snippetLines(text) {
+		if slices.Contains(sections, strings.Trim(words[0], `"'`)) {
+			return fmt.Errorf("the snippet opens a %s section: only the global snippet may", words[0])
+		}
+	}
+	return nil
+}
+
+// snippetLines yields the words of each line that has any.
+func snippetLines(text string) iter.Seq[[]string] {
+	return func(yield func([]string) bool) {
+		for line := range strings.Lines(text) {
+			if words := strings.Fields(line); len(words) > 0 && !yield(words) {
+				return
+			}
+		}
+	}
 }

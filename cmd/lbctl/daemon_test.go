@@ -165,3 +165,9 @@ func TestTheEmbedExampleBalancesTraffic(t *testing.T) {
 	testbed.Launch(t, cmd)
 	s.AwaitAnswering("a", "b")
 }
+
+func TestTheAccessLogCanGoToStandardOutput(t *testing.T) {
+	s := newSite(t, "access_log: stdout\n"+shopOf(testbed.StartApp(t, "a"))).start()
+	s.Who("", "/logged")
+	testbed.Eventually(t, "it is logged", func() bool { return strings.Contains(s.daemon.Output(), `"GET /logged HTTP/1.1"`) })
+}

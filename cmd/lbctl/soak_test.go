@@ -43,7 +43,7 @@ func TestSoak(t *testing.T) {
 		names = append(names, fmt.Sprintf("e%02d", i))
 		apps = append(apps, testbed.StartApp(t, names[i]))
 	}
-	s := newSite(t, strings.Replace(shopOf(apps...), "health: {type: none}", "snippet: retries 0\n    health: {path: /healthz}", 1))
+	s := newSite(t, strings.Replace(shopOf(apps...), "health: {type: none}", "retries: 0\n    health: {path: /healthz}", 1))
 	s.start().AwaitAnswering(names...)
 	master, client := s.status().HAProxy.Master, admin.NewClient(s.path(".lbctl", "lbctl.sock"))
 	defer client.Close()

@@ -74,6 +74,16 @@ func Parse(path string, data []byte) (File, error) {
 		f.HAProxy.Binary = beside(path, f.HAProxy.Binary)
 	}
 	f.HAProxy.BaseConfig, f.HAProxy.MasterSocket = beside(path, f.HAProxy.BaseConfig), beside(path, f.HAProxy.MasterSocket)
+	for _, l := range f.Listeners {
+		for i := range l.Certificates {
+			l.Certificates[i] = beside(path, l.Certificates[i])
+		}
+	}
+	for _, s := range f.Services {
+		if s.TLS != nil {
+			s.TLS.CAFile = beside(path, s.TLS.CAFile)
+		}
+	}
 	if doc.locate(f.Validate()); doc.unusable {
 		return f, doc.err()
 	}

@@ -50,6 +50,9 @@ func (r Refusal) Error() string {
 func (c Client) Send(ctx context.Context, commands []render.Command, q Query) (Live, error) {
 	lines := make([]string, 0, len(commands)+len(q.Backends)+len(q.Maps)+len(q.Entries))
 	for _, command := range commands {
+		if command.Payload != "" { // the line's own newline then makes the blank line that ends it
+			command.Line += " <<\n" + strings.TrimSuffix(command.Payload, "\n") + "\n"
+		}
 		lines = append(lines, command.Line)
 	}
 	for _, name := range q.Backends {
@@ -128,6 +131,12 @@ func accepted(line, reply string) bool {
 		return strings.HasSuffix(reply, "Server deleted.")
 	case strings.HasPrefix(line, "set server ") && strings.Contains(line, " addr "):
 		return startsWith("IP changed", "port changed", "no need to change", "nothing changed")
+	case strings.HasPrefix(line, "set ssl cert "):
+		return strings.HasPrefix(reply, "Transaction ") && strings.HasSuffix(reply, " "+strings.TrimPrefix(line, "set ssl cert ")+"!")
+	case strings.HasPrefix(line, "commit ssl cert "), strings.HasPrefix(line, "add ssl crt-list "):
+		return strings.Contains(reply, "Success!")
+	case strings.HasPrefix(line, "del ssl crt-list "):
+		return strings.Contains(reply, "deleted in crtlist")
 	default:
 		return reply == ""
 	}

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"net"
 	"net/netip"
 	"os"
@@ -90,7 +91,7 @@ func backendsByLine(config []byte) []string {
 	names, name := []string{""}, ""
 	for line := range strings.Lines(string(config)) {
 		if words := strings.Fields(line); len(words) > 0 && line[0] != ' ' {
-			if name = ""; words[0] == "backend" {
+			if name = ""; len(words) > 1 && words[0] == "backend" {
 				name = words[1]
 			}
 		}
@@ -137,7 +138,24 @@ func (f *Files) Install(files render.Files) error {
 			return err
 		}
 	}
-	return f.write(render.File{Name: render.ConfigFile, Data: files.Config})
+	if err := f.write(render.File{Name: render.ConfigFile, Data: files.Config}); err != nil {
+		return err
+	}
+	return f.deleteOldKeys(files)
+}
+
+func (f *Files) deleteOldKeys(files render.Files) error {
+	current := map[string]bool{}
+	for _, file := range files.Support {
+		current[file.Name] = true
+	}
+	present, err := fs.Glob(os.DirFS(f.Dir), render.CertificateFolder+"/*/*")
+	for _, name := range present {
+		if !current[name] {
+			err = errors.Join(err, os.Remove(filepath.Join(f.Dir, name)))
+		}
+	}
+	return err
 }
 
 // write replaces a file atomically, unless it is right already.
@@ -149,8 +167,12 @@ func (f *Files) write(file render.File) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o750); err != nil {
 		return err
 	}
+	mode := fs.FileMode(0o640)
+	if file.Secret {
+		mode = 0o600
+	}
 	// Made in the same folder, a file takes that folder's group.
-	return renameio.WriteFile(path, file.Data, 0o640, renameio.WithTempDir(filepath.Dir(path)))
+	return renameio.WriteFile(path, file.Data, mode, renameio.WithStaticPermissions(mode), renameio.WithTempDir(filepath.Dir(path)))
 }
 
 // TestBind implements [Host].

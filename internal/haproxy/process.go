@@ -30,6 +30,8 @@ const (
 type Process struct {
 	Sockets
 	Files
+	// Stdout is HAProxy's standard output, if it is to have one.
+	Stdout  *os.File
 	logRead int64
 }
 
@@ -86,6 +88,9 @@ func (p *Process) Start() error {
 	//nolint:noctx // it must outlive any context of ours
 	cmd := exec.Command(p.Binary, p.arguments(filepath.Join(p.Dir, render.ConfigFile), "-W", "-db", "-S", p.Master+",mode,600")...)
 	cmd.Stderr, cmd.ExtraFiles = log, []*os.File{lock}
+	if p.Stdout != nil {
+		cmd.Stdout = p.Stdout
+	}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	if err := cmd.Start(); err != nil {
 		return fmt.Errorf("start HAProxy: %w", err)

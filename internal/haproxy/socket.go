@@ -48,8 +48,9 @@ type Sockets struct {
 // Exchange sends lines and returns one reply for each. After an error, any of them may have run.
 func (s Sockets) Exchange(ctx context.Context, to Target, lines ...string) ([]string, error) {
 	for _, line := range lines {
-		if len(line) > maxCommand || strings.ContainsAny(line, "\r\n") || strings.HasSuffix(line, "<<") {
-			return nil, fmt.Errorf("command %.60q is not one line of at most %d bytes", line, maxCommand)
+		command, payload, _ := strings.Cut(line, " <<\n")
+		if len(line) > maxCommand || strings.ContainsAny(command, "\r\n") || strings.HasSuffix(command, "<<") || strings.Contains("\n"+payload, "\n\n") {
+			return nil, fmt.Errorf("command %.40q is not one line of at most %d bytes", command, maxCommand)
 		}
 	}
 	switch to {
@@ -113,7 +114,7 @@ func pipeline(ctx context.Context, socket, prompt, prefix string, lines []string
 			if !scanner.Scan() {
 				return fmt.Errorf("%d of %d replies: %w", max(len(replies)-1, 0), len(lines), orEOF(scanner.Err()))
 			}
-			replies = append(replies, string(bytes.TrimSpace(scanner.Bytes())))
+			replies = append(replies, string(bytes.TrimSpace(bytes.TrimLeft(scanner.Bytes(), "+ \n")))) // 2.6 prompts for a payload with "+"
 		}
 		return nil
 	})

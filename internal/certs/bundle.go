@@ -1,0 +1,130 @@
+// Package certs reads and checks TLS certificates. Its errors never quote a key.
+package certs
+
+import (
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rsa"
+	"crypto/sha1" //nolint:gosec // HAProxy identifies certificates by it
+	"crypto/sha256"
+	"crypto/tls"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"math/big"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/lbctl/lbctl/render"
+)
+
+// Bundle is a certificate that is fit to load.
+type Bundle struct {
+	// ID is the leaf's SHA-1 fingerprint, in upper case, as HAProxy shows it.
+	ID string `json:"id"`
+	// PEM is the leaf, the rest of the chain and the key, and nothing else.
+	PEM string `json:"pem"`
+	// Source is the Digest of the text that it was parsed from.
+	Source  string    `json:"source"`
+	Hosts   []string  `json:"hosts"`
+	KeyType string    `json:"key_type"`
+	Expires time.Time `json:"expires"`
+}
+
+// Digest identifies a text.
+func Digest(text string) string { return fmt.Sprintf("%.12x", sha256.Sum256([]byte(text))) }
+
+// Parse checks a chain and its key, in any order and with any text between them.
+func Parse(text string) (Bundle, error) {
+	var chain [][]byte
+	var key []byte
+	for block, rest := pem.Decode([]byte(strings.TrimPrefix(text, "\ufeff"))); block != nil; block, rest = pem.Decode(rest) {
+		clean := pem.EncodeToMemory(&pem.Block{Type: block.Type, Bytes: block.Bytes})
+		switch {
+		case strings.Contains(block.Type+block.Headers["Proc-Type"], "ENCRYPTED"):
+			return Bundle{}, errors.New("its key is encrypted: give it without a passphrase")
+		case block.Type == "CERTIFICATE":
+			chain = append(chain, clean)
+		case strings.HasSuffix(block.Type, "PRIVATE KEY"):
+			key = clean
+		}
+	}
+	switch {
+	case strings.Count(text, "-----BEGIN CERTIFICATE") != len(chain):
+		return Bundle{}, errors.New("a certificate in it is cut short or damaged")
+	case len(chain) == 0:
+		return Bundle{}, errors.New("it has no PEM certificate")
+	case key == nil:
+		return Bundle{}, errors.New("it has no private key")
+	}
+	leaf := slices.IndexFunc(chain, func(c []byte) bool { _, err := tls.X509KeyPair(c, key); return err == nil })
+	if leaf < 0 {
+		_, err := tls.X509KeyPair(chain[0], key)
+		return Bundle{}, err
+	}
+	ordered := slices.Concat(chain[leaf], slices.Concat(chain[:leaf]...), slices.Concat(chain[leaf+1:]...))
+	pair, err := tls.X509KeyPair(ordered, key)
+	if err != nil {
+		return Bundle{}, err
+	}
+	for _, der := range pair.Certificate {
+		if err := checkStrength(der); err != nil {
+			return Bundle{}, err
+		}
+	}
+	b := describe(pair.Leaf, string(ordered)+string(key))
+	b.Source = Digest(text)
+	return b, nil
+}
+
+// checkStrength refuses what OpenSSL would, at its usual security level.
+func checkStrength(der []byte) error {
+	c, err := x509.ParseCertificate(der)
+	if err != nil {
+		return err
+	}
+	if key, ok := c.PublicKey.(*rsa.PublicKey); ok && key.N.BitLen() < 2048 {
+		return fmt.Errorf("its RSA key has %d bits, and 2048 are needed", key.N.BitLen())
+	}
+	if key, ok := c.PublicKey.(*ecdsa.PublicKey); ok && key.Params().BitSize < 256 {
+		return errors.New("its curve is too small")
+	}
+	weak := []x509.SignatureAlgorithm{x509.MD5WithRSA, x509.SHA1WithRSA, x509.ECDSAWithSHA1}
+	if slices.Contains(weak, c.SignatureAlgorithm) && string(c.RawIssuer) != string(c.RawSubject) {
+		return fmt.Errorf("it is signed with %s, which is too weak", c.SignatureAlgorithm)
+	}
+	return nil
+}
+
+func describe(leaf *x509.Certificate, text string) Bundle {
+	b := Bundle{ID: fmt.Sprintf("%X", sha1.Sum(leaf.Raw)), PEM: text, KeyType: leaf.PublicKeyAlgorithm.String(), Expires: leaf.NotAfter} //nolint:gosec // see the import
+	names := leaf.DNSNames
+	if len(names) == 0 {
+		names = []string{leaf.Subject.CommonName}
+	}
+	for _, name := range names {
+		if name != "" && (render.Match{Host: name}).Validate() == nil {
+			b.Hosts = append(b.Hosts, strings.ToLower(strings.TrimSuffix(name, ".")))
+		}
+	}
+	return b
+}
+
+// Placeholder returns a certificate that no client will trust, since HAProxy
+// cannot listen without one. It is the same for the same secret.
+func Placeholder(secret []byte) Bundle {
+	seed := sha256.Sum256(append([]byte("placeholder"), secret...))
+	seed[0] = 1 // within the curve's order
+	key, _ := ecdsa.ParseRawPrivateKey(elliptic.P256(), seed[:])
+	template := &x509.Certificate{
+		SerialNumber: big.NewInt(1), Subject: pkix.Name{CommonName: "lbctl has no certificate for this host"},
+		NotBefore: time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC), NotAfter: time.Date(2100, 1, 1, 0, 0, 0, 0, time.UTC),
+	}
+	der, _ := x509.CreateCertificate(nil, template, template, key.Public(), key) // with no randomness the signature is deterministic; none of these can fail
+	leaf, _ := x509.ParseCertificate(der)
+	private, _ := x509.MarshalPKCS8PrivateKey(key)
+	return describe(leaf, string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}))+string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private})))
+}

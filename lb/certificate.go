@@ -1,0 +1,149 @@
+package lb
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/lbctl/lbctl/internal/certs"
+	"github.com/lbctl/lbctl/render"
+)
+
+// Certificate is a TLS certificate with its key. A client gets the one that has
+// the server name that it asks for; of several, the one that expires last.
+type Certificate struct {
+	// Name tells it from the owner's others. A new PEM under the same Name is a renewal.
+	Name string `json:"name"`
+	// PEM holds the chain and the private key, in any order.
+	PEM string `json:"pem"`
+	// Listener names the listener. Default: every one that ends TLS.
+	Listener string `json:"listener,omitempty"`
+	// Default makes it the one for clients that no other fits, unless the listener has files of its own.
+	Default bool `json:"default,omitempty"`
+}
+
+// CertificateStatus describes a certificate that is in force.
+type CertificateStatus struct {
+	Name     string    `json:"name"`
+	Owner    string    `json:"owner"`
+	Listener string    `json:"listener,omitempty"`
+	Hosts    []string  `json:"hosts"`
+	Expires  time.Time `json:"expires"`
+}
+
+// A certificate is the last good version of one.
+type certificate struct {
+	Owner    string `json:"owner"`
+	Name     string `json:"name"`
+	Listener string `json:"listener,omitempty"`
+	Default  bool   `json:"default,omitempty"`
+	certs.Bundle
+}
+
+// A parsedCertificate is a row to be, or the reason why there is none.
+type parsedCertificate struct {
+	certificate
+	err error
+}
+
+// parseCertificates runs before a transaction, and only on what has changed, since checking a key is slow.
+func (v view) parseCertificates(owner string, list []Certificate) []parsedCertificate {
+	parsed := make([]parsedCertificate, len(list))
+	for i, c := range list {
+		p := parsedCertificate{certificate: certificate{Owner: owner, Name: printable(c.Name), Listener: printable(c.Listener), Default: c.Default}}
+		if old := certificates.get(v, owner, p.Listener, p.Name); old != nil && old.Source == certs.Digest(c.PEM) {
+			p.Bundle = old.Bundle
+		} else {
+			p.Bundle, p.err = certs.Parse(c.PEM)
+		}
+		if c.Name == "" {
+			p.err = errors.New("a certificate needs a name")
+		}
+		parsed[i] = p
+	}
+	return parsed
+}
+
+// replaceCertificates keeps the last good version of one that is bad. With spare set, it removes none.
+func (tx *txn) replaceCertificates(owner string, list []parsedCertificate, spare bool) []rejection {
+	var rejected []rejection
+	var listed set[[2]string]
+	changed := func(kind Kind, c *certificate) {
+		tx.revised, tx.touched.certificates = true, true
+		tx.record(Record{Kind: kind, Owner: owner, Message: fmt.Sprintf("certificate %s for %s", c.Name, summarize(slices.Values(c.Hosts)))})
+	}
+	for _, p := range list {
+		if !listed.add([2]string{p.Listener, p.Name}) {
+			p.err = errors.New("is there twice")
+		}
+		if p.err == nil && p.Listener != "" && !slices.ContainsFunc(tx.settings().listeners(), func(l Listener) bool { return l.Name == p.Listener && l.Protocol.endsTLS() }) {
+			p.err = fmt.Errorf("there is no https or tls listener %q", p.Listener)
+		}
+		old := certificates.get(tx.view, owner, p.Listener, p.Name)
+		if p.err != nil {
+			rejected = append(rejected, rejection{"certificate " + p.Name, p.err})
+		} else if old == nil || old.PEM != p.PEM || old.Default != p.Default {
+			certificates.put(tx, &p.certificate)
+			changed(KindDefined, &p.certificate)
+		}
+	}
+	for _, old := range slices.Collect(certificates.all(tx.view, primary, owner)) {
+		if !spare && !listed.has([2]string{old.Listener, old.Name}) {
+			certificates.delete(tx, old)
+			changed(KindRemoved, old)
+		}
+	}
+	return rejected
+}
+
+// tls gives each host of a listener to one certificate for each kind of key, so
+// that the choice is the same whatever the order in which HAProxy loaded them.
+// It leaves out those that HAProxy has refused, which are keyed by ID.
+func (v view) tls(listener string, secret []byte, refused func(id string) bool) *render.TLS {
+	type slot struct{ host, key string }
+	holders := map[slot]*certificate{}
+	var fallback *certificate
+	rank := func(c *certificate) int {
+		switch {
+		case c.Default && c.Owner == configOwner:
+			return 0
+		case c.Default:
+			return 1
+		default:
+			return 2
+		}
+	}
+	for c := range certificates.all(v, primary) {
+		if c.Listener != "" && c.Listener != listener || refused(c.ID) {
+			continue
+		}
+		if (c.Default || c.Owner == configOwner) && (fallback == nil || rank(c) < rank(fallback)) {
+			fallback = c
+		}
+		for _, host := range c.Hosts {
+			if rival := holders[slot{host, c.KeyType}]; rival == nil || c.Expires.After(rival.Expires) {
+				holders[slot{host, c.KeyType}] = c
+			}
+		}
+	}
+	hosts := map[*certificate][]string{}
+	for s, c := range holders {
+		hosts[c] = append(hosts[c], s.host)
+	}
+	bundle := certs.Placeholder(secret)
+	if fallback != nil {
+		bundle = fallback.Bundle
+	}
+	tls := &render.TLS{Default: render.Certificate{ID: bundle.ID, PEM: bundle.PEM}}
+	for c, names := range hosts {
+		slices.Sort(names)
+		id := fmt.Sprintf("%s-%.4x", c.ID, sha256.Sum256([]byte(c.PEM+strings.Join(names, " "))))
+		tls.Certificates = append(tls.Certificates, render.Certificate{ID: id, PEM: c.PEM, Hosts: names})
+	}
+	slices.SortFunc(tls.Certificates, func(a, b render.Certificate) int { return cmp.Compare(a.ID, b.ID) })
+	return tls
+}

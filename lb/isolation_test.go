@@ -1,0 +1,115 @@
+package lb_test
+
+import (
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/lbctl/lbctl/internal/testbed"
+	"github.com/lbctl/lbctl/lb"
+)
+
+func TestABadServiceIsRejectedAloneAndRecovers(t *testing.T) {
+	t.Parallel()
+	for reason, spoil := range map[string]func(*lb.Service){
+		"unknown keyword 'no-such-keyword'": func(s *lb.Service) { s.Snippet = "no-such-keyword" },
+		"nobody":                            func(s *lb.Service) { s.Snippet = "use-server nobody if TRUE" },
+		"opens a backend section":           func(s *lb.Service) { s.Snippet = "backend blog" },
+		"control character":                 func(s *lb.Service) { s.RequestHeaders = map[string]string{"A": "b\n  http-request deny"} },
+		`host "shop test" contains ' '`:     func(s *lb.Service) { s.Routes = []lb.Route{{Host: "shop test"}} },
+	} {
+		t.Run(reason, func(t *testing.T) {
+			t.Parallel()
+			good, blog := site(t, "shop", lb.Route{Host: "shop.test"}), site(t, "blog", lb.Route{Host: "blog.test"})
+			b := testbed.Serve(t, good)
+			bad, fresh := good, site(t, "fresh", lb.Route{Host: "fresh.test"})
+			bad.Endpoints = []lb.Endpoint{testbed.StartApp(t, "shop-2").Endpoint()}
+			spoil(&bad)
+			spoil(&fresh)
+			b.Config.Services = []lb.Service{bad, blog, fresh}
+			_, _ = b.Configure(b.Config)
+
+			for range 2 {
+				testbed.Eventually(t, "the rest is applied", func() bool { return b.Who("blog.test", "/") == "blog" })
+				assert.Equal(t, "shop-2", b.Who("shop.test", "/"), "the last good version, with its new endpoints")
+				assert.Equal(t, "404", b.Who("fresh.test", "/"))
+				problems := b.Problems(lb.ProblemRejected)
+				require.Len(t, problems, 2)
+				assert.Equal(t, "shop", problems[1].Subject)
+				assert.Contains(t, problems[1].Message, reason)
+				assert.Empty(t, b.Problems(lb.ProblemReloadFailed))
+				b.Stop() // and the same after a cold start
+				b = testbed.Run(t, b.Config)
+			}
+
+			b.Config.Services = []lb.Service{good, blog, site(t, "fresh", lb.Route{Host: "fresh.test"})}
+			b.Confirm(b.Configure(b.Config))
+			assert.Equal(t, "fresh", b.Who("fresh.test", "/"))
+			assert.Empty(t, b.Status().Problems)
+		})
+	}
+}
+
+func TestCulpritsAmongAThousandServicesAreFoundInFewChecks(t *testing.T) {
+	t.Parallel()
+	log := filepath.Join(testbed.Dir(t), "checks")
+	services := make([]lb.Service, 1000)
+	for i := range services {
+		services[i] = lb.Service{Name: fmt.Sprint("s", i), Routes: []lb.Route{{Host: fmt.Sprint("s", i)}}, Snippet: "http-request return status 204"}
+	}
+	services[123].Snippet = "no-such-keyword"
+	services[777].Snippet = "use-server nobody if TRUE" // HAProxy cites no line for this one
+	b := testbed.Run(t, lb.Config{Services: services, HAProxy: lb.HAProxy{Binary: testbed.WrapHAProxy(t, `echo "$1" >>`+log)}})
+
+	assert.Less(t, strings.Count(testbed.Read(t, log), "-c"), 20)
+	var rejected []string
+	for _, p := range b.Status().Problems {
+		rejected = append(rejected, p.Subject)
+	}
+	assert.Equal(t, []string{"s123", "s777"}, rejected)
+	assert.Equal(t, "204", b.Who("s776", "/"))
+}
+
+func TestARefusedServiceRecoversWhenWhatItLackedAppears(t *testing.T) {
+	t.Parallel()
+	list, service := filepath.Join(testbed.Dir(t), "blocked"), site(t, "shop", lb.Route{})
+	service.Snippet = "http-request deny if { src -f " + list + " }"
+	b := testbed.Serve(t, service)
+	assert.Equal(t, "404", b.Who("", "/"), "it is not served without its access rule")
+	testbed.Write(t, list, "10.0.0.1\n")
+	b.AwaitAnswering("shop")
+	assert.Empty(t, b.Status().Problems)
+}
+
+func TestABadListenerOrGlobalSnippetKeepsTheLastGoodOnes(t *testing.T) {
+	t.Parallel()
+	b := testbed.Run(t, lb.Config{Snippets: lb.Snippets{Global: "description good"}})
+	good := b.Config
+	for i, spoil := range []func(*lb.Config){
+		func(c *lb.Config) { c.Snippets.Global = "no-such-keyword" },
+		func(c *lb.Config) { c.Snippets.Defaults = "no-such-keyword" },
+		func(c *lb.Config) { c.Listeners[0].Snippet = "no-such-keyword" },
+	} {
+		config, name := good, fmt.Sprint("s", i)
+		config.Listeners, config.Services = slices.Clone(good.Listeners), []lb.Service{site(t, name, lb.Route{})}
+		spoil(&config)
+		revision, err := b.Configure(config)
+		require.NoError(t, err)
+		require.ErrorContains(t, b.Wait(testbed.Context(t), revision), "no-such-keyword")
+		for range 2 {
+			b.AwaitAnswering(name)
+			assert.Contains(t, b.Ask("show info"), "good")
+			assert.Contains(t, b.AwaitProblem(lb.ProblemReloadFailed).Message, "no-such-keyword")
+			assert.Contains(t, b.AwaitProblem(lb.ProblemRejected).Message, "no-such-keyword")
+			b.Stop() // and the same after a cold start
+			b = testbed.Run(t, config)
+		}
+	}
+	b.Confirm(b.Configure(good))
+	assert.Empty(t, b.Status().Problems)
+}

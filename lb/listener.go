@@ -1,0 +1,98 @@
+package lb
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/lbctl/lbctl/internal/certs"
+	"github.com/lbctl/lbctl/render"
+)
+
+// Listener is a port on which HAProxy takes traffic.
+type Listener struct {
+	Name string `json:"name"`
+	// Bind is an IP address and port, such as "127.0.0.1:8080" or "[::]:80".
+	// A port alone means every IPv4 address.
+	Bind string `json:"bind"`
+	// Protocol is [HTTP], [HTTPS], [TCP], [TLS] or [SNI]. Default HTTP.
+	Protocol Protocol `json:"protocol,omitempty"`
+	// Certificates lists files and folders, which are followed as they change.
+	// The first certificate is for clients that no other fits.
+	Certificates []string `json:"certificates,omitempty"`
+	// AcceptProxy requires the PROXY protocol of every client, and believes it.
+	AcceptProxy bool `json:"accept_proxy,omitempty"`
+	// TrustedProxies lists the IP addresses and ranges whose X-Forwarded headers are believed.
+	TrustedProxies []string `json:"trusted_proxies,omitempty"`
+	// ClientTimeout is how long a client may be silent. Default 60s.
+	ClientTimeout time.Duration `json:"client_timeout,omitempty"`
+	// ErrorPages is as in [Rules], and also covers the 404 for a request with no route.
+	ErrorPages map[int]string `json:"error_pages,omitempty"`
+	// Snippet is HAProxy config for the frontend, written as given.
+	Snippet string `json:"snippet,omitempty"`
+}
+
+// Protocol is what a listener or a service speaks.
+type Protocol string
+
+// The protocols.
+const (
+	HTTP  Protocol = "http"
+	TCP   Protocol = "tcp"
+	HTTPS Protocol = "https" // for listeners: HTTP/1.1 or HTTP/2 over TLS
+	TLS   Protocol = "tls"   // for listeners: TCP over TLS, routed by server name
+	SNI   Protocol = "sni"   // for listeners: TLS that is passed through, routed by server name
+	HTTP2 Protocol = "http2" // for services
+	GRPC  Protocol = "grpc"  // for services: the same as HTTP2
+)
+
+func (p Protocol) mode() render.Mode {
+	if p == TCP || p == TLS || p == SNI {
+		return render.TCP
+	}
+	return render.HTTP
+}
+
+func (p Protocol) endsTLS() bool { return p == HTTPS || p == TLS }
+
+func (l Listener) validate(earlier []Listener, global render.Global) error {
+	var f faults
+	f.add("name", checkName(l.Name))
+	f.add("protocol", oneOf(l.Protocol, HTTP, HTTPS, TCP, TLS, SNI))
+	f.add("client_timeout", checkDuration(l.ClientTimeout))
+	_, err := parseRanges(l.TrustedProxies)
+	f.add("trusted_proxies", err)
+	if len(l.Certificates) > 0 && !l.Protocol.endsTLS() {
+		f.add("certificates", errors.New("only an https or tls listener has them"))
+	}
+	bind, err := parseBind(l.Bind)
+	f.add("bind", err)
+	for _, other := range earlier {
+		if other.Name == l.Name {
+			f.add("name", fmt.Errorf("two listeners are named %q", l.Name))
+		}
+		// HAProxy would bind both, and share the connections between them.
+		if taken, _ := parseBind(other.Bind); err == nil && taken == bind {
+			f.add("bind", fmt.Errorf("listener %q is on %s already", other.Name, bind))
+		}
+	}
+	if len(f) == 0 {
+		f.add("", l.frontend().Validate(global))
+	}
+	return f.err()
+}
+
+// frontend has no routes, and no certificate but a placeholder.
+func (l Listener) frontend() render.Frontend {
+	bind, _ := parseBind(l.Bind)
+	trusted, _ := parseRanges(l.TrustedProxies)
+	f := render.Frontend{
+		Name: l.Name, Bind: bind, Mode: l.Protocol.mode(), SNI: l.Protocol == SNI, AcceptProxy: l.AcceptProxy,
+		Trusted: trusted, ClientTimeout: l.ClientTimeout, ErrorPages: l.ErrorPages, Snippet: l.Snippet,
+	}
+	if l.Protocol.endsTLS() {
+		placeholder := certs.Placeholder(nil)
+		f.TLS = &render.TLS{Default: render.Certificate{ID: placeholder.ID, PEM: placeholder.PEM}}
+	}
+	return f
+}

@@ -1,0 +1,127 @@
+package render
+
+import (
+	"cmp"
+	"fmt"
+	"hash/crc32"
+	"strconv"
+	"strings"
+
+	"github.com/haproxytech/client-native/v5/config-parser/params"
+	"github.com/haproxytech/client-native/v5/config-parser/parsers"
+	"github.com/haproxytech/client-native/v5/config-parser/types"
+)
+
+func (s *section) server(p Pool, server Server, id int) {
+	if server.Admin == Drain {
+		server.Weight = 0
+	}
+	options := serverOptions(p, server, id)
+	if server.Admin == Maint {
+		options = append(options, serverWords("disabled")...)
+	}
+	s.add(&parsers.Server{}, types.Server{Name: server.Name, Address: server.Address.String(), Params: options})
+}
+
+// serverOptions serves the file and "add server" alike. The latter ignores
+// default-server, so each server spells out all that it needs.
+func serverOptions(p Pool, s Server, id int) []params.ServerOption {
+	options := []params.ServerOption{&params.ServerOptionValue{Name: "weight", Value: strconv.Itoa(s.Weight)}}
+	flag := func(set bool, name string) {
+		if set {
+			options = append(options, &params.ServerOptionWord{Name: name})
+		}
+	}
+	value := func(set bool, name, value string) {
+		if set {
+			options = append(options, &params.ServerOptionValue{Name: name, Value: value})
+		}
+	}
+	number := func(name string, n int) { value(n > 0, name, strconv.Itoa(n)) }
+
+	number("id", id)
+	flag(s.Backup, "backup")
+	number("maxconn", p.MaxConn)
+	value(p.SlowStart > 0, "slowstart", duration(p.SlowStart))
+	flag(p.SendProxy == 1, "send-proxy")
+	flag(p.SendProxy == 2, "send-proxy-v2")
+	value(p.HTTP2 && p.ServerTLS == nil, "proto", "h2")
+	t := p.ServerTLS
+	if t != nil {
+		flag(true, "ssl")
+		value(t.Insecure, "verify", "none")
+		value(!t.Insecure, "verify", "required")
+		value(!t.Insecure, "ca-file", t.caFile())
+		value(!t.Insecure, "verifyhost", t.Name)
+		value(t.Name != "", "sni", "str("+t.Name+")")
+		value(p.HTTP2, "alpn", "h2")
+	}
+	if c := p.Check; c != nil {
+		flag(true, "check")
+		value(c.Interval > 0, "inter", duration(c.Interval))
+		number("rise", c.Rise)
+		number("fall", c.Fall)
+		// A check on another port is plain HTTP/1.1. On the same one it speaks as traffic does.
+		// HAProxy would infer that only for a server in the file.
+		number("port", c.Port)
+		flag(c.Port == 0 && t != nil, "check-ssl")
+		flag(c.Port == 0 && p.SendProxy > 0, "check-send-proxy")
+		value(c.Port == 0 && t != nil && t.Name != "", "check-sni", cmp.Or(t, &ServerTLS{}).Name)
+		value(c.Port == 0 && t != nil && p.HTTP2, "check-alpn", "h2")
+		value(c.Port != 0 && t == nil && p.HTTP2 && c.Path != "", "check-proto", "h1")
+	}
+	return options
+}
+
+func (t *ServerTLS) caFile() string { return cmp.Or(t.CAFile, "@system-ca") }
+
+func serverWords(text string) []params.ServerOption {
+	var options []params.ServerOption
+	for word := range strings.FieldsSeq(text) {
+		options = append(options, &params.ServerOptionWord{Name: word})
+	}
+	return options
+}
+
+// serverTemplate is the part of a pool's settings that is written on its server lines.
+func serverTemplate(p Pool) string {
+	return params.ServerOptionsString(serverOptions(p, Server{}, 0))
+}
+
+// serverIDs gives the servers of a hashing pool, which must be in order, ids
+// that come from their names. HAProxy places a server on the ring by its id,
+// and would otherwise number them as they arrive, and anew at each reload.
+func (p Pool) serverIDs(servers []Server) map[string]int {
+	if !p.hashes() {
+		return nil
+	}
+	const limit = 1<<20 - 1 // higher bits do not reach the ring
+	ids, taken := map[string]int{}, map[int]bool{}
+	for _, s := range servers {
+		id := 1 + int(crc32.ChecksumIEEE([]byte(s.Name))%limit)
+		for taken[id] {
+			id = 1 + id%limit
+		}
+		ids[s.Name], taken[id] = id, true
+	}
+	return ids
+}
+
+// downRows returns the backend's rows for the server state file.
+//
+// The file is ours, and never HAProxy's own dump: a dump would carry a drain's
+// weight 0 across the very reload that is meant to end it.
+func downRows(b Backend) (rows string, checked int) {
+	if b.Pool.Check == nil {
+		return "", 0
+	}
+	var text []byte
+	for _, s := range b.Servers {
+		if s.Down && s.Admin == Ready {
+			// Stopped, with no admin flag, the config's own weight, and checks enabled.
+			text = fmt.Appendf(text, "0 %s 0 %s %s 0 0 %d %d 0 1 0 0 6 0 0 0 - %d -\n",
+				b.Name, s.Name, s.Address.Addr(), s.Weight, s.Weight, s.Address.Port())
+		}
+	}
+	return string(text), len(b.Servers)
+}
