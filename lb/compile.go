@@ -95,9 +95,13 @@ func (v view) backend(service string, secret []byte) *render.Backend {
 	if d == nil {
 		return nil
 	}
-	b := &render.Backend{Name: service, Pool: d.Service.pool(v.settings().Listeners, secret)}
-	b.Pool.Rules = append(b.Pool.Rules, v.rulesReaching(&d.Service)...)
-	rows := v.present(service)
+	return v.backendOf(&d.Service, secret)
+}
+
+func (v view) backendOf(service *Service, secret []byte) *render.Backend {
+	b := &render.Backend{Name: service.Name, Pool: service.pool(v.settings().Listeners, secret)}
+	b.Pool.Rules = append(b.Pool.Rules, v.rulesReaching(service)...)
+	rows := v.present(service.Name)
 	holders := addressHolders(rows)
 	b.Servers = make([]render.Server, 0, len(rows))
 	for _, e := range rows {

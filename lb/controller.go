@@ -128,6 +128,8 @@ func (c *Controller) Run(ctx context.Context) error {
 	group.Go(func() { c.reviewProblems(helpers) })
 	group.Go(func() { c.runSources(helpers) })
 	group.Go(func() {
+		// The first state can be large, and is written once HAProxy has had the cores to start.
+		_ = c.progress.await(helpers, func(r report) (bool, error) { return r.seen > 0, nil })
 		c.store.journal.run(helpers, func(err error) { c.problems.set(ProblemStorageFailing, "state", err) })
 	})
 	err := newReconciler(c).run(ctx)

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"maps"
+	"reflect"
 	"slices"
 )
 
@@ -73,7 +74,7 @@ func (tx *txn) putDefinition(old, d *definition) {
 	if old == nil {
 		tx.totals.services++
 	}
-	d.Bare = bytes.Equal(d.Service.spec(), Service{Name: d.Service.Name}.spec())
+	d.Bare = reflect.DeepEqual(d.Service, Service{Name: d.Service.Name})
 	definitions.put(tx, d)
 	tx.redefine(d.Service.Name)
 }

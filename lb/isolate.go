@@ -105,11 +105,14 @@ func (r *reconciler) refusalWithout(ctx context.Context, backends []string) *hap
 	return refusal
 }
 
-// check has HAProxy check a model's settings. It leaves out the servers, which are most of the time and never at fault.
+// check has HAProxy check a model's settings. Servers take most of its time, so
+// one stands for all, unless a snippet may refer to the others.
 func (r *reconciler) check(ctx context.Context, m model) error {
 	config := m.config()
-	for i := range config.Backends {
-		config.Backends[i].Servers = config.Backends[i].Servers[:min(len(config.Backends[i].Servers), 1)]
+	for i, b := range config.Backends {
+		if b.Pool.Snippet == "" {
+			config.Backends[i].Servers = b.Servers[:min(len(b.Servers), 1)]
+		}
 	}
 	files, err := render.Render(config)
 	if err != nil {
@@ -199,7 +202,7 @@ func (r *reconciler) retryRefused(ctx context.Context) {
 		r.turn++
 		d := refused[r.turn%len(refused)]
 		m := r.want.clone()
-		m.backends[d.Service.Name] = &render.Backend{Name: d.Service.Name, Pool: d.Refused.pool(s.Listeners, r.store.secret)}
+		m.backends[d.Service.Name] = r.view.backendOf(d.Refused, r.store.secret)
 		if r.check(ctx, m) == nil {
 			_, _ = r.store.update(origin{cause: "it passes its check now"}, func(tx *txn) error {
 				if definitions.get(tx.view, d.Service.Name, d.Owner) == d {

@@ -38,7 +38,8 @@ func newEndpoint(port int) endpoint {
 }
 
 // latency is the time from the start of send until traffic shows the last change.
-// A removal shows when a whole turn of the round robin has passed without the endpoint.
+// A removal shows when a whole turn of the round robin has passed without the
+// endpoint, provided that two more turns bear that out.
 func (c contender) latency(last change, send func()) time.Duration {
 	conn := &traffic.Conn{Address: c.address}
 	defer conn.Close()
@@ -54,13 +55,16 @@ func (c contender) latency(last change, send func()) time.Duration {
 		send()
 		return nil
 	})
+	var took time.Duration
 	c.await(conn, last.service, func(port int) bool {
 		if without++; port == last.port || port == 0 {
 			without = 0
 		}
-		return last.remove && without > perService+1 || !last.remove && port == last.port
+		if !last.remove || without == perService+2 {
+			took = time.Since(began)
+		}
+		return last.remove && without > 3*perService || !last.remove && port == last.port
 	})
-	took := time.Since(began)
 	check(sending.Wait())
 	return took
 }

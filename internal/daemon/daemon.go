@@ -7,6 +7,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"strings"
 	"sync"
 
@@ -59,6 +60,14 @@ func Run(ctx context.Context, path string, log logrus.FieldLogger, reread <-chan
 	group.Go(func() error { return admin.Serve(ctx, listener, api.Handler()) })
 	group.Go(func() error {
 		watch.Folder(ctx, filepath.Dir(path), func() { d.read(false) })
+		return nil
+	})
+	group.Go(func() error {
+		if controller.Wait(ctx, 0) == nil && os.Getenv("GOGC") == "" {
+			// Once the start is behind it, the daemon allocates little: trade some time for memory.
+			debug.SetGCPercent(60)
+			debug.FreeOSMemory()
+		}
 		return nil
 	})
 	for {

@@ -107,7 +107,9 @@ func pipeline(ctx context.Context, socket, prompt, prefix string, lines []string
 			go func() { _, _ = conn.Write(request); close(written) }()
 			defer func() { _ = conn.Close(); <-written }()
 		}
-		scanner := bufio.NewScanner(patient{conn})
+		// Waking for each of an audit's small replies would cost more than reading them.
+		lazy := len(lines) >= 20 && strings.HasPrefix(lines[0], "show ")
+		scanner := bufio.NewScanner(patient{conn, lazy})
 		scanner.Buffer(make([]byte, min(4096*len(lines), 1<<16)), 1<<30)
 		scanner.Split(splitAt(prompt))
 		for len(replies) <= len(lines) {
@@ -164,9 +166,16 @@ func converse(ctx context.Context, socket string, talk func(*net.UnixConn) error
 }
 
 // patient waits anew after each read, so a long exchange fails only if it stalls.
-type patient struct{ *net.UnixConn }
+type patient struct {
+	*net.UnixConn
+	// lazy lets replies gather before each read.
+	lazy bool
+}
 
 func (p patient) Read(b []byte) (int, error) {
+	if p.lazy {
+		time.Sleep(time.Millisecond)
+	}
 	_ = p.SetReadDeadline(time.Now().Add(patience))
 	return p.UnixConn.Read(b)
 }
