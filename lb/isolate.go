@@ -139,12 +139,12 @@ func (r *reconciler) refuseFrame(cause error) bool {
 	return true
 }
 
-// prove notes that HAProxy runs the given services as the view has them, and with frame set, the frame too.
-func (r *reconciler) prove(services []string, frameToo bool) {
+// prove notes that HAProxy runs the frame, and the given services, as the view has them.
+func (r *reconciler) prove(services []string) {
 	_, _ = r.store.update(origin{}, func(tx *txn) error {
 		for _, name := range services {
 			running := r.view.definition(name)
-			if running == nil || running.Proven {
+			if running == nil || running.Proven || r.view.stranded(running) {
 				continue
 			}
 			if row := definitions.get(tx.view, name, running.Owner); row != nil && !row.Void {
@@ -155,7 +155,7 @@ func (r *reconciler) prove(services []string, frameToo bool) {
 				definitions.put(tx, &d)
 			}
 		}
-		if running, s := r.view.settings(), *tx.settings(); frameToo && !running.Proven {
+		if running, s := r.view.settings(), *tx.settings(); !running.Proven {
 			if s.Proven, s.Good = sameJSON(s.frame(), running.frame()), nil; !s.Proven {
 				good := running.frame()
 				s.Good = &good

@@ -113,3 +113,36 @@ func TestABadListenerOrGlobalSnippetKeepsTheLastGoodOnes(t *testing.T) {
 	b.Confirm(b.Configure(good))
 	assert.Empty(t, b.Status().Problems)
 }
+
+func TestRenamingAListenerDropsNoRouteWhicheverHalfIsRefused(t *testing.T) {
+	t.Parallel()
+	for name, spoil := range map[string]func(*lb.Config, *testbed.App){
+		"neither": func(*lb.Config, *testbed.App) {},
+		"the listeners": func(c *lb.Config, a *testbed.App) {
+			c.Listeners = append(c.Listeners, lb.Listener{Name: "taken", Bind: a.Address})
+		},
+		"the service": func(c *lb.Config, _ *testbed.App) { c.Services[0].Snippet = "no-such-keyword" },
+	} {
+		t.Run(name, func(t *testing.T) {
+			a, _ := twoApps(t)
+			on := func(listener string) []lb.Service {
+				service := testbed.Shop(a)
+				service.Routes = []lb.Route{{Listener: listener}, {Listener: listener, Path: "/admin", Rules: lb.Rules{Allow: []string{"10.0.0.1"}}}}
+				return []lb.Service{service}
+			}
+			b := testbed.Serve(t, on("web")...)
+			worker, config := b.Worker(), b.Config
+			config.Listeners, config.Services = []lb.Listener{{Name: "renamed", Bind: b.Address}}, on("renamed")
+			spoil(&config, a)
+			revision, err := b.Configure(config)
+			require.NoError(t, err)
+			testbed.Eventually(t, "it is loaded or refused", func() bool {
+				require.Equal(t, "a", b.Who("", "/"), "while the change is on its way")
+				return b.Worker() != worker || len(b.Status().Problems) > 0
+			})
+			assert.Equal(t, name == "neither", b.Wait(testbed.Context(t), revision) == nil)
+			forceReload(b, "a")
+			assert.Equal(t, []string{"a", "403"}, []string{b.Who("", "/"), b.Who("", "/admin")})
+		})
+	}
+}

@@ -115,7 +115,7 @@ func (v view) find(s Selector) ([]*endpoint, error) {
 	}
 	switch {
 	case len(found) > 1:
-		return nil, errorf(ErrAmbiguous, "the owners %s each have %s: say which owner is meant", strings.Join(owners, " and "), s)
+		return nil, errorf(ErrAmbiguous, "the owners %s each have %s: say which with --owner", strings.Join(owners, " and "), s)
 	case len(found) == 1:
 		return found, nil
 	case len(removed) > 0:
@@ -273,13 +273,16 @@ func (tx *txn) expire() error {
 		due = append(due, e)
 	}
 	for _, old := range due {
-		if old.Removed {
+		switch e := *old; {
+		case !e.Removed:
+			tx.readd(&e, "rejoin_after has passed, and nobody said that it stopped")
+			tx.put(old, &e)
+		case e.Loaded < e.Generation: // its reload is still owed
+			e.Due = tx.now.Add(time.Second)
+			endpoints.put(tx, &e)
+		default:
 			endpoints.delete(tx, old)
-			continue
 		}
-		e := *old
-		tx.readd(&e, "rejoin_after has passed, and nobody said that it stopped")
-		tx.put(old, &e)
 	}
 	return nil
 }

@@ -200,7 +200,7 @@ func (v view) overruled(service string) []string {
 	for _, r := range winner.Service.Routes {
 		for _, share := range r.Split {
 			if !v.canShare(&winner.Service, share.Service) {
-				messages = append(messages, fmt.Sprintf("a route is split to %s, which is not a service of the same protocol; the others get its share", share.Service))
+				messages = append(messages, fmt.Sprintf("a route is split to %s, which does not exist or has another protocol; the others get its share", share.Service))
 			}
 		}
 	}

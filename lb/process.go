@@ -172,7 +172,7 @@ func (r *reconciler) adopt(ctx context.Context) error {
 	// Suppose that it runs the wanted config, and correct that by reading all of it.
 	r.have = r.want.clone()
 	if stamp == files.Stamp {
-		r.prove(slices.Collect(maps.Keys(r.want.backends)), true)
+		r.prove(slices.Collect(maps.Keys(r.want.backends)))
 	} else {
 		r.process.foreign = "HAProxy was not running the present config"
 		// A backend that we never loaded may be the user's own, by the same name.

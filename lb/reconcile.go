@@ -168,8 +168,8 @@ func (r *reconciler) refresh() {
 		}
 	}
 	// What needs no reload, HAProxy has as good as accepted.
-	if (everything || len(redefined) > 0) && r.process.connected && r.process.foreign == "" {
-		r.prove(slices.DeleteFunc(redefined, func(name string) bool { return r.reshaped[name] != "" }), r.reframed == "")
+	if (everything || len(redefined) > 0) && r.process.connected && r.process.foreign == "" && r.reframed == "" {
+		r.prove(slices.DeleteFunc(redefined, func(name string) bool { return r.reshaped[name] != "" }))
 	}
 }
 

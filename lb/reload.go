@@ -236,7 +236,7 @@ func (r *reconciler) loaded() {
 	if r.audit.began.IsZero() {
 		r.audit.began = time.Now()
 	}
-	r.prove(slices.Collect(maps.Keys(r.want.backends)), true)
+	r.prove(slices.Collect(maps.Keys(r.want.backends)))
 	// Only the generations in the view that was rendered: a later re-add is still owed its reload.
 	_, _ = r.store.update(origin{}, func(tx *txn) error {
 		for rendered := range endpoints.all(r.view, byDebt) {

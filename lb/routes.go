@@ -37,7 +37,7 @@ func (tx *txn) reclaim(service string) {
 	s, listeners := tx.service(service), tx.settings().Listeners
 	mode := s.mode(listeners)
 	var wanted set[routeKey]
-	for _, r := range s.Routes {
+	for _, r := range tx.routesOf(service) {
 		for _, l := range r.listeners(listeners) {
 			k := routeKey{Listener: l.Name, Key: r.key()}
 			if r.fits(l, mode) != nil || !wanted.add(k) {
@@ -60,6 +60,26 @@ func (tx *txn) reclaim(service string) {
 			tx.touched.routes.add(c.routeKey)
 		}
 	}
+}
+
+// routesOf returns the routes that a service claims.
+//
+// One edit may rename a listener and the routes on it, and HAProxy may refuse
+// either half. The routes of the service's other version then stand in.
+func (v view) routesOf(service string) []Route {
+	d := v.definition(service)
+	if d == nil {
+		return nil
+	}
+	if other := cmp.Or(d.Refused, d.Good); other != nil && v.stranded(d) {
+		return slices.Concat(d.Service.Routes, other.Routes)
+	}
+	return d.Service.Routes
+}
+
+// stranded reports whether a definition has a route on a listener that is not in force.
+func (v view) stranded(d *definition) bool {
+	return slices.ContainsFunc(d.Service.Routes, func(r Route) bool { return len(r.listeners(v.settings().Listeners)) == 0 })
 }
 
 // route returns the claim that has a route, or nil.

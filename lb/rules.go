@@ -151,7 +151,7 @@ func (v view) rulesReaching(s *Service) []render.Rules {
 			all = append(all, rules...)
 		}
 	}
-	for _, r := range s.Routes {
+	for _, r := range v.routesOf(s.Name) {
 		add(s.routeRules(r))
 	}
 	for c := range claims.all(v, bySplit) {

@@ -217,7 +217,9 @@ func (s serviceView) state(e *endpoint) (State, string) {
 		return Stopped, "reported stopped" + by(e.By)
 	case e.Drain != nil:
 		reason := "drained" + by(e.By)
-		if e.Drain.Outcome == drain.TimedOut {
+		if e.Drain.Outcome == drain.TimedOut && e.Cut {
+			reason = fmt.Sprintf("the drain timed out, and %d open were cut", e.Drain.Open)
+		} else if e.Drain.Outcome == drain.TimedOut {
 			reason = fmt.Sprintf("the drain timed out with %d open", e.Drain.Open)
 		}
 		if !e.Due.IsZero() {

@@ -156,7 +156,7 @@ func (tx *txn) put(old, e *endpoint) {
 	} else if !e.enabled() {
 		e.Health = unproven
 	}
-	if e.Generation != old.Generation || e.Stopped != old.Stopped || e.draining() != old.draining() || e.live() != old.live() {
+	if e.Generation != old.Generation || e.Stopped != old.Stopped || !e.Stopped && (e.draining() != old.draining() || e.live() != old.live()) {
 		e.Since, e.By = tx.now, cmp.Or(tx.caller, e.By)
 	}
 

@@ -237,3 +237,24 @@ func TestASlowWatcherBlocksNobodyAndLearnsWhatItLost(t *testing.T) {
 	assert.Equal(t, "lost: 10 records", records[0].String())
 	assert.Equal(t, "added shop/e10: at 127.0.0.1:9001", records[1].String())
 }
+
+func TestAStoppedEndpointNamesWhoStoppedIt(t *testing.T) {
+	c := newIdle(t)
+	for _, ev := range []Event{{Type: Stop, Caller: "ada"}, {Type: Hold, Caller: "bob"}, {Type: Release, Caller: "bob"}, {Type: Drain, Caller: "bob"}} {
+		ev.Service, ev.ID = "shop", "fixed"
+		_, err := c.Apply(ev)
+		require.NoError(t, err)
+	}
+	assert.Equal(t, "reported stopped by ada", c.endpoint("fixed").Reason)
+}
+
+func TestARemovedEndpointIsNotForgottenWhileItsReloadIsOwed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := newIdle(t)
+		c.do("add a", "stop a", "start a", "remove a")
+		time.Sleep(time.Hour)
+		_, err := c.store.update(origin{}, (*txn).expire)
+		require.NoError(t, err)
+		assert.Equal(t, "shop/a was re-added", c.Status().HAProxy.PendingReload)
+	})
+}

@@ -193,8 +193,8 @@ func (r *reconciler) sendableRoutes() []routeKey {
 // routeAwaitsReload reports whether a route must change along with a reload.
 // Until then it stays as it is, and so never leads to a backend that is not there.
 func (r *reconciler) routeAwaitsReload(k routeKey) bool {
-	running := slices.ContainsFunc(r.have.frontends, func(f render.Frontend) bool { return f.Name == k.Listener })
-	if !running || r.givenUp(subject{frontend: k.Listener}) {
+	its := func(f render.Frontend) bool { return f.Name == k.Listener }
+	if !slices.ContainsFunc(r.have.frontends, its) || !slices.ContainsFunc(r.want.frontends, its) || r.givenUp(subject{frontend: k.Listener}) {
 		return true
 	}
 	value, wanted := r.want.routes[k]

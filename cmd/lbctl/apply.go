@@ -38,7 +38,10 @@ name of its own. Applying the same file again changes nothing.`,
 		if r.json {
 			return printJSON(cmd, applied)
 		}
-		printf(cmd, "the services of %s are live, at revision %d\n", *owner, applied.Revision)
+		printf(cmd, "the services of %s are applied, at revision %d\n", *owner, applied.Revision)
+		for _, p := range applied.Problems {
+			printf(cmd, "but in %s, not all is in force: %s\n", p.Subject, p.Message)
+		}
 		return nil
 	})
 }

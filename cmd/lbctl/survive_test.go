@@ -157,6 +157,7 @@ func TestOwnersChangeOnlyTheirOwnRows(t *testing.T) {
 	status, _ := s.call(http.MethodPut, "/v1/owners/east", `{"services": [{"name": "shop", "balance": "leastconn"}]}`)
 	assert.Equal(t, http.StatusOK, status)
 	assert.Equal(t, "east defines it differently from config, whose definition is in force", s.awaitProblem(lb.ProblemRejected).Message)
+	assert.Contains(t, s.apply(0, "east", "x.yaml", "services: [{name: rival, routes: [{}]}]"), "but in rival, not all is in force: its route / on web belongs to the service shop")
 }
 
 func TestTwoWritersUnderOneNameAreBothNamed(t *testing.T) {

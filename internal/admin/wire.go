@@ -57,6 +57,8 @@ func (e Event) decode(caller, cause string) (lb.Event, error) {
 // Applied is the answer to a change that HAProxy is confirmed to have.
 type Applied struct {
 	Revision lb.Revision `json:"revision"`
+	// Problems says, after an apply, what is not in force in its services.
+	Problems []lb.Problem `json:"problems,omitempty"`
 }
 
 // DrainUpdate is one line of the answer to a drain. The last has an outcome, or an error.
