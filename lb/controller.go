@@ -9,6 +9,7 @@ import (
 	"os"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/lbctl/lbctl/internal/haproxy"
 	"github.com/lbctl/lbctl/internal/statedir"
@@ -127,15 +128,23 @@ func (c *Controller) Run(ctx context.Context) error {
 	group.Go(func() { c.followCertificateFiles(helpers) })
 	group.Go(func() { c.reviewProblems(helpers) })
 	group.Go(func() { c.runSources(helpers) })
-	group.Go(func() {
-		// The first state can be large, and is written once HAProxy has had the cores to start.
-		_ = c.progress.await(helpers, func(r report) (bool, error) { return r.seen > 0, nil })
-		c.store.journal.run(helpers, func(err error) { c.problems.set(ProblemStorageFailing, "state", err) })
-	})
+	group.Go(func() { c.keepJournal(helpers) })
 	err := newReconciler(c).run(ctx)
 	stopHelpers()
 	group.Wait()
 	return errors.Join(err, c.close(err))
+}
+
+// keepJournal stores changes until ctx ends. It lets each go out to HAProxy
+// first, since the two would compete for the cores, but does not wait out a reload.
+func (c *Controller) keepJournal(ctx context.Context) {
+	_ = c.progress.await(ctx, func(r report) (bool, error) { return r.seen > 0, nil }) // the first state can be large
+	yield := func(revision Revision) {
+		ctx, cancel := context.WithTimeout(ctx, 10*time.Millisecond)
+		defer cancel()
+		_ = c.progress.await(ctx, func(r report) (bool, error) { return r.seen >= revision, nil })
+	}
+	c.store.journal.run(ctx, yield, func(err error) { c.problems.set(ProblemStorageFailing, "state", err) })
 }
 
 // Close gives back the state folder of a Controller that was never run. Otherwise it does nothing.

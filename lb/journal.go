@@ -63,8 +63,9 @@ func (j *journal) add(revision Revision, rows writes) {
 	nudge(j.wake)
 }
 
-// run commits what is queued until ctx ends, and tells report how each commit went.
-func (j *journal) run(ctx context.Context, report func(error)) {
+// run commits what is queued until ctx ends. Before each commit it calls yield
+// with the last revision queued, and afterwards it tells report how that went.
+func (j *journal) run(ctx context.Context, yield func(Revision), report func(error)) {
 	retry := newRetry(100*time.Millisecond, 5*time.Second)
 	var again <-chan time.Time
 	for {
@@ -74,6 +75,10 @@ func (j *journal) run(ctx context.Context, report func(error)) {
 		case <-j.wake:
 		case <-again:
 		}
+		j.mu.Lock()
+		queued := j.queued
+		j.mu.Unlock()
+		yield(queued)
 		err := j.flush()
 		if report(err); err != nil {
 			retry.fail()

@@ -137,7 +137,7 @@ func (s *section) binds(g Global, f Frontend) (inside string) {
 	bind(f.Bind.String(), public...)
 
 	// The master binds the socket as root and outside any chroot. Workers connect from within, as their own user.
-	outside := path.Join(g.Dir, handoffSocket(f.Name))
+	outside := path.Join(g.Dir, handoffSocket(f.Bind.String()))
 	inside = outside
 	if root := g.guest().Chroot; root != "" {
 		inside = "/lbctl-" + handoffSocket(outside)

@@ -48,9 +48,10 @@ func shortName(frontend string) string {
 	return frontend
 }
 
-// handoffSocket is the name of a frontend's private socket. It is a hash, to keep the path short.
-func handoffSocket(frontend string) string {
-	return digest(frontend)[:8] + ".sock"
+// handoffSocket is the name of a frontend's private socket. It goes by the
+// frontend's address, to outlast a renaming, and is a hash, to keep the path short.
+func handoffSocket(address string) string {
+	return digest(address)[:8] + ".sock"
 }
 
 func digest(s string) string {
