@@ -34,8 +34,8 @@ linters:
         text: "G404" # random tests are seeded
       - path: _test\.go
         linters: [unparam]
-      - path: internal/testbed/
-        text: "G705" # its backends echo on purpose
+      - path: internal/testbed/|_test\.go
+        text: "G705" # test backends echo on purpose
 formatters:
   enable: [gofmt, goimports]
   settings:

@@ -126,6 +126,9 @@ func (r *reconciler) inspectMaps(ctx context.Context) bool {
 	if err != nil {
 		return false
 	}
+	if r.mapsAreAsKnown(q, live) {
+		return true
+	}
 	last := r.have.routes
 	r.have.routes = make(map[routeKey]string, len(last))
 	for i, f := range r.have.frontends {
@@ -143,6 +146,20 @@ func (r *reconciler) inspectMaps(ctx context.Context) bool {
 		}
 	}
 	return true
+}
+
+// mapsAreAsKnown is the usual case, and costs no memory. Whatever differs from want in have is marked already.
+func (r *reconciler) mapsAreAsKnown(q haproxy.Query, live haproxy.Live) bool {
+	count := 0
+	for i, f := range r.have.frontends {
+		for key, value := range live.Maps[q.Maps[i]] {
+			if known, ok := r.have.routes[routeKey{Listener: f.Name, Key: key}]; !ok || known != value {
+				return false
+			}
+			count++
+		}
+	}
+	return count == len(r.have.routes)
 }
 
 func describeRoute(k routeKey, value string) string {

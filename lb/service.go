@@ -119,7 +119,7 @@ const (
 
 // Health is a service's health check. The zero value is a TCP check.
 type Health struct {
-	// Type defaults to [HealthHTTP] with a Path, and to [HealthTCP] without.
+	// Type defaults to [HealthHTTP] with any of Path, Method, Host, Status and Body, and otherwise to [HealthTCP].
 	Type HealthType `json:"type,omitempty"`
 	// Path is what an HTTP check asks for. Default "/".
 	Path string `json:"path,omitempty"`

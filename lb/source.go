@@ -118,7 +118,7 @@ func (c *Controller) runSources(ctx context.Context) {
 	}
 	each(ctx, func(f *feed) { f.begin(ctx) })
 	<-ctx.Done()
-	each(nil, (*feed).end) //nolint:staticcheck // nil stands for "not running"
+	each(nil, (*feed).end)
 }
 
 func (f *feed) begin(ctx context.Context) {

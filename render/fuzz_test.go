@@ -129,11 +129,11 @@ func FuzzTextStaysText(f *testing.F) {
 		for range 1 + random.IntN(4) {
 			text += pieces[random.IntN(len(pieces))]
 		}
-		f.Add(uint(i), text) //nolint:gosec // not negative
+		f.Add(uint(i), text)
 	}
 	plain := make([][]int, len(places))
 	f.Fuzz(func(t *testing.T, n uint, text string) {
-		place := int(n % uint(len(places))) //nolint:gosec // less than a length
+		place := int(n % uint(len(places)))
 		if plain[place] == nil {
 			plain[place] = shape(t, place, "200")
 			require.NotNil(t, plain[place])

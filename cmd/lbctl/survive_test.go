@@ -103,14 +103,28 @@ func TestKeepRunningLeavesHAProxyUpAndABadStateFileLeavesItAlone(t *testing.T) {
 	assert.Equal(t, worker, s.worker())
 }
 
+// mount lasts until the test ends.
+func mount(t *testing.T, target string, args ...string) {
+	if out, err := exec.CommandContext(t.Context(), "mount", append(args, target)...).CombinedOutput(); err != nil {
+		testbed.Missing(t, "this needs the right to mount: %s", out)
+	}
+	t.Cleanup(func() { assert.NoError(t, exec.Command("umount", "-l", target).Run()) }) //nolint:noctx // the test's has ended
+}
+
+func TestAnUnwritableStateFileIsRefused(t *testing.T) {
+	s := newSite(t, shopOf(testbed.StartApp(t, "a"))).start()
+	s.daemon.Kill()
+	path := s.path(".lbctl", "state.db")
+	mount(t, path, "--bind", "-o", "ro", path)
+	assert.Regexp(t, "state.db cannot be written: .*read-only file system", s.lbctl(exitFailed, "run"))
+	assert.Equal(t, []string{"a"}, s.Answering())
+}
+
 func TestOnAFullDiskNothingIsAcknowledgedAndTrafficGoesOn(t *testing.T) {
 	s := newSite(t, shopOf(testbed.StartApp(t, "a")))
 	disk := s.path(".lbctl")
 	require.NoError(t, os.Mkdir(disk, 0o750))
-	if out, err := exec.CommandContext(t.Context(), "mount", "-t", "tmpfs", "-o", "size=1m", "tmpfs", disk).CombinedOutput(); err != nil {
-		testbed.Missing(t, "a small disk cannot be mounted without root: %s", out)
-	}
-	t.Cleanup(func() { assert.NoError(t, exec.Command("umount", "-l", disk).Run()) }) //nolint:noctx // the test's has ended
+	mount(t, disk, "-t", "tmpfs", "-o", "size=1m", "tmpfs")
 	s.start()
 	s.lbctl(0, "stop", "shop/a", "--run", "r") // and the first state is on disk
 	s.lbctl(0, "start", "shop/a")

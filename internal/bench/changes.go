@@ -105,9 +105,10 @@ func (b *bench) changes() {
 				title := fmt.Sprintf("%s one endpoint of %d", []string{"Add", "Remove"}[i], size)
 				row(title, times...)
 				b.atMost(title+", to the raw socket", ratio(times[lbctl], times[floor]), 2, "x")
-				if size == 100 {
+				switch size {
+				case 100:
 					smallest[i] = times[lbctl]
-				} else if size == 10_000 {
+				case 10_000:
 					b.atMost(title+", to one of 100", ratio(times[lbctl], smallest[i]), 1.5, "x")
 				}
 			}

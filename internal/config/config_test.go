@@ -115,13 +115,14 @@ func TestBrokenDocumentsAreRefused(t *testing.T) {
 		merges += fmt.Sprintf("x-%d: &m%[1]d {<<: [*m%d, *m%[2]d]}\n", i+1, i)
 	}
 	for text, want := range map[string]string{
-		"":                          `there is no "services" key`,
-		"services: [":               "f:1: ",
-		"- a\n":                     "must be a mapping",
-		"services: &a [*a]":         "must be a mapping",
-		"services: [&a {<<: *a}]":   "nested deeper than the limit",
-		bomb:                        "aliases expand to more than the limit",
-		merges + "services: [*m30]": "aliases expand to more than the limit",
+		"":                        `there is no "services" key`,
+		"services: [":             "f:1: ",
+		"- a\n":                   "must be a mapping",
+		"services: &a [*a]":       "must be a mapping",
+		"services: [&a {<<: *a}]": "nested deeper than the limit",
+		bomb:                      "aliases expand to more than the limit",
+		"x-: &a " + strings.Repeat("x", 1<<20) + "\nservices: [" + strings.Repeat("{snippet: *a},", 100) + "]": "aliases expand to more than the limit",
+		merges + "services: [*m30]":                            "aliases expand to more than the limit",
 		"services: " + strings.Repeat("[", 20_000):             "exceeded max depth",
 		"services: [" + strings.Repeat("1,", 4_000_000) + "]":  "more than the limit of 3000000 values",
 		"services: [{name: " + strings.Repeat("a", 254) + "}]": "254 bytes, past the limit of 253",

@@ -29,7 +29,8 @@ type document struct {
 	name   string
 	root   *yaml.Node
 	faults []fault
-	values int
+	// values and bytes count what has been read, with aliases expanded.
+	values, bytes int
 	// unusable is set by any fault but one that rejects a service alone.
 	unusable bool
 }
@@ -109,9 +110,13 @@ func unalias(n *yaml.Node) *yaml.Node {
 
 // spend counts one value, and reports whether the document is still within its limit.
 func (d *document) spend(n *yaml.Node) bool {
-	if d.values++; d.values == maxValues {
-		d.unusable = true
-		d.faults = []fault{{line: n.Line, err: fmt.Errorf("its aliases expand to more than the limit of %d values", maxValues)}}
+	if d.values >= maxValues {
+		return false
+	}
+	d.values, d.bytes = d.values+1, d.bytes+len(n.Value)
+	if d.values == maxValues || d.bytes > MaxSize {
+		d.values, d.unusable = maxValues, true
+		d.faults = []fault{{line: n.Line, err: fmt.Errorf("its aliases expand to more than the limit of %d values, or of 64 MiB", maxValues)}}
 	}
 	return d.values < maxValues
 }

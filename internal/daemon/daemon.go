@@ -10,6 +10,7 @@ import (
 	"runtime/debug"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/sirupsen/logrus"
 	"golang.org/x/sync/errgroup"
@@ -29,6 +30,8 @@ type daemon struct {
 	// digest is that of the file as it was last read, and fault is why that is not in force.
 	digest [sha256.Size]byte
 	fault  error
+	// settled, if set, describes the file as it was last read, so that it need not be read to see that it is the same.
+	settled os.FileInfo
 }
 
 // Run serves the config file at path until ctx ends. It reads the file again
@@ -84,6 +87,13 @@ func Run(ctx context.Context, path string, log logrus.FieldLogger, reread <-chan
 func (d *daemon) read(always bool) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
+	info, _ := os.Stat(d.path)
+	if !always && info != nil && d.settled != nil && os.SameFile(info, d.settled) && info.ModTime().Equal(d.settled.ModTime()) && info.Size() == d.settled.Size() {
+		return
+	}
+	if d.settled = nil; info != nil && time.Since(info.ModTime()) > time.Second { // a later write cannot share its time
+		d.settled = info
+	}
 	data, err := config.Read(d.path)
 	digest := sha256.Sum256(data)
 	if digest == d.digest && !always {

@@ -68,7 +68,7 @@ func parseServers(reply string) ([]render.Server, error) {
 // parseMap reads "show map". A key that is there twice with two values gets
 // both, so that it equals nothing that is wanted.
 func parseMap(reply string) (map[string]string, error) {
-	entries := map[string]string{}
+	entries := make(map[string]string, strings.Count(reply, "\n")+1)
 	for row := range strings.Lines(reply) {
 		fields := strings.SplitN(strings.TrimSuffix(row, "\n"), " ", 3)
 		if len(fields) < 2 || !strings.HasPrefix(row, "0x") {

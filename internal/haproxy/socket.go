@@ -110,7 +110,7 @@ func pipeline(ctx context.Context, socket, prompt, prefix string, lines []string
 		// Waking for each of an audit's small replies would cost more than reading them.
 		lazy := len(lines) >= 20 && strings.HasPrefix(lines[0], "show ")
 		scanner := bufio.NewScanner(patient{conn, lazy})
-		scanner.Buffer(make([]byte, min(4096*len(lines), 1<<16)), 1<<30)
+		scanner.Buffer(make([]byte, min(2048*len(lines), 1<<14)), 1<<30)
 		scanner.Split(splitAt(prompt))
 		for len(replies) <= len(lines) {
 			if !scanner.Scan() {

@@ -54,7 +54,7 @@ func (db *DB) Load(visit func(Row) error) error {
 	var newer newerFormat
 	switch err := guard(func() error { return db.read(visit) }); {
 	case errors.As(err, &newer):
-		return fmt.Errorf("the state file %s has format %d, and this lbctl reads format %d: upgrade lbctl", db.path, newer, format)
+		return fmt.Errorf("the state file %s has format %d, and this lbctl reads format %d: upgrade lbctl", db.path, int(newer), format)
 	case errors.Is(err, os.ErrPermission):
 		return fmt.Errorf("the state file cannot be read: %w", err)
 	case err != nil:

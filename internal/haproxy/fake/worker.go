@@ -178,7 +178,7 @@ func (w *worker) mapCommand(verb, name, key, value string) string {
 				best = e
 			}
 		}
-		return fmt.Sprintf(`type=beg, key="%s", value="%s", type="str"`, best[0], best[1]) //nolint:gocritic // HAProxy does not escape them
+		return fmt.Sprintf(`type=beg, key="%s", value="%s", type="str"`, best[0], best[1])
 	case verb == "add":
 		w.maps[name] = append(entries, [2]string{key, value})
 	case !slices.ContainsFunc(entries, same):
