@@ -26,21 +26,23 @@ import (
 // TestSimulation plays seeded histories of containers, reports and faults
 // against a Controller on the in-memory HAProxy, on a simulated clock. A seed
 // fixes what happens; the order of goroutines within a step is the scheduler's.
-// LBCTL_SEED plays one history alone.
+// LBCTL_SEED plays one history alone or, with LBCTL_SOAK, all from that one on.
 func TestSimulation(t *testing.T) {
-	first, count := 0, 2000
-	if seed, err := strconv.Atoi(os.Getenv("LBCTL_SEED")); err == nil {
-		first, count = seed, 1
-	} else if os.Getenv("LBCTL_SOAK") != "" {
-		count = 100_000
-	} else if testing.Short() {
-		count = 100
+	first, err := strconv.Atoi(os.Getenv("LBCTL_SEED"))
+	end := 2000
+	switch {
+	case os.Getenv("LBCTL_SOAK") != "":
+		end = 100_000
+	case err == nil:
+		end = first + 1
+	case testing.Short():
+		end = 100
 	}
 	const lanes = 2
 	for lane := range lanes {
 		t.Run(fmt.Sprint("lane ", lane), func(t *testing.T) {
 			t.Parallel()
-			for seed := first + lane; seed < first+count && !t.Failed(); seed += lanes {
+			for seed := first + lane; seed < end && !t.Failed(); seed += lanes {
 				synctest.Test(t, func(t *testing.T) { play(t, seed) })
 			}
 		})

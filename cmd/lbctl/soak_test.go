@@ -32,7 +32,7 @@ func usageOf(t *testing.T, pid int) usage {
 
 // TestSoak restarts endpoints under load, and kills lbctl at random moments of
 // the first half. One lbctl lives through the second, so that growth would show.
-// With LBCTL_SOAK it runs for five minutes.
+// With LBCTL_SOAK it runs for at least five minutes.
 func TestSoak(t *testing.T) {
 	restarts, kills, span := 40, 4, time.Duration(0)
 	if os.Getenv("LBCTL_SOAK") != "" {
