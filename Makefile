@@ -18,10 +18,11 @@ test:
 	@[ -n "$(RACE)" ] || echo "There is no C compiler, so the tests run without the race detector."
 	$(with-haproxy) LBCTL_TEST_HAPROXY="$$haproxy" go test $(RACE) -count=1 -parallel=4 $(or $(PACKAGES),./...)
 
+# The linter caches findings with their paths, so checkouts that share a cache get each other's.
 lint:
 	go build ./...
 	go vet ./...
-	golangci-lint run
+	GOLANGCI_LINT_CACHE="$(CURDIR)/.tools/lint-cache" golangci-lint run
 
 # Set PARTS to some of "changes throughput footprint" to run only those.
 bench: build
