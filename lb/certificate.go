@@ -103,7 +103,7 @@ func (tx *txn) replaceCertificates(owner string, list []parsedCertificate, spare
 // tls gives each host of a listener to one certificate for each kind of key, so
 // that the choice is the same whatever the order in which HAProxy loaded them.
 // It leaves out those that HAProxy has refused, which are keyed by ID.
-func (v view) tls(listener string, secret []byte, refused func(id string) bool) *render.TLS {
+func (v view) tls(listener string, secret []byte, refused set[string]) *render.TLS {
 	type slot struct{ host, key string }
 	holders := map[slot]*certificate{}
 	var fallback *certificate
@@ -118,7 +118,7 @@ func (v view) tls(listener string, secret []byte, refused func(id string) bool) 
 		}
 	}
 	for c := range certificates.all(v, primary) {
-		if c.Listener != "" && c.Listener != listener || refused(c.ID) {
+		if c.Listener != "" && c.Listener != listener || refused.has(c.ID) {
 			continue
 		}
 		if (c.Default || c.Owner == configOwner) && (fallback == nil || rank(c) < rank(fallback)) {

@@ -20,11 +20,11 @@ type certificateState struct {
 }
 
 func (r *reconciler) wantCertificates() {
-	r.want.setCertificates(r.view, r.store.secret, r.certificates.refused.has)
+	r.want.setCertificates(r.view, r.store.secret, r.certificates.refused)
 	r.certificates.dirty, r.files.stale = true, true
 }
 
-func (m *model) setCertificates(v view, secret []byte, refused func(id string) bool) {
+func (m *model) setCertificates(v view, secret []byte, refused set[string]) {
 	m.frontends = slices.Clone(m.frontends)
 	for i, f := range m.frontends {
 		if f.TLS != nil {
@@ -40,7 +40,8 @@ func (r *reconciler) syncCertificates(ctx context.Context) {
 		return
 	}
 	r.certificates.dirty = false
-	for _, running := range r.have.frontends {
+	r.have.frontends = slices.Clone(r.have.frontends) // want may share it
+	for j, running := range r.have.frontends {
 		i := slices.IndexFunc(r.want.frontends, func(f render.Frontend) bool { return f.Name == running.Name })
 		if i < 0 || running.TLS == nil || r.want.frontends[i].TLS == nil {
 			continue
@@ -51,8 +52,6 @@ func (r *reconciler) syncCertificates(ctx context.Context) {
 			continue
 		}
 		r.settle(s, nil)
-		r.have.frontends = slices.Clone(r.have.frontends)
-		j := slices.IndexFunc(r.have.frontends, func(f render.Frontend) bool { return f.Name == running.Name })
 		r.have.frontends[j].TLS, r.files.stale = r.want.frontends[i].TLS, true
 	}
 }

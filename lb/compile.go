@@ -62,8 +62,8 @@ func (m model) config() render.Config {
 	return c
 }
 
-// compile turns the whole store into what HAProxy should run.
-func (v view) compile(secret []byte, guest *render.Guest) model {
+// compile turns the whole store into what HAProxy should run, less the certificates that it has refused.
+func (v view) compile(secret []byte, guest *render.Guest, refused set[string]) model {
 	m := model{backends: map[string]*render.Backend{}, routes: map[routeKey]string{}}
 	m.setFrame(v.settings().Config, guest)
 	for _, name := range v.serviceNames() {
@@ -74,7 +74,7 @@ func (v view) compile(secret []byte, guest *render.Guest) model {
 	for c := range claims.all(v, primary) {
 		m.routes[c.routeKey] = v.target(v.route(c.routeKey))
 	}
-	m.setCertificates(v, secret, func(string) bool { return false })
+	m.setCertificates(v, secret, refused)
 	return m
 }
 

@@ -188,7 +188,7 @@ func (r *reconciler) retryRefused(ctx context.Context) {
 		next.trial = s.next(s.frame())
 		m := r.want.clone()
 		m.setFrame(next.Config, r.guest)
-		m.setCertificates(r.view, r.store.secret, r.certificates.refused.has)
+		m.setCertificates(r.view, r.store.secret, r.certificates.refused)
 		if r.testBinds(m) == nil && r.check(ctx, m) == nil {
 			_, _ = r.store.update(origin{cause: "it passes its check now"}, func(tx *txn) error {
 				if tx.settings() == s {

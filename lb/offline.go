@@ -38,7 +38,7 @@ func Render(config Config) (render.Files, error) {
 		return render.Files{}, err
 	}
 	base := haproxy.Files{Dir: config.StateDir, Base: config.HAProxy.BaseConfig}
-	return render.Render(v.compile(nil, base.Guest(context.Background())).config())
+	return render.Render(v.compile(nil, base.Guest(context.Background()), nil).config())
 }
 
 // Check validates config, and has HAProxy check what it renders to. It leaves

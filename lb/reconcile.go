@@ -174,10 +174,9 @@ func (r *reconciler) refresh() {
 }
 
 func (r *reconciler) recompile() {
-	r.want = r.view.compile(r.store.secret, r.guest)
 	r.forgetRefusals()
-	r.wantCertificates()
-	r.nextCount = time.Time{}
+	r.want = r.view.compile(r.store.secret, r.guest, r.certificates.refused)
+	r.files.stale, r.nextCount = true, time.Time{}
 	r.compareAll()
 }
 

@@ -84,7 +84,7 @@ func (d decoder) expect(n *yaml.Node, kind yaml.Kind, key string) bool {
 func (d decoder) structure(n *yaml.Node, v reflect.Value) {
 	fields := d.fields[v.Type()]
 	if fields == nil {
-		fields = Fields(v.Type())
+		fields = fieldsOf(v.Type())
 		d.fields[v.Type()] = fields
 	}
 	for key, value := range d.entries(n, 0) {
@@ -103,8 +103,8 @@ func (d decoder) structure(n *yaml.Node, v reflect.Value) {
 	}
 }
 
-// Fields maps the keys of a struct to the indexes of its fields.
-func Fields(t reflect.Type) map[string][]int {
+// fieldsOf maps the keys of a struct to the indexes of its fields.
+func fieldsOf(t reflect.Type) map[string][]int {
 	fields := map[string][]int{}
 	for _, f := range reflect.VisibleFields(t) {
 		if name, _, _ := strings.Cut(f.Tag.Get("json"), ","); name != "" && name != "-" {
