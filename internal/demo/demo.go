@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/lbctl/lbctl/drain"
+	"github.com/lbctl/lbctl/internal/port"
 	"github.com/lbctl/lbctl/internal/traffic"
 	"github.com/lbctl/lbctl/lb"
 )
@@ -170,6 +171,6 @@ func (b *backend) start(ctx context.Context) error {
 
 // kill drops every connection at once, as SIGKILL would.
 func (b *backend) kill() {
-	_ = b.listener.Close()
+	port.Free(b.listener)
 	_ = b.server.Close()
 }

@@ -20,6 +20,7 @@ import (
 
 	"github.com/google/renameio/v2"
 
+	"github.com/lbctl/lbctl/internal/port"
 	"github.com/lbctl/lbctl/render"
 )
 
@@ -185,7 +186,8 @@ func (*Files) TestBind(address netip.AddrPort) error {
 	var errno syscall.Errno
 	switch {
 	case err == nil:
-		return listener.Close()
+		port.Free(listener)
+		return nil
 	case errors.As(err, &errno) && errno == syscall.EADDRINUSE, errno == syscall.EADDRNOTAVAIL:
 		words := errno.Error()
 		return fmt.Errorf("cannot bind socket (%s) for [%s]", strings.ToUpper(words[:1])+words[1:], address)

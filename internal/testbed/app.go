@@ -19,6 +19,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/lbctl/lbctl/internal/port"
 	"github.com/lbctl/lbctl/internal/traffic"
 	"github.com/lbctl/lbctl/lb"
 )
@@ -72,7 +73,7 @@ func (a *App) Start() {
 
 // Kill closes its port and its connections at once.
 func (a *App) Kill() {
-	_ = a.listener.Close()
+	port.Free(a.listener)
 	_ = a.server.Close()
 }
 
