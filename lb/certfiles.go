@@ -58,7 +58,7 @@ func (c *Controller) followCertificateFiles(ctx context.Context) {
 				rejections = append(rejections, tx.replaceCertificates(configOwner, parsed, false)...)
 				return nil
 			})
-			_ = c.problems.reject(fileOwner, rejections)
+			_ = c.problems.reject(fileOwner, "", rejections)
 		}
 		c.configuring.Unlock()
 	}

@@ -20,6 +20,8 @@ type Certificate struct {
 	Name string `json:"name"`
 	// PEM holds the chain and the private key, in any order.
 	PEM string `json:"pem"`
+	// Hosts are the server names that get it. Default: all that it has.
+	Hosts []string `json:"hosts,omitempty"`
 	// Listener names the listener. Default: every one that ends TLS.
 	Listener string `json:"listener,omitempty"`
 	// Default makes it the one for clients that no other fits, unless the listener has files of its own.
@@ -41,7 +43,16 @@ type certificate struct {
 	Name     string `json:"name"`
 	Listener string `json:"listener,omitempty"`
 	Default  bool   `json:"default,omitempty"`
+	// Only, if set, stands for the bundle's hosts.
+	Only []string `json:"only,omitempty"`
 	certs.Bundle
+}
+
+func (c *certificate) hosts() []string {
+	if len(c.Only) > 0 {
+		return c.Only
+	}
+	return c.Hosts
 }
 
 // A parsedCertificate is a row to be, or the reason why there is none.
@@ -60,6 +71,11 @@ func (v view) parseCertificates(owner string, list []Certificate) []parsedCertif
 		} else {
 			p.Bundle, p.err = certs.Parse(c.PEM)
 		}
+		for _, host := range c.Hosts {
+			p.Only = append(p.Only, strings.ToLower(strings.TrimSuffix(host, ".")))
+			p.err = cmp.Or(p.err, render.Match{Host: cmp.Or(host, ".")}.Validate())
+		}
+		slices.Sort(p.Only)
 		if c.Name == "" {
 			p.err = errors.New("a certificate needs a name")
 		}
@@ -74,7 +90,7 @@ func (tx *txn) replaceCertificates(owner string, list []parsedCertificate, spare
 	var listed set[[2]string]
 	changed := func(kind Kind, c *certificate) {
 		tx.revised, tx.touched.certificates = true, true
-		tx.record(Record{Kind: kind, Owner: owner, Message: fmt.Sprintf("certificate %s for %s", c.Name, summarize(slices.Values(c.Hosts)))})
+		tx.record(Record{Kind: kind, Owner: owner, Message: fmt.Sprintf("certificate %s for %s", c.Name, summarize(slices.Values(c.hosts())))})
 	}
 	for _, p := range list {
 		if !listed.add([2]string{p.Listener, p.Name}) {
@@ -86,7 +102,7 @@ func (tx *txn) replaceCertificates(owner string, list []parsedCertificate, spare
 		old := certificates.get(tx.view, owner, p.Listener, p.Name)
 		if p.err != nil {
 			rejected = append(rejected, rejection{"certificate " + p.Name, p.err})
-		} else if old == nil || old.PEM != p.PEM || old.Default != p.Default {
+		} else if old == nil || old.PEM != p.PEM || old.Default != p.Default || !slices.Equal(old.Only, p.Only) {
 			certificates.put(tx, &p.certificate)
 			changed(KindDefined, &p.certificate)
 		}
@@ -124,7 +140,7 @@ func (v view) tls(listener string, secret []byte, refused set[string]) *render.T
 		if (c.Default || c.Owner == configOwner) && (fallback == nil || rank(c) < rank(fallback)) {
 			fallback = c
 		}
-		for _, host := range c.Hosts {
+		for _, host := range c.hosts() {
 			if rival := holders[slot{host, c.KeyType}]; rival == nil || c.Expires.After(rival.Expires) {
 				holders[slot{host, c.KeyType}] = c
 			}

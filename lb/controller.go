@@ -93,7 +93,7 @@ func newController(config Config, host haproxy.Host, disk disk, secret []byte) *
 	history := &history{logger: config.Logger, journal: journal}
 	return &Controller{
 		store: newStore(journal, history, secret), history: history,
-		problems:  &problems{history: history, raised: map[problemKey]string{}, rejected: map[string][]Problem{}},
+		problems:  &problems{history: history, raised: map[problemKey]string{}, rejected: map[string][]Problem{}, notes: map[string][]Note{}},
 		rivalries: rivalries{seed: maphash.MakeSeed(), owners: map[string]*rivalry{}},
 		host:      host, lookup: net.DefaultResolver.LookupNetIP, release: func() error { return nil },
 	}
@@ -266,7 +266,8 @@ func (c *Controller) configure(config Config, start bool) (Revision, error) {
 	}
 	c.feeds.set(c, config.Sources)
 	for _, name := range gone {
-		_ = c.problems.reject(name, nil)
+		c.problems.note(name, nil)
+		_ = c.problems.reject(name, "", nil)
 	}
-	return revision, errors.Join(c.problems.reject(configOwner, rejections), c.problems.reject(fileOwner, badFiles))
+	return revision, errors.Join(c.problems.reject(configOwner, "", rejections), c.problems.reject(fileOwner, "", badFiles))
 }

@@ -50,6 +50,12 @@ func (s Service) spec() []byte {
 	return must(json.Marshal(s))
 }
 
+// bare reports whether a service has a name, and no settings or routes.
+func (s Service) bare() bool {
+	s.Endpoints = nil
+	return reflect.DeepEqual(s, Service{Name: s.Name})
+}
+
 // define stores a valid definition. One that HAProxy has refused already stays refused.
 func (tx *txn) define(owner string, s Service) {
 	spec, old := s.spec(), definitions.get(tx.view, s.Name, owner)
@@ -74,7 +80,7 @@ func (tx *txn) putDefinition(old, d *definition) {
 	if old == nil {
 		tx.totals.services++
 	}
-	d.Bare = reflect.DeepEqual(d.Service, Service{Name: d.Service.Name})
+	d.Bare = d.Service.bare()
 	definitions.put(tx, d)
 	tx.redefine(d.Service.Name)
 }

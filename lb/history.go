@@ -43,6 +43,8 @@ const (
 	KindChanged    Kind = "changed" // address, node or weight
 	KindDraining   Kind = "draining"
 	KindDrained    Kind = "drained" // a drain ended; Message begins with its outcome
+	KindUnready    Kind = "unready" // its owner says that it is not fit for traffic
+	KindReady      Kind = "ready"   // its owner says for the first time that it is
 	KindStopped    Kind = "stopped"
 	KindRemoved    Kind = "removed" // an endpoint or, with no ID, a service
 	KindHeld       Kind = "held"

@@ -132,7 +132,7 @@ func (j *journal) close() error {
 
 // wait returns nil once a revision is on disk.
 func (j *journal) wait(ctx context.Context, revision Revision) error {
-	for {
+	for j.disk != nil {
 		j.mu.Lock()
 		stored, failed, err, closed, changed := j.stored, j.failed, j.err, j.closed, j.changed.next()
 		j.mu.Unlock()
@@ -150,6 +150,7 @@ func (j *journal) wait(ctx context.Context, revision Revision) error {
 			return context.Cause(ctx)
 		}
 	}
+	return nil
 }
 
 // restore fills an empty store from the disk.

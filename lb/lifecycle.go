@@ -219,7 +219,7 @@ func (tx *txn) readd(e *endpoint, why string) {
 	}
 	e.Generation++
 	e.unrest.add(tx.now)
-	e.Stopped = false
+	e.Stopped, e.Lapsed = false, false
 	if tx.holdOn(e) == nil {
 		tx.undrain(e)
 	}

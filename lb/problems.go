@@ -51,6 +51,8 @@ type problems struct {
 	raised map[problemKey]string
 	// rejected holds what each owner's last snapshot had wrong.
 	rejected map[string][]Problem
+	// notes holds those of each owner's last snapshot.
+	notes map[string][]Note
 }
 
 // set raises a problem or, if err is nil, clears it. Only a change is recorded.
@@ -64,48 +66,100 @@ func (p *problems) set(kind ProblemKind, subject string, err error) {
 		delete(p.raised, k)
 		p.history.add(Record{Kind: KindCleared, Message: fmt.Sprintf("%s %s", kind, subject)})
 	case err != nil:
-		if p.raised[k] = err.Error(); !was {
-			p.history.add(Record{Kind: KindProblem, Message: fmt.Sprintf("%s %s: %s", kind, subject, err)})
+		if p.raised[k] = oneLine(err.Error()); !was {
+			p.history.add(Record{Kind: KindProblem, Message: fmt.Sprintf("%s %s: %s", kind, subject, p.raised[k])})
 		}
 	}
 }
 
-// reject replaces an owner's rejections, and returns them as one error.
-func (p *problems) reject(owner string, rejections []rejection) error {
+// reject replaces those of an owner's rejections whose subjects begin with scope, and returns the new ones as one error.
+func (p *problems) reject(owner, scope string, rejections []rejection) error {
 	var list []Problem
 	var errs []error
 	for _, r := range rejections {
 		if errs = append(errs, fmt.Errorf("%s: %w", r.subject, r.err)); !errors.As(r.err, new(refusedAgain)) {
-			message := fmt.Sprintf("from %s: %s", owner, strings.ReplaceAll(r.err.Error(), "\n", "; "))
+			message := fmt.Sprintf("from %s: %s", owner, oneLine(r.err.Error()))
 			list = append(list, Problem{Kind: ProblemRejected, Subject: r.subject, Message: message})
 		}
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	var news []Record
-	for _, problem := range list {
-		if !slices.Contains(p.rejected[owner], problem) {
-			news = append(news, Record{Kind: KindRejected, Owner: owner, Message: problem.Subject + " " + problem.Message})
-		}
-	}
-	p.history.add(news...)
-	if p.rejected[owner] = list; len(errs) == 0 {
+	p.announce(owner, p.rejected[owner], list)
+	others := slices.DeleteFunc(p.rejected[owner], func(old Problem) bool { return strings.HasPrefix(old.Subject, scope) })
+	if p.rejected[owner] = append(others, list...); len(p.rejected[owner]) == 0 {
 		delete(p.rejected, owner)
+	}
+	if len(errs) == 0 {
 		return nil
 	}
 	return errorf(ErrRejected, "%w", errors.Join(errs...))
 }
 
-func (c *Controller) listProblems(v view, r report) []Problem {
-	list := append(v.problems(r), c.rivalries.problems()...)
-	c.problems.mu.Lock()
-	for k, message := range c.problems.raised {
+// note replaces an owner's notes.
+func (p *problems) note(owner string, notes []Note) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.announce(owner, faultsAmong(owner, p.notes[owner]), faultsAmong(owner, notes))
+	if p.notes[owner] = slices.Clone(notes); len(notes) == 0 {
+		delete(p.notes, owner)
+	}
+}
+
+func faultsAmong(owner string, notes []Note) (list []Problem) {
+	var seen set[Problem]
+	for _, n := range notes {
+		if p := (Problem{Kind: ProblemRejected, Subject: n.subject(), Message: "from " + owner + ": " + oneLine(n.Message)}); n.Fault && seen.add(p) {
+			list = append(list, p)
+		}
+	}
+	return list
+}
+
+// announce records the rejections that are new.
+func (p *problems) announce(owner string, old, now []Problem) {
+	var news []Record
+	for _, problem := range now {
+		if !slices.Contains(old, problem) {
+			news = append(news, Record{Kind: KindRejected, Owner: owner, Message: problem.Subject + " " + problem.Message})
+		}
+	}
+	p.history.add(news...)
+}
+
+// about returns what owners' snapshots had wrong with one subject.
+func (p *problems) about(subject string) []Problem {
+	return slices.DeleteFunc(p.list(), func(problem Problem) bool { return problem.Kind != ProblemRejected || problem.Subject != subject })
+}
+
+func (p *problems) allNotes() map[string][]Note {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return maps.Clone(p.notes)
+}
+
+func (p *problems) list() (list []Problem) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for k, message := range p.raised {
 		list = append(list, Problem{Kind: k.kind, Subject: k.subject, Message: message})
 	}
-	for _, rejected := range c.problems.rejected {
+	for _, rejected := range p.rejected {
 		list = append(list, rejected...)
 	}
-	c.problems.mu.Unlock()
+	for owner, notes := range p.notes {
+		list = append(list, faultsAmong(owner, notes)...)
+	}
+	return list
+}
+
+func (p *problems) rejectedOf(owner string) []Problem {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return slices.Clone(p.rejected[owner])
+}
+
+func (c *Controller) listProblems(v view, r report) []Problem {
+	list := append(append(v.problems(r), c.rivalries.problems()...), c.problems.list()...)
 	slices.SortFunc(list, func(a, b Problem) int {
 		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Subject, b.Subject), cmp.Compare(a.Message, b.Message))
 	})
@@ -121,9 +175,6 @@ func (v view) problems(r report) []Problem {
 	if s := v.settings(); s.Refused != nil {
 		add(ProblemReloadFailed, "config", "the last good listeners and snippets stay in force: %s", s.Reason)
 		add(ProblemRejected, "config", "its new listeners or snippets cannot be loaded: %s", s.Reason)
-	}
-	for d := range definitions.all(v, byRefusal) {
-		add(ProblemRejected, d.Service.Name, "from %s: %s", d.Owner, d.Reason)
 	}
 	now := time.Now()
 	type tally struct{ passing, failing int }
@@ -155,15 +206,9 @@ func (v view) problems(r report) []Problem {
 			nodes[e.Node] = t
 		}
 		if len(s.rows) > 0 && states[Serving] == 0 && s.loaded {
-			var counts []string
-			for _, state := range slices.Sorted(maps.Keys(states)) {
-				counts = append(counts, fmt.Sprintf("%d %s", states[state], state))
-			}
-			add(ProblemServiceUnserved, name, "no endpoint is serving: %s", strings.Join(counts, ", "))
+			add(ProblemServiceUnserved, name, "no endpoint is serving: %s", countStates(states))
 		}
-		for _, message := range v.overruled(name) {
-			add(ProblemRejected, name, "%s", message)
-		}
+		list = append(list, v.rejected(name)...)
 	}
 	for node, t := range nodes {
 		if node != "" && t.failing > 0 && t.passing == 0 && passingAnywhere {
@@ -177,6 +222,17 @@ func (v view) problems(r report) []Problem {
 func (h Health) patience() time.Duration {
 	check := h.check()
 	return time.Duration(check.Rise+1) * check.Interval
+}
+
+// rejected returns a problem for each thing that HAProxy refused, or that is overruled, in a service.
+func (v view) rejected(service string) (list []Problem) {
+	for d := range definitions.all(v, byRefusal, service) {
+		list = append(list, Problem{Kind: ProblemRejected, Subject: service, Message: fmt.Sprintf("from %s: %s", d.Owner, d.Reason)})
+	}
+	for _, message := range v.overruled(service) {
+		list = append(list, Problem{Kind: ProblemRejected, Subject: service, Message: message})
+	}
+	return list
 }
 
 // overruled describes what owners have asked of a service that is not in force.

@@ -101,6 +101,8 @@ type endpoint struct {
 	Endpoint
 	// Reported is the run that the owner's last snapshot named. An event may have named a later one.
 	Reported string `json:"reported,omitempty"`
+	// Lapsed is whether its owner has called this generation running, and then unready.
+	Lapsed bool `json:"lapsed,omitempty"`
 
 	// Server is HAProxy's name for it, and Target is where HAProxy connects.
 	Server string         `json:"server"`
@@ -155,7 +157,7 @@ func (e *endpoint) draining() bool {
 
 // live reports whether the endpoint should get traffic, if it is healthy.
 func (e *endpoint) live() bool {
-	return !e.Stopped && !e.Removed && e.Drain == nil && e.Hold == nil
+	return !e.Stopped && !e.Removed && e.Drain == nil && e.Hold == nil && e.Phase != PhaseUnready
 }
 
 // enabled reports whether it may get any traffic at all, if only from sticky clients.

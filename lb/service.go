@@ -180,14 +180,18 @@ type Endpoint struct {
 	// Phase is what its owner knows of its process. Only a change of Phase has
 	// an effect, so repeating a snapshot never undoes someone's drain or stop.
 	Phase Phase `json:"phase,omitempty"`
+	// Reason is the owner's word on why it is in that Phase, and is only shown.
+	Reason string `json:"reason,omitempty"`
 }
 
 // Phase is what an owner's [Snapshot] says of an endpoint's process.
 type Phase string
 
-// The phases. A change from draining or stopped to running is a re-add.
+// The phases. A change from draining or stopped to running or unready is a
+// re-add. So is one from unready to running, but for a run's first readiness.
 const (
 	PhaseRunning  Phase = ""         // running, or the owner cannot tell
+	PhaseUnready  Phase = "unready"  // running, and not fit for traffic; requests in flight finish
 	PhaseDraining Phase = "draining" // about to stop; it does not rejoin by itself
 	PhaseStopped  Phase = "stopped"
 )

@@ -159,6 +159,6 @@ func (e Endpoint) validate() error {
 	f.add("node", checkLabel(e.Node))
 	f.add("weight", checkCount(e.Weight, 256))
 	f.add("run", checkLabel(e.Run))
-	f.add("phase", oneOf(e.Phase, PhaseDraining, PhaseStopped))
+	f.add("phase", oneOf(e.Phase, PhaseUnready, PhaseDraining, PhaseStopped))
 	return f.err()
 }

@@ -57,6 +57,34 @@ func (s Sink) Replace(snapshot Snapshot) (Revision, error) {
 	return revision, err
 }
 
+// ReplaceEndpoints is Replace for the endpoints of one service, and leaves the
+// owner's other rows alone. Its cost is in proportion to that service.
+func (s Sink) ReplaceEndpoints(service string, endpoints []Endpoint) (Revision, error) {
+	var f faults
+	f.add("service", checkName(service))
+	if err := errors.Join(s.check(), f.err()); err != nil {
+		return 0, err
+	}
+	if s.feed != nil {
+		return s.feed.replaceEndpoints(Service{Name: service, Endpoints: endpoints})
+	}
+	return s.c.replaceEndpoints(s.owner, false, Service{Name: service, Endpoints: endpoints}, nil)
+}
+
+// Wait is [Controller.Wait].
+func (s Sink) Wait(ctx context.Context, revision Revision) error { return s.c.Wait(ctx, revision) }
+
+// Rejected returns the problems that say what is not in force in the owner's
+// services: a fault, a route that another has, or what HAProxy refused.
+func (s Sink) Rejected() []Problem {
+	v := s.c.store.view()
+	list := s.c.problems.rejectedOf(s.owner)
+	for d := range definitions.all(v, byOwner, s.owner) {
+		list = append(list, v.rejected(d.Service.Name)...)
+	}
+	return list
+}
+
 // Fail is for a [Source] that reconnects by itself, and so does not return from
 // Run. It raises source-failing until the next Replace, and counts as an outage.
 func (s Sink) Fail(err error) {
@@ -70,15 +98,38 @@ func (c *Controller) replace(owner string, source bool, snapshot Snapshot, spare
 	names := c.lookup.resolve(context.Background(), addressesOf(snapshot.Services))
 	parsed := c.store.view().parseCertificates(owner, snapshot.Certificates)
 	var rejections []rejection
-	revision, err := c.store.update(origin{caller: printable(snapshot.Caller), cause: printable(snapshot.Cause)}, func(tx *txn) error {
-		if source != (sources.get(tx.view, owner) != nil) {
-			return errorf(ErrNotOwner, "the config has changed, and %q is no longer this writer's name", owner)
-		}
+	revision, err := c.updateAs(owner, source, origin{caller: printable(snapshot.Caller), cause: printable(snapshot.Cause)}, func(tx *txn) {
 		rejections = append(tx.replace(owner, snapshot.Services, names, spared), tx.replaceCertificates(owner, parsed, len(spared) > 0)...)
-		return nil
 	})
 	if err != nil {
 		return 0, err
 	}
-	return revision, c.problems.reject(owner, rejections)
+	c.problems.note(owner, snapshot.Notes)
+	return revision, c.problems.reject(owner, "", rejections)
+}
+
+func (c *Controller) replaceEndpoints(owner string, source bool, s Service, spared set[rowName]) (Revision, error) {
+	names := c.lookup.resolve(context.Background(), addressesOf([]Service{s}))
+	var rejections []rejection
+	revision, err := c.updateAs(owner, source, origin{caller: owner}, func(tx *txn) {
+		if definitions.get(tx.view, s.Name, owner) == nil {
+			tx.define(owner, Service{Name: s.Name})
+		}
+		rejections = tx.replaceEndpoints(owner, s, names, spared)
+	})
+	if err != nil {
+		return 0, err
+	}
+	return revision, c.problems.reject(owner, s.Name+"/", rejections)
+}
+
+// updateAs refuses a writer whose name has passed to a source, or from one, since it was checked.
+func (c *Controller) updateAs(owner string, source bool, by origin, edit func(*txn)) (Revision, error) {
+	return c.store.update(by, func(tx *txn) error {
+		if source != (sources.get(tx.view, owner) != nil) {
+			return errorf(ErrNotOwner, "the config has changed, and %q is no longer this writer's name", owner)
+		}
+		edit(tx)
+		return nil
+	})
 }

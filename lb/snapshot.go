@@ -5,16 +5,34 @@ import (
 	"encoding/json"
 	"errors"
 	"slices"
+	"strings"
 )
 
 // Snapshot is all that one owner wants.
 type Snapshot struct {
 	Services     []Service     `json:"services"`
 	Certificates []Certificate `json:"certificates,omitempty"`
+	// Notes tell of what the owner saw, and did not act on.
+	Notes []Note `json:"-"`
+	// Incomplete is why a [Source] could not see everything, and raises
+	// source-failing. What it had before it last started or failed, and has not
+	// reported since, then stays.
+	Incomplete error `json:"-"`
 	// Caller and Cause say who made the change and why, for the [Record].
 	Caller string `json:"-"`
 	Cause  string `json:"-"`
 }
+
+// Note tells why something is not balanced, or not as its owner was asked to. [Controller.Explain] shows it.
+type Note struct {
+	// Service and ID name what it is about. Either may be empty.
+	Service, ID string
+	Message     string
+	// Fault makes it a [ProblemRejected] as well.
+	Fault bool
+}
+
+func (n Note) subject() string { return printable(strings.Trim(n.Service+"/"+n.ID, "/")) }
 
 // Validate reports every fault that the snapshot has in itself, each as a
 // [*FieldError]. Whether its routes fit the listeners is checked when it is applied.
@@ -33,7 +51,7 @@ func addressesOf(services []Service) []string {
 }
 
 func (s Snapshot) clone() Snapshot {
-	clone := Snapshot{Caller: s.Caller, Cause: s.Cause}
+	clone := Snapshot{Notes: slices.Clone(s.Notes), Incomplete: s.Incomplete, Caller: s.Caller, Cause: s.Cause}
 	must(s, json.Unmarshal(must(json.Marshal(s)), &clone))
 	return clone
 }
@@ -72,8 +90,10 @@ func (tx *txn) replace(owner string, services []Service, names resolved, spared 
 		}
 	}
 	for _, s := range services {
-		if err := tx.defineWhatIsSound(owner, s); err != nil {
-			rejected = append(rejected, rejection{s.Name, err})
+		if !spared.has(rowName{service: s.Name}) {
+			if err := tx.defineWhatIsSound(owner, s); err != nil {
+				rejected = append(rejected, rejection{s.Name, err})
+			}
 		}
 		rejected = append(rejected, tx.replaceEndpoints(owner, s, names, spared)...)
 	}
@@ -142,6 +162,8 @@ func (tx *txn) replaceEndpoints(owner string, s Service, names resolved, spared 
 	return rejected
 }
 
+func (p Phase) ending() bool { return p == PhaseDraining || p == PhaseStopped }
+
 // report applies what a snapshot says of one endpoint. It acts on what differs
 // from the last report, so that a repeat undoes no event that came between.
 func (tx *txn) report(owner, service string, said Endpoint, names resolved) {
@@ -150,15 +172,24 @@ func (tx *txn) report(owner, service string, said Endpoint, names resolved) {
 	_ = names.locate(e, said.Address) // shown as its reason, and tried again
 
 	var returned string
-	if said.Run != e.Reported && said.Run != e.Run && said.Run != "" {
+	switch {
+	case said.Run != e.Reported && said.Run != e.Run && said.Run != "":
 		e.Run, returned = said.Run, "it has a new run, "+said.Run
-	} else if said.Phase == PhaseRunning && e.Phase != PhaseRunning && !e.live() {
+	case said.Phase == PhaseRunning && e.Phase == PhaseUnready && e.Lapsed:
+		returned = "it was unready, and is ready"
+	case !said.Phase.ending() && e.Phase.ending() && !e.live():
 		returned = "it was " + string(e.Phase) + ", and is running"
 	}
 	changed := said.Phase != e.Phase || returned != ""
-	e.Reported, e.Phase = said.Run, said.Phase
+	aged := changed && returned == "" && stored != nil && !stored.Removed
+	e.Reported, e.Phase, e.Reason = said.Run, said.Phase, printable(said.Reason)
 	tx.admit(stored, e, returned)
 	switch {
+	case aged && said.Phase == PhaseUnready:
+		e.Lapsed = true
+		tx.recordOn(e, KindUnready, e.Reason)
+	case aged && said.Phase == PhaseRunning && stored.Phase == PhaseUnready:
+		tx.recordOn(e, KindReady, "")
 	case changed && said.Phase == PhaseDraining:
 		tx.drain(e, 0, false)
 	case changed && said.Phase == PhaseStopped:

@@ -37,6 +37,8 @@ type SourceStatus struct {
 	Name string `json:"name"`
 	// LastSync is when it last reported, and is zero until it has.
 	LastSync time.Time `json:"last_sync,omitzero"`
+	// Revision is that of its first report. [Controller.Wait] tells when that is live.
+	Revision Revision `json:"revision,omitempty"`
 	// Error is why it is failing.
 	Error string `json:"error,omitempty"`
 	// GraceUntil is when the removals that wait for EmptyGrace will be made.
@@ -59,7 +61,7 @@ type feed struct {
 	// shaken is set from an outage, or the start, until the next report.
 	shaken bool
 	// spared holds the rows from before an outage that it has not reported since.
-	// They stay until status.GraceUntil, when last is applied in full.
+	// They stay until status.GraceUntil, when last is applied in full, and while its reports are incomplete.
 	spared set[rowName]
 	last   Snapshot
 }
@@ -145,7 +147,7 @@ func (f *feed) end() {
 }
 
 func (f *feed) supervise(ctx context.Context) {
-	retry := newRetry(100*time.Millisecond, 10*time.Second)
+	retry := newRetry(100*time.Millisecond, 5*time.Second)
 	for {
 		began := time.Now()
 		err := f.source.Run(ctx, Sink{c: f.c, owner: f.source.Name(), feed: f})
@@ -185,34 +187,63 @@ func (f *feed) replace(snapshot Snapshot) (Revision, error) {
 				had++
 			}
 		}
-		if f.spared = nil; len(owned) > 0 && (had > 0 && 2*has <= had || 2*len(snapshot.Services) <= len(owned)-had) {
-			f.spared = owned
+		if f.spared = owned; len(owned) > 0 && (had > 0 && 2*has <= had || 2*len(snapshot.Services) <= len(owned)-had) {
 			f.status.GraceUntil = time.Now().Add(cmp.Or(v.settings().SourceOptions[name].EmptyGrace, defaultEmptyGrace))
 			nudge(f.regrace)
 		}
 	}
-	if len(f.spared) > 0 {
-		for _, s := range snapshot.Services {
-			delete(f.spared, rowName{service: s.Name})
-			for _, e := range s.Endpoints {
-				delete(f.spared, rowName{service: s.Name, id: e.ID})
-			}
-		}
+	return f.apply(snapshot)
+}
+
+// apply spares what the grace, or an incomplete snapshot, calls for.
+func (f *feed) apply(snapshot Snapshot) (Revision, error) {
+	if f.status.GraceUntil.IsZero() && snapshot.Incomplete == nil {
+		f.spared = nil
+	}
+	for _, s := range snapshot.Services {
+		f.believe(s)
+	}
+	if f.last = (Snapshot{}); len(f.spared) > 0 {
 		f.last = snapshot.clone()
+	} else {
+		f.status.GraceUntil = time.Time{}
 	}
-	if len(f.spared) == 0 {
-		f.status.GraceUntil, f.last = time.Time{}, Snapshot{}
-	}
-	revision, err := f.c.replace(name, true, snapshot, f.spared)
+	snapshot.Caller = cmp.Or(snapshot.Caller, f.status.Name)
+	revision, err := f.c.replace(f.status.Name, true, snapshot, f.spared)
 	if err == nil || errors.Is(err, ErrRejected) {
-		f.synced()
+		f.shaken, f.status.Error, f.status.LastSync = false, "", time.Now()
+		if f.status.Revision == 0 {
+			f.status.Revision = revision
+		}
+		if f.c.problems.set(ProblemSourceFailing, f.status.Name, snapshot.Incomplete); snapshot.Incomplete != nil {
+			f.status.Error = snapshot.Incomplete.Error()
+		}
 	}
 	return revision, err
 }
 
-func (f *feed) synced() {
-	f.shaken, f.status.Error, f.status.LastSync = false, "", time.Now()
-	f.c.problems.set(ProblemSourceFailing, f.status.Name, nil)
+// believe stops sparing what has been reported. A bare name does not speak for the settings that its service had.
+func (f *feed) believe(s Service) {
+	if len(f.spared) > 0 && !s.bare() {
+		delete(f.spared, rowName{service: s.Name})
+	}
+	for _, e := range s.Endpoints {
+		delete(f.spared, rowName{service: s.Name, id: e.ID})
+	}
+}
+
+func (f *feed) replaceEndpoints(s Service) (Revision, error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.believe(s)
+	if i := slices.IndexFunc(f.last.Services, func(l Service) bool { return l.Name == s.Name }); i >= 0 {
+		f.last.Services[i].Endpoints = slices.Clone(s.Endpoints)
+	}
+	revision, err := f.c.replaceEndpoints(f.status.Name, true, s, f.spared)
+	if revision != 0 && !f.shaken {
+		f.status.LastSync = time.Now()
+	}
+	return revision, err
 }
 
 func (f *feed) timeGrace(ctx context.Context) {
@@ -237,9 +268,8 @@ func (f *feed) endGrace() {
 	if until := f.status.GraceUntil; until.IsZero() || until.After(time.Now()) {
 		return
 	}
-	f.last.Cause = "empty_grace has passed"
-	_, _ = f.c.replace(f.status.Name, true, f.last, nil)
-	f.spared, f.last, f.status.GraceUntil = nil, Snapshot{}, time.Time{}
+	f.last.Cause, f.status.GraceUntil = "empty_grace has passed", time.Time{}
+	_, _ = f.apply(f.last)
 }
 
 func (f *feed) state() SourceStatus {

@@ -85,7 +85,7 @@ func TestAFailingSourceIsRunAgainWithBackoff(t *testing.T) {
 		m.config.Sources = []Source{source}
 		m.insist(func() (Revision, error) { return m.c.Configure(m.config) })
 		time.Sleep(time.Minute)
-		assert.InDelta(t, 12, source.runs.Load(), 3)
+		assert.InDelta(t, 17, source.runs.Load(), 3)
 		assert.Equal(t, "no route to host", m.c.Status().Sources[0].Error)
 	})
 }
@@ -124,5 +124,48 @@ func TestASourceNeedsLeaveToUseSnippets(t *testing.T) {
 		m.crashAfter(0)
 		m.insist(func() (Revision, error) { return m.sink("platform").Replace(snapshot) })
 		assert.Len(t, m.haproxy.Serving("shop"), 1)
+	})
+}
+
+func TestAnIncompleteReportSparesOnlyWhatTheSourceHasNotSeenSinceItStarted(t *testing.T) {
+	simulate(t, func(m *machine) {
+		report := func(s Snapshot) { m.insist(func() (Revision, error) { return m.sink("platform").Replace(s) }) }
+		partly := func(s Snapshot) Snapshot { s.Incomplete = errors.New("one file is broken"); return s }
+		report(ports(1, 2, 3))
+		m.crashAfter(0)
+		report(partly(ports(1, 2)))
+		report(partly(ports(1)))
+		time.Sleep(time.Hour)
+		assert.Equal(t, []string{"127.0.0.1:1", "127.0.0.1:3"}, m.haproxy.Serving("shop"))
+		assert.Equal(t, []Problem{{ProblemSourceFailing, "platform", "one file is broken"}}, m.c.Status().Problems)
+		report(ports(1))
+		assert.Equal(t, []string{"127.0.0.1:1"}, m.haproxy.Serving("shop"))
+		assert.Empty(t, m.c.Status().Problems)
+	})
+}
+
+func TestReadinessIsAReaddExceptTheFirst(t *testing.T) {
+	simulate(t, func(m *machine) {
+		m.insist(func() (Revision, error) { return m.sink("platform").Replace(ports()) })
+		for i, step := range []struct {
+			phase      Phase
+			run        string
+			state      State
+			generation uint64
+		}{
+			{PhaseUnready, "a", Starting, 1}, {PhaseRunning, "a", Serving, 1},
+			{PhaseUnready, "a", Down, 1}, {PhaseRunning, "a", Serving, 2},
+			{PhaseUnready, "b", Starting, 3}, {PhaseRunning, "b", Serving, 3},
+			{PhaseStopped, "b", Stopped, 3}, {PhaseUnready, "b", Starting, 4}, {PhaseRunning, "b", Serving, 4},
+		} {
+			m.crashAfter(0) // what decides it is stored
+			m.insist(func() (Revision, error) {
+				return m.sink("platform").ReplaceEndpoints("shop", []Endpoint{{ID: "e", Address: "127.0.0.1:1", Run: step.run, Phase: step.phase}})
+			})
+			e := m.c.Status().Services[0].Endpoints[0]
+			assert.Equal(t, step.state, e.State, i)
+			assert.Equal(t, step.generation, e.Generation, i)
+			assert.Equal(t, step.state == Serving, len(m.haproxy.Serving("shop")) == 1, i)
+		}
 	})
 }

@@ -61,7 +61,7 @@ type State string
 const (
 	Starting State = "starting" // its health check has not passed yet
 	Serving  State = "serving"
-	Down     State = "down"     // its health check fails
+	Down     State = "down"     // its health check fails, or its owner says that it is no longer ready
 	Draining State = "draining" // it gets sticky clients only
 	Drained  State = "drained"  // out until it is re-added, or RejoinAfter passes
 	Stopped  State = "stopped"  // out until it is re-added
@@ -97,7 +97,7 @@ func (c *Controller) Status() Status {
 		status.Sources = append(status.Sources, f.state())
 	}
 	for c := range certificates.all(v, primary) {
-		status.Certificates = append(status.Certificates, CertificateStatus{Name: c.Name, Owner: c.Owner, Listener: c.Listener, Hosts: slices.Clone(c.Hosts), Expires: c.Expires})
+		status.Certificates = append(status.Certificates, CertificateStatus{Name: c.Name, Owner: c.Owner, Listener: c.Listener, Hosts: slices.Clone(c.hosts()), Expires: c.Expires})
 	}
 	for h := range holds.all(v, primary) {
 		status.Holds = append(status.Holds, *h)
@@ -105,18 +105,12 @@ func (c *Controller) Status() Status {
 	return status
 }
 
-// Endpoints returns the state of the endpoints that a selector picks.
+// Endpoints returns the state of the endpoints that a selector picks. Here, one with a Service and no ID picks all of that service's.
 func (c *Controller) Endpoints(s Selector) ([]EndpointStatus, error) {
-	if err := s.validate(); err != nil {
-		return nil, err
-	}
 	v, r := c.store.view(), c.progress.latest()
-	rows, err := v.find(s)
+	rows, err := v.pick(s)
 	if err != nil {
 		return nil, err
-	}
-	if rows[0].Removed {
-		return nil, v.notFound(s)
 	}
 	out := make([]EndpointStatus, len(rows))
 	var service serviceView
@@ -127,6 +121,24 @@ func (c *Controller) Endpoints(s Selector) ([]EndpointStatus, error) {
 		out[i] = service.status(e)
 	}
 	return out, nil
+}
+
+func (v view) pick(s Selector) ([]*endpoint, error) {
+	if s.Service != "" && s == (Selector{Service: s.Service, Owner: s.Owner}) {
+		rows := slices.DeleteFunc(v.present(s.Service), func(e *endpoint) bool { return cmp.Or(s.Owner, e.Owner) != e.Owner })
+		if len(rows) == 0 && v.definition(s.Service) == nil {
+			return nil, v.notFound(s)
+		}
+		return rows, nil
+	}
+	if err := s.validate(); err != nil {
+		return nil, err
+	}
+	rows, err := v.find(s)
+	if err == nil && rows[0].Removed {
+		return nil, v.notFound(s)
+	}
+	return rows, err
 }
 
 // WaitServing returns nil once every endpoint that a selector picks is serving.
@@ -206,15 +218,19 @@ func (s serviceView) state(e *endpoint) (State, string) {
 		}
 		return " by " + who
 	}
+	word := "" // the owner's
+	if e.Reason != "" {
+		word = ": " + e.Reason
+	}
 	switch {
 	case e.draining() && !e.Stopped:
-		return Draining, fmt.Sprintf("%d in flight; begun%s, deadline %s", e.Drain.Open, by(e.By), clock(e.Drain.Deadline))
+		return Draining, fmt.Sprintf("%d in flight; begun%s, deadline %s%s", e.Drain.Open, by(e.By), clock(e.Drain.Deadline), word)
 	case e.Hold != nil && e.Hold.ID == "":
 		return Held, fmt.Sprintf("%s held%s since %s", e.Hold.Selector, by(e.Hold.By), e.Hold.Since.Format(time.DateTime))
 	case e.Hold != nil:
 		return Held, fmt.Sprintf("held%s since %s", by(e.Hold.By), e.Hold.Since.Format(time.DateTime))
 	case e.Stopped:
-		return Stopped, "reported stopped" + by(e.By)
+		return Stopped, "reported stopped" + by(e.By) + word
 	case e.Drain != nil:
 		reason := "drained" + by(e.By)
 		if e.Drain.Outcome == drain.TimedOut && e.Cut {
@@ -225,7 +241,11 @@ func (s serviceView) state(e *endpoint) (State, string) {
 		if !e.Due.IsZero() {
 			reason += "; rejoins at " + clock(e.Due)
 		}
-		return Drained, reason
+		return Drained, reason + word
+	case e.Phase == PhaseUnready && e.Lapsed:
+		return Down, e.Owner + " says that it is not ready" + word
+	case e.Phase == PhaseUnready:
+		return Starting, e.Owner + " says that it is not ready yet" + word
 	case s.definition == nil:
 		return Down, "the service has no definition in force"
 	case !e.Target.IsValid():

@@ -146,7 +146,7 @@ func (tx *txn) put(old, e *endpoint) {
 		tx.totals.endpoints--
 	}
 	e.Hold = tx.holdOn(e)
-	if e.Drain != nil && !e.Drain.Closed && (e.Stopped || e.Removed || !old.enabled()) {
+	if e.Drain != nil && !e.Drain.Closed && (e.Stopped || e.Removed || e.Phase == PhaseUnready || !old.enabled()) {
 		closed := *e.Drain
 		closed.Closed = true
 		e.Drain = &closed

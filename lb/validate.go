@@ -106,12 +106,14 @@ func oneOf[T ~string](value T, choices ...T) error {
 }
 
 // printable makes any text a label.
-func printable(s string) string {
-	s = strings.ToValidUTF8(s[:min(len(s), maxName)], "")
+func printable(s string) string { return oneLine(s[:min(len(s), maxName)]) }
+
+// oneLine makes any text safe to show on a terminal.
+func oneLine(s string) string {
 	return strings.Map(func(r rune) rune {
 		if unicode.IsControl(r) {
 			return ' '
 		}
 		return r
-	}, s)
+	}, strings.ReplaceAll(strings.ToValidUTF8(s, ""), "\n", "; "))
 }

@@ -85,7 +85,7 @@ with work still open, 4 a drain was superseded by a re-add.`,
 		}
 	}
 	group("Run:", runCommand(), demoCommand())
-	group("Change endpoints:", addCommand(), startCommand(), drainCommand(), stopCommand(), removeCommand(), holdCommand(), releaseCommand(), applyCommand())
+	group("Change endpoints:", addCommand(), startCommand(), drainCommand(), stopCommand(), removeCommand(), holdCommand(), releaseCommand(), restartCommand(), applyCommand())
 	group("Look:", statusCommand(), checkCommand(), renderCommand())
 	root.AddCommand(versionCommand())
 	return root

@@ -19,7 +19,9 @@ import (
 
 // TestMain puts this program on PATH as lbctl.
 func TestMain(m *testing.M) {
-	testbed.Main()
+	if testbed.Main(); filepath.Base(os.Args[0]) != "lbctl" {
+		testbed.Isolate()
+	}
 	_ = os.Setenv("GORACE", "atexit_sleep_ms=0")
 	testscript.Main(m, map[string]func(){"lbctl": main})
 }

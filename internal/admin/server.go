@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"slices"
 	"time"
 
 	"github.com/lbctl/lbctl/drain"
@@ -129,10 +128,7 @@ func (a *API) putOwner(w http.ResponseWriter, r *http.Request) error {
 	} else if err != nil {
 		return err
 	}
-	problems := slices.DeleteFunc(a.Controller.Status().Problems, func(p lb.Problem) bool {
-		return p.Kind != lb.ProblemRejected || !slices.ContainsFunc(snapshot.Services, func(s lb.Service) bool { return s.Name == p.Subject })
-	})
-	return reply(w, Applied{Revision: revision, Problems: problems})
+	return reply(w, Applied{Revision: revision, Problems: a.Controller.Owner(r.PathValue("name")).Rejected()})
 }
 
 func strictDecoder(body io.Reader) *json.Decoder {

@@ -20,6 +20,10 @@ const MaxSize = 64 << 20
 // File is the config file.
 type File struct {
 	lb.Config
+	// Platforms describes the sources, which the daemon makes.
+	Platforms []Source `json:"sources,omitempty"`
+	Admin     Admin    `json:"admin,omitzero"`
+	Fleet     *Fleet   `json:"fleet,omitempty"`
 	// Rejected holds, with their lines, the faults that reject one service alone.
 	Rejected error `json:"-"`
 }
@@ -79,11 +83,18 @@ func Parse(path string, data []byte) (File, error) {
 			l.Certificates[i] = beside(path, l.Certificates[i])
 		}
 	}
-	for _, s := range f.Services {
-		if s.TLS != nil {
-			s.TLS.CAFile = beside(path, s.TLS.CAFile)
-		}
+	Anchor(path, f.Services)
+	for i := range f.Platforms {
+		f.Platforms[i].anchor(path)
 	}
+	f.Admin.anchor(path)
+	f.Fleet.anchor(path)
+	var faults []error
+	c := checker{faults: &faults}
+	c.sources(f.Platforms)
+	c.at("admin").admin(f.Admin)
+	c.at("fleet").fleet(f.Fleet)
+	doc.locate(errors.Join(faults...))
 	if doc.locate(f.Validate()); doc.unusable {
 		return f, doc.err()
 	}
@@ -131,6 +142,15 @@ func ParseServices(name string, data []byte) (lb.Snapshot, error) {
 		return snapshot, doc.err()
 	}
 	return snapshot, nil
+}
+
+// Anchor makes the relative paths in services start at the folder of the file that they are from.
+func Anchor(file string, services []lb.Service) {
+	for _, s := range services {
+		if s.TLS != nil {
+			s.TLS.CAFile = beside(file, s.TLS.CAFile)
+		}
+	}
 }
 
 func beside(file, path string) string {

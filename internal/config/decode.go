@@ -126,12 +126,9 @@ func scalar(text string, v reflect.Value) error {
 	case v.Kind() == reflect.String: // a type of its own, so a keyword
 		v.SetString(strings.ToLower(trimmed))
 	case v.Kind() == reflect.Bool:
-		yes, no := []string{"true", "yes", "on"}, []string{"false", "no", "off"}
-		if word := strings.ToLower(trimmed); slices.Contains(yes, word) {
-			v.SetBool(true)
-		} else if !slices.Contains(no, word) {
-			return fmt.Errorf("%.60q is not true or false", text)
-		}
+		on, err := ParseBool(trimmed)
+		v.SetBool(on)
+		return err
 	default:
 		n, err := strconv.ParseInt(strings.TrimSuffix(trimmed, ".0"), 10, 32)
 		if err != nil {
@@ -152,4 +149,16 @@ func ParseDuration(text string) (time.Duration, error) {
 		return 0, fmt.Errorf("%s has no unit: write %[1]ss for seconds, or %[1]sms for milliseconds", text)
 	}
 	return 0, fmt.Errorf("%.60q is not a duration, such as 500ms, 30s or 5m", text)
+}
+
+// ParseBool takes true, yes and on, and their opposites, in any letter case.
+func ParseBool(text string) (bool, error) {
+	switch strings.ToLower(text) {
+	case "true", "yes", "on":
+		return true, nil
+	case "false", "no", "off":
+		return false, nil
+	default:
+		return false, fmt.Errorf("%.60q is not true or false", text)
+	}
 }

@@ -3,14 +3,12 @@ package daemon
 
 import (
 	"context"
-	"crypto/sha256"
 	"errors"
 	"os"
 	"path/filepath"
 	"runtime/debug"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/sirupsen/logrus"
 	"golang.org/x/sync/errgroup"
@@ -26,28 +24,29 @@ type daemon struct {
 	log        logrus.FieldLogger
 	controller *lb.Controller
 
-	mu sync.Mutex
-	// digest is that of the file as it was last read, and fault is why that is not in force.
-	digest [sha256.Size]byte
-	fault  error
-	// settled, if set, describes the file as it was last read, so that it need not be read to see that it is the same.
-	settled os.FileInfo
+	mu      sync.Mutex
+	file    watch.File
+	sources sources
+	// fault is why the file, as it was last read, is not in force.
+	fault error
 }
 
 // Run serves the config file at path until ctx ends. It reads the file again
 // when it changes, and at each value from reread.
 func Run(ctx context.Context, path string, log logrus.FieldLogger, reread <-chan os.Signal) error {
+	d := &daemon{path: path, log: log, file: watch.File{Path: path}, sources: sources{}}
 	data, err := config.Read(path)
 	if err != nil {
 		return err
 	}
+	d.file.Saw(data)
 	file, err := config.Parse(path, data)
 	if err != nil {
 		return err
 	}
 	file.Logger = log
 	warn(log, file)
-	controller, err := lb.New(file.Config)
+	controller, err := lb.New(d.sources.complete(file))
 	if err != nil {
 		return err
 	}
@@ -55,7 +54,7 @@ func Run(ctx context.Context, path string, log logrus.FieldLogger, reread <-chan
 	if err != nil {
 		return errors.Join(err, controller.Close())
 	}
-	d := &daemon{path: path, log: log, controller: controller, digest: sha256.Sum256(data)}
+	d.controller = controller
 	api := &admin.API{Controller: controller, Problems: d.problems}
 
 	group, ctx := errgroup.WithContext(ctx)
@@ -87,19 +86,13 @@ func Run(ctx context.Context, path string, log logrus.FieldLogger, reread <-chan
 func (d *daemon) read(always bool) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	info, _ := os.Stat(d.path)
-	if !always && info != nil && d.settled != nil && os.SameFile(info, d.settled) && info.ModTime().Equal(d.settled.ModTime()) && info.Size() == d.settled.Size() {
+	if always {
+		d.file = watch.File{Path: d.path}
+	}
+	data, changed, err := d.file.Poll(config.Read)
+	if !changed {
 		return
 	}
-	if d.settled = nil; info != nil && time.Since(info.ModTime()) > time.Second { // a later write cannot share its time
-		d.settled = info
-	}
-	data, err := config.Read(d.path)
-	digest := sha256.Sum256(data)
-	if digest == d.digest && !always {
-		return
-	}
-	d.digest = digest
 	if err == nil {
 		err = d.apply(data)
 	}
@@ -114,7 +107,7 @@ func (d *daemon) apply(data []byte) error {
 		return err
 	}
 	warn(d.log, file)
-	if _, err := d.controller.Configure(file.Config); !errors.Is(err, lb.ErrRejected) { // which the Controller reports
+	if _, err := d.controller.Configure(d.sources.complete(file)); !errors.Is(err, lb.ErrRejected) { // which the Controller reports
 		return err
 	}
 	return nil

@@ -8,7 +8,7 @@ import (
 )
 
 // Host is an HAProxy with its files: a [Process] of our own, an [Attached] one, or one in memory.
-// Install may run beside Exchange and Running; other calls come one at a time.
+// Exchange may run beside anything, and Install beside Running; other calls come one at a time.
 type Host interface {
 	// Exchange sends lines and returns one reply for each. After an error, any of them may have run.
 	Exchange(ctx context.Context, to Target, lines ...string) ([]string, error)

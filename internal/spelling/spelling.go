@@ -8,6 +8,14 @@ import (
 
 // Hint names the known word that is closest to word or, if none is close, all of them.
 func Hint(word string, known []string) string {
+	if best := Closest(word, known); best != "" {
+		return fmt.Sprintf("did you mean %q?", best)
+	}
+	return "the keys here are " + strings.Join(known, ", ")
+}
+
+// Closest returns the known word that is closest to word, or "" if none is close.
+func Closest(word string, known []string) string {
 	word = strings.ToLower(word[:min(len(word), 64)])
 	best, least := "", 1+max(len(word)/3, 1)
 	for _, candidate := range known {
@@ -15,10 +23,7 @@ func Hint(word string, known []string) string {
 			best, least = candidate, d
 		}
 	}
-	if best == "" {
-		return "the keys here are " + strings.Join(known, ", ")
-	}
-	return fmt.Sprintf("did you mean %q?", best)
+	return best
 }
 
 // distance counts the insertions, deletions, changes and swaps that turn a into b.

@@ -33,7 +33,7 @@ func Launch(t testing.TB, cmd *exec.Cmd) *Process {
 			p.Kill()
 		}
 		if text := p.Output(); t.Failed() && text != "" {
-			t.Logf("%s printed:\n%s", strings.Join(cmd.Args, " "), text[max(len(text)-8000, 0):])
+			t.Logf("%s printed:\n%s", strings.Join(cmd.Args, " "), text[max(len(text)-3000, 0):])
 		}
 	})
 	return p

@@ -48,3 +48,11 @@ func Folder(ctx context.Context, folder string, look func()) {
 		}
 	}
 }
+
+// Settle waits for a save in several steps to end.
+func Settle(ctx context.Context) {
+	select {
+	case <-ctx.Done():
+	case <-time.After(2 * quiet):
+	}
+}

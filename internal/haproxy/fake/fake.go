@@ -25,6 +25,9 @@ const BadKeyword = "no-such-keyword"
 
 // HAProxy implements [haproxy.Host]. It is safe for concurrent use.
 type HAProxy struct {
+	// FirstCheck is how long a new server waits for its first health check.
+	FirstCheck time.Duration
+
 	dir string
 	// passes tells whether a health check of an address would pass.
 	passes func(netip.AddrPort) bool
@@ -49,7 +52,7 @@ type Counts struct {
 
 // New returns an HAProxy that is not running, whose files are said to be in dir.
 func New(dir string, passes func(netip.AddrPort) bool) *HAProxy {
-	return &HAProxy{dir: dir, passes: passes, lastPID: 100}
+	return &HAProxy{FirstCheck: 100 * time.Millisecond, dir: dir, passes: passes, lastPID: 100}
 }
 
 // Guest implements [haproxy.Host].
@@ -191,14 +194,14 @@ func (h *HAProxy) advance() {
 func (h *HAProxy) load() {
 	h.lastPID++
 	h.counts.Loads++
-	w := &worker{pid: h.lastPID, stamp: h.installed.Stamp, backends: map[string]map[string]*server{}, maps: map[string][][2]string{}}
+	w := &worker{pid: h.lastPID, stamp: h.installed.Stamp, firstCheck: h.FirstCheck, backends: map[string]map[string]*server{}, maps: map[string][][2]string{}}
 	var section string
 	for line := range strings.Lines(string(h.installed.Config)) {
 		switch f := strings.Fields(line); {
 		case len(f) > 1 && f[0] == "backend":
 			section, w.backends[f[1]] = f[1], map[string]*server{}
 		case len(f) > 2 && f[0] == "server":
-			s := newServer(f[2:])
+			s := w.newServer(f[2:])
 			if s.checking = s.interval > 0; !slices.Contains(f, "disabled") {
 				s.admin, s.down = render.Ready, false
 			}
@@ -222,6 +225,19 @@ func (h *HAProxy) load() {
 		old.old = true
 	}
 	h.workers = slices.Insert(h.workers, 0, w)
+}
+
+// CheckNow makes every health check due.
+func (h *HAProxy) CheckNow() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for _, w := range h.workers {
+		for _, servers := range w.backends {
+			for _, s := range servers {
+				s.nextCheck = time.Now()
+			}
+		}
+	}
 }
 
 // Serving returns, in order, the address of each server of a backend that would get a new client.
@@ -263,8 +279,8 @@ func (h *HAProxy) Open(backend string) (end func()) {
 }
 
 // newServer returns one in maintenance, from its address and options.
-func newServer(args []string) *server {
-	s := &server{weight: 1, admin: render.Maint, down: true, nextCheck: time.Now().Add(100 * time.Millisecond)}
+func (w *worker) newServer(args []string) *server {
+	s := &server{weight: 1, admin: render.Maint, down: true, nextCheck: time.Now().Add(w.firstCheck)}
 	s.address, _ = netip.ParseAddrPort(args[0])
 	if i := slices.Index(args, "weight"); i > 0 {
 		s.weight, _ = strconv.Atoi(args[i+1])

@@ -13,12 +13,13 @@ import (
 )
 
 type worker struct {
-	pid      int
-	old      bool
-	stamp    string
-	backends map[string]map[string]*server
-	maps     map[string][][2]string // each a list of keys and values, since a key can repeat
-	sessions []*session
+	pid        int
+	old        bool
+	stamp      string
+	backends   map[string]map[string]*server
+	maps       map[string][][2]string // each a list of keys and values, since a key can repeat
+	sessions   []*session
+	firstCheck time.Duration
 }
 
 type server struct {
@@ -116,7 +117,7 @@ func (w *worker) serverCommand(verb, name string, args []string) string {
 	case verb == "add server" && s != nil:
 		return "Already exists a server with the same name in backend."
 	case verb == "add server":
-		w.backends[backend][name] = newServer(args)
+		w.backends[backend][name] = w.newServer(args)
 		return "New server registered."
 	case s == nil:
 		return "No such server."

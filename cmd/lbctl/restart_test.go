@@ -1,0 +1,75 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/lbctl/lbctl/internal/testbed"
+	"github.com/lbctl/lbctl/lb"
+)
+
+func TestDockerRestartsThroughLbctlFailNoRequestOfAnAppThatDiesAtOnce(t *testing.T) {
+	s := newSite(t, "")
+	engine := testbed.StartDocker(t)
+	for _, name := range []string{"w1", "w2", "w3"} {
+		engine.Web(name, "-l lbctl.service=shop -l lbctl.listener=web -l lbctl.retries=0 -l lbctl.health.interval=100ms")
+	}
+	s.configure(fmt.Sprintf("sources: [{name: local, type: docker, host: %q}]\n", engine.Host))
+	s.start().AwaitAnswering("w1", "w2", "w3")
+	stop := s.Load()
+	for range 2 {
+		assert.Contains(t, s.lbctl(0, "restart", "shop", "--", "docker", "-H", engine.Host, "restart", "{id}"), "3 of 3 restarted")
+	}
+	stop()
+	s.AwaitAnswering("w1", "w2", "w3")
+	for _, e := range s.status().Services[0].Endpoints {
+		assert.EqualValues(t, 3, e.Generation)
+	}
+	assert.Contains(t, s.lbctl(0, "status"), "local")
+}
+
+func TestRestartStopsAtAFailureAndLeavesNothingDrained(t *testing.T) {
+	a, b := testbed.StartApp(t, "a"), testbed.StartApp(t, "b")
+	s := newSite(t, strings.Replace(shopOf(a, b), "    endpoints:", "    rejoin_after: 600ms\n    endpoints:", 1)).start()
+	out := s.lbctl(0, "restart", "shop", "--", "echo", "<{id}; $HOME>", "{address}")
+	assert.Contains(t, out, "\n<a; $HOME> "+a.Address+"\n")
+	assert.Contains(t, out, "[2/2] shop/b is serving")
+
+	out = s.lbctl(1, "restart", "shop", "--", "false")
+	assert.Contains(t, out, "stopped at shop/a, with 0 of 2 restarted: the command failed: exit status 1")
+	assert.Equal(t, []string{"a", "b"}, s.Answering())
+	assert.Contains(t, s.lbctl(2, "restart", "shop", "--", "no-such-program"), "not found")
+
+	slow := s.launch("restart", "shop/a", "--", "sleep", "60")
+	endpoint := func() lb.EndpointStatus { return s.status().Services[0].Endpoints[0] }
+	testbed.Eventually(t, "it is drained", func() bool { return endpoint().State == lb.Drained })
+	first := endpoint()
+	testbed.Eventually(t, "the drain is renewed", func() bool { return endpoint().RejoinAt.After(first.RejoinAt) })
+	require.Equal(t, first.Generation, endpoint().Generation)
+	slow.Signal(os.Interrupt)
+	assert.Equal(t, 1, slow.ExitCode(t))
+	assert.Equal(t, []string{"a", "b"}, s.Answering())
+
+	s.lbctl(0, "hold", "shop/b")
+	out = s.lbctl(1, "restart", "shop", "--", "true")
+	assert.Contains(t, out, "shop/b is passed over: it is held")
+	assert.Contains(t, out, "it is the last serving endpoint")
+	assert.Contains(t, s.lbctl(0, "restart", "shop", "--force", "--", "true"), "1 of 2 restarted")
+	assert.Equal(t, []string{"a"}, s.Answering())
+}
+
+func TestSourcesComeAndGoWithTheConfig(t *testing.T) {
+	a := testbed.StartApp(t, "a")
+	s := newSite(t, "").start()
+	testbed.Write(t, s.path("services.d", "shop.yaml"), shopOf(a))
+	s.configure("sources: [{name: apps, type: File, path: services.d/}]\n")
+	s.AwaitAnswering("a")
+	assert.Equal(t, "apps", s.status().Services[0].Owner)
+	s.configure("")
+	s.AwaitAnswering("404")
+}

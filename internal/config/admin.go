@@ -1,0 +1,37 @@
+package config
+
+import (
+	"net"
+	"strconv"
+	"strings"
+)
+
+// Admin is the API's TCP port, with the dashboard and the metrics.
+type Admin struct {
+	Listen    string `json:"listen,omitempty"`
+	TokenFile string `json:"token_file,omitempty"`
+	// Hosts lists the names, besides localhost, that a request without the token may ask for.
+	Hosts []string  `json:"hosts,omitempty"`
+	TLS   ServerTLS `json:"tls,omitzero"`
+}
+
+// ServerTLS is a certificate to serve. Without KeyFile, the key is in CertFile.
+type ServerTLS struct {
+	CertFile string `json:"cert_file,omitempty"`
+	KeyFile  string `json:"key_file,omitempty"`
+}
+
+func (a *Admin) anchor(file string) {
+	a.TokenFile, a.TLS.CertFile, a.TLS.KeyFile = beside(file, a.TokenFile), beside(file, a.TLS.CertFile), beside(file, a.TLS.KeyFile)
+	if a.Listen != "" && strings.Trim(a.Listen, "0123456789") == "" {
+		a.Listen = "127.0.0.1:" + a.Listen // unlike a listener, it is not for the world unless that is said
+	}
+}
+
+func (c checker) admin(a Admin) {
+	_, port, _ := net.SplitHostPort(a.Listen)
+	n, _ := strconv.Atoi(port)
+	c.require(a.Listen == "" || n > 0 && n <= 65535, "listen", "%q must be an address and a port, such as 127.0.0.1:8404", a.Listen)
+	c.require(a.Listen != "" || a.TokenFile+a.TLS.CertFile == "", "listen", "is required with token_file or tls")
+	c.require(a.TLS.CertFile != "" || a.TLS.KeyFile == "", "tls", "key_file needs cert_file")
+}

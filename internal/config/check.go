@@ -1,0 +1,37 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/lbctl/lbctl/lb"
+)
+
+// A checker collects the faults of the value at one path in the file.
+type checker struct {
+	path   string
+	faults *[]error
+}
+
+func (c checker) at(format string, args ...any) checker {
+	return checker{path: strings.TrimPrefix(c.path+"."+fmt.Sprintf(format, args...), "."), faults: c.faults}
+}
+
+func (c checker) require(holds bool, key, format string, args ...any) {
+	if !holds {
+		*c.faults = append(*c.faults, &lb.FieldError{Field: c.at("%s", key).path, Err: fmt.Errorf(format, args...)})
+	}
+}
+
+// name checks the name of an owner or a service, which have the same form.
+func (c checker) name(key, name string) {
+	var fault *lb.FieldError
+	if errors.As(lb.Snapshot{Services: []lb.Service{{Name: name}}}.Validate(), &fault) {
+		c.require(false, key, "%w", fault.Err)
+	}
+}
+
+func (c checker) tls(t ClientTLS) {
+	c.require((t.CertFile == "") == (t.KeyFile == ""), "tls", "cert_file and key_file go together")
+}

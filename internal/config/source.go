@@ -1,0 +1,123 @@
+package config
+
+import (
+	"fmt"
+	"net"
+	"reflect"
+	"slices"
+	"strings"
+	"time"
+)
+
+// Source is one entry of "sources". A key with a "for" tag belongs to the types that it lists.
+type Source struct {
+	Name          string        `json:"name"`
+	Type          SourceType    `json:"type"`
+	EmptyGrace    time.Duration `json:"empty_grace,omitempty"`
+	AllowSnippets bool          `json:"allow_snippets,omitempty"`
+
+	Path string `json:"path,omitempty" for:"file"`
+
+	Host        string        `json:"host,omitempty" for:"docker"`
+	Network     string        `json:"network,omitempty" for:"docker"`
+	Published   bool          `json:"published,omitempty" for:"docker"`
+	HostAddress string        `json:"host_address,omitempty" for:"docker"`
+	Node        string        `json:"node,omitempty" for:"docker"`
+	Resync      time.Duration `json:"resync,omitempty" for:"docker"`
+	TLS         ClientTLS     `json:"tls,omitzero" for:"docker consul"`
+
+	Address    string `json:"address,omitempty" for:"consul"`
+	Token      string `json:"token,omitempty" for:"consul"`
+	TokenFile  string `json:"token_file,omitempty" for:"consul"`
+	Datacenter string `json:"datacenter,omitempty" for:"consul"`
+
+	Records []Record      `json:"records,omitempty" for:"dns"`
+	Servers []string      `json:"servers,omitempty" for:"dns"`
+	MinTTL  time.Duration `json:"min_ttl,omitempty" for:"dns"`
+	MaxTTL  time.Duration `json:"max_ttl,omitempty" for:"dns"`
+
+	Kubeconfig     string   `json:"kubeconfig,omitempty" for:"kubernetes"`
+	Context        string   `json:"context,omitempty" for:"kubernetes"`
+	Namespaces     []string `json:"namespaces,omitempty" for:"kubernetes"`
+	IngressClass   string   `json:"ingress_class,omitempty" for:"kubernetes"`
+	PublishAddress []string `json:"publish_address,omitempty" for:"kubernetes"`
+	PublishService string   `json:"publish_service,omitempty" for:"kubernetes"`
+	PreferIPv6     bool     `json:"prefer_ipv6,omitempty" for:"kubernetes"`
+}
+
+// SourceType is the platform that a source follows.
+type SourceType string
+
+// SourceTypes lists them all.
+var SourceTypes = []SourceType{"file", "docker", "consul", "dns", "kubernetes"}
+
+// ClientTLS is how to reach a server over TLS.
+type ClientTLS struct {
+	CAFile   string `json:"ca_file,omitempty"`
+	CertFile string `json:"cert_file,omitempty"`
+	KeyFile  string `json:"key_file,omitempty"`
+}
+
+// Record is one name of a DNS source.
+type Record struct {
+	Service string     `json:"service"`
+	Name    string     `json:"name"`
+	Type    RecordType `json:"type,omitempty"`
+	Port    int        `json:"port,omitempty"`
+}
+
+// RecordType is a, aaaa or srv.
+type RecordType string
+
+func (s *Source) anchor(file string) {
+	s.Path, s.TokenFile, s.Kubeconfig = beside(file, s.Path), beside(file, s.TokenFile), beside(file, s.Kubeconfig)
+	s.TLS.anchor(file)
+}
+
+func (t *ClientTLS) anchor(file string) {
+	t.CAFile, t.CertFile, t.KeyFile = beside(file, t.CAFile), beside(file, t.CertFile), beside(file, t.KeyFile)
+}
+
+func (c checker) sources(list []Source) {
+	taken := []string{"config", "api"}
+	for i, s := range list {
+		c := c.at("sources[%d]", i)
+		c.name("name", s.Name)
+		c.require(!slices.Contains(taken, s.Name), "name", "%q is taken: each source needs a name of its own", s.Name)
+		taken = append(taken, s.Name)
+		known := slices.Contains(SourceTypes, s.Type)
+		if c.require(known, "type", "%q is not one of file, docker, consul, dns, kubernetes", s.Type); known {
+			c.source(s)
+		}
+	}
+}
+
+func (c checker) source(s Source) {
+	for field, value := range reflect.ValueOf(s).Fields() {
+		key, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+		types := strings.Fields(field.Tag.Get("for"))
+		c.require(len(types) == 0 || value.IsZero() || slices.Contains(types, string(s.Type)), key, "is for a source of type %s, and this is %s", strings.Join(types, " or "), s.Type)
+		c.require(field.Type != reflect.TypeFor[time.Duration]() || value.Int() >= 0, key, "cannot be negative")
+	}
+	c.tls(s.TLS)
+	c.require(s.Type != "file" || s.Path != "", "path", "is required")
+	c.require(s.Host == "" || strings.HasPrefix(s.Host, "unix://") || strings.HasPrefix(s.Host, "tcp://"), "host", "%q must begin with unix:// or tcp://", s.Host)
+	c.require(s.Token == "" || s.TokenFile == "", "token", "give it or token_file, and not both")
+	c.require(s.PublishService == "" || strings.Count(s.PublishService, "/") == 1, "publish_service", "%q must be NAMESPACE/NAME", s.PublishService)
+	c.require(s.Type != "dns" || len(s.Records) > 0, "records", "at least one is required")
+	for i, server := range s.Servers {
+		host, _, _ := net.SplitHostPort(server)
+		c.require(net.ParseIP(host) != nil || net.ParseIP(server) != nil, fmt.Sprintf("servers[%d]", i), "%q is not an IP address, with or without a port", server)
+	}
+	for i, r := range s.Records {
+		c := c.at("records[%d]", i)
+		c.name("service", r.Service)
+		c.require(r.Name != "", "name", "is required")
+		c.require(slices.Contains([]RecordType{"", "a", "aaaa", "srv"}, r.Type), "type", "%q is not one of a, aaaa, srv", r.Type)
+		if r.Type == "srv" || r.Type == "" && r.Port == 0 {
+			c.require(r.Port == 0, "port", "SRV records have their own")
+		} else {
+			c.require(r.Port > 0 && r.Port <= 65535, "port", "%d is not from 1 to 65535", r.Port)
+		}
+	}
+}

@@ -1,0 +1,78 @@
+package daemon
+
+import (
+	"net/netip"
+	"reflect"
+	"slices"
+
+	"github.com/lbctl/lbctl/internal/config"
+	"github.com/lbctl/lbctl/lb"
+	"github.com/lbctl/lbctl/source/consul"
+	"github.com/lbctl/lbctl/source/dns"
+	"github.com/lbctl/lbctl/source/docker"
+	"github.com/lbctl/lbctl/source/file"
+	"github.com/lbctl/lbctl/source/kubernetes"
+)
+
+// sources remembers what each source was made from, so that reading the config again restarts only those that changed.
+type sources map[string]madeSource
+
+type madeSource struct {
+	from config.Source
+	lb.Source
+}
+
+// complete returns the file's config with its sources.
+func (made sources) complete(f config.File) lb.Config {
+	c := f.Config
+	c.SourceOptions = map[string]lb.SourceOptions{}
+	for _, s := range f.Platforms {
+		if s.Type == "kubernetes" && len(s.PublishAddress) == 0 {
+			s.PublishAddress = boundAddresses(c.Listeners)
+		}
+		if !reflect.DeepEqual(made[s.Name].from, s) {
+			made[s.Name] = madeSource{from: s, Source: newSource(s)}
+		}
+		c.Sources = append(c.Sources, made[s.Name].Source)
+		c.SourceOptions[s.Name] = lb.SourceOptions{EmptyGrace: s.EmptyGrace, AllowSnippets: s.AllowSnippets}
+	}
+	return c
+}
+
+// boundAddresses returns those of the listeners that are bound to one.
+func boundAddresses(listeners []lb.Listener) (list []string) {
+	for _, l := range listeners {
+		if bind, err := netip.ParseAddrPort(l.Bind); err == nil && !bind.Addr().IsUnspecified() && !slices.Contains(list, bind.Addr().String()) {
+			list = append(list, bind.Addr().String())
+		}
+	}
+	return list
+}
+
+func newSource(s config.Source) lb.Source {
+	switch s.Type {
+	case "docker":
+		return docker.New(s.Name, docker.Options{
+			Host: s.Host, CAFile: s.TLS.CAFile, CertFile: s.TLS.CertFile, KeyFile: s.TLS.KeyFile,
+			Network: s.Network, Published: s.Published, HostAddress: s.HostAddress, Node: s.Node, Resync: s.Resync,
+		})
+	case "consul":
+		return consul.New(s.Name, consul.Options{
+			Address: s.Address, Token: s.Token, TokenFile: s.TokenFile, Datacenter: s.Datacenter,
+			CAFile: s.TLS.CAFile, CertFile: s.TLS.CertFile, KeyFile: s.TLS.KeyFile,
+		})
+	case "dns":
+		options := dns.Options{Servers: s.Servers, MinTTL: s.MinTTL, MaxTTL: s.MaxTTL}
+		for _, r := range s.Records {
+			options.Records = append(options.Records, dns.Record{Service: r.Service, Name: r.Name, Type: dns.Type(r.Type), Port: r.Port})
+		}
+		return dns.New(s.Name, options)
+	case "kubernetes":
+		return kubernetes.New(s.Name, kubernetes.Options{
+			Kubeconfig: s.Kubeconfig, Context: s.Context, Namespaces: s.Namespaces, IngressClass: s.IngressClass,
+			PublishAddress: s.PublishAddress, PublishService: s.PublishService, PreferIPv6: s.PreferIPv6,
+		})
+	default:
+		return file.New(s.Name, file.Options{Path: s.Path})
+	}
+}

@@ -1,0 +1,134 @@
+package testbed
+
+import (
+	"encoding/json"
+	"fmt"
+	"net"
+	"net/http"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"go.yaml.in/yaml/v3"
+)
+
+// Root returns the path of a file in this checkout.
+func Root(name string) string {
+	out, _ := filepath.Abs(".")
+	for ; out != "/"; out = filepath.Dir(out) {
+		if found, _ := filepath.Glob(out + "/go.mod"); len(found) > 0 {
+			break
+		}
+	}
+	return filepath.Join(out, name)
+}
+
+// IP returns a loopback address that no other test has.
+func IP() string {
+	ip, _, _ := net.SplitHostPort(Address())
+	return ip
+}
+
+// Kubernetes is a real API server, with RBAC and the objects of deploy/kubernetes.yaml. It has no kubelet.
+type Kubernetes struct {
+	*Server
+	// Kubeconfig is the path of one for lbctl's service account, and AdminConfig of one that may do anything.
+	Kubeconfig, AdminConfig string
+
+	url    string
+	client *http.Client
+}
+
+// StartKubernetes starts an API server and its etcd.
+func StartKubernetes(t testing.TB) *Kubernetes {
+	t.Helper()
+	Need(t, "etcd", "kube-apiserver")
+	dir, ip, key := Dir(t), IP(), NewCert(t, "accounts")
+	etcd := "http://" + ip + ":2379"
+	StartServer(t, func() bool {
+		status, _ := Fetch(t, http.DefaultClient, "GET", etcd+"/health", "")
+		return status == http.StatusOK
+	},
+		"etcd", "--data-dir", dir+"/etcd", "--listen-client-urls", etcd, "--advertise-client-urls", etcd,
+		"--listen-peer-urls", "http://"+ip+":2380", "--heartbeat-interval=10", "--election-timeout=100")
+	Write(t, dir+"/accounts.key", key.Key)
+	Write(t, dir+"/accounts.crt", key.Chain)
+	Write(t, dir+"/tokens.csv", "admin,admin,1,system:masters\n")
+	k := &Kubernetes{url: "https://" + ip + ":6443", client: &http.Client{Transport: &http.Transport{TLSClientConfig: AnyCert("")}}}
+	k.Server = StartServer(t, func() bool { status, _ := k.try(t, "GET", "/readyz", "", ""); return status == http.StatusOK },
+		"kube-apiserver", "--etcd-servers="+etcd, "--cert-dir="+dir+"/certs", "--bind-address="+ip, "--advertise-address="+ip,
+		"--endpoint-reconciler-type=none", "--service-cluster-ip-range=10.96.0.0/16", "--service-account-issuer=https://kubernetes.default.svc",
+		"--service-account-key-file="+dir+"/accounts.crt", "--service-account-signing-key-file="+dir+"/accounts.key", "--token-auth-file="+dir+"/tokens.csv",
+		"--authorization-mode=RBAC", "--disable-admission-plugins=ServiceAccount", "--shutdown-watch-termination-grace-period=1s")
+
+	k.Apply(t, Read(t, Root("deploy/kubernetes.yaml")))
+	var request struct{ Status struct{ Token string } }
+	require.NoError(t, json.Unmarshal([]byte(k.Do(t, "POST", "/api/v1/namespaces/lbctl/serviceaccounts/lbctl/token", `{"spec": {}}`)), &request))
+	k.Kubeconfig, k.AdminConfig = dir+"/lbctl.yaml", dir+"/admin.yaml"
+	for path, token := range map[string]string{k.Kubeconfig: request.Status.Token, k.AdminConfig: "admin"} {
+		Write(t, path, fmt.Sprintf(`{apiVersion: v1, kind: Config, current-context: c, contexts: [{name: c, context: {cluster: c, user: u}}],
+  clusters: [{name: c, cluster: {server: %q, certificate-authority: certs/apiserver.crt}}], users: [{name: u, user: {token: %q}}]}`, k.url, token))
+	}
+	return k
+}
+
+func (k *Kubernetes) try(t testing.TB, method, path, contentType, body string) (int, string) {
+	return Fetch(t, k.client, method, k.url+path, body, "Authorization: Bearer admin", "Content-Type: "+contentType)
+}
+
+// Do sends a request as the administrator, requires its success, and returns the answer. A PATCH merges.
+func (k *Kubernetes) Do(t testing.TB, method, path, body string) string {
+	t.Helper()
+	contentType := "application/json"
+	if strings.Contains(path, "fieldManager=") {
+		contentType = "application/apply-patch+yaml"
+	} else if method == "PATCH" {
+		contentType = "application/merge-patch+json"
+	}
+	status, answer := k.try(t, method, path, contentType, body)
+	require.Equal(t, 2, status/100, "%s %s: %s", method, path, answer)
+	return answer
+}
+
+// Apply creates or changes the objects in YAML documents. An unknown field is an error.
+func (k *Kubernetes) Apply(t testing.TB, documents string) {
+	t.Helper()
+	for document := range strings.SplitSeq(documents, "\n---\n") {
+		var o struct {
+			APIVersion string `yaml:"apiVersion"`
+			Kind       string
+			Metadata   struct{ Name, Namespace string }
+		}
+		require.NoError(t, yaml.Unmarshal([]byte(document), &o), document)
+		path, plural := "/apis/"+o.APIVersion, strings.ToLower(o.Kind)+"s"
+		if o.APIVersion == "v1" {
+			path = "/api/v1"
+		}
+		if o.Metadata.Namespace != "" {
+			path += "/namespaces/" + o.Metadata.Namespace
+		}
+		k.Do(t, "PATCH", path+"/"+strings.Replace(plural, "sss", "sses", 1)+"/"+o.Metadata.Name+"?fieldManager=test&fieldValidation=Strict", document)
+	}
+}
+
+// Pod starts an App at an address that an EndpointSlice accepts, on port 8080.
+func Pod(t testing.TB, name string) *App { return StartAppAt(t, name, PrivateIP(t)+":8080") }
+
+// IP returns its address without the port.
+func (a *App) IP() string {
+	ip, _, _ := net.SplitHostPort(a.Address)
+	return ip
+}
+
+// ServiceOf returns the YAML of a Service with a port "http", 80, and of an EndpointSlice that has the Apps as ready pods.
+func ServiceOf(namespace, name, annotations string, pods ...*App) string {
+	var endpoints []string
+	for _, pod := range pods {
+		endpoints = append(endpoints, fmt.Sprintf("{addresses: [%s], targetRef: {kind: Pod, name: %s, uid: u-%[2]s}}", pod.IP(), pod.Name))
+	}
+	return fmt.Sprintf(`{apiVersion: v1, kind: Service, metadata: {namespace: %s, name: %s, annotations: {%s}}, spec: {ports: [{name: http, port: 80}]}}
+---
+{apiVersion: discovery.k8s.io/v1, kind: EndpointSlice, metadata: {namespace: %[1]s, name: %[2]s, labels: {kubernetes.io/service-name: %[2]s}},
+  addressType: IPv4, ports: [{name: http, port: 8080}], endpoints: [%[4]s]}`, namespace, name, annotations, strings.Join(endpoints, ", "))
+}

@@ -1,0 +1,56 @@
+// Command web is the app in the tests' containers. It answers on $PORT, or 8080, with $NAME.
+//
+// At SIGTERM it dies at once; with STOP=graceful it finishes its work first, and
+// with STOP=never it runs on. /crash makes it exit, and /sick and /well decide
+// what "web check" finds.
+package main
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"log"
+	"net/http"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+)
+
+func main() {
+	if len(os.Args) > 1 {
+		if _, err := os.Stat("/sick"); err == nil {
+			os.Exit(1)
+		}
+		return
+	}
+	http.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
+		_, _ = io.Copy(io.Discard, r.Body)
+		time.Sleep(2 * time.Millisecond)
+		_, _ = io.WriteString(w, os.Getenv("NAME"))
+	})
+	http.HandleFunc("/crash", func(http.ResponseWriter, *http.Request) { os.Exit(1) })
+	http.HandleFunc("/sick", func(http.ResponseWriter, *http.Request) { _ = os.WriteFile("/sick", nil, 0o600) })
+	http.HandleFunc("/well", func(http.ResponseWriter, *http.Request) { _ = os.Remove("/sick") })
+	server := &http.Server{Addr: ":" + cmp.Or(os.Getenv("PORT"), "8080"), ReadHeaderTimeout: time.Minute}
+
+	signal.Ignore(syscall.SIGHUP)
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, syscall.SIGTERM)
+	go func() {
+		if err := server.ListenAndServe(); err != http.ErrServerClosed {
+			log.Fatal(err)
+		}
+	}()
+	for range signals {
+		switch os.Getenv("STOP") {
+		case "never":
+		case "graceful":
+			time.Sleep(time.Second) // Docker tells of the signal only after it has sent it
+			_ = server.Shutdown(context.Background())
+			return
+		default:
+			return
+		}
+	}
+}

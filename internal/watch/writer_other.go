@@ -1,0 +1,5 @@
+//go:build !linux
+
+package watch
+
+func openForWriting(string) bool { return false }

@@ -1,0 +1,174 @@
+// Package lbtest runs an [lb.Controller] on an HAProxy in memory, for the unit tests of programs that embed one.
+//
+// It is the real Controller: only HAProxy and the disk are replaced. It needs no
+// binary and opens no port, and also runs inside [testing/synctest.Test]. No
+// request is really sent, so headers, TLS and snippets have no effect.
+//
+// A Balancer is safe for concurrent use, but methods that can fail the test belong on its goroutine.
+package lbtest
+
+import (
+	"cmp"
+	"context"
+	"net/netip"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/lbctl/lbctl/internal/haproxy"
+	"github.com/lbctl/lbctl/internal/haproxy/fake"
+	"github.com/lbctl/lbctl/internal/seam"
+	"github.com/lbctl/lbctl/lb"
+)
+
+// patience bounds every wait.
+const patience = 10 * time.Second
+
+// Balancer is a running Controller, and the means to see what its HAProxy would do.
+type Balancer struct {
+	*lb.Controller
+	t       testing.TB
+	haproxy *fake.HAProxy
+	sick    sync.Map // of netip.AddrPort
+}
+
+// New runs a Controller until the test ends. With no Listeners it has one named
+// "web", on port 80. The intervals default to a few milliseconds, and StateDir and HAProxy's paths are ignored.
+func New(t testing.TB, config lb.Config) *Balancer {
+	t.Helper()
+	if len(config.Listeners) == 0 {
+		config.Listeners = []lb.Listener{{Name: "web", Bind: "80"}}
+	}
+	config.StateDir, config.HAProxy = "/lbtest", lb.HAProxy{KeepRunning: true, MaxOldWorkers: config.HAProxy.MaxOldWorkers}
+	config.ReloadInterval, config.AuditInterval = cmp.Or(config.ReloadInterval, time.Millisecond), cmp.Or(config.AuditInterval, 5*time.Millisecond)
+
+	b := &Balancer{t: t}
+	b.haproxy = fake.New(config.StateDir, b.passes)
+	b.haproxy.FirstCheck = 0
+	var err error
+	if b.Controller, err = seam.InMemory.(func(lb.Config, haproxy.Host) (*lb.Controller, error))(config, b.haproxy); err != nil { //nolint:forcetypeassert // lb set it
+		t.Fatalf("lbtest: %v", err)
+	}
+	stopped := make(chan error, 1)
+	go func() { stopped <- b.Run(t.Context()) }()
+	t.Cleanup(func() {
+		if err := <-stopped; err != nil {
+			t.Errorf("lbtest: %v", err)
+		}
+	})
+	b.Settle()
+	return b
+}
+
+func (b *Balancer) passes(address netip.AddrPort) bool {
+	_, sick := b.sick.Load(address)
+	return !sick
+}
+
+// Settle waits until HAProxy has every change so far, and has made the reloads that
+// they need or force. Where, Hold and Reloads do that first. It cannot know of
+// a change that a Source has yet to report: for that, use [Balancer.Await].
+func (b *Balancer) Settle() {
+	b.t.Helper()
+	b.until(func() bool {
+		status := b.Status()
+		ctx, cancel := context.WithTimeout(b.t.Context(), 10*time.Millisecond)
+		defer cancel()
+		if _ = b.Wait(ctx, status.Revision); ctx.Err() != nil { // a rejection is as settled as a success
+			return false
+		}
+		b.haproxy.CheckNow()
+		for _, s := range status.Services { // until the Controller has seen what the checks found
+			serving := b.haproxy.Serving(s.Name)
+			for _, e := range s.Endpoints {
+				address, err := netip.ParseAddrPort(e.Address)
+				if err == nil && (e.State == lb.Serving) != slices.Contains(serving, address.String()) && !sharesAddress(s, e) {
+					return false
+				}
+			}
+		}
+		now := b.Status()
+		return now.Revision == status.Revision && now.HAProxy.PendingReload == "" && now.HAProxy.Reloads == b.haproxy.Counts().Loads-1
+	}, func() { b.t.Fatalf("lbtest: it did not settle: %+v", b.Status()) })
+}
+
+func sharesAddress(s lb.ServiceStatus, e lb.EndpointStatus) bool {
+	return slices.ContainsFunc(s.Endpoints, func(other lb.EndpointStatus) bool { return other != e && other.Address == e.Address })
+}
+
+func (b *Balancer) until(holds func() bool, giveUp func()) {
+	b.t.Helper()
+	for deadline := time.Now().Add(patience); !holds(); time.Sleep(200 * time.Microsecond) {
+		if time.Now().After(deadline) {
+			giveUp()
+		}
+	}
+}
+
+// services returns those that a URL leads to.
+func (b *Balancer) services(url string) (names []string) {
+	b.t.Helper()
+	b.Settle()
+	found, err := b.Explain(b.t.Context(), url)
+	if err != nil {
+		b.t.Fatalf("lbtest: %v", err)
+	}
+	for _, x := range found[1:] {
+		names = append(names, x.Service)
+	}
+	return names
+}
+
+// Where returns, in order, every address that a new client's request for a URL
+// could go to. It is empty if the answer would be 404 or 503.
+func (b *Balancer) Where(url string) (addresses []string) {
+	b.t.Helper()
+	for _, service := range b.services(url) {
+		addresses = append(addresses, b.haproxy.Serving(service)...)
+	}
+	slices.Sort(addresses)
+	return slices.Compact(addresses)
+}
+
+// Await waits until [Balancer.Where] gives just those addresses, and fails the test if it never does.
+func (b *Balancer) Await(url string, addresses ...string) {
+	b.t.Helper()
+	want := slices.Sorted(slices.Values(addresses))
+	b.until(func() bool { return slices.Equal(b.Where(url), want) }, func() { b.t.Fatalf("lbtest: %s goes to %v, and not to %v", url, b.Where(url), want) })
+}
+
+// Hold leaves a request in flight on each endpoint that a URL could go to, until finish is called. A drain waits for it.
+func (b *Balancer) Hold(url string) (finish func()) {
+	b.t.Helper()
+	var ends []func()
+	for _, service := range b.services(url) {
+		ends = append(ends, b.haproxy.Open(service))
+	}
+	return func() {
+		for _, end := range ends {
+			end()
+		}
+	}
+}
+
+// SetHealthy decides whether the health checks of an "IP:port" pass, as at first they all do.
+func (b *Balancer) SetHealthy(address string, healthy bool) {
+	b.t.Helper()
+	parsed, err := netip.ParseAddrPort(address)
+	if err != nil {
+		b.t.Fatalf("lbtest: %v", err)
+	}
+	if healthy {
+		b.sick.Delete(parsed)
+	} else {
+		b.sick.Store(parsed, true)
+	}
+}
+
+// Reloads counts those so far.
+func (b *Balancer) Reloads() int {
+	b.t.Helper()
+	b.Settle()
+	return b.haproxy.Counts().Loads - 1
+}

@@ -1,0 +1,17 @@
+package lb
+
+import (
+	"github.com/lbctl/lbctl/internal/haproxy"
+	"github.com/lbctl/lbctl/internal/seam"
+)
+
+func init() {
+	seam.InMemory = func(config Config, host haproxy.Host) (*Controller, error) {
+		config, err := prepare(config)
+		if err != nil {
+			return nil, err
+		}
+		c := newController(config, host, nil, nil)
+		return c, c.open(config)
+	}
+}

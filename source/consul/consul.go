@@ -1,0 +1,76 @@
+// Package consul is an [lb.Source] that balances the instances which have the tag lbctl.service=NAME.
+//
+// An endpoint's id is "SERVICE-ID:NODE", since Consul's ids are unique only
+// within a node. The source holds a fixed number of connections, however many
+// services there are, and never writes to Consul.
+package consul
+
+import (
+	"cmp"
+	"context"
+	"os"
+	"strings"
+
+	"github.com/hashicorp/consul/api"
+
+	"github.com/lbctl/lbctl/lb"
+)
+
+// Options configure the source. What they leave out comes from Consul's usual environment variables.
+type Options struct {
+	// Address is the agent's, with "https://" in front for TLS. Default "127.0.0.1:8500".
+	Address string
+	// Token needs service:read and node:read. TokenFile is read in its place, again after each failure.
+	Token, TokenFile string
+	// CAFile, CertFile and KeyFile are for TLS, and turn it on.
+	CAFile, CertFile, KeyFile string
+	// Client, if set, is used in place of all those.
+	Client *api.Client
+	// Datacenter defaults to the agent's.
+	Datacenter string
+}
+
+// New returns a source with the given name, which owns what it reports.
+func New(name string, options Options) lb.Source { return &source{name: name, options: options} }
+
+type source struct {
+	name    string
+	options Options
+}
+
+func (s *source) Name() string { return s.name }
+
+func (s *source) Run(ctx context.Context, sink lb.Sink) error {
+	o := s.options
+	if o.Client == nil {
+		config, err := o.config()
+		if err != nil {
+			return err
+		}
+		defer config.Transport.CloseIdleConnections()
+		if o.Client, err = api.NewClient(config); err != nil {
+			return err
+		}
+	}
+	return follow(ctx, o, sink)
+}
+
+func (o Options) config() (*api.Config, error) {
+	config := api.DefaultConfig()
+	config.Address = cmp.Or(o.Address, config.Address)
+	config.Transport.MaxIdleConnsPerHost = maxReads + 3
+	if o.CAFile+o.CertFile != "" {
+		config.Scheme, config.TLSConfig = "https", api.TLSConfig{CAFile: o.CAFile, CertFile: o.CertFile, KeyFile: o.KeyFile}
+	}
+	if o.TokenFile != "" {
+		text, err := os.ReadFile(o.TokenFile)
+		if err != nil {
+			return nil, err
+		}
+		o.Token = strings.TrimSpace(string(text))
+	}
+	if o.Token != "" {
+		config.Token, config.TokenFile = o.Token, ""
+	}
+	return config, nil
+}

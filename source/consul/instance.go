@@ -1,0 +1,58 @@
+package consul
+
+import (
+	"cmp"
+	"net"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/hashicorp/consul/api"
+
+	"github.com/lbctl/lbctl/internal/labels"
+	"github.com/lbctl/lbctl/internal/roster"
+	"github.com/lbctl/lbctl/lb"
+)
+
+// enrol adds instances to a roster. The one that was registered first decides its service's settings.
+func enrol(r *roster.Roster, instances []*api.ServiceEntry) {
+	slices.SortFunc(instances, func(a, b *api.ServiceEntry) int {
+		return cmp.Or(cmp.Compare(a.Service.CreateIndex, b.Service.CreateIndex), cmp.Compare(idOf(a), idOf(b)))
+	})
+	sets, heaviest := make([]labels.Set, len(instances)), map[string]int{}
+	for i, e := range instances {
+		sets[i], _ = r.Read(idOf(e), parseTags(e.Service.Tags))
+		name := sets[i].Service.Name
+		heaviest[name] = max(heaviest[name], e.Service.Weights.Passing, e.Service.Weights.Warning)
+	}
+	for i, e := range instances {
+		part := sets[i].Service
+		if part.Name == "" {
+			continue
+		}
+		phase, reason, weight := judge(e)
+		part.Endpoints = []lb.Endpoint{sets[i].Endpoint(lb.Endpoint{
+			ID: idOf(e), Node: e.Node.Node, Phase: phase, Reason: reason, Weight: roster.Scale(weight, heaviest[part.Name]),
+			Address: net.JoinHostPort(cmp.Or(e.Service.Address, e.Node.Address), cmp.Or(sets[i].Port, strconv.Itoa(e.Service.Port))),
+		})}
+		r.Add("the instance "+idOf(e), part)
+	}
+}
+
+func idOf(e *api.ServiceEntry) string { return roster.ID(e.Service.ID, e.Node.Node) }
+
+// judge goes by the worst of an instance's checks and its node's. Maintenance shows as a critical check.
+func judge(e *api.ServiceEntry) (phase lb.Phase, reason string, weight int) {
+	weight = max(e.Service.Weights.Passing, 1)
+	for _, check := range e.Checks {
+		switch {
+		case check.CheckID == api.NodeMaint || strings.HasPrefix(check.CheckID, api.ServiceMaintPrefix):
+			return lb.PhaseDraining, "in maintenance: " + check.Notes, weight
+		case check.Status == api.HealthCritical || check.Status == api.HealthWarning && e.Service.Weights.Warning == 0:
+			phase, reason = lb.PhaseUnready, "the check "+strconv.Quote(check.Name)+" is "+check.Status
+		case check.Status == api.HealthWarning:
+			weight = e.Service.Weights.Warning
+		}
+	}
+	return phase, reason, weight
+}

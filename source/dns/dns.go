@@ -1,0 +1,146 @@
+// Package dns is an [lb.Source] that takes services' endpoints from A, AAAA and SRV records.
+//
+// It asks again when an answer's TTL runs out. A look-up that fails, or finds
+// no such name, keeps the last answer and raises source-failing. It gives
+// endpoints alone: another owner, such as the config, defines their services.
+package dns
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+
+	"github.com/lbctl/lbctl/internal/roster"
+	"github.com/lbctl/lbctl/lb"
+)
+
+// Options configure the source.
+type Options struct {
+	Records []Record
+	// Servers are tried in turn, each as "IP" or "IP:port". Default: those in /etc/resolv.conf, with its search list.
+	Servers []string
+	// MinTTL and MaxTTL bound the time between look-ups of a name. Default: 1s and 5m.
+	MinTTL, MaxTTL time.Duration
+}
+
+// Record is a name whose answers are the endpoints of a service.
+type Record struct {
+	Service, Name string
+	// Type defaults to [SRV] without a Port, and to both [A] and [AAAA] with one.
+	Type Type
+	// Port is the endpoints' port. SRV records have their own.
+	Port int
+}
+
+// Type is a type of record.
+type Type string
+
+// The types of record. Of SRV records, those with the lowest priority take the traffic, and the rest are backups.
+const (
+	A    Type = "a"
+	AAAA Type = "aaaa"
+	SRV  Type = "srv"
+)
+
+// New returns a source with the given name, which owns what it reports.
+func New(name string, options Options) lb.Source {
+	options.Records, options.Servers = slices.Clone(options.Records), slices.Clone(options.Servers)
+	options.MinTTL, options.MaxTTL = cmp.Or(options.MinTTL, time.Second), cmp.Or(options.MaxTTL, 5*time.Minute)
+	return &source{name: name, Options: options}
+}
+
+type source struct {
+	name string
+	Options
+}
+
+func (s *source) Name() string { return s.name }
+
+// An answer is the latest on one record.
+type answer struct {
+	record    int
+	endpoints []lb.Endpoint
+	err       error
+}
+
+// errUnasked holds the place of a first answer that is slow, so that the other records need not wait for it.
+var errUnasked = errors.New("no answer yet")
+
+func (s *source) Run(ctx context.Context, sink lb.Sink) error {
+	resolver, err := newResolver(s.Servers)
+	if err != nil {
+		return err
+	}
+	var askers sync.WaitGroup
+	defer askers.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	news, answers := make(chan answer), make([]answer, len(s.Records))
+	for i := range s.Records {
+		answers[i].err = errUnasked
+		askers.Go(func() { s.ask(ctx, resolver, i, news) })
+	}
+	for impatient := time.After(time.Second); ; {
+		select {
+		case <-ctx.Done():
+			return nil
+		case a := <-news:
+			answers[a.record] = a
+		case <-impatient:
+			impatient = nil
+		}
+		if impatient != nil && slices.ContainsFunc(answers, func(a answer) bool { return errors.Is(a.err, errUnasked) }) {
+			continue
+		}
+		if err := s.roster(answers).Send(sink, "dns"); err != nil {
+			return err
+		}
+	}
+}
+
+// ask looks one record up until ctx ends. With a failure it sends the last good endpoints.
+func (s *source) ask(ctx context.Context, resolver resolver, record int, news chan<- answer) {
+	retry := backoff.ExponentialBackOff{InitialInterval: s.MinTTL, MaxInterval: min(s.MaxTTL, 30*time.Second), Multiplier: 2, RandomizationFactor: 0.2}
+	for last := (answer{record: record}); ; {
+		endpoints, ttl, err := resolver.endpoints(ctx, s.Records[record])
+		if last.err = err; err == nil {
+			last.endpoints, ttl = endpoints, max(min(ttl, s.MaxTTL), s.MinTTL)
+			retry.Reset()
+		} else {
+			ttl = retry.NextBackOff()
+		}
+		select {
+		case news <- last:
+		case <-ctx.Done():
+		}
+		select {
+		case <-time.After(ttl):
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (s *source) roster(answers []answer) *roster.Roster {
+	r, seen := &roster.Roster{}, map[[2]string]bool{}
+	for i, a := range answers {
+		record := s.Records[i]
+		if a.err != nil {
+			r.Incomplete = errors.Join(r.Incomplete, fmt.Errorf("look up %s: %w", record.Name, a.err))
+		}
+		part := lb.Service{Name: record.Service}
+		for _, e := range a.endpoints {
+			if key := [2]string{record.Service, e.ID}; !seen[key] {
+				seen[key], part.Endpoints = true, append(part.Endpoints, e)
+			}
+		}
+		r.Add(record.Name, part)
+	}
+	return r
+}

@@ -1,0 +1,85 @@
+// Package docker is an [lb.Source] that balances the containers which have the label lbctl.service.
+//
+// An endpoint's id is its container's name, and its run is the start time.
+// Docker's events only prompt a look at a container, and all are looked at from
+// time to time, so a lost event loses nothing. The source changes nothing in Docker.
+package docker
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/moby/moby/client"
+
+	"github.com/lbctl/lbctl/lb"
+)
+
+// Options configure the source. The zero value follows the local engine.
+type Options struct {
+	// Host is the engine's address, such as "unix:///var/run/docker.sock". Default: $DOCKER_HOST, or that.
+	Host string
+	// CAFile, CertFile and KeyFile are for an engine that speaks TLS.
+	CAFile, CertFile, KeyFile string
+	// Client, if set, is used in place of those four, and is not closed.
+	Client client.APIClient
+
+	// Network is the one to reach a container on, if it has several and no lbctl.network.
+	Network string
+	// Published reaches containers by their published ports, for a balancer outside their networks.
+	Published bool
+	// HostAddress is the engine's machine as HAProxy reaches it, for published
+	// ports and host networking. Default: 127.0.0.1 for a local engine, and otherwise the host in Host.
+	HostAddress string
+	// Node is the endpoints' node. Default: the engine's name.
+	Node string
+	// Resync is the time between looks at every container. Default 10s.
+	Resync time.Duration
+}
+
+// New returns a source with the given name, which owns what it reports.
+func New(name string, options Options) lb.Source {
+	options.Resync = cmp.Or(options.Resync, 10*time.Second)
+	return &source{name: name, options: options}
+}
+
+type source struct {
+	name    string
+	options Options
+}
+
+func (s *source) Name() string { return s.name }
+
+func (s *source) Run(ctx context.Context, sink lb.Sink) error {
+	o := s.options
+	if o.Client == nil {
+		settings := []client.Opt{client.WithTLSClientConfigFromEnv(), client.WithHostFromEnv()}
+		if o.Host != "" {
+			settings = []client.Opt{client.WithHost(o.Host)}
+		}
+		if o.CAFile+o.CertFile != "" {
+			settings = append(settings, client.WithTLSClientConfig(o.CAFile, o.CertFile, o.KeyFile))
+		}
+		engine, err := client.New(settings...) // it negotiates the API version
+		if err != nil {
+			return err
+		}
+		defer func() { _ = engine.Close() }()
+		o.Client = engine
+	}
+	if o.HostAddress == "" {
+		o.HostAddress = "127.0.0.1"
+		if host, err := client.ParseHostURL(o.Client.DaemonHost()); err == nil && host.Scheme == "tcp" {
+			o.HostAddress = host.Hostname()
+		}
+	}
+	asking, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	engine, err := o.Client.Info(asking, client.InfoOptions{})
+	if err != nil {
+		return fmt.Errorf("ask Docker about itself: %w", err)
+	}
+	o.Node = cmp.Or(o.Node, engine.Info.Name)
+	return follow(ctx, o, sink, engine.Info.SystemTime)
+}

@@ -1,0 +1,241 @@
+package docker_test
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"net"
+	"slices"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/moby/moby/client"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.uber.org/goleak"
+
+	"github.com/lbctl/lbctl/internal/testbed"
+	"github.com/lbctl/lbctl/lb"
+	"github.com/lbctl/lbctl/source/docker"
+)
+
+func TestMain(m *testing.M) {
+	testbed.Isolate()
+	goleak.VerifyTestMain(m)
+}
+
+const shop = "-l lbctl.service=shop -l lbctl.listener=web -l lbctl.health.interval=100ms "
+
+var three = []string{"w1", "w2", "w3"}
+
+func engine(t *testing.T) *testbed.Docker {
+	t.Parallel()
+	return testbed.StartDocker(t)
+}
+
+func follow(t *testing.T, d *testbed.Docker, options docker.Options) *testbed.Balancer {
+	options.Host = d.Host
+	return testbed.Run(t, lb.Config{Sources: []lb.Source{docker.New("local", options)}})
+}
+
+// restartEach restarts each of three containers five times, and requires that each comes back as a new generation.
+func restartEach(t *testing.T, options string, lossless bool, restart func(d *testbed.Docker, e lb.EndpointStatus)) {
+	d := engine(t)
+	for _, name := range three {
+		d.Web(name, shop+options)
+	}
+	b := follow(t, d, docker.Options{Resync: time.Hour})
+	b.AwaitAnswering(three...)
+	if lossless {
+		defer b.Load()()
+	}
+	for range 5 {
+		for _, name := range three {
+			before := b.Endpoint("shop/" + name)
+			restart(d, before)
+			testbed.Eventually(t, name+" is back", func() bool {
+				e := b.Endpoint("shop/" + name)
+				return e.State == lb.Serving && e.Generation > before.Generation && e.Run != before.Run
+			})
+		}
+	}
+	b.AwaitAnswering(three...)
+	assert.Equal(t, d.Do("inspect", "-f", "{{.State.StartedAt}}", "w1"), b.Endpoint("shop/w1").Run)
+	assert.Empty(t, b.Status().Problems)
+}
+
+func TestDockerRestartFailsNoRequestOfAGracefulApp(t *testing.T) {
+	restartEach(t, "-e STOP=graceful", true, func(d *testbed.Docker, e lb.EndpointStatus) { d.Do("restart", e.ID) })
+}
+
+func TestStopAndStartFailNoRequestOfAGracefulApp(t *testing.T) {
+	restartEach(t, "-e STOP=graceful", true, func(d *testbed.Docker, e lb.EndpointStatus) { d.Do("stop", e.ID); d.Do("start", e.ID) })
+}
+
+func TestACrashedContainerComesBack(t *testing.T) {
+	restartEach(t, "--restart always", false, func(_ *testbed.Docker, e lb.EndpointStatus) { testbed.Front{Address: e.Address}.Who("", "/crash") })
+}
+
+func TestAnAddressPassesToAnotherContainer(t *testing.T) {
+	d := engine(t)
+	for _, name := range three {
+		d.Web(name, shop+"-e STOP=graceful")
+	}
+	b := follow(t, d, docker.Options{})
+	b.AwaitAnswering(three...)
+	first, second := b.Endpoint("shop/w1").Address, b.Endpoint("shop/w2").Address
+	stop := b.Load()
+	d.Do("stop", "w1", "w2")
+	d.Do("start", "w2")
+	d.Do("start", "w1")
+	b.AwaitAnswering(three...)
+	stop()
+	assert.Equal(t, []string{second, first}, []string{b.Endpoint("shop/w1").Address, b.Endpoint("shop/w2").Address})
+
+	d.Do("rm", "-f", "w1")
+	b.AwaitAnswering("w2", "w3")
+	testbed.Eventually(t, "it is removed", func() bool { return b.Endpoint("shop/w1").ID == "" })
+}
+
+func TestOnlyTheStopSignalDrainsAndPauseAndHealthAreRespected(t *testing.T) {
+	d := engine(t)
+	d.Web("w1", shop+"-e STOP=never --stop-timeout 1")
+	d.Web("w2", shop+"-e STOP=never --stop-signal SIGHUP --stop-timeout 1")
+	d.Web("w3", shop+"checked")
+	b := follow(t, d, docker.Options{Resync: time.Hour})
+	b.AwaitAnswering(three...)
+	assert.Empty(t, b.Records(lb.KindReadded), "a first readiness is no re-add")
+
+	d.Do("kill", "-s", "HUP", "w1")
+	d.Do("kill", "-s", "TERM", "w2")
+	d.Do("pause", "w3") // its event comes behind theirs
+	b.Await(lb.Stopped, "shop/w3")
+	assert.Empty(t, b.Records(lb.KindDraining))
+	assert.Equal(t, []string{"w1", "w2"}, b.Answering())
+	d.Do("unpause", "w3")
+	b.AwaitAnswering(three...)
+
+	d.Do("kill", "-s", "TERM", "w1")
+	d.Do("kill", "-s", "HUP", "w2")
+	testbed.Eventually(t, "both were drained", func() bool { return len(b.Records(lb.KindDraining)) == 2 })
+	b.Await(lb.Serving, "shop/w1", "shop/w2")
+
+	w3 := testbed.Front{Address: b.Endpoint("shop/w3").Address}
+	w3.Who("", "/sick")
+	b.Await(lb.Down, "shop/w3")
+	assert.Contains(t, b.Endpoint("shop/w3").Reason, "health is unhealthy")
+	b.AwaitAnswering("w1", "w2")
+	w3.Who("", "/well")
+	b.AwaitAnswering(three...)
+}
+
+func TestABadContainerIsNamedAndBlocksNoOther(t *testing.T) {
+	d := engine(t)
+	d.Network("other")
+	_, hostPort, _ := net.SplitHostPort(testbed.Address())
+	d.Web("ports", shop+"--expose 9090")
+	d.Web("nets", shop)
+	d.Web("chosen", shop+"-l lbctl.network=other --expose 9090 -l lbctl.port=8080")
+	d.Do("network", "connect", "other", "nets")
+	d.Do("network", "connect", "other", "chosen")
+	d.Web("typo", shop+"-l lbctl.wieght=5")
+	d.Web("value", shop+"-l lbctl.balance=best")
+	d.Web("hostly", shop+"--network host -e PORT="+hostPort+" -l lbctl.port="+hostPort)
+	d.Web("mapped", "-l lbctl.service=mapped -l lbctl.host=mapped.test -p 127.0.0.1::8080")
+
+	b := follow(t, d, docker.Options{})
+	b.AwaitAnswering("chosen", "hostly", "typo")
+	problems := map[string]string{}
+	for _, p := range b.Problems(lb.ProblemRejected) {
+		problems[p.Subject] = p.Message
+	}
+	assert.Equal(t, []string{"shop/nets", "shop/ports", "shop/typo", "shop/value"}, slices.Sorted(maps.Keys(problems)))
+	assert.Contains(t, problems["shop/nets"], "the networks lb, other: choose one with lbctl.network")
+	assert.Contains(t, problems["shop/ports"], "the ports 8080, 9090: choose one with lbctl.port")
+	assert.Contains(t, problems["shop/typo"], `did you mean "lbctl.weight"?`)
+	assert.Contains(t, problems["shop/value"], `"best" is not one of`)
+	d.Do("network", "disconnect", "other", "nets")
+	b.AwaitAnswering("chosen", "hostly", "nets", "typo")
+
+	outside := follow(t, d, docker.Options{Published: true})
+	testbed.Eventually(t, "the published port answers", func() bool { return outside.Who("mapped.test", "/") == "mapped" })
+	assert.Equal(t, d.Do("port", "mapped", "8080"), outside.Endpoint("mapped/mapped").Address)
+}
+
+// faulty is the real engine's client, with faults.
+type faulty struct {
+	client.APIClient
+	mute      bool
+	afterList func()
+	broken    atomic.Value // the id of a container that cannot be inspected
+}
+
+func newFaulty(t *testing.T, d *testbed.Docker) *faulty {
+	c, err := client.New(client.WithHost(d.Host))
+	require.NoError(t, err)
+	t.Cleanup(func() { _ = c.Close() })
+	return &faulty{APIClient: c, afterList: func() {}}
+}
+
+func (f *faulty) Events(ctx context.Context, o client.EventsListOptions) client.EventsResult {
+	if f.mute {
+		return client.EventsResult{}
+	}
+	return f.APIClient.Events(ctx, o)
+}
+
+func (f *faulty) ContainerList(ctx context.Context, o client.ContainerListOptions) (client.ContainerListResult, error) {
+	defer f.afterList()
+	return f.APIClient.ContainerList(ctx, o)
+}
+
+func (f *faulty) ContainerInspect(ctx context.Context, id string, o client.ContainerInspectOptions) (client.ContainerInspectResult, error) {
+	if f.broken.Load() == id {
+		return client.ContainerInspectResult{}, errors.New("injected")
+	}
+	return f.APIClient.ContainerInspect(ctx, id, o)
+}
+
+func TestAContainerThatStartsDuringTheFirstListIsFound(t *testing.T) {
+	d := engine(t)
+	c := newFaulty(t, d)
+	c.afterList = func() { d.Web("w1", shop) }
+	follow(t, d, docker.Options{Client: c, Resync: time.Hour}).AwaitAnswering("w1")
+}
+
+func TestAMuteStreamAndAFailingInspectLoseNothing(t *testing.T) {
+	d := engine(t)
+	d.Web("w1", shop)
+	d.Web("w2", shop)
+	c := newFaulty(t, d)
+	c.mute = true
+	b := follow(t, d, docker.Options{Client: c, Resync: 100 * time.Millisecond})
+	b.AwaitAnswering("w1", "w2")
+
+	c.broken.Store(d.Do("inspect", "-f", "{{.Id}}", "w2"))
+	assert.Contains(t, b.AwaitProblem(lb.ProblemSourceFailing).Message, "the container w2: injected")
+	d.Do("restart", "w1")
+	d.Web("w3", shop)
+	testbed.Eventually(t, "the restart is seen", func() bool { return b.Endpoint("shop/w1").Generation > 1 })
+	b.AwaitAnswering(three...)
+}
+
+func TestAnEngineRestartLosesNothing(t *testing.T) {
+	d := engine(t)
+	for _, name := range three {
+		d.Web(name, shop+"--restart always")
+	}
+	b := follow(t, d, docker.Options{Resync: time.Hour})
+	b.AwaitAnswering(three...)
+	d.Stop()
+	b.AwaitProblem(lb.ProblemSourceFailing)
+	assert.Len(t, b.Status().Services[0].Endpoints, 3)
+	d.Start()
+	b.AwaitAnswering(three...)
+	testbed.Eventually(t, "the problem has cleared", func() bool { return len(b.Status().Problems) == 0 })
+	for _, name := range three {
+		assert.Equal(t, d.Do("inspect", "-f", "{{.State.StartedAt}}", name), b.Endpoint("shop/"+name).Run)
+	}
+	assert.Empty(t, b.Records(lb.KindRemoved))
+}

@@ -1,0 +1,240 @@
+package docker
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/containerd/errdefs"
+	"github.com/moby/moby/api/types/container"
+	"github.com/moby/moby/api/types/events"
+	"github.com/moby/moby/client"
+
+	"github.com/lbctl/lbctl/internal/labels"
+	"github.com/lbctl/lbctl/internal/roster"
+	"github.com/lbctl/lbctl/lb"
+)
+
+const (
+	// patience bounds each request to the engine.
+	patience = 10 * time.Second
+	// straggle is how long a report waits for the other containers that are being looked at.
+	straggle = 250 * time.Millisecond
+	maxLooks = 16
+)
+
+// A follower is one connection's view of the engine. One goroutine owns it.
+type follower struct {
+	Options
+	containers map[string]*tracked
+	// looks and lists bring the answers of requests, which run on the side so that none holds up another.
+	looks    chan look
+	lists    chan listing
+	slots    chan struct{}
+	requests sync.WaitGroup
+	// due is when to report. It is put off while looks are under way, until latest.
+	due, latest time.Time
+	cause       string
+}
+
+type look struct {
+	id     string
+	result container.InspectResponse
+	err    error
+}
+
+type listing struct {
+	items []container.Summary
+	err   error
+}
+
+// follow subscribes from since, which is by the engine's clock, and only then lists.
+func follow(ctx context.Context, o Options, sink lb.Sink, since string) error {
+	f := &follower{Options: o, containers: map[string]*tracked{}, looks: make(chan look), lists: make(chan listing), slots: make(chan struct{}, maxLooks)}
+	defer f.requests.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	// A filter by label would drop the network events, which carry none.
+	stream := o.Client.Events(ctx, client.EventsListOptions{Since: since, Filters: client.Filters{}.Add("type", "container", "network")})
+	resync, listed, last := time.After(0), false, &roster.Roster{}
+	for {
+		var report <-chan time.Time
+		if when := f.nextReport(); listed && !when.IsZero() {
+			report = time.After(time.Until(when))
+		}
+		select {
+		case <-ctx.Done():
+			return nil
+		case err := <-stream.Err:
+			return fmt.Errorf("follow Docker's events: %w", err)
+		case event := <-stream.Messages:
+			f.hear(ctx, event)
+		case <-resync:
+			f.list(ctx)
+		case l := <-f.lists:
+			if l.err != nil {
+				return fmt.Errorf("list Docker's containers: %w", l.err)
+			}
+			f.survey(ctx, l.items)
+			resync, listed = time.After(o.Resync), true
+		case l := <-f.looks:
+			f.learn(ctx, l)
+		case <-report:
+			last = f.roster(last.Next())
+			if err := last.Send(sink, cmp.Or(f.cause, "docker: a look at the containers")); err != nil {
+				return err
+			}
+			f.due, f.latest, f.cause = time.Time{}, time.Time{}, ""
+		}
+	}
+}
+
+func (f *follower) changed() {
+	if f.due.IsZero() {
+		f.due, f.latest = time.Now(), time.Now().Add(straggle)
+	}
+}
+
+// nextReport also covers the containers that outlive their stop signals. It is zero if there is nothing to report.
+func (f *follower) nextReport() time.Time {
+	when := f.due
+	for _, c := range f.containers {
+		if !when.IsZero() && c.looking && time.Since(c.asked) < straggle {
+			when = f.latest
+		}
+	}
+	for _, c := range f.containers {
+		if !c.stopBy.IsZero() && (when.IsZero() || c.stopBy.Before(when)) {
+			when = c.stopBy
+		}
+	}
+	return when
+}
+
+func (f *follower) hear(ctx context.Context, event events.Message) {
+	id, action := event.Actor.ID, string(event.Action)
+	if event.Type == events.NetworkEventType {
+		id = event.Actor.Attributes["container"]
+	}
+	if id == "" || strings.HasPrefix(action, "exec_") { // each health probe is three of those
+		return
+	}
+	c := f.track(id)
+	f.cause = "docker: " + action
+	if event.Action == events.ActionKill && c.signalled(event) {
+		f.due, f.latest = time.Now(), time.Now() // every moment counts
+	}
+	f.inspect(ctx, id)
+}
+
+func (f *follower) track(id string) *tracked {
+	if f.containers[id] == nil {
+		f.containers[id] = &tracked{}
+	}
+	return f.containers[id]
+}
+
+func (f *follower) list(ctx context.Context) {
+	f.requests.Go(func() {
+		asking, cancel := context.WithTimeout(ctx, patience)
+		defer cancel()
+		result, err := f.Client.ContainerList(asking, client.ContainerListOptions{All: true})
+		select {
+		case f.lists <- listing{items: result.Items, err: err}:
+		case <-ctx.Done():
+		}
+	})
+}
+
+// survey inspects all that may be ours, since a list shows neither health nor a restart.
+// One that the list lacks may be newer than the list, so that is inspected too.
+func (f *follower) survey(ctx context.Context, items []container.Summary) {
+	foreign := map[string]bool{}
+	for _, item := range items {
+		c := f.track(item.ID)
+		if foreign[item.ID] = !labels.Any(item.Labels); c.name == "" && len(item.Names) > 0 {
+			c.name, c.foreign = strings.TrimPrefix(item.Names[0], "/"), foreign[item.ID]
+		}
+	}
+	for id := range f.containers {
+		if !foreign[id] {
+			f.inspect(ctx, id)
+		}
+	}
+	f.changed()
+}
+
+// inspect has one look at a container under way at most, so that answers cannot cross.
+func (f *follower) inspect(ctx context.Context, id string) {
+	c := f.containers[id]
+	if c.stale = c.looking; c.looking {
+		return
+	}
+	c.looking, c.asked = true, time.Now()
+	f.requests.Go(func() {
+		f.slots <- struct{}{}
+		asking, cancel := context.WithTimeout(ctx, patience)
+		defer cancel()
+		result, err := f.Client.ContainerInspect(asking, id, client.ContainerInspectOptions{})
+		<-f.slots
+		select {
+		case f.looks <- look{id: id, result: result.Container, err: err}:
+		case <-ctx.Done():
+		}
+	})
+}
+
+// learn takes only a 404 for gone. After any other error, the container is as it was last seen.
+func (f *follower) learn(ctx context.Context, l look) {
+	f.changed()
+	c := f.containers[l.id]
+	if errdefs.IsNotFound(l.err) {
+		delete(f.containers, l.id)
+		return
+	}
+	if l.err == nil && (l.result.State == nil || l.result.Config == nil || l.result.HostConfig == nil || l.result.NetworkSettings == nil) {
+		l.err = errors.New("a part of the answer is missing")
+	}
+	if c.looking, c.err = false, l.err; l.err == nil {
+		c.seen, c.name, c.foreign = &l.result, strings.TrimPrefix(l.result.Name, "/"), !labels.Any(l.result.Config.Labels)
+	}
+	if c.stale {
+		f.inspect(ctx, l.id)
+	}
+}
+
+// roster lets the oldest running container decide its service's settings, and a name go to the newest that has it.
+func (f *follower) roster(r *roster.Roster) *roster.Roster {
+	var seen []*tracked
+	holders := map[string]*tracked{}
+	for _, c := range f.containers {
+		switch {
+		case c.foreign:
+			r.Read(c.name, nil)
+		case c.err != nil:
+			r.Incomplete = errors.Join(r.Incomplete, fmt.Errorf("inspect the container %s: %w", c.name, c.err))
+		case c.seen == nil && c.name != "":
+			r.Incomplete = errors.Join(r.Incomplete, fmt.Errorf("the container %s has not been inspected yet", c.name))
+		}
+		if rival := holders[c.name]; c.seen != nil && !c.foreign && (rival == nil || c.created().After(rival.created())) {
+			holders[c.name] = c
+		}
+		if !c.stopBy.After(time.Now()) {
+			c.stopBy = time.Time{}
+		}
+	}
+	seen = slices.SortedFunc(maps.Values(holders), func(a, b *tracked) int {
+		return cmp.Or(cmp.Compare(a.idleness(), b.idleness()), a.created().Compare(b.created()), cmp.Compare(a.name, b.name))
+	})
+	defined := map[string]bool{}
+	for _, c := range seen {
+		c.enrol(r, f.Options, defined)
+	}
+	return r
+}

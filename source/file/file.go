@@ -1,0 +1,142 @@
+// Package file is an [lb.Source] that follows a file, or a folder of files, of services.
+//
+// Each file is YAML or JSON with the key "services", as for "lbctl apply". In a
+// folder it reads the names that end in .yaml, .yml or .json and do not begin
+// with a dot. A file that is broken, or still being written, keeps its last good content.
+package file
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/lbctl/lbctl/internal/config"
+	"github.com/lbctl/lbctl/internal/roster"
+	"github.com/lbctl/lbctl/internal/watch"
+	"github.com/lbctl/lbctl/lb"
+)
+
+// Options configure the source.
+type Options struct {
+	// Path is the file or folder.
+	Path string
+}
+
+// New returns a source with the given name, which owns what it reports.
+func New(name string, options Options) lb.Source {
+	return &source{name: name, path: filepath.Clean(options.Path)}
+}
+
+type source struct{ name, path string }
+
+func (s *source) Name() string { return s.name }
+
+// A document is one file.
+type document struct {
+	watch.File
+	// good is its last good content, if it has had one, and err is why that is not its present one.
+	good *lb.Snapshot
+	err  error
+}
+
+func (s *source) Run(ctx context.Context, sink lb.Sink) error {
+	info, err := os.Stat(s.path)
+	if err != nil {
+		return err
+	}
+	folder := s.path
+	if !info.IsDir() {
+		folder = filepath.Dir(s.path)
+	}
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	var documents map[string]*document
+	watch.Folder(ctx, folder, func() {
+		paths, err := s.list(ctx, documents)
+		if err != nil {
+			fail(err)
+			return
+		}
+		last, changed := documents, documents == nil || len(paths) != len(documents)
+		documents = map[string]*document{}
+		for _, path := range paths {
+			if documents[path] = last[path]; last[path] == nil {
+				documents[path], changed = &document{File: watch.File{Path: path}, err: errors.New("it is being written")}, true
+			}
+			changed = documents[path].read() || changed
+		}
+		if !changed {
+			return
+		}
+		if err := gather(documents).Send(sink, "a change in "+s.path); err != nil {
+			fail(err)
+		}
+	})
+	return context.Cause(ctx)
+}
+
+// list looks twice before it takes a file for gone: an editor moves the old one away before it writes the new.
+func (s *source) list(ctx context.Context, known map[string]*document) ([]string, error) {
+	paths, err := s.paths()
+	for path := range known {
+		if !slices.Contains(paths, path) {
+			watch.Settle(ctx)
+			return s.paths()
+		}
+	}
+	return paths, err
+}
+
+func (s *source) paths() (paths []string, err error) {
+	if info, err := os.Stat(s.path); err != nil || !info.IsDir() {
+		return []string{s.path}, nil //nolint:nilerr // reading it reports that, and keeps its content
+	}
+	entries, err := os.ReadDir(s.path)
+	for _, entry := range entries {
+		name := strings.ToLower(entry.Name())
+		if slices.Contains([]string{".yaml", ".yml", ".json"}, filepath.Ext(name)) && name[0] != '.' && !entry.IsDir() {
+			paths = append(paths, filepath.Join(s.path, entry.Name()))
+		}
+	}
+	return paths, err
+}
+
+// read reports whether the file has changed.
+func (d *document) read() bool {
+	data, changed, err := d.Poll(config.Read)
+	if !changed {
+		return false
+	}
+	if d.err = err; err == nil {
+		var snapshot lb.Snapshot
+		if snapshot, d.err = config.ParseServices(d.Path, data); d.err == nil {
+			config.Anchor(d.Path, snapshot.Services)
+			d.good = &snapshot
+		}
+	}
+	return true
+}
+
+func gather(documents map[string]*document) *roster.Roster {
+	r := &roster.Roster{}
+	for _, path := range slices.Sorted(maps.Keys(documents)) {
+		d := documents[path]
+		if d.good == nil { // its last good content may be in the store, from before a restart
+			r.Incomplete = errors.Join(r.Incomplete, fmt.Errorf("%s has had no good content since the source started", path))
+		} else {
+			r.Certificates = append(r.Certificates, d.good.Certificates...)
+			for _, service := range d.good.Services {
+				r.Add(path, service)
+			}
+		}
+		if d.err != nil {
+			r.Fault("", filepath.Base(path), d.err)
+		}
+	}
+	return r
+}

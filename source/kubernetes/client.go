@@ -1,0 +1,61 @@
+package kubernetes
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/http"
+
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/runtime/serializer"
+	utilnet "k8s.io/apimachinery/pkg/util/net"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+)
+
+// clients has one for each API group that we use. The typed ones would link the types of every group.
+type clients struct {
+	core, discovery, networking rest.Interface
+	http                        *http.Client
+}
+
+func connect(o Options) (c clients, err error) {
+	config := o.Config
+	if config == nil {
+		rules := clientcmd.NewDefaultClientConfigLoadingRules()
+		rules.ExplicitPath, rules.MigrationRules = o.Kubeconfig, nil
+		if config, err = clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: o.Context}).ClientConfig(); clientcmd.IsEmptyConfig(err) {
+			return c, errors.New("this is no pod, and there is no kubeconfig: name one")
+		} else if err != nil {
+			return c, fmt.Errorf("read the kubeconfig: %w", err)
+		}
+	}
+	scheme := runtime.NewScheme()
+	if err := errors.Join(corev1.AddToScheme(scheme), discoveryv1.AddToScheme(scheme), networkingv1.AddToScheme(scheme)); err != nil {
+		return c, err
+	}
+	config = rest.CopyConfig(config)
+	config.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
+	config.ContentType, config.UserAgent = cmp.Or(config.ContentType, runtime.ContentTypeProtobuf), cmp.Or(config.UserAgent, "lbctl")
+	config.QPS, config.Burst, config.WarningHandler = cmp.Or(config.QPS, 50), cmp.Or(config.Burst, 100), rest.NoWarnings{}
+	if config.Proxy == nil { // the same as the default, but it keeps client-go from sharing the transport, so it is ours to close
+		config.Proxy = utilnet.NewProxierWithNoProxyCIDR(http.ProxyFromEnvironment)
+	}
+	if c.http, err = rest.HTTPClientFor(config); err != nil {
+		return c, err
+	}
+	group := func(path string, version schema.GroupVersion) rest.Interface {
+		config.APIPath, config.GroupVersion = path, &version
+		client, failure := rest.RESTClientForConfigAndClient(config, c.http)
+		err = errors.Join(err, failure)
+		return client
+	}
+	c.core, c.discovery, c.networking = group("/api", corev1.SchemeGroupVersion), group("/apis", discoveryv1.SchemeGroupVersion), group("/apis", networkingv1.SchemeGroupVersion)
+	return c, err
+}
+
+func (c clients) close() { utilnet.CloseIdleConnectionsFor(c.http.Transport) }

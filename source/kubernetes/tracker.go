@@ -1,0 +1,173 @@
+package kubernetes
+
+import (
+	"context"
+	"errors"
+	"reflect"
+	"slices"
+	"sync"
+
+	discoveryv1 "k8s.io/api/discovery/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/lbctl/lbctl/internal/roster"
+	"github.com/lbctl/lbctl/lb"
+)
+
+// A plan is a snapshot without its endpoints, and where each service gets them.
+type plan struct {
+	lb.Snapshot
+	targets map[string][]target
+}
+
+// A target is one port of a Service.
+type target struct {
+	// key is the Service's "namespace/name", and port is the port's name.
+	key, port string
+	weight    int
+	backup    bool
+}
+
+func (p *plan) feed(service string, t target) {
+	if p.targets == nil {
+		p.targets = map[string][]target{}
+	}
+	if !slices.Contains(p.targets[service], t) {
+		p.targets[service] = append(p.targets[service], t)
+	}
+}
+
+// A tracker fills a plan in with pods. A change to an EndpointSlice costs in proportion to its own Service.
+type tracker struct {
+	*watcher
+	slices     store[*discoveryv1.EndpointSlice]
+	preferIPv6 bool
+	wake       chan struct{}
+
+	mu sync.Mutex
+	// dirty holds the keys of the Services whose slices have changed.
+	dirty    map[string]bool
+	outdated bool // the plan may have changed
+}
+
+func newTracker(ctx context.Context, discovery rest.Interface, namespaces []string, preferIPv6 bool) *tracker {
+	t := &tracker{watcher: newWatcher(ctx, namespaces), preferIPv6: preferIPv6, wake: make(chan struct{}, 1), dirty: map[string]bool{}}
+	t.slices = follow[*discoveryv1.EndpointSlice](t.watcher, discovery, "endpointslices", "", func(old, now metav1.Object) {
+		t.note(func() {
+			for _, version := range []metav1.Object{old, now} {
+				if version != nil {
+					t.dirty[serviceKey(version)] = true
+				}
+			}
+		})
+	})
+	t.replan()
+	return t
+}
+
+func (t *tracker) note(change func()) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	change()
+	select {
+	case t.wake <- struct{}{}:
+	default:
+	}
+}
+
+func (t *tracker) replan() { t.note(func() { t.outdated = true }) }
+
+// replanOn ignores a change to an Ingress's status, which is our own doing.
+func (t *tracker) replanOn(old, now metav1.Object) {
+	if old == nil || now == nil || old.GetUID() != now.GetUID() || now.GetGeneration() == 0 || old.GetGeneration() != now.GetGeneration() ||
+		!reflect.DeepEqual(old.GetAnnotations(), now.GetAnnotations()) {
+		t.replan()
+	}
+}
+
+func (t *tracker) take() (dirty map[string]bool, outdated bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	dirty, outdated, t.dirty, t.outdated = t.dirty, t.outdated, map[string]bool{}, false
+	return dirty, outdated
+}
+
+// run reports until the watcher's context ends. After each call of makePlan it tells applied the revision that has the plan.
+func (t *tracker) run(sink lb.Sink, makePlan func() plan, applied func(lb.Revision)) error {
+	if !cache.WaitFor(t.ctx, "", t.synced...) {
+		return context.Cause(t.ctx)
+	}
+	var present plan
+	var revision lb.Revision
+	var users map[string][]string // the services that each Service feeds
+	for {
+		select {
+		case <-t.ctx.Done():
+			return context.Cause(t.ctx)
+		case <-t.wake:
+		}
+		var err error
+		dirty, outdated := t.take()
+		if outdated {
+			if next := makePlan(); users == nil || !reflect.DeepEqual(next, present) {
+				present, users, dirty = next, next.users(), nil
+				revision, err = sink.Replace(t.fill(present))
+			}
+			applied(revision)
+		}
+		if err != nil && !errors.Is(err, lb.ErrRejected) {
+			return err
+		}
+		for key := range dirty {
+			for _, service := range users[key] {
+				if _, err := sink.ReplaceEndpoints(service, t.endpoints(present.targets[service])); err != nil && !errors.Is(err, lb.ErrRejected) {
+					return err
+				}
+			}
+		}
+	}
+}
+
+func (p plan) users() map[string][]string {
+	users := map[string][]string{}
+	for service, targets := range p.targets {
+		for _, t := range targets {
+			users[t.key] = append(users[t.key], service)
+		}
+	}
+	return users
+}
+
+func (t *tracker) fill(p plan) lb.Snapshot {
+	snapshot := p.Snapshot
+	snapshot.Services, snapshot.Cause = slices.Clone(p.Services), "kubernetes"
+	for i, s := range snapshot.Services {
+		snapshot.Services[i].Endpoints = slices.Concat(s.Endpoints, t.endpoints(p.targets[s.Name]))
+	}
+	return snapshot
+}
+
+// endpoints takes a pod that is behind two of the targets from the first.
+func (t *tracker) endpoints(targets []target) (all []lb.Endpoint) {
+	seen := map[string]bool{}
+	for _, target := range targets {
+		for _, e := range Endpoints(t.slices.ofService(target.key), target.port, t.preferIPv6) {
+			if e.Weight, e.Backup = target.weight, target.backup; !seen[e.ID] {
+				seen[e.ID], all = true, append(all, e)
+			}
+		}
+	}
+	return all
+}
+
+// trustReadiness turns HAProxy's check off for services that ask for none of their own.
+// The kubelet has checked already, and a second opinion would only delay each new pod.
+func trustReadiness(r *roster.Roster) {
+	for i, s := range r.Services {
+		if s.Health == (lb.Health{}) && !reflect.DeepEqual(s, lb.Service{Name: s.Name}) {
+			r.Services[i].Health.Type = lb.HealthNone
+		}
+	}
+}

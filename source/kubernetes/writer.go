@@ -1,0 +1,179 @@
+package kubernetes
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"reflect"
+	"slices"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/lbctl/lbctl/lb"
+)
+
+const (
+	// review is the time between rounds when nothing changes. It also spaces the
+	// writes of one status, so that two controllers with one class do not race each other.
+	review = 30 * time.Second
+	// reminder is the time between Events about one fault. They expire after an hour.
+	reminder = 30 * time.Minute
+)
+
+// A writer tells each Ingress what became of it. It runs on the side, so that no route waits for a write.
+type writer struct {
+	api     clients
+	cluster *cluster
+	sink    lb.Sink
+	name    string
+	replan  func()
+	wake    chan struct{}
+	// until holds the writes that were made, with the time before which each is not repeated.
+	until map[string]time.Time
+
+	mu            sync.Mutex
+	next, present []*verdict
+	revision      lb.Revision
+	err           error
+}
+
+func newWriter(api clients, c *cluster, sink lb.Sink, name string, replan func()) *writer {
+	return &writer{api: api, cluster: c, sink: sink, name: name, replan: replan, wake: make(chan struct{}, 1), until: map[string]time.Time{}}
+}
+
+// decide takes the verdicts of a plan, which count once it is applied.
+func (w *writer) decide(verdicts []*verdict) { w.next = verdicts }
+
+func (w *writer) applied(revision lb.Revision) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.present, w.revision = w.next, revision
+	select {
+	case w.wake <- struct{}{}:
+	default:
+	}
+}
+
+// trouble returns the first error of the last round.
+func (w *writer) trouble() error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.err
+}
+
+func (w *writer) run(ctx context.Context) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-w.wake:
+		case <-time.After(review):
+		}
+		w.mu.Lock()
+		verdicts, revision, was := w.present, w.revision, w.err
+		w.mu.Unlock()
+		err := w.round(ctx, verdicts, revision)
+		w.mu.Lock()
+		w.err = err
+		w.mu.Unlock()
+		if (err == nil) != (was == nil) {
+			w.replan()
+		}
+	}
+}
+
+// round waits until HAProxy has the plan, so that an address in a status means that the Ingress is served.
+func (w *writer) round(ctx context.Context, verdicts []*verdict, revision lb.Revision) error {
+	waiting, cancel := context.WithTimeout(ctx, review)
+	defer cancel()
+	if err := w.sink.Wait(waiting, revision); err != nil && !errors.Is(err, lb.ErrRejected) {
+		return nil //nolint:nilerr // the Controller reports why, and the next round tries again
+	}
+	for key, until := range w.until {
+		if until.Before(time.Now()) {
+			delete(w.until, key)
+		}
+	}
+	rejected := map[string][]string{}
+	for _, p := range w.sink.Rejected() {
+		rejected[p.Subject] = append(rejected[p.Subject], p.Subject+": "+p.Message)
+	}
+	addresses := w.addresses()
+	var first error
+	for _, v := range verdicts {
+		faults := slices.Clone(v.faults)
+		for _, service := range v.services {
+			faults = append(faults, rejected[service]...)
+		}
+		for _, fault := range faults {
+			first = cmp.Or(first, w.once(fmt.Sprint(v.UID, fault), reminder, func() error { return w.warn(ctx, v.Ingress, fault) }))
+		}
+		if now := w.cluster.ingresses.get(keyOf(v)); now != nil && len(addresses) > 0 && !reflect.DeepEqual(now.Status.LoadBalancer.Ingress, addresses) {
+			first = cmp.Or(first, w.once(fmt.Sprint(v.UID, addresses), review, func() error { return w.publish(ctx, now, addresses) }))
+		}
+	}
+	return first
+}
+
+// once makes a write, unless it was made within span. It is no error if the Ingress, or its namespace, is going.
+func (w *writer) once(key string, span time.Duration, write func() error) error {
+	if _, made := w.until[key]; made {
+		return nil
+	}
+	err := write()
+	if err != nil && !apierrors.IsNotFound(err) && !apierrors.IsAlreadyExists(err) && !apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
+		return err
+	}
+	w.until[key] = time.Now().Add(span)
+	return nil
+}
+
+func (w *writer) addresses() (list []networkingv1.IngressLoadBalancerIngress) {
+	names := w.cluster.PublishAddress
+	if s := w.cluster.services.get(w.cluster.PublishService); s != nil {
+		names = slices.Clone(s.Spec.ExternalIPs)
+		for _, point := range s.Status.LoadBalancer.Ingress {
+			names = append(names, cmp.Or(point.IP, point.Hostname))
+		}
+	}
+	for _, name := range names {
+		if net.ParseIP(name) != nil {
+			list = append(list, networkingv1.IngressLoadBalancerIngress{IP: name})
+		} else {
+			list = append(list, networkingv1.IngressLoadBalancerIngress{Hostname: name})
+		}
+	}
+	return list
+}
+
+func (w *writer) publish(ctx context.Context, ingress *networkingv1.Ingress, addresses []networkingv1.IngressLoadBalancerIngress) error {
+	patch, err := json.Marshal(map[string]networkingv1.IngressStatus{"status": {LoadBalancer: networkingv1.IngressLoadBalancerStatus{Ingress: addresses}}})
+	if err != nil {
+		return err
+	}
+	return w.api.networking.Patch(types.MergePatchType).Timeout(review).
+		Namespace(ingress.Namespace).Resource("ingresses").Name(ingress.Name).SubResource("status").Body(patch).Do(ctx).Error()
+}
+
+// warn names the Event by what it says, so that replicas and restarts make one between them.
+func (w *writer) warn(ctx context.Context, ingress *networkingv1.Ingress, fault string) error {
+	now := metav1.Now()
+	return w.api.core.Post().Timeout(review).Namespace(ingress.Namespace).Resource("events").Body(&corev1.Event{
+		ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprintf("lbctl.%.10x", sha256.Sum256([]byte(string(ingress.UID)+fault)))},
+		InvolvedObject: corev1.ObjectReference{
+			APIVersion: networkingv1.SchemeGroupVersion.String(), Kind: "Ingress", Namespace: ingress.Namespace, Name: ingress.Name, UID: ingress.UID,
+		},
+		Type: corev1.EventTypeWarning, Reason: "Rejected", Message: fmt.Sprintf("%.1000s", fault),
+		Source: corev1.EventSource{Component: "lbctl/" + w.name}, Count: 1, FirstTimestamp: now, LastTimestamp: now,
+	}).Do(ctx).Error()
+}
