@@ -3,10 +3,16 @@
 HAPROXY ?= $$(scripts/get-haproxy)
 with-haproxy = haproxy=$(HAPROXY) &&
 
-.PHONY: build demo test lint bench soak
+# The servers of scripts/get-servers, once it has been run. Without them, their tests skip.
+export PATH := $(CURDIR)/.tools/servers/bin:$(PATH)
+
+# Every build but the tests' has these settings, so that they share one cache.
+static = CGO_ENABLED=0 GOFLAGS="-trimpath $(shell go env GOFLAGS)"
+
+.PHONY: build demo test lint dist bench soak
 
 build:
-	CGO_ENABLED=0 go build -o bin/lbctl ./cmd/lbctl
+	$(static) go build -o bin/lbctl ./cmd/lbctl
 
 demo: build
 	@$(with-haproxy) bin/lbctl demo --haproxy "$$haproxy"
@@ -16,18 +22,22 @@ RACE ?= $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 
 test:
 	@[ -n "$(RACE)" ] || echo "There is no C compiler, so the tests run without the race detector."
-	$(with-haproxy) LBCTL_TEST_HAPROXY="$$haproxy" go test $(RACE) -count=1 -parallel=4 $(or $(PACKAGES),./...)
+	$(with-haproxy) LBCTL_TEST_HAPROXY="$$haproxy" go test $(RACE) -count=1 -parallel=4 $(if $(SKIP),-skip="$(SKIP)") $(or $(PACKAGES),./...)
 
 # The linter caches findings with their paths, so checkouts that share a cache get each other's.
 lint:
-	go build ./...
-	go vet ./...
-	GOLANGCI_LINT_CACHE="$(CURDIR)/.tools/lint-cache" golangci-lint run
+	$(static) go build ./...
+	$(static) go vet ./... ./.ci/outside
+	$(static) GOLANGCI_LINT_CACHE="$(CURDIR)/.tools/lint-cache" golangci-lint run ./... ./.ci/outside
 
-# Set PARTS to some of "changes throughput footprint" to run only those.
+dist:
+	scripts/dist $(ARCHES)
+
+# Set PARTS to some of "changes throughput footprint kubernetes fleet" to run only those.
 bench: build
-	go build -o bin/bench ./internal/bench
+	$(static) go build -o bin/bench ./internal/bench
 	@$(with-haproxy) bin/bench -lbctl bin/lbctl -haproxy "$$(realpath -s "$$haproxy")" $(PARTS)
+	$(if $(filter kubernetes,$(or $(PARTS),kubernetes)),$(with-haproxy) LBCTL_TEST_HAPROXY="$$haproxy" $(static) go test -run=NONE -bench=. -benchtime=1x ./source/kubernetes)
 
 soak:
 	LBCTL_SOAK=1 go test -count=1 -timeout=60m -run=TestSimulation$$ -v ./lb

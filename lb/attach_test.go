@@ -89,7 +89,7 @@ func TestAttachingToDebiansHAProxy(t *testing.T) {
 	b, ours := s.attach(lb.HAProxy{}, testbed.Shop(a))
 	revision, err := b.Apply(add(other))
 	process := s.start("-f", ours)
-	b.Confirm(revision, err)
+	b.Live(revision, err)
 	b.Settle()
 	assert.Equal(t, []string{"a", "b"}, b.Answering())
 	assert.Contains(t, []string{"a", "b"}, s.theirs.Who("", "/shop"), "their frontend reaches our backend")
@@ -112,7 +112,7 @@ func TestAttachingToDebiansHAProxy(t *testing.T) {
 	process.ExitCode(t)
 	revision, err = b.Apply(event(lb.Start, "a"))
 	s.start("-f", ours)
-	b.Confirm(revision, err)
+	b.Live(revision, err)
 	b.AwaitAnswering("a", "b")
 
 	b.Settle()

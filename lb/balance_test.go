@@ -115,7 +115,7 @@ func TestLeastConnAndMaxConn(t *testing.T) {
 	assert.Equal(t, "503", b.Who("", "/"), "it waited in the queue")
 	service.MaxConn = 0
 	b.Config.Services = []lb.Service{service}
-	b.Confirm(b.Configure(b.Config))
+	b.Live(b.Configure(b.Config))
 	go b.Who("", "/hold")
 	testbed.Eventually(t, "it is busy", func() bool { return a.Holding.Load() == 2 })
 	b.Send(add(other))

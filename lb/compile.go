@@ -87,6 +87,9 @@ func (m *model) setFrame(config Config, guest *render.Guest) {
 			m.global.HTTPSPort = cmp.Or(m.global.HTTPSPort, f.Bind.Port())
 		}
 	}
+	if config.HAProxy.Exporter != "" {
+		m.frontends = append(m.frontends, exporter(config.HAProxy.Exporter).frontend())
+	}
 }
 
 // backend returns the backend for a service, or nil if no definition is in force.
@@ -99,7 +102,7 @@ func (v view) backend(service string, secret []byte) *render.Backend {
 }
 
 func (v view) backendOf(service *Service, secret []byte) *render.Backend {
-	b := &render.Backend{Name: service.Name, Pool: service.pool(v.settings().Listeners, secret)}
+	b := &render.Backend{Name: service.Name, Pool: service.pool(v.settings().Listeners, v.cookieSecret(secret))}
 	b.Pool.Rules = append(b.Pool.Rules, v.rulesReaching(service)...)
 	rows := v.present(service.Name)
 	holders := addressHolders(rows)

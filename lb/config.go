@@ -75,6 +75,8 @@ type HAProxy struct {
 	MasterSocket string `json:"master_socket,omitempty"`
 	// KeepRunning leaves HAProxy serving when Run returns.
 	KeepRunning bool `json:"keep_running,omitempty"`
+	// Exporter is an address, as for a [Listener], on which HAProxy serves its own Prometheus metrics. Default: none.
+	Exporter string `json:"exporter,omitempty"`
 	// MaxOldWorkers bounds the workers that reloads leave finishing their
 	// connections. At the bound a forced reload waits, and any other ends the
 	// oldest worker. Default 16.
@@ -106,6 +108,9 @@ func (c Config) Validate() error {
 	}
 	for i, l := range c.Listeners {
 		f.addAt("listeners", i, l.validate(c.Listeners[:i], render.Global{Dir: c.StateDir}))
+	}
+	if c.HAProxy.Exporter != "" {
+		f.add("haproxy.exporter", exporter(c.HAProxy.Exporter).validate(c.Listeners, render.Global{Dir: c.StateDir}))
 	}
 	f.add("", validateSources(c.Sources))
 	f.add("", validateServices(c.Services, c.Listeners))

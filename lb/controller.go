@@ -3,7 +3,6 @@ package lb
 import (
 	"context"
 	"errors"
-	"fmt"
 	"hash/maphash"
 	"net"
 	"os"
@@ -90,7 +89,7 @@ func newHost(ctx context.Context, config Config) (haproxy.Host, error) {
 // newController returns one with an empty store. Without a disk, nothing is stored.
 func newController(config Config, host haproxy.Host, disk disk, secret []byte) *Controller {
 	journal := newJournal(disk)
-	history := &history{logger: config.Logger, journal: journal}
+	history := &history{logger: config.Logger, journal: journal, stats: newStats()}
 	return &Controller{
 		store: newStore(journal, history, secret), history: history,
 		problems:  &problems{history: history, raised: map[problemKey]string{}, rejected: map[string][]Problem{}, notes: map[string][]Note{}},
@@ -176,16 +175,19 @@ func (c *Controller) Apply(events ...Event) (Revision, error) {
 }
 
 func (c *Controller) apply(owner string, events []Event) (Revision, error) {
-	which := func(i int, err error) error {
-		if len(events) > 1 {
-			return fmt.Errorf("event %d of %d: %w", i+1, len(events), err)
-		}
-		return err
+	a, err := c.actorFor(owner, events)
+	if err != nil {
+		return 0, err
 	}
+	return c.store.update(origin{}, func(tx *txn) error { return tx.applyAll(a, events) })
+}
+
+// actorFor validates events, and resolves their host names.
+func (c *Controller) actorFor(owner string, events []Event) (actor, error) {
 	var addresses []string
 	for i, ev := range events {
 		if err := ev.validate(); err != nil {
-			return 0, which(i, err)
+			return actor{}, inBatch(events, i, err)
 		}
 		if ev.Address != "" {
 			addresses = append(addresses, ev.Address)
@@ -195,79 +197,5 @@ func (c *Controller) apply(owner string, events []Event) (Revision, error) {
 			}
 		}
 	}
-	a := actor{owner: owner, reserved: c.reserved, names: c.lookup.resolve(context.Background(), addresses)}
-	return c.store.update(origin{}, func(tx *txn) error {
-		for i, ev := range events {
-			if err := tx.apply(a, ev); err != nil {
-				return which(i, err)
-			}
-		}
-		return nil
-	})
-}
-
-// reserved reports whether an owner's rows come from this Controller's own config.
-func (c *Controller) reserved(owner string) bool {
-	return owner == configOwner || sources.get(c.store.view(), owner) != nil
-}
-
-// Configure replaces the listeners, the settings, the sources, and the services
-// of the owner "config". It undoes no drain, stop or hold. A source that is the
-// same value as before runs on.
-//
-// A service with bad settings or routes is rejected alone, as by [Sink.Replace].
-// With any other error, nothing has changed. StateDir, Binary, BaseConfig and
-// MasterSocket cannot change, and Logger is ignored.
-func (c *Controller) Configure(config Config) (Revision, error) {
-	config, err := prepare(config)
-	if err != nil {
-		return 0, err
-	}
-	var f faults
-	fixed := func(field, was, is string) {
-		if was != is {
-			f.add(field, fmt.Errorf("cannot change from %q without a restart", was))
-		}
-	}
-	present := c.store.view().settings()
-	fixed("state_dir", present.StateDir, config.StateDir)
-	fixed("haproxy.binary", present.HAProxy.Binary, config.HAProxy.Binary)
-	fixed("haproxy.base_config", present.HAProxy.BaseConfig, config.HAProxy.BaseConfig)
-	fixed("haproxy.master_socket", present.HAProxy.MasterSocket, config.HAProxy.MasterSocket)
-	if p, ours := c.host.(*haproxy.Process); ours && p.Stdout == nil && config.AccessLog == "stdout" {
-		f.add("access_log", errors.New("cannot change to stdout without a restart"))
-	}
-	if err := f.err(); err != nil {
-		return 0, err
-	}
-	return c.configure(config, false)
-}
-
-func (c *Controller) configure(config Config, start bool) (Revision, error) {
-	c.configuring.Lock()
-	defer c.configuring.Unlock()
-	by := origin{caller: configOwner, cause: "the config changed"}
-	if start {
-		by.cause = "start-up"
-	}
-	names := c.lookup.resolve(context.Background(), addressesOf(config.Services))
-	parsed, badFiles := c.store.view().readCertificateFiles(config.Listeners)
-	var rejections []rejection
-	var gone []string
-	revision, err := c.store.update(by, func(tx *txn) error {
-		tx.setUp(config, start)
-		gone = tx.setSources(config.Sources)
-		rejections = tx.replace(configOwner, config.Services, names, nil)
-		badFiles = append(badFiles, tx.replaceCertificates(configOwner, parsed, false)...)
-		return nil
-	})
-	if err != nil {
-		return 0, err
-	}
-	c.feeds.set(c, config.Sources)
-	for _, name := range gone {
-		c.problems.note(name, nil)
-		_ = c.problems.reject(name, "", nil)
-	}
-	return revision, errors.Join(c.problems.reject(configOwner, "", rejections), c.problems.reject(fileOwner, "", badFiles))
+	return actor{owner: owner, names: c.lookup.resolve(context.Background(), addresses)}, nil
 }

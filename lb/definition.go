@@ -168,14 +168,15 @@ type frame struct {
 	Listeners []Listener `json:"listeners"`
 	AccessLog string     `json:"access_log,omitempty"`
 	Snippets  Snippets   `json:"snippets,omitzero"`
+	Exporter  string     `json:"exporter,omitempty"`
 }
 
 func (c *Config) frame() frame {
-	return frame{Listeners: c.Listeners, AccessLog: c.AccessLog, Snippets: c.Snippets}
+	return frame{Listeners: c.Listeners, AccessLog: c.AccessLog, Snippets: c.Snippets, Exporter: c.HAProxy.Exporter}
 }
 
 func (c *Config) setFrame(f frame) {
-	c.Listeners, c.AccessLog, c.Snippets = f.Listeners, f.AccessLog, f.Snippets
+	c.Listeners, c.AccessLog, c.Snippets, c.HAProxy.Exporter = f.Listeners, f.AccessLog, f.Snippets, f.Exporter
 }
 
 func sameJSON[T any](a, b T) bool {

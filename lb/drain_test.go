@@ -130,7 +130,7 @@ func TestADrainInMidReloadIsNotLost(t *testing.T) {
 			revision, err := b.Apply(event(lb.Drain, "a"))
 			require.NoError(t, os.Remove(gate))
 
-			b.Confirm(revision, err)
+			b.Live(revision, err)
 			assert.NotEqual(t, worker, b.Worker())
 			assert.Equal(t, []string{"b"}, b.Answering())
 			b.Await(lb.Drained, "shop/a")

@@ -24,6 +24,18 @@ type DrainOptions struct {
 	Progress func(drain.Result)
 }
 
+// Event returns the event that begins such a drain of some endpoints.
+func (o DrainOptions) Event(s Selector) Event {
+	ev := Event{
+		Type: Drain, Service: s.Service, ID: s.ID, Owner: s.Owner, Node: s.Node, Address: s.Address,
+		Run: o.Run, Timeout: o.Timeout, Cut: o.Cut, Caller: o.Caller, Cause: o.Cause,
+	}
+	if o.Hold {
+		ev.Type = Hold
+	}
+	return ev
+}
+
 // verdictGrace is how long past its deadline a drain may go without a count.
 const verdictGrace = 15 * time.Second
 
@@ -33,13 +45,7 @@ const verdictGrace = 15 * time.Second
 //
 // If ctx ends first, the drain goes on.
 func (c *Controller) Drain(ctx context.Context, s Selector, options DrainOptions) (drain.Result, error) {
-	ev := Event{
-		Type: Drain, Service: s.Service, ID: s.ID, Owner: s.Owner, Node: s.Node, Address: s.Address,
-		Run: options.Run, Timeout: options.Timeout, Cut: options.Cut, Caller: options.Caller, Cause: options.Cause,
-	}
-	if options.Hold {
-		ev.Type = Hold
-	}
+	ev := options.Event(s)
 	if err := s.validate(); err != nil {
 		return drain.Result{}, err
 	}
@@ -48,36 +54,40 @@ func (c *Controller) Drain(ctx context.Context, s Selector, options DrainOptions
 	}
 	var begun []*endpoint
 	revision, err := c.store.update(origin{}, func(tx *txn) error {
-		err := tx.apply(actor{reserved: c.reserved}, ev)
+		err := tx.apply(actor{}, ev)
 		begun, _ = tx.find(ev.selector())
 		return err
 	})
 	if err == nil {
-		err = c.Wait(ctx, revision)
+		err = c.Confirm(ctx, revision)
 	}
 	if err != nil {
 		return drain.Result{}, err
 	}
+	return c.awaitDrains(ctx, begun, options.Run, options.Progress)
+}
 
+// awaitDrains takes the endpoints as they were when their drains were begun.
+func (c *Controller) awaitDrains(ctx context.Context, begun []*endpoint, run string, progress func(drain.Result)) (drain.Result, error) {
 	result, shown := drain.Result{}, -1
-	err = c.progress.await(ctx, func(report) (bool, error) {
+	err := c.progress.await(ctx, func(report) (bool, error) {
 		v, drains := c.store.view(), make([]drain.Drain, len(begun))
 		for i, e := range begun {
-			drains[i] = v.drainOf(e, options.Run)
+			drains[i] = v.drainOf(e, run)
 			if drains[i].Outcome == drain.Pending && time.Since(drains[i].Deadline) > verdictGrace {
 				return false, errors.New("the drain's deadline has passed, and HAProxy has not said what is in flight")
 			}
 		}
-		if result = drain.Sum(drains...); result.Outcome == drain.Pending && result.Open != shown && options.Progress != nil {
+		if result = drain.Sum(drains...); result.Outcome == drain.Pending && result.Open != shown && progress != nil {
 			shown = result.Open
-			options.Progress(result)
+			progress(result)
 		}
 		return result.Outcome != drain.Pending, nil
 	})
 	if err != nil {
 		return result, err
 	}
-	_, revision = c.store.snapshot()
+	_, revision := c.store.snapshot()
 	return result, c.store.journal.wait(ctx, revision)
 }
 
@@ -155,10 +165,10 @@ func (tx *txn) moveDrain(counted *endpoint, d drain.Drain) {
 	tx.put(old, &e)
 	switch {
 	case d.Outcome == drain.Finished:
-		tx.recordOn(&e, KindDrained, fmt.Sprintf("%s after %s", d.Outcome, d.Ended.Sub(d.Began).Round(time.Millisecond)))
+		tx.recordDrained(&e, d.Outcome, fmt.Sprint(" after ", d.Ended.Sub(d.Began).Round(time.Millisecond)))
 	case d.Outcome == drain.TimedOut && e.Cut:
-		tx.recordOn(&e, KindDrained, fmt.Sprintf("%s, and %d still open were cut", d.Outcome, d.Open))
+		tx.recordDrained(&e, d.Outcome, fmt.Sprintf(", and %d still open were cut", d.Open))
 	case d.Outcome == drain.TimedOut:
-		tx.recordOn(&e, KindDrained, fmt.Sprintf("%s with %d still open", d.Outcome, d.Open))
+		tx.recordDrained(&e, d.Outcome, fmt.Sprintf(" with %d still open", d.Open))
 	}
 }

@@ -39,27 +39,28 @@ const (
 // Address (an IP address with no port) may stand in their place, for every
 // endpoint there.
 type Event struct {
-	Type    EventType
-	Service string
-	ID      string
+	Type    EventType `json:"type"`
+	Service string    `json:"service,omitempty"`
+	ID      string    `json:"id,omitempty"`
 	// Owner is needed when two owners use the ID. New endpoints belong to it, and by default to "api".
-	Owner string
+	Owner string `json:"owner,omitempty"`
 
 	// Address, Node and Weight are as in [Endpoint]. Left zero, they keep their present values.
-	Address string
-	Node    string
-	Weight  int
+	Address string `json:"address,omitempty"`
+	Node    string `json:"node,omitempty"`
+	Weight  int    `json:"weight,omitempty"`
 	// Run, if new, makes Add or Start a re-add. Any other event that names
 	// another run than the present one is late, and changes nothing.
-	Run string
+	Run string `json:"run,omitempty"`
 
 	// Timeout bounds the drain of a Drain or Hold. Default: the service's DrainTimeout.
-	Timeout time.Duration
+	Timeout time.Duration `json:"timeout,omitempty"`
 	// Cut ends what is still open when that time has passed.
-	Cut bool
+	Cut bool `json:"cut,omitempty"`
 
 	// Caller and Cause say who made the change and why, for the [Record].
-	Caller, Cause string
+	Caller string `json:"caller,omitempty"`
+	Cause  string `json:"cause,omitempty"`
 }
 
 // Selector picks endpoints: one by Service and ID, or all those on a Node or at an IP Address.
@@ -103,6 +104,11 @@ func (s Selector) validate() error {
 		}
 	}
 	return f.err()
+}
+
+// place returns the fields that a Selector has too.
+func (e Event) place() Selector {
+	return Selector{Service: e.Service, ID: e.ID, Owner: e.Owner, Node: e.Node, Address: e.Address}
 }
 
 func (e Event) selector() Selector {

@@ -63,6 +63,7 @@ type inquiry struct {
 //   - "SERVICE/ID", for that endpoint
 //   - "SERVICE", for the service and then each of its endpoints
 //   - a URL, for the listener and route that a request takes, and then the services that it leads to
+//   - a node, for each endpoint on it
 //   - the name of a container, or of anything else that a source has seen
 func (c *Controller) Explain(ctx context.Context, subject string) ([]Explanation, error) {
 	q := inquiry{view: c.store.view(), report: c.progress.latest(), host: c.host, raised: c.problems, feeds: c.feeds.list()}
@@ -72,25 +73,21 @@ func (c *Controller) Explain(ctx context.Context, subject string) ([]Explanation
 	service, id, _ := strings.Cut(subject, "/")
 	var found []Explanation
 	if id == "" && slices.Contains(q.allServices(), service) {
-		found = append([]Explanation{q.service(service)}, q.endpoints(ctx, service, "")...)
+		found = append([]Explanation{q.service(service)}, q.endpoints(ctx, service, func(*endpoint) bool { return true })...)
 	} else if id != "" {
-		found = q.endpoints(ctx, service, id)
-	} else {
+		found = q.endpoints(ctx, service, func(e *endpoint) bool { return e.ID == id })
+	} else if service != "" {
 		for _, name := range q.allServices() {
-			found = append(found, q.endpoints(ctx, name, service)...)
+			found = append(found, q.endpoints(ctx, name, func(e *endpoint) bool { return e.ID == service || e.Node == service })...)
 		}
 	}
-	known := len(found) > 0
+	explained := found
 	found = append(found, q.passedOver(func(n Note) bool {
 		_, object, _ := strings.Cut(n.ID, " ") // as in "ingress default/shop"
-		switch {
-		case n.ID != "" && endpoints.first(q.view, primary, n.Service, n.ID) != nil:
-			return false // its endpoint has been explained
-		case known:
-			return id == "" && n.Service == service && n.ID != ""
-		default:
-			return n.ID == cmp.Or(id, service) || n.Service == subject || object == subject
+		if len(explained) > 0 {
+			return n.Service == subject && n.ID != "" && !slices.ContainsFunc(explained, func(x Explanation) bool { return x.ID == n.ID })
 		}
+		return subject != "" && (n.ID == cmp.Or(id, service) || n.ID == subject || n.Service == subject || object == subject)
 	})...)
 	if len(found) == 0 {
 		return nil, q.unknown(subject)
@@ -187,159 +184,4 @@ func (v view) routesTo(service string) (routes []string) {
 		}
 	}
 	return routes
-}
-
-// endpoints explains those of a service that have an id, or with none all.
-func (q inquiry) endpoints(ctx context.Context, service, id string) (found []Explanation) {
-	if id != "" && endpoints.first(q.view, primary, service, id) == nil {
-		return nil
-	}
-	s, routed := q.look(service, q.report), q.service(service).Steps
-	gauges, err := haproxy.Client{Host: q.host}.Gauges(ctx, service)
-	notes := q.raised.allNotes()
-	for _, e := range s.rows {
-		if id != "" && e.ID != id {
-			continue
-		}
-		x := Explanation{Subject: e.name(), Service: service, ID: e.ID, Since: e.Since, By: e.By}
-		q.bySource(&x, e, notes[e.Owner])
-		q.inStore(&x, s, e)
-		q.inConfig(&x, s, e, routed[slices.IndexFunc(routed, func(s Step) bool { return s.Stage == "route" })])
-		if gauge, has := gauges[e.Server]; err != nil {
-			x.stop("haproxy", "lbctl status", "it cannot be asked: %v", cmp.Or(q.report.trouble, err))
-		} else if !has {
-			x.stop("haproxy", "lbctl status", "it has no server %s/%s", service, e.Server)
-		} else {
-			inHAProxy(&x, s, e, gauge)
-		}
-		found = append(found, x)
-	}
-	return found
-}
-
-func (q inquiry) bySource(x *Explanation, e *endpoint, notes []Note) {
-	about := fmt.Sprintf("%s has it at %s", e.Owner, e.Address)
-	if e.Run != "" {
-		about += ", run " + e.Run
-	}
-	for _, f := range q.feeds {
-		if s := f.state(); s.Name == e.Owner && s.Error != "" {
-			about += "; that is its last word, since it is failing: " + s.Error
-		}
-	}
-	for _, n := range notes {
-		if n.Service == e.Service && n.ID == e.ID {
-			about += "; " + n.Message
-		}
-	}
-	if e.Phase != PhaseRunning && (!e.live() || e.Phase == PhaseUnready) {
-		x.stop("source", "it comes back by itself when "+e.Owner+" says that it is running", "%s, and says that it is %s", about, strings.TrimSuffix(string(e.Phase)+": "+e.Reason, ": "))
-	} else {
-		x.pass("source", "%s", about)
-	}
-}
-
-func (q inquiry) inStore(x *Explanation, s serviceView, e *endpoint) {
-	name := e.name()
-	if _, err := q.find(Selector{Service: e.Service, ID: e.ID}); err != nil {
-		name += " --owner " + e.Owner
-	}
-	state, reason := s.state(e)
-	switch h := e.Hold; {
-	case h != nil:
-		x.Since, x.By = h.Since, h.By
-		if h.Node != "" {
-			name = "--node " + shellWord(h.Node)
-		} else if h.Address != "" {
-			name = "--address " + h.Address
-		}
-		x.stop("store", "lbctl release "+name, "it is %s: %s", state, reason)
-	case e.Stopped || e.Drain != nil:
-		x.stop("store", "lbctl start "+name, "it is %s: %s", state, reason)
-	case !e.Target.IsValid():
-		x.stop("store", "make its name resolve, or give it an IP address", "%s", reason)
-	default:
-		x.pass("store", "nobody has drained, stopped or held it; generation %d", e.Generation)
-	}
-}
-
-// shellWord quotes text, so that a cure can be pasted.
-func shellWord(text string) string {
-	if checkID(text) == nil {
-		return text
-	}
-	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
-}
-
-func (q inquiry) inConfig(x *Explanation, s serviceView, e *endpoint, route Step) {
-	switch {
-	case s.definition == nil:
-		x.stop("config", "lbctl why "+e.Service, "no definition of the service is in force")
-	case !s.loaded:
-		x.stop("config", "lbctl status", "the service waits for a reload: %s", q.report.haproxy.PendingReload)
-	case !route.OK:
-		x.stop("config", "lbctl why "+e.Service, "no route leads to the service")
-	case s.rivals[e] != nil:
-		x.pass("config", "its address gets its traffic as %s", s.rivals[e].ID)
-	case e.Backup:
-		x.pass("config", "it is a backup, and gets traffic only while no other can")
-	default:
-		x.pass("config", "it is the server %s/%s, at %s with weight %d", e.Service, e.Server, e.Target, e.Weight)
-	}
-}
-
-func inHAProxy(x *Explanation, s serviceView, e *endpoint, g haproxy.Gauge) {
-	live := fmt.Sprintf("%s, with weight %d and %d in flight; %d sent since the last reload", g.Status, g.Weight, g.Open, g.Total)
-	off := strings.HasPrefix(g.Status, "MAINT")
-	if out := off || strings.HasPrefix(g.Status, "DRAIN") || g.Weight == 0 && s.rivals[e] == nil; out && e.live() {
-		x.stop("haproxy", "the audit repairs this within audit_interval; lbctl events shows it", "it is %s, which is not what is wanted", live)
-	} else if out {
-		x.stop("haproxy", "", "it is %s", live)
-	} else {
-		x.pass("haproxy", "it is %s", live)
-	}
-	if s.definition == nil {
-		return
-	}
-	check, probe := s.definition.Service.Health.check(), "nc -vz "+e.Target.Addr().String()
-	switch {
-	case check == nil:
-		x.pass("health", "there is no check")
-	case off:
-		x.pass("health", "it is not checked while it is out")
-	case !strings.HasPrefix(g.Status, "DOWN"):
-		x.pass("health", "its check passes: %s", cmp.Or(g.Check, "as of the last reload"))
-	default:
-		port := cmp.Or(check.Port, int(e.Target.Port()))
-		if probe += fmt.Sprint(" ", port); check.Path != "" {
-			probe = "curl -i " + shellWord("http://"+strings.TrimSuffix(e.Target.String(), fmt.Sprint(e.Target.Port()))+fmt.Sprint(port)+check.Path)
-		}
-		x.stop("health", "make this succeed on the balancer's machine: "+probe, "its check does not pass: %s", cmp.Or(g.Check, "it has not run yet"))
-	}
-}
-
-// Traffic is what HAProxy's current worker has sent to one endpoint. A reload starts it from 0.
-type Traffic struct {
-	ID    string `json:"id"`
-	Owner string `json:"owner"`
-	// Total counts requests or, for TCP, connections. InFlight counts those that are open.
-	Total    uint64 `json:"total"`
-	InFlight int    `json:"in_flight"`
-}
-
-// Traffic asks HAProxy about the endpoints of a service.
-func (c *Controller) Traffic(ctx context.Context, service string) ([]Traffic, error) {
-	rows, err := c.store.view().pick(Selector{Service: service})
-	if err != nil {
-		return nil, err
-	}
-	gauges, err := haproxy.Client{Host: c.host}.Gauges(ctx, service)
-	if err != nil {
-		return nil, errorf(ErrUnreachable, "ask HAProxy: %w", err)
-	}
-	list := make([]Traffic, len(rows))
-	for i, e := range rows {
-		list[i] = Traffic{ID: e.ID, Owner: e.Owner, Total: gauges[e.Server].Total, InFlight: gauges[e.Server].Open}
-	}
-	return list, nil
 }

@@ -30,7 +30,8 @@ type Record struct {
 	Cause   string `json:"cause,omitempty"`
 	Message string `json:"message,omitempty"`
 
-	quiet bool // kept out of the log
+	quiet bool   // kept out of the log
+	class string // what Stats counts it under
 }
 
 // Kind is the kind of a [Record]. Later releases may add kinds.
@@ -67,7 +68,7 @@ const (
 func (r Record) String() string {
 	line := strings.TrimSpace(string(r.Kind) + " " + strings.TrimSuffix(r.Service+"/"+r.ID, "/"))
 	if r.Message != "" {
-		line += ": " + r.Message
+		line += ": " + oneLine(r.Message)
 	}
 	return line
 }
@@ -82,6 +83,7 @@ const (
 type history struct {
 	logger  logrus.FieldLogger // may be nil
 	journal *journal
+	stats   *stats
 
 	mu      sync.Mutex
 	records []Record
@@ -93,6 +95,7 @@ type history struct {
 // append numbers records and keeps them. It hands them to the journal along
 // with the rows of their revision, if any, so that all share one commit.
 func (h *history) append(records []Record, revision Revision, rows writes) {
+	h.stats.count(records)
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for i := range records {

@@ -29,7 +29,7 @@ func (v view) holdOn(e *endpoint) *HoldStatus {
 	if holds.first(v, primary) == nil {
 		return nil
 	}
-	for _, s := range []Selector{e.selector(), {Address: e.Target.Addr().String()}, {Node: e.Node}} {
+	for _, s := range []Selector{e.selector(), {Service: e.Service, ID: e.ID}, {Address: e.Target.Addr().String()}, {Node: e.Node}} {
 		if h := holds.get(v, s.key()...); h != nil {
 			return h
 		}
@@ -37,21 +37,29 @@ func (v view) holdOn(e *endpoint) *HoldStatus {
 	return nil
 }
 
-func (tx *txn) hold(s Selector, ev Event) error {
+func (tx *txn) hold(a actor, s Selector, ev Event) error {
 	rows, err := tx.find(s)
-	if s.ID != "" {
-		if err != nil {
-			return err
-		}
-		if tx.late(rows[0], ev) {
-			return nil
-		}
+	switch {
+	case s.ID == "" || a.relayed && errors.Is(err, ErrNotFound): // it covers what comes later
+	case err != nil:
+		return err
+	case tx.late(rows[0], ev):
+		return nil
+	case rows[0].Hold != nil && rows[0].Hold.ID != "":
+		s = rows[0].Hold.Selector
+	default:
 		s = rows[0].selector()
 	}
-	if holds.get(tx.view, s.key()...) == nil {
-		holds.put(tx, &HoldStatus{Selector: s, By: tx.caller, Cause: tx.cause, Since: tx.now})
+	tx.putHold(HoldStatus{Selector: s, By: tx.caller, Cause: tx.cause, Since: tx.now}, rows, ev)
+	return nil
+}
+
+// putHold stores a hold, unless it is there, and drains the rows that it covers as the event says.
+func (tx *txn) putHold(h HoldStatus, rows []*endpoint, ev Event) {
+	if holds.get(tx.view, h.key()...) == nil {
+		holds.put(tx, &h)
 		tx.revised = true
-		tx.recordHold(s, KindHeld)
+		tx.recordHold(h.Selector, KindHeld)
 	}
 	for _, old := range rows {
 		e := *old
@@ -60,7 +68,6 @@ func (tx *txn) hold(s Selector, ev Event) error {
 			tx.put(old, &e)
 		}
 	}
-	return nil
 }
 
 func (tx *txn) release(s Selector, ev Event) error {
@@ -83,6 +90,11 @@ func (tx *txn) release(s Selector, ev Event) error {
 	if h == nil {
 		return err
 	}
+	tx.deleteHold(h, rows)
+	return nil
+}
+
+func (tx *txn) deleteHold(h *HoldStatus, rows []*endpoint) {
 	holds.delete(tx, h)
 	tx.revised = true
 	tx.recordHold(h.Selector, KindReleased)
@@ -93,7 +105,6 @@ func (tx *txn) release(s Selector, ev Event) error {
 		}
 		tx.put(old, &e)
 	}
-	return nil
 }
 
 func (tx *txn) recordHold(s Selector, kind Kind) {

@@ -48,7 +48,7 @@ func TestABadServiceIsRejectedAloneAndRecovers(t *testing.T) {
 			}
 
 			b.Config.Services = []lb.Service{good, blog, site(t, "fresh", lb.Route{Host: "fresh.test"})}
-			b.Confirm(b.Configure(b.Config))
+			b.Live(b.Configure(b.Config))
 			assert.Equal(t, "fresh", b.Who("fresh.test", "/"))
 			assert.Empty(t, b.Status().Problems)
 		})
@@ -110,7 +110,7 @@ func TestABadListenerOrGlobalSnippetKeepsTheLastGoodOnes(t *testing.T) {
 			b = testbed.Run(t, config)
 		}
 	}
-	b.Confirm(b.Configure(good))
+	b.Live(b.Configure(good))
 	assert.Empty(t, b.Status().Problems)
 }
 

@@ -176,6 +176,8 @@ func (s *store) restore() error {
 			return certificates.restore(tx, row.Value)
 		case string(sources):
 			return sources.restore(tx, row.Value)
+		case string(fleets):
+			return fleets.restore(tx, row.Value)
 		case string(settings):
 			return settings.restore(tx, row.Value)
 		case strings.TrimSuffix(historyPrefix, "/"):

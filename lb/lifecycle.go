@@ -22,14 +22,30 @@ type actor struct {
 	// owner confines the actor to one owner's rows. Without one it is an
 	// operator, who may drain, stop and start any endpoint.
 	owner string
-	// reserved names the owners that an operator cannot speak for.
-	reserved func(owner string) bool
-	names    resolved
+	// relayed is whether the events are from the fleet. They were checked where they were sent, and this member may know less.
+	relayed bool
+	names   resolved
 }
 
-// owns reports whether the actor may, in an event, create, move and remove the rows of an owner.
-func (a actor) owns(ev Event, owner string) bool {
-	return owner == a.owner || a.owner == "" && owner == cmp.Or(ev.Owner, apiOwner) && !a.reserved(owner)
+// owns reports whether an actor may, in an event, create, move and remove the rows of an owner.
+func (v view) owns(a actor, ev Event, owner string) bool {
+	return owner == a.owner || a.owner == "" && owner == cmp.Or(ev.Owner, apiOwner) && !v.local(owner)
+}
+
+func (tx *txn) applyAll(a actor, events []Event) error {
+	for i, ev := range events {
+		if err := tx.apply(a, ev); err != nil {
+			return inBatch(events, i, err)
+		}
+	}
+	return nil
+}
+
+func inBatch(events []Event, i int, err error) error {
+	if len(events) > 1 {
+		return fmt.Errorf("event %d of %d: %w", i+1, len(events), err)
+	}
+	return err
 }
 
 // apply applies one event, which must be valid.
@@ -46,13 +62,13 @@ func (tx *txn) apply(a actor, ev Event) error {
 	case Add, Start:
 		return tx.add(a, selector, ev)
 	case Hold:
-		return tx.hold(selector, ev)
+		return tx.hold(a, selector, ev)
 	case Release:
 		return tx.release(selector, ev)
 	}
 	rows, err := tx.find(selector)
 	for _, old := range rows {
-		if ev.Type == Remove && !a.owns(ev, old.Owner) {
+		if ev.Type == Remove && !tx.owns(a, ev, old.Owner) {
 			return errorf(ErrNotOwner, "%s belongs to %s, and only its owner can remove it; stop or hold takes it out of rotation", old.name(), old.Owner)
 		}
 		if old.Removed || tx.late(old, ev) {
@@ -146,13 +162,13 @@ func (tx *txn) add(a actor, s Selector, ev Event) error {
 	var old *endpoint
 	if err == nil && !rows[0].Removed {
 		old = rows[0]
-	} else if ev.Type == Start || tx.definition(s.Service) == nil {
+	} else if ev.Type == Start || tx.definition(s.Service) == nil && !a.relayed {
 		return tx.notFound(s)
 	}
 	owner := cmp.Or(s.Owner, apiOwner)
 	if old != nil {
 		owner = old.Owner
-	} else if !a.owns(ev, owner) {
+	} else if !tx.owns(a, ev, owner) {
 		return errorf(ErrNotOwner, "only %s itself can add an endpoint that it owns", owner)
 	}
 
@@ -164,7 +180,7 @@ func (tx *txn) add(a actor, s Selector, ev Event) error {
 	if err := a.names.locate(e, cmp.Or(ev.Address, e.Address)); err != nil && !e.Target.IsValid() {
 		return &FieldError{Field: "address", Err: err}
 	}
-	if old != nil && e.Address != old.Address && !a.owns(ev, owner) {
+	if old != nil && e.Address != old.Address && !tx.owns(a, ev, owner) {
 		return errorf(ErrNotOwner, "%s belongs to %s, and only its owner can change its address from %s", e.name(), owner, old.Address)
 	}
 	var returned string
@@ -228,7 +244,7 @@ func (tx *txn) readd(e *endpoint, why string) {
 
 func (tx *txn) undrain(e *endpoint) {
 	if e.draining() {
-		tx.recordOn(e, KindDrained, string(drain.Superseded))
+		tx.recordDrained(e, drain.Superseded, "")
 	}
 	e.Drain, e.Cut = nil, false
 }

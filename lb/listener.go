@@ -96,3 +96,8 @@ func (l Listener) frontend() render.Frontend {
 	}
 	return f
 }
+
+// exporter is a listener that no route can be on, and that HAProxy answers itself.
+func exporter(bind string) Listener {
+	return Listener{Name: "lbctl-exporter", Bind: bind, Protocol: HTTP, Snippet: "http-request use-service prometheus-exporter if { path /metrics }"}
+}

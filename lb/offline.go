@@ -37,8 +37,12 @@ func Render(config Config) (render.Files, error) {
 	if err != nil {
 		return render.Files{}, err
 	}
-	base := haproxy.Files{Dir: config.StateDir, Base: config.HAProxy.BaseConfig}
-	return render.Render(v.compile(nil, base.Guest(context.Background()), nil).config())
+	return render.Render(v.compile(nil, guestOf(context.Background(), config), nil).config())
+}
+
+// guestOf reads the user's own config, if config names one.
+func guestOf(ctx context.Context, config Config) *render.Guest {
+	return (&haproxy.Files{Dir: config.StateDir, Base: config.HAProxy.BaseConfig}).Guest(ctx)
 }
 
 // Check validates config, and has HAProxy check what it renders to. It leaves

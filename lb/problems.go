@@ -78,8 +78,7 @@ func (p *problems) reject(owner, scope string, rejections []rejection) error {
 	var errs []error
 	for _, r := range rejections {
 		if errs = append(errs, fmt.Errorf("%s: %w", r.subject, r.err)); !errors.As(r.err, new(refusedAgain)) {
-			message := fmt.Sprintf("from %s: %s", owner, oneLine(r.err.Error()))
-			list = append(list, Problem{Kind: ProblemRejected, Subject: r.subject, Message: message})
+			list = append(list, r.problem(owner))
 		}
 	}
 	p.mu.Lock()

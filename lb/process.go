@@ -140,7 +140,7 @@ func (r *reconciler) followReload(ctx context.Context, now haproxy.Processes) {
 	if err != nil {
 		return
 	}
-	r.history.add(Record{Kind: KindReloaded, Cause: "someone else", Message: fmt.Sprintf("by someone else, to worker %d", now.Workers[0])})
+	r.history.add(Record{Kind: KindReloaded, Cause: "someone else", class: "foreign", Message: fmt.Sprintf("by someone else, to worker %d", now.Workers[0])})
 	r.process.Processes, r.reloads.last = now, time.Now()
 	r.audit.began, r.audit.queue, r.certificates.dirty = time.Time{}, nil, true
 	if stamp != r.process.stamp {

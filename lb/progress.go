@@ -2,7 +2,10 @@ package lb
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"sync"
+	"time"
 )
 
 // A report is what the reconciler publishes after each pass. It is not changed afterwards.
@@ -88,4 +91,20 @@ func (c *Controller) Wait(ctx context.Context, revision Revision) error {
 		err, open := r.open[revision]
 		return r.ready && revision <= r.seen && !open, err
 	})
+}
+
+// Confirm is [Controller.Wait] for a caller who would sooner hear of an outage than
+// wait it out: it fails with [ErrUnreachable] if HAProxy is down at the end of any ten seconds.
+func (c *Controller) Confirm(ctx context.Context, revision Revision) error {
+	for {
+		spell, cancel := context.WithTimeout(ctx, 10*time.Second)
+		err := c.Wait(spell, revision)
+		cancel()
+		switch {
+		case errors.Is(err, ErrUnreachable):
+			return fmt.Errorf("the change is stored, and waits for HAProxy: %w", err)
+		case !errors.Is(err, context.DeadlineExceeded) || ctx.Err() != nil:
+			return err
+		}
+	}
 }

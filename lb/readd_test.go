@@ -138,7 +138,7 @@ func TestReaddsServeAtOnceAndShareOneReload(t *testing.T) {
 	assert.Equal(t, "shop/a was re-added; shop/b was re-added", b.Status().HAProxy.PendingReload)
 
 	b.Config.ReloadInterval = time.Millisecond
-	b.Confirm(b.Configure(b.Config))
+	b.Live(b.Configure(b.Config))
 	b.Settle()
 	assert.Len(t, b.Records(lb.KindReloaded), 2)
 }

@@ -262,6 +262,7 @@ func (r *reconciler) publish() {
 		socket, reload := r.awaits(c)
 		refusal := r.refusal(c)
 		if !socket && !reload && refusal == nil {
+			r.history.stats.applied(time.Since(c.made))
 			continue
 		}
 		still, out.open[c.revision] = append(still, c), refusal

@@ -197,12 +197,13 @@ func (r *reconciler) load(ctx context.Context, reason string, activate func(cont
 		return errors.New("the new worker did not load the config that was written for it")
 	}
 
+	class := r.reloadClass()
 	r.process.Processes, r.process.stamp, r.process.foreign = processes, stamp, ""
 	r.loaded()
 	if reason == "" {
 		r.history.add(Record{Kind: KindStarted, Message: fmt.Sprintf("HAProxy %s, as process %d", processes.Version, processes.Master)})
 	} else {
-		r.history.add(Record{Kind: KindReloaded, Message: reason})
+		r.history.add(Record{Kind: KindReloaded, Message: reason, class: class})
 	}
 	return nil
 }

@@ -19,6 +19,7 @@ const (
 	certificates table[certificate] = "certificates"
 	sources      table[sourceRow]   = "sources"
 	settings     table[setup]       = "settings" // one row
+	fleets       table[fleetRow]    = "fleet"    // one row, or none
 )
 
 // Their secondary indexes. All but the first two leave most rows out.
@@ -84,6 +85,9 @@ func schema() *memdb.DBSchema {
 		}),
 		sources.schema(map[string]index[sourceRow]{
 			primary: func(s *sourceRow) []byte { return key(s.Name) },
+		}),
+		fleets.schema(map[string]index[fleetRow]{
+			primary: func(*fleetRow) []byte { return key("") },
 		}),
 		settings.schema(map[string]index[setup]{
 			primary: func(*setup) []byte { return key("") },

@@ -223,7 +223,7 @@ func TestAReloadStormStaysBoundedAndTheLastChangeLands(t *testing.T) {
 		list, _ := testbed.Ask(filepath.Join(b.Config.StateDir, "master.sock"), "show proc")
 		mostOld = max(mostOld, strings.Count(list, " worker ")-1)
 	}
-	b.Confirm(revision, nil)
+	b.Live(revision, nil)
 
 	assert.Equal(t, "400", b.Who("blog.test", "/"))
 	assert.Equal(t, maxOld, mostOld)

@@ -6,6 +6,7 @@ import (
 )
 
 func init() {
+	seam.ReplicaOf = func(c *Controller) seam.Replica[Event, Snapshot] { return replica{c} }
 	seam.InMemory = func(config Config, host haproxy.Host) (*Controller, error) {
 		config, err := prepare(config)
 		if err != nil {

@@ -1,6 +1,9 @@
 package lb
 
-import "time"
+import (
+	"cmp"
+	"time"
+)
 
 // Service is a set of endpoints, the routes that lead to them, and how they
 // are balanced. One with only a Name and Endpoints adds those endpoints to the
@@ -201,3 +204,5 @@ const (
 	defaultDrainTimeout = 30 * time.Second
 	defaultRejoinAfter  = 60 * time.Second
 )
+
+func (s *Service) rejoinAfter() time.Duration { return cmp.Or(s.RejoinAfter, defaultRejoinAfter) }

@@ -23,7 +23,7 @@ func (s Sink) check() error {
 	if err := checkName(s.owner); err != nil {
 		return &FieldError{Field: "owner", Err: err}
 	}
-	if s.feed == nil && (s.owner == apiOwner || s.c.reserved(s.owner)) {
+	if s.feed == nil && (s.owner == apiOwner || s.c.store.view().local(s.owner)) {
 		return errorf(ErrNotOwner, "the owner name %q is taken, by lbctl itself or by a source: choose another", s.owner)
 	}
 	return nil
@@ -93,14 +93,19 @@ func (s Sink) Fail(err error) {
 	}
 }
 
-// replace leaves the spared rows, though the snapshot lacks them.
-func (c *Controller) replace(owner string, source bool, snapshot Snapshot, spared set[rowName]) (Revision, error) {
+// replacement returns the edit that applies a snapshot. It leaves the spared rows, though the snapshot lacks them.
+func (c *Controller) replacement(owner string, snapshot Snapshot, spared set[rowName]) func(*txn) []rejection {
 	names := c.lookup.resolve(context.Background(), addressesOf(snapshot.Services))
 	parsed := c.store.view().parseCertificates(owner, snapshot.Certificates)
+	return func(tx *txn) []rejection {
+		return append(tx.replace(owner, snapshot.Services, names, spared), tx.replaceCertificates(owner, parsed, len(spared) > 0)...)
+	}
+}
+
+func (c *Controller) replace(owner string, source bool, snapshot Snapshot, spared set[rowName]) (Revision, error) {
 	var rejections []rejection
-	revision, err := c.updateAs(owner, source, origin{caller: printable(snapshot.Caller), cause: printable(snapshot.Cause)}, func(tx *txn) {
-		rejections = append(tx.replace(owner, snapshot.Services, names, spared), tx.replaceCertificates(owner, parsed, len(spared) > 0)...)
-	})
+	edit := c.replacement(owner, snapshot, spared)
+	revision, err := c.updateAs(owner, source, origin{caller: printable(snapshot.Caller), cause: printable(snapshot.Cause)}, func(tx *txn) { rejections = edit(tx) })
 	if err != nil {
 		return 0, err
 	}

@@ -62,6 +62,10 @@ type rejection struct {
 	err     error
 }
 
+func (r rejection) problem(owner string) Problem {
+	return Problem{Kind: ProblemRejected, Subject: r.subject, Message: "from " + owner + ": " + oneLine(r.err.Error())}
+}
+
 // refusedAgain is the rejection of what HAProxy has refused before. The store shows that problem already.
 type refusedAgain struct{ error }
 

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/go-memdb"
+
+	"github.com/lbctl/lbctl/drain"
 )
 
 // The store holds what should be running. Each update is atomic, and leaves a
@@ -33,6 +35,7 @@ type totals struct{ services, endpoints int }
 type change struct {
 	revision     Revision // zero if it only noted something that HAProxy reported
 	owner        string   // if it was a snapshot
+	made         time.Time
 	settings     bool
 	certificates bool
 	services     set[string] // whose definition changed
@@ -108,18 +111,15 @@ func (s *store) commit(by origin, edit func(*txn) error) (Revision, []Record, er
 	if s.closed {
 		return 0, nil, ErrClosed
 	}
-	tx := &txn{view: view{s.db.Txn(true)}, origin: by, schema: s.schema, writes: writes{}, now: time.Now(), next: s.revision + 1, totals: s.totals}
+	tx := s.begin(s.db, by)
 	defer tx.Abort()
-	if err := edit(tx); err != nil {
-		return 0, nil, err
-	}
-	if err := checkTotals(tx.totals.services, tx.totals.endpoints); err != nil {
+	if err := tx.run(edit); err != nil {
 		return 0, nil, err
 	}
 	tx.Commit()
 	s.totals = tx.totals
 	if tx.revised {
-		s.revision, tx.touched.revision = tx.next, tx.next
+		s.revision, tx.touched.revision, tx.touched.made = tx.next, tx.next, tx.now
 	}
 	if tx.revised || len(tx.touched.servers) > 0 {
 		s.changes = append(s.changes, tx.touched)
@@ -130,6 +130,25 @@ func (s *store) commit(by origin, edit func(*txn) error) (Revision, []Record, er
 	}
 	s.history.append(tx.records, tx.touched.revision, tx.writes)
 	return s.revision, tx.records, nil
+}
+
+// rehearse runs edit on a copy of the store, and returns that as it was and as it would be.
+func (s *store) rehearse(edit func(*txn) error) (before, after view, err error) {
+	s.mu.Lock()
+	before, tx := s.view(), s.begin(s.db.Snapshot(), origin{})
+	s.mu.Unlock()
+	return before, tx.view, tx.run(edit)
+}
+
+func (s *store) begin(db *memdb.MemDB, by origin) *txn {
+	return &txn{view: view{db.Txn(true)}, origin: by, schema: s.schema, writes: writes{}, now: time.Now(), next: s.revision + 1, totals: s.totals}
+}
+
+func (tx *txn) run(edit func(*txn) error) error {
+	if err := edit(tx); err != nil {
+		return err
+	}
+	return checkTotals(tx.totals.services, tx.totals.endpoints)
 }
 
 func (v view) settings() *setup { return settings.get(v, "") }
@@ -164,7 +183,7 @@ func (tx *txn) put(old, e *endpoint) {
 	if e.draining() || !rejoins && !e.Removed {
 		e.Due = time.Time{}
 	} else if e.Due.IsZero() || e.Removed != old.Removed {
-		e.Due = tx.now.Add(cmp.Or(tx.service(e.Service).RejoinAfter, defaultRejoinAfter))
+		e.Due = tx.now.Add(tx.service(e.Service).rejoinAfter())
 	}
 	endpoints.put(tx, e)
 	tx.revised = true
@@ -188,4 +207,9 @@ func (tx *txn) record(r Record) {
 
 func (tx *txn) recordOn(e *endpoint, kind Kind, message string) {
 	tx.record(Record{Kind: kind, Service: e.Service, ID: e.ID, Owner: e.Owner, Message: message, quiet: e.flapping(tx.now)})
+}
+
+func (tx *txn) recordDrained(e *endpoint, outcome drain.Outcome, detail string) {
+	tx.recordOn(e, KindDrained, string(outcome)+detail)
+	tx.records[len(tx.records)-1].class = string(outcome)
 }

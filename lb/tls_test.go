@@ -127,18 +127,18 @@ func TestCertificatesFromTheLibrary(t *testing.T) {
 	}
 	shop := lb.Certificate{Name: "shop", PEM: testbed.NewCert(t, "one", "shop.test").PEM()}
 	fallback := lb.Certificate{Name: "fallback", PEM: testbed.NewCert(t, "fallback", "fallback.test").PEM(), Default: true}
-	b.Confirm(put(shop, fallback))
+	b.Live(put(shop, fallback))
 	assert.Equal(t, "one", served(b.Address, "shop.test"))
 	assert.Equal(t, "fallback", served(b.Address, "other.test"))
 
 	shop.PEM = testbed.NewCert(t, "two", "shop.test").PEM()
-	b.Confirm(put(shop, fallback))
+	b.Live(put(shop, fallback))
 	_, err := put(lb.Certificate{Name: "shop", PEM: shop.PEM[:200]}, fallback)
 	require.ErrorIs(t, err, lb.ErrRejected)
 	b.Stop()
 	b = testbed.Run(t, config)
 	assert.Equal(t, "two", served(b.Address, "shop.test"))
-	b.Confirm(put(fallback))
+	b.Live(put(fallback))
 	assert.Equal(t, "fallback", served(b.Address, "shop.test"))
 	assert.Equal(t, worker, b.Worker(), "neither the changes nor the restart reloaded")
 
@@ -146,7 +146,7 @@ func TestCertificatesFromTheLibrary(t *testing.T) {
 	for i := range hosts {
 		hosts[i] = fmt.Sprintf("host-with-a-long-name-%d.test", i)
 	}
-	b.Confirm(put(lb.Certificate{Name: "large", PEM: testbed.NewCert(t, "large", hosts...).PEM()}))
+	b.Live(put(lb.Certificate{Name: "large", PEM: testbed.NewCert(t, "large", hosts...).PEM()}))
 	assert.Equal(t, "large", served(b.Address, hosts[499]))
 	assert.Contains(t, b.Records(lb.KindReloaded)[0].Message, "too large for the socket")
 

@@ -214,21 +214,3 @@ func TestBadValuesAreRefusedByName(t *testing.T) {
 		require.ErrorContains(t, err, want)
 	}
 }
-
-func ExampleDiff() {
-	shop := func(weight int) render.Config {
-		return render.Config{Backends: []render.Backend{{
-			Name:    "shop",
-			Pool:    render.Pool{Mode: render.HTTP},
-			Servers: []render.Server{{Name: "a", Address: netip.MustParseAddrPort("127.0.0.1:9001"), Weight: weight}},
-		}}}
-	}
-	plan, _ := render.Diff(shop(100), shop(0))
-	fmt.Println(plan.Commands[0].Line)
-
-	plan, _ = render.Diff(render.Config{}, shop(100))
-	fmt.Println(plan.Reload)
-	// Output:
-	// set server shop/a weight 0
-	// [backend shop is new]
-}

@@ -1,6 +1,10 @@
 package main
 
 import (
+	"errors"
+	"fmt"
+	"slices"
+
 	"github.com/spf13/cobra"
 
 	"github.com/lbctl/lbctl/internal/config"
@@ -8,22 +12,69 @@ import (
 )
 
 func checkCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:     "check",
-		Short:   "Validate the config file, and have HAProxy check what it renders to",
-		Long:    "Validate the config file, and have HAProxy check what it renders to.\nIt needs no daemon, and changes nothing.",
-		Example: "  lbctl check -c /etc/lbctl/lbctl.yaml",
+	cmd := &cobra.Command{
+		Use:   "check [-f FILE]...",
+		Short: "Validate the config file, and have HAProxy check what it renders to",
+		Long: `Validate the config file, the files of its file sources, and any files for
+"lbctl apply". Then have HAProxy check what they render to.
+
+It needs no daemon and changes nothing, so it suits a CI job. Every fault is
+printed as FILE:LINE, and any makes the exit code 2.`,
+		Example: "  lbctl check -c /etc/lbctl/lbctl.yaml\n  lbctl check -f shop.yaml --no-haproxy",
 		Args:    cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			file, err := config.Load(configPath(cmd))
-			if err != nil {
-				return err
-			}
-			if err := lb.Check(cmd.Context(), file.Config); err != nil {
-				return err
-			}
-			printf(cmd, "%s is valid\n", configPath(cmd))
-			return nil
-		},
 	}
+	extra := cmd.Flags().StringArrayP("file", "f", nil, "a `file` or folder of services, to check beside the config")
+	alone := cmd.Flags().Bool("no-haproxy", false, "leave out HAProxy's check, which alone can judge a snippet")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		file, err := config.Load(configPath(cmd))
+		paths := slices.Clone(*extra)
+		for _, s := range file.Platforms {
+			if s.Path != "" {
+				paths = append(paths, s.Path)
+			}
+		}
+		judge := func(c lb.Config) error { return lb.Check(cmd.Context(), c) }
+		if *alone {
+			judge = func(c lb.Config) error { _, err := lb.Render(c); return err }
+		}
+		if err == nil {
+			err = judge(file.Config)
+		}
+		sound := err == nil
+		if sound {
+			printf(cmd, "%s is valid\n", configPath(cmd))
+		}
+		for _, path := range paths {
+			documents, unlisted := config.ServiceFiles(path)
+			err = errors.Join(err, unlisted)
+			for _, document := range documents {
+				beside := file.Config
+				services, fault := config.LoadServices(document, file.Listeners)
+				if beside.Services = withNames(services); fault == nil && sound {
+					if fault = judge(beside); fault == nil {
+						printf(cmd, "%s is valid\n", document)
+					} else {
+						fault = fmt.Errorf("%s: %w", document, fault)
+					}
+				}
+				err = errors.Join(err, fault)
+			}
+		}
+		return err
+	}
+	return cmd
+}
+
+// withNames adds the bare name of every service that a route is split to, since another file may define it.
+func withNames(services []lb.Service) []lb.Service {
+	for _, s := range services {
+		for _, route := range s.Routes {
+			for _, share := range route.Split {
+				if !slices.ContainsFunc(services, func(s lb.Service) bool { return s.Name == share.Service }) {
+					services = append(services, lb.Service{Name: share.Service, Protocol: s.Protocol})
+				}
+			}
+		}
+	}
+	return services
 }

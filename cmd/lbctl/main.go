@@ -65,6 +65,7 @@ func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 }
 
 func newRoot() *cobra.Command {
+	cobra.EnableCommandSorting = false
 	root := &cobra.Command{
 		Use:   "lbctl",
 		Short: "Keep HAProxy in step with a changing set of endpoints",
@@ -73,26 +74,42 @@ that an endpoint which restarts always gets traffic again.
 
 Exit codes: 0 done, 1 failed, 2 bad usage or input, 3 a drain's deadline passed
 with work still open, 4 a drain was superseded by a re-add.`,
+		Example:       "  lbctl demo\n  lbctl run -c lbctl.yaml\n  lbctl why shop",
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.PersistentFlags().StringP("config", "c", "lbctl.yaml", "the config `file`")
+	root.PersistentFlags().StringP("config", "c", "lbctl.yaml", "the config `file`; without the default, "+systemConfig)
 	group := func(title string, commands ...*cobra.Command) {
 		root.AddGroup(&cobra.Group{ID: title, Title: title})
 		for _, cmd := range commands {
 			cmd.GroupID = title
 			root.AddCommand(cmd)
+			for flag, complete := range map[string]cobra.CompletionFunc{"node": completeNodes, "owner": completeOwners} {
+				_ = cmd.RegisterFlagCompletionFunc(flag, complete) // it fails for a command without that flag
+			}
 		}
 	}
 	group("Run:", runCommand(), demoCommand())
-	group("Change endpoints:", addCommand(), startCommand(), drainCommand(), stopCommand(), removeCommand(), holdCommand(), releaseCommand(), restartCommand(), applyCommand())
-	group("Look:", statusCommand(), checkCommand(), renderCommand())
-	root.AddCommand(versionCommand())
+	group("Change:", addCommand(), startCommand(), drainCommand(), stopCommand(), removeCommand(), holdCommand(), releaseCommand(), restartCommand(), applyCommand(), retireCommand())
+	group("Look:", statusCommand(), whyCommand(), eventsCommand(), diffCommand(), checkCommand(), renderCommand())
+	root.AddCommand(versionCommand(), manCommand())
 	return root
 }
 
+// systemConfig is where the packages put the config file.
+const systemConfig = "/etc/lbctl/lbctl.yaml"
+
 func configPath(cmd *cobra.Command) string {
-	return cmd.Flag("config").Value.String()
+	flag := cmd.Flag("config")
+	if flag.Changed {
+		return flag.Value.String()
+	}
+	for _, path := range []string{flag.DefValue, systemConfig} {
+		if _, err := os.Stat(path); err == nil {
+			return path
+		}
+	}
+	return flag.DefValue
 }
 
 func printf(cmd *cobra.Command, format string, args ...any) {

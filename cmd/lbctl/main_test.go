@@ -13,6 +13,7 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lbctl/lbctl/internal/admin"
 	"github.com/lbctl/lbctl/internal/testbed"
 	"github.com/lbctl/lbctl/lb"
 )
@@ -105,7 +106,7 @@ func (s *site) lbctl(code int, args ...string) string {
 	return p.Output()
 }
 
-func (s *site) status() (status lb.Status) {
+func (s *site) status() (status admin.Status) {
 	cmd := exec.CommandContext(s.T.Context(), "lbctl", "status", "--json")
 	cmd.Dir = s.dir
 	out, _ := cmd.Output()

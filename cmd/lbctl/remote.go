@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
+	"io"
 	"os"
 	"strings"
 
@@ -53,8 +54,10 @@ func dial(cmd *cobra.Command) (*admin.Client, error) {
 	return admin.NewClient(socket), nil
 }
 
-func printJSON[T any](cmd *cobra.Command, value T) error {
-	encoder := json.NewEncoder(cmd.OutOrStdout())
+func printJSON[T any](cmd *cobra.Command, value T) error { return writeJSON(cmd.OutOrStdout(), value) }
+
+func writeJSON[T any](out io.Writer, value T) error {
+	encoder := json.NewEncoder(out)
 	encoder.SetIndent("", "  ")
 	return encoder.Encode(value)
 }
@@ -68,6 +71,7 @@ type target struct {
 
 func newTarget(cmd *cobra.Command, wide bool) *target {
 	t := &target{Event: admin.Event{Type: cmd.Name(), Cause: "lbctl " + cmd.Name()}, wide: wide}
+	cmd.ValidArgsFunction = completeEndpoints
 	cmd.Flags().StringVar(&t.Owner, "owner", "", "the endpoint's owner, if two owners use its id")
 	cmd.Flags().StringVar(&t.Run, "run", "", "the run that this is about: any `token` that changes at each restart")
 	if wide {

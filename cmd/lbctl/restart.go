@@ -46,7 +46,8 @@ In the command, {id} and {address} are filled in. No shell is involved.
 
 It stops at the first failure, and leaves nothing drained, also when it is
 interrupted. It passes over endpoints that someone has held, drained or stopped.`,
-		Example: "  lbctl restart shop -- docker restart {id}\n  lbctl restart shop/shop-1 --force -- systemctl restart {id}",
+		Example:           "  lbctl restart shop -- docker restart {id}\n  lbctl restart shop/shop-1 --force -- systemctl restart {id}",
+		ValidArgsFunction: completeSubjects,
 		Args: func(cmd *cobra.Command, args []string) error {
 			if cmd.ArgsLenAtDash() != 1 || len(args) < 2 {
 				return errors.New("give a service or an endpoint, then --, then the command")

@@ -17,7 +17,7 @@ func TestDockerRestartsThroughLbctlFailNoRequestOfAnAppThatDiesAtOnce(t *testing
 	s := newSite(t, "")
 	engine := testbed.StartDocker(t)
 	for _, name := range []string{"w1", "w2", "w3"} {
-		engine.Web(name, "-l lbctl.service=shop -l lbctl.listener=web -l lbctl.retries=0 -l lbctl.health.interval=100ms")
+		engine.Web(name, "-l lbctl.service=shop -l lbctl.listener=web -l lbctl.retries=0 -l lbctl.health.interval=500ms -l lbctl.health.timeout=10s")
 	}
 	s.configure(fmt.Sprintf("sources: [{name: local, type: docker, host: %q}]\n", engine.Host))
 	s.start().AwaitAnswering("w1", "w2", "w3")

@@ -3,74 +3,171 @@ package main
 import (
 	"cmp"
 	"fmt"
-	"io"
+	"slices"
+	"strings"
 	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/lbctl/lbctl/fleet"
+	"github.com/lbctl/lbctl/internal/admin"
 	"github.com/lbctl/lbctl/lb"
 )
 
 func statusCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:     "status",
-		Short:   "Show the problems, and the state of every endpoint",
-		Example: "  lbctl status\n  lbctl status --json | jq '.problems'",
-		Args:    cobra.NoArgs,
+		Use:               "status [SERVICE...]",
+		Short:             "Show the problems, and the state of every endpoint",
+		Example:           "  lbctl status\n  lbctl status shop --watch\n  lbctl status --json | jq '.problems'",
+		ValidArgsFunction: completeServices,
 	}
-	return talk(cmd, func(r remote, _ []string) error {
-		status, err := r.Status(cmd.Context())
-		if err != nil {
-			return err
+	watch := cmd.Flags().BoolP("watch", "w", false, "show it again each time that it changes")
+	return talk(cmd, func(r remote, services []string) error {
+		for last := ""; ; {
+			text, err := r.statusText(services)
+			if cmd.Context().Err() != nil && *watch {
+				return nil
+			} else if err != nil && last == "" {
+				return err
+			} else if err != nil { // a watch outlasts a restart of the daemon
+				text = err.Error() + "\n"
+			}
+			switch {
+			case text == last:
+			case *watch && !r.json && isTerminal(cmd.OutOrStdout()):
+				printf(cmd, "\x1b[H\x1b[2J%s", text)
+			case last != "" && !r.json:
+				printf(cmd, "\n%s", text)
+			default:
+				printf(cmd, "%s", text)
+			}
+			if last = text; !*watch {
+				return nil
+			}
+			select {
+			case <-cmd.Context().Done():
+			case <-time.After(500 * time.Millisecond):
+			}
 		}
-		if r.json {
-			return printJSON(cmd, status)
-		}
-		return printStatus(cmd.OutOrStdout(), status)
 	})
 }
 
-func printStatus(out io.Writer, s lb.Status) error {
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	line := func(format string, args ...any) { _, _ = fmt.Fprintf(table, format+"\n", args...) }
-	if len(s.Problems) > 0 {
-		line("PROBLEM\tSUBJECT\tDETAIL")
-		for _, p := range s.Problems {
-			line("%s\t%s\t%s", p.Kind, p.Subject, p.Message)
-		}
-		line("")
+func (r remote) statusText(services []string) (string, error) {
+	s, err := r.Status(r.cmd.Context())
+	if err != nil {
+		return "", err
 	}
-	line("SERVICE\tENDPOINT\tADDRESS\tNODE\tOWNER\tWEIGHT\tSTATE\tREASON")
-	for _, service := range s.Services {
+	for _, name := range services {
+		if !slices.ContainsFunc(s.Services, func(s lb.ServiceStatus) bool { return s.Name == name }) {
+			return "", usagef("unknown service %q", name)
+		}
+	}
+	s.Services = slices.DeleteFunc(s.Services, func(s lb.ServiceStatus) bool { return len(services) > 0 && !slices.Contains(services, s.Name) })
+	var text strings.Builder
+	if r.json {
+		err = writeJSON(&text, s)
+		return text.String(), err
+	}
+	t := statusTable{Writer: tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0), painter: painterFor(r.cmd.OutOrStdout())}
+	t.problems(s.Problems)
+	t.endpoints(s.Services)
+	t.sources(s.Sources)
+	t.members(s.Fleet)
+	t.footer(s)
+	err = t.Flush()
+	var trimmed strings.Builder
+	for line := range strings.Lines(text.String()) {
+		trimmed.WriteString(strings.TrimRight(line, " \n") + "\n")
+	}
+	return trimmed.String(), err
+}
+
+type statusTable struct {
+	*tabwriter.Writer
+	painter
+}
+
+func (t statusTable) row(cells ...string) { _, _ = fmt.Fprintln(t, strings.Join(cells, "\t")) }
+
+func (t statusTable) problems(problems []lb.Problem) {
+	if len(problems) == 0 {
+		return
+	}
+	t.row(t.paint(plain, "PROBLEM"), "SUBJECT", "DETAIL")
+	for _, p := range problems {
+		t.row(t.paint(red, string(p.Kind)), p.Subject, strings.Join(strings.Fields(p.Message), " "))
+	}
+	t.row()
+}
+
+func (t statusTable) endpoints(services []lb.ServiceStatus) {
+	t.row("SERVICE", "ENDPOINT", "ADDRESS", "NODE", "OWNER", "WEIGHT", t.paint(plain, "STATE"), "REASON")
+	for _, service := range services {
 		if len(service.Endpoints) == 0 {
-			line("%s\t-\t-\t-\t%s\t-\t-\tit has no endpoints", service.Name, service.Owner)
+			t.row(service.Name, "-", "-", "-", service.Owner, "-", t.paint(plain, "-"), "it has no endpoints")
 		}
 		for _, e := range service.Endpoints {
-			line("%s\t%s\t%s\t%s\t%s\t%d\t%s\t%s", service.Name, e.ID, e.Address, cmp.Or(e.Node, "-"), e.Owner, e.Weight, e.State, e.Reason)
+			t.row(service.Name, e.ID, e.Address, cmp.Or(e.Node, "-"), e.Owner, fmt.Sprint(e.Weight), t.state(e.State), e.Reason)
 		}
 	}
-	line("")
+	t.row()
+}
+
+func (t statusTable) sources(sources []lb.SourceStatus) {
+	if len(sources) == 0 {
+		return
+	}
+	t.row("SOURCE", "LAST SYNC", "STATE")
+	for _, s := range sources {
+		synced, state := s.LastSync.Local().Format(time.DateTime), t.paint(green, "following")
+		if s.LastSync.IsZero() {
+			synced, state = "never", t.paint(blue, "connecting")
+		}
+		if s.Error != "" {
+			state = t.paint(red, "failing")
+		} else if !s.GraceUntil.IsZero() {
+			state = t.paint(yellow, "it came back much smaller: its removals wait until "+s.GraceUntil.Local().Format(time.TimeOnly))
+		}
+		t.row(s.Name, synced, state)
+	}
+	t.row()
+}
+
+func (t statusTable) members(f *fleet.Status) {
+	if f == nil {
+		return
+	}
+	t.row("MEMBER OF "+f.Name, t.paint(plain, "STATE"), "BEHIND", "DOWN")
+	for _, m := range f.Members {
+		name, state, behind := m.Name, "serving", fmt.Sprint(m.Behind)
+		if name == f.Member {
+			name += " (this one)"
+		}
+		if !m.Live {
+			state, behind = "unheard", "-"
+		} else if !m.Ready {
+			state = "not serving"
+		}
+		down := strings.Join(m.Down[:min(len(m.Down), 5)], ", ")
+		if len(m.Down) > 5 {
+			down += fmt.Sprintf(" and %d more", len(m.Down)-5)
+		}
+		t.row(name, t.verdict(m.Live && m.Ready, state), behind, cmp.Or(down, "-"))
+	}
+	t.row()
+}
+
+func (t statusTable) footer(s admin.Status) {
 	for _, h := range s.Holds {
-		line("%s is held by %s since %s", h.Selector, cmp.Or(h.By, "the library"), h.Since.Local().Format(time.DateTime))
-	}
-	for _, source := range s.Sources {
-		if source.LastSync.IsZero() {
-			line("Source %s has not synced yet", source.Name)
-		} else {
-			line("Source %s last synced at %s", source.Name, source.LastSync.Local().Format(time.DateTime))
-		}
-		if !source.GraceUntil.IsZero() {
-			line("Source %s came back much smaller: its removals wait until %s", source.Name, source.GraceUntil.Local().Format(time.TimeOnly))
-		}
+		t.row(fmt.Sprintf("%s is held by %s since %s", h.Selector, cmp.Or(h.By, "the library"), h.Since.Local().Format(time.DateTime)))
 	}
 	if h := s.HAProxy; h.Worker == 0 {
-		line("HAProxy is not running")
+		t.row("HAProxy is not running")
 	} else {
-		line("HAProxy %s: worker %d, old workers %d, reloads %d", h.Version, h.Worker, h.OldWorkers, h.Reloads)
+		t.row(fmt.Sprintf("HAProxy %s: worker %d, old workers %d, reloads %d", h.Version, h.Worker, h.OldWorkers, h.Reloads))
 	}
 	if s.HAProxy.PendingReload != "" {
-		line("A reload is pending: %s", s.HAProxy.PendingReload)
+		t.row("A reload is pending: " + s.HAProxy.PendingReload)
 	}
-	return table.Flush()
 }

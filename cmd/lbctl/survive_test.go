@@ -43,7 +43,7 @@ func TestWhatWasAcknowledgedSurvivesKill9(t *testing.T) {
 	s.lbctl(0, "stop", "shop/stopped")
 	s.call(http.MethodPost, "/v1/events", `[{"type": "drain", "service": "shop", "id": "draining", "timeout": "1h"}]`)
 	var before lb.Status
-	testbed.Eventually(t, "the drain has counted", func() bool { before = s.status(); return before.Services[1].Endpoints[1].InFlight == 1 })
+	testbed.Eventually(t, "the drain has counted", func() bool { before = s.status().Status; return before.Services[1].Endpoints[1].InFlight == 1 })
 	worker, log := s.worker(), testbed.Read(t, s.path(".lbctl", "haproxy.log"))
 
 	stop := s.Load()
@@ -60,7 +60,7 @@ func TestWhatWasAcknowledgedSurvivesKill9(t *testing.T) {
 	for _, run := range []string{"r1", "r2"} { // the second's reload is an hour away
 		s.lbctl(0, "start", "shop/readded", "--run", run)
 	}
-	before = s.status()
+	before = s.status().Status
 	require.Equal(t, "shop/readded was re-added", before.HAProxy.PendingReload)
 	s.daemon.Kill()
 	s.start()

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/lbctl/lbctl/drain"
+	"github.com/lbctl/lbctl/fleet"
 	"github.com/lbctl/lbctl/lb"
 )
 
@@ -126,8 +127,8 @@ func (c *Client) Drain(ctx context.Context, event Event, progress func(drain.Res
 }
 
 // Status returns the daemon's state.
-func (c *Client) Status(ctx context.Context) (lb.Status, error) {
-	return call[lb.Status](ctx, c, http.MethodGet, "/v1/status", nil)
+func (c *Client) Status(ctx context.Context) (Status, error) {
+	return call[Status](ctx, c, http.MethodGet, "/v1/status", nil)
 }
 
 // Endpoints returns the state of some endpoints. It first waits up to wait, if that is not zero, for them to serve.
@@ -137,4 +138,37 @@ func (c *Client) Endpoints(ctx context.Context, s lb.Selector, wait time.Duratio
 		query.Set("wait", wait.String())
 	}
 	return call[[]lb.EndpointStatus](ctx, c, http.MethodGet, "/v1/endpoints?"+query.Encode(), nil)
+}
+
+// Why explains a subject.
+func (c *Client) Why(ctx context.Context, subject string) ([]lb.Explanation, error) {
+	return call[[]lb.Explanation](ctx, c, http.MethodGet, "/v1/why?"+url.Values{"subject": {subject}}.Encode(), nil)
+}
+
+// Diff returns what a document would change: the config file or, with an owner, that owner's services.
+func (c *Client) Diff(ctx context.Context, owner, file string, document []byte) (lb.Preview, error) {
+	return call[lb.Preview](ctx, c, http.MethodPost, "/v1/diff?"+url.Values{"owner": {owner}, "file": {file}}.Encode(), document)
+}
+
+// Retire forgets a member of the fleet.
+func (c *Client) Retire(ctx context.Context, member string) (fleet.Status, error) {
+	return call[fleet.Status](ctx, c, http.MethodDelete, "/v1/members/"+url.PathEscape(member), nil)
+}
+
+// Events calls each for every record that passes a filter. With Follow, it goes on until ctx ends or the daemon stops.
+func (c *Client) Events(ctx context.Context, filter Filter, each func(lb.Record)) error {
+	answer, err := c.open(ctx, http.MethodGet, "/v1/events?"+filter.query().Encode(), nil)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = answer.Close() }()
+	for decoder := json.NewDecoder(answer); ; {
+		var record lb.Record
+		if err := decoder.Decode(&record); errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		each(record)
+	}
 }

@@ -1,14 +1,22 @@
 package admin
 
 import (
+	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
+	"io"
+	"log"
 	"net"
 	"net/http"
 	"os"
+	"sync/atomic"
 	"syscall"
 	"time"
+
+	"github.com/lbctl/lbctl/internal/config"
+	"github.com/lbctl/lbctl/lb"
 )
 
 // ListenUnix opens a socket that only its owner and group can use. The caller
@@ -31,6 +39,31 @@ func ListenUnix(ctx context.Context, path string) (net.Listener, error) {
 	return listener, nil
 }
 
+// ListenTCP opens the API's port. With a certificate it speaks TLS, and reads the files again at each handshake.
+func ListenTCP(ctx context.Context, c config.Admin) (net.Listener, error) {
+	var last atomic.Pointer[tls.Certificate]
+	load := func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
+		pair, err := tls.LoadX509KeyPair(c.TLS.CertFile, cmp.Or(c.TLS.KeyFile, c.TLS.CertFile))
+		if err == nil {
+			last.Store(&pair)
+		} else if last.Load() == nil { // otherwise it is half way through a renewal
+			return nil, err
+		}
+		return last.Load(), nil
+	}
+	if _, err := load(nil); c.TLS.CertFile != "" && err != nil {
+		return nil, &lb.FieldError{Field: "admin.tls", Err: err}
+	}
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", c.Listen)
+	if err != nil {
+		return nil, fmt.Errorf("admin.listen: %w", err)
+	}
+	if c.TLS.CertFile != "" {
+		listener = tls.NewListener(listener, &tls.Config{GetCertificate: load, MinVersion: tls.VersionTLS12})
+	}
+	return listener, nil
+}
+
 type peerKey struct{}
 
 // Serve answers on listener until ctx ends, and gives the requests in progress a moment to finish.
@@ -38,6 +71,7 @@ func Serve(ctx context.Context, listener net.Listener, handler http.Handler) err
 	server := &http.Server{
 		Handler:           handler,
 		ReadHeaderTimeout: 10 * time.Second,
+		ErrorLog:          log.New(io.Discard, "", 0), // anyone can cause a failed handshake
 		IdleTimeout:       2 * time.Minute,
 		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
 			if unix, ok := conn.(*net.UnixConn); ok {

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/lbctl/lbctl/drain"
+	"github.com/lbctl/lbctl/fleet"
 	"github.com/lbctl/lbctl/internal/config"
 	"github.com/lbctl/lbctl/lb"
 )
@@ -94,6 +95,8 @@ func statusOf(err error) int {
 	switch {
 	case errors.As(err, &refusal):
 		return refusal.Status
+	case errors.Is(err, fleet.ErrUnconfirmed):
+		return http.StatusGatewayTimeout
 	case errors.Is(err, lb.ErrStorage):
 		return http.StatusInsufficientStorage
 	case errors.Is(err, lb.ErrRejected) && !errors.As(err, new(config.Error)):
@@ -104,7 +107,7 @@ func statusOf(err error) int {
 		return http.StatusNotFound
 	case errors.Is(err, lb.ErrAmbiguous), errors.Is(err, lb.ErrNotOwner):
 		return http.StatusConflict
-	case errors.Is(err, lb.ErrClosed), errors.Is(err, lb.ErrUnreachable):
+	case errors.Is(err, lb.ErrClosed), errors.Is(err, lb.ErrUnreachable), errors.Is(err, fleet.ErrUnavailable):
 		return http.StatusServiceUnavailable
 	default:
 		return http.StatusInternalServerError

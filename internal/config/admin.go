@@ -8,11 +8,9 @@ import (
 
 // Admin is the API's TCP port, with the dashboard and the metrics.
 type Admin struct {
-	Listen    string `json:"listen,omitempty"`
-	TokenFile string `json:"token_file,omitempty"`
-	// Hosts lists the names, besides localhost, that a request without the token may ask for.
-	Hosts []string  `json:"hosts,omitempty"`
-	TLS   ServerTLS `json:"tls,omitzero"`
+	Listen    string    `json:"listen,omitempty"`
+	TokenFile string    `json:"token_file,omitempty"`
+	TLS       ServerTLS `json:"tls,omitzero"`
 }
 
 // ServerTLS is a certificate to serve. Without KeyFile, the key is in CertFile.

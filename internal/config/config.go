@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/lbctl/lbctl/lb"
@@ -66,9 +67,12 @@ func Load(path string) (File, error) {
 
 // Parse validates data as the config file at path. Relative paths in it start
 // at that file's folder. If all its faults are rejected alone, it is no error.
-func Parse(path string, data []byte) (File, error) {
+func Parse(path string, data []byte) (File, error) { return ParseAs(path, path, data) }
+
+// ParseAs is Parse for data that is not at path yet, and has another name in errors.
+func ParseAs(path, name string, data []byte) (File, error) {
 	var f File
-	doc, err := parse(path, data)
+	doc, err := parse(name, data)
 	if err != nil {
 		return f, err
 	}
@@ -128,20 +132,61 @@ func StateDir(path string) (string, error) {
 // ParseServices validates a document that holds services alone. Its name is
 // for the errors. Faults that reject one service alone are left to the Controller.
 func ParseServices(name string, data []byte) (lb.Snapshot, error) {
-	var snapshot lb.Snapshot
-	doc, err := parse(name, data)
+	snapshot, doc, err := decodeServices(name, data)
 	if err != nil {
 		return snapshot, err
+	}
+	if doc.locate(snapshot.Validate()); doc.unusable {
+		return snapshot, doc.err()
+	}
+	return snapshot, nil
+}
+
+// LoadServices reads such a document, and validates it against listeners, if there are any. Every fault is an error.
+func LoadServices(path string, listeners []lb.Listener) ([]lb.Service, error) {
+	data, err := Read(path)
+	if err != nil {
+		return nil, err
+	}
+	snapshot, doc, err := decodeServices(path, data)
+	if err != nil {
+		return nil, err
+	}
+	Anchor(path, snapshot.Services)
+	if c := (lb.Config{StateDir: "/", Listeners: listeners}); c.Validate() == nil {
+		c.Services = snapshot.Services
+		doc.locate(c.Validate())
+	} else {
+		doc.locate(snapshot.Validate())
+	}
+	return snapshot.Services, doc.err()
+}
+
+func decodeServices(name string, data []byte) (snapshot lb.Snapshot, doc *document, err error) {
+	if doc, err = parse(name, data); err != nil {
+		return snapshot, nil, err
 	}
 	if _, exact := doc.find("services"); !exact {
 		// An empty or half-written file must not pass for "remove everything".
 		doc.fail(doc.root, errors.New(`there is no "services" key; to have none, write "services: []"`))
 	}
 	doc.decode(&snapshot)
-	if doc.locate(snapshot.Validate()); doc.unusable {
-		return snapshot, doc.err()
+	return snapshot, doc, nil
+}
+
+// ServiceFiles returns a path, or if it is a folder the service documents in it.
+func ServiceFiles(path string) (paths []string, err error) {
+	if info, _ := os.Stat(path); info == nil || !info.IsDir() {
+		return []string{path}, nil // reading it reports any fault
 	}
-	return snapshot, nil
+	entries, err := os.ReadDir(path)
+	for _, entry := range entries {
+		name := strings.ToLower(entry.Name())
+		if slices.Contains([]string{".yaml", ".yml", ".json"}, filepath.Ext(name)) && name[0] != '.' && !entry.IsDir() {
+			paths = append(paths, filepath.Join(path, entry.Name()))
+		}
+	}
+	return paths, err
 }
 
 // Anchor makes the relative paths in services start at the folder of the file that they are from.

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net"
 	"strings"
+	"time"
 )
 
 // Fleet joins this balancer to others, through etcd.
@@ -11,6 +12,8 @@ type Fleet struct {
 	Name   string   `json:"name"`
 	Member string   `json:"member"`
 	Etcd   []string `json:"etcd"`
+
+	TTL time.Duration `json:"ttl,omitempty"`
 
 	Username     string    `json:"username,omitempty"`
 	Password     string    `json:"password,omitempty"`
@@ -38,5 +41,6 @@ func (c checker) fleet(f *Fleet) {
 	}
 	c.require(f.Password == "" || f.PasswordFile == "", "password", "give it or password_file, and not both")
 	c.require((f.Username == "") == (f.Password+f.PasswordFile == ""), "username", "goes with password or password_file")
+	c.require(f.TTL == 0 || f.TTL >= 2*time.Second, "ttl", "must be at least 2s")
 	c.tls(f.TLS)
 }

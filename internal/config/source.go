@@ -48,8 +48,14 @@ type Source struct {
 // SourceType is the platform that a source follows.
 type SourceType string
 
-// SourceTypes lists them all.
-var SourceTypes = []SourceType{"file", "docker", "consul", "dns", "kubernetes"}
+// The types of source.
+const (
+	SourceFile       SourceType = "file"
+	SourceDocker     SourceType = "docker"
+	SourceConsul     SourceType = "consul"
+	SourceDNS        SourceType = "dns"
+	SourceKubernetes SourceType = "kubernetes"
+)
 
 // ClientTLS is how to reach a server over TLS.
 type ClientTLS struct {
@@ -85,7 +91,7 @@ func (c checker) sources(list []Source) {
 		c.name("name", s.Name)
 		c.require(!slices.Contains(taken, s.Name), "name", "%q is taken: each source needs a name of its own", s.Name)
 		taken = append(taken, s.Name)
-		known := slices.Contains(SourceTypes, s.Type)
+		known := slices.Contains([]SourceType{SourceFile, SourceDocker, SourceConsul, SourceDNS, SourceKubernetes}, s.Type)
 		if c.require(known, "type", "%q is not one of file, docker, consul, dns, kubernetes", s.Type); known {
 			c.source(s)
 		}
@@ -100,11 +106,11 @@ func (c checker) source(s Source) {
 		c.require(field.Type != reflect.TypeFor[time.Duration]() || value.Int() >= 0, key, "cannot be negative")
 	}
 	c.tls(s.TLS)
-	c.require(s.Type != "file" || s.Path != "", "path", "is required")
+	c.require(s.Type != SourceFile || s.Path != "", "path", "is required")
 	c.require(s.Host == "" || strings.HasPrefix(s.Host, "unix://") || strings.HasPrefix(s.Host, "tcp://"), "host", "%q must begin with unix:// or tcp://", s.Host)
 	c.require(s.Token == "" || s.TokenFile == "", "token", "give it or token_file, and not both")
 	c.require(s.PublishService == "" || strings.Count(s.PublishService, "/") == 1, "publish_service", "%q must be NAMESPACE/NAME", s.PublishService)
-	c.require(s.Type != "dns" || len(s.Records) > 0, "records", "at least one is required")
+	c.require(s.Type != SourceDNS || len(s.Records) > 0, "records", "at least one is required")
 	for i, server := range s.Servers {
 		host, _, _ := net.SplitHostPort(server)
 		c.require(net.ParseIP(host) != nil || net.ParseIP(server) != nil, fmt.Sprintf("servers[%d]", i), "%q is not an IP address, with or without a port", server)

@@ -1,4 +1,4 @@
-// Package daemon joins a Controller to its config file and its HTTP API.
+// Package daemon joins a Controller to its config file, its HTTP API and its fleet.
 package daemon
 
 import (
@@ -7,8 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime/debug"
-	"strings"
-	"sync"
+	"time"
 
 	"github.com/sirupsen/logrus"
 	"golang.org/x/sync/errgroup"
@@ -19,112 +18,83 @@ import (
 	"github.com/lbctl/lbctl/lb"
 )
 
-type daemon struct {
-	path       string
-	log        logrus.FieldLogger
-	controller *lb.Controller
-
-	mu      sync.Mutex
-	file    watch.File
-	sources sources
-	// fault is why the file, as it was last read, is not in force.
-	fault error
-}
-
 // Run serves the config file at path until ctx ends. It reads the file again
 // when it changes, and at each value from reread.
 func Run(ctx context.Context, path string, log logrus.FieldLogger, reread <-chan os.Signal) error {
-	d := &daemon{path: path, log: log, file: watch.File{Path: path}, sources: sources{}}
-	data, err := config.Read(path)
+	k, err := open(path, log)
 	if err != nil {
 		return err
 	}
-	d.file.Saw(data)
-	file, err := config.Parse(path, data)
-	if err != nil {
-		return err
-	}
-	file.Logger = log
-	warn(log, file)
-	controller, err := lb.New(d.sources.complete(file))
-	if err != nil {
-		return err
-	}
-	listener, err := admin.ListenUnix(ctx, config.Socket(file.StateDir))
-	if err != nil {
-		return errors.Join(err, controller.Close())
-	}
-	d.controller = controller
-	api := &admin.API{Controller: controller, Problems: d.problems}
-
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return controller.Run(ctx) })
-	group.Go(func() error { return admin.Serve(ctx, listener, api.Handler()) })
+	api := &admin.API{Controller: k.controller, Daemon: k}
+	if api.Fleet, err = newMember(k.controller, k.fleet); err == nil {
+		err = serve(ctx, group, api, config.Socket(k.stateDir), k.admin, log)
+	}
+	if err != nil {
+		cancel()
+		return errors.Join(err, group.Wait(), k.controller.Close())
+	}
+
+	notify := newNotifier()
+	defer context.AfterFunc(ctx, func() { notify("STOPPING=1") })()
+	group.Go(func() error { return k.controller.Run(ctx) })
+	if api.Fleet != nil {
+		group.Go(func() error { return api.Fleet.Run(ctx) })
+	}
 	group.Go(func() error {
-		watch.Folder(ctx, filepath.Dir(path), func() { d.read(false) })
+		watch.Folder(ctx, filepath.Dir(path), func() { k.read(false) })
 		return nil
 	})
 	group.Go(func() error {
-		if controller.Wait(ctx, 0) == nil && os.Getenv("GOGC") == "" {
-			// Once the start is behind it, the daemon allocates little: trade some time for memory.
-			debug.SetGCPercent(60)
-			debug.FreeOSMemory()
-		}
+		settle(ctx, k.controller, k.attached, notify)
 		return nil
 	})
 	for {
 		select {
 		case <-reread:
-			d.read(true)
+			k.read(true)
 		case <-ctx.Done():
 			return group.Wait()
 		}
 	}
 }
 
-// read applies the config file if it has changed, or if always is set.
-func (d *daemon) read(always bool) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if always {
-		d.file = watch.File{Path: d.path}
+// serve starts the API on its socket and, if one is configured, its port.
+func serve(ctx context.Context, group *errgroup.Group, api *admin.API, socket string, c config.Admin, log logrus.FieldLogger) error {
+	handler := api.Handler()
+	if c.Listen != "" {
+		token, err := admin.TokenIn(c.TokenFile)
+		if err != nil {
+			return err
+		}
+		port, err := admin.ListenTCP(ctx, c)
+		if err != nil {
+			return err
+		}
+		log.Infof("the dashboard is at %s://%s/", map[bool]string{false: "http", true: "https"}[c.TLS.CertFile != ""], c.Listen)
+		group.Go(func() error { return admin.Serve(ctx, port, admin.Guard(token, handler)) })
 	}
-	data, changed, err := d.file.Poll(config.Read)
-	if !changed {
-		return
-	}
-	if err == nil {
-		err = d.apply(data)
-	}
-	if d.fault = err; err != nil && !errors.Is(err, lb.ErrClosed) {
-		d.log.Errorf("the config file is ignored, and the last good one stays in force: %v", err)
-	}
-}
-
-func (d *daemon) apply(data []byte) error {
-	file, err := config.Parse(d.path, data)
+	listener, err := admin.ListenUnix(ctx, socket)
 	if err != nil {
 		return err
 	}
-	warn(d.log, file)
-	if _, err := d.controller.Configure(d.sources.complete(file)); !errors.Is(err, lb.ErrRejected) { // which the Controller reports
-		return err
-	}
+	group.Go(func() error { return admin.Serve(ctx, listener, handler) })
 	return nil
 }
 
-// warn gives the lines of the faults that the Controller will reject alone.
-func warn(log logrus.FieldLogger, file config.File) {
-	if file.Rejected != nil {
-		log.Error(file.Rejected)
+// settle does what follows the start.
+func settle(ctx context.Context, controller *lb.Controller, attached bool, notify func(string)) {
+	if attached { // that HAProxy's unit may be waiting for ours, and needs only our file
+		defer time.AfterFunc(3*time.Second, func() { notify("READY=1") }).Stop()
 	}
-}
-
-func (d *daemon) problems() []lb.Problem {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.fault == nil {
-		return nil
+	if controller.Wait(ctx, 0) != nil {
+		return
 	}
-	return []lb.Problem{{Kind: lb.ProblemRejected, Subject: d.path, Message: strings.ReplaceAll(d.fault.Error(), "\n", "; ")}}
+	if notify("READY=1"); os.Getenv("GOGC") == "" {
+		// From here on the daemon allocates little: trade some time for memory.
+		debug.SetGCPercent(60)
+		debug.FreeOSMemory()
+	}
 }

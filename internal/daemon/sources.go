@@ -27,7 +27,7 @@ func (made sources) complete(f config.File) lb.Config {
 	c := f.Config
 	c.SourceOptions = map[string]lb.SourceOptions{}
 	for _, s := range f.Platforms {
-		if s.Type == "kubernetes" && len(s.PublishAddress) == 0 {
+		if s.Type == config.SourceKubernetes && len(s.PublishAddress) == 0 {
 			s.PublishAddress = boundAddresses(c.Listeners)
 		}
 		if !reflect.DeepEqual(made[s.Name].from, s) {
@@ -51,23 +51,23 @@ func boundAddresses(listeners []lb.Listener) (list []string) {
 
 func newSource(s config.Source) lb.Source {
 	switch s.Type {
-	case "docker":
+	case config.SourceDocker:
 		return docker.New(s.Name, docker.Options{
 			Host: s.Host, CAFile: s.TLS.CAFile, CertFile: s.TLS.CertFile, KeyFile: s.TLS.KeyFile,
 			Network: s.Network, Published: s.Published, HostAddress: s.HostAddress, Node: s.Node, Resync: s.Resync,
 		})
-	case "consul":
+	case config.SourceConsul:
 		return consul.New(s.Name, consul.Options{
 			Address: s.Address, Token: s.Token, TokenFile: s.TokenFile, Datacenter: s.Datacenter,
 			CAFile: s.TLS.CAFile, CertFile: s.TLS.CertFile, KeyFile: s.TLS.KeyFile,
 		})
-	case "dns":
+	case config.SourceDNS:
 		options := dns.Options{Servers: s.Servers, MinTTL: s.MinTTL, MaxTTL: s.MaxTTL}
 		for _, r := range s.Records {
 			options.Records = append(options.Records, dns.Record{Service: r.Service, Name: r.Name, Type: dns.Type(r.Type), Port: r.Port})
 		}
 		return dns.New(s.Name, options)
-	case "kubernetes":
+	case config.SourceKubernetes:
 		return kubernetes.New(s.Name, kubernetes.Options{
 			Kubeconfig: s.Kubeconfig, Context: s.Context, Namespaces: s.Namespaces, IngressClass: s.IngressClass,
 			PublishAddress: s.PublishAddress, PublishService: s.PublishService, PreferIPv6: s.PreferIPv6,

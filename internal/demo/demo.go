@@ -3,6 +3,7 @@ package demo
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
@@ -12,6 +13,8 @@ import (
 	"time"
 
 	"github.com/lbctl/lbctl/drain"
+	"github.com/lbctl/lbctl/internal/admin"
+	"github.com/lbctl/lbctl/internal/config"
 	"github.com/lbctl/lbctl/internal/port"
 	"github.com/lbctl/lbctl/internal/traffic"
 	"github.com/lbctl/lbctl/lb"
@@ -19,8 +22,7 @@ import (
 
 const (
 	service = "shop"
-	// beat is the time that each step stays on screen.
-	beat = 400 * time.Millisecond
+	longest = time.Hour
 )
 
 type demo struct {
@@ -28,25 +30,27 @@ type demo struct {
 	controller *lb.Controller
 	backends   []*backend
 	load       *traffic.Load
+	// beat is the time that each step stays on screen.
+	beat time.Duration
 }
 
-// Run plays the demo. It fails if any request does.
-func Run(ctx context.Context, out io.Writer, haproxy string) (err error) {
+// Run plays the demo. It fails if any request does. With stay, it then goes on behind a dashboard.
+func Run(ctx context.Context, out io.Writer, haproxy string, stay bool) (err error) {
 	dir, err := os.MkdirTemp("", "lbctl-demo")
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
 
-	d := &demo{out: out}
+	d := &demo{out: out, beat: 400 * time.Millisecond}
 	shop := lb.Service{Name: service, Routes: []lb.Route{{}}, Health: lb.Health{Path: "/healthz"}}
-	for _, name := range []string{"shop-1", "shop-2", "shop-3"} {
+	for i, name := range []string{"shop-1", "shop-2", "shop-3"} {
 		b := &backend{name: name, address: "127.0.0.1:0"}
 		if err := b.start(ctx); err != nil {
 			return err
 		}
 		defer b.kill()
-		d.backends, shop.Endpoints = append(d.backends, b), append(shop.Endpoints, lb.Endpoint{ID: name, Address: b.address})
+		d.backends, shop.Endpoints = append(d.backends, b), append(shop.Endpoints, lb.Endpoint{ID: name, Address: b.address, Node: []string{"host-a", "host-b"}[i%2]})
 	}
 	front := &backend{address: "127.0.0.1:0"} // only to find a free port
 	if err := front.start(ctx); err != nil {
@@ -66,9 +70,38 @@ func Run(ctx context.Context, out io.Writer, haproxy string) (err error) {
 	go func() { stopped <- d.controller.Run(running) }()
 	defer func() { stop(); err = errors.Join(err, <-stopped) }()
 
-	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
+	ctx, cancel := context.WithTimeout(ctx, longest)
 	defer cancel()
-	return d.play(ctx, front.address)
+	if err := d.play(ctx, front.address); err != nil || !stay {
+		return err
+	}
+	return d.stay(ctx, front.address)
+}
+
+// stay serves the dashboard, and restarts a backend now and then so that there is something to see.
+func (d *demo) stay(ctx context.Context, address string) error {
+	listener, err := admin.ListenTCP(ctx, config.Admin{Listen: "127.0.0.1:0"})
+	if err != nil {
+		return err
+	}
+	token, served := rand.Text(), make(chan error)
+	go func() {
+		served <- admin.Serve(ctx, listener, admin.Guard(func() string { return token }, (&admin.API{Controller: d.controller}).Handler()))
+	}()
+	d.printf("\nThe dashboard is at http://%s/#token=%s\nPress Ctrl-C to stop.\n", listener.Addr(), token)
+	d.out, d.beat, d.load = io.Discard, 3*time.Second, traffic.Start(address, 8, 20*time.Millisecond, longest)
+	defer d.load.Stop()
+	for i := 0; ; i++ {
+		select {
+		case err := <-served:
+			return err
+		case <-time.After(d.beat):
+		}
+		b := d.backends[i%len(d.backends)]
+		if found, _ := d.controller.Endpoints(b.selector()); len(found) > 0 && found[0].State == lb.Serving {
+			_ = d.restart(ctx, b) // whoever has the dashboard may get in its way
+		}
+	}
 }
 
 func (d *demo) play(ctx context.Context, address string) error {
@@ -109,7 +142,7 @@ func (d *demo) play(ctx context.Context, address string) error {
 }
 
 func (d *demo) restart(ctx context.Context, b *backend) error {
-	result, err := d.controller.Drain(ctx, b.selector(), lb.DrainOptions{})
+	result, err := d.controller.Drain(ctx, b.selector(), lb.DrainOptions{Caller: "the demo"})
 	if err != nil {
 		return err
 	}
@@ -133,7 +166,7 @@ func (d *demo) restart(ctx context.Context, b *backend) error {
 
 // show lets traffic flow for a beat, and prints each backend's state and request count.
 func (d *demo) show(step string) {
-	time.Sleep(beat)
+	time.Sleep(d.beat)
 	tally := d.load.Tally()
 	d.printf("%-26s", step)
 	for _, e := range d.controller.Status().Services[0].Endpoints {

@@ -6,3 +6,6 @@ package seam
 
 // InMemory is a func(lb.Config, haproxy.Host) (*lb.Controller, error). That Controller stores nothing.
 var InMemory any
+
+// ReplicaOf is a func(*lb.Controller) Replica[lb.Event, lb.Snapshot].
+var ReplicaOf any

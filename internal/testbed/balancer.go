@@ -173,11 +173,11 @@ func Begin(t testing.TB, config lb.Config) *Balancer {
 // Send applies events, and waits until they are live.
 func (b *Balancer) Send(events ...lb.Event) {
 	b.T.Helper()
-	b.Confirm(b.Apply(events...))
+	b.Live(b.Apply(events...))
 }
 
-// Confirm requires that a change was accepted, and waits until it is live.
-func (b *Balancer) Confirm(revision lb.Revision, err error) {
+// Live requires that a change was accepted, and waits until it is live.
+func (b *Balancer) Live(revision lb.Revision, err error) {
 	b.T.Helper()
 	require.NoError(b.T, err)
 	require.NoError(b.T, b.Wait(Context(b.T), revision))
@@ -186,7 +186,7 @@ func (b *Balancer) Confirm(revision lb.Revision, err error) {
 // Put replaces an owner's services, and waits until they are live.
 func (b *Balancer) Put(owner string, services ...lb.Service) {
 	b.T.Helper()
-	b.Confirm(b.Owner(owner).Replace(lb.Snapshot{Services: services}))
+	b.Live(b.Owner(owner).Replace(lb.Snapshot{Services: services}))
 }
 
 // Endpoint returns the status of "service/id".

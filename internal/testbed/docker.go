@@ -27,7 +27,7 @@ var subnets atomic.Int32
 // StartDocker starts an engine that keeps its files, and its /run and /opt, to itself.
 func StartDocker(t testing.TB) *Docker {
 	t.Helper()
-	Need(t, "dockerd", "docker")
+	NeedIsolated(t, "dockerd", "docker")
 	dir := Dir(t)
 	d, cgroup := &Docker{Host: "unix://" + dir + "/docker.sock"}, filepath.Base(dir)
 	t.Cleanup(func() { removeCgroups(cgroup) })

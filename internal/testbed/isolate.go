@@ -34,10 +34,7 @@ func Isolate() {
 	os.Exit(cmd.ProcessState.ExitCode())
 }
 
-// Isolated reports whether private addresses lead nowhere but to what this process has made.
-func Isolated() bool { return os.Getenv(isolatedVariable) != "" }
-
-// Need requires programs, and a network namespace. The TestMain must call [Isolate].
+// Need requires programs.
 func Need(t testing.TB, programs ...string) {
 	t.Helper()
 	for _, program := range programs {
@@ -45,7 +42,13 @@ func Need(t testing.TB, programs ...string) {
 			Missing(t, "%s is not on PATH; scripts/get-servers fetches it", program)
 		}
 	}
-	if !Isolated() {
+}
+
+// NeedIsolated also requires a network namespace, in which private addresses lead
+// nowhere but to what this process has made. The TestMain must call [Isolate].
+func NeedIsolated(t testing.TB, programs ...string) {
+	t.Helper()
+	if Need(t, programs...); os.Getenv(isolatedVariable) == "" {
 		Missing(t, "a network namespace is needed, and making one takes root, unshare and ip")
 	}
 }
@@ -63,7 +66,7 @@ var privateHosts atomic.Int32
 // PrivateIP returns an address of this namespace that is not loopback's, for platforms that refuse those.
 func PrivateIP(t testing.TB) string {
 	t.Helper()
-	Need(t)
+	NeedIsolated(t)
 	n := privateHosts.Add(1)
 	ip := fmt.Sprintf("10.99.%d.%d", n/250, 1+n%250)
 	Command(t, "ip", "address", "add", ip+"/32", "dev", "lo")

@@ -5,30 +5,12 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 	"go.yaml.in/yaml/v3"
 )
-
-// Root returns the path of a file in this checkout.
-func Root(name string) string {
-	out, _ := filepath.Abs(".")
-	for ; out != "/"; out = filepath.Dir(out) {
-		if found, _ := filepath.Glob(out + "/go.mod"); len(found) > 0 {
-			break
-		}
-	}
-	return filepath.Join(out, name)
-}
-
-// IP returns a loopback address that no other test has.
-func IP() string {
-	ip, _, _ := net.SplitHostPort(Address())
-	return ip
-}
 
 // Kubernetes is a real API server, with RBAC and the objects of deploy/kubernetes.yaml. It has no kubelet.
 type Kubernetes struct {
@@ -43,15 +25,9 @@ type Kubernetes struct {
 // StartKubernetes starts an API server and its etcd.
 func StartKubernetes(t testing.TB) *Kubernetes {
 	t.Helper()
-	Need(t, "etcd", "kube-apiserver")
+	NeedIsolated(t, "kube-apiserver")
 	dir, ip, key := Dir(t), IP(), NewCert(t, "accounts")
-	etcd := "http://" + ip + ":2379"
-	StartServer(t, func() bool {
-		status, _ := Fetch(t, http.DefaultClient, "GET", etcd+"/health", "")
-		return status == http.StatusOK
-	},
-		"etcd", "--data-dir", dir+"/etcd", "--listen-client-urls", etcd, "--advertise-client-urls", etcd,
-		"--listen-peer-urls", "http://"+ip+":2380", "--heartbeat-interval=10", "--election-timeout=100")
+	etcd := StartEtcd(t).URL
 	Write(t, dir+"/accounts.key", key.Key)
 	Write(t, dir+"/accounts.crt", key.Chain)
 	Write(t, dir+"/tokens.csv", "admin,admin,1,system:masters\n")

@@ -10,6 +10,7 @@ import (
 	"encoding/pem"
 	"io"
 	"log"
+	"net"
 	"testing"
 	"time"
 
@@ -29,6 +30,9 @@ func NewCert(t testing.TB, label string, hosts ...string) Cert {
 	template := &x509.Certificate{
 		Subject: pkix.Name{CommonName: label}, DNSNames: hosts, IsCA: true, BasicConstraintsValid: true,
 		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(time.Hour),
+	}
+	if len(hosts) == 1 && net.ParseIP(hosts[0]) != nil {
+		template.DNSNames, template.IPAddresses = nil, []net.IP{net.ParseIP(hosts[0])}
 	}
 	der, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
 	require.NoError(t, err)

@@ -18,6 +18,8 @@ type Process struct {
 	*exec.Cmd
 	output Buffer
 	exited chan struct{}
+	// reaped is whether the test has asked for its exit code, and so has had the chance to show its output.
+	reaped bool
 }
 
 // Launch starts cmd, and keeps what it prints.
@@ -32,7 +34,7 @@ func Launch(t testing.TB, cmd *exec.Cmd) *Process {
 		if p.Signal(syscall.SIGTERM); !p.awaitExit(Patience) {
 			p.Kill()
 		}
-		if text := p.Output(); t.Failed() && text != "" {
+		if text := p.Output(); t.Failed() && text != "" && !p.reaped {
 			t.Logf("%s printed:\n%s", strings.Join(cmd.Args, " "), text[max(len(text)-3000, 0):])
 		}
 	})
@@ -55,6 +57,7 @@ func (p *Process) Kill() {
 func (p *Process) ExitCode(t testing.TB) int {
 	t.Helper()
 	require.True(t, p.awaitExit(Patience), "%v did not exit", p.Args)
+	p.reaped = true
 	return p.ProcessState.ExitCode()
 }
 

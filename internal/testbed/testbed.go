@@ -142,3 +142,20 @@ func Ask(socket, line string) (string, error) {
 	reply, err := io.ReadAll(conn)
 	return strings.TrimSpace(string(reply)), err
 }
+
+// Root returns the path of a file in this checkout.
+func Root(name string) string {
+	out, _ := filepath.Abs(".")
+	for ; out != "/"; out = filepath.Dir(out) {
+		if found, _ := filepath.Glob(out + "/go.mod"); len(found) > 0 {
+			break
+		}
+	}
+	return filepath.Join(out, name)
+}
+
+// IP returns a loopback address that no other test has.
+func IP() string {
+	ip, _, _ := net.SplitHostPort(Address())
+	return ip
+}

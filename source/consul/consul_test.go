@@ -36,7 +36,7 @@ type agent struct {
 const rootToken = "root-token"
 
 func startAgent(t *testing.T, node string, hcl ...string) *agent {
-	testbed.Need(t, "consul")
+	testbed.NeedIsolated(t, "consul")
 	ip := testbed.IP()
 	a := &agent{t: t, address: ip + ":8500"}
 	config := api.DefaultNonPooledConfig()
@@ -225,7 +225,7 @@ func TestTokenTLSAndDatacenter(t *testing.T) {
 
 	options.Datacenter = "west"
 	front.Config.Sources = []lb.Source{consul.New("dc1", options)}
-	front.Confirm(front.Configure(front.Config))
+	front.Live(front.Configure(front.Config))
 	assert.Contains(t, front.AwaitProblem(lb.ProblemSourceFailing).Message, "No path to datacenter")
 	assert.Equal(t, []string{"a"}, front.Answering())
 }

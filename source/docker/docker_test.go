@@ -25,7 +25,7 @@ func TestMain(m *testing.M) {
 	goleak.VerifyTestMain(m)
 }
 
-const shop = "-l lbctl.service=shop -l lbctl.listener=web -l lbctl.health.interval=100ms "
+const shop = "-l lbctl.service=shop -l lbctl.listener=web -l lbctl.health.interval=500ms -l lbctl.health.timeout=10s "
 
 var three = []string{"w1", "w2", "w3"}
 

@@ -13,7 +13,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/lbctl/lbctl/internal/config"
 	"github.com/lbctl/lbctl/internal/roster"
@@ -82,25 +81,11 @@ func (s *source) Run(ctx context.Context, sink lb.Sink) error {
 
 // list looks twice before it takes a file for gone: an editor moves the old one away before it writes the new.
 func (s *source) list(ctx context.Context, known map[string]*document) ([]string, error) {
-	paths, err := s.paths()
+	paths, err := config.ServiceFiles(s.path)
 	for path := range known {
 		if !slices.Contains(paths, path) {
 			watch.Settle(ctx)
-			return s.paths()
-		}
-	}
-	return paths, err
-}
-
-func (s *source) paths() (paths []string, err error) {
-	if info, err := os.Stat(s.path); err != nil || !info.IsDir() {
-		return []string{s.path}, nil //nolint:nilerr // reading it reports that, and keeps its content
-	}
-	entries, err := os.ReadDir(s.path)
-	for _, entry := range entries {
-		name := strings.ToLower(entry.Name())
-		if slices.Contains([]string{".yaml", ".yml", ".json"}, filepath.Ext(name)) && name[0] != '.' && !entry.IsDir() {
-			paths = append(paths, filepath.Join(s.path, entry.Name()))
+			return config.ServiceFiles(s.path)
 		}
 	}
 	return paths, err

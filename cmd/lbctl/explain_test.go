@@ -1,0 +1,136 @@
+package main
+
+import (
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/lbctl/lbctl/internal/testbed"
+	"github.com/lbctl/lbctl/lb"
+)
+
+func checked(config string) string {
+	return strings.Replace(config, "health: {type: none}", "health: {path: /healthz, interval: 200ms, timeout: 10s}", 1)
+}
+
+func (s *site) awaitOutput(text string, args ...string) (out string) {
+	s.T.Helper()
+	testbed.Eventually(s.T, strings.Join(args, " ")+" says "+text, func() bool { out = s.lbctl(0, args...); return strings.Contains(out, text) })
+	return out
+}
+
+func TestWhySaysWhereTrafficStopsAndItsCureWorks(t *testing.T) {
+	a, b := testbed.StartApp(t, "a"), testbed.StartApp(t, "b")
+	s := newSite(t, checked(shopOf(a, b))+"  - {name: api, routes: [{host: '*.api.test', path: /v1}]}\n  - {name: lonely}\n").start()
+	s.AwaitAnswering("a", "b")
+	assert.Regexp(t, `(?s)^shop/a gets traffic\n  ok +source .*store .*config .*haproxy +it is UP.*health `, s.awaitOutput("its check passes: Layer7 check passed, 200", "why", "shop/a"))
+
+	for _, command := range [][]string{{"drain", "shop/a"}, {"stop", "shop/a"}, {"hold", "shop/a"}, {"hold", "--address", a.IP()}} {
+		s.lbctl(0, command...)
+		out := s.lbctl(0, "why", "shop")
+		assert.Regexp(t, `(?s)^shop gets traffic.*\nshop/a stops at: store\n.*Since .* ago\), by \w+ \(lbctl pid`, out)
+		assert.NotContains(t, out, "shop/b")
+		_, cure, _ := strings.Cut(out, "Cure: lbctl ")
+		s.lbctl(0, strings.Fields(cure)...)
+		s.AwaitAnswering("a", "b")
+	}
+
+	b.Sick.Store(true)
+	out := s.awaitOutput("its check does not pass: Layer7 wrong status, 503", "why", "b")
+	assert.Contains(t, out, "shop/b stops at: health")
+	assert.Contains(t, out, "curl -i 'http://"+b.Address+"/healthz'")
+
+	_, port, _ := strings.Cut(s.Address, ":")
+	assert.Regexp(t, `(?s)listener +web takes http.*\*\.api\.test/v1 \(prefix\) on web leads to api\n\napi stops at: endpoints`, s.lbctl(0, "why", "http://EU.api.test:"+port+"/v1/x?y"))
+	assert.Equal(t, "503", s.Who("EU.api.test", "/v1/x?y"))
+	assert.Contains(t, s.lbctl(0, "why", "http://eu.api.test/v1x"), "leads to shop")
+	assert.Contains(t, s.lbctl(0, "why", "https://shop.test"), "stops at: listener")
+	assert.Contains(t, s.lbctl(0, "why", "lonely"), "stops at: route")
+	assert.Contains(t, s.lbctl(2, "why", "shpo"), `did you mean "shop"?`)
+}
+
+func TestWhyAnswersForWhatDockerPassedOver(t *testing.T) {
+	s := newSite(t, "")
+	engine := testbed.StartDocker(t)
+	engine.Web("plain", "")
+	engine.Web("vague", "-l lbctl.service=shop --expose 9090")
+	s.configure("sources: [{name: local, type: docker, host: '" + engine.Host + "'}]\n")
+	s.start().awaitProblem(lb.ProblemRejected)
+	assert.Contains(t, s.lbctl(0, "why", "plain"), "local has seen it, but: it has no lbctl.service")
+	for _, subject := range []string{"vague", "shop/vague", "shop"} {
+		assert.Contains(t, s.lbctl(0, "why", subject), "the ports 8080, 9090: choose one with lbctl.port")
+	}
+}
+
+func TestEventsTellWhatChangedAndOnWhoseWord(t *testing.T) {
+	a, b := testbed.StartApp(t, "a"), testbed.StartApp(t, "b")
+	s := newSite(t, shopOf(a, b)+"  - {name: other, health: {type: none}}\n").start()
+	follower, watcher := s.launch("events", "--follow", "--service", "shop/a"), s.launch("status", "shop", "--watch")
+	testbed.Eventually(t, "both have begun", func() bool { return follower.Output() != "" && watcher.Output() != "" })
+	s.lbctl(0, "add", "other/x", b.Address)
+	s.lbctl(0, "stop", "shop/a")
+	testbed.Eventually(t, "the watch shows it", func() bool { return strings.Contains(watcher.Output(), "stopped") })
+	s.lbctl(0, "start", "shop/a")
+	s.awaitOutput("reloaded: shop/a was re-added", "events")
+	_, err := testbed.Ask(s.path(".lbctl", "haproxy.sock"), "set server shop/a weight 0")
+	require.NoError(t, err)
+	testbed.Eventually(t, "the repair is shown", func() bool { return strings.Contains(follower.Output(), "repaired shop/a") })
+
+	assert.Regexp(t, `(?m)^\d{4}-\d\d-\d\d [\d:.]+  stopped shop/a  owner=config  caller="\w+ \(lbctl pid \d+\)"  cause="lbctl stop"$`, follower.Output())
+	assert.Equal(t, 1, strings.Count(follower.Output(), "added shop/a: at"))
+	assert.NotRegexp(t, `shop/b|other|\x1b`, follower.Output()+strings.ReplaceAll(watcher.Output(), " b ", ""))
+	assert.Regexp(t, `^[^\n]* added other/x[^\n]*\n$`, s.lbctl(0, "events", "--owner", "api", "--since", "1h"))
+	assert.Empty(t, s.lbctl(0, "events", "--until", "2020-01-01"))
+	assert.Regexp(t, `^\{"sequence":\d+[^\n]*\n$`, s.lbctl(0, "events", "--json", "-n", "1"))
+	assert.Contains(t, s.lbctl(2, "events", "--since", "10"), "as in 10m")
+	for _, p := range []*testbed.Process{follower, watcher} {
+		p.Signal(os.Interrupt)
+		assert.Zero(t, p.ExitCode(t))
+	}
+}
+
+func TestDiffChangesNothingAndKnowsWhatReloads(t *testing.T) {
+	a, b := testbed.StartApp(t, "a"), testbed.StartApp(t, "b")
+	s := newSite(t, shopOf(a)).start()
+	present, before := testbed.Read(t, s.path("lbctl.yaml")), s.status().Revision
+	diff := func(text string, args ...string) string {
+		testbed.Write(t, s.path("new.yaml"), text)
+		return s.lbctl(0, append([]string{"diff", "-f", "new.yaml"}, args...)...)
+	}
+	assert.Equal(t, "No change to HAProxy.\n", s.lbctl(0, "diff"))
+	assert.Regexp(t, `(?s)\n\+ +server b `+b.Address+`.*It needs no reload`, diff(present+"      - {id: b, address: '"+b.Address+"'}\n"))
+	assert.Regexp(t, `(?s)\n\+ +balance leastconn.*It needs a reload: backend shop changed: balance`, diff(present+"    balance: leastconn\n"))
+	assert.Contains(t, diff(strings.Replace(present, "id: a,", "id: a, run: '2',", 1)), "shop/a would be re-added")
+	out := diff("services: [{name: api, routes: [{listener: web}], sticky: {cookie: c}}]", "--owner", "team")
+	assert.Regexp(t, `(?s)dynamic-cookie-key <hidden>.*Rejected: api: its route .* belongs to the service shop.*backend api is new`, out)
+	testbed.Write(t, s.path("new.yaml"), present+"    balanse: x\n")
+	assert.Contains(t, s.lbctl(2, "diff", "-f", "new.yaml"), `new.yaml:11: unknown key "balanse"`)
+	assert.Equal(t, before, s.status().Revision)
+	assert.Equal(t, []string{"a"}, s.Answering())
+}
+
+func TestColourOnlyOnATerminalAndCompletion(t *testing.T) {
+	s := newSite(t, shopOf(testbed.StartApp(t, "a"))).start()
+	assert.Contains(t, s.lbctl(0, "__complete", "drain", "sh"), "shop/a\tserving\n")
+	assert.Contains(t, s.lbctl(0, "__complete", "why", ""), "shop\n")
+	assert.Contains(t, s.lbctl(0, "__complete", "hold", "--owner", ""), "config\n")
+
+	testbed.Need(t, "script")
+	onTerminal := func(environment string) string {
+		return testbed.Command(t, "script", "-qec", "TERM=xterm "+environment+" lbctl status -c "+s.path("lbctl.yaml"), "/dev/null")
+	}
+	assert.Contains(t, onTerminal("NO_COLOR="), "\x1b[32mserving")
+	assert.NotContains(t, onTerminal("NO_COLOR=1")+s.lbctl(0, "status"), "\x1b")
+}
+
+func TestWithNoDaemonEachCommandSaysSo(t *testing.T) {
+	s := newSite(t, "")
+	for _, command := range []string{
+		"status", "status --watch", "why shop", "events", "diff", "add shop/a 127.0.0.1:1", "drain shop/a", "restart shop -- true", "retire lb-1", "apply -f lbctl.yaml --owner x",
+	} {
+		assert.Contains(t, s.lbctl(1, strings.Fields(command)...), `start it with "lbctl run"`, command)
+	}
+}

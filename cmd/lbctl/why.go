@@ -1,0 +1,73 @@
+package main
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lbctl/lbctl/lb"
+)
+
+func whyCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "why {SERVICE[/ID] | NODE | CONTAINER | URL}",
+		Short: "Say where traffic stops, since when and on whose word, and how to cure it",
+		Long: `Say where traffic stops, since when and on whose word, and how to cure it.
+
+An endpoint is followed from its source through the store, the config, HAProxy's
+live state and its health check. It also answers for a container that a source
+saw and passed over. For a URL, it shows the listener, route and service that a
+request would take.`,
+		Example:           "  lbctl why shop\n  lbctl why shop/shop-1\n  lbctl why https://shop.example.com/api",
+		Args:              cobra.ExactArgs(1),
+		ValidArgsFunction: completeSubjects,
+	}
+	return talk(cmd, func(r remote, args []string) error {
+		found, err := r.Why(cmd.Context(), args[0])
+		if err != nil {
+			return err
+		}
+		if r.json {
+			return printJSON(cmd, found)
+		}
+		p := painterFor(cmd.OutOrStdout())
+		for i, x := range found {
+			if i > 0 && x.OK && x.ID != "" && found[0].ID == "" { // its service has counted it
+				continue
+			} else if i > 0 {
+				printf(cmd, "\n")
+			}
+			printExplanation(cmd, p, x)
+		}
+		return nil
+	})
+}
+
+func printExplanation(cmd *cobra.Command, p painter, x lb.Explanation) {
+	verdict := "gets traffic"
+	if i := slices.IndexFunc(x.Steps, func(s lb.Step) bool { return !s.OK }); i >= 0 {
+		verdict = "stops at: " + x.Steps[i].Stage
+	} else if strings.Contains(x.Subject, "://") {
+		verdict = "has a route"
+	}
+	printf(cmd, "%s %s\n", p.paint(bold, x.Subject), p.verdict(x.OK, verdict))
+	for _, step := range x.Steps {
+		printf(cmd, "  %s  %-9s  %s\n", p.verdict(step.OK, map[bool]string{true: "ok  ", false: "STOP"}[step.OK]), step.Stage, step.Detail)
+	}
+	if !x.Since.IsZero() {
+		printf(cmd, "  Since %s (%s ago)%s\n", x.Since.Local().Format(time.DateTime), time.Since(x.Since).Round(time.Second), labelled(", by ", x.By))
+	}
+	if x.Cure != "" {
+		printf(cmd, "  Cure: %s\n", x.Cure)
+	}
+}
+
+// labelled returns nothing for no text.
+func labelled(label, text string) string {
+	if text == "" {
+		return ""
+	}
+	return label + text
+}

@@ -1,0 +1,345 @@
+package fleet_test
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.uber.org/goleak"
+	"go.uber.org/zap"
+
+	"github.com/lbctl/lbctl/drain"
+	"github.com/lbctl/lbctl/fleet"
+	"github.com/lbctl/lbctl/internal/testbed"
+	"github.com/lbctl/lbctl/lb"
+	"github.com/lbctl/lbctl/lb/lbtest"
+)
+
+// These tests are of the log, on a real etcd and mostly an HAProxy in memory. TestFleet in cmd/lbctl has real traffic.
+
+var record = flag.Bool("record", false, "write testdata/format1.txt, if it is missing")
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+type member struct {
+	*fleet.Member
+	t          *testing.T
+	controller *lb.Controller
+	options    fleet.Options
+	leave      func()
+}
+
+func startEtcd(t *testing.T) (*testbed.Etcd, *clientv3.Client) {
+	t.Parallel()
+	etcd := testbed.StartEtcd(t)
+	client, err := clientv3.New(clientv3.Config{Endpoints: []string{etcd.URL}, Logger: zap.NewNop()})
+	require.NoError(t, err)
+	t.Cleanup(func() { _ = client.Close() })
+	return etcd, client
+}
+
+// newMember has a service "shop" with one endpoint from its config. It has not joined yet.
+func newMember(t *testing.T, etcd *testbed.Etcd, name string) *member {
+	shop := lb.Service{Name: "shop", Routes: []lb.Route{{}}, RejoinAfter: time.Hour, Endpoints: []lb.Endpoint{{ID: "fixed", Address: "127.0.0.1:1"}}}
+	balancer := lbtest.New(t, lb.Config{AuditInterval: 50 * time.Millisecond, Services: []lb.Service{shop}})
+	return &member{t: t, controller: balancer.Controller, options: fleet.Options{Name: "edge", Member: name, Etcd: clientv3.Config{Endpoints: []string{etcd.URL}}}}
+}
+
+func (m *member) begin() *member {
+	var err error
+	m.Member, err = fleet.New(m.controller, m.options)
+	require.NoError(m.t, err)
+	ctx, cancel := context.WithCancel(context.Background())
+	stopped := make(chan error)
+	go func(member *fleet.Member) { stopped <- member.Run(ctx) }(m.Member)
+	m.leave = sync.OnceFunc(func() { cancel(); assert.NoError(m.t, <-stopped) })
+	m.t.Cleanup(m.leave)
+	return m
+}
+
+func (m *member) join() *member {
+	m.begin()
+	testbed.Eventually(m.t, m.options.Member+" has joined", func() bool { return m.Status().Error == "" })
+	return m
+}
+
+func (m *member) apply(events ...lb.Event) error {
+	_, err := m.Apply(testbed.Context(m.t), events...)
+	return err
+}
+
+func (m *member) problem(kind lb.ProblemKind, text string) {
+	m.t.Helper()
+	testbed.Eventually(m.t, "a problem says "+text, func() bool {
+		return slices.ContainsFunc(m.controller.Status().Problems, func(p lb.Problem) bool { return p.Kind == kind && strings.Contains(p.Message, text) })
+	})
+}
+
+// state is all that members must agree on.
+func (m *member) state() (lines []string) {
+	status := m.controller.Status()
+	for _, s := range status.Services {
+		lines = append(lines, s.Name+" of "+s.Owner)
+		for _, e := range s.Endpoints {
+			lines = append(lines, strings.TrimSpace(fmt.Sprintf("%s/%s of %s at %s weight %d %s %s", s.Name, e.ID, e.Owner, e.Address, e.Weight, e.State, e.Run)))
+		}
+	}
+	for _, h := range status.Holds {
+		lines = append(lines, "held "+h.Selector.String())
+	}
+	return lines
+}
+
+func agree(t *testing.T, members ...*member) {
+	t.Helper()
+	require.EventuallyWithT(t, func(c *assert.CollectT) {
+		for _, m := range members {
+			assert.Equal(c, members[0].state(), m.state(), m.options.Member)
+			assert.Empty(c, m.Status().Error)
+			assert.NotRegexp(c, "starting|draining", m.state())
+			for _, other := range members {
+				assert.True(c, slices.ContainsFunc(m.Status().Members, func(s fleet.MemberStatus) bool { return s.Name == other.options.Member && s.Live && s.Behind == 0 }))
+			}
+		}
+	}, testbed.Patience, 10*time.Millisecond)
+}
+
+func add(id string, port int) lb.Event {
+	return lb.Event{Type: lb.Add, Service: "shop", ID: id, Address: fmt.Sprint("127.0.0.1:", port)}
+}
+
+func event(kind lb.EventType, id string) lb.Event {
+	return lb.Event{Type: kind, Service: "shop", ID: id}
+}
+
+// play makes random changes. Some are refused, as they would be by one Controller.
+func (m *member) play(random *rand.Rand, changes int) {
+	for range changes {
+		id, port := []string{"a", "b", "c", "d", "fixed"}[random.IntN(5)], 2+random.IntN(50)
+		ev := event([]lb.EventType{lb.Add, lb.Add, lb.Start, lb.Drain, lb.Stop, lb.Remove, lb.Hold, lb.Release, lb.Release}[random.IntN(9)], id)
+		if ev.Type == lb.Add {
+			ev = add(id, port)
+			ev.Weight, ev.Run = port, []string{"", "r1", "r2"}[random.IntN(3)]
+		}
+		var err error
+		if owner := fmt.Sprint("team", random.IntN(2)); random.IntN(5) == 0 {
+			service := lb.Service{Name: []string{"shop", owner}[random.IntN(2)], Endpoints: []lb.Endpoint{{ID: owner, Address: fmt.Sprint("127.0.0.2:", port)}}}
+			_, err = m.Replace(testbed.Context(m.t), owner, lb.Snapshot{Services: []lb.Service{service}[:random.IntN(2)]})
+		} else {
+			err = m.apply(ev)
+		}
+		assert.NotErrorIs(m.t, err, fleet.ErrUnavailable)
+	}
+}
+
+func TestMembersAgreeWhateverTheyMissed(t *testing.T) {
+	etcd, client := startEtcd(t)
+	one, two, away := newMember(t, etcd, "one").join(), newMember(t, etcd, "two").join(), newMember(t, etcd, "away").join()
+	for round, changes := range []int{10, 40, 200} { // the last goes past a checkpoint
+		away.leave()
+		var players sync.WaitGroup
+		for i, m := range []*member{one, two} {
+			players.Go(func() { m.play(rand.New(rand.NewPCG(uint64(round), uint64(i))), changes) })
+		}
+		players.Wait()
+		now, err := client.Get(t.Context(), "/lbctl/edge/log/", clientv3.WithPrefix(), clientv3.WithCountOnly())
+		require.NoError(t, err)
+		assert.Less(t, now.Count, int64(250))
+		_, err = client.Compact(t.Context(), now.Header.Revision)
+		require.NoError(t, err)
+		agree(t, one, two, away.join())
+	}
+	agree(t, one, newMember(t, etcd, "new").join())
+}
+
+func TestAMemberThatCannotBeHeardIsNamedUntilItIsRetired(t *testing.T) {
+	etcd, _ := startEtcd(t)
+	one, two := newMember(t, etcd, "one").join(), newMember(t, etcd, "two").join()
+	require.NoError(t, one.apply(add("a", 2)))
+	assert.Equal(t, one.state()[1][:20], two.state()[1][:20], "the call returns only when both have it")
+	require.ErrorIs(t, one.apply(add("b", 3), event(lb.Stop, "nobody")), lb.ErrNotFound)
+	require.ErrorIs(t, one.Retire(t.Context(), "two", ""), lb.ErrInvalid)
+
+	two.leave()
+	result, err := one.Drain(testbed.Context(t), lb.Selector{Service: "shop", ID: "a"}, lb.DrainOptions{})
+	require.ErrorIs(t, err, fleet.ErrUnconfirmed)
+	require.ErrorContains(t, err, "two: it cannot be heard")
+	assert.NotEqual(t, drain.Finished, result.Outcome)
+	require.NoError(t, one.Retire(t.Context(), "two", ""))
+	require.NoError(t, one.apply(event(lb.Start, "a")))
+	assert.NotContains(t, fmt.Sprint(one.state()), "shop/b")
+}
+
+func TestAWipedEtcdEmptiesNoBalancer(t *testing.T) {
+	etcd, _ := startEtcd(t)
+	one, two, stale := newMember(t, etcd, "one").join(), newMember(t, etcd, "two").join(), newMember(t, etcd, "stale").join()
+	wipe := func() {
+		etcd.Kill()
+		require.NoError(t, os.RemoveAll(etcd.Dir))
+		etcd.Start()
+	}
+	require.NoError(t, one.apply(add("a", 2), add("b", 3), add("c", 4), event(lb.Hold, "b")))
+	agree(t, one, two, stale)
+	want := one.state()
+	wipe()
+	testbed.Eventually(t, "changes are shared again", func() bool { return two.apply() == nil })
+	agree(t, one, two, stale)
+	assert.Equal(t, want, one.state())
+
+	// Whoever comes first to an empty etcd, the member that knows most prevails.
+	stale.leave()
+	for range 3 {
+		require.ErrorIs(t, one.apply(event(lb.Remove, "c"), add("d", 5)), fleet.ErrUnconfirmed)
+	}
+	agree(t, one, two)
+	want = one.state()
+	one.leave()
+	two.leave()
+	wipe()
+	agree(t, stale.join(), one.join(), two.join())
+	assert.Equal(t, want, stale.state())
+
+	// Nor does an empty newcomer that comes first take anything away.
+	for _, m := range []*member{one, two, stale} {
+		m.leave()
+	}
+	wipe()
+	agree(t, newMember(t, etcd, "new").join(), one.join(), two.join())
+	assert.Equal(t, want, one.state())
+	assert.NotContains(t, fmt.Sprint(one.controller.History()), "removed shop/a")
+}
+
+func TestALoneBalancerBringsItsEndpointsAlong(t *testing.T) {
+	etcd, _ := startEtcd(t)
+	one, lone := newMember(t, etcd, "one").join(), newMember(t, etcd, "lone")
+	require.NoError(t, one.apply(add("a", 2)))
+	_, err := lone.controller.Apply(add("a", 9), add("b", 3))
+	require.NoError(t, err)
+	agree(t, one, lone.join())
+	assert.Subset(t, one.state(), []string{"shop/a of api at 127.0.0.1:2 weight 100 serving", "shop/b of api at 127.0.0.1:3 weight 100 serving"})
+}
+
+func TestANameIsOneMembersAndFleetsKeepToTheirKeys(t *testing.T) {
+	etcd, client := startEtcd(t)
+	one, twin, other := newMember(t, etcd, "one").join(), newMember(t, etcd, "one").begin(), newMember(t, etcd, "one")
+	twin.problem(fleet.ProblemFleetFailing, "the name one is taken")
+	require.NoError(t, one.apply(add("a", 2)))
+	twin.leave()
+	require.ErrorIs(t, twin.apply(add("b", 3)), fleet.ErrUnavailable)
+
+	other.options.Name = "edge2"
+	require.NoError(t, other.join().apply(add("z", 9)))
+	assert.NotContains(t, fmt.Sprint(one.state()), "shop/z")
+	assert.NotContains(t, fmt.Sprint(other.state(), twin.state()), "shop/a")
+	keys, err := client.Get(t.Context(), "", clientv3.WithPrefix())
+	require.NoError(t, err)
+	for _, kv := range keys.Kvs {
+		assert.Regexp(t, "^/lbctl/edge2?/", string(kv.Key))
+	}
+	_, err = fleet.New(one.controller, fleet.Options{Name: "edge/log", Member: "x", Etcd: one.options.Etcd})
+	assert.ErrorIs(t, err, lb.ErrInvalid)
+}
+
+func TestAMemberThatMissedARollingRestartKeepsServing(t *testing.T) {
+	etcd, _ := startEtcd(t)
+	a, b := testbed.StartApp(t, "a"), testbed.StartApp(t, "b")
+	shop := testbed.Shop(a, b)
+	shop.Health = lb.Health{Path: "/healthz"}
+	one, late, front := newMember(t, etcd, "one"), newMember(t, etcd, "late"), testbed.Serve(t, shop)
+	one.controller, late.controller = testbed.Serve(t, shop).Controller, front.Controller
+	agree(t, one.join(), late.join())
+	late.leave()
+	for _, ev := range []lb.Event{event(lb.Drain, "a"), event(lb.Start, "a"), event(lb.Drain, "b"), event(lb.Start, "b")} {
+		require.ErrorIs(t, one.apply(ev), fleet.ErrUnconfirmed)
+	}
+	stop := front.Load()
+	agree(t, one, late.join())
+	front.Settle()
+	stop()
+	assert.Contains(t, fmt.Sprint(front.Records(lb.KindReloaded)), "shop/b was re-added")
+}
+
+func TestTLSAndCredentials(t *testing.T) {
+	t.Parallel()
+	testbed.Need(t, "etcd")
+	dir, ip := testbed.Dir(t), testbed.IP()
+	cert := testbed.NewCert(t, "etcd", ip)
+	testbed.Write(t, dir+"/cert", cert.Chain)
+	testbed.Write(t, dir+"/key", cert.Key)
+	config := clientv3.Config{Endpoints: []string{"https://" + ip + ":2379"}, Logger: zap.NewNop(), TLS: &tls.Config{RootCAs: x509.NewCertPool(), MinVersion: tls.VersionTLS12}}
+	config.TLS.RootCAs.AppendCertsFromPEM([]byte(cert.Chain))
+	testbed.StartServer(t, func() bool { return true }, append(testbed.EtcdCommand(dir+"/etcd", ip, ip), "--cert-file", dir+"/cert", "--key-file", dir+"/key", "--bcrypt-cost=4",
+		"--listen-client-urls", config.Endpoints[0], "--advertise-client-urls", config.Endpoints[0])...)
+	admin, err := clientv3.New(config)
+	require.NoError(t, err)
+	defer func() { _ = admin.Close() }()
+	ctx := testbed.Context(t)
+	for _, name := range []string{"root", "edge"} {
+		_, _ = admin.UserAdd(ctx, name, "secret")
+		_, _ = admin.RoleAdd(ctx, name)
+		_, _ = admin.UserGrantRole(ctx, name, name)
+	}
+	_, _ = admin.RoleGrantPermission(ctx, "edge", "/lbctl/edge/", clientv3.GetPrefixRangeEnd("/lbctl/edge/"), clientv3.PermissionType(clientv3.PermReadWrite))
+	_, err = admin.AuthEnable(ctx)
+	require.NoError(t, err)
+
+	m := newMember(t, &testbed.Etcd{}, "one")
+	m.options.Etcd = config
+	m.options.Etcd.Username, m.options.Etcd.Password = "edge", "wrong"
+	m.begin().problem(fleet.ProblemFleetFailing, "authentication failed")
+	m.leave()
+	m.options.Etcd.Password = "secret"
+	require.NoError(t, m.join().apply(add("a", 2)))
+}
+
+// TestTheFirstFormatIsStillRead reads keys as v0.1.0 wrote them. The file must never change.
+func TestTheFirstFormatIsStillRead(t *testing.T) {
+	const fixture = "testdata/format1.txt"
+	etcd, client := startEtcd(t)
+	if _, err := os.Stat(fixture); err != nil && *record {
+		old := newMember(t, etcd, "old")
+		_, err := old.controller.Apply(add("a", 2), add("b", 3), event(lb.Hold, "a"), event(lb.Stop, "b"))
+		require.NoError(t, err)
+		_, err = old.controller.Owner("team").Replace(lb.Snapshot{Services: []lb.Service{{Name: "blog", Balance: lb.LeastConn}}})
+		require.NoError(t, err)
+		require.NoError(t, old.join().apply(lb.Event{Type: lb.Add, Service: "shop", ID: "c", Address: "127.0.0.1:4", Weight: 7, Run: "r1"}))
+		_, err = old.Replace(t.Context(), "other", lb.Snapshot{Services: []lb.Service{{Name: "blog", Endpoints: []lb.Endpoint{{ID: "x", Address: "127.0.0.1:5"}}}}})
+		require.NoError(t, err)
+		old.leave()
+		keys, _ := client.Delete(t.Context(), "/", clientv3.WithPrefix(), clientv3.WithPrevKV())
+		var text string
+		for _, kv := range keys.PrevKvs {
+			text += fmt.Sprintf("%s %s\n", kv.Key, kv.Value)
+		}
+		testbed.Write(t, fixture, text)
+	}
+	for line := range strings.Lines(testbed.Read(t, fixture)) {
+		key, value, _ := strings.Cut(strings.TrimSpace(line), " ")
+		_, err := client.Put(t.Context(), key, value)
+		require.NoError(t, err)
+	}
+	m := newMember(t, etcd, "new").join()
+	agree(t, m)
+	assert.Equal(t, []string{
+		"blog of team", "blog/x of other at 127.0.0.1:5 weight 100 serving", "shop of config",
+		"shop/a of api at 127.0.0.1:2 weight 100 held", "shop/b of api at 127.0.0.1:3 weight 100 stopped", "shop/c of api at 127.0.0.1:4 weight 7 serving r1",
+		"shop/fixed of config at 127.0.0.1:1 weight 100 serving", "held shop/a",
+	}, m.state())
+	m.problem(fleet.ProblemMemberUnheard, "lbctl retire old")
+
+	_, err := client.Put(t.Context(), "/lbctl/edge/head", `{"format": 2}`)
+	require.NoError(t, err)
+	m.problem(fleet.ProblemFleetFailing, "has format 2, and this lbctl reads format 1: upgrade lbctl")
+}

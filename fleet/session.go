@@ -1,0 +1,305 @@
+package fleet
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+	"go.etcd.io/etcd/api/v3/mvccpb"
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.uber.org/zap"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/lbctl/lbctl/internal/seam"
+	"github.com/lbctl/lbctl/lb"
+)
+
+// requestLimit bounds each request to etcd.
+const requestLimit = 3 * time.Second
+
+// A session is one spell of being in touch: a client, a lease and a watch. Any failure ends it, and the next reads all anew.
+type session struct {
+	*Member
+	client *clientv3.Client
+	prefix string
+	lease  clientv3.LeaseID
+	// watching runs a function on the side, until Run ends.
+	watching func(func(context.Context))
+	// head is the last that it has read. entries and bytes measure the log since its checkpoint.
+	head           seam.Position
+	entries, bytes int
+	overgrown      chan struct{}
+}
+
+// Run keeps the member in touch with the fleet until ctx ends, and then returns
+// nil. It retries every failure, and shows it as a problem. Run the Controller beside it.
+func (m *Member) Run(ctx context.Context) error {
+	var side sync.WaitGroup
+	defer side.Wait()
+	side.Go(func() { m.review(ctx) })
+	retry := backoff.ExponentialBackOff{InitialInterval: 50 * time.Millisecond, MaxInterval: time.Second, Multiplier: 2, RandomizationFactor: 0.2}
+	for {
+		s := &session{Member: m, prefix: prefixOf(m.options.Name), overgrown: make(chan struct{}, 1)}
+		s.watching = func(f func(context.Context)) { side.Go(func() { f(ctx) }) }
+		err := s.run(ctx)
+		m.update(func() {
+			if m.session != nil {
+				m.lost = time.Now()
+				retry.Reset()
+			}
+			if m.session, m.peers, m.fault = nil, nil, err; ctx.Err() != nil {
+				m.lost, m.fault = time.Time{}, lb.ErrClosed
+			}
+		})
+		if ctx.Err() != nil {
+			return nil
+		}
+		m.replica.SetProblem(string(ProblemFleetFailing), m.options.Name, err)
+		pause(ctx, retry.NextBackOff())
+	}
+}
+
+func pause(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
+}
+
+func (s *session) run(parent context.Context) (err error) {
+	config := s.options.Etcd
+	config.DialTimeout, config.Logger = cmp.Or(config.DialTimeout, requestLimit), cmp.Or(config.Logger, zap.NewNop())
+	unreachable := func(err error) error {
+		if errors.Is(err, context.DeadlineExceeded) {
+			err = errors.New("no answer, or it has no quorum")
+		}
+		return fmt.Errorf("etcd at %s: %w", strings.Join(config.Endpoints, ", "), err)
+	}
+	if s.client, err = clientv3.New(config); err != nil {
+		return unreachable(err)
+	}
+	defer func() { _ = s.client.Close() }()
+	group, ctx := errgroup.WithContext(clientv3.WithRequireLeader(parent))
+	asking, cancel := context.WithTimeout(ctx, requestLimit)
+	defer cancel()
+	lease, err := s.client.Grant(asking, int64(s.options.TTL/time.Second))
+	if err != nil {
+		return unreachable(err)
+	}
+	s.lease = lease.ID
+	defer func() {
+		if parent.Err() != nil { // so that a restart need not wait for the name
+			leaving, cancel := context.WithTimeout(context.WithoutCancel(parent), time.Second)
+			defer cancel()
+			_, _ = s.client.Revoke(leaving, s.lease)
+		}
+	}()
+
+	group.Go(func() error {
+		renewals, err := s.client.KeepAlive(ctx, s.lease)
+		for ok := err == nil; ok; {
+			_, ok = <-renewals
+		}
+		return unreachable(cmp.Or(err, errors.New("this member's lease has lapsed")))
+	})
+	group.Go(func() error {
+		if err := s.claim(ctx); err != nil {
+			return err
+		}
+		revision, err := s.align(ctx)
+		if err != nil {
+			return err
+		}
+		s.update(func() { s.session = s })
+		s.replica.SetProblem(string(ProblemFleetFailing), s.options.Name, nil)
+		group.Go(func() error { return s.publish(ctx) })
+		group.Go(func() error { return s.tend(ctx) })
+		return s.follow(ctx, revision)
+	})
+	return group.Wait()
+}
+
+// claim takes the member's name. It never takes it from another process: one that has died loses it with its lease.
+func (s *session) claim(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, requestLimit)
+	defer cancel()
+	key := s.prefix + livePrefix + s.options.Member
+	response, err := s.client.Get(ctx, key)
+	if err != nil {
+		return err
+	}
+	taken := fmt.Errorf("the name %s is taken in the fleet %s: give each member its own. After a crash, it is free within %s", s.options.Member, s.options.Name, s.options.TTL)
+	var revision int64
+	for _, kv := range response.Kvs {
+		holder, err := decode[report](kv.Key, kv.Value)
+		if revision = kv.ModRevision; err != nil || holder.Process != s.process {
+			return cmp.Or(err, taken)
+		}
+	}
+	ours, err := s.commit(ctx, clientv3.Compare(clientv3.ModRevision(key), "=", revision), clientv3.OpPut(key, s.encodeReport(), clientv3.WithLease(s.lease)))
+	if err == nil && !ours {
+		return taken
+	}
+	return err
+}
+
+// align brings the log and this member's state together, and returns etcd's revision at which they agree.
+func (s *session) align(ctx context.Context) (int64, error) {
+	for filled := ""; ; {
+		log, revision, err := s.read(ctx)
+		if err != nil {
+			return 0, err
+		}
+		mine := s.replica.Export()
+		switch stranger := mine.Lineage != s.head.Lineage; {
+		case s.head == seam.Position{} || !stranger && mine.Sequence > s.head.Sequence || len(log) == 0:
+			// etcd is new, has been wiped, or is from a backup. Then the members know best.
+			mine.Position = seam.Position{Lineage: cmp.Or(mine.Lineage, rand.Text()), Sequence: mine.Sequence + 1, Mark: rand.Text()}
+			mine.Cause = "the fleet's log was begun anew by " + s.options.Member
+			err = s.checkpoint(ctx, s.head, mine)
+		case stranger && filled != s.head.Lineage:
+			// What a newcomer has is added to what the fleet has, and neither loses anything.
+			var written bool
+			mine.Mark, mine.Mode, mine.Join, mine.Cause = rand.Text(), seam.Fill, s.options.Member, "it has joined the fleet"
+			if written, err = s.put(ctx, s.head, mine); written {
+				filled = s.head.Lineage
+			}
+		default:
+			if stranger {
+				log[0].Mode = seam.Override
+			}
+			missed := log[slices.IndexFunc(log, func(e entry) bool { return e.Position == mine.Position })+1:]
+			if err = s.apply(missed, true); err == nil && slices.Contains(s.replica.Members(), s.options.Member) {
+				return revision, nil
+			} else if err == nil {
+				_, err = s.put(ctx, s.head, entry{Position: seam.Position{Mark: rand.Text()}, Time: time.Now(), Join: s.options.Member})
+			}
+		}
+		if err != nil {
+			return 0, err
+		}
+	}
+}
+
+// read takes in all the fleet's keys, and returns the checkpoint and the entries after it. That is empty if they do not lead to the head.
+func (s *session) read(ctx context.Context) (log []entry, revision int64, err error) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	response, err := s.client.Get(ctx, s.prefix, clientv3.WithPrefix())
+	if err != nil {
+		return nil, 0, err
+	}
+	s.head, s.entries, s.bytes = seam.Position{}, 0, 0
+	s.update(func() { s.peers = map[string]*peer{} })
+	for _, kv := range response.Kvs { // in order of key, so the checkpoint is first
+		e, err := s.take(kv, false)
+		if err != nil {
+			return nil, 0, err
+		}
+		if e != nil && (len(log) == 0 && string(kv.Key) == s.prefix+checkpointKey || len(log) > 0 && e.Sequence == log[len(log)-1].Sequence+1) {
+			log = append(log, *e)
+		}
+	}
+	if len(log) > 0 && log[len(log)-1].Position != s.head {
+		log = nil
+	}
+	return log, response.Header.Revision, nil
+}
+
+// take notes one key, and returns its entry if it has one.
+func (s *session) take(kv *mvccpb.KeyValue, deleted bool) (_ *entry, err error) {
+	key := strings.TrimPrefix(string(kv.Key), s.prefix)
+	switch kind, name, _ := strings.Cut(key, "/"); {
+	case key == headKey && deleted:
+		s.head = seam.Position{}
+	case key == headKey:
+		s.head, err = decode[seam.Position](kv.Key, kv.Value)
+	case kind+"/" == livePrefix || kind+"/" == healthPrefix:
+		err = s.hear(name, kv, kind+"/" == livePrefix, deleted)
+	case !deleted && (key == checkpointKey || kind+"/" == logPrefix):
+		if s.entries, s.bytes = s.entries+1, s.bytes+len(kv.Value); key == checkpointKey {
+			s.entries, s.bytes = 0, 0
+		}
+		e, err := decode[entry](kv.Key, kv.Value)
+		return &e, err
+	}
+	return nil, err
+}
+
+// follow applies the log as it grows.
+func (s *session) follow(ctx context.Context, revision int64) error {
+	for response := range s.client.Watch(ctx, s.prefix, clientv3.WithPrefix(), clientv3.WithRev(revision+1)) {
+		if err := response.Err(); err != nil {
+			return fmt.Errorf("watch etcd: %w", err)
+		}
+		for _, event := range response.Events {
+			e, err := s.take(event.Kv, event.Type == mvccpb.DELETE)
+			if at := s.replica.Position(); err == nil && e != nil && e.Lineage == at.Lineage && e.Sequence == at.Sequence+1 {
+				err = s.apply([]entry{*e}, false)
+			}
+			if err != nil {
+				return err
+			}
+		}
+		if s.head != s.replica.Position() {
+			return errors.New("the fleet's log has been wiped, or begun anew")
+		}
+		// The first member that is live does the trimming.
+		if s.entries >= checkpointEvery || s.bytes > checkpointBytes {
+			s.mu.Lock()
+			if len(s.peers) > 0 && slices.Min(slices.Collect(maps.Keys(s.peers))) == s.options.Member {
+				s.entries, s.bytes = 0, 0
+				nudge(s.overgrown)
+			}
+			s.mu.Unlock()
+		}
+	}
+	return errors.New("etcd has ended the watch")
+}
+
+// tend keeps the log short, and tells the others what this member's checks say.
+func (s *session) tend(ctx context.Context) error {
+	var told string
+	for check := time.After(0); ; {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-s.overgrown:
+			s.replica.SetProblem(string(ProblemFleetFailing), "log", s.trim(ctx))
+		case <-check:
+			s.mu.Lock()
+			now := s.health
+			s.mu.Unlock()
+			if now != told && s.tell(ctx, healthPrefix, now) == nil {
+				told = now
+			}
+			check = time.After(reviewInterval / 4)
+		}
+	}
+}
+
+// tell writes one of this member's own keys.
+func (s *session) tell(ctx context.Context, kind, value string) error {
+	ctx, cancel := context.WithTimeout(ctx, requestLimit)
+	defer cancel()
+	_, err := s.client.Put(ctx, s.prefix+kind+s.options.Member, value, clientv3.WithLease(s.lease))
+	return err
+}
+
+// nudge leaves a value in a channel of capacity one, unless there is one.
+func nudge(ch chan<- struct{}) {
+	select {
+	case ch <- struct{}{}:
+	default:
+	}
+}

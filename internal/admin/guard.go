@@ -1,0 +1,92 @@
+package admin
+
+import (
+	"crypto/rand"
+	"crypto/sha256"
+	"crypto/subtle"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/netip"
+	"os"
+	"strings"
+
+	"github.com/google/renameio/v2"
+)
+
+// Guard decides who may use the API over TCP. Anyone may use the probes. A
+// client on loopback may read, if it asks for a loopback host: a page that has
+// rebound its own name to 127.0.0.1 still asks for that name. All else needs
+// the token, and is refused if that is empty.
+//
+// A browser may give the token as a password, to read. Browsers repeat a
+// password for any site's requests, so a change needs it as a bearer token.
+func Guard(token func() string, next http.Handler) http.Handler {
+	origins := http.NewCrossOriginProtection()
+	return handler(func(w http.ResponseWriter, r *http.Request) error {
+		w.Header().Set("X-Content-Type-Options", "nosniff")
+		w.Header().Set("Cross-Origin-Resource-Policy", "same-origin")
+		read := r.Method == http.MethodGet || r.Method == http.MethodHead
+		scheme, given, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+		if _, password, ok := r.BasicAuth(); ok && read {
+			given = password
+		} else if !strings.EqualFold(scheme, "Bearer") {
+			given = ""
+		}
+		switch {
+		case read && (r.URL.Path == "/healthz" || r.URL.Path == "/readyz"), read && given == "" && isLocal(r):
+		case origins.Check(r) != nil:
+			return &Error{Status: http.StatusForbidden, Message: "a page of another site may not make changes"}
+		case token() == "":
+			return &Error{Status: http.StatusForbidden, Message: "this needs the token, and admin.token_file gives none; or use the Unix socket"}
+		case !same(given, token()):
+			if w.Header().Set("WWW-Authenticate", "Bearer"); read && !strings.EqualFold(scheme, "Bearer") {
+				w.Header().Set("WWW-Authenticate", `Basic realm="lbctl: any name, and the token as the password"`)
+			}
+			return &Error{Status: http.StatusUnauthorized, Message: `this needs the token of admin.token_file, as "Authorization: Bearer TOKEN"`}
+		}
+		next.ServeHTTP(w, r)
+		return nil
+	})
+}
+
+func same(a, b string) bool {
+	x, y := sha256.Sum256([]byte(a)), sha256.Sum256([]byte(b))
+	return subtle.ConstantTimeCompare(x[:], y[:]) == 1
+}
+
+// isLocal is false for what a proxy on this machine has forwarded.
+func isLocal(r *http.Request) bool {
+	host, _, err := net.SplitHostPort(r.Host)
+	if err != nil {
+		host = strings.Trim(r.Host, "[]")
+	}
+	asked, _ := netip.ParseAddr(host)
+	remote, _ := netip.ParseAddrPort(r.RemoteAddr)
+	return remote.Addr().IsLoopback() && (asked.IsLoopback() || strings.EqualFold(host, "localhost")) &&
+		r.Header.Get("X-Forwarded-For")+r.Header.Get("Forwarded") == ""
+}
+
+// TokenIn returns a function that reads the token from a file, so that it can be
+// changed without a restart. A file that does not exist is created, with a random one.
+func TokenIn(path string) (func() string, error) {
+	token := func() string {
+		text, _ := os.ReadFile(path)
+		return strings.TrimSpace(strings.TrimPrefix(string(text), "\ufeff"))
+	}
+	if path == "" {
+		return token, nil
+	}
+	_, err := os.ReadFile(path)
+	if errors.Is(err, os.ErrNotExist) {
+		err = renameio.WriteFile(path, []byte(rand.Text()+"\n"), 0o600)
+	}
+	if err == nil && token() == "" {
+		err = fmt.Errorf("%s is empty", path)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("admin.token_file: %w", err)
+	}
+	return token, nil
+}

@@ -1,0 +1,114 @@
+package daemon
+
+import (
+	"errors"
+	"reflect"
+	"strings"
+	"sync"
+
+	"github.com/sirupsen/logrus"
+
+	"github.com/lbctl/lbctl/internal/config"
+	"github.com/lbctl/lbctl/internal/watch"
+	"github.com/lbctl/lbctl/lb"
+)
+
+// A keeper keeps a Controller in step with the config file. It implements [admin.Daemon].
+type keeper struct {
+	path       string
+	log        logrus.FieldLogger
+	controller *lb.Controller
+	// These are as the file had them at the start, and cannot change.
+	stateDir string
+	attached bool
+	admin    config.Admin
+	fleet    *config.Fleet
+
+	mu      sync.Mutex
+	file    watch.File
+	sources sources
+	// fault is why the file, as it was last read, is not in force.
+	fault error
+}
+
+func open(path string, log logrus.FieldLogger) (*keeper, error) {
+	data, err := config.Read(path)
+	if err != nil {
+		return nil, err
+	}
+	f, err := config.Parse(path, data)
+	if err != nil {
+		return nil, err
+	}
+	k := &keeper{
+		path: path, log: log, file: watch.File{Path: path}, sources: sources{},
+		stateDir: f.StateDir, attached: f.HAProxy.MasterSocket != "", admin: f.Admin, fleet: f.Fleet,
+	}
+	k.file.Saw(data)
+	k.warn(f)
+	f.Logger = log
+	k.controller, err = lb.New(k.sources.complete(f))
+	return k, err
+}
+
+// read applies the config file if it has changed, or if always is set.
+func (k *keeper) read(always bool) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if always {
+		k.file = watch.File{Path: k.path}
+	}
+	data, changed, err := k.file.Poll(config.Read)
+	if !changed {
+		return
+	}
+	if err == nil {
+		err = k.apply(data)
+	}
+	if k.fault = err; err != nil && !errors.Is(err, lb.ErrClosed) {
+		k.log.Errorf("the config file is ignored, and the last good one stays in force: %v", err)
+	}
+}
+
+func (k *keeper) apply(data []byte) error {
+	f, err := k.successor(k.path, data)
+	if err != nil {
+		return err
+	}
+	k.warn(f)
+	if _, err := k.controller.Configure(k.sources.complete(f)); !errors.Is(err, lb.ErrRejected) { // which the Controller reports
+		return err
+	}
+	return nil
+}
+
+func (k *keeper) successor(name string, data []byte) (config.File, error) {
+	f, err := config.ParseAs(k.path, name, data)
+	for key, same := range map[string]bool{"admin": f.Admin == k.admin, "fleet": reflect.DeepEqual(f.Fleet, k.fleet)} {
+		if err == nil && !same {
+			err = &lb.FieldError{Field: key, Err: errors.New("cannot change without a restart")}
+		}
+	}
+	return f, err
+}
+
+// warn gives the lines of the faults that the Controller will reject alone.
+func (k *keeper) warn(f config.File) {
+	if f.Rejected != nil {
+		k.log.Error(f.Rejected)
+	}
+}
+
+func (k *keeper) Parse(name string, data []byte) (lb.Config, error) {
+	f, err := k.successor(name, data)
+	return sources{}.complete(f), err
+}
+
+func (k *keeper) Problems() []lb.Problem {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if k.fault == nil {
+		return nil
+	}
+	return []lb.Problem{{Kind: lb.ProblemRejected, Subject: k.path, Message: strings.ReplaceAll(k.fault.Error(), "\n", "; ")}}
+}

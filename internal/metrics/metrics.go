@@ -1,0 +1,125 @@
+// Package metrics shows a Controller to Prometheus. All is read at the scrape, so none of it costs anything in between.
+package metrics
+
+import (
+	"net/http"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/lbctl/lbctl/fleet"
+	"github.com/lbctl/lbctl/lb"
+)
+
+// Handler serves the metrics. The fleet's status may be nil.
+func Handler(status func() (lb.Status, *fleet.Status), stats func() lb.Stats) http.Handler {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collector{status: status, stats: stats}, collectors.NewProcessCollector(collectors.ProcessCollectorOpts{Namespace: "lbctl"}))
+	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError, MaxRequestsInFlight: 4})
+}
+
+type collector struct {
+	status func() (lb.Status, *fleet.Status)
+	stats  func() lb.Stats
+}
+
+func (collector) Describe(chan<- *prometheus.Desc) {}
+
+// An output makes the functions that send one metric's samples.
+type output chan<- prometheus.Metric
+
+func (o output) metric(kind prometheus.ValueType, name, help string, labels ...string) func(float64, ...string) {
+	description := prometheus.NewDesc("lbctl_"+name, help, labels, nil)
+	return func(value float64, labels ...string) {
+		o <- prometheus.MustNewConstMetric(description, kind, value, labels...)
+	}
+}
+
+func (o output) gauge(name, help string, labels ...string) func(float64, ...string) {
+	return o.metric(prometheus.GaugeValue, name, help, labels...)
+}
+
+func (o output) counter(name, help string, labels ...string) func(float64, ...string) {
+	return o.metric(prometheus.CounterValue, name, help, labels...)
+}
+
+func oneIf(holds bool) float64 {
+	if holds {
+		return 1
+	}
+	return 0
+}
+
+func (c collector) Collect(out chan<- prometheus.Metric) {
+	status, members := c.status()
+	output(out).status(status)
+	output(out).stats(c.stats())
+	if members != nil {
+		live, behind := output(out).gauge("member_up", "Whether a member of the fleet can be heard.", "member"),
+			output(out).gauge("member_behind_changes", "Changes that a member has yet to apply.", "member")
+		for _, m := range members.Members {
+			live(oneIf(m.Live), m.Name)
+			behind(float64(m.Behind), m.Name)
+		}
+	}
+}
+
+func (o output) status(status lb.Status) {
+	o.gauge("ready", "Whether HAProxy is confirmed to be serving.")(oneIf(status.Ready))
+	o.gauge("old_workers", "Workers that reloads have left finishing their connections.")(float64(status.HAProxy.OldWorkers))
+	o.gauge("reload_pending", "Whether a reload is needed or owed.")(oneIf(status.HAProxy.PendingReload != ""))
+
+	endpoints := o.gauge("endpoints", "Endpoints, by service and state.", "service", "state")
+	for _, service := range status.Services {
+		counts := map[lb.State]float64{lb.Starting: 0, lb.Serving: 0, lb.Down: 0, lb.Draining: 0, lb.Drained: 0, lb.Stopped: 0, lb.Held: 0}
+		for _, e := range service.Endpoints {
+			counts[e.State]++
+		}
+		for state, n := range counts {
+			endpoints(n, service.Name, string(state))
+		}
+	}
+
+	problems, kinds := o.gauge("problems", "Present problems, by kind.", "kind"), map[lb.ProblemKind]float64{
+		lb.ProblemServiceUnserved: 0, lb.ProblemNodeUnreachable: 0, lb.ProblemAddressConflict: 0, lb.ProblemOwnerConflict: 0, lb.ProblemFlapping: 0,
+		lb.ProblemSourceFailing: 0, lb.ProblemRejected: 0, lb.ProblemReloadFailed: 0, lb.ProblemHAProxyUnreachable: 0, lb.ProblemStorageFailing: 0,
+	}
+	for _, p := range status.Problems {
+		kinds[p.Kind]++
+	}
+	for kind, n := range kinds {
+		problems(n, string(kind))
+	}
+
+	up, synced := o.gauge("source_up", "Whether a source has synced, and is not failing.", "source"),
+		o.gauge("source_last_sync_timestamp_seconds", "When a source last reported.", "source")
+	for _, s := range status.Sources {
+		if up(oneIf(s.Error == "" && !s.LastSync.IsZero()), s.Name); !s.LastSync.IsZero() {
+			synced(float64(s.LastSync.Unix()), s.Name)
+		}
+	}
+
+	expiry := o.gauge("certificate_expiry_timestamp_seconds", "When a certificate that is in force expires.", "name", "owner", "listener")
+	for _, c := range status.Certificates {
+		expiry(float64(c.Expires.Unix()), c.Name, c.Owner, c.Listener)
+	}
+}
+
+func (o output) stats(stats lb.Stats) {
+	reloads, drains := o.counter("reloads_total", "Reloads, by reason.", "reason"), o.counter("drains_total", "Drains that have ended, by outcome.", "outcome")
+	for reason, n := range stats.Reloads {
+		reloads(float64(n), reason)
+	}
+	for outcome, n := range stats.Drains {
+		drains(float64(n), string(outcome))
+	}
+	o.counter("drift_repairs_total", "Corrections that the audit has made to HAProxy's live state.")(float64(stats.Repairs))
+
+	buckets := map[float64]uint64{}
+	for bound, n := range stats.Applied.AtMost {
+		buckets[bound.Seconds()] = n
+	}
+	o <- prometheus.MustNewConstHistogram(prometheus.NewDesc("lbctl_apply_duration_seconds", "Time from a change until HAProxy is confirmed to have it.", nil, nil),
+		stats.Applied.Count, stats.Applied.Sum.Seconds(), buckets)
+}

@@ -1,0 +1,83 @@
+package seam
+
+import (
+	"context"
+	"encoding/json"
+	"time"
+
+	"github.com/lbctl/lbctl/drain"
+)
+
+// Replica is a Controller as a follower of a fleet's log.
+type Replica[Event, Snapshot any] interface {
+	// Position is that of the last entry that it has applied. The two are stored together.
+	Position() Position
+	// Revision is the Controller's own.
+	Revision() uint64
+	// Members lists, in order, those that have joined and have not been retired.
+	Members() []string
+	// Check returns the error that an entry would meet here, and changes nothing.
+	Check(Entry[Event, Snapshot]) error
+	// Apply applies entries as one change, and returns a Wait for each. With late
+	// set, they are what it has missed, and some may be long out of date.
+	Apply(entries []Entry[Event, Snapshot], late bool) ([]Wait, error)
+	// Export returns an entry with the whole shared State, at the present Position.
+	Export() Entry[Event, Snapshot]
+	// SetProblem raises a problem or, if err is nil, clears it.
+	SetProblem(kind, subject string, err error)
+}
+
+// Wait returns once an entry has had its effect on HAProxy. The result is for a drain.
+type Wait func(ctx context.Context, progress func(drain.Result)) (drain.Result, error)
+
+// Position is a place in a fleet's log.
+type Position struct {
+	// Lineage is random, and is chosen by whoever begins a log.
+	Lineage  string `json:"lineage"`
+	Sequence uint64 `json:"sequence"`
+	// Mark is random, and tells the entry from any other that has had its Sequence.
+	Mark string `json:"mark"`
+}
+
+// Entry is one change that a fleet shares. Its JSON is stored in etcd.
+type Entry[Event, Snapshot any] struct {
+	Position
+	Time   time.Time `json:"time"`
+	Caller string    `json:"caller,omitempty"`
+	Cause  string    `json:"cause,omitempty"`
+
+	Events []Event `json:"events,omitempty"`
+	// Await, if set, is what the Wait is for. Events then has one event.
+	Await Await `json:"await,omitempty"`
+
+	// Owner is whose rows Snapshot replaces.
+	Owner    string    `json:"owner,omitempty"`
+	Snapshot *Snapshot `json:"snapshot,omitempty"`
+
+	// Join and Retire name a member.
+	Join   string `json:"join,omitempty"`
+	Retire string `json:"retire,omitempty"`
+
+	// State is from Export, and Mode says how to take it.
+	State json.RawMessage `json:"state,omitempty"`
+	Mode  Mode            `json:"mode,omitempty"`
+}
+
+// Await is something to wait for, beyond HAProxy's having a change.
+type Await string
+
+// What can be awaited.
+const (
+	Drained Await = "drained" // the end of the event's drain or hold
+	Serving Await = "serving" // the endpoints that the event names, for its timeout; it is not applied
+)
+
+// Mode is a way to take a State.
+type Mode string
+
+// The modes.
+const (
+	Exactly  Mode = ""         // all else that is shared goes
+	Override Mode = "override" // its rows win, and no row goes
+	Fill     Mode = "fill"     // only the rows that are missing
+)

@@ -1,0 +1,149 @@
+package lb
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/lbctl/lbctl/internal/haproxy"
+)
+
+// endpoints explains some of a service's.
+func (q inquiry) endpoints(ctx context.Context, service string, wanted func(*endpoint) bool) (found []Explanation) {
+	if !slices.ContainsFunc(q.present(service), wanted) {
+		return nil
+	}
+	s, routed := q.look(service, q.report), q.service(service).Steps
+	gauges, err := haproxy.Client{Host: q.host}.Gauges(ctx, service)
+	notes := q.raised.allNotes()
+	for _, e := range s.rows {
+		if !wanted(e) {
+			continue
+		}
+		x := Explanation{Subject: e.name(), Service: service, ID: e.ID, Since: e.Since, By: e.By}
+		q.bySource(&x, e, notes[e.Owner])
+		q.inStore(&x, s, e)
+		q.inConfig(&x, s, e, routed[slices.IndexFunc(routed, func(s Step) bool { return s.Stage == "route" })])
+		if gauge, has := gauges[e.Server]; err != nil {
+			x.stop("haproxy", "lbctl status", "it cannot be asked: %v", cmp.Or(q.report.trouble, err))
+		} else if !has {
+			x.stop("haproxy", "lbctl status", "it has no server %s/%s", service, e.Server)
+		} else {
+			inHAProxy(&x, s, e, gauge)
+		}
+		found = append(found, x)
+	}
+	return found
+}
+
+func (q inquiry) bySource(x *Explanation, e *endpoint, notes []Note) {
+	about := fmt.Sprintf("%s has it at %s", e.Owner, e.Address)
+	if e.Run != "" {
+		about += ", run " + e.Run
+	}
+	for _, f := range q.feeds {
+		if s := f.state(); s.Name == e.Owner && s.Error != "" {
+			about += "; that is its last word, since it is failing: " + s.Error
+		}
+	}
+	for _, n := range notes {
+		if n.Service == e.Service && n.ID == e.ID {
+			about += "; " + n.Message
+		}
+	}
+	if e.Phase != PhaseRunning && (!e.live() || e.Phase == PhaseUnready) {
+		x.stop("source", "it comes back by itself when "+e.Owner+" says that it is running", "%s, and says that it is %s", about, strings.TrimSuffix(string(e.Phase)+": "+e.Reason, ": "))
+	} else {
+		x.pass("source", "%s", about)
+	}
+}
+
+func (q inquiry) inStore(x *Explanation, s serviceView, e *endpoint) {
+	name := e.name()
+	if _, err := q.find(Selector{Service: e.Service, ID: e.ID}); err != nil {
+		name += " --owner " + e.Owner
+	}
+	state, reason := s.state(e)
+	switch h := e.Hold; {
+	case h != nil:
+		x.Since, x.By = h.Since, h.By
+		if h.Node != "" {
+			name = "--node " + shellWord(h.Node)
+		} else if h.Address != "" {
+			name = "--address " + h.Address
+		}
+		x.stop("store", "lbctl release "+name, "%s", inState(state, reason))
+	case e.Stopped || e.Drain != nil:
+		x.stop("store", "lbctl start "+name, "%s", inState(state, reason))
+	case !e.Target.IsValid():
+		x.stop("store", "make its name resolve, or give it an IP address", "%s", reason)
+	default:
+		x.pass("store", "nobody has drained, stopped or held it; generation %d", e.Generation)
+	}
+}
+
+func inState(state State, reason string) string {
+	if strings.HasPrefix(reason, string(state)) {
+		return "it is " + reason
+	}
+	return "it is " + string(state) + ": " + reason
+}
+
+// shellWord quotes text, so that a cure can be pasted.
+func shellWord(text string) string {
+	if checkID(text) == nil {
+		return text
+	}
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+}
+
+func (q inquiry) inConfig(x *Explanation, s serviceView, e *endpoint, route Step) {
+	switch {
+	case s.definition == nil:
+		x.stop("config", "lbctl why "+e.Service, "no definition of the service is in force")
+	case !s.loaded:
+		x.stop("config", "lbctl status", "the service waits for a reload: %s", q.report.haproxy.PendingReload)
+	case !route.OK:
+		x.stop("config", "lbctl why "+e.Service, "no route leads to the service")
+	case s.rivals[e] != nil:
+		x.pass("config", "its address gets its traffic as %s", s.rivals[e].ID)
+	case e.Backup:
+		x.pass("config", "it is a backup, and gets traffic only while no other can")
+	default:
+		x.pass("config", "it is the server %s/%s, at %s with weight %d", e.Service, e.Server, e.Target, e.Weight)
+	}
+}
+
+func inHAProxy(x *Explanation, s serviceView, e *endpoint, g haproxy.Gauge) {
+	live := fmt.Sprintf("%s, with weight %d and %d in flight; %d sent since the last reload", g.Status, g.Weight, g.Open, g.Total)
+	off := strings.HasPrefix(g.Status, "MAINT")
+	if out := off || strings.HasPrefix(g.Status, "DRAIN") || g.Weight == 0 && s.rivals[e] == nil; out && e.live() {
+		x.stop("haproxy", "the audit repairs this within audit_interval; lbctl events shows it", "it is %s, which is not what is wanted", live)
+	} else if out {
+		x.stop("haproxy", "", "it is %s", live)
+	} else {
+		x.pass("haproxy", "it is %s", live)
+	}
+	if s.definition == nil {
+		return
+	}
+	check, probe := s.definition.Service.Health.check(), "nc -vz "+e.Target.Addr().String()
+	switch {
+	case check == nil:
+		x.pass("health", "there is no check")
+	case off:
+		x.pass("health", "it is not checked while it is out")
+	case strings.HasPrefix(g.Status, "UP "): // as in "UP 1/2"
+		x.pass("health", "its last check failed, and it goes out if more do: %s", g.Check)
+	case !strings.HasPrefix(g.Status, "DOWN"):
+		x.pass("health", "its check passes: %s", cmp.Or(g.Check, "as of the last reload"))
+	default:
+		port := cmp.Or(check.Port, int(e.Target.Port()))
+		if probe += fmt.Sprint(" ", port); check.Path != "" {
+			probe = "curl -i " + shellWord("http://"+strings.TrimSuffix(e.Target.String(), fmt.Sprint(e.Target.Port()))+fmt.Sprint(port)+check.Path)
+		}
+		x.stop("health", "make this succeed on the balancer's machine: "+probe, "its check does not pass: %s", cmp.Or(g.Check, "it has not run yet"))
+	}
+}

@@ -1,0 +1,100 @@
+package lb_test
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"os"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/lbctl/lbctl/internal/seam"
+	"github.com/lbctl/lbctl/internal/testbed"
+	"github.com/lbctl/lbctl/lb"
+)
+
+var record = flag.Bool("record", false, "write testdata/format1.db, if it is missing")
+
+// once is a source that reports a snapshot, if it has one, and then nothing.
+type once struct{ snapshot *lb.Snapshot }
+
+func (once) Name() string { return "platform" }
+
+func (o once) Run(ctx context.Context, sink lb.Sink) (err error) {
+	if o.snapshot != nil {
+		_, err = sink.Replace(*o.snapshot)
+	}
+	<-ctx.Done()
+	return err
+}
+
+func replicaOf(b *testbed.Balancer) seam.Replica[lb.Event, lb.Snapshot] {
+	return seam.ReplicaOf.(func(*lb.Controller) seam.Replica[lb.Event, lb.Snapshot])(b.Controller) //nolint:forcetypeassert // lb set it
+}
+
+// TestTheFirstFormatStillOpens opens a state file that v0.1.0 wrote, with a row in every table. The file must never change.
+func TestTheFirstFormatStillOpens(t *testing.T) {
+	const fixture = "testdata/format1.db"
+	t.Parallel()
+	plain := lb.Health{Type: lb.HealthNone}
+	at := func(id string, port int) lb.Endpoint {
+		return lb.Endpoint{ID: id, Address: fmt.Sprint("127.0.0.1:", port)}
+	}
+	config := lb.Config{
+		Listeners: []lb.Listener{{Name: "web", Bind: testbed.Address()}, {Name: "secure", Bind: testbed.Address(), Protocol: lb.HTTPS}},
+		Services:  []lb.Service{{Name: "shop", Routes: []lb.Route{{}}, Health: plain, Endpoints: []lb.Endpoint{at("stopped", 1), at("held", 2)}}},
+		Sources:   []lb.Source{once{}},
+	}
+	if _, err := os.Stat(fixture); err != nil && *record {
+		first := config
+		first.HAProxy.Binary = "haproxy" // it is stored, so no path of one machine
+		first.Sources = []lb.Source{once{&lb.Snapshot{Services: []lb.Service{{Name: "shop", Endpoints: []lb.Endpoint{
+			{ID: "leaving", Address: "127.0.0.1:3", Phase: lb.PhaseDraining, Reason: "maintenance"}, {ID: "unready", Address: "127.0.0.1:4", Phase: lb.PhaseUnready},
+		}}}}}}
+		b := testbed.Run(t, first)
+		b.Await(lb.Drained, "shop/leaving")
+		added := lb.Event{Type: lb.Add, Service: "shop", ID: "pushed", Address: "127.0.0.1:5", Node: "host-a", Weight: 7, Run: "r1"}
+		b.Send(added, lb.Event{Type: lb.Start, Service: "shop", ID: "pushed", Run: "r2"}, event(lb.Stop, "stopped"), lb.Event{Type: lb.Hold, Service: "shop", ID: "held", Caller: "ada"})
+		b.Await(lb.Held, "shop/held")
+		b.Live(b.Owner("team").Replace(lb.Snapshot{
+			Services:     []lb.Service{{Name: "blog", Routes: []lb.Route{{Host: "blog.test"}}, Health: plain, Balance: lb.LeastConn, Timeouts: lb.Timeouts{Response: 7 * time.Second}}},
+			Certificates: []lb.Certificate{{Name: "blog", PEM: testbed.NewCert(t, "a key for this test alone", "blog.test").PEM()}},
+		}))
+		b.Put("rival", lb.Service{Name: "a-later-one", Routes: []lb.Route{{Listener: "web", Host: "blog.test"}}})
+		_, err := replicaOf(b).Apply([]seam.Entry[lb.Event, lb.Snapshot]{{Position: seam.Position{Lineage: "l", Sequence: 7, Mark: "m"}, Join: "lb-1"}}, false)
+		require.NoError(t, err)
+		b.Stop()
+		testbed.Write(t, fixture, b.File("state.db"))
+	}
+
+	config.StateDir = testbed.Dir(t)
+	testbed.Write(t, config.StateDir+"/state.db", testbed.Read(t, fixture))
+	b := testbed.Run(t, config)
+	status := b.Status()
+	var rows []string
+	for _, s := range status.Services {
+		rows = append(rows, s.Name+" of "+s.Owner)
+		for _, e := range s.Endpoints {
+			rows = append(rows, fmt.Sprintf("%s of %s at %s, node %q, weight %d, run %q, generation %d: %s", e.ID, e.Owner, e.Address, e.Node, e.Weight, e.Run, e.Generation, e.State))
+		}
+	}
+	assert.Equal(t, []string{
+		"a-later-one of rival", "blog of team", "shop of config",
+		`held of config at 127.0.0.1:2, node "", weight 100, run "", generation 1: held`,
+		`leaving of platform at 127.0.0.1:3, node "", weight 100, run "", generation 1: drained`,
+		`pushed of api at 127.0.0.1:5, node "host-a", weight 7, run "r2", generation 2: serving`,
+		`stopped of config at 127.0.0.1:1, node "", weight 100, run "", generation 1: stopped`,
+		`unready of platform at 127.0.0.1:4, node "", weight 100, run "", generation 1: starting`,
+	}, rows)
+	assert.Equal(t, "ada", status.Holds[0].By)
+	assert.Equal(t, []string{"blog.test"}, status.Certificates[0].Hosts)
+	assert.Contains(t, b.Endpoint("shop/leaving").Reason, "maintenance")
+	assert.Contains(t, b.Ask("show map "+config.StateDir+"/maps/web.map"), "blog.test/ blog")
+	assert.Regexp(t, `(?s)backend blog.*leastconn.*timeout server 7`, b.File("haproxy.cfg"))
+	assert.Contains(t, b.Records(lb.KindReadded)[0].Message, "r2")
+	assert.Equal(t, seam.Position{Lineage: "l", Sequence: 7, Mark: "m"}, replicaOf(b).Position())
+	assert.Equal(t, []string{"lb-1"}, replicaOf(b).Members())
+}

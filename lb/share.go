@@ -1,0 +1,220 @@
+package lb
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/lbctl/lbctl/internal/seam"
+)
+
+// A shared is all that a fleet has in common: the rows that come from neither a
+// member's config nor its sources, and what operators have said of any endpoint. Its JSON is stored in etcd.
+type shared struct {
+	Secret  []byte   `json:"secret"`
+	Members []string `json:"members"`
+	// Definitions are oldest first, since the earlier of two wins.
+	Definitions  []sharedDefinition       `json:"definitions"`
+	Endpoints    []sharedEndpoint         `json:"endpoints"`
+	Certificates map[string][]Certificate `json:"certificates"`
+	Holds        []HoldStatus             `json:"holds"`
+	Fates        []fate                   `json:"fates"`
+}
+
+type sharedDefinition struct {
+	Owner   string  `json:"owner"`
+	Service Service `json:"service"`
+}
+
+type sharedEndpoint struct {
+	Owner   string `json:"owner"`
+	Service string `json:"service"`
+	Endpoint
+}
+
+// A fate is what events have made of an endpoint, beyond what its owner says.
+type fate struct {
+	Selector
+	Run     string `json:"run,omitempty"`
+	Stopped bool   `json:"stopped,omitempty"`
+	// Until, if it is drained, is when it rejoins at the latest.
+	Until time.Time `json:"until,omitzero"`
+}
+
+func (v view) fateOf(e *endpoint) fate {
+	l := fate{Selector: e.selector(), Run: e.Run, Stopped: e.Stopped && e.Phase != PhaseStopped}
+	if e.Drain != nil && !e.Stopped && e.Hold == nil && e.Phase != PhaseDraining {
+		l.Until = cmp.Or(e.Due, e.Drain.Deadline.Add(v.service(e.Service).rejoinAfter()))
+	}
+	return l
+}
+
+// local reports whether an owner's rows come from this Controller's own config or sources.
+func (v view) local(owner string) bool { return owner == configOwner || sources.get(v, owner) != nil }
+
+func (v view) cookieSecret(own []byte) []byte {
+	if secret := v.fleet().Secret; secret != nil {
+		return secret
+	}
+	return own
+}
+
+func (v view) share(secret []byte) shared {
+	s := shared{Secret: v.cookieSecret(secret), Members: v.fleet().Members, Certificates: map[string][]Certificate{}}
+	for _, d := range slices.SortedStableFunc(definitions.all(v, primary), func(a, b *definition) int { return cmp.Compare(a.Since, b.Since) }) {
+		if !v.local(d.Owner) && (!d.Void || d.Refused != nil) {
+			s.Definitions = append(s.Definitions, sharedDefinition{Owner: d.Owner, Service: *cmp.Or(d.Refused, &d.Service)})
+		}
+	}
+	for e := range endpoints.all(v, primary) {
+		if !e.Removed && !v.local(e.Owner) {
+			said := e.Endpoint
+			said.Run = e.Reported
+			s.Endpoints = append(s.Endpoints, sharedEndpoint{Owner: e.Owner, Service: e.Service, Endpoint: said})
+		}
+		if l := v.fateOf(e); !e.Removed && l != (fate{Selector: l.Selector, Run: e.Reported}) {
+			s.Fates = append(s.Fates, l)
+		}
+	}
+	for c := range certificates.all(v, primary) {
+		if !v.local(c.Owner) {
+			s.Certificates[c.Owner] = append(s.Certificates[c.Owner], Certificate{Name: c.Name, PEM: c.PEM, Hosts: c.Only, Listener: c.Listener, Default: c.Default})
+		}
+	}
+	for h := range holds.all(v, primary) {
+		s.Holds = append(s.Holds, *h)
+	}
+	return s
+}
+
+// adoption returns the edit that takes on a shared state. What is the same already, it leaves alone.
+func (c *Controller) adoption(state []byte, mode seam.Mode) (func(*txn) error, error) {
+	var s shared
+	if err := json.Unmarshal(state, &s); err != nil {
+		return nil, err
+	}
+	var addresses []string
+	for _, e := range s.Endpoints {
+		addresses = append(addresses, e.Address)
+	}
+	names, parsed := c.lookup.resolve(context.Background(), addresses), map[string][]parsedCertificate{}
+	for owner, list := range s.Certificates {
+		parsed[owner] = c.store.view().parseCertificates(owner, list)
+	}
+	return func(tx *txn) error {
+		tx.adoptFleet(s, mode, c.store.secret)
+		tx.adoptRows(s, mode, names)
+		tx.adoptCertificates(parsed, mode)
+		tx.adoptHolds(s.Holds, mode)
+		tx.adoptFates(s.Fates, mode)
+		return nil
+	}, nil
+}
+
+func (tx *txn) adoptFleet(s shared, mode seam.Mode, own []byte) {
+	row := tx.fleet()
+	if mode == seam.Fill { // a newcomer's other members are not this fleet's
+		return
+	}
+	if !slices.Equal(tx.cookieSecret(own), s.Secret) {
+		tx.revised, tx.touched.settings = true, true
+	}
+	row.Secret, row.Members = s.Secret, s.Members
+	fleets.put(tx, &row)
+}
+
+func (tx *txn) adoptRows(s shared, mode seam.Mode, names resolved) {
+	var listed set[Selector]
+	for _, d := range s.Definitions {
+		listed.add(Selector{Service: d.Service.Name, Owner: d.Owner})
+		if !tx.local(d.Owner) && checkName(d.Service.Name) == nil && (mode != seam.Fill || definitions.get(tx.view, d.Service.Name, d.Owner) == nil) {
+			if err := tx.defineWhatIsSound(d.Owner, d.Service); err != nil {
+				tx.record(Record{Kind: KindRejected, Service: d.Service.Name, Owner: d.Owner, Message: oneLine(err.Error())})
+			}
+		}
+	}
+	for _, e := range s.Endpoints {
+		listed.add(Selector{Service: e.Service, ID: e.ID, Owner: e.Owner})
+		old := endpoints.get(tx.view, e.Service, e.ID, e.Owner)
+		if !tx.local(e.Owner) && e.validate() == nil && (mode != seam.Fill || old == nil || old.Removed) {
+			tx.report(e.Owner, e.Service, e.Endpoint, names)
+		}
+	}
+	if mode != seam.Exactly {
+		return
+	}
+	for _, old := range slices.Collect(endpoints.all(tx.view, primary)) {
+		if e := *old; !e.Removed && !tx.local(e.Owner) && !listed.has(e.selector()) {
+			tx.remove(&e)
+			tx.put(old, &e)
+		}
+	}
+	for _, d := range slices.Collect(definitions.all(tx.view, primary)) {
+		if !tx.local(d.Owner) && !listed.has(Selector{Service: d.Service.Name, Owner: d.Owner}) {
+			tx.undefine(d)
+		}
+	}
+}
+
+func (tx *txn) adoptCertificates(byOwner map[string][]parsedCertificate, mode seam.Mode) {
+	owners := slices.Collect(maps.Keys(byOwner))
+	for c := range certificates.all(tx.view, primary) {
+		owners = append(owners, c.Owner)
+	}
+	for _, owner := range slices.Compact(slices.Sorted(slices.Values(owners))) {
+		if !tx.local(owner) && (mode != seam.Fill || certificates.first(tx.view, primary, owner) == nil) {
+			tx.replaceCertificates(owner, byOwner[owner], mode != seam.Exactly)
+		}
+	}
+}
+
+func (tx *txn) adoptHolds(list []HoldStatus, mode seam.Mode) {
+	for _, h := range list {
+		if holds.get(tx.view, h.key()...) == nil {
+			rows, _ := tx.find(h.Selector)
+			tx.putHold(h, rows, Event{})
+		}
+	}
+	for _, h := range slices.Collect(holds.all(tx.view, primary)) {
+		if mode == seam.Exactly && !slices.ContainsFunc(list, func(listed HoldStatus) bool { return listed.Selector == h.Selector }) {
+			rows, _ := tx.find(h.Selector)
+			tx.deleteHold(h, rows)
+		}
+	}
+}
+
+func (tx *txn) adoptFates(list []fate, mode seam.Mode) {
+	fates := map[Selector]fate{}
+	for _, l := range list {
+		fates[l.Selector] = l
+	}
+	for _, old := range slices.Collect(endpoints.all(tx.view, primary)) {
+		e, have := *old, tx.fateOf(old)
+		want, listed := fates[e.selector()]
+		if !listed && mode == seam.Exactly && !tx.local(e.Owner) {
+			want.Run, listed = e.Reported, true
+		}
+		followed, drained := sources.get(tx.view, e.Owner) != nil, want.Until.After(tx.now)
+		if e.Removed || followed && e.outlived(want.Run) {
+			continue
+		}
+		switch {
+		case mode != seam.Fill && listed && !followed && want.Run != e.Run:
+			e.Run = want.Run
+			tx.readd(&e, "it has a new run, "+e.Run)
+		case mode == seam.Exactly && !want.Stopped && (have.Stopped || !have.Until.IsZero() && !drained):
+			tx.readd(&e, "the fleet has it back")
+		}
+		if want.Stopped && (!followed || want.Run != "") { // with no run to go by, its source may have started it since
+			tx.stop(&e)
+		} else if drained && e.Drain == nil {
+			tx.drain(&e, 0, false)
+		}
+		if e != *old {
+			tx.put(old, &e)
+		}
+	}
+}

@@ -1,0 +1,33 @@
+package lb
+
+import (
+	"context"
+
+	"github.com/lbctl/lbctl/internal/haproxy"
+)
+
+// Traffic is what HAProxy's current worker has sent to one endpoint. A reload starts it from 0.
+type Traffic struct {
+	ID    string `json:"id"`
+	Owner string `json:"owner"`
+	// Total counts requests or, for TCP, connections. InFlight counts those that are open.
+	Total    uint64 `json:"total"`
+	InFlight int    `json:"in_flight"`
+}
+
+// Traffic asks HAProxy about the endpoints of a service.
+func (c *Controller) Traffic(ctx context.Context, service string) ([]Traffic, error) {
+	rows, err := c.store.view().pick(Selector{Service: service})
+	if err != nil {
+		return nil, err
+	}
+	gauges, err := haproxy.Client{Host: c.host}.Gauges(ctx, service)
+	if err != nil {
+		return nil, errorf(ErrUnreachable, "ask HAProxy: %w", err)
+	}
+	list := make([]Traffic, len(rows))
+	for i, e := range rows {
+		list[i] = Traffic{ID: e.ID, Owner: e.Owner, Total: gauges[e.Server].Total, InFlight: gauges[e.Server].Open}
+	}
+	return list, nil
+}
