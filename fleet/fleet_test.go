@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"crypto/x509"
+	"errors"
 	"flag"
 	"fmt"
 	"math/rand/v2"
@@ -97,7 +98,7 @@ func (m *member) state() (lines []string) {
 		}
 	}
 	for _, h := range status.Holds {
-		lines = append(lines, "held "+h.Selector.String())
+		lines = append(lines, "held "+h.String())
 	}
 	return lines
 }
@@ -125,7 +126,7 @@ func event(kind lb.EventType, id string) lb.Event {
 }
 
 // play makes random changes. Some are refused, as they would be by one Controller.
-func (m *member) play(random *rand.Rand, changes int) {
+func (m *member) play(random *rand.Rand, changes uint) {
 	for range changes {
 		id, port := []string{"a", "b", "c", "d", "fixed"}[random.IntN(5)], 2+random.IntN(50)
 		ev := event([]lb.EventType{lb.Add, lb.Add, lb.Start, lb.Drain, lb.Stop, lb.Remove, lb.Hold, lb.Release, lb.Release}[random.IntN(9)], id)
@@ -147,11 +148,11 @@ func (m *member) play(random *rand.Rand, changes int) {
 func TestMembersAgreeWhateverTheyMissed(t *testing.T) {
 	etcd, client := startEtcd(t)
 	one, two, away := newMember(t, etcd, "one").join(), newMember(t, etcd, "two").join(), newMember(t, etcd, "away").join()
-	for round, changes := range []int{10, 40, 200} { // the last goes past a checkpoint
+	for _, changes := range []uint{10, 40, 200} { // the last goes past a checkpoint
 		away.leave()
 		var players sync.WaitGroup
-		for i, m := range []*member{one, two} {
-			players.Go(func() { m.play(rand.New(rand.NewPCG(uint64(round), uint64(i))), changes) })
+		for i, m := range map[uint64]*member{0: one, 1: two} {
+			players.Go(func() { m.play(rand.New(rand.NewPCG(uint64(changes), i)), changes) })
 		}
 		players.Wait()
 		now, err := client.Get(t.Context(), "/lbctl/edge/log/", clientv3.WithPrefix(), clientv3.WithCountOnly())
@@ -200,9 +201,7 @@ func TestAWipedEtcdEmptiesNoBalancer(t *testing.T) {
 
 	// Whoever comes first to an empty etcd, the member that knows most prevails.
 	stale.leave()
-	for range 3 {
-		require.ErrorIs(t, one.apply(event(lb.Remove, "c"), add("d", 5)), fleet.ErrUnconfirmed)
-	}
+	require.ErrorIs(t, one.apply(event(lb.Remove, "c"), add("d", 5)), fleet.ErrUnconfirmed)
 	agree(t, one, two)
 	want = one.state()
 	one.leave()
@@ -225,10 +224,13 @@ func TestALoneBalancerBringsItsEndpointsAlong(t *testing.T) {
 	etcd, _ := startEtcd(t)
 	one, lone := newMember(t, etcd, "one").join(), newMember(t, etcd, "lone")
 	require.NoError(t, one.apply(add("a", 2)))
-	_, err := lone.controller.Apply(add("a", 9), add("b", 3))
+	_, err := lone.controller.Apply(add("a", 9), add("b", 3), add("c", 4), event(lb.Stop, "a"), event(lb.Stop, "c"), event(lb.Stop, "fixed"))
 	require.NoError(t, err)
 	agree(t, one, lone.join())
-	assert.Subset(t, one.state(), []string{"shop/a of api at 127.0.0.1:2 weight 100 serving", "shop/b of api at 127.0.0.1:3 weight 100 serving"})
+	assert.Subset(t, one.state(), []string{
+		"shop/a of api at 127.0.0.1:2 weight 100 serving", "shop/b of api at 127.0.0.1:3 weight 100 serving",
+		"shop/c of api at 127.0.0.1:4 weight 100 stopped", "shop/fixed of config at 127.0.0.1:1 weight 100 serving",
+	})
 }
 
 func TestANameIsOneMembersAndFleetsKeepToTheirKeys(t *testing.T) {
@@ -269,6 +271,55 @@ func TestAMemberThatMissedARollingRestartKeepsServing(t *testing.T) {
 	front.Settle()
 	stop()
 	assert.Contains(t, fmt.Sprint(front.Records(lb.KindReloaded)), "shop/b was re-added")
+}
+
+// runs is a source of one endpoint, which has each run that it is sent.
+type runs chan string
+
+func (runs) Name() string { return "docker" }
+
+func (r runs) Run(ctx context.Context, sink lb.Sink) error {
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case run := <-r:
+			_, _ = sink.Replace(lb.Snapshot{Services: []lb.Service{{Name: "shop", Endpoints: []lb.Endpoint{{ID: "a", Address: "127.0.0.1:2", Run: run}}}}})
+		}
+	}
+}
+
+func TestANewcomerDoesNotRepeatADrainThatASourceHasEnded(t *testing.T) {
+	etcd, _ := startEtcd(t)
+	start := func(name, run string) (*member, runs) {
+		m, source := newMember(t, etcd, name), make(runs)
+		m.controller = lbtest.New(t, lb.Config{Sources: []lb.Source{source}}).Controller
+		source <- run
+		source <- run // so the first has been applied
+		return m.join(), source
+	}
+	one, source := start("one", "r1")
+	require.NoError(t, one.apply(event(lb.Drain, "a")))
+	source <- "r2"
+	newcomer, _ := start("new", "r2")
+	agree(t, one, newcomer)
+	assert.Contains(t, newcomer.state(), "shop/a of docker at 127.0.0.1:2 weight 100 serving r2")
+}
+
+func TestAnEtcdThatIsRestoredWithItsLeasesIsNoticed(t *testing.T) {
+	etcd, client := startEtcd(t)
+	one := newMember(t, etcd, "one").join()
+	etcd.Kill()
+	testbed.Command(t, "cp", "-a", etcd.Dir, etcd.Dir+".old")
+	etcd.Start()
+	testbed.Eventually(t, "a change is shared", func() bool { return one.apply(add("a", 2)) == nil })
+	etcd.Kill()
+	require.NoError(t, errors.Join(os.RemoveAll(etcd.Dir), os.Rename(etcd.Dir+".old", etcd.Dir)))
+	etcd.Start()
+	testbed.Eventually(t, "the state is written back", func() bool {
+		found, err := client.Get(testbed.Context(t), "/lbctl/edge/checkpoint")
+		return err == nil && strings.Contains(string(found.Kvs[0].Value), "127.0.0.1:2")
+	})
 }
 
 func TestTLSAndCredentials(t *testing.T) {

@@ -12,6 +12,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/lbctl/lbctl/internal/seam"
+	"github.com/lbctl/lbctl/internal/wake"
 	"github.com/lbctl/lbctl/lb"
 )
 
@@ -56,7 +57,7 @@ func (m *Member) append(ctx context.Context, e entry) (sequence uint64, err erro
 		case sequence != 0:
 			return sequence, nil
 		case (err != nil || s == nil || !e.Time.IsZero() && time.Since(e.Time) > patience) && doubt != nil:
-			return 0, fmt.Errorf("%w: etcd may or may not have taken the change: %w", ErrUnconfirmed, doubt)
+			return 0, fmt.Errorf("etcd failed during the write (%s), so the change may or may not have been made, and %w; repeating it is safe", plainly(doubt), ErrUnconfirmed)
 		case err != nil || s == nil:
 			return 0, cmp.Or(m.refusal(), fmt.Errorf("%w: etcd does not answer: %w", ErrUnavailable, err))
 		}
@@ -71,11 +72,11 @@ func (m *Member) append(ctx context.Context, e entry) (sequence uint64, err erro
 		switch written, err := s.put(ctx, at, e); {
 		case errors.Is(err, lb.ErrInvalid):
 			return 0, err
-		case errors.Is(err, rpctypes.ErrNoSpace), errors.Is(err, rpctypes.ErrPermissionDenied), errors.Is(err, rpctypes.ErrRequestTooLarge):
+		case doubt == nil && (errors.Is(err, rpctypes.ErrNoSpace) || errors.Is(err, rpctypes.ErrPermissionDenied) || errors.Is(err, rpctypes.ErrRequestTooLarge)):
 			return 0, fmt.Errorf("%w: %w", ErrUnavailable, err)
 		case err != nil:
 			tried, doubt = seam.Position{}, err
-			pause(ctx, 100*time.Millisecond)
+			wake.Pause(ctx, 100*time.Millisecond)
 		case written:
 			doubt = errors.New("it was written, and this member has not read it back")
 		}

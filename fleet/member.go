@@ -20,6 +20,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -27,6 +28,7 @@ import (
 
 	"github.com/lbctl/lbctl/drain"
 	"github.com/lbctl/lbctl/internal/seam"
+	"github.com/lbctl/lbctl/internal/wake"
 	"github.com/lbctl/lbctl/lb"
 )
 
@@ -80,8 +82,8 @@ type Member struct {
 	peers  map[string]*peer
 	// marks has the sequence number of each entry that a call is waiting for, or 0 until it is applied.
 	marks map[string]uint64
-	// changed closes when any of those does.
-	changed chan struct{}
+	// changed tells of a change to any of those.
+	changed wake.Signal
 }
 
 var namePattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]{0,252}$`)
@@ -90,17 +92,17 @@ var namePattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]{0,252}$`)
 func New(controller *lb.Controller, options Options) (*Member, error) {
 	for field, name := range map[string]string{"name": options.Name, "member": options.Member} {
 		if !namePattern.MatchString(name) {
-			return nil, &lb.FieldError{Field: field, Err: fmt.Errorf("%.60q is not a name of letters, digits and - _ .", name)}
+			return nil, &lb.FieldError{Field: field, Err: fmt.Errorf("%.60q is not a name: use letters, digits, dots, dashes and underscores", name)}
 		}
 	}
 	if len(options.Etcd.Endpoints) == 0 {
 		return nil, &lb.FieldError{Field: "etcd", Err: errors.New("at least one address is required")}
 	}
 	options.TTL = max(cmp.Or(options.TTL, 5*time.Second), 2*time.Second)
+	replicaOf := seam.ReplicaOf.(func(*lb.Controller) seam.Replica[lb.Event, lb.Snapshot]) //nolint:forcetypeassert // lb set it
 	m := &Member{
-		options: options, controller: controller, process: rand.Text(),
-		replica: seam.ReplicaOf.(func(*lb.Controller) seam.Replica[lb.Event, lb.Snapshot])(controller), //nolint:forcetypeassert // lb set it
-		turn:    make(chan struct{}, 1), news: make(chan struct{}, 1), changed: make(chan struct{}),
+		options: options, controller: controller, replica: replicaOf(controller), process: rand.Text(),
+		turn: make(chan struct{}, 1), news: make(chan struct{}, 1),
 		lost: time.Now(), fault: errors.New("this member has not joined yet"), marks: map[string]uint64{},
 	}
 	position := m.replica.Position()
@@ -123,38 +125,55 @@ func (m *Member) Replace(ctx context.Context, owner string, snapshot lb.Snapshot
 
 // Drain is [lb.Controller.Drain] on every member. It is finished when nothing is in flight on any.
 func (m *Member) Drain(ctx context.Context, s lb.Selector, options lb.DrainOptions) (drain.Result, error) {
+	var first drain.Result
+	ev := eventOn(s, options.Timeout)
+	if ev.Type, ev.Run, ev.Cut, ev.Caller, ev.Cause = lb.Drain, options.Run, options.Cut, options.Caller, options.Cause; options.Hold {
+		ev.Type = lb.Hold
+	}
 	for round := 1; ; round++ {
 		began := time.Now()
-		result, err := m.share(ctx, entry{Events: []lb.Event{options.Event(s)}, Await: seam.Drained}, options.Progress)
-		// Where it finished early, rejoin_after has been running since. Another round starts that afresh.
-		if err != nil || result.Outcome != drain.Finished || options.Hold || time.Since(began) < time.Second || round == 3 {
-			return result, err
+		result, err := m.share(ctx, entry{Events: []lb.Event{ev}, Await: seam.Drained}, options.Progress)
+		if round == 1 || result.Outcome != drain.Finished {
+			first = result
+		}
+		emptied := result.Outcome == drain.Finished || result.Outcome == drain.TimedOut && options.Cut
+		// Where it ended early, rejoin_after has been running since. Another round starts that afresh.
+		switch took := time.Since(began); {
+		case err != nil || !emptied || options.Hold || took < time.Second || round == 3 && took < patience:
+			return first, err
+		case round == 3:
+			return drain.Result{}, fmt.Errorf("%w: the endpoint may keep rejoining on one member while another drains it: hold it instead", ErrUnconfirmed)
 		}
 	}
 }
 
 // WaitServing is [lb.Controller.WaitServing] on every member. It waits until ctx's deadline, or else a minute.
 func (m *Member) WaitServing(ctx context.Context, s lb.Selector) error {
-	ev := lb.DrainOptions{Timeout: time.Minute}.Event(s)
+	ev := eventOn(s, time.Minute)
 	if deadline, ok := ctx.Deadline(); ok {
 		ev.Timeout = time.Until(deadline) * 9 / 10 // so that there is time to hear why not
 	}
-	ev.Type = ""
 	_, err := m.share(ctx, entry{Events: []lb.Event{ev}, Await: seam.Serving}, nil)
 	return err
+}
+
+func eventOn(s lb.Selector, timeout time.Duration) lb.Event {
+	return lb.Event{Service: s.Service, ID: s.ID, Owner: s.Owner, Node: s.Node, Address: s.Address, Timeout: timeout}
 }
 
 // Retire forgets a member that is gone for good, so that changes no longer wait
 // for it. See to it first that its HAProxy gets no traffic. If it runs again, it joins again.
 func (m *Member) Retire(ctx context.Context, name, caller string) error {
 	m.mu.Lock()
-	live := m.peers[name] != nil
+	live, inTouch, fault := m.peers[name] != nil, m.session != nil, m.fault
 	m.mu.Unlock()
 	switch members := m.replica.Members(); {
+	case !inTouch:
+		return fmt.Errorf("%w: %w", ErrUnavailable, fault)
 	case !slices.Contains(members, name):
-		return &lb.FieldError{Field: "member", Err: fmt.Errorf("%.60q is not one of %v", name, members)}
+		return &lb.FieldError{Err: fmt.Errorf("%.60q is not one of the members: %s", name, strings.Join(members, ", "))}
 	case live:
-		return &lb.FieldError{Field: "member", Err: fmt.Errorf("%s is running: stop its lbctl first", name)}
+		return &lb.FieldError{Err: fmt.Errorf("%s is running: stop its lbctl first", name)}
 	}
 	_, err := m.append(ctx, entry{Retire: name, Caller: caller})
 	return err
@@ -173,15 +192,14 @@ func (m *Member) update(change func()) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	change()
-	close(m.changed)
-	m.changed = make(chan struct{})
+	m.changed.Broadcast()
 }
 
 // await calls done, with mu held, until it is true. It does so at each change, and each second for what depends on the time.
 func (m *Member) await(ctx context.Context, done func() bool) error {
 	for {
 		m.mu.Lock()
-		ok, changed := done(), m.changed
+		ok, changed := done(), m.changed.Next()
 		m.mu.Unlock()
 		if ok {
 			return nil

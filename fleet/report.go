@@ -13,6 +13,7 @@ import (
 
 	"github.com/lbctl/lbctl/drain"
 	"github.com/lbctl/lbctl/internal/seam"
+	"github.com/lbctl/lbctl/internal/wake"
 )
 
 // A report is a member's word on what it has made of the log.
@@ -87,7 +88,7 @@ func (s *session) apply(entries []entry, late bool) error {
 	})
 	for i, e := range entries {
 		s.watching(func(ctx context.Context) {
-			slow := time.AfterFunc(time.Second, func() { nudge(s.news) }) // a quick entry is reported once, at its end
+			slow := time.AfterFunc(time.Second, func() { wake.Nudge(s.news) }) // a quick entry is reported once, at its end
 			defer slow.Stop()
 			result, err := waits[i](ctx, func(progress drain.Result) {
 				if progress.Open > 0 {
@@ -111,7 +112,7 @@ func (m *Member) settle(sequence uint64, o outcome) {
 		}
 		maps.DeleteFunc(r.Outcomes, func(_ uint64, old outcome) bool { return !old.Pending && time.Since(old.ended) > outcomeMemory })
 	})
-	nudge(m.news)
+	wake.Nudge(m.news)
 }
 
 func (m *Member) encodeReport() string {
@@ -122,15 +123,15 @@ func (m *Member) encodeReport() string {
 
 // publish keeps this member's report current. All that happens during one write shares the next.
 func (s *session) publish(ctx context.Context) error {
-	for nudge(s.news); ; {
+	for wake.Nudge(s.news); ; {
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
 		case <-s.news:
 		}
 		if s.tell(ctx, livePrefix, s.encodeReport()) != nil { // if that lasts, the lease lapses
-			nudge(s.news)
-			pause(ctx, 100*time.Millisecond)
+			wake.Nudge(s.news)
+			wake.Pause(ctx, 100*time.Millisecond)
 		}
 	}
 }

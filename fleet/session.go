@@ -19,6 +19,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/lbctl/lbctl/internal/seam"
+	"github.com/lbctl/lbctl/internal/wake"
 	"github.com/lbctl/lbctl/lb"
 )
 
@@ -63,27 +64,22 @@ func (m *Member) Run(ctx context.Context) error {
 			return nil
 		}
 		m.replica.SetProblem(string(ProblemFleetFailing), m.options.Name, err)
-		pause(ctx, retry.NextBackOff())
+		wake.Pause(ctx, retry.NextBackOff())
 	}
 }
 
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
+func plainly(err error) string {
+	if errors.Is(err, context.DeadlineExceeded) {
+		return "no answer, or it has no quorum"
 	}
+	return err.Error()
 }
 
 func (s *session) run(parent context.Context) (err error) {
 	config := s.options.Etcd
 	config.DialTimeout, config.Logger = cmp.Or(config.DialTimeout, requestLimit), cmp.Or(config.Logger, zap.NewNop())
 	unreachable := func(err error) error {
-		if errors.Is(err, context.DeadlineExceeded) {
-			err = errors.New("no answer, or it has no quorum")
-		}
-		return fmt.Errorf("etcd at %s: %w", strings.Join(config.Endpoints, ", "), err)
+		return fmt.Errorf("etcd at %s: %s", strings.Join(config.Endpoints, ", "), plainly(err))
 	}
 	if s.client, err = clientv3.New(config); err != nil {
 		return unreachable(err)
@@ -164,7 +160,7 @@ func (s *session) align(ctx context.Context) (int64, error) {
 		switch stranger := mine.Lineage != s.head.Lineage; {
 		case s.head == seam.Position{} || !stranger && mine.Sequence > s.head.Sequence || len(log) == 0:
 			// etcd is new, has been wiped, or is from a backup. Then the members know best.
-			mine.Position = seam.Position{Lineage: cmp.Or(mine.Lineage, rand.Text()), Sequence: mine.Sequence + 1, Mark: rand.Text()}
+			mine.Position = seam.Position{Lineage: cmp.Or(mine.Lineage, rand.Text()), Sequence: mine.Sequence, Mark: rand.Text()}
 			mine.Cause = "the fleet's log was begun anew by " + s.options.Member
 			err = s.checkpoint(ctx, s.head, mine)
 		case stranger && filled != s.head.Lineage:
@@ -178,7 +174,7 @@ func (s *session) align(ctx context.Context) (int64, error) {
 			if stranger {
 				log[0].Mode = seam.Override
 			}
-			missed := log[slices.IndexFunc(log, func(e entry) bool { return e.Position == mine.Position })+1:]
+			missed := log[slices.IndexFunc(log, func(e entry) bool { return e.Position == mine.Position && s.replica.Whole() })+1:]
 			if err = s.apply(missed, true); err == nil && slices.Contains(s.replica.Members(), s.options.Member) {
 				return revision, nil
 			} else if err == nil {
@@ -254,12 +250,16 @@ func (s *session) follow(ctx context.Context, revision int64) error {
 		if s.head != s.replica.Position() {
 			return errors.New("the fleet's log has been wiped, or begun anew")
 		}
-		// The first member that is live does the trimming.
+		if !slices.Contains(s.replica.Members(), s.options.Member) {
+			return errors.New("this member was retired while it was running, and joins again")
+		}
+		// The first member that is live does the trimming or, if it does not, any.
 		if s.entries >= checkpointEvery || s.bytes > checkpointBytes {
 			s.mu.Lock()
-			if len(s.peers) > 0 && slices.Min(slices.Collect(maps.Keys(s.peers))) == s.options.Member {
+			overdue := s.entries >= 2*checkpointEvery || s.bytes > 2*checkpointBytes
+			if overdue || len(s.peers) > 0 && slices.Min(slices.Collect(maps.Keys(s.peers))) == s.options.Member {
 				s.entries, s.bytes = 0, 0
-				nudge(s.overgrown)
+				wake.Nudge(s.overgrown)
 			}
 			s.mu.Unlock()
 		}
@@ -267,15 +267,23 @@ func (s *session) follow(ctx context.Context, revision int64) error {
 	return errors.New("etcd has ended the watch")
 }
 
-// tend keeps the log short, and tells the others what this member's checks say.
+// tend keeps the log short, sees that it is still there, and tells the others what this member's checks say.
 func (s *session) tend(ctx context.Context) error {
 	var told string
+	verify := time.NewTicker(2 * time.Second)
+	defer verify.Stop()
 	for check := time.After(0); ; {
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
 		case <-s.overgrown:
-			s.replica.SetProblem(string(ProblemFleetFailing), "log", s.trim(ctx))
+			if s.replica.Whole() {
+				s.replica.SetProblem(string(ProblemFleetFailing), "log", s.trim(ctx))
+			}
+		case <-verify.C:
+			if s.rolledBack(ctx) {
+				return errors.New("etcd has been restored from a backup")
+			}
 		case <-check:
 			s.mu.Lock()
 			now := s.health
@@ -288,18 +296,23 @@ func (s *session) tend(ctx context.Context) error {
 	}
 }
 
+// rolledBack reports whether the log has gone back. A backup can have our lease, and the watch then resumes in silence.
+func (s *session) rolledBack(ctx context.Context) bool {
+	ctx, cancel := context.WithTimeout(ctx, requestLimit)
+	defer cancel()
+	mine := s.replica.Position()
+	response, err := s.client.Get(ctx, s.prefix+headKey)
+	if err != nil || len(response.Kvs) == 0 {
+		return err == nil
+	}
+	head, err := decode[seam.Position](response.Kvs[0].Key, response.Kvs[0].Value)
+	return err == nil && head != mine && head.Sequence <= mine.Sequence
+}
+
 // tell writes one of this member's own keys.
 func (s *session) tell(ctx context.Context, kind, value string) error {
 	ctx, cancel := context.WithTimeout(ctx, requestLimit)
 	defer cancel()
 	_, err := s.client.Put(ctx, s.prefix+kind+s.options.Member, value, clientv3.WithLease(s.lease))
 	return err
-}
-
-// nudge leaves a value in a channel of capacity one, unless there is one.
-func nudge(ch chan<- struct{}) {
-	select {
-	case ch <- struct{}{}:
-	default:
-	}
 }

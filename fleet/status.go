@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/lbctl/lbctl/internal/wake"
 	"github.com/lbctl/lbctl/lb"
 )
 
@@ -100,11 +101,11 @@ func (m *Member) review(ctx context.Context) {
 	go func() {
 		defer close(stirred)
 		for range m.controller.Watch(ctx) {
-			nudge(stirred)
+			wake.Nudge(stirred)
 		}
 	}()
 	var seen, raised map[problem]error
-	for unsettled := true; ctx.Err() == nil; pause(ctx, reviewInterval) {
+	for unsettled := true; ctx.Err() == nil; wake.Pause(ctx, reviewInterval) {
 		select {
 		case <-stirred:
 			unsettled = true

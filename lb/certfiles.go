@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/lbctl/lbctl/internal/certs"
+	"github.com/lbctl/lbctl/internal/wake"
 )
 
 const (
@@ -42,7 +43,7 @@ func (v view) readCertificateFiles(listeners []Listener) (parsed []parsedCertifi
 
 // followCertificateFiles loads certificates as their files change, until ctx ends.
 func (c *Controller) followCertificateFiles(ctx context.Context) {
-	for last := ""; pause(ctx, filePoll); {
+	for last := ""; wake.Pause(ctx, filePoll); {
 		c.configuring.Lock()
 		v := c.store.view()
 		var version string

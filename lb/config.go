@@ -92,7 +92,9 @@ func (c Config) Validate() error {
 		return err
 	}
 	var f faults
-	f.add("state_dir", render.Global{Dir: c.StateDir}.Validate())
+	if err := (render.Global{Dir: c.StateDir}).Validate(); err != nil {
+		f.add("state_dir", fmt.Errorf("%w: set it to another, such as /var/lib/lbctl", err))
+	}
 	f.add("snippets.defaults", render.Global{Dir: "/", Defaults: c.Snippets.Defaults}.Validate())
 	if _, err := netip.ParseAddrPort(c.AccessLog); err != nil && c.AccessLog != "" && c.AccessLog != "stdout" && !filepath.IsAbs(c.AccessLog) {
 		f.add("access_log", fmt.Errorf("%q is not stdout, an IP address and port, or the full path of a socket", c.AccessLog))

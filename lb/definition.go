@@ -38,6 +38,8 @@ type definition struct {
 	Bare bool `json:"bare,omitempty"`
 	// Since is when the owner first defined it.
 	Since Revision `json:"since"`
+	// StandIns says which of its routes are there only because others were bad.
+	StandIns standIns `json:"stand_ins,omitzero"`
 	trial[Service]
 }
 

@@ -24,8 +24,7 @@ type DrainOptions struct {
 	Progress func(drain.Result)
 }
 
-// Event returns the event that begins such a drain of some endpoints.
-func (o DrainOptions) Event(s Selector) Event {
+func (o DrainOptions) event(s Selector) Event {
 	ev := Event{
 		Type: Drain, Service: s.Service, ID: s.ID, Owner: s.Owner, Node: s.Node, Address: s.Address,
 		Run: o.Run, Timeout: o.Timeout, Cut: o.Cut, Caller: o.Caller, Cause: o.Cause,
@@ -45,7 +44,7 @@ const verdictGrace = 15 * time.Second
 //
 // If ctx ends first, the drain goes on.
 func (c *Controller) Drain(ctx context.Context, s Selector, options DrainOptions) (drain.Result, error) {
-	ev := options.Event(s)
+	ev := options.event(s)
 	if err := s.validate(); err != nil {
 		return drain.Result{}, err
 	}

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/lbctl/lbctl/internal/haproxy"
-	"github.com/lbctl/lbctl/internal/spelling"
 )
 
 // Explanation says whether one thing gets traffic and, if it does not, where that stops.
@@ -63,7 +62,7 @@ type inquiry struct {
 //   - "SERVICE/ID", for that endpoint
 //   - "SERVICE", for the service and then each of its endpoints
 //   - a URL, for the listener and route that a request takes, and then the services that it leads to
-//   - a node, for each endpoint on it
+//   - a node or an address, for each endpoint on it
 //   - the name of a container, or of anything else that a source has seen
 func (c *Controller) Explain(ctx context.Context, subject string) ([]Explanation, error) {
 	q := inquiry{view: c.store.view(), report: c.progress.latest(), host: c.host, raised: c.problems, feeds: c.feeds.list()}
@@ -72,13 +71,14 @@ func (c *Controller) Explain(ctx context.Context, subject string) ([]Explanation
 	}
 	service, id, _ := strings.Cut(subject, "/")
 	var found []Explanation
-	if id == "" && slices.Contains(q.allServices(), service) {
+	switch {
+	case id == "" && slices.Contains(q.allServices(), service):
 		found = append([]Explanation{q.service(service)}, q.endpoints(ctx, service, func(*endpoint) bool { return true })...)
-	} else if id != "" {
-		found = q.endpoints(ctx, service, func(e *endpoint) bool { return e.ID == id })
-	} else if service != "" {
+	case id != "":
+		found = q.endpoints(ctx, service, func(e *endpoint) bool { return knownAs(e.ID, id) })
+	case service != "":
 		for _, name := range q.allServices() {
-			found = append(found, q.endpoints(ctx, name, func(e *endpoint) bool { return e.ID == service || e.Node == service })...)
+			found = append(found, q.endpoints(ctx, name, func(e *endpoint) bool { return knownAs(e.ID, service) || e.Node == service || e.Address == service })...)
 		}
 	}
 	explained := found
@@ -87,7 +87,7 @@ func (c *Controller) Explain(ctx context.Context, subject string) ([]Explanation
 		if len(explained) > 0 {
 			return n.Service == subject && n.ID != "" && !slices.ContainsFunc(explained, func(x Explanation) bool { return x.ID == n.ID })
 		}
-		return subject != "" && (n.ID == cmp.Or(id, service) || n.ID == subject || n.Service == subject || object == subject)
+		return subject != "" && (knownAs(n.ID, cmp.Or(id, service)) || n.ID == subject || n.Service == subject || object == subject)
 	})...)
 	if len(found) == 0 {
 		return nil, q.unknown(subject)
@@ -98,19 +98,15 @@ func (c *Controller) Explain(ctx context.Context, subject string) ([]Explanation
 func (q inquiry) unknown(subject string) error {
 	service, id, _ := strings.Cut(subject, "/")
 	names := q.allServices()
-	if slices.Contains(names, service) {
-		if e := endpoints.first(q.view, primary, service, id); e != nil {
-			return errorf(ErrNotFound, "%s has been removed by its owner, %s: \"lbctl events --service %s\" tells when and why", subject, e.Owner, service)
-		}
-		names = nil
-		for _, e := range q.present(service) {
-			names = append(names, e.name())
-		}
+	switch e := endpoints.first(q.view, primary, service, id); {
+	case e != nil:
+		return errorf(ErrNotFound, "%s has been removed by its owner, %s: \"lbctl events --service %s\" tells when and why", subject, e.Owner, service)
+	case slices.Contains(names, service):
+		return q.notFound(Selector{Service: service, ID: id})
+	default:
+		return errorf(ErrNotFound, "%.300q is no service, endpoint or node, and no source has seen it%s", subject,
+			cmp.Or(suggest(service, names), "; a URL begins with http://"))
 	}
-	if meant := spelling.Closest(subject, names); meant != "" {
-		return errorf(ErrNotFound, "nothing is known of %.300q: did you mean %q?", subject, meant)
-	}
-	return errorf(ErrNotFound, "%.300q is no service or endpoint, and no source has seen it", subject)
 }
 
 func (q inquiry) passedOver(wanted func(Note) bool) (found []Explanation) {
@@ -119,7 +115,7 @@ func (q inquiry) passedOver(wanted func(Note) bool) (found []Explanation) {
 		for _, n := range notes[owner] {
 			if wanted(n) {
 				x := Explanation{Subject: n.subject(), By: owner}
-				x.stop("source", "put that right where "+owner+" reads it", "%s has seen it, but: %s", owner, n.Message)
+				x.stop("source", "see to that on the platform that "+owner+" follows", "%s has seen it, but: %s", owner, n.Message)
 				found = append(found, x)
 			}
 		}

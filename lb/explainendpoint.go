@@ -1,12 +1,14 @@
 package lb
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"fmt"
 	"slices"
 	"strings"
 
+	"github.com/lbctl/lbctl/internal/escape"
 	"github.com/lbctl/lbctl/internal/haproxy"
 )
 
@@ -49,14 +51,17 @@ func (q inquiry) bySource(x *Explanation, e *endpoint, notes []Note) {
 		}
 	}
 	for _, n := range notes {
-		if n.Service == e.Service && n.ID == e.ID {
+		if n.Service == e.Service && n.ID == e.ID && printable(n.Message) != e.Reason {
 			about += "; " + n.Message
 		}
 	}
-	if e.Phase != PhaseRunning && (!e.live() || e.Phase == PhaseUnready) {
-		x.stop("source", "it comes back by itself when "+e.Owner+" says that it is running", "%s, and says that it is %s", about, strings.TrimSuffix(string(e.Phase)+": "+e.Reason, ": "))
-	} else {
+	switch word := strings.TrimSuffix(string(e.Phase)+": "+e.Reason, ": "); {
+	case e.Phase == PhaseRunning:
 		x.pass("source", "%s", about)
+	case e.live():
+		x.pass("source", "%s; it was started since, though %s says that it is %s", about, e.Owner, word)
+	default:
+		x.stop("source", "it comes back by itself when "+e.Owner+" says that it is running", "%s, and says that it is %s", about, word)
 	}
 }
 
@@ -70,7 +75,7 @@ func (q inquiry) inStore(x *Explanation, s serviceView, e *endpoint) {
 	case h != nil:
 		x.Since, x.By = h.Since, h.By
 		if h.Node != "" {
-			name = "--node " + shellWord(h.Node)
+			name = "--node " + escape.Shell(h.Node)
 		} else if h.Address != "" {
 			name = "--address " + h.Address
 		}
@@ -91,16 +96,8 @@ func inState(state State, reason string) string {
 	return "it is " + string(state) + ": " + reason
 }
 
-// shellWord quotes text, so that a cure can be pasted.
-func shellWord(text string) string {
-	if checkID(text) == nil {
-		return text
-	}
-	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
-}
-
 func (q inquiry) inConfig(x *Explanation, s serviceView, e *endpoint, route Step) {
-	switch {
+	switch own := definitions.get(q.view, e.Service, e.Owner); {
 	case s.definition == nil:
 		x.stop("config", "lbctl why "+e.Service, "no definition of the service is in force")
 	case !s.loaded:
@@ -109,6 +106,8 @@ func (q inquiry) inConfig(x *Explanation, s serviceView, e *endpoint, route Step
 		x.stop("config", "lbctl why "+e.Service, "no route leads to the service")
 	case s.rivals[e] != nil:
 		x.pass("config", "its address gets its traffic as %s", s.rivals[e].ID)
+	case own != nil && own != s.definition && !own.Bare && !bytes.Equal(own.Service.spec(), s.definition.Service.spec()):
+		x.pass("config", "it is in the service as %s defines it: the routes and settings from %s are ignored", s.definition.Owner, e.Owner)
 	case e.Backup:
 		x.pass("config", "it is a backup, and gets traffic only while no other can")
 	default:
@@ -142,7 +141,7 @@ func inHAProxy(x *Explanation, s serviceView, e *endpoint, g haproxy.Gauge) {
 	default:
 		port := cmp.Or(check.Port, int(e.Target.Port()))
 		if probe += fmt.Sprint(" ", port); check.Path != "" {
-			probe = "curl -i " + shellWord("http://"+strings.TrimSuffix(e.Target.String(), fmt.Sprint(e.Target.Port()))+fmt.Sprint(port)+check.Path)
+			probe = "curl -i " + escape.Shell("http://"+strings.TrimSuffix(e.Target.String(), fmt.Sprint(e.Target.Port()))+fmt.Sprint(port)+check.Path)
 		}
 		x.stop("health", "make this succeed on the balancer's machine: "+probe, "its check does not pass: %s", cmp.Or(g.Check, "it has not run yet"))
 	}

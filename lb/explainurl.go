@@ -75,9 +75,11 @@ func (v view) listenerFor(u *url.URL) (Listener, error) {
 	return best, nil
 }
 
-// routeFor looks a request up as HAProxy does.
+// routeFor looks a request up as HAProxy does: see [render.Match.Key].
 func (v view) routeFor(listener, host, path string) *claim {
-	for _, k := range render.Keys(host, path) {
+	host, path = strings.TrimRight(strings.ToLower(host), "."), path+"/?"
+	_, parent, _ := strings.Cut(host, ".")
+	for _, k := range []string{host + path, "*." + parent + path, path} {
 		for end := len(k); end > 0; end-- {
 			if c := v.route(routeKey{Listener: listener, Key: k[:end]}); c != nil {
 				return c

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/sirupsen/logrus"
+
+	"github.com/lbctl/lbctl/internal/wake"
 )
 
 // Record is one thing that happened.
@@ -89,7 +91,7 @@ type history struct {
 	records []Record
 	last    uint64
 	closed  bool
-	grown   signal
+	grown   wake.Signal
 }
 
 // append numbers records and keeps them. It hands them to the journal along
@@ -110,7 +112,7 @@ func (h *history) append(records []Record, revision Revision, rows writes) {
 	if len(records) > 0 {
 		h.records = append(h.records, records...)
 		h.records = h.records[max(len(h.records)-historySize, 0):]
-		h.grown.broadcast()
+		h.grown.Broadcast()
 	}
 }
 
@@ -168,7 +170,7 @@ func (h *history) after(sequence uint64) ([]Record, <-chan struct{}) {
 	if count > 0 || h.closed {
 		return slices.Clone(h.records[len(h.records)-count:]), nil
 	}
-	return nil, h.grown.next()
+	return nil, h.grown.Next()
 }
 
 func (h *history) latest() uint64 {
@@ -181,7 +183,7 @@ func (h *history) close() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.closed = true
-	h.grown.broadcast()
+	h.grown.Broadcast()
 }
 
 // History returns the latest records, oldest first. It keeps 4,096, also through a restart.

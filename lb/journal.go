@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/lbctl/lbctl/internal/statedir"
+	"github.com/lbctl/lbctl/internal/wake"
 )
 
 // A disk keeps rows through a crash. The real one is a [statedir.DB].
@@ -42,7 +43,7 @@ type journal struct {
 	failed  Revision
 	err     error
 	closed  bool
-	changed signal
+	changed wake.Signal
 }
 
 func newJournal(disk disk) *journal {
@@ -60,7 +61,7 @@ func (j *journal) add(revision Revision, rows writes) {
 	if revision != 0 {
 		j.queued, j.pending[revisionKey] = revision, revision
 	}
-	nudge(j.wake)
+	wake.Nudge(j.wake)
 }
 
 // run commits what is queued until ctx ends. Before each commit it calls yield
@@ -83,7 +84,7 @@ func (j *journal) run(ctx context.Context, yield func(Revision), report func(err
 		if report(err); err != nil {
 			retry.fail()
 			again = time.After(time.Until(retry.at))
-			pause(ctx, 50*time.Millisecond) // new changes get a new try, but no faster than this
+			wake.Pause(ctx, 50*time.Millisecond) // new changes get a new try, but no faster than this
 		} else {
 			retry.reset()
 		}
@@ -116,7 +117,7 @@ func (j *journal) flush() error {
 		maps.Copy(batch, j.pending)
 		j.pending, j.failed = batch, revision
 	}
-	j.changed.broadcast()
+	j.changed.Broadcast()
 	return err
 }
 
@@ -126,7 +127,7 @@ func (j *journal) close() error {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.closed = true
-	j.changed.broadcast()
+	j.changed.Broadcast()
 	return err
 }
 
@@ -134,7 +135,7 @@ func (j *journal) close() error {
 func (j *journal) wait(ctx context.Context, revision Revision) error {
 	for j.disk != nil {
 		j.mu.Lock()
-		stored, failed, err, closed, changed := j.stored, j.failed, j.err, j.closed, j.changed.next()
+		stored, failed, err, closed, changed := j.stored, j.failed, j.err, j.closed, j.changed.Next()
 		j.mu.Unlock()
 		switch {
 		case revision <= stored:

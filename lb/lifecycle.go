@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"net/netip"
 	"strings"
 	"time"
 
@@ -103,57 +102,6 @@ func (e *endpoint) outlived(run string) bool {
 	return run != "" && e.Run != "" && run != e.Run
 }
 
-// find returns the endpoints that a selector picks. One that it names by id
-// may be a removed one, so that an event which comes twice is no error.
-func (v view) find(s Selector) ([]*endpoint, error) {
-	var found, removed []*endpoint
-	if s.ID == "" {
-		ip, _ := netip.ParseAddr(s.Address)
-		for e := range endpoints.all(v, primary) {
-			if !e.Removed && (s.Node != "" && e.Node == s.Node || ip.IsValid() && e.Target.Addr() == ip.Unmap()) {
-				found = append(found, e)
-			}
-		}
-		if len(found) == 0 {
-			return nil, errorf(ErrNotFound, "no endpoint has the %s", s)
-		}
-		return found, nil
-	}
-	var owners []string
-	for e := range endpoints.all(v, primary, s.Service, s.ID) {
-		switch {
-		case s.Owner != "" && e.Owner != s.Owner:
-		case e.Removed:
-			removed = append(removed, e)
-		default:
-			found, owners = append(found, e), append(owners, e.Owner)
-		}
-	}
-	switch {
-	case len(found) > 1:
-		return nil, errorf(ErrAmbiguous, "the owners %s each have %s: say which with --owner", strings.Join(owners, " and "), s)
-	case len(found) == 1:
-		return found, nil
-	case len(removed) > 0:
-		return removed[:1], nil
-	default:
-		return nil, v.notFound(s)
-	}
-}
-
-func (v view) notFound(s Selector) error {
-	switch d := definitions.first(v, primary, s.Service); {
-	case d != nil && v.definition(s.Service) == nil:
-		return errorf(ErrNotFound, "the service %q is not in force, since its definition was rejected", s.Service)
-	case d == nil:
-		return errorf(ErrNotFound, "unknown service %q: define it in the config file, or apply it", s.Service)
-	case s.Owner != "":
-		return errorf(ErrNotFound, "owner %s has no endpoint %s", s.Owner, s)
-	default:
-		return errorf(ErrNotFound, "service %s has no endpoint %q", s.Service, s.ID)
-	}
-}
-
 func (tx *txn) add(a actor, s Selector, ev Event) error {
 	rows, err := tx.find(s)
 	if errors.Is(err, ErrAmbiguous) {
@@ -172,12 +120,17 @@ func (tx *txn) add(a actor, s Selector, ev Event) error {
 		return errorf(ErrNotOwner, "only %s itself can add an endpoint that it owns", owner)
 	}
 
+	// Its address may be another's by now, and nothing would tell the source to say so again.
+	if old != nil && a.owner == "" && old.Stopped && old.Phase == PhaseStopped && cmp.Or(ev.Run, old.Run) == old.Run && sources.get(tx.view, owner) != nil {
+		return errorf(ErrNotOwner, "%s says that %s is %s. It comes back by itself when it runs; if you know better, give a new run",
+			owner, old.name(), strings.TrimSuffix("stopped: "+old.Reason, ": "))
+	}
 	if owner != apiOwner && definitions.get(tx.view, s.Service, owner) == nil {
 		tx.define(owner, Service{Name: s.Service})
 	}
 	stored, e := tx.endpointToEdit(s.Service, s.ID, owner)
 	e.Node, e.Weight = cmp.Or(ev.Node, e.Node), cmp.Or(ev.Weight, e.Weight)
-	if err := a.names.locate(e, cmp.Or(ev.Address, e.Address)); err != nil && !e.Target.IsValid() {
+	if err := a.names.locate(e, cmp.Or(ev.Address, e.Address)); err != nil && !e.Target.IsValid() && !a.relayed {
 		return &FieldError{Field: "address", Err: err}
 	}
 	if old != nil && e.Address != old.Address && !tx.owns(a, ev, owner) {

@@ -11,6 +11,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/lbctl/lbctl/internal/wake"
 )
 
 // Problem is a condition that needs someone's attention. It clears itself when it ends.
@@ -175,6 +177,9 @@ func (v view) problems(r report) []Problem {
 		add(ProblemReloadFailed, "config", "the last good listeners and snippets stay in force: %s", s.Reason)
 		add(ProblemRejected, "config", "its new listeners or snippets cannot be loaded: %s", s.Reason)
 	}
+	if gap := v.fleet().Gap; gap != "" {
+		add(ProblemRejected, "fleet", "this member lacks a shared change: %s; make room, and restart it", gap)
+	}
 	now := time.Now()
 	type tally struct{ passing, failing int }
 	nodes, passingAnywhere := map[string]tally{}, false
@@ -273,7 +278,7 @@ func (c *Controller) reviewProblems(ctx context.Context) {
 	const reviewLimit = 30 * time.Second // some begin and end with time alone
 	var seen, recorded set[problemKey]
 	var looked time.Time
-	for last := uint64(0); pause(ctx, c.store.view().settings().AuditInterval); {
+	for last := uint64(0); wake.Pause(ctx, c.store.view().settings().AuditInterval); {
 		if c.history.latest() == last && len(seen) == len(recorded) && time.Since(looked) < reviewLimit {
 			continue // nothing has happened
 		}

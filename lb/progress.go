@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"sync"
 	"time"
+
+	"github.com/lbctl/lbctl/internal/wake"
 )
 
 // A report is what the reconciler publishes after each pass. It is not changed afterwards.
@@ -30,21 +32,21 @@ type progress struct {
 	mu      sync.Mutex
 	report  report
 	ended   error
-	changed signal
+	changed wake.Signal
 }
 
 func (p *progress) publish(r report) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.report = r
-	p.changed.broadcast()
+	p.changed.Broadcast()
 }
 
 func (p *progress) end(err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.ended, p.report.trouble = err, err
-	p.changed.broadcast()
+	p.changed.Broadcast()
 }
 
 func (p *progress) latest() report {
@@ -57,7 +59,7 @@ func (p *progress) latest() report {
 func (p *progress) await(ctx context.Context, done func(report) (bool, error)) error {
 	for {
 		p.mu.Lock()
-		r, ended, changed := p.report, p.ended, p.changed.next()
+		r, ended, changed := p.report, p.ended, p.changed.Next()
 		p.mu.Unlock()
 		if ok, err := done(r); ok || err != nil {
 			return err

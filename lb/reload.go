@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/lbctl/lbctl/internal/haproxy"
+	"github.com/lbctl/lbctl/internal/wake"
 )
 
 // stallPause is the wait after a reload that passed every check and still failed.
@@ -161,7 +162,7 @@ func (r *reconciler) makeRoom(ctx context.Context) {
 				r.history.add(Record{Kind: KindStopped, Cause: "max_old_workers", Message: fmt.Sprintf("old worker %d, with its connections", pid)})
 			}
 		}
-		pause(ctx, 5*time.Millisecond)
+		wake.Pause(ctx, 5*time.Millisecond)
 	}
 }
 

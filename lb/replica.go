@@ -18,6 +18,8 @@ type entry = seam.Entry[Event, Snapshot]
 type fleetRow struct {
 	seam.Position
 	Members []string `json:"members"`
+	// Gap is why it lacks a change that the others have.
+	Gap string `json:"gap,omitempty"`
 	// Secret keys the sticky cookies, in place of the state folder's.
 	Secret []byte `json:"secret,omitempty"`
 }
@@ -39,6 +41,8 @@ func (r replica) Revision() uint64 {
 	return uint64(revision)
 }
 
+func (r replica) Whole() bool { return r.c.store.view().fleet().Gap == "" }
+
 func (r replica) Members() []string { return slices.Clone(r.c.store.view().fleet().Members) }
 
 func (r replica) SetProblem(kind, subject string, err error) {
@@ -47,7 +51,7 @@ func (r replica) SetProblem(kind, subject string, err error) {
 
 func (r replica) Export() entry {
 	v := r.c.store.view()
-	return entry{Position: v.fleet().Position, Time: time.Now(), State: must(json.Marshal(v.share(r.c.store.secret)))}
+	return entry{Position: v.fleet().Position, Time: time.Now(), State: must(json.Marshal(v.share(r.c.store.secret)))} //nolint:gosec // members must share the secret
 }
 
 func (r replica) Check(e entry) error {
@@ -80,6 +84,7 @@ type step struct {
 	err        error
 	rejections []rejection
 	begun      []*endpoint // by a drain that is awaited
+	obsolete   bool
 }
 
 func (r replica) Apply(entries []entry, late bool) ([]seam.Wait, error) {
@@ -87,27 +92,29 @@ func (r replica) Apply(entries []entry, late bool) ([]seam.Wait, error) {
 	for i, e := range entries {
 		steps[i] = r.prepare(e, late)
 	}
-	apply := func(edits bool) (Revision, error) {
-		before := r.c.store.view()
-		return r.c.store.update(origin{}, func(tx *txn) error {
-			for _, s := range steps {
-				if tx.origin = (origin{caller: printable(s.Caller), cause: printable(s.Cause)}); edits && s.err == nil {
-					s.err = s.edit(tx)
-				}
-				tx.advance(s.entry)
-			}
-			if late {
-				tx.keepServing(before)
-			}
-			return nil
-		})
-	}
-	revision, err := apply(true)
-	if errors.Is(err, ErrInvalid) { // with its own rows, this member is past a limit; it must still follow the rest
+	before := r.c.store.view()
+	revision, err := r.c.store.update(origin{}, func(tx *txn) error {
 		for _, s := range steps {
-			s.err = err
+			if tx.origin = (origin{caller: printable(s.Caller), cause: printable(s.Cause)}); s.err == nil {
+				s.err = s.edit(tx)
+			}
+			tx.advance(s.entry, nil)
 		}
-		revision, err = apply(false)
+		if late {
+			tx.keepServing(before)
+		}
+		return nil
+	})
+	if errors.Is(err, ErrInvalid) && len(entries) > 1 { // with its own rows, this member is past a limit: take what fits
+		first, err := r.Apply(entries[:1], late)
+		if err != nil {
+			return nil, err
+		}
+		rest, err := r.Apply(entries[1:], late)
+		return append(first, rest...), err
+	} else if errors.Is(err, ErrInvalid) {
+		steps[0].err = err
+		revision, err = r.c.store.update(origin{}, func(tx *txn) error { tx.advance(entries[0], steps[0].err); return nil })
 	}
 	if err != nil {
 		return nil, err
@@ -140,11 +147,12 @@ func (r replica) prepare(e entry, late bool) *step {
 		s.err = errorf(ErrInvalid, "an entry that is awaited needs one event")
 	case e.Await != seam.Serving:
 		var a actor
+		before := r.c.store.view()
 		a, s.err = r.c.actorFor("", e.Events)
 		a.relayed = true
 		s.edit = func(tx *txn) (failed error) {
 			for _, ev := range e.Events {
-				if late && tx.obsolete(ev, tx.now.Sub(e.Time)) {
+				if s.obsolete = late && before.obsolete(ev, e.Time); s.obsolete {
 					continue
 				}
 				// Each member has its own sources, and an endpoint that it does not have gets no traffic from it.
@@ -161,25 +169,27 @@ func (r replica) prepare(e entry, late bool) *step {
 	return s
 }
 
-// obsolete reports whether something that is not in the log will have overtaken
-// an event of some age: rejoin_after, or the word of the endpoint's own source.
-func (tx *txn) obsolete(ev Event, age time.Duration) bool {
-	const fresh = 30 * time.Second
-	rows, err := tx.find(ev.selector())
-	switch {
-	case err != nil:
-		return false
-	case ev.Type == Drain:
-		return age > tx.service(rows[0].Service).rejoinAfter()
-	case ev.Type == Stop || ev.Type == Start:
-		return age > fresh && sources.get(tx.view, rows[0].Owner) != nil
-	default:
-		return false
+// obsolete reports whether something that is not in the log has overtaken an event that was sent at some time:
+// rejoin_after, or the word of the endpoint's own source. The view is from before the entries that were missed.
+func (v view) obsolete(ev Event, sent time.Time) bool {
+	if ev.Type == Drain && time.Since(sent) > v.service(ev.Service).rejoinAfter() {
+		return true
 	}
+	rows, _ := v.find(ev.selector())
+	return slices.ContainsFunc(rows, func(e *endpoint) bool {
+		overtaken := (ev.Type == Drain || ev.Type == Stop) && e.Began.After(sent) || ev.Type == Start && e.Phase.ending()
+		return overtaken && sources.get(v, e.Owner) != nil
+	})
 }
 
-func (tx *txn) advance(e entry) {
+// advance moves past an entry. If that could not be taken, missed is why.
+func (tx *txn) advance(e entry, missed error) {
 	row := tx.fleet()
+	if missed != nil {
+		row.Gap = missed.Error()
+	} else if e.State != nil && e.Mode == seam.Exactly {
+		row.Gap = ""
+	}
 	row.Position, row.Members = e.Position, slices.DeleteFunc(slices.Clone(row.Members), func(name string) bool { return name == e.Retire })
 	if e.Retire != "" {
 		tx.record(Record{Kind: KindRemoved, Message: "the member " + printable(e.Retire)})
@@ -214,13 +224,15 @@ func (r replica) wait(ctx context.Context, s *step, revision Revision, progress 
 		return drain.Result{}, err
 	}
 	ev := s.Events[0]
-	if s.Await == seam.Drained {
+	if s.Await == seam.Drained && s.obsolete {
+		return drain.Result{Outcome: drain.Superseded}, nil
+	} else if s.Await == seam.Drained {
 		return r.c.awaitDrains(ctx, s.begun, ev.Run, progress)
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, ev.Timeout, fmt.Errorf("gave up after %s", ev.Timeout.Round(time.Millisecond)))
 	defer cancel()
-	if err := r.c.WaitServing(ctx, ev.place()); !errors.Is(err, ErrNotFound) {
-		return drain.Result{}, err
+	if _, err := r.c.store.view().find(ev.place()); ev.ID != "" && errors.Is(err, ErrNotFound) { // it has not even just been removed
+		return drain.Result{}, nil
 	}
-	return drain.Result{}, nil
+	return drain.Result{}, r.c.WaitServing(ctx, ev.place())
 }

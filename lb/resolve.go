@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/lbctl/lbctl/internal/wake"
 )
 
 const (
@@ -101,7 +103,7 @@ func (r resolved) locate(e *endpoint, s string) error {
 
 // followNames keeps endpoints that have host names at their present addresses, until ctx ends.
 func (c *Controller) followNames(ctx context.Context) {
-	for pause(ctx, lookupInterval) {
+	for wake.Pause(ctx, lookupInterval) {
 		var addresses []string
 		for e := range endpoints.all(c.store.view(), byName) {
 			addresses = append(addresses, e.Address)

@@ -116,6 +116,8 @@ type endpoint struct {
 	Unresolved string `json:"unresolved,omitempty"`
 	// Claimed is when it last showed that Target is its own.
 	Claimed Revision `json:"claimed"`
+	// Began is the time of that: of its add, its last re-add, or its move.
+	Began time.Time `json:"began"`
 
 	// Generation rises at each re-add. A reload is forced until Loaded has
 	// caught up, so neither a batch that nets to nothing nor a failed reload can lose one.

@@ -106,10 +106,10 @@ func (c *Controller) adoption(state []byte, mode seam.Mode) (func(*txn) error, e
 	}
 	return func(tx *txn) error {
 		tx.adoptFleet(s, mode, c.store.secret)
-		tx.adoptRows(s, mode, names)
+		taken := tx.adoptRows(s, mode, names)
 		tx.adoptCertificates(parsed, mode)
 		tx.adoptHolds(s.Holds, mode)
-		tx.adoptFates(s.Fates, mode)
+		tx.adoptFates(s.Fates, mode, taken)
 		return nil
 	}, nil
 }
@@ -126,7 +126,8 @@ func (tx *txn) adoptFleet(s shared, mode seam.Mode, own []byte) {
 	fleets.put(tx, &row)
 }
 
-func (tx *txn) adoptRows(s shared, mode seam.Mode, names resolved) {
+// adoptRows returns the endpoints that it took from the state.
+func (tx *txn) adoptRows(s shared, mode seam.Mode, names resolved) (taken set[Selector]) {
 	var listed set[Selector]
 	for _, d := range s.Definitions {
 		listed.add(Selector{Service: d.Service.Name, Owner: d.Owner})
@@ -141,10 +142,11 @@ func (tx *txn) adoptRows(s shared, mode seam.Mode, names resolved) {
 		old := endpoints.get(tx.view, e.Service, e.ID, e.Owner)
 		if !tx.local(e.Owner) && e.validate() == nil && (mode != seam.Fill || old == nil || old.Removed) {
 			tx.report(e.Owner, e.Service, e.Endpoint, names)
+			taken.add(Selector{Service: e.Service, ID: e.ID, Owner: e.Owner})
 		}
 	}
 	if mode != seam.Exactly {
-		return
+		return taken
 	}
 	for _, old := range slices.Collect(endpoints.all(tx.view, primary)) {
 		if e := *old; !e.Removed && !tx.local(e.Owner) && !listed.has(e.selector()) {
@@ -157,6 +159,7 @@ func (tx *txn) adoptRows(s shared, mode seam.Mode, names resolved) {
 			tx.undefine(d)
 		}
 	}
+	return taken
 }
 
 func (tx *txn) adoptCertificates(byOwner map[string][]parsedCertificate, mode seam.Mode) {
@@ -165,8 +168,11 @@ func (tx *txn) adoptCertificates(byOwner map[string][]parsedCertificate, mode se
 		owners = append(owners, c.Owner)
 	}
 	for _, owner := range slices.Compact(slices.Sorted(slices.Values(owners))) {
-		if !tx.local(owner) && (mode != seam.Fill || certificates.first(tx.view, primary, owner) == nil) {
-			tx.replaceCertificates(owner, byOwner[owner], mode != seam.Exactly)
+		list := slices.DeleteFunc(byOwner[owner], func(c parsedCertificate) bool {
+			return mode == seam.Fill && certificates.get(tx.view, owner, c.Listener, c.Name) != nil
+		})
+		if !tx.local(owner) {
+			tx.replaceCertificates(owner, list, mode != seam.Exactly)
 		}
 	}
 }
@@ -186,7 +192,8 @@ func (tx *txn) adoptHolds(list []HoldStatus, mode seam.Mode) {
 	}
 }
 
-func (tx *txn) adoptFates(list []fate, mode seam.Mode) {
+// adoptFates goes by the state for the endpoints that were taken from it. For those of the config and the sources, it goes by the fleet's and never a newcomer's.
+func (tx *txn) adoptFates(list []fate, mode seam.Mode, taken set[Selector]) {
 	fates := map[Selector]fate{}
 	for _, l := range list {
 		fates[l.Selector] = l
@@ -194,18 +201,18 @@ func (tx *txn) adoptFates(list []fate, mode seam.Mode) {
 	for _, old := range slices.Collect(endpoints.all(tx.view, primary)) {
 		e, have := *old, tx.fateOf(old)
 		want, listed := fates[e.selector()]
-		if !listed && mode == seam.Exactly && !tx.local(e.Owner) {
+		if !listed && !tx.local(e.Owner) {
 			want.Run, listed = e.Reported, true
 		}
 		followed, drained := sources.get(tx.view, e.Owner) != nil, want.Until.After(tx.now)
-		if e.Removed || followed && e.outlived(want.Run) {
+		if e.Removed || followed && e.outlived(want.Run) || !taken.has(e.selector()) && (mode == seam.Fill || !tx.local(e.Owner)) {
 			continue
 		}
 		switch {
-		case mode != seam.Fill && listed && !followed && want.Run != e.Run:
+		case listed && !followed && want.Run != e.Run:
 			e.Run = want.Run
 			tx.readd(&e, "it has a new run, "+e.Run)
-		case mode == seam.Exactly && !want.Stopped && (have.Stopped || !have.Until.IsZero() && !drained):
+		case !want.Stopped && (have.Stopped || !have.Until.IsZero() && !drained):
 			tx.readd(&e, "the fleet has it back")
 		}
 		if want.Stopped && (!followed || want.Run != "") { // with no run to go by, its source may have started it since

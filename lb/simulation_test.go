@@ -70,7 +70,9 @@ func TestTheSimulationCatchesEachPlantedFailure(t *testing.T) {
 			require.NoError(t, os.WriteFile(broken, []byte(strings.Replace(string(source), plant.sound, plant.broken, 1)), 0o600))
 			require.NoError(t, os.WriteFile(overlay, must(json.Marshal(map[string]map[string]string{"Replace": {plant.file: broken}})), 0o600))
 
-			out, err := exec.CommandContext(t.Context(), "go", "test", "-vet=off", "-timeout=2m", "-overlay", overlay, "-run", "^TestSimulation$", ".").CombinedOutput()
+			test := exec.CommandContext(t.Context(), "go", "test", "-trimpath", "-vet=off", "-timeout=2m", "-overlay", overlay, "-run", "^TestSimulation$", ".")
+			test.Env = append(os.Environ(), "CGO_ENABLED=0") // as the Makefile builds, to share its cache
+			out, err := test.CombinedOutput()
 			require.Error(t, err)
 			assert.Regexp(t, `Messages: +\t.*`+plant.caught, string(out))
 		})

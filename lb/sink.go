@@ -95,7 +95,7 @@ func (s Sink) Fail(err error) {
 
 // replacement returns the edit that applies a snapshot. It leaves the spared rows, though the snapshot lacks them.
 func (c *Controller) replacement(owner string, snapshot Snapshot, spared set[rowName]) func(*txn) []rejection {
-	names := c.lookup.resolve(context.Background(), addressesOf(snapshot.Services))
+	names := c.lookup.resolve(context.Background(), c.store.view().news(owner, snapshot.Services))
 	parsed := c.store.view().parseCertificates(owner, snapshot.Certificates)
 	return func(tx *txn) []rejection {
 		return append(tx.replace(owner, snapshot.Services, names, spared), tx.replaceCertificates(owner, parsed, len(spared) > 0)...)
@@ -114,7 +114,7 @@ func (c *Controller) replace(owner string, source bool, snapshot Snapshot, spare
 }
 
 func (c *Controller) replaceEndpoints(owner string, source bool, s Service, spared set[rowName]) (Revision, error) {
-	names := c.lookup.resolve(context.Background(), addressesOf([]Service{s}))
+	names := c.lookup.resolve(context.Background(), c.store.view().news(owner, []Service{s}))
 	var rejections []rejection
 	revision, err := c.updateAs(owner, source, origin{caller: owner}, func(tx *txn) {
 		if definitions.get(tx.view, s.Name, owner) == nil {

@@ -50,6 +50,22 @@ func addressesOf(services []Service) []string {
 	return addresses
 }
 
+// news is addressesOf, less the host names that an owner has reported before for
+// the same run. Those are being followed, and one that is slow must not delay each report.
+func (v view) news(owner string, services []Service) (addresses []string) {
+	if endpoints.first(v, byName) == nil {
+		return addressesOf(services)
+	}
+	for _, s := range services {
+		for _, e := range s.Endpoints {
+			if old := endpoints.get(v, s.Name, e.ID, owner); old == nil || old.Removed || old.Address != e.Address || old.Reported != e.Run || old.Phase != e.Phase {
+				addresses = append(addresses, e.Address)
+			}
+		}
+	}
+	return addresses
+}
+
 func (s Snapshot) clone() Snapshot {
 	clone := Snapshot{Notes: slices.Clone(s.Notes), Incomplete: s.Incomplete, Caller: s.Caller, Cause: s.Cause}
 	must(s, json.Unmarshal(must(json.Marshal(s)), &clone))
@@ -117,28 +133,65 @@ func (tx *txn) defineWhatIsSound(owner string, s Service) error {
 	}
 	fault := validate()
 	if fault == nil {
+		if old != nil && old.StandIns.For != nil {
+			mended := *old
+			mended.StandIns, old = standIns{}, &mended
+			definitions.put(tx, old)
+		}
 		if tx.define(owner, s); old != nil && old.Refused != nil && definitions.get(tx.view, s.Name, owner) == old {
 			return refusedAgain{errors.New(old.Reason)}
 		}
 		return nil
 	}
-	mode := s.mode(listeners)
-	s.Routes = slices.DeleteFunc(slices.Clone(s.Routes), func(r Route) bool { return r.validate(listeners, mode) != nil })
-	if old != nil && !old.Void {
-		for _, kept := range old.Service.Routes {
-			same := func(r Route) bool { return r.Listener == kept.Listener && r.key() == kept.key() }
-			if !slices.ContainsFunc(s.Routes, same) && kept.validate(listeners, mode) == nil {
-				s.Routes = append(s.Routes, kept)
-			}
-		}
-	}
+	var kept standIns
+	s.Routes, kept = s.soundRoutes(old, listeners)
 	if validate() == nil {
 		tx.define(owner, s)
+		if d := *definitions.get(tx.view, s.Name, owner); !sameJSON(d.StandIns, kept) {
+			d.StandIns = standIns{}
+			must(d, json.Unmarshal(must(json.Marshal(kept)), &d.StandIns)) // a copy that shares nothing with the caller's
+			definitions.put(tx, &d)
+			tx.revised = true
+		}
 	} else if old == nil {
 		tx.putDefinition(nil, &definition{Owner: owner, Service: Service{Name: s.Name}, Void: true, Since: tx.next})
 	}
 	return fault
 }
+
+// standIns are the old routes that are kept in the place of some bad ones.
+type standIns struct {
+	For    []Route `json:"for"`
+	Routes []Route `json:"routes"`
+}
+
+// soundRoutes returns a service's good routes, and those that it had and no longer lists.
+// While the bad ones stay the same, no further route is taken for one that they replace.
+func (s Service) soundRoutes(old *definition, listeners []Listener) (routes []Route, in standIns) {
+	mode := s.mode(listeners)
+	for _, r := range s.Routes {
+		if r.validate(listeners, mode) == nil {
+			routes = append(routes, r)
+		} else {
+			in.For = append(in.For, r)
+		}
+	}
+	if old == nil || old.Void {
+		return routes, in
+	}
+	candidates := old.Service.Routes
+	if sameJSON(old.StandIns.For, in.For) {
+		candidates = slices.DeleteFunc(slices.Clone(old.StandIns.Routes), func(r Route) bool { return !slices.ContainsFunc(old.Service.Routes, r.same) })
+	}
+	for _, kept := range candidates {
+		if !slices.ContainsFunc(routes, kept.same) && kept.validate(listeners, mode) == nil {
+			routes, in.Routes = append(routes, kept), append(in.Routes, kept)
+		}
+	}
+	return routes, in
+}
+
+func (r Route) same(other Route) bool { return r.Listener == other.Listener && r.key() == other.key() }
 
 func (tx *txn) replaceEndpoints(owner string, s Service, names resolved, spared set[rowName]) []rejection {
 	var rejected []rejection
@@ -153,6 +206,13 @@ func (tx *txn) replaceEndpoints(owner string, s Service, names resolved, spared 
 		}
 	}
 	for _, e := range s.Endpoints {
+		if e.Address == "" && e.Phase == PhaseStopped {
+			old := endpoints.get(tx.view, s.Name, e.ID, owner)
+			if old == nil || old.Removed {
+				continue
+			}
+			e.Address = old.Address
+		}
 		err := e.validate()
 		if err == nil && !listed.has(e.ID) {
 			err = &FieldError{Field: "id", Err: errors.New("is there twice")}

@@ -169,3 +169,50 @@ func TestReadinessIsAReaddExceptTheFirst(t *testing.T) {
 		}
 	})
 }
+
+func TestALastingBadRouteKeepsOnlyWhatItReplaced(t *testing.T) {
+	simulate(t, func(m *machine) {
+		routes := func(hosts ...string) (inForce []string) {
+			s := Service{Name: "shop"}
+			for _, host := range hosts {
+				s.Routes = append(s.Routes, Route{Host: host})
+			}
+			m.insist(func() (Revision, error) { return m.c.Owner("team").Replace(Snapshot{Services: []Service{s}}) })
+			for _, r := range m.c.store.view().service("shop").Routes {
+				inForce = append(inForce, r.Host)
+			}
+			return inForce
+		}
+		routes("a.test", "b.test")
+		assert.Equal(t, []string{"a.test", "b.test"}, routes("a..test", "b.test"))
+		m.crashAfter(0)
+		assert.Equal(t, []string{"a.test"}, routes("a..test"))
+		assert.Equal(t, []string{"c.test"}, routes("c.test"))
+	})
+}
+
+func TestAnIncompleteReportDoesNotTakeAServicesRulesAway(t *testing.T) {
+	simulate(t, func(m *machine) {
+		guarded, part := ports(1), ports(1, 2)
+		guarded.Services[0].Allow, part.Incomplete = []string{"10.0.0.0/8"}, errors.New("the file with the rules is broken")
+		for _, snapshot := range []Snapshot{guarded, part} {
+			m.crashAfter(0)
+			m.insist(func() (Revision, error) { return m.sink("platform").Replace(snapshot) })
+		}
+		assert.Equal(t, guarded.Services[0].Allow, m.c.store.view().service("shop").Allow)
+		assert.Len(t, m.haproxy.Serving("shop"), 2)
+	})
+}
+
+func TestRepeatingAChangeThatIsNotLiveDoesNotConfirmIt(t *testing.T) {
+	simulate(t, func(m *machine) {
+		m.insist(func() (Revision, error) { return m.sink("platform").Replace(ports(1)) })
+		m.haproxy.FailReloads(1000)
+		for port := range 2 {
+			revision, err := m.c.Owner("team").Replace(Snapshot{Services: []Service{{Name: "new"}}})
+			require.NoError(t, err)
+			require.Error(t, m.c.Wait(m.life.ctx, revision))
+			m.insist(func() (Revision, error) { return m.sink("platform").Replace(ports(1, 2+port)) })
+		}
+	})
+}

@@ -8,6 +8,7 @@ import (
 	"github.com/hashicorp/go-memdb"
 
 	"github.com/lbctl/lbctl/drain"
+	"github.com/lbctl/lbctl/internal/wake"
 )
 
 // The store holds what should be running. Each update is atomic, and leaves a
@@ -27,6 +28,8 @@ type store struct {
 	totals   totals
 	changes  []change
 	closed   bool
+	// snapshots has the revision of each owner's last snapshot that changed anything.
+	snapshots map[string]Revision
 }
 
 type totals struct{ services, endpoints int }
@@ -45,7 +48,7 @@ type change struct {
 
 func newStore(journal *journal, history *history, secret []byte) *store {
 	schema := schema()
-	return &store{db: must(memdb.NewMemDB(schema)), schema: schema, journal: journal, history: history, secret: secret, wake: make(chan struct{}, 1)}
+	return &store{db: must(memdb.NewMemDB(schema)), schema: schema, journal: journal, history: history, secret: secret, snapshots: map[string]Revision{}, wake: make(chan struct{}, 1)}
 }
 
 func (s *store) view() view { return view{s.db.Txn(false)} }
@@ -123,12 +126,17 @@ func (s *store) commit(by origin, edit func(*txn) error) (Revision, []Record, er
 	}
 	if tx.revised || len(tx.touched.servers) > 0 {
 		s.changes = append(s.changes, tx.touched)
-		nudge(s.wake)
+		wake.Nudge(s.wake)
 	}
 	for i := range tx.records {
 		tx.records[i].Revision = tx.touched.revision
 	}
 	s.history.append(tx.records, tx.touched.revision, tx.writes)
+	if owner := tx.touched.owner; owner != "" && owner != configOwner && tx.revised {
+		s.snapshots[owner] = s.revision
+	} else if s.snapshots[owner] != 0 { // a repeat is as live as what it repeats, whatever has come since
+		return s.snapshots[owner], tx.records, nil
+	}
 	return s.revision, tx.records, nil
 }
 
@@ -171,7 +179,7 @@ func (tx *txn) put(old, e *endpoint) {
 		e.Drain = &closed
 	}
 	if e.Generation != old.Generation || e.Target != old.Target {
-		e.Claimed, e.Health = tx.next, unproven
+		e.Claimed, e.Began, e.Health = tx.next, tx.now, unproven
 	} else if !e.enabled() {
 		e.Health = unproven
 	}

@@ -228,7 +228,8 @@ func TestASlowWatcherBlocksNobodyAndLearnsWhatItLost(t *testing.T) {
 	c := newIdle(t)
 	watch := c.Watch(t.Context())
 	for i := range historySize + 10 {
-		c.do(fmt.Sprint("add e", i))
+		_, err := c.Apply(Event{Type: Add, Service: "shop", ID: fmt.Sprint("e", i), Address: "127.0.0.1:9001"})
+		require.NoError(t, err)
 	}
 	require.NoError(t, c.Close())
 

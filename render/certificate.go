@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"path"
 	"strings"
+
+	"github.com/lbctl/lbctl/internal/escape"
 )
 
 // maxPayload is the most that a command can carry on every version.
@@ -66,7 +68,7 @@ func (p *Plan) certificates(old, f Frontend) {
 		return
 	}
 	g := p.to.Global
-	list := escape(g.CertificateList(f.Name))
+	list := escape.Socket(g.CertificateList(f.Name))
 	send := func(line, payload string, mayFail bool) {
 		p.Commands = append(p.Commands, Command{Line: line, Payload: payload, MayFail: mayFail, Frontend: f.Name})
 	}
@@ -83,14 +85,14 @@ func (p *Plan) certificates(old, f Frontend) {
 		send("abort ssl cert "+file, "", true) // or, had the commit failed, the next would go into this one
 	}
 	if old.TLS.Default.ID != f.TLS.Default.ID && fits(f.TLS.Default) {
-		load(escape(g.certificatePath(f.Name, defaultCertificate)), f.TLS.Default)
+		load(escape.Socket(g.certificatePath(f.Name, defaultCertificate)), f.TLS.Default)
 	}
 	var gone []string
 	for was, c := range pairs(old.TLS.Certificates, f.TLS.Certificates, certificateID) {
 		if c == nil {
-			gone = append(gone, escape(g.certificatePath(f.Name, was.ID+".pem")))
+			gone = append(gone, escape.Socket(g.certificatePath(f.Name, was.ID+".pem")))
 		} else if was == nil && fits(*c) {
-			file := escape(g.certificatePath(f.Name, c.ID+".pem"))
+			file := escape.Socket(g.certificatePath(f.Name, c.ID+".pem"))
 			send("new ssl cert "+file, "", true)
 			load(file, *c)
 			send("add ssl crt-list "+list, c.listLine(g, f.Name), false)

@@ -7,6 +7,8 @@ import (
 	"strconv"
 
 	"github.com/haproxytech/client-native/v5/config-parser/params"
+
+	"github.com/lbctl/lbctl/internal/escape"
 )
 
 // Command is one command for the admin socket.
@@ -75,7 +77,7 @@ type script struct {
 }
 
 func (c *script) send(verb string, s Server, args string, mayFail bool) {
-	line := verb + " " + c.backend + "/" + escape(s.Name)
+	line := verb + " " + c.backend + "/" + escape.Socket(s.Name)
 	if args != "" {
 		line += " " + args
 	}
@@ -153,18 +155,18 @@ func (c *script) change(old, s Server) {
 func mapCommands(g Global, frontend string, from, to map[string]string) []Command {
 	var commands []Command
 	send := func(verb, args string) {
-		commands = append(commands, Command{Line: verb + " map " + escape(g.MapPath(frontend)) + " " + args, Frontend: frontend})
+		commands = append(commands, Command{Line: verb + " map " + escape.Socket(g.MapPath(frontend)) + " " + args, Frontend: frontend})
 	}
 	for _, key := range slices.Sorted(maps.Keys(to)) {
 		if old, ok := from[key]; !ok {
-			send("add", escape(key)+" "+to[key])
+			send("add", escape.Socket(key)+" "+to[key])
 		} else if old != to[key] {
-			send("set", escape(key)+" "+to[key])
+			send("set", escape.Socket(key)+" "+to[key])
 		}
 	}
 	for _, key := range slices.Sorted(maps.Keys(from)) {
 		if _, ok := to[key]; !ok {
-			send("del", escape(key))
+			send("del", escape.Socket(key))
 		}
 	}
 	return commands

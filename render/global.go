@@ -87,7 +87,7 @@ func (s *section) defaults(g Global) {
 	// Without this a reload closes idle connections, under the requests that are on their way.
 	s.option("idle-close-on-response")
 	s.set("retries", "3")
-	s.add(&parsers.OptionRedispatch{}, types.OptionRedispatch{Interval: ptr[int64](1)})
+	s.add(&parsers.OptionRedispatch{}, types.OptionRedispatch{Interval: new(int64(1))})
 	scope := "global"
 	if g.guest().HasStateFile {
 		scope = "local" // each backend names ours
@@ -100,7 +100,5 @@ func (s *section) defaults(g Global) {
 func (s *section) noRoute() {
 	s.open("backend", noRouteBackend)
 	s.mode(HTTP)
-	s.request(&httpactions.Return{Status: ptr[int64](404), ContentFormat: "default-errorfiles"})
+	s.request(&httpactions.Return{Status: new(int64(404)), ContentFormat: "default-errorfiles"})
 }
-
-func ptr[T any](v T) *T { return &v }

@@ -60,15 +60,6 @@ func (m Match) Key() string {
 	return host + strings.TrimRight(m.Path, "/") + "/"
 }
 
-// Keys returns the three keys that a request is looked up by, most specific first.
-// It takes the first route whose key begins one of them, and of several the longest.
-func Keys(host, path string) []string {
-	host, _, _ = strings.Cut(strings.ToLower(host), ":")
-	host, path = strings.TrimRight(host, "."), path+"/?"
-	_, parent, _ := strings.Cut(host, ".")
-	return []string{host + path, "*." + parent + path, path}
-}
-
 // checkEntry refuses what a map file would read as anything but one key and one value.
 func checkEntry(key, value string) error {
 	if key == "" || strings.ContainsFunc(key, func(r rune) bool { return r <= ' ' || r > '~' || r == '#' }) {

@@ -153,7 +153,7 @@ func (s *section) errorPages(all []Rules) {
 		}
 	}
 	for _, status := range slices.Sorted(maps.Keys(byStatus)) {
-		page := &httpactions.Status{Status: ptr(int64(status)), ContentType: "'text/html; charset=utf-8'", ContentFormat: "string"}
+		page := &httpactions.Status{Status: new(int64(status)), ContentType: "'text/html; charset=utf-8'", ContentFormat: "string"}
 		owners := byStatus[status]
 		if page.Content = multiline(owners[0].ErrorPages[status]); len(owners) > 1 || owners[0].Tag != "" {
 			name := fmt.Sprint("lbctl_page_", status)

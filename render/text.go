@@ -67,14 +67,6 @@ func quote(s string) string {
 	return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'"
 }
 
-// escape makes s one literal word of a socket command.
-func escape(s string) string {
-	if !strings.ContainsAny(s, " \t;\\") {
-		return s
-	}
-	return strings.NewReplacer(" ", `\ `, "\t", "\\\t", ";", `\;`, `\`, `\\`).Replace(s)
-}
-
 // duration writes d as HAProxy reads it, rounded up to a millisecond.
 func duration(d time.Duration) string {
 	if d%time.Second == 0 {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -13,7 +14,7 @@ import (
 
 func checkCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "check [-f FILE]...",
+		Use:   "check [CONFIG] [-f SERVICES]...",
 		Short: "Validate the config file, and have HAProxy check what it renders to",
 		Long: `Validate the config file, the files of its file sources, and any files for
 "lbctl apply". Then have HAProxy check what they render to.
@@ -21,11 +22,14 @@ func checkCommand() *cobra.Command {
 It needs no daemon and changes nothing, so it suits a CI job. Every fault is
 printed as FILE:LINE, and any makes the exit code 2.`,
 		Example: "  lbctl check -c /etc/lbctl/lbctl.yaml\n  lbctl check -f shop.yaml --no-haproxy",
-		Args:    cobra.NoArgs,
+		Args:    cobra.MaximumNArgs(1),
 	}
 	extra := cmd.Flags().StringArrayP("file", "f", nil, "a `file` or folder of services, to check beside the config")
 	alone := cmd.Flags().Bool("no-haproxy", false, "leave out HAProxy's check, which alone can judge a snippet")
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if len(args) > 0 {
+			_ = cmd.Flags().Set("config", args[0])
+		}
 		file, err := config.Load(configPath(cmd))
 		paths := slices.Clone(*extra)
 		for _, s := range file.Platforms {
@@ -40,10 +44,7 @@ printed as FILE:LINE, and any makes the exit code 2.`,
 		if err == nil {
 			err = judge(file.Config)
 		}
-		sound := err == nil
-		if sound {
-			printf(cmd, "%s is valid\n", configPath(cmd))
-		}
+		sound, checked := err == nil, []string{configPath(cmd)}
 		for _, path := range paths {
 			documents, unlisted := config.ServiceFiles(path)
 			err = errors.Join(err, unlisted)
@@ -51,14 +52,15 @@ printed as FILE:LINE, and any makes the exit code 2.`,
 				beside := file.Config
 				services, fault := config.LoadServices(document, file.Listeners)
 				if beside.Services = withNames(services); fault == nil && sound {
-					if fault = judge(beside); fault == nil {
-						printf(cmd, "%s is valid\n", document)
-					} else {
+					if fault = judge(beside); fault != nil {
 						fault = fmt.Errorf("%s: %w", document, fault)
 					}
 				}
-				err = errors.Join(err, fault)
+				err, checked = errors.Join(err, fault), append(checked, document)
 			}
+		}
+		if err == nil {
+			printf(cmd, "%s is valid\n", strings.Join(checked, " is valid\n"))
 		}
 		return err
 	}

@@ -34,7 +34,7 @@ func TestTheLifeOfAnEndpoint(t *testing.T) {
 	assert.Contains(t, s.lbctl(0, "stop", "shop/b", "--run", "r1"), "nothing was changed")
 	assert.Equal(t, []string{"a", "b"}, s.Answering())
 
-	assert.Regexp(t, `shop/a is held: held by \S+ .*\(lbctl pid \d+\) since`, s.lbctl(0, "hold", "shop/a"))
+	assert.Regexp(t, `shop/a is held: by \S+ .*\(lbctl pid \d+\) since`, s.lbctl(0, "hold", "shop/a"))
 	assert.Contains(t, s.lbctl(1, "start", "shop/a", "--wait"), "shop/a will not serve: it is held")
 	assert.Equal(t, []string{"b"}, s.Answering())
 	s.lbctl(0, "release", "shop/a")

@@ -51,7 +51,7 @@ admin: {listen: %s, token_file: admin.token}
 
 	typeIn("token", "wrong", "input")
 	act("hold", "shop-1")
-	shows("notice", "needs the token")
+	shows("notice", "not the token")
 	typeIn("token", strings.TrimSpace(testbed.Read(t, s.path("admin.token"))), "input")
 	chartHas := func(points int) {
 		b.Await(fmt.Sprintf(`$("#chart polyline")?.points.length >= %d && $("#chart b").textContent > 0`, points))

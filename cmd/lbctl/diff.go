@@ -1,10 +1,15 @@
 package main
 
 import (
+	"bytes"
 	"cmp"
+	"errors"
+	"fmt"
 	"strings"
 
 	"github.com/spf13/cobra"
+
+	"github.com/lbctl/lbctl/lb"
 )
 
 func diffCommand() *cobra.Command {
@@ -30,11 +35,16 @@ The file is one to take the config file's place or, with --owner, one for
 			return err
 		}
 		preview, err := r.Diff(cmd.Context(), *owner, name, document)
-		if err != nil {
+		if err != nil && *owner == "" && !bytes.Contains(document, []byte("listeners")) && errors.Is(err, lb.ErrInvalid) {
+			return fmt.Errorf("%w\nFor a file of services alone, give --owner", err)
+		} else if err != nil {
 			return err
 		}
+		if len(preview.Rejected) > 0 {
+			err = usagef("a part of %s would be rejected", name)
+		}
 		if r.json {
-			return printJSON(cmd, preview)
+			return errors.Join(printJSON(cmd, preview), err)
 		}
 		p := painterFor(cmd.OutOrStdout())
 		for line := range strings.Lines(preview.Diff) {
@@ -51,6 +61,6 @@ The file is one to take the config file's place or, with --owner, one for
 		default:
 			printf(cmd, "No change to HAProxy.\n")
 		}
-		return nil
+		return err
 	})
 }

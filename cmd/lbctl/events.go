@@ -47,7 +47,7 @@ time, as in 15:04, 2026-01-02 or "2026-01-02 15:04:05".`,
 				printf(cmd, "%s\n", eventLine(p, record))
 			}
 		})
-		if cmd.Context().Err() != nil {
+		if interrupted(cmd) {
 			return nil
 		} else if filter.Follow && filter.Until.IsZero() && err == nil {
 			return errors.New("the daemon has stopped")

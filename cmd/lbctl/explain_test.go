@@ -85,6 +85,7 @@ func TestEventsTellWhatChangedAndOnWhoseWord(t *testing.T) {
 	assert.Regexp(t, `^[^\n]* added other/x[^\n]*\n$`, s.lbctl(0, "events", "--owner", "api", "--since", "1h"))
 	assert.Empty(t, s.lbctl(0, "events", "--until", "2020-01-01"))
 	assert.Regexp(t, `^\{"sequence":\d+[^\n]*\n$`, s.lbctl(0, "events", "--json", "-n", "1"))
+	assert.Contains(t, s.lbctl(2, "events", "--service", "shp"), `did you mean "shop"?`)
 	assert.Contains(t, s.lbctl(2, "events", "--since", "10"), "as in 10m")
 	for _, p := range []*testbed.Process{follower, watcher} {
 		p.Signal(os.Interrupt)
@@ -96,24 +97,27 @@ func TestDiffChangesNothingAndKnowsWhatReloads(t *testing.T) {
 	a, b := testbed.StartApp(t, "a"), testbed.StartApp(t, "b")
 	s := newSite(t, shopOf(a)).start()
 	present, before := testbed.Read(t, s.path("lbctl.yaml")), s.status().Revision
-	diff := func(text string, args ...string) string {
+	diff := func(text string) string {
 		testbed.Write(t, s.path("new.yaml"), text)
-		return s.lbctl(0, append([]string{"diff", "-f", "new.yaml"}, args...)...)
+		return s.lbctl(0, "diff", "-f", "new.yaml")
 	}
 	assert.Equal(t, "No change to HAProxy.\n", s.lbctl(0, "diff"))
 	assert.Regexp(t, `(?s)\n\+ +server b `+b.Address+`.*It needs no reload`, diff(present+"      - {id: b, address: '"+b.Address+"'}\n"))
 	assert.Regexp(t, `(?s)\n\+ +balance leastconn.*It needs a reload: backend shop changed: balance`, diff(present+"    balance: leastconn\n"))
 	assert.Contains(t, diff(strings.Replace(present, "id: a,", "id: a, run: '2',", 1)), "shop/a would be re-added")
-	out := diff("services: [{name: api, routes: [{listener: web}], sticky: {cookie: c}}]", "--owner", "team")
+	testbed.Write(t, s.path("new.yaml"), "services: [{name: api, routes: [{listener: web}], sticky: {cookie: c}}]")
+	assert.Contains(t, s.lbctl(2, "diff", "-f", "new.yaml"), "give --owner")
+	out := s.lbctl(2, "diff", "-f", "new.yaml", "--owner", "team")
 	assert.Regexp(t, `(?s)dynamic-cookie-key <hidden>.*Rejected: api: its route .* belongs to the service shop.*backend api is new`, out)
-	testbed.Write(t, s.path("new.yaml"), present+"    balanse: x\n")
-	assert.Contains(t, s.lbctl(2, "diff", "-f", "new.yaml"), `new.yaml:11: unknown key "balanse"`)
+	testbed.Write(t, s.path("new.yaml"), present+"    ballance: x\n")
+	assert.Contains(t, s.lbctl(2, "diff", "-f", "new.yaml"), `new.yaml:11: unknown key "ballance"`)
 	assert.Equal(t, before, s.status().Revision)
 	assert.Equal(t, []string{"a"}, s.Answering())
 }
 
 func TestColourOnlyOnATerminalAndCompletion(t *testing.T) {
 	s := newSite(t, shopOf(testbed.StartApp(t, "a"))).start()
+	assert.Regexp(t, `(?s)"problems": \[\],\s+"services": \[.*"state": "serving"`, s.lbctl(0, "status", "--json"))
 	assert.Contains(t, s.lbctl(0, "__complete", "drain", "sh"), "shop/a\tserving\n")
 	assert.Contains(t, s.lbctl(0, "__complete", "why", ""), "shop\n")
 	assert.Contains(t, s.lbctl(0, "__complete", "hold", "--owner", ""), "config\n")
@@ -133,4 +137,15 @@ func TestWithNoDaemonEachCommandSaysSo(t *testing.T) {
 	} {
 		assert.Contains(t, s.lbctl(1, strings.Fields(command)...), `start it with "lbctl run"`, command)
 	}
+}
+
+func TestCheckCoversFileSourcesAndFilesForApply(t *testing.T) {
+	s := newSite(t, "sources: [{name: apps, type: file, path: d}]\n")
+	testbed.Write(t, s.path("d", "a.yaml"), "services:\n- {name: a, routes: [{listener: wbe}]}\n")
+	testbed.Write(t, s.path("b.yaml"), "services: [{name: b, snippet: no-such-keyword}]\n")
+	out := s.lbctl(2, "check", "lbctl.yaml", "-f", "b.yaml")
+	assert.Regexp(t, `(?s)b.yaml: service b: .*no-such-keyword.*a.yaml:2: .*there is no listener "wbe"`, out)
+	assert.NotContains(t, out, "is valid")
+	testbed.Write(t, s.path("d", "a.yaml"), "services: [{name: a, routes: [{split: [{service: b, weight: 1}]}]}]\n")
+	assert.Equal(t, 3, strings.Count(s.lbctl(0, "check", "-f", "b.yaml", "--no-haproxy"), "is valid"))
 }

@@ -97,8 +97,14 @@ func TestFleet(t *testing.T) {
 	assert.Equal(t, "only lb-2 cannot reach host-b", one.awaitProblem(fleet.ProblemMembersDisagree).Message)
 	assert.Contains(t, three.lbctl(0, "why", "shop/b"), "lb-1 finds no fault; lb-2 cannot reach it; lb-3 finds no fault")
 	assert.Regexp(t, `lb-2 +serving +0 +shop/b`, three.lbctl(0, "status"))
+	one.lbctl(0, "hold", "shop/c")
+	assert.Contains(t, one.lbctl(1, "restart", "shop/a", "--", "true"), "the last serving endpoint on lb-2")
+	one.lbctl(0, "release", "shop/c")
 	two.host.Do("ip", "route", "delete", "unreachable", "10.50.2.2")
-	two.AwaitAnswering("a", "b", "c")
+	for _, m := range members {
+		m.AwaitAnswering("a", "b", "c")
+	}
+	testbed.Eventually(t, "they agree again", func() bool { return len(two.status().Problems) == 0 })
 
 	var loads []*traffic.Load
 	for _, m := range members {

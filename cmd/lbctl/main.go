@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -48,6 +49,9 @@ func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	cmd, err := root.ExecuteContextC(ctx)
 	if err == nil {
 		return 0
+	}
+	if !started && strings.Contains(err.Error(), " arg(s)") { // cobra's wording
+		err = errors.New("that is the wrong number of arguments")
 	}
 	_, _ = fmt.Fprintln(stderr, "lbctl:", err)
 	var coded exit
@@ -111,6 +115,8 @@ func configPath(cmd *cobra.Command) string {
 	}
 	return flag.DefValue
 }
+
+func interrupted(cmd *cobra.Command) bool { return cmd.Context().Err() != nil }
 
 func printf(cmd *cobra.Command, format string, args ...any) {
 	_, _ = fmt.Fprintf(cmd.OutOrStdout(), format, args...)

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"encoding/json"
 	"fmt"
 	"os"
 	"os/exec"
@@ -106,11 +105,11 @@ func (s *site) lbctl(code int, args ...string) string {
 	return p.Output()
 }
 
-func (s *site) status() (status admin.Status) {
-	cmd := exec.CommandContext(s.T.Context(), "lbctl", "status", "--json")
-	cmd.Dir = s.dir
-	out, _ := cmd.Output()
-	_ = json.Unmarshal(out, &status)
+// status is empty while there is no daemon.
+func (s *site) status() admin.Status {
+	client := admin.NewClient(s.path(".lbctl", "lbctl.sock"))
+	defer client.Close()
+	status, _ := client.Status(s.T.Context())
 	return status
 }
 

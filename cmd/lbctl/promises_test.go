@@ -43,7 +43,7 @@ func TestThePromisesAreKept(t *testing.T) {
 }
 
 func goPromises(t *testing.T) (lines []string) {
-	for _, pkg := range strings.Fields("lb lb/lbtest drain render fleet source/consul source/dns source/docker source/file source/kubernetes") {
+	for pkg := range strings.FieldsSeq("lb lb/lbtest drain render fleet source/consul source/dns source/docker source/file source/kubernetes") {
 		for _, file := range schema.Sources(t, pkg) {
 			ast.FileExports(file)
 			for _, declaration := range file.Decls {

@@ -109,6 +109,6 @@ func (r remote) printEndpoints(t *target, endpoints []lb.EndpointStatus) {
 		if t.late(e) {
 			printf(r.cmd, "run %s is not the present one, which is %s: nothing was changed\n", t.Run, e.Run)
 		}
-		printf(r.cmd, "%s/%s is %s\n", e.Service, e.ID, strings.TrimSuffix(string(e.State)+": "+e.Reason, ": "))
+		printf(r.cmd, "%s/%s is %s\n", e.Service, e.ID, strings.TrimSuffix(string(e.State)+": "+strings.TrimPrefix(e.Reason, string(e.State)+" "), ": "))
 	}
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/lbctl/lbctl/drain"
+	"github.com/lbctl/lbctl/fleet"
 	"github.com/lbctl/lbctl/internal/admin"
 	"github.com/lbctl/lbctl/lb"
 )
@@ -83,9 +84,14 @@ func (r restart) all(ctx context.Context, selector lb.Selector) error {
 		return err
 	}
 	r.sources = status.Sources
+	if f := status.Fleet; f != nil {
+		if i := slices.IndexFunc(f.Members, func(m fleet.MemberStatus) bool { return !m.Live }); i >= 0 {
+			return fmt.Errorf("nothing was restarted, since %s cannot be heard and so cannot be drained%s", f.Members[i].Name, labelled(": ", f.Error))
+		}
+	}
 	// Those that are not serving go first, since they can only add to what serves.
 	idle := slices.DeleteFunc(slices.Clone(endpoints), isServing)
-	endpoints = append(idle, slices.DeleteFunc(endpoints, func(e lb.EndpointStatus) bool { return !isServing(e) })...)
+	endpoints = slices.Concat(idle, slices.DeleteFunc(endpoints, func(e lb.EndpointStatus) bool { return !isServing(e) }))
 
 	done := []lb.EndpointStatus{}
 	for i, e := range endpoints {
@@ -139,17 +145,38 @@ func (r restart) event(kind lb.EventType, e lb.EndpointStatus) admin.Event {
 	return admin.Event{Type: string(kind), Service: e.Service, ID: e.ID, Owner: e.Owner, Cause: "lbctl restart"}
 }
 
-func (r restart) one(ctx context.Context, e lb.EndpointStatus, say func(string, ...any)) (now lb.EndpointStatus, err error) {
-	peers, err := r.Endpoints(ctx, lb.Selector{Service: e.Service}, 0)
-	if err != nil {
-		return now, err
+// spare refuses to take out the last endpoint that serves, here or on any member of the fleet.
+func (r restart) spare(ctx context.Context, e lb.EndpointStatus) error {
+	if r.force || !isServing(e) {
+		return nil
 	}
-	if isServing(e) && !r.force && !slices.ContainsFunc(peers, func(p lb.EndpointStatus) bool { return isServing(p) && p.Address != e.Address }) {
-		return now, errors.New("it is the last serving endpoint, so requests would fail; --force restarts it anyway")
+	status, err := r.Status(ctx)
+	if err != nil {
+		return err
+	}
+	members := []fleet.MemberStatus{{}}
+	if status.Fleet != nil {
+		members = append(members, status.Fleet.Members...)
+	}
+	for _, m := range members {
+		works := func(p lb.EndpointStatus) bool { return isServing(p) && !slices.Contains(m.Down, p.Service+"/"+p.ID) }
+		others := slices.ContainsFunc(status.Services, func(s lb.ServiceStatus) bool {
+			return s.Name == e.Service && slices.ContainsFunc(s.Endpoints, func(p lb.EndpointStatus) bool { return works(p) && p.Address != e.Address })
+		})
+		if works(e) && !others {
+			return fmt.Errorf("it is the last serving endpoint%s, so requests would fail; --force restarts it anyway", labelled(" on ", m.Name))
+		}
+	}
+	return nil
+}
+
+func (r restart) one(ctx context.Context, e lb.EndpointStatus, say func(string, ...any)) (now lb.EndpointStatus, err error) {
+	if err := r.spare(ctx, e); err != nil {
+		return now, err
 	}
 	defer func() {
 		if err != nil {
-			err = errors.Join(err, r.undo(context.WithoutCancel(ctx), e))
+			err = errors.Join(err, r.undo(context.WithoutCancel(ctx), e, say))
 		}
 	}()
 
@@ -239,12 +266,16 @@ func (r restart) readd(ctx context.Context, e lb.EndpointStatus) (lb.EndpointSta
 }
 
 // undo ends our drain, and nobody's stop or hold.
-func (r restart) undo(ctx context.Context, e lb.EndpointStatus) error {
+func (r restart) undo(ctx context.Context, e lb.EndpointStatus, say func(string, ...any)) error {
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()
 	now, err := r.look(ctx, e)
 	if err == nil && isDrained(now) {
-		_, err = r.Send(ctx, r.event(lb.Start, e))
+		if _, err = r.Send(ctx, r.event(lb.Start, e)); err == nil {
+			say("is put back")
+		} else if now, _ = r.look(ctx, e); now.Generation > e.Generation {
+			return fmt.Errorf("it is put back here, but: %w", err)
+		}
 	}
 	if err != nil && !errors.Is(err, lb.ErrNotFound) {
 		return fmt.Errorf("it may stay drained until its rejoin_after has passed: %w", err)

@@ -26,11 +26,12 @@ func statusCommand() *cobra.Command {
 	return talk(cmd, func(r remote, services []string) error {
 		for last := ""; ; {
 			text, err := r.statusText(services)
-			if cmd.Context().Err() != nil && *watch {
+			switch {
+			case *watch && interrupted(cmd):
 				return nil
-			} else if err != nil && last == "" {
+			case err != nil && last == "":
 				return err
-			} else if err != nil { // a watch outlasts a restart of the daemon
+			case err != nil: // a watch outlasts a restart of the daemon
 				text = err.Error() + "\n"
 			}
 			switch {
@@ -144,9 +145,12 @@ func (t statusTable) members(f *fleet.Status) {
 		if name == f.Member {
 			name += " (this one)"
 		}
-		if !m.Live {
+		switch {
+		case name == f.Member && f.Error != "":
+			state, behind = "without etcd", "-"
+		case !m.Live:
 			state, behind = "unheard", "-"
-		} else if !m.Ready {
+		case !m.Ready:
 			state = "not serving"
 		}
 		down := strings.Join(m.Down[:min(len(m.Down), 5)], ", ")

@@ -44,6 +44,9 @@ func Guard(token func() string, next http.Handler) http.Handler {
 			if w.Header().Set("WWW-Authenticate", "Bearer"); read && !strings.EqualFold(scheme, "Bearer") {
 				w.Header().Set("WWW-Authenticate", `Basic realm="lbctl: any name, and the token as the password"`)
 			}
+			if given != "" {
+				return &Error{Status: http.StatusUnauthorized, Message: "that is not the token of admin.token_file"}
+			}
 			return &Error{Status: http.StatusUnauthorized, Message: `this needs the token of admin.token_file, as "Authorization: Bearer TOKEN"`}
 		}
 		next.ServeHTTP(w, r)

@@ -45,7 +45,7 @@ func (a *API) getStatus(w http.ResponseWriter, _ *http.Request) error {
 func (a *API) getWhy(w http.ResponseWriter, r *http.Request) error {
 	found, err := a.Controller.Explain(r.Context(), r.URL.Query().Get("subject"))
 	if a.Fleet != nil {
-		members := a.Fleet.Status().Members
+		members := a.Fleet.Status()
 		for i := range found {
 			if found[i].ID != "" {
 				addMembers(&found[i], members)
@@ -56,9 +56,13 @@ func (a *API) getWhy(w http.ResponseWriter, r *http.Request) error {
 }
 
 // addMembers adds a step that says what each member makes of an endpoint.
-func addMembers(x *lb.Explanation, members []fleet.MemberStatus) {
-	step, words := lb.Step{Stage: "fleet", OK: true}, make([]string, len(members))
-	for i, m := range members {
+func addMembers(x *lb.Explanation, f fleet.Status) {
+	if f.Error != "" {
+		x.Steps = append(x.Steps, lb.Step{Stage: "fleet", OK: true, Detail: "this is " + f.Member + " alone, which cannot hear the others: " + f.Error})
+		return
+	}
+	step, words := lb.Step{Stage: "fleet", OK: true}, make([]string, len(f.Members))
+	for i, m := range f.Members {
 		_, down := slices.BinarySearch(m.Down, x.Subject)
 		switch {
 		case !m.Live:
@@ -73,7 +77,7 @@ func addMembers(x *lb.Explanation, members []fleet.MemberStatus) {
 		if m.Behind > 0 {
 			words[i] += fmt.Sprintf(" (%d changes behind)", m.Behind)
 		}
-		if !m.Live || !m.Ready || down {
+		if m.Live && (!m.Ready || down) {
 			if step.OK = false; x.Cure == "" {
 				x.Cure = "on " + m.Name + ": lbctl why " + x.Subject
 			}
@@ -106,6 +110,10 @@ func (a *API) getEvents(w http.ResponseWriter, r *http.Request) error {
 	}
 	if past = slices.DeleteFunc(past, func(record lb.Record) bool { return !filter.takes(record) }); filter.Last > 0 {
 		past = past[max(len(past)-filter.Last, 0):]
+	}
+	if _, err := a.Controller.Endpoints(lb.Selector{Service: filter.Service}); filter.Service != "" && !filter.Follow && err != nil &&
+		!slices.ContainsFunc(a.Controller.History(), func(record lb.Record) bool { return record.Service == filter.Service }) {
+		return err
 	}
 	if stream(w, past...); filter.Follow {
 		for record := range later {

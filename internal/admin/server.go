@@ -3,6 +3,7 @@ package admin
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
 	"net/http"
 	"sync/atomic"
 
@@ -98,5 +99,11 @@ func (a *API) Handler() http.Handler {
 		mux.Handle(pattern, h)
 	}
 	dashboard.Register(mux, a.both)
-	return mux
+	return handler(func(w http.ResponseWriter, r *http.Request) error {
+		if _, pattern := mux.Handler(r); pattern == "" {
+			return &Error{Status: http.StatusNotFound, Message: fmt.Sprintf("there is no route %s %.200s", r.Method, r.URL.EscapedPath())}
+		}
+		mux.ServeHTTP(w, r)
+		return nil
+	})
 }

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -40,8 +39,6 @@ type fault struct {
 	err  error
 }
 
-var yamlLine = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
-
 // parse reads every YAML document in data as one, with their lists joined.
 func parse(name string, data []byte) (*document, error) {
 	d := &document{name: name, root: &yaml.Node{Kind: yaml.MappingNode, Line: 1}}
@@ -62,11 +59,7 @@ func parse(name string, data []byte) (*document, error) {
 		if err := decoder.Decode(&node); errors.Is(err, io.EOF) {
 			return d, nil
 		} else if err != nil {
-			where := name
-			if match := yamlLine.FindStringSubmatch(err.Error()); match != nil && match[1] != "" {
-				where += ":" + match[1]
-			}
-			return nil, Error{fmt.Errorf("%s: %s", where, yamlLine.ReplaceAllString(err.Error(), ""))}
+			return nil, Error{explainSyntax(name, data, err)}
 		}
 		d.join(node.Content[0])
 	}

@@ -63,8 +63,8 @@ func TestEveryConfigInTheDocsAndExamplesIsValid(t *testing.T) {
 			text += listeners
 		}
 		ours, schemas := verdicts(t, text)
-		assert.NoError(t, ours, text)    //nolint:testifylint // all should be shown
-		assert.NoError(t, schemas, text) //nolint:testifylint // as above
+		assert.NoError(t, ours, text)
+		assert.NoError(t, schemas, text)
 	}
 }
 
@@ -76,7 +76,7 @@ func TestFaultsInSourcesAdminAndFleet(t *testing.T) {
 		{"sources: [{name: a, type: dokcer}]", `sources[0].type: "dokcer" is not one of`, true},
 		{"sources: [{type: docker}]", "sources[0].name: is required", true},
 		{"sources: [{name: a, type: docker, empty_grace: 30}]", "30 has no unit", true},
-		{"sources: [{name: a, type: consul, adress: x}]", `did you mean "address"?`, true},
+		{"sources: [{name: a, type: consul, addrss: x}]", `did you mean "address"?`, true},
 		{"sources: [{name: a, type: docker}, {name: a, type: docker}]", `sources[1].name: "a" is taken`, false},
 		{"sources: [{name: api, type: docker}]", `"api" is taken`, false},
 		{"sources: [{name: a, type: file}]", "sources[0].path: is required", false},
@@ -93,5 +93,20 @@ func TestFaultsInSourcesAdminAndFleet(t *testing.T) {
 		require.ErrorContains(t, ours, "/etc/lbctl.yaml:2: ", c.text)
 		require.ErrorContains(t, ours, c.want, c.text)
 		assert.Equal(t, c.shape, schemas != nil, c.text)
+	}
+}
+
+func TestASyntaxErrorGetsItsLineAndTheLikelyFix(t *testing.T) {
+	for text, want := range map[string]string{
+		"haproxy:\n\tbinary: x\n":                    "f:2: .*use spaces",
+		"readd:\u00a0runtime\nlisteners: []\n":       "f:1: .*no-break space",
+		"```yaml\nlisteners: []\n":                   "f:1: .*Markdown fence",
+		"{\n// ports\n\"listeners\": []\n}\n: x":     "f:2: .*begins with #",
+		"services:\n- routes:\n  - host: *.a.test\n": "f:3: .*wildcard host in quotes",
+		"listeners:\n- name: a\n  bind: [::]:80\n":   "f:3: .*IPv6 address in quotes",
+	} {
+		_, err := config.Parse("f", []byte(text))
+		require.Error(t, err, text)
+		assert.Regexp(t, want, err.Error())
 	}
 }

@@ -5,12 +5,13 @@ import (
 	"path"
 	"strings"
 
+	"github.com/lbctl/lbctl/internal/escape"
 	"github.com/lbctl/lbctl/render"
 )
 
 // Certificates returns the IDs of the certificates in a crt-list. The default's is its SHA-1 fingerprint.
 func (c Client) Certificates(ctx context.Context, list string) (*render.TLS, error) {
-	replies, err := c.Exchange(ctx, Current, "show ssl crt-list "+escape(list), "show ssl cert "+escape(path.Join(path.Dir(list), "default.pem")))
+	replies, err := c.Exchange(ctx, Current, "show ssl crt-list "+escape.Socket(list), "show ssl cert "+escape.Socket(path.Join(path.Dir(list), "default.pem")))
 	if err != nil {
 		return nil, err
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/lbctl/lbctl/internal/escape"
 	"github.com/lbctl/lbctl/render"
 )
 
@@ -59,10 +60,10 @@ func (c Client) Send(ctx context.Context, commands []render.Command, q Query) (L
 		lines = append(lines, "show servers state "+name)
 	}
 	for _, path := range q.Maps {
-		lines = append(lines, "show map "+escape(path))
+		lines = append(lines, "show map "+escape.Socket(path))
 	}
 	for _, e := range q.Entries {
-		lines = append(lines, "get map "+escape(e.Map)+" "+escape(e.Key))
+		lines = append(lines, "get map "+escape.Socket(e.Map)+" "+escape.Socket(e.Key))
 	}
 	if len(lines) == 0 {
 		return Live{}, nil
@@ -140,11 +141,4 @@ func accepted(line, reply string) bool {
 	default:
 		return reply == ""
 	}
-}
-
-var escaper = strings.NewReplacer(" ", `\ `, "\t", "\\\t", ";", `\;`, `\`, `\\`)
-
-// escape makes s one literal word of a command.
-func escape(s string) string {
-	return escaper.Replace(s)
 }

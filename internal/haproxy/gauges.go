@@ -5,6 +5,8 @@ import (
 	"encoding/csv"
 	"strconv"
 	"strings"
+
+	"github.com/lbctl/lbctl/internal/escape"
 )
 
 // Gauge is what the current worker shows of one server.
@@ -20,7 +22,7 @@ type Gauge struct {
 
 // Gauges returns those of a backend's servers, by name. It returns nil if HAProxy has no such backend.
 func (c Client) Gauges(ctx context.Context, backend string) (map[string]Gauge, error) {
-	replies, err := c.Exchange(ctx, Current, "show stat "+escape(backend)+" 4 -1")
+	replies, err := c.Exchange(ctx, Current, "show stat "+escape.Socket(backend)+" 4 -1")
 	if err != nil || strings.HasPrefix(replies[0], "No such proxy") {
 		return nil, err
 	}

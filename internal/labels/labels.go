@@ -39,12 +39,15 @@ type Set struct {
 // Any reports whether there is a key of ours.
 func Any(labels map[string]string) bool {
 	for key := range labels {
-		if strings.HasPrefix(strings.ToLower(key), Prefix) {
+		if ours(strings.ToLower(key)) {
 			return true
 		}
 	}
 	return false
 }
+
+// ours also takes the form that is usual in Kubernetes, so that it can be reported.
+func ours(key string) bool { return strings.HasPrefix(key, Prefix) || strings.HasPrefix(key, "lbctl/") }
 
 // Keys returns the vocabulary, without the prefix.
 func Keys() []string { return slices.Sorted(maps.Keys(new(Set).setters())) }
@@ -56,10 +59,10 @@ func Parse(labels map[string]string) (Set, error) {
 	var bad, unknown []error
 	setters := s.setters()
 	for _, label := range slices.Sorted(maps.Keys(labels)) {
-		key, ours := strings.CutPrefix(strings.ToLower(label), Prefix)
+		key := strings.TrimPrefix(strings.ToLower(label), Prefix)
 		value := strings.TrimSpace(labels[label])
 		switch kind, header, _ := strings.Cut(key, "."); {
-		case !ours:
+		case !ours(strings.ToLower(label)):
 		case kind == "request_headers" && header != "":
 			setHeader(&s.Service.RequestHeaders, header, value)
 		case kind == "response_headers" && header != "":
@@ -69,15 +72,18 @@ func Parse(labels map[string]string) (Set, error) {
 				bad = append(bad, fmt.Errorf("%s: %w", label, err))
 			}
 		default:
-			meant := spelling.Closest(key, Keys())
+			meant := spelling.Closest(strings.TrimPrefix(key, "lbctl/"), Keys())
 			err := fmt.Errorf("unknown key %.80q", label)
 			if meant != "" {
 				err = fmt.Errorf("%w: did you mean %q?", err, Prefix+meant)
 			}
-			if unknown = append(unknown, err); meant == "allow" {
+			if unknown = append(unknown, err); meant == "allow" || strings.Contains(key, "allow") || strings.Contains(key, "whitelist") {
 				bad = append(bad, err)
 			}
 		}
+	}
+	if n := len(OrAny(s.Listeners)) * len(OrAny(s.hosts)) * len(OrAny(s.paths)); n > maxRoutes {
+		return s, fmt.Errorf("its listeners, hosts and paths make %d routes, past the limit of %d", n, maxRoutes)
 	}
 	s.Unknown, s.Service.Routes = errors.Join(unknown...), s.routes()
 	return s, errors.Join(bad...)
@@ -172,14 +178,14 @@ func keyword[T ~string](to *T) setter {
 	return func(value string) error { *to = T(strings.ToLower(value)); return nil }
 }
 
-// maxItems bounds each list, and so the routes that one set of labels can make.
-const maxItems = 32
+// maxRoutes bounds what one set of labels can cost.
+const maxRoutes = 256
 
 func list(to *[]string) setter {
 	return func(value string) error {
 		items := strings.FieldsFunc(value, func(r rune) bool { return r == ',' || r == ' ' || r == '\n' })
-		if len(items) == 0 || len(items) > maxItems {
-			return fmt.Errorf("has %d items, and needs from 1 to %d", len(items), maxItems)
+		if len(items) == 0 {
+			return errors.New("is empty")
 		}
 		*to = items
 		return nil

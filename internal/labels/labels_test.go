@@ -3,6 +3,7 @@ package labels_test
 import (
 	"encoding/json"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -28,17 +29,21 @@ func TestLabelsAsPeopleWriteThem(t *testing.T) {
 		Health: lb.Health{Interval: time.Second}, Rules: lb.Rules{RedirectHTTPS: true, RequestHeaders: map[string]string{"x-team": "a=b"}},
 	}, set.Service)
 
-	for key, want := range map[string]string{"weight": "from 1 to 256", "drain_timeout": "has no unit", "backup": "not true or false", "alow": `did you mean "lbctl.allow"?`} {
+	for key, want := range map[string]string{"weight": "from 1 to 256", "drain_timeout": "has no unit", "backup": "not true or false", "alow": `did you mean "lbctl.allow"?`, "allow_from": "unknown key"} {
 		_, err := labels.Parse(map[string]string{"lbctl." + key: "300"})
-		assert.ErrorContains(t, err, want)
+		require.ErrorContains(t, err, want)
 	}
+	_, err = labels.Parse(map[string]string{"lbctl/allow": "10.0.0.0/8"})
+	require.ErrorContains(t, err, `did you mean "lbctl.allow"?`)
+	_, err = labels.Parse(map[string]string{"lbctl.host": strings.Repeat("a,", 20), "lbctl.path": strings.Repeat("/,", 20)})
+	require.ErrorContains(t, err, "400 routes, past the limit")
 }
 
 func TestEachKeySetsTheFieldOfItsNameAndIsDocumented(t *testing.T) {
 	docs := testbed.Read(t, testbed.Root("docs/sources.md"))
 	for _, key := range labels.Keys() {
 		assert.Regexp(t, "`(lbctl\\.)?"+regexp.QuoteMeta(key)+"`", docs)
-		if strings.Contains("service port network weight backup listener host path match", key) {
+		if slices.Contains(strings.Fields("service port network weight backup listener host path match"), key) {
 			continue
 		}
 		var stored []byte

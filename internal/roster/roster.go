@@ -10,6 +10,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/lbctl/lbctl/internal/labels"
 	"github.com/lbctl/lbctl/lb"
@@ -24,12 +25,20 @@ type Roster struct {
 	good, before map[string]labels.Set
 }
 
-// Next returns an empty Roster that remembers the good labels of this one, which may be nil.
-func (r *Roster) Next() *Roster {
-	if r == nil {
-		return &Roster{}
+// Memory carries good labels from each Roster to the next, also when a source reconnects. The zero value is ready.
+type Memory struct {
+	last atomic.Pointer[map[string]labels.Set]
+}
+
+// Fill returns a Roster that fill has filled.
+func (m *Memory) Fill(fill func(*Roster)) *Roster {
+	r := &Roster{}
+	if last := m.last.Load(); last != nil {
+		r.before = *last
 	}
-	return &Roster{before: r.good}
+	fill(r)
+	m.last.Store(new(r.good))
+	return r
 }
 
 // Add joins a part of a service, given by who, to the rest. Routes and
@@ -44,8 +53,8 @@ func (r *Roster) Add(who string, part lb.Service) {
 		r.Services = append(r.Services, lb.Service{Name: part.Name})
 	}
 	s := &r.Services[i]
-	routes, endpoints := s.Routes, append(s.Endpoints, part.Endpoints...)
-	asked := part.Routes
+	s.Endpoints = append(s.Endpoints, part.Endpoints...)
+	routes, endpoints, asked := s.Routes, s.Endpoints, part.Routes
 	part.Routes, part.Endpoints, s.Routes, s.Endpoints = nil, nil, nil, nil
 	switch definer := r.definers[part.Name]; {
 	case reflect.DeepEqual(part, lb.Service{Name: part.Name}):
@@ -61,6 +70,17 @@ func (r *Roster) Add(who string, part lb.Service) {
 		}
 	}
 	s.Routes, s.Endpoints = routes, endpoints
+}
+
+// AddSpare is Add for a part that may be out of date. It gives settings only if there are none, and routes only if there are none.
+func (r *Roster) AddSpare(who string, part lb.Service) {
+	if i, known := r.index[part.Name]; known && len(r.Services[i].Routes) > 0 {
+		part.Routes = nil
+	}
+	if r.definers[part.Name] != "" {
+		part = lb.Service{Name: part.Name, Routes: part.Routes, Endpoints: part.Endpoints}
+	}
+	r.Add(who, part)
 }
 
 // Read parses the labels of id, and reports whether they opt in.

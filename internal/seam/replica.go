@@ -14,6 +14,8 @@ type Replica[Event, Snapshot any] interface {
 	Position() Position
 	// Revision is the Controller's own.
 	Revision() uint64
+	// Whole is false from an entry that it could not take, until it has taken a whole State.
+	Whole() bool
 	// Members lists, in order, those that have joined and have not been retired.
 	Members() []string
 	// Check returns the error that an entry would meet here, and changes nothing.

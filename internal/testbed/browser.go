@@ -58,7 +58,8 @@ func ask[T any](b *Browser, result *T, method, parameters string) {
 	}{b.id, b.session, method, json.RawMessage(parameters)})
 	_, err := b.in.Write(append(message, 0))
 	require.NoError(b.t, err)
-	for _ = b.out.SetReadDeadline(time.Now().Add(2 * Patience)); ; {
+	_ = b.out.SetReadDeadline(time.Now().Add(2 * Patience))
+	for {
 		data, err := b.replies.ReadBytes(0)
 		require.NoError(b.t, err)
 		var reply struct {

@@ -38,7 +38,7 @@ func StartDocker(t testing.TB) *Docker {
 		"--pidfile", dir+"/docker.pid", "--iptables=false", "--ip-masq=false", "--ip-forward=false", "--bridge=none",
 		"--storage-driver", "vfs", "--cgroup-parent", cgroup, "--shutdown-timeout", "1", "--log-level", "warn")
 
-	build := exec.CommandContext(t.Context(), "go", "build", "-o", dir+"/web", "github.com/lbctl/lbctl/internal/testbed/web")
+	build := exec.CommandContext(t.Context(), "go", "build", "-trimpath", "-o", dir+"/web", "github.com/lbctl/lbctl/internal/testbed/web")
 	build.Env = append(os.Environ(), "CGO_ENABLED=0")
 	out, err := build.CombinedOutput()
 	require.NoError(t, err, string(out))

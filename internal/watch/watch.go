@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/fsnotify/fsnotify"
+
+	"github.com/lbctl/lbctl/internal/wake"
 )
 
 const (
@@ -50,9 +52,4 @@ func Folder(ctx context.Context, folder string, look func()) {
 }
 
 // Settle waits for a save in several steps to end.
-func Settle(ctx context.Context) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(2 * quiet):
-	}
-}
+func Settle(ctx context.Context) { wake.Pause(ctx, 2*quiet) }

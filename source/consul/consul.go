@@ -13,6 +13,7 @@ import (
 
 	"github.com/hashicorp/consul/api"
 
+	"github.com/lbctl/lbctl/internal/roster"
 	"github.com/lbctl/lbctl/lb"
 )
 
@@ -36,6 +37,7 @@ func New(name string, options Options) lb.Source { return &source{name: name, op
 type source struct {
 	name    string
 	options Options
+	memory  roster.Memory
 }
 
 func (s *source) Name() string { return s.name }
@@ -52,7 +54,7 @@ func (s *source) Run(ctx context.Context, sink lb.Sink) error {
 			return err
 		}
 	}
-	return follow(ctx, o, sink)
+	return follow(ctx, o, sink, &s.memory)
 }
 
 func (o Options) config() (*api.Config, error) {

@@ -77,11 +77,14 @@ func TestInstancesFollowTheirChecksWeightsAndMaintenance(t *testing.T) {
 	agent := startAgent(t, "n1")
 	checked := registration(b)
 	checked.Check, checked.Weights = &api.AgentServiceCheck{TTL: "1h", Name: "alive"}, &api.AgentWeights{Passing: 1000, Warning: 500}
-	agent.register(registration(a))
+	meshed := registration(a)
+	meshed.Connect = &api.AgentServiceConnect{SidecarService: &api.AgentServiceRegistration{}}
+	agent.register(meshed)
 	agent.register(checked)
 	agent.register(registration(c, "lbctl.weight=heavy"))
 	front := testbed.Run(t, lb.Config{Sources: []lb.Source{agent.source("dc1")}})
 	front.AwaitAnswering("a")
+	assert.Len(t, front.Status().Services[0].Endpoints, 2, "the sidecar is no endpoint")
 	assert.Equal(t, lb.Starting, front.Endpoint("shop/b:n1").State)
 	assert.Equal(t, `from dc1: lbctl.weight: "heavy" is not a number from 1 to 256`, front.AwaitProblem(lb.ProblemRejected).Message)
 

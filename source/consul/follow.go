@@ -16,6 +16,7 @@ import (
 
 	"github.com/lbctl/lbctl/internal/labels"
 	"github.com/lbctl/lbctl/internal/roster"
+	"github.com/lbctl/lbctl/internal/wake"
 	"github.com/lbctl/lbctl/lb"
 )
 
@@ -39,7 +40,7 @@ type follower struct {
 	stale, staleNodes map[string]bool
 }
 
-func follow(ctx context.Context, o Options, sink lb.Sink) error {
+func follow(ctx context.Context, o Options, sink lb.Sink, memory *roster.Memory) error {
 	f := &follower{Options: o, wake: make(chan struct{}, 1), stale: map[string]bool{}, staleNodes: map[string]bool{}}
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return block(ctx, o, o.Client.Catalog().Services, f.onCatalog) })
@@ -50,11 +51,12 @@ func follow(ctx context.Context, o Options, sink lb.Sink) error {
 		}
 		return block(ctx, o, checks, f.onChecks())
 	})
-	group.Go(func() error { return f.report(ctx, sink) })
+	group.Go(func() error { return f.report(ctx, sink, memory) })
 	return group.Wait()
 }
 
-// block repeats a blocking query, and hands on each answer that has a new index. It ends at any
+// block repeats a blocking query, and hands on each answer: a token's rights can change
+// it though the index does not. It ends at any
 // error, and when the index falls: the source then starts again from 0, and is not believed at once.
 func block[T any](ctx context.Context, o Options, query func(*api.QueryOptions) (T, *api.QueryMeta, error), hear func(T) error) error {
 	limit := rate.NewLimiter(5, 10)
@@ -65,13 +67,12 @@ func block[T any](ctx context.Context, o Options, query func(*api.QueryOptions) 
 		if err != nil {
 			return fmt.Errorf("ask Consul: %w", err)
 		}
-		switch now := max(meta.LastIndex, 1); { // 0 would not block
-		case now < index:
-			return fmt.Errorf("the index of Consul fell from %d to %d, so it has lost data or been restored", index, now)
-		case now > index:
-			if index, err = now, hear(answer); err != nil {
-				return err
-			}
+		was := index
+		if index = max(meta.LastIndex, 1); index < was { // 0 would not block
+			return fmt.Errorf("the index of Consul fell from %d to %d, so it has lost data or been restored", was, index)
+		}
+		if err := hear(answer); err != nil {
+			return err
 		}
 	}
 	return ctx.Err()
@@ -81,10 +82,7 @@ func (f *follower) note(change func()) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	change()
-	select {
-	case f.wake <- struct{}{}:
-	default:
-	}
+	wake.Nudge(f.wake)
 }
 
 // onCatalog marks every service, since the answer does not show which has other instances.
@@ -166,9 +164,8 @@ func (f *follower) take(instances map[string][]*api.ServiceEntry) (catalog map[s
 	return f.catalog, stale
 }
 
-func (f *follower) report(ctx context.Context, sink lb.Sink) error {
+func (f *follower) report(ctx context.Context, sink lb.Sink, memory *roster.Memory) error {
 	instances := map[string][]*api.ServiceEntry{}
-	var last *roster.Roster
 	var retry <-chan time.Time
 	for {
 		select {
@@ -181,20 +178,25 @@ func (f *follower) report(ctx context.Context, sink lb.Sink) error {
 		if catalog == nil {
 			continue
 		}
-		last = last.Next()
-		if last.Incomplete = f.read(ctx, stale, instances); ctx.Err() != nil {
+		incomplete := f.read(ctx, stale, instances)
+		if ctx.Err() != nil {
 			return ctx.Err()
-		} else if last.Incomplete != nil {
+		} else if incomplete != nil {
 			retry = time.After(2 * time.Second)
 		}
 		maps.DeleteFunc(instances, func(name string, _ []*api.ServiceEntry) bool { return !labels.Any(parseTags(catalog[name])) })
-		for _, name := range slices.Sorted(maps.Keys(catalog)) {
-			if instances[name] == nil {
-				last.Read(name, nil)
+		r := memory.Fill(func(r *roster.Roster) {
+			for _, name := range slices.Sorted(maps.Keys(catalog)) {
+				if found, tagged := instances[name]; !tagged {
+					r.Read(name, nil)
+				} else if len(found) == 0 {
+					r.Pass("", name, "Consul shows no instance of it: the token needs service:read and node:read")
+				}
 			}
-		}
-		enrol(last, slices.Concat(slices.Collect(maps.Values(instances))...))
-		if err := last.Send(sink, "consul"); err != nil {
+			enrol(r, slices.Concat(slices.Collect(maps.Values(instances))...))
+		})
+		r.Incomplete = incomplete
+		if err := r.Send(sink, "consul"); err != nil {
 			return err
 		}
 	}
@@ -215,7 +217,9 @@ func (f *follower) read(ctx context.Context, services []string, into map[string]
 				f.stale[name] = true
 				return fmt.Errorf("read the service %s: %w", name, err)
 			}
-			into[name] = entries
+			if len(entries) > 0 || into[name] == nil { // none is also what a token without rights is told; the catalog decides
+				into[name] = entries
+			}
 			return nil
 		})
 	}

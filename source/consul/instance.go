@@ -16,6 +16,8 @@ import (
 
 // enrol adds instances to a roster. The one that was registered first decides its service's settings.
 func enrol(r *roster.Roster, instances []*api.ServiceEntry) {
+	// A sidecar proxy inherits the tags of its service.
+	instances = slices.DeleteFunc(instances, func(e *api.ServiceEntry) bool { return e.Service.Kind == api.ServiceKindConnectProxy })
 	slices.SortFunc(instances, func(a, b *api.ServiceEntry) int {
 		return cmp.Or(cmp.Compare(a.Service.CreateIndex, b.Service.CreateIndex), cmp.Compare(idOf(a), idOf(b)))
 	})

@@ -98,7 +98,7 @@ func (s *source) Run(ctx context.Context, sink lb.Sink) error {
 		if impatient != nil && slices.ContainsFunc(answers, func(a answer) bool { return errors.Is(a.err, errUnasked) }) {
 			continue
 		}
-		if err := s.roster(answers).Send(sink, "dns"); err != nil {
+		if err := s.report(sink, answers); err != nil {
 			return err
 		}
 	}
@@ -127,11 +127,12 @@ func (s *source) ask(ctx context.Context, resolver resolver, record int, news ch
 	}
 }
 
-func (s *source) roster(answers []answer) *roster.Roster {
-	r, seen := &roster.Roster{}, map[[2]string]bool{}
+func (s *source) report(sink lb.Sink, answers []answer) error {
+	r, seen, failing := &roster.Roster{}, map[[2]string]bool{}, map[string]bool{}
 	for i, a := range answers {
 		record := s.Records[i]
 		if a.err != nil {
+			failing[record.Service] = true
 			r.Incomplete = errors.Join(r.Incomplete, fmt.Errorf("look up %s: %w", record.Name, a.err))
 		}
 		part := lb.Service{Name: record.Service}
@@ -142,5 +143,13 @@ func (s *source) roster(answers []answer) *roster.Roster {
 		}
 		r.Add(record.Name, part)
 	}
-	return r
+	if err := r.Send(sink, "dns"); err != nil || r.Incomplete == nil {
+		return err
+	}
+	for _, service := range r.Services { // one name's failure must not keep the others' old addresses
+		if !failing[service.Name] {
+			_, _ = sink.ReplaceEndpoints(service.Name, service.Endpoints) // any fault, Send has met
+		}
+	}
+	return nil
 }

@@ -115,7 +115,10 @@ func TestAddressRecordsFollowTheirTTLsAndAFailureKeepsTheLastAnswer(t *testing.T
 
 	b.Stop()
 	b = follow(t, b.Config, z, records...)
-	testbed.Eventually(t, "the other name is followed", func() bool { return strings.Contains(fmt.Sprint(b.Status().Services), "[::2]:1") })
+	testbed.Eventually(t, "the other name is followed", func() bool {
+		all := fmt.Sprint(b.Status().Services)
+		return strings.Contains(all, "[::2]:1") && !strings.Contains(all, "[::1]:1")
+	})
 	assert.Equal(t, []string{"a", "b"}, b.Answering(), "also through a restart")
 
 	z.set("", both[1], "slow.test. 0 AAAA ::2")

@@ -135,6 +135,9 @@ func (l *lookup) services(ctx context.Context, name string) (endpoints []lb.Endp
 			endpoints = append(endpoints, e)
 		}
 	}
+	if len(records) > 0 && len(endpoints) == 0 {
+		return nil, errors.New("none of its targets has an address")
+	}
 	return endpoints, nil
 }
 

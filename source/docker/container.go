@@ -27,11 +27,12 @@ type tracked struct {
 	// looking is whether a look has been under way since asked, and stale whether another must follow.
 	looking, stale bool
 	asked          time.Time
-	// address is the last that it had. Docker forgets that when it exits.
-	address string
 	// stopping is the run that got its stop signal. If that still runs at stopBy, it has survived.
 	stopping string
 	stopBy   time.Time
+	// halted is the run that an event said was paused or dead, until a later look says more.
+	// The engine can be stuck on such a container, and not answer for it.
+	halted string
 }
 
 func parseTime(text string) time.Time {
@@ -49,13 +50,17 @@ func (c *tracked) idleness() int {
 	return 1
 }
 
-// signalled notes a kill event, and reports whether it is the stop signal of the present run.
-func (c *tracked) signalled(event events.Message) bool {
+// hear notes what an event says of the present run, and reports whether that takes it out of rotation.
+func (c *tracked) hear(event events.Message) bool {
 	if c.seen == nil || time.Unix(0, event.TimeNano).Before(parseTime(c.seen.State.StartedAt)) {
 		return false
 	}
+	if event.Action == events.ActionPause || event.Action == events.ActionDie {
+		c.halted = c.seen.State.StartedAt
+		return true
+	}
 	_, masked := c.seen.Config.Labels["signal"] // labels overwrite the event's own attributes
-	if masked || event.Actor.Attributes["signal"] != strconv.Itoa(int(stopSignal(c.seen.Config.StopSignal))) {
+	if event.Action != events.ActionKill || masked || event.Actor.Attributes["signal"] != strconv.Itoa(int(stopSignal(c.seen.Config.StopSignal))) {
 		return false
 	}
 	timeout := 10
@@ -86,6 +91,8 @@ func (c *tracked) phase() (lb.Phase, string) {
 		return lb.PhaseStopped, fmt.Sprintf("the container exited with code %d", state.ExitCode)
 	case state.Status != container.StateRunning:
 		return lb.PhaseStopped, "the container is " + string(state.Status)
+	case c.halted == state.StartedAt:
+		return lb.PhaseStopped, "the container has exited or been paused"
 	case !c.stopBy.IsZero() && c.stopping == state.StartedAt:
 		return lb.PhaseDraining, "the container got its stop signal"
 	case state.Health != nil && (state.Health.Status == container.Starting || state.Health.Status == container.Unhealthy):
@@ -95,31 +102,29 @@ func (c *tracked) phase() (lb.Phase, string) {
 	}
 }
 
-// enrol adds the container to a roster. One that has exited defines its service
-// only if no other has, so that the route stays and its stale labels do not.
-func (c *tracked) enrol(r *roster.Roster, o Options, defined map[string]bool) {
+// enrol adds the container to a roster. One that has exited gives only what no
+// other has, so that its routes and rules stay until its successor's replace them.
+func (c *tracked) enrol(r *roster.Roster, o Options) {
 	set, ok := r.Read(c.name, c.seen.Config.Labels)
 	if !ok {
 		return
 	}
 	part := set.Service
-	if c.idleness() > 0 && defined[part.Name] {
-		part = lb.Service{Name: part.Name}
-	}
-	defined[part.Name] = true
-
 	phase, reason := c.phase()
 	address, err := o.locate(c.seen, set)
-	if err == nil && (phase != lb.PhaseStopped || c.address == "") {
-		c.address = address
-	} else if err != nil && phase != lb.PhaseStopped {
+	if err != nil && phase != lb.PhaseStopped {
 		r.Fault(part.Name, c.name, err)
 		phase, reason = lb.PhaseStopped, err.Error()
-	}
-	if c.address != "" {
-		part.Endpoints = []lb.Endpoint{set.Endpoint(lb.Endpoint{ID: c.name, Address: c.address, Node: o.Node, Run: c.seen.State.StartedAt, Phase: phase, Reason: reason})}
-	} else if c.seen.State.Status != container.StateRunning {
+	} else if phase == lb.PhaseStopped {
 		r.Pass(part.Name, c.name, reason)
 	}
-	r.Add("the container "+c.name, part)
+	if err != nil { // Docker forgets the address of a container that exits, and the store does not
+		address = ""
+	}
+	part.Endpoints = []lb.Endpoint{set.Endpoint(lb.Endpoint{ID: c.name, Address: address, Node: o.Node, Run: c.seen.State.StartedAt, Phase: phase, Reason: reason})}
+	if c.idleness() > 0 {
+		r.AddSpare("the container "+c.name, part)
+	} else {
+		r.Add("the container "+c.name, part)
+	}
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/moby/moby/client"
 
+	"github.com/lbctl/lbctl/internal/roster"
 	"github.com/lbctl/lbctl/lb"
 )
 
@@ -47,6 +48,7 @@ func New(name string, options Options) lb.Source {
 type source struct {
 	name    string
 	options Options
+	memory  roster.Memory
 }
 
 func (s *source) Name() string { return s.name }
@@ -81,5 +83,5 @@ func (s *source) Run(ctx context.Context, sink lb.Sink) error {
 		return fmt.Errorf("ask Docker about itself: %w", err)
 	}
 	o.Node = cmp.Or(o.Node, engine.Info.Name)
-	return follow(ctx, o, sink, engine.Info.SystemTime)
+	return follow(ctx, o, sink, &s.memory, engine.Info.SystemTime)
 }

@@ -93,7 +93,20 @@ func TestAnAddressPassesToAnotherContainer(t *testing.T) {
 	stop()
 	assert.Equal(t, []string{second, first}, []string{b.Endpoint("shop/w1").Address, b.Endpoint("shop/w2").Address})
 
-	d.Do("rm", "-f", "w1")
+	d.Web("joiner", "-l lbctl.service=shop")
+	d.Do("kill", "w1", "w2", "w3")
+	b.Await(lb.Stopped, "shop/w1", "shop/w2", "shop/w3")
+	b.AwaitAnswering("joiner") // by the route of those that have exited
+	_, err := b.Apply(lb.Event{Type: lb.Start, Service: "shop", ID: "w1"})
+	require.ErrorContains(t, err, "local says that shop/w1 is stopped")
+
+	b.Stop()
+	b = testbed.Run(t, b.Config)
+	testbed.Eventually(t, "it has synced", func() bool { return !b.Status().Sources[0].LastSync.IsZero() })
+	assert.Zero(t, b.Status().Sources[0].GraceUntil)
+	assert.Equal(t, second, b.Endpoint("shop/w1").Address, "a stopped container stays through a restart of lbctl")
+	d.Do("start", "w2", "w3")
+	d.Do("rm", "-f", "w1", "joiner")
 	b.AwaitAnswering("w2", "w3")
 	testbed.Eventually(t, "it is removed", func() bool { return b.Endpoint("shop/w1").ID == "" })
 }
@@ -109,11 +122,11 @@ func TestOnlyTheStopSignalDrainsAndPauseAndHealthAreRespected(t *testing.T) {
 
 	d.Do("kill", "-s", "HUP", "w1")
 	d.Do("kill", "-s", "TERM", "w2")
-	d.Do("pause", "w3") // its event comes behind theirs
-	b.Await(lb.Stopped, "shop/w3")
+	d.Do("pause", "w2") // its event comes behind theirs
+	b.Await(lb.Stopped, "shop/w2")
 	assert.Empty(t, b.Records(lb.KindDraining))
-	assert.Equal(t, []string{"w1", "w2"}, b.Answering())
-	d.Do("unpause", "w3")
+	assert.Equal(t, []string{"w1", "w3"}, b.Answering())
+	d.Do("unpause", "w2")
 	b.AwaitAnswering(three...)
 
 	d.Do("kill", "-s", "TERM", "w1")
@@ -201,7 +214,15 @@ func TestAContainerThatStartsDuringTheFirstListIsFound(t *testing.T) {
 	d := engine(t)
 	c := newFaulty(t, d)
 	c.afterList = func() { d.Web("w1", shop) }
-	follow(t, d, docker.Options{Client: c, Resync: time.Hour}).AwaitAnswering("w1")
+	b := follow(t, d, docker.Options{Client: c, Resync: time.Hour})
+	b.AwaitAnswering("w1")
+
+	c.broken.Store(d.Do("inspect", "-f", "{{.Id}}", "w1"))
+	d.Do("pause", "w1")
+	b.Await(lb.Stopped, "shop/w1") // by the event alone
+	c.broken.Store("")
+	d.Do("unpause", "w1")
+	b.AwaitAnswering("w1")
 }
 
 func TestAMuteStreamAndAFailingInspectLoseNothing(t *testing.T) {

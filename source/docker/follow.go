@@ -55,14 +55,14 @@ type listing struct {
 }
 
 // follow subscribes from since, which is by the engine's clock, and only then lists.
-func follow(ctx context.Context, o Options, sink lb.Sink, since string) error {
+func follow(ctx context.Context, o Options, sink lb.Sink, memory *roster.Memory, since string) error {
 	f := &follower{Options: o, containers: map[string]*tracked{}, looks: make(chan look), lists: make(chan listing), slots: make(chan struct{}, maxLooks)}
 	defer f.requests.Wait()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	// A filter by label would drop the network events, which carry none.
 	stream := o.Client.Events(ctx, client.EventsListOptions{Since: since, Filters: client.Filters{}.Add("type", "container", "network")})
-	resync, listed, last := time.After(0), false, &roster.Roster{}
+	resync, listed := time.After(0), false
 	for {
 		var report <-chan time.Time
 		if when := f.nextReport(); listed && !when.IsZero() {
@@ -86,8 +86,7 @@ func follow(ctx context.Context, o Options, sink lb.Sink, since string) error {
 		case l := <-f.looks:
 			f.learn(ctx, l)
 		case <-report:
-			last = f.roster(last.Next())
-			if err := last.Send(sink, cmp.Or(f.cause, "docker: a look at the containers")); err != nil {
+			if err := memory.Fill(f.enrol).Send(sink, cmp.Or(f.cause, "docker: a look at the containers")); err != nil {
 				return err
 			}
 			f.due, f.latest, f.cause = time.Time{}, time.Time{}, ""
@@ -127,7 +126,7 @@ func (f *follower) hear(ctx context.Context, event events.Message) {
 	}
 	c := f.track(id)
 	f.cause = "docker: " + action
-	if event.Action == events.ActionKill && c.signalled(event) {
+	if c.hear(event) {
 		f.due, f.latest = time.Now(), time.Now() // every moment counts
 	}
 	f.inspect(ctx, id)
@@ -206,12 +205,13 @@ func (f *follower) learn(ctx context.Context, l look) {
 	}
 	if c.stale {
 		f.inspect(ctx, l.id)
+	} else if l.err == nil {
+		c.halted = ""
 	}
 }
 
-// roster lets the oldest running container decide its service's settings, and a name go to the newest that has it.
-func (f *follower) roster(r *roster.Roster) *roster.Roster {
-	var seen []*tracked
+// enrol lets the oldest running container decide its service's settings, and a name go to the newest that has it.
+func (f *follower) enrol(r *roster.Roster) {
 	holders := map[string]*tracked{}
 	for _, c := range f.containers {
 		switch {
@@ -229,12 +229,10 @@ func (f *follower) roster(r *roster.Roster) *roster.Roster {
 			c.stopBy = time.Time{}
 		}
 	}
-	seen = slices.SortedFunc(maps.Values(holders), func(a, b *tracked) int {
+	seen := slices.SortedFunc(maps.Values(holders), func(a, b *tracked) int {
 		return cmp.Or(cmp.Compare(a.idleness(), b.idleness()), a.created().Compare(b.created()), cmp.Compare(a.name, b.name))
 	})
-	defined := map[string]bool{}
 	for _, c := range seen {
-		c.enrol(r, f.Options, defined)
+		c.enrol(r, f.Options)
 	}
-	return r
 }

@@ -57,6 +57,9 @@ func (s *source) Run(ctx context.Context, sink lb.Sink) error {
 	var documents map[string]*document
 	watch.Folder(ctx, folder, func() {
 		paths, err := s.list(ctx, documents)
+		if err == nil && info.IsDir() && slices.Contains(paths, s.path) {
+			err = fmt.Errorf("the folder %s has gone", s.path)
+		}
 		if err != nil {
 			fail(err)
 			return

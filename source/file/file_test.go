@@ -43,8 +43,8 @@ func TestABrokenFileKeepsItsLastGoodContentAndBlocksNoOther(t *testing.T) {
 	front := follow(t, dir)
 	front.AwaitAnswering("a", "b")
 
-	testbed.Write(t, dir+"/shop.yaml", defined+"      - {id: a, adress: x}\n")
-	assert.Contains(t, front.AwaitProblem(lb.ProblemRejected).Message, `shop.yaml:6: unknown key "adress": did you mean "address"?`)
+	testbed.Write(t, dir+"/shop.yaml", defined+"      - {id: a, addrss: x}\n")
+	assert.Contains(t, front.AwaitProblem(lb.ProblemRejected).Message, `shop.yaml:6: unknown key "addrss": did you mean "address"?`)
 	testbed.Write(t, dir+"/more.yml", bare+line(c))
 	front.AwaitAnswering("a", "c")
 
@@ -95,5 +95,18 @@ func TestRenamesAndSwappedSymlinks(t *testing.T) {
 	assert.Contains(t, front.AwaitProblem(lb.ProblemRejected).Message, "no such file")
 	testbed.Write(t, dir+"/shop.yaml", defined+line(a)+line(b)+line(c))
 	front.AwaitAnswering("a", "b", "c")
+	assert.Empty(t, front.Records(lb.KindRemoved))
+}
+
+func TestAFolderThatHasGoneRemovesNothing(t *testing.T) {
+	dir, a, b, _ := setUp(t)
+	testbed.Write(t, dir+"/d/shop.yaml", defined+line(a))
+	front := follow(t, dir+"/d")
+	front.AwaitAnswering("a")
+	require.NoError(t, os.Rename(dir+"/d", dir+"/old"))
+	front.AwaitProblem(lb.ProblemSourceFailing)
+	testbed.Write(t, dir+"/old/more.yaml", bare+line(b))
+	require.NoError(t, os.Rename(dir+"/old", dir+"/d"))
+	front.AwaitAnswering("a", "b")
 	assert.Empty(t, front.Records(lb.KindRemoved))
 }

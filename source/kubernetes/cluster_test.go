@@ -251,7 +251,8 @@ func aBadTenantDisturbsNoOther(good space) {
 	bad.ingress("thief", good.name, "", "tls: [{hosts: [junk.test], secretName: junk}, {secretName: greedy}], rules: ["+strings.Join([]string{
 		rule("shop.test", "Prefix / shop"), rule("own.test", "Prefix / shop", "ImplementationSpecific /a?b shop", "Prefix /gone gone", "Prefix /raw raw"),
 	}, ", ")+"]")
-	bad.ingress("open", good.name, "lbctl.allow: everyone", "rules: ["+rule("open.test", "Prefix / shop")+"]")
+	bad.ingress("open", good.name, "lbctl.allow: everyone", "rules: ["+rule("own.test", "Prefix /admin shop")+"]")
+	bad.ingress("sly", good.name, "lbctl.listener: web", "rules: ["+rule("shop.test", "Prefix / sly")+"]")
 	bad.ingress("lost", good.name, "lbctl.listener: nowhere", "rules: ["+rule("lost.test", "Prefix / lost")+"]")
 	for _, text := range []string{
 		"the Secret junk: it has no PEM certificate", "the certificate for shop.test comes from the Ingress tenants/shop", "shop.test/ belongs to the Ingress tenants/shop",
@@ -260,7 +261,8 @@ func aBadTenantDisturbsNoOther(good space) {
 		bad.awaitEvent(text)
 	}
 	awaitAnswer(b, "own.test", "/", "intruder")
-	assert.Equal(good, []string{"shop", "503", "404"}, []string{b.Who("shop.test", "/"), b.Who("own.test", "/gone"), b.Who("open.test", "/")})
+	assert.NotContains(good, fmt.Sprint(b.Status().Problems), "claimed it first", "no claim of another namespace lies in wait")
+	assert.Equal(good, []string{"shop", "503", "503"}, []string{b.Who("shop.test", "/"), b.Who("own.test", "/gone"), b.Who("own.test", "/admin")})
 	assert.Equal(good, []string{"renewed", "greedy"}, []string{served("shop.test"), served("own.test")})
 	assert.NotContains(good, good.k.Do(good.T, "GET", "/api/v1/namespaces/tenants/events", ""), "Rejected")
 

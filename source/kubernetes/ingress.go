@@ -15,13 +15,13 @@ import (
 	"github.com/lbctl/lbctl/internal/certs"
 	"github.com/lbctl/lbctl/internal/labels"
 	"github.com/lbctl/lbctl/lb"
-	"github.com/lbctl/lbctl/render"
 )
 
 // A verdict is what became of one Ingress of our class.
 type verdict struct {
 	*networkingv1.Ingress
 	settings labels.Set
+	readable bool
 	faults   []string
 	// services are the services that it leads to.
 	services []string
@@ -34,28 +34,27 @@ func (p *planner) reject(v *verdict, err error) {
 	}
 }
 
-func (p *planner) addIngresses(all []*networkingv1.Ingress) (verdicts []*verdict) {
-	var routed []*verdict
-	for _, ingress := range all {
-		if class := ptr.Deref(ingress.Spec.IngressClassName, ingress.Annotations["kubernetes.io/ingress.class"]); class != p.IngressClass {
-			p.Pass("", "ingress "+keyOf(ingress), fmt.Sprintf("its class is %.80q, and ours is %q", class, p.IngressClass))
-			continue
-		}
-		v := &verdict{Ingress: ingress}
-		if verdicts = append(verdicts, v); p.readAnnotations(v) {
-			routed = append(routed, v)
-			p.addRules(v)
-		}
-		for _, tls := range ingress.Spec.TLS {
-			p.addCertificate(v, tls)
-		}
+func (p *planner) addIngress(ingress *networkingv1.Ingress) {
+	if class := ptr.Deref(ingress.Spec.IngressClassName, ingress.Annotations["kubernetes.io/ingress.class"]); class != p.IngressClass {
+		p.Pass("", "ingress "+keyOf(ingress), fmt.Sprintf("its class is %.80q, and ours is %q", class, p.IngressClass))
+		return
 	}
-	for _, v := range routed { // these yield to a rule for any host and path
+	v := &verdict{Ingress: ingress}
+	p.verdicts = append(p.verdicts, v)
+	p.readAnnotations(v)
+	p.addRules(v)
+	for _, tls := range ingress.Spec.TLS {
+		p.addCertificate(v, tls)
+	}
+}
+
+// addDefaultBackends comes last, since they yield to any rule for every host and path.
+func (p *planner) addDefaultBackends() {
+	for _, v := range p.verdicts {
 		if v.Spec.DefaultBackend != nil {
 			p.addRoute(v, lb.Route{}, *v.Spec.DefaultBackend)
 		}
 	}
-	return verdicts
 }
 
 // settings is Settings, with its faults put to an Ingress too.
@@ -68,14 +67,12 @@ func (p *planner) settings(v *verdict, id string, annotations map[string]string)
 	return set, ok
 }
 
-// readAnnotations reports whether the Ingress can be served. It cannot if what may be its access rules is unreadable.
-func (p *planner) readAnnotations(v *verdict) (ok bool) {
-	v.settings, ok = p.settings(v, "ingress "+keyOf(v), v.Annotations)
+func (p *planner) readAnnotations(v *verdict) {
+	v.settings, v.readable = p.settings(v, "ingress "+keyOf(v), v.Annotations)
 	rest := v.settings.Service
 	if rest.Rules, rest.Routes = (lb.Rules{}), nil; !reflect.DeepEqual(rest, lb.Service{}) {
 		p.reject(v, errors.New("an Ingress takes lbctl.listener and the rules: the other annotations belong on its Service"))
 	}
-	return ok
 }
 
 func (p *planner) addRules(v *verdict) {
@@ -96,7 +93,8 @@ func (p *planner) addRules(v *verdict) {
 	}
 }
 
-// addRoute keeps a route whose Service is missing. It then answers 503, and does not fall to another tenant's.
+// addRoute keeps a route whose Service is missing, or whose access rules may be unreadable.
+// It then answers 503, and does not fall to a wider route or to another tenant.
 func (p *planner) addRoute(v *verdict, route lb.Route, backend networkingv1.IngressBackend) {
 	where := route.Host + cmp.Or(route.Path, "/")
 	if backend.Service == nil {
@@ -110,23 +108,26 @@ func (p *planner) addRoute(v *verdict, route lb.Route, backend networkingv1.Ingr
 	}
 	key, port := v.Namespace+"/"+backend.Service.Name, cmp.Or(backend.Service.Port.Name, strconv.Itoa(int(backend.Service.Port.Number)))
 	name := v.Namespace + "." + backend.Service.Name + "." + port
-	var set labels.Set
+	set, readable := labels.Set{}, v.readable
 	if s := p.services.get(key); s == nil {
 		p.reject(v, fmt.Errorf("there is no Service %s", backend.Service.Name))
 	} else if portName, err := portOf(s, port); err != nil {
 		p.reject(v, err)
-	} else if settings, ok := p.settings(v, "service "+key, s.Annotations); ok {
-		set = settings
-		p.out.feed(name, target{key: key, port: portName, weight: set.Weight, backup: set.Backup})
+	} else if readable {
+		if set, readable = p.settings(v, "service "+key, s.Annotations); readable {
+			p.out.feed(name, target{key: key, port: portName, weight: set.Weight, backup: set.Backup})
+		}
+	}
+	if !readable {
+		name += ".rejected"
 	}
 	part := set.Service
 	part.Name, part.Routes = name, nil
 	for _, route.Listener = range labels.OrAny(v.settings.Listeners) {
-		k := [2]string{route.Listener, render.Match{Host: route.Host, Path: route.Path, Exact: route.Match == lb.Exact}.Key()}
-		if holder := p.routes[k]; holder == nil {
-			p.routes[k], part.Routes = v, append(part.Routes, route)
-		} else if holder != v {
-			p.reject(v, fmt.Errorf("%s belongs to the Ingress %s", where, keyOf(holder)))
+		if again, err := p.claim(route, v.Ingress); err != nil {
+			p.reject(v, err)
+		} else if !again {
+			part.Routes = append(part.Routes, route)
 		}
 	}
 	v.services = append(v.services, name)
@@ -141,7 +142,7 @@ type parsedSecret struct {
 
 func (p *planner) parse(s *corev1.Secret) parsedSecret {
 	version := string(s.UID) + s.ResourceVersion
-	parsed, known := p.last.parsed[version]
+	parsed, known := p.lastParsed[version]
 	if !known {
 		parsed.pem = string(s.Data[corev1.TLSCertKey]) + "\n" + string(s.Data[corev1.TLSPrivateKeyKey])
 		bundle, err := certs.Parse(parsed.pem)

@@ -17,6 +17,7 @@ import (
 	networkingv1 "k8s.io/api/networking/v1"
 	"k8s.io/client-go/rest"
 
+	"github.com/lbctl/lbctl/internal/roster"
 	"github.com/lbctl/lbctl/lb"
 )
 
@@ -53,6 +54,7 @@ func New(name string, options Options) lb.Source {
 type source struct {
 	name    string
 	options Options
+	memory  roster.Memory
 }
 
 func (s *source) Name() string { return s.name }
@@ -68,6 +70,7 @@ func (s *source) Run(ctx context.Context, sink lb.Sink) error {
 	defer t.stop()
 	c := &cluster{
 		Options:   o,
+		memory:    &s.memory,
 		services:  follow[*corev1.Service](t.watcher, api.core, "services", "", t.replanOn),
 		secrets:   follow[*corev1.Secret](t.watcher, api.core, "secrets", "type="+string(corev1.SecretTypeTLS), t.replanOn),
 		ingresses: follow[*networkingv1.Ingress](t.watcher, api.networking, "ingresses", "", t.replanOn),

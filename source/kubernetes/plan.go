@@ -14,6 +14,8 @@ import (
 
 	"github.com/lbctl/lbctl/internal/labels"
 	"github.com/lbctl/lbctl/internal/roster"
+	"github.com/lbctl/lbctl/lb"
+	"github.com/lbctl/lbctl/render"
 )
 
 // A cluster has the objects from which plans are made.
@@ -22,20 +24,19 @@ type cluster struct {
 	services  store[*corev1.Service]
 	secrets   store[*corev1.Secret]
 	ingresses store[*networkingv1.Ingress]
-	// last is what the last planner remembered.
-	last struct {
-		*roster.Roster
-		parsed map[string]parsedSecret
-	}
+	memory    *roster.Memory
+	// lastParsed is what the last planner found in the Secrets.
+	lastParsed map[string]parsedSecret
 }
 
 // A planner makes one plan. It takes the objects oldest first, so that a newcomer can take nothing from them.
 type planner struct {
 	*cluster
 	*roster.Roster
-	out plan
-	// routes and hosts say which Ingress has each route, and each host's certificate.
-	routes map[[2]string]*verdict
+	out      plan
+	verdicts []*verdict
+	// routes has the claims on each host and path, and hosts says which Ingress has each host's certificate.
+	routes map[string][]claim
 	hosts  map[string]*verdict
 	// parsed caches, by UID and version, what Secrets were found to hold.
 	parsed map[string]parsedSecret
@@ -43,26 +44,63 @@ type planner struct {
 
 func keyOf(o metav1.Object) string { return o.GetNamespace() + "/" + o.GetName() }
 
-func oldestFirst[T object](list []T) []T {
-	slices.SortFunc(list, func(a, b T) int {
-		return cmp.Or(a.GetCreationTimestamp().Compare(b.GetCreationTimestamp().Time), cmp.Compare(keyOf(a), keyOf(b)))
-	})
-	return list
+// A claim is an Ingress's or a Service's hold on a route.
+type claim struct {
+	listener string
+	holder   metav1.Object
+}
+
+// claim gives a route to an object, and reports whether it had it already. No listener stands for all.
+func (p *planner) claim(route lb.Route, o metav1.Object) (again bool, err error) {
+	key := render.Match{Host: route.Host, Path: route.Path, Exact: route.Match == lb.Exact}.Key()
+	for _, c := range p.routes[key] {
+		_, twins := o.(*corev1.Service) // Services of one namespace may feed one name
+		_, isService := c.holder.(*corev1.Service)
+		switch {
+		case c.listener != route.Listener && c.listener != "" && route.Listener != "":
+		case c.holder == o:
+			return true, nil
+		case !isService:
+			return false, fmt.Errorf("%s belongs to the Ingress %s", route.Host+cmp.Or(route.Path, "/"), keyOf(c.holder))
+		case !twins || c.holder.GetNamespace() != o.GetNamespace():
+			return false, fmt.Errorf("%s belongs to the Service %s", route.Host+cmp.Or(route.Path, "/"), keyOf(c.holder))
+		}
+	}
+	p.routes[key] = append(p.routes[key], claim{listener: route.Listener, holder: o})
+	return false, nil
 }
 
 // plan also tells w what became of each Ingress.
 func (c *cluster) plan(w *writer) plan {
-	p := planner{cluster: c, Roster: c.last.Roster.Next(), routes: map[[2]string]*verdict{}, hosts: map[string]*verdict{}, parsed: map[string]parsedSecret{}}
-	verdicts := p.addIngresses(oldestFirst(c.ingresses.all()))
-	for _, s := range oldestFirst(c.services.all()) {
-		p.addService(s)
+	var objects []metav1.Object
+	for _, ingress := range c.ingresses.all() {
+		objects = append(objects, ingress)
 	}
+	for _, s := range c.services.all() {
+		objects = append(objects, s)
+	}
+	slices.SortStableFunc(objects, func(a, b metav1.Object) int {
+		return cmp.Or(a.GetCreationTimestamp().Compare(b.GetCreationTimestamp().Time), cmp.Compare(keyOf(a), keyOf(b)))
+	})
+	p := planner{cluster: c, routes: map[string][]claim{}, hosts: map[string]*verdict{}, parsed: map[string]parsedSecret{}}
+	c.memory.Fill(func(r *roster.Roster) {
+		p.Roster = r
+		for _, o := range objects {
+			switch o := o.(type) {
+			case *networkingv1.Ingress:
+				p.addIngress(o)
+			case *corev1.Service:
+				p.addService(o)
+			}
+		}
+		p.addDefaultBackends()
+	})
 	if err := w.trouble(); err != nil {
 		p.Fault("", "ingress status", err)
 	}
 	trustReadiness(p.Roster)
-	w.decide(verdicts)
-	p.out.Snapshot, c.last.Roster, c.last.parsed = p.Snapshot, p.Roster, p.parsed
+	w.decide(p.verdicts)
+	p.out.Snapshot, c.lastParsed = p.Snapshot, p.parsed
 	return p.out
 }
 
@@ -78,6 +116,13 @@ func (p *planner) addService(s *corev1.Service) {
 	}
 	part := set.Service
 	part.Name = s.Namespace + "." + part.Name
+	part.Routes = slices.DeleteFunc(slices.Clone(part.Routes), func(route lb.Route) bool {
+		_, err := p.claim(route, s)
+		if err != nil {
+			p.Fault(part.Name, s.Name, err)
+		}
+		return err != nil
+	})
 	p.Add("the Service "+keyOf(s), part)
 	if port, err := portOf(s, set.Port); err != nil {
 		p.Fault(part.Name, s.Name, err)

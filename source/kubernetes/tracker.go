@@ -13,6 +13,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/lbctl/lbctl/internal/roster"
+	"github.com/lbctl/lbctl/internal/wake"
 	"github.com/lbctl/lbctl/lb"
 )
 
@@ -71,10 +72,7 @@ func (t *tracker) note(change func()) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	change()
-	select {
-	case t.wake <- struct{}{}:
-	default:
-	}
+	wake.Nudge(t.wake)
 }
 
 func (t *tracker) replan() { t.note(func() { t.outdated = true }) }

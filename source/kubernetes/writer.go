@@ -19,6 +19,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/lbctl/lbctl/internal/wake"
 	"github.com/lbctl/lbctl/lb"
 )
 
@@ -58,10 +59,7 @@ func (w *writer) applied(revision lb.Revision) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.present, w.revision = w.next, revision
-	select {
-	case w.wake <- struct{}{}:
-	default:
-	}
+	wake.Nudge(w.wake)
 }
 
 // trouble returns the first error of the last round.
@@ -97,7 +95,7 @@ func (w *writer) round(ctx context.Context, verdicts []*verdict, revision lb.Rev
 	waiting, cancel := context.WithTimeout(ctx, review)
 	defer cancel()
 	if err := w.sink.Wait(waiting, revision); err != nil && !errors.Is(err, lb.ErrRejected) {
-		return nil //nolint:nilerr // the Controller reports why, and the next round tries again
+		return nil // the Controller reports why, and the next round tries again
 	}
 	for key, until := range w.until {
 		if until.Before(time.Now()) {

@@ -100,7 +100,7 @@ async function readRecords() {
   records = [...records, ...fresh.map((r) => ({ ...r, at: Date.parse(r.time) }))].slice(-4096);
 }
 
-let latest = 0;
+let latest = 0, charted;
 
 async function refresh(sample) {
   const turn = ++latest;
@@ -110,6 +110,8 @@ async function refresh(sample) {
   drawHeader(o);
   drawSide(o);
   drawEndpoints(o);
+  sample ||= charted !== o.group;
+  charted = o.group;
   await Promise.all([drawWhy(o), sample && drawChart(o)]);
 }
 

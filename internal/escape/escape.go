@@ -1,0 +1,17 @@
+// Package escape keeps text from being read as anything else.
+package escape
+
+import "strings"
+
+var escaper = strings.NewReplacer(" ", `\ `, "\t", "\\\t", ";", `\;`, `\`, `\\`)
+
+// Socket makes s one literal word of a command for HAProxy's socket.
+func Socket(s string) string { return escaper.Replace(s) }
+
+// Shell makes s one literal word of a shell's command.
+func Shell(s string) string {
+	if s != "" && strings.Trim(strings.ToLower(s), "abcdefghijklmnopqrstuvwxyz0123456789-_.") == "" {
+		return s
+	}
+	return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'"
+}

@@ -1,0 +1,213 @@
+package lb
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/lbctl/lbctl/internal/wake"
+)
+
+const defaultEmptyGrace = 30 * time.Second
+
+// A feed is a running Source, and what is remembered of its reports.
+type feed struct {
+	c      *Controller
+	source Source
+	stop   context.CancelFunc
+	done   chan struct{}
+	// regrace has a value when the end of the grace has changed.
+	regrace chan struct{}
+
+	mu     sync.Mutex
+	status SourceStatus
+	// shaken is set from an outage, or the start, until the next report.
+	shaken bool
+	// spared holds the rows from before an outage that it has not reported since.
+	// They stay until status.GraceUntil, when last is applied in full, and while its reports are incomplete.
+	spared set[rowName]
+	last   Snapshot
+}
+
+// A rowName is a service or, with an id, one of its endpoints.
+type rowName struct{ service, id string }
+
+func (f *feed) begin(ctx context.Context) {
+	if ctx == nil {
+		return
+	}
+	ctx, f.stop = context.WithCancel(ctx)
+	f.done = make(chan struct{})
+	go func() {
+		defer close(f.done)
+		var group sync.WaitGroup
+		group.Go(func() { f.timeGrace(ctx) })
+		f.supervise(ctx)
+		group.Wait()
+	}()
+}
+
+func (f *feed) end() {
+	if f.stop != nil {
+		f.stop()
+		<-f.done
+	}
+	f.c.problems.set(ProblemSourceFailing, f.source.Name(), nil)
+}
+
+func (f *feed) supervise(ctx context.Context) {
+	retry := newRetry(100*time.Millisecond, 5*time.Second)
+	for {
+		began := time.Now()
+		err := f.source.Run(ctx, Sink{c: f.c, owner: f.source.Name(), feed: f})
+		if ctx.Err() != nil {
+			return
+		}
+		f.fail(cmp.Or(err, errors.New("it stopped, and gave no reason")))
+		if time.Since(began) > 10*time.Second {
+			retry.reset()
+		}
+		if retry.fail(); !wake.Pause(ctx, time.Until(retry.at)) {
+			return
+		}
+	}
+}
+
+func (f *feed) fail(err error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.shaken, f.status.Error, f.status.GraceUntil = true, err.Error(), time.Time{}
+	wake.Nudge(f.regrace)
+	f.c.problems.set(ProblemSourceFailing, f.status.Name, err)
+}
+
+// replace applies a report. One that comes after an outage with half the rows
+// or fewer may be of a platform that has lost its data and is filling up again,
+// so its removals wait.
+func (f *feed) replace(snapshot Snapshot) (Revision, error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	name := f.status.Name
+	if f.shaken {
+		v := f.c.store.view()
+		owned, had, has := v.owned(name), 0, len(addressesOf(snapshot.Services))
+		for row := range owned {
+			if row.id != "" {
+				had++
+			}
+		}
+		if f.spared = owned; len(owned) > 0 && (had > 0 && 2*has <= had || 2*len(snapshot.Services) <= len(owned)-had) {
+			f.status.GraceUntil = time.Now().Add(cmp.Or(v.settings().SourceOptions[name].EmptyGrace, defaultEmptyGrace))
+			wake.Nudge(f.regrace)
+		}
+	}
+	return f.apply(snapshot)
+}
+
+// apply spares what the grace, or an incomplete snapshot, calls for.
+func (f *feed) apply(snapshot Snapshot) (Revision, error) {
+	if f.status.GraceUntil.IsZero() && snapshot.Incomplete == nil {
+		f.spared = nil
+	}
+	for _, s := range snapshot.Services {
+		f.believe(s, snapshot.Incomplete == nil)
+	}
+	if f.last = (Snapshot{}); len(f.spared) > 0 {
+		f.last = snapshot.clone()
+	} else {
+		f.status.GraceUntil = time.Time{}
+	}
+	snapshot.Caller = cmp.Or(snapshot.Caller, f.status.Name)
+	revision, err := f.c.replace(f.status.Name, true, snapshot, f.spared)
+	if err == nil || errors.Is(err, ErrRejected) {
+		f.shaken, f.status.Error, f.status.LastSync = false, "", time.Now()
+		if f.status.Revision == 0 {
+			f.status.Revision = revision
+		}
+		if f.c.problems.set(ProblemSourceFailing, f.status.Name, snapshot.Incomplete); snapshot.Incomplete != nil {
+			f.status.Error = snapshot.Incomplete.Error()
+		}
+	}
+	return revision, err
+}
+
+// believe stops sparing what has been reported. A service's settings are believed
+// if they are whole: if they are what they were, or come from a complete report and are more than a name.
+func (f *feed) believe(s Service, complete bool) {
+	if name := (rowName{service: s.Name}); f.spared.has(name) {
+		stored := definitions.get(f.c.store.view(), s.Name, f.status.Name)
+		if complete && !s.bare() || stored == nil || bytes.Equal(stored.Service.spec(), s.spec()) {
+			delete(f.spared, name)
+		}
+	}
+	for _, e := range s.Endpoints {
+		delete(f.spared, rowName{service: s.Name, id: e.ID})
+	}
+}
+
+func (f *feed) replaceEndpoints(s Service) (Revision, error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.believe(s, false); f.status.GraceUntil.IsZero() { // of this service, it has seen everything
+		maps.DeleteFunc(f.spared, func(row rowName, _ struct{}) bool { return row.service == s.Name && row.id != "" })
+	}
+	if i := slices.IndexFunc(f.last.Services, func(l Service) bool { return l.Name == s.Name }); i >= 0 {
+		f.last.Services[i].Endpoints = slices.Clone(s.Endpoints)
+	}
+	revision, err := f.c.replaceEndpoints(f.status.Name, true, s, f.spared)
+	if revision != 0 && !f.shaken {
+		f.status.LastSync = time.Now()
+	}
+	return revision, err
+}
+
+func (f *feed) timeGrace(ctx context.Context) {
+	for {
+		var over <-chan time.Time
+		if until := f.state().GraceUntil; !until.IsZero() {
+			over = time.After(time.Until(until))
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-f.regrace:
+		case <-over:
+			f.endGrace()
+		}
+	}
+}
+
+func (f *feed) endGrace() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if until := f.status.GraceUntil; until.IsZero() || until.After(time.Now()) {
+		return
+	}
+	f.last.Cause, f.status.GraceUntil = "empty_grace has passed", time.Time{}
+	_, _ = f.apply(f.last)
+}
+
+func (f *feed) state() SourceStatus {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.status
+}
+
+// owned returns the names of an owner's services and endpoints.
+func (v view) owned(owner string) set[rowName] {
+	var names set[rowName]
+	for d := range definitions.all(v, byOwner, owner) {
+		names.add(rowName{service: d.Service.Name})
+		for _, e := range v.present(d.Service.Name) {
+			if e.Owner == owner {
+				names.add(rowName{service: e.Service, id: e.ID})
+			}
+		}
+	}
+	return names
+}
