@@ -86,12 +86,12 @@ type Member struct {
 	changed wake.Signal
 }
 
-var namePattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]{0,252}$`)
+var namePattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]*$`)
 
 // New returns a member for a Controller, and starts nothing.
 func New(controller *lb.Controller, options Options) (*Member, error) {
 	for field, name := range map[string]string{"name": options.Name, "member": options.Member} {
-		if !namePattern.MatchString(name) {
+		if !namePattern.MatchString(name) || len(name) > 253 {
 			return nil, &lb.FieldError{Field: field, Err: fmt.Errorf("%.60q is not a name: use letters, digits, dots, dashes and underscores", name)}
 		}
 	}

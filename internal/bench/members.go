@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os/exec"
 	"slices"
+	"strings"
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -58,7 +59,8 @@ func (b *bench) fleetOf(count, endpoints int, urls []string) {
 		}
 		check(b.ctx.Err())
 	}
-	must(client.Put(b.ctx, "bench", "", "", []byte(newFleet(endpoints).yaml(0))))
+	// A new endpoint outweighs the rest, or most of the time would go on asking until its turn came.
+	must(client.Put(b.ctx, "bench", "", "", []byte(strings.ReplaceAll(newFleet(endpoints).yaml(0), "{id:", "{weight: 1, id:"))))
 	conns := make([]*traffic.Conn, count)
 	for i, p := range members {
 		conns[i] = &traffic.Conn{Address: p.address}
@@ -71,9 +73,11 @@ func (b *bench) fleetOf(count, endpoints int, urls []string) {
 	for round := range 201 {
 		add := change{service: round * 7 % (endpoints / perService), endpoint: newEndpoint(addedPort)}
 		var call errgroup.Group
+		event := events([]change{add})[0]
+		event.Weight = new(256)
 		began := time.Now()
 		call.Go(func() error {
-			_, err := client.Send(b.ctx, events([]change{add})...)
+			_, err := client.Send(b.ctx, event)
 			returned = append(returned, time.Since(began))
 			return err
 		})
