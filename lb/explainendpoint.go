@@ -5,7 +5,9 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"net"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/lbctl/lbctl/internal/escape"
@@ -128,7 +130,7 @@ func inHAProxy(x *Explanation, s serviceView, e *endpoint, g haproxy.Gauge) {
 	if s.definition == nil {
 		return
 	}
-	check, probe := s.definition.Service.Health.check(), "nc -vz "+e.Target.Addr().String()
+	check := s.definition.Service.Health.check()
 	switch {
 	case check == nil:
 		x.pass("health", "there is no check")
@@ -139,9 +141,10 @@ func inHAProxy(x *Explanation, s serviceView, e *endpoint, g haproxy.Gauge) {
 	case !strings.HasPrefix(g.Status, "DOWN"):
 		x.pass("health", "its check passes: %s", cmp.Or(g.Check, "as of the last reload"))
 	default:
-		port := cmp.Or(check.Port, int(e.Target.Port()))
-		if probe += fmt.Sprint(" ", port); check.Path != "" {
-			probe = "curl -i " + escape.Shell("http://"+strings.TrimSuffix(e.Target.String(), fmt.Sprint(e.Target.Port()))+fmt.Sprint(port)+check.Path)
+		ip, port := e.Target.Addr().String(), strconv.Itoa(cmp.Or(check.Port, int(e.Target.Port())))
+		probe := "nc -vz " + ip + " " + port
+		if check.Path != "" {
+			probe = "curl -i " + escape.Shell("http://"+net.JoinHostPort(ip, port)+check.Path)
 		}
 		x.stop("health", "make this succeed on the balancer's machine: "+probe, "its check does not pass: %s", cmp.Or(g.Check, "it has not run yet"))
 	}

@@ -127,7 +127,11 @@ func TestFleet(t *testing.T) {
 	allHave("a", "b", "c")
 
 	t.Log("etcd's leader is killed.")
-	leader := slices.IndexFunc(servers, func(e *testbed.Etcd) bool { return e.Leads(t) })
+	var leader int
+	testbed.Eventually(t, "there is a leader", func() bool {
+		leader = slices.IndexFunc(servers, func(e *testbed.Etcd) bool { return e.Leads(t) })
+		return leader >= 0
+	})
 	servers[leader].Kill()
 	one.lbctl(0, "hold", "shop/a")
 	allHave("b", "c")

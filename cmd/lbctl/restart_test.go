@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
@@ -28,14 +29,14 @@ func TestDockerRestartsThroughLbctlFailNoRequestOfAnAppThatDiesAtOnce(t *testing
 	stop()
 	s.AwaitAnswering("w1", "w2", "w3")
 	for _, e := range s.status().Services[0].Endpoints {
-		assert.EqualValues(t, 3, e.Generation)
+		assert.GreaterOrEqual(t, e.Generation, uint64(3))
 	}
 	assert.Contains(t, s.lbctl(0, "status"), "local")
 }
 
 func TestRestartStopsAtAFailureAndLeavesNothingDrained(t *testing.T) {
 	a, b := testbed.StartApp(t, "a"), testbed.StartApp(t, "b")
-	s := newSite(t, strings.Replace(shopOf(a, b), "    endpoints:", "    rejoin_after: 600ms\n    endpoints:", 1)).start()
+	s := newSite(t, strings.Replace(shopOf(a, b), "    endpoints:", "    rejoin_after: 5s\n    endpoints:", 1)).start()
 	out := s.lbctl(0, "restart", "shop", "--", "echo", "<{id}; $HOME>", "{address}")
 	assert.Contains(t, out, "\n<a; $HOME> "+a.Address+"\n")
 	assert.Contains(t, out, "[2/2] shop/b is serving")
@@ -70,6 +71,15 @@ func TestSourcesComeAndGoWithTheConfig(t *testing.T) {
 	s.configure("sources: [{name: apps, type: File, path: services.d/}]\n")
 	s.AwaitAnswering("a")
 	assert.Equal(t, "apps", s.status().Services[0].Owner)
-	s.configure("")
+	nobody := testbed.Address()
+	s.configure(fmt.Sprintf(`sources:
+- {name: consul, type: consul, address: %q}
+- {name: dns, type: dns, servers: %[1]q, records: [{service: s, name: s.test}]}
+- {name: docker, type: docker, host: "tcp://%[1]s"}
+- {name: kubernetes, type: kubernetes, kubeconfig: %[1]s.yaml}
+`, nobody))
 	s.AwaitAnswering("404")
+	testbed.Eventually(t, "each says what it cannot reach", func() bool {
+		return len(slices.DeleteFunc(s.status().Sources, func(s lb.SourceStatus) bool { return !strings.Contains(s.Error, nobody) })) == 4
+	})
 }

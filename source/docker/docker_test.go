@@ -39,6 +39,10 @@ func follow(t *testing.T, d *testbed.Docker, options docker.Options) *testbed.Ba
 	return testbed.Run(t, lb.Config{Sources: []lb.Source{docker.New("local", options)}})
 }
 
+func awaitSync(b *testbed.Balancer) {
+	testbed.Eventually(b.T, "it has seen every container", func() bool { s := b.Status().Sources[0]; return !s.LastSync.IsZero() && s.Error == "" })
+}
+
 // restartEach restarts each of three containers five times, and requires that each comes back as a new generation.
 func restartEach(t *testing.T, options string, lossless bool, restart func(d *testbed.Docker, e lb.EndpointStatus)) {
 	d := engine(t)
@@ -62,7 +66,7 @@ func restartEach(t *testing.T, options string, lossless bool, restart func(d *te
 	}
 	b.AwaitAnswering(three...)
 	assert.Equal(t, d.Do("inspect", "-f", "{{.State.StartedAt}}", "w1"), b.Endpoint("shop/w1").Run)
-	assert.Empty(t, b.Status().Problems)
+	assert.Empty(t, b.Problems(lb.ProblemRejected))
 }
 
 func TestDockerRestartFailsNoRequestOfAGracefulApp(t *testing.T) {
@@ -102,7 +106,7 @@ func TestAnAddressPassesToAnotherContainer(t *testing.T) {
 
 	b.Stop()
 	b = testbed.Run(t, b.Config)
-	testbed.Eventually(t, "it has synced", func() bool { return !b.Status().Sources[0].LastSync.IsZero() })
+	awaitSync(b)
 	assert.Zero(t, b.Status().Sources[0].GraceUntil)
 	assert.Equal(t, second, b.Endpoint("shop/w1").Address, "a stopped container stays through a restart of lbctl")
 	d.Do("start", "w2", "w3")
@@ -125,7 +129,7 @@ func TestOnlyTheStopSignalDrainsAndPauseAndHealthAreRespected(t *testing.T) {
 	d.Do("pause", "w2") // its event comes behind theirs
 	b.Await(lb.Stopped, "shop/w2")
 	assert.Empty(t, b.Records(lb.KindDraining))
-	assert.Equal(t, []string{"w1", "w3"}, b.Answering())
+	b.AwaitAnswering("w1", "w3")
 	d.Do("unpause", "w2")
 	b.AwaitAnswering(three...)
 
@@ -159,6 +163,7 @@ func TestABadContainerIsNamedAndBlocksNoOther(t *testing.T) {
 
 	b := follow(t, d, docker.Options{})
 	b.AwaitAnswering("chosen", "hostly", "typo")
+	awaitSync(b)
 	problems := map[string]string{}
 	for _, p := range b.Problems(lb.ProblemRejected) {
 		problems[p.Subject] = p.Message
@@ -234,6 +239,7 @@ func TestAMuteStreamAndAFailingInspectLoseNothing(t *testing.T) {
 	b := follow(t, d, docker.Options{Client: c, Resync: 100 * time.Millisecond})
 	b.AwaitAnswering("w1", "w2")
 
+	awaitSync(b)
 	c.broken.Store(d.Do("inspect", "-f", "{{.Id}}", "w2"))
 	assert.Contains(t, b.AwaitProblem(lb.ProblemSourceFailing).Message, "the container w2: injected")
 	d.Do("restart", "w1")

@@ -213,15 +213,15 @@ func aRollingUpdate(s space) {
 	b.Settle()
 	assert.Equal(s, reloads+1, b.Status().HAProxy.Reloads)
 
-	for _, name := range []string{"v2-a", "v2-b", "v2-c"} {
-		s.k.Do(s.T, "DELETE", pods+name, "")
-	}
-	testbed.Eventually(s.T, "pods were drained", func() bool { return len(b.Records(lb.KindDraining)) > 3 })
+	s.k.Do(s.T, "DELETE", pods+last.Name, "")
+	await(last, lb.Drained)
+	s.k.Do(s.T, "DELETE", pods+"v2-a", "")
+	s.k.Do(s.T, "DELETE", pods+"v2-b", "")
 	b.AwaitAnswering("v2-a", "v2-b", "v2-c") // nothing else is ready
 }
 
 func aBadTenantDisturbsNoOther(good space) {
-	bad := good.namespace("tenants-bad")
+	bad := good.namespace("trespassers")
 	good.serve("shop")
 	bad.k.Apply(bad.T, testbed.ServiceOf(bad.name, "shop", "", testbed.Pod(bad.T, "intruder")))
 	good.secret("tls", testbed.NewCert(good.T, "first", "shop.test"))
@@ -229,7 +229,7 @@ func aBadTenantDisturbsNoOther(good space) {
 	secure := testbed.Address()
 	b := testbed.Run(good.T, lb.Config{
 		Listeners: []lb.Listener{{Name: "web", Bind: testbed.Address()}, {Name: "secure", Bind: secure, Protocol: lb.HTTPS}},
-		Sources:   []lb.Source{good.source("cluster")},
+		Sources:   []lb.Source{good.source("cluster", good.name, bad.name)},
 	})
 	served := func(host string) string {
 		conn, err := (&tls.Dialer{Config: testbed.AnyCert(host)}).DialContext(good.Context(), "tcp", secure)
@@ -275,7 +275,13 @@ func annotatedServices(s space) {
 	other := s.namespace("annotated-other")
 	s.k.Apply(s.T, testbed.ServiceOf(s.name, "web", "lbctl.service: shop, lbctl.host: a.test", testbed.Pod(s.T, "a")))
 	s.k.Apply(s.T, testbed.ServiceOf(other.name, "web", "lbctl.service: shop, lbctl.host: b.test, lbctl.helth.path: /", testbed.Pod(s.T, "b")))
-	b := testbed.Run(s.T, lb.Config{Sources: []lb.Source{s.source("cluster", s.name, other.name)}})
+	s.ingress("web", s.name, "", "rules: ["+rule("c.test", "Prefix / web")+"]")
+	options := kubernetes.Options{Kubeconfig: s.k.Kubeconfig, Namespaces: []string{s.name, other.name, "lbctl"}, IngressClass: s.name, PublishService: "lbctl/lbctl"}
+	b := testbed.Run(s.T, lb.Config{Sources: []lb.Source{kubernetes.New("cluster", options)}})
+	s.k.Do(s.T, "PATCH", "/api/v1/namespaces/lbctl/services/lbctl/status", `{"status": {"loadBalancer": {"ingress": [{"ip": "192.0.2.7"}]}}}`)
+	testbed.Eventually(s.T, "the status has the address of our own Service", func() bool {
+		return strings.Contains(s.k.Do(s.T, "GET", "/apis/networking.k8s.io/v1/namespaces/annotated/ingresses/web", ""), "192.0.2.7")
+	})
 	awaitAnswer(b, "b.test", "/", "b")
 	assert.Equal(s, map[string]int{"a": 8}, b.Spread("a.test", 8))
 	assert.Contains(s, b.AwaitProblem(lb.ProblemRejected).Message, `did you mean "lbctl.health.path"?`)
@@ -310,9 +316,10 @@ func losingTheServerDropsNoRoute(s space) {
 		cluster.ingress("shop", s.name, "", "rules: ["+rule("", "Prefix / shop")+"]")
 	}
 	b := testbed.Run(s.T, lb.Config{
-		HAProxy: lb.HAProxy{KeepRunning: true}, Sources: []lb.Source{s.source("east", s.name), second.source("west", s.name)},
+		HAProxy: lb.HAProxy{KeepRunning: true}, Sources: []lb.Source{s.source("east", s.name), second.source("west")},
 	})
 	b.AwaitAnswering("east", "west")
+	b.Settle()
 	stop := b.Load()
 
 	s.k.Kill()
@@ -326,7 +333,7 @@ func losingTheServerDropsNoRoute(s space) {
 	b.AwaitAnswering("east", "new", "west")
 	stop()
 	assert.Empty(s, b.Records(lb.KindRemoved))
-	assert.Empty(s, b.Status().Problems)
+	testbed.Eventually(s.T, "the problem has cleared", func() bool { return len(b.Status().Problems) == 0 })
 	assert.Zero(s, b.Status().HAProxy.Reloads)
 }
 

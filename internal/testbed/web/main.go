@@ -13,6 +13,7 @@ import (
 	"net/http"
 	"os"
 	"os/signal"
+	"sync/atomic"
 	"syscall"
 	"time"
 )
@@ -24,7 +25,9 @@ func main() {
 		}
 		return
 	}
+	var served atomic.Int64
 	http.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
+		served.Add(1)
 		_, _ = io.Copy(io.Discard, r.Body)
 		time.Sleep(2 * time.Millisecond)
 		_, _ = io.WriteString(w, os.Getenv("NAME"))
@@ -46,7 +49,10 @@ func main() {
 		switch os.Getenv("STOP") {
 		case "never":
 		case "graceful":
-			time.Sleep(time.Second) // Docker tells of the signal only after it has sent it
+			// Docker tells of the signal only after it has sent it, so serve on until the requests stop coming.
+			for last := int64(-1); last != served.Load(); time.Sleep(700 * time.Millisecond) {
+				last = served.Load()
+			}
 			_ = server.Shutdown(context.Background())
 			return
 		default:
