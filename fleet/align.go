@@ -19,16 +19,18 @@ func (s *session) align(ctx context.Context) (int64, error) {
 		if err != nil {
 			return 0, err
 		}
-		mine := s.replica.Export()
-		switch stranger := mine.Lineage != s.head.Lineage; {
-		case s.head == seam.Position{} || !stranger && mine.Sequence > s.head.Sequence || len(log) == 0:
+		at := s.replica.Position()
+		switch stranger := at.Lineage != s.head.Lineage; {
+		case s.head == seam.Position{} || !stranger && at.Sequence > s.head.Sequence || len(log) == 0:
 			// etcd is new, has been wiped, or is from a backup. Then the members know best.
+			mine := s.replica.Export()
 			mine.Position = seam.Position{Lineage: cmp.Or(mine.Lineage, rand.Text()), Sequence: mine.Sequence, Mark: rand.Text()}
 			mine.Cause = "the fleet's log was begun anew by " + s.options.Member
 			err = s.checkpoint(ctx, s.head, mine)
 		case stranger && filled != s.head.Lineage:
 			// What a newcomer has is added to what the fleet has, and neither loses anything.
 			var written bool
+			mine := s.replica.Export()
 			mine.Mark, mine.Mode, mine.Join, mine.Cause = rand.Text(), seam.Fill, s.options.Member, "it has joined the fleet"
 			if written, err = s.put(ctx, s.head, mine); written {
 				filled = s.head.Lineage
@@ -37,7 +39,7 @@ func (s *session) align(ctx context.Context) (int64, error) {
 			if stranger {
 				log[0].Mode = seam.Override
 			}
-			missed := log[slices.IndexFunc(log, func(e entry) bool { return e.Position == mine.Position && s.replica.Whole() })+1:]
+			missed := log[slices.IndexFunc(log, func(e entry) bool { return e.Position == at && s.replica.Whole() })+1:]
 			if err = s.apply(missed, true); err == nil && slices.Contains(s.replica.Members(), s.options.Member) {
 				return revision, nil
 			} else if err == nil {

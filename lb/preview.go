@@ -2,7 +2,6 @@ package lb
 
 import (
 	"context"
-	"errors"
 	"slices"
 
 	"github.com/lbctl/lbctl/render"
@@ -33,7 +32,7 @@ func (c *Controller) Preview(config Config) (Preview, error) {
 
 // Preview returns what Replace would do, and changes nothing.
 func (s Sink) Preview(snapshot Snapshot) (Preview, error) {
-	if err := errors.Join(s.check(), checkSize(snapshot.Services)); err != nil {
+	if err := s.checkSnapshot(snapshot); err != nil {
 		return Preview{}, err
 	}
 	return s.c.preview(s.owner, s.c.replacement(s.owner, snapshot, nil))

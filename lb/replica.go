@@ -58,7 +58,7 @@ func (r replica) Check(e entry) error {
 	var edit func(*txn) error
 	switch {
 	case e.Snapshot != nil:
-		if err := errors.Join(r.c.Owner(e.Owner).check(), checkSize(e.Snapshot.Services)); err != nil {
+		if err := r.c.Owner(e.Owner).checkSnapshot(*e.Snapshot); err != nil {
 			return err
 		}
 		replace := r.c.replacement(e.Owner, *e.Snapshot, nil)

@@ -29,6 +29,11 @@ func (s Sink) check() error {
 	return nil
 }
 
+// checkSnapshot reports what refuses a snapshot whole.
+func (s Sink) checkSnapshot(snapshot Snapshot) error {
+	return errors.Join(s.check(), checkSize(snapshot.Services))
+}
+
 // Apply is [Controller.Apply], confined to the owner's endpoints.
 func (s Sink) Apply(events ...Event) (Revision, error) {
 	if err := s.check(); err != nil {
@@ -44,7 +49,7 @@ func (s Sink) Apply(events ...Event) (Revision, error) {
 // stays. The rest is applied, and the revision comes with an error that matches
 // [ErrRejected]. With any other error, nothing has changed.
 func (s Sink) Replace(snapshot Snapshot) (Revision, error) {
-	if err := errors.Join(s.check(), checkSize(snapshot.Services)); err != nil {
+	if err := s.checkSnapshot(snapshot); err != nil {
 		return 0, err
 	}
 	if s.feed != nil {

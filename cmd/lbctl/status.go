@@ -12,6 +12,7 @@ import (
 
 	"github.com/lbctl/lbctl/fleet"
 	"github.com/lbctl/lbctl/internal/admin"
+	"github.com/lbctl/lbctl/internal/wake"
 	"github.com/lbctl/lbctl/lb"
 )
 
@@ -46,10 +47,7 @@ func statusCommand() *cobra.Command {
 			if last = text; !*watch {
 				return nil
 			}
-			select {
-			case <-cmd.Context().Done():
-			case <-time.After(500 * time.Millisecond):
-			}
+			wake.Pause(cmd.Context(), 500*time.Millisecond)
 		}
 	})
 }

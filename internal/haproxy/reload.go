@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"strings"
 	"time"
+
+	"github.com/lbctl/lbctl/internal/wake"
 )
 
 // loadLimit bounds a start or a reload. The largest configs take seconds.
@@ -61,7 +63,7 @@ func (c Client) await(ctx context.Context, done func(Processes) bool) (Processes
 		if err != nil && !c.Running() {
 			return p, fmt.Errorf("HAProxy exited: %s", cmp.Or(c.Alerts(), err.Error()))
 		}
-		if !sleep(ctx, 2*time.Millisecond) {
+		if !wake.Pause(ctx, 2*time.Millisecond) {
 			return p, fmt.Errorf("wait for HAProxy to load its config: %w", errors.Join(ctx.Err(), err))
 		}
 	}
@@ -92,7 +94,7 @@ func (c Client) Shutdown(ctx context.Context) error {
 	}
 	// Left alone, the workers would also wait for every idle client.
 	for ctx.Err() == nil && c.Running() && c.busy(ctx) {
-		sleep(ctx, 20*time.Millisecond)
+		wake.Pause(ctx, 20*time.Millisecond)
 	}
 	if err := c.Stop(true); err != nil {
 		return err
@@ -100,7 +102,7 @@ func (c Client) Shutdown(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
 	defer cancel()
 	for c.Running() {
-		if !sleep(ctx, 2*time.Millisecond) {
+		if !wake.Pause(ctx, 2*time.Millisecond) {
 			return errors.New("HAProxy did not exit when told to")
 		}
 	}
@@ -118,13 +120,4 @@ func (c Client) busy(ctx context.Context) bool {
 		return err
 	})
 	return busy || err != nil
-}
-
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/cenkalti/backoff/v5"
 
 	"github.com/lbctl/lbctl/internal/roster"
+	"github.com/lbctl/lbctl/internal/wake"
 	"github.com/lbctl/lbctl/lb"
 )
 
@@ -119,9 +120,7 @@ func (s *source) ask(ctx context.Context, resolver resolver, record int, news ch
 		case news <- last:
 		case <-ctx.Done():
 		}
-		select {
-		case <-time.After(ttl):
-		case <-ctx.Done():
+		if !wake.Pause(ctx, ttl) {
 			return
 		}
 	}
