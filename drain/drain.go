@@ -5,9 +5,10 @@
 // package does no I/O and reads no clock, and its values are safe to share.
 //
 // A drain has two steps. First the endpoint gets no new clients, but keeps its
-// sticky ones. When nothing is in flight, or the deadline passes, the drain is
-// Closed, and the caller must cut off all new traffic. Only a count taken after
-// that is final, since a sticky client can arrive just behind an earlier one.
+// sticky ones. When nothing is in flight, or half its time has passed, the drain
+// is Closed, and the caller must cut off all new traffic. The other half is for
+// the last requests to end. Only a count taken after the closing is final,
+// since a sticky client can arrive just behind an earlier one.
 package drain
 
 import "time"
@@ -60,8 +61,9 @@ func (d Drain) Observe(now time.Time, workers []Worker) Drain {
 		canSend = canSend || w.CanSend
 	}
 	late := !now.Before(d.Deadline)
+	halfOver := now.Sub(d.Began) >= d.Deadline.Sub(now)
 	d.Open = open
-	d.Closed = d.Closed || open == 0 || late
+	d.Closed = d.Closed || open == 0 || halfOver || late
 	switch {
 	case canSend:
 		return d

@@ -23,6 +23,8 @@ func TestObserve(t *testing.T) {
 		"zero is not final while a worker can send":  {0, []drain.Worker{{CanSend: true}}, true, 0, drain.Pending},
 		"an old worker's request counts":             {0, []drain.Worker{{}, {Open: 1}}, false, 1, drain.Pending},
 		"nothing open and nobody sending":            {0, []drain.Worker{{}, {}}, true, 0, drain.Finished},
+		"sticky clients have the first half":         {29 * time.Second, []drain.Worker{{Open: 1, CanSend: true}}, false, 1, drain.Pending},
+		"and their last requests the second":         {30 * time.Second, []drain.Worker{{Open: 1, CanSend: true}}, true, 1, drain.Pending},
 		"the deadline first ends new traffic":        {time.Minute, []drain.Worker{{Open: 1, CanSend: true}}, true, 1, drain.Pending},
 		"and then reports what is open":              {time.Minute, []drain.Worker{{Open: 1}, {Open: 2}}, true, 3, drain.TimedOut},
 		"nothing open at the deadline is a finish":   {time.Minute, []drain.Worker{{}}, true, 0, drain.Finished},

@@ -1,6 +1,7 @@
 package lb
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -8,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/lbctl/lbctl/internal/carry"
 	"github.com/lbctl/lbctl/internal/haproxy"
 	"github.com/lbctl/lbctl/render"
 )
@@ -53,18 +55,19 @@ func (r *reconciler) inspect(ctx context.Context, backends []string) bool {
 	for i, name := range backends {
 		before[i] = r.have.backends[name]
 	}
-	live, err := r.haproxy.Send(ctx, nil, haproxy.Query{Backends: backends})
+	live, err := r.haproxy.Send(ctx, nil, r.query(backends, nil))
 	if err != nil {
 		return false // connect reports an HAProxy that cannot be reached
 	}
 	r.absorb(live, backends, nil, nil)
 	for i, name := range backends {
-		have, want := r.have.backends[name], r.want.backends[name]
-		if have == nil || want == nil || slices.Equal(have.Servers, want.Servers) {
+		have, servers := r.have.backends[name], r.serversFor(name)
+		if have == nil || r.want.backends[name] == nil || slices.Equal(have.Servers, servers) {
 			continue
 		}
+		want := render.Backend{Name: name, Pool: have.Pool, Servers: servers}
 		if s := (subject{backend: name}); !r.dirty.has(name) && !r.givenUp(s) {
-			r.audit.repairs[s] = append(r.audit.repairs[s], drift(*before[i], *have, *want)...)
+			r.audit.repairs[s] = append(r.audit.repairs[s], drift(*before[i], *have, want)...)
 			r.dirty.add(name)
 			r.after(0)
 		}
@@ -96,7 +99,7 @@ func drift(last, live, want render.Backend) []Record {
 }
 
 func describe(b render.Backend, server string) []string {
-	s, ok := serverNamed(b.Servers, server)
+	s, ok := carry.Find(b.Servers, server)
 	if !ok {
 		return []string{"absent"}
 	}
@@ -109,7 +112,11 @@ func describe(b render.Backend, server string) []string {
 	case b.Pool.Check == nil:
 		checks = "marked up"
 	}
-	return []string{"address " + s.Address.String(), fmt.Sprint("weight ", s.Weight), "state " + s.Admin.String(), checks}
+	words := []string{"address " + s.Address.String(), fmt.Sprint("weight ", s.Weight), "state " + s.Admin.String(), checks}
+	if isLimited(b.Pool) {
+		words = append(words, fmt.Sprint("maxconn ", cmp.Or(s.MaxConn, b.Pool.MaxConn)))
+	}
+	return words
 }
 
 func repair(service, id, before, after string) Record {

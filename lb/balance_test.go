@@ -131,14 +131,17 @@ func TestBackupsAndSlowStart(t *testing.T) {
 	service.Endpoints = append(service.Endpoints, lb.Endpoint{ID: "b", Address: spare.Address, Backup: true})
 	b.Put("team", service)
 	assert.Equal(t, []string{"a"}, b.Answering())
-	b.Send(event(lb.Stop, "a"))
+	b.Send(add(testbed.StartApp(t, "slow")))
+	assert.Less(t, b.Spread("", 100)["slow"], 10)
+
+	b.Send(event(lb.Stop, "a"), event(lb.Remove, "slow"))
 	assert.Equal(t, []string{"b"}, b.Answering())
 	assert.Equal(t, 1, b.Status().HAProxy.Reloads)
 
 	service.Endpoints[1].Backup = false
 	b.Put("team", service)
-	b.Send(add(testbed.StartApp(t, "slow")))
-	assert.Less(t, b.Spread("", 100)["slow"], 10)
+	b.Send(add(testbed.StartApp(t, "c")))
+	assert.Equal(t, []string{"b", "c"}, b.Answering())
 }
 
 func TestAWebSocketOutlivesTheOrdinaryTimeouts(t *testing.T) {

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/lbctl/lbctl/internal/haproxy"
 	"github.com/lbctl/lbctl/render"
 )
 
@@ -25,6 +26,18 @@ type model struct {
 func (m model) clone() model {
 	m.backends, m.routes = maps.Clone(m.backends), maps.Clone(m.routes)
 	return m
+}
+
+// backendsWhere returns, in order, the backends whose settings pass a test.
+func (m model) backendsWhere(test func(render.Pool) bool) []string {
+	var names []string
+	for name, b := range m.backends {
+		if test(b.Pool) {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return names
 }
 
 // frame returns the global settings and the frontends, with the given routes and no certificates.
@@ -80,6 +93,7 @@ func (v view) compile(secret []byte, guest *render.Guest, refused set[string]) m
 
 func (m *model) setFrame(config Config, guest *render.Guest) {
 	m.global = render.Global{Dir: config.StateDir, Guest: guest, AccessLog: config.AccessLog, Snippet: config.Snippets.Global, Defaults: config.Snippets.Defaults}
+	m.global.Confinement = haproxy.Confinement(m.global)
 	m.frontends = nil
 	for _, l := range config.Listeners {
 		f := l.frontend()

@@ -12,6 +12,7 @@ import (
 
 	"github.com/sirupsen/logrus"
 
+	"github.com/lbctl/lbctl/internal/haproxy"
 	"github.com/lbctl/lbctl/render"
 )
 
@@ -95,6 +96,8 @@ func (c Config) Validate() error {
 	if err := (render.Global{Dir: c.StateDir}).Validate(); err != nil {
 		f.add("state_dir", fmt.Errorf("%w: set it to another, such as /var/lib/lbctl", err))
 	}
+	confinement := haproxy.Confinement(render.Global{Dir: c.StateDir, Snippet: c.Snippets.Global})
+	f.add("snippets.global", render.Global{Dir: "/", Confinement: confinement}.Validate())
 	f.add("snippets.defaults", render.Global{Dir: "/", Defaults: c.Snippets.Defaults}.Validate())
 	if _, err := netip.ParseAddrPort(c.AccessLog); err != nil && c.AccessLog != "" && c.AccessLog != "stdout" && !filepath.IsAbs(c.AccessLog) {
 		f.add("access_log", fmt.Errorf("%q is not stdout, an IP address and port, or the full path of a socket", c.AccessLog))

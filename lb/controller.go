@@ -90,12 +90,14 @@ func newHost(ctx context.Context, config Config) (haproxy.Host, error) {
 func newController(config Config, host haproxy.Host, disk disk, secret []byte) *Controller {
 	journal := newJournal(disk)
 	history := &history{logger: config.Logger, journal: journal, stats: newStats()}
-	return &Controller{
-		store: newStore(journal, history, secret), history: history,
+	c := &Controller{
+		history:   history,
 		problems:  &problems{history: history, raised: map[problemKey]string{}, rejected: map[string][]Problem{}, notes: map[string][]Note{}},
 		rivalries: rivalries{seed: maphash.MakeSeed(), owners: map[string]*rivalry{}},
 		host:      host, lookup: net.DefaultResolver.LookupNetIP, release: func() error { return nil },
 	}
+	c.store = newStore(journal, history, secret, c.progress.latest)
+	return c
 }
 
 // open loads what is stored, and puts config in force.

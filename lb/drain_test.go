@@ -125,7 +125,8 @@ func TestADrainInMidReloadIsNotLost(t *testing.T) {
 			worker := b.Worker()
 
 			testbed.Write(t, gate, "")
-			b.Send(event(lb.Stop, "b"), event(lb.Start, "b"))
+			_, err := b.Owner("team").Replace(lb.Snapshot{Services: []lb.Service{{Name: "blog"}}})
+			require.NoError(t, err)
 			testbed.Eventually(t, "the reload is under way", func() bool { _, err := os.Stat(gate + ".reached"); return err == nil })
 			revision, err := b.Apply(event(lb.Drain, "a"))
 			require.NoError(t, os.Remove(gate))
@@ -180,7 +181,7 @@ func TestAtTheDeadlineOpenWorkIsCountedAndCutOnlyIfAsked(t *testing.T) {
 	assert.True(t, bystander.Alive())
 }
 
-func TestADrainingEndpointKeepsItsStickyClientsUntilTheDeadline(t *testing.T) {
+func TestADrainingEndpointKeepsItsStickyClientsForAWhile(t *testing.T) {
 	a, other := twoApps(t)
 	service := testbed.Shop(a)
 	service.Sticky.Cookie = "shop"
@@ -238,4 +239,38 @@ func TestAHoldOutlastsReaddsAndRejoinAfter(t *testing.T) {
 
 	b.Send(event(lb.Release, "a"))
 	assert.Equal(t, []string{"a", "b"}, b.Answering())
+}
+
+func TestABusyStickyEndpointCanBeDrainedAndKilled(t *testing.T) {
+	a, other := twoApps(t)
+	service := checkedShop(a)
+	service.Sticky.Cookie, service.Retries = "shop", new(int)
+	b := testbed.Serve(t, service)
+	b.Await(lb.Serving, "shop/a")
+	cookie, _, _ := strings.Cut(b.Do(traffic.Request{}).Header.Get("Set-Cookie"), ";")
+	b.Send(add(other))
+	b.Await(lb.Serving, "shop/b")
+	stop := keepBusy(b, 18, traffic.Request{Path: "/work", Body: "order", Header: []string{"Cookie: " + cookie}})
+	testbed.Eventually(t, "it is never idle", func() bool { return a.Peak.Load() == 18 })
+
+	result, err := b.Drain(testbed.Context(t), shop("a"), lb.DrainOptions{Timeout: 4 * time.Second, Cut: true})
+	require.NoError(t, err)
+	assert.Equal(t, drain.Result{Outcome: drain.Finished}, result)
+	a.Kill()
+	stop()
+}
+
+func TestEndpointsNamedAsHAProxysOwnRowsAreDrained(t *testing.T) {
+	t.Parallel()
+	for _, id := range []string{"BACKEND", "FRONTEND"} {
+		app := testbed.StartApp(t, id)
+		b := testbed.Serve(t, testbed.Shop(app))
+		answer := hold(b, app)
+		b.Send(add(testbed.StartApp(t, "b")))
+		result := beginDrain(b, id, lb.DrainOptions{})
+		assert.Equal(t, 1, b.Endpoint("shop/"+id).InFlight)
+		app.Release()
+		assert.Equal(t, id, <-answer)
+		assert.Equal(t, drain.Finished, (<-result).Outcome)
+	}
 }

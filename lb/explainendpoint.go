@@ -20,7 +20,7 @@ func (q inquiry) endpoints(ctx context.Context, service string, wanted func(*end
 		return nil
 	}
 	s, routed := q.look(service, q.report), q.service(service).Steps
-	gauges, err := haproxy.Client{Host: q.host}.Gauges(ctx, service)
+	stats, err := haproxy.Client{Host: q.host}.Stats(ctx, service)
 	notes := q.raised.allNotes()
 	for _, e := range s.rows {
 		if !wanted(e) {
@@ -30,7 +30,7 @@ func (q inquiry) endpoints(ctx context.Context, service string, wanted func(*end
 		q.bySource(&x, e, notes[e.Owner])
 		q.inStore(&x, s, e)
 		q.inConfig(&x, s, e, routed[slices.IndexFunc(routed, func(s Step) bool { return s.Stage == "route" })])
-		if gauge, has := gauges[e.Server]; err != nil {
+		if gauge, has := stats.Servers[e.Server]; err != nil {
 			x.stop("haproxy", "lbctl status", "it cannot be asked: %v", cmp.Or(q.report.trouble, err))
 		} else if !has {
 			x.stop("haproxy", "lbctl status", "it has no server %s/%s", service, e.Server)
@@ -117,7 +117,7 @@ func (q inquiry) inConfig(x *Explanation, s serviceView, e *endpoint, route Step
 	}
 }
 
-func inHAProxy(x *Explanation, s serviceView, e *endpoint, g haproxy.Gauge) {
+func inHAProxy(x *Explanation, s serviceView, e *endpoint, g haproxy.ServerStats) {
 	live := fmt.Sprintf("%s, with weight %d and %d in flight; %d sent since the last reload", g.Status, g.Weight, g.Open, g.Total)
 	off := strings.HasPrefix(g.Status, "MAINT")
 	if out := off || strings.HasPrefix(g.Status, "DRAIN") || g.Weight == 0 && s.rivals[e] == nil; out && e.live() {

@@ -27,6 +27,7 @@ func (f *fileState) join() {
 	if f.writing != nil {
 		<-f.writing
 		f.writing = nil
+		f.stale = f.stale || f.err != nil
 	}
 }
 
@@ -40,7 +41,7 @@ func (r *reconciler) writeBehind() {
 	if f.writing != nil {
 		select {
 		case <-f.writing:
-			f.writing, f.stale = nil, f.stale || f.err != nil
+			f.join()
 		default:
 			return // look starts a pass soon enough
 		}

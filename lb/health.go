@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/lbctl/lbctl/internal/carry"
 	"github.com/lbctl/lbctl/render"
 )
 
@@ -21,19 +22,11 @@ type healthNews struct {
 	server  render.Server
 }
 
-func serverNamed(servers []render.Server, name string) (render.Server, bool) {
-	i, ok := slices.BinarySearchFunc(servers, name, func(s render.Server, name string) int { return strings.Compare(s.Name, name) })
-	if !ok {
-		return render.Server{}, false
-	}
-	return servers[i], true
-}
-
 // healthOf believes a server only while it is the very one that is wanted, and is being checked.
 func healthOf(service string, live, wanted []render.Server) []healthNews {
 	var news []healthNews
 	for _, s := range live {
-		w, ok := serverNamed(wanted, s.Name)
+		w, ok := carry.Find(wanted, s.Name)
 		if ok && s.Down != w.Down && s.Admin != render.Maint && !s.Unchecked && s.Generation == w.Generation && s.Address == w.Address {
 			news = append(news, healthNews{service: service, server: s})
 		}

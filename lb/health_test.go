@@ -1,10 +1,12 @@
 package lb_test
 
 import (
+	"context"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/lbctl/lbctl/internal/testbed"
 	"github.com/lbctl/lbctl/lb"
@@ -106,4 +108,18 @@ func TestTheDefaultCheckIsATCPConnect(t *testing.T) {
 	b.Await(lb.Serving, "shop/a")
 	assert.Empty(t, b.Status().Problems)
 	assert.Zero(t, a.Checks.Load())
+}
+
+func TestWaitingForAServiceWaitsForItsFirstEndpoint(t *testing.T) {
+	a, _ := twoApps(t)
+	b := testbed.Serve(t, checkedShop())
+	soon, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
+	defer cancel()
+	require.ErrorContains(t, b.WaitServing(soon, lb.Selector{Service: "shop"}), "shop has no endpoints")
+
+	served := make(chan error)
+	go func() { served <- b.WaitServing(testbed.Context(t), lb.Selector{Service: "shop"}) }()
+	b.Send(add(a))
+	require.NoError(t, <-served)
+	assert.Equal(t, "a", b.Who("", "/"))
 }

@@ -118,6 +118,7 @@ func (r *reconciler) check(ctx context.Context, m model) error {
 	if err != nil {
 		return err
 	}
+	r.files.join() // a write would delete the keys that are put there for the check
 	return r.haproxy.Check(ctx, files)
 }
 

@@ -57,6 +57,7 @@ func (tx *txn) apply(a actor, ev Event) error {
 		}
 		selector.Owner = a.owner
 	}
+	tx.ask(selector)
 	switch ev.Type {
 	case Add, Start:
 		return tx.add(a, selector, ev)
@@ -87,6 +88,18 @@ func (tx *txn) apply(a actor, ev Event) error {
 		}
 	}
 	return err
+}
+
+// ask notes the services that an event is about.
+func (tx *txn) ask(s Selector) {
+	if s.ID != "" {
+		tx.asked.add(s.Service)
+		return
+	}
+	rows, _ := tx.find(s)
+	for _, e := range rows {
+		tx.asked.add(e.Service)
+	}
 }
 
 // late reports, and records, an event about a run that is over.

@@ -37,7 +37,11 @@ func Render(config Config) (render.Files, error) {
 	if err != nil {
 		return render.Files{}, err
 	}
-	return render.Render(v.compile(nil, guestOf(context.Background(), config), nil).config())
+	files, err := render.Render(v.compile(nil, guestOf(context.Background(), config), nil).config())
+	if err != nil { // all else has been validated
+		return files, &FieldError{Field: "haproxy.base_config", Err: err}
+	}
+	return files, nil
 }
 
 // guestOf reads the user's own config, if config names one.

@@ -36,6 +36,7 @@ const (
 	ProblemRejected           ProblemKind = "rejected"            // a definition or route is not in force
 	ProblemReloadFailed       ProblemKind = "reload-failed"       // the last good config is serving
 	ProblemHAProxyUnreachable ProblemKind = "haproxy-unreachable" // it has exited, or does not answer
+	ProblemConnectionsCut     ProblemKind = "connections-cut"     // a reload had to end an old worker that was in use; it clears after ten minutes
 	ProblemStorageFailing     ProblemKind = "storage-failing"     // the state folder cannot be written
 )
 

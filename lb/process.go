@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"os"
 	"reflect"
 	"slices"
 	"strings"
@@ -23,6 +24,8 @@ type processState struct {
 	haproxy.Processes
 	// stamp is that of the config that have describes.
 	stamp string
+	// firstChecks is how long its workers take to begin every health check.
+	firstChecks time.Duration
 	// foreign is why the running config is not known to be have's. A reload cures it.
 	foreign string
 	// trouble is why HAProxy cannot be reached.
@@ -50,7 +53,7 @@ func (r *reconciler) connect(ctx context.Context) error {
 	case attached:
 		err = fmt.Errorf("waiting for HAProxy at %s", r.view.settings().HAProxy.MasterSocket)
 	default:
-		err = r.load(ctx, "", r.haproxy.Launch)
+		err = r.start(ctx)
 	}
 	if err != nil && attached {
 		err = errors.Join(err, r.offerFiles(ctx))
@@ -68,6 +71,7 @@ func (r *reconciler) connect(ctx context.Context) error {
 	}
 	if err == nil {
 		p.connected, p.served, p.since, p.nextLook = true, true, time.Now(), r.after(lookInterval)
+		r.pin(ctx)
 	} else {
 		r.wakeBy(p.retry.at)
 	}
@@ -76,6 +80,7 @@ func (r *reconciler) connect(ctx context.Context) error {
 
 // offerFiles keeps the files current for an HAProxy that someone else has yet to start on them.
 func (r *reconciler) offerFiles(ctx context.Context) error {
+	r.files.join()
 	if !r.files.stale {
 		return r.files.err
 	}
@@ -119,7 +124,7 @@ func (r *reconciler) look(ctx context.Context) {
 	case err != nil && !r.haproxy.Running():
 		p.connected, p.stamp, r.files.stale = false, "", true
 		r.setTrouble(errors.New(strings.TrimSuffix("HAProxy has exited: "+r.haproxy.Alerts(), ": ")))
-	case err != nil && time.Since(p.since) > 5*time.Second: // longer than a reload takes
+	case err != nil && time.Since(p.since) > 5*time.Second && !r.mayBeLoading(ctx, err):
 		r.setTrouble(fmt.Errorf("HAProxy does not answer: %w", err))
 	case err != nil:
 	case now.Workers[0] != p.Workers[0]:
@@ -131,21 +136,35 @@ func (r *reconciler) look(ctx context.Context) {
 		p.Processes, p.since = now, time.Now()
 		r.setTrouble(nil)
 		r.readBase(ctx)
+		r.pin(ctx)
 	}
+}
+
+// mayBeLoading reports whether a silent master can be put down to someone else's reload.
+// Up to 3.0 it answers nobody until the config has loaded, while its worker serves on.
+func (r *reconciler) mayBeLoading(ctx context.Context, silence error) bool {
+	if errors.Is(silence, os.ErrDeadlineExceeded) { // it would not have taken the connection
+		return false
+	}
+	_, err := r.haproxy.Read(ctx, haproxy.Current, haproxy.Query{Info: true})
+	return err == nil && time.Since(r.process.since) < haproxy.LoadLimit
 }
 
 // followReload catches up with a worker that we did not start. It has the files as they were, so all is read again.
 func (r *reconciler) followReload(ctx context.Context, now haproxy.Processes) {
 	stamp, err := r.haproxy.Stamp(ctx, now.Workers[0])
 	if err != nil {
-		return
+		return // it may still be loading
 	}
 	r.history.add(Record{Kind: KindReloaded, Cause: "someone else", class: "foreign", Message: fmt.Sprintf("by someone else, to worker %d", now.Workers[0])})
-	r.process.Processes, r.reloads.last = now, time.Now()
+	outgoing := r.process.Workers[0]
+	r.process.Processes, r.process.since, r.reloads.last = now, time.Now(), time.Now()
 	r.audit.began, r.audit.queue, r.certificates.dirty = time.Time{}, nil, true
 	if stamp != r.process.stamp {
 		r.process.connected = false // and it is adopted anew
+		return
 	}
+	r.takeOverFromOthers(ctx, outgoing)
 }
 
 // adopt takes over a running HAProxy. If it has what is wanted, nothing is sent to it.
@@ -168,6 +187,8 @@ func (r *reconciler) adopt(ctx context.Context) error {
 		return err
 	}
 	r.process.Processes, r.process.stamp, r.process.foreign = processes, stamp, ""
+	r.process.firstChecks = files.FirstChecks
+	r.forgetWorkers()
 
 	// Suppose that it runs the wanted config, and correct that by reading all of it.
 	r.have = r.want.clone()
@@ -186,6 +207,7 @@ func (r *reconciler) adopt(ctx context.Context) error {
 		return errors.New("HAProxy's state could not be read")
 	}
 	r.refresh() // for the health that was read
+	r.resume(ctx)
 	r.audit.began = time.Now()
 	r.history.add(Record{Kind: KindStarted, Message: fmt.Sprintf("adopted HAProxy %s, running as process %d", processes.Version, processes.Master)})
 	return nil

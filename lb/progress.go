@@ -19,7 +19,9 @@ type report struct {
 	seen Revision
 	open map[Revision]error
 	// absent holds the services whose backend HAProxy does not have yet.
-	absent  set[string]
+	absent set[string]
+	// behind holds those, and the services whose servers the socket is failing to change.
+	behind  set[string]
 	haproxy HAProxyStatus
 	// trouble is why HAProxy cannot be reached.
 	trouble error

@@ -3,6 +3,7 @@ package lb
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -43,6 +44,7 @@ type reconciler struct {
 	process      processState
 	socket       socketState
 	reloads      reloadState
+	handover     handoverState
 	audit        auditState
 	files        fileState
 	certificates certificateState
@@ -56,7 +58,7 @@ type reconciler struct {
 }
 
 func newReconciler(c *Controller) *reconciler {
-	return &reconciler{
+	r := &reconciler{
 		store: c.store, history: c.history, progress: &c.progress, problems: c.problems,
 		haproxy:  haproxy.Client{Host: c.host},
 		reshaped: map[string]string{},
@@ -66,6 +68,8 @@ func newReconciler(c *Controller) *reconciler {
 		refusals: newRetry(time.Second, 30*time.Second),
 		audit:    auditState{repairs: map[subject][]Record{}, starting: map[string]time.Time{}},
 	}
+	r.forgetWorkers()
+	return r
 }
 
 func (r *reconciler) run(ctx context.Context) error {
@@ -73,6 +77,7 @@ func (r *reconciler) run(ctx context.Context) error {
 	work := context.WithoutCancel(ctx)
 	timer := time.NewTimer(0)
 	defer timer.Stop()
+	defer r.forgetWorkers()
 	for ctx.Err() == nil {
 		if err := r.pass(work); err != nil {
 			return err
@@ -98,6 +103,7 @@ func (r *reconciler) pass(ctx context.Context) error {
 		r.sync(ctx)
 		r.publish()
 		r.countDrains(ctx)
+		r.carryOn(ctx)
 		r.watchStarting(ctx)
 		r.auditSome(ctx)
 		r.writeBehind()
@@ -159,7 +165,7 @@ func (r *reconciler) refresh() {
 			r.reloads.reconsider()
 		}
 		if c.revision != 0 {
-			r.seen, r.open = c.revision, append(r.open, c)
+			r.seen, r.open = c.revision, append(r.open, r.withUnfinished(c))
 		}
 	}
 	if !everything {
@@ -171,6 +177,29 @@ func (r *reconciler) refresh() {
 	if (everything || len(redefined) > 0) && r.process.connected && r.process.foreign == "" && r.reframed == "" {
 		r.prove(slices.DeleteFunc(redefined, func(name string) bool { return r.reshaped[name] != "" }))
 	}
+}
+
+// withUnfinished adds to a snapshot what its owner's last one is still waiting for, since it asks for that again.
+func (r *reconciler) withUnfinished(c change) change {
+	if c.owner == "" {
+		return c
+	}
+	for _, last := range slices.Backward(r.open) {
+		if last.owner != c.owner {
+			continue
+		}
+		services := maps.Clone(last.services)
+		for d := range definitions.all(r.view, byRefusal) { // Replace itself tells of those
+			delete(services, d.Service.Name)
+		}
+		c.settings = c.settings || last.settings
+		c.certificates = c.certificates || last.certificates
+		c.services = c.services.union(services)
+		c.servers = c.servers.union(last.servers)
+		c.routes = c.routes.union(last.routes)
+		break
+	}
+	return c
 }
 
 func (r *reconciler) recompile() {
@@ -214,7 +243,9 @@ func (r *reconciler) compare(name string) {
 	if have != nil && want != nil {
 		r.dirty.add(name)
 		r.noteStarting(want)
+		r.rampReadded(have, want)
 	}
+	r.adjust(name)
 }
 
 // poolOf returns a config with just the settings of a backend, which may be nil.
@@ -277,6 +308,10 @@ func (r *reconciler) publish() {
 			out.absent.add(name)
 		}
 	}
+	out.behind = maps.Clone(out.absent)
+	for s := range r.socket.failures {
+		out.behind.add(s.backend)
+	}
 	r.progress.publish(out)
 }
 
@@ -309,11 +344,13 @@ func (r *reconciler) shutdown(ctx context.Context) error {
 	r.store.close()
 	r.refresh()
 	if r.process.connected {
+		r.stopParting()
 		r.sync(ctx)
 		r.publish()
 		r.writeNow()
 	}
 	r.files.join()
+	r.forgetWorkers()
 	if h := r.view.settings().HAProxy; h.KeepRunning || h.MasterSocket != "" || !r.haproxy.Running() {
 		return nil
 	}

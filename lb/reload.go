@@ -4,15 +4,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"iter"
 	"maps"
 	"slices"
 	"strings"
 	"time"
-
-	"github.com/lbctl/lbctl/internal/haproxy"
-	"github.com/lbctl/lbctl/internal/wake"
 )
 
 // stallPause is the wait after a reload that passed every check and still failed.
@@ -20,11 +16,16 @@ import (
 const stallPause = 5 * time.Minute
 
 type reloadState struct {
+	// last is when the last reload ended, and cost is how long HAProxy took over the last load.
 	last  time.Time
+	cost  time.Duration
 	count int
 	// err is why the last attempt failed.
 	err   error
 	retry retry
+	wait  reloadWait
+	// cut is when connections were last ended to make room for a worker, until that is no longer news.
+	cut time.Time
 }
 
 // reconsider forgets a failure, since what is wanted has changed.
@@ -76,30 +77,19 @@ func summarize(reasons iter.Seq[string]) string {
 }
 
 func (r *reconciler) reloadIfDue(ctx context.Context) {
-	config := r.view.settings()
+	r.forgetCut()
 	structural := r.structuralReason() != ""
 	if !structural && endpoints.first(r.view, byDebt) == nil {
 		r.problems.set(ProblemReloadFailed, "haproxy", nil)
+		r.endWait()
 		return
 	}
-	if !r.due(r.reloads.last.Add(config.ReloadInterval)) || !r.due(r.reloads.retry.at) {
+	if !r.isTimeToReload(ctx, structural) {
 		return
 	}
-	if !structural && r.onlyFlappersOwed() && !r.due(r.reloads.last.Add(flapReloadInterval)) {
-		return
-	}
-	if !structural && len(r.process.Workers) > config.HAProxy.MaxOldWorkers {
-		return // the re-added endpoints are serving already, so nobody's connection is cut for them
-	}
+	defer r.endWait()
 
-	// The new worker must know which servers are down, and the old one of every drain.
-	var checked []string
-	for name, b := range r.have.backends {
-		if b.Pool.Check != nil {
-			checked = append(checked, name)
-		}
-	}
-	r.inspect(ctx, checked)
+	// The old worker must know of every drain.
 	r.refresh()
 	r.sync(ctx)
 	r.publish()
@@ -108,7 +98,7 @@ func (r *reconciler) reloadIfDue(ctx context.Context) {
 		return
 	}
 
-	err := r.load(ctx, reason, r.reload)
+	err := r.reload(ctx, reason)
 	r.after(0)
 	if err != nil && r.isolate(ctx, err) {
 		return
@@ -119,135 +109,53 @@ func (r *reconciler) reloadIfDue(ctx context.Context) {
 		return
 	}
 	r.reloads.err = errorf(ErrReload, "reload failed, and the last good config is serving: %w", err)
-	if r.reloads.retry.fail(); errors.As(err, new(stall)) {
+	r.reloads.retry.fail()
+	if errors.As(err, new(stall)) {
 		r.reloads.retry.at = time.Now().Add(stallPause)
 	}
 	r.writeNow()
 }
 
-func (r *reconciler) onlyFlappersOwed() bool {
-	for e := range endpoints.all(r.view, byDebt) {
-		if !e.flapping(time.Now()) {
-			return false
-		}
-	}
-	return true
-}
-
 // A stall is a reload that HAProxy spent its time failing to bind a port on.
 type stall struct{ error }
 
-func (r *reconciler) reload(ctx context.Context) (haproxy.Processes, error) {
-	r.makeRoom(ctx)
+// reload replaces the worker with one that has all that is wanted, and all that its predecessor knew.
+func (r *reconciler) reload(ctx context.Context, reason string) error {
+	forced := r.structuralReason() == ""
+	knownGood := forced && r.reloads.err == nil // HAProxy is running these very settings
+	if !knownGood {
+		if err := r.vet(ctx); err != nil {
+			return err
+		}
+	}
+	r.makeRoom(ctx, forced)
+	last := r.lastLook(ctx)
+	next := r.successor()
+	files, err := r.install(next)
+	if err != nil {
+		return err
+	}
+
 	began := time.Now()
 	processes, err := r.haproxy.Reload(ctx)
 	r.reloads.last = time.Now()
 	if err != nil && processes.Failed && time.Since(began) > 2*time.Second {
 		err = stall{err}
 	}
-	return processes, err
-}
-
-// makeRoom ends the oldest workers, if one more would pass MaxOldWorkers.
-func (r *reconciler) makeRoom(ctx context.Context) {
-	limit := r.view.settings().HAProxy.MaxOldWorkers
-	var retired set[int]
-	for range 200 {
-		now, err := r.haproxy.Processes(ctx)
-		if err != nil || len(now.Workers) <= limit {
-			return
-		}
-		for _, pid := range now.Workers[limit:] {
-			if retired.add(pid) && r.haproxy.Retire(ctx, pid) == nil {
-				r.history.add(Record{Kind: KindStopped, Cause: "max_old_workers", Message: fmt.Sprintf("old worker %d, with its connections", pid)})
-			}
-		}
-		wake.Pause(ctx, 5*time.Millisecond)
-	}
-}
-
-// load checks and installs what is wanted, and has activate bring up a worker on it. With no reason, it is a start.
-func (r *reconciler) load(ctx context.Context, reason string, activate func(context.Context) (haproxy.Processes, error)) error {
-	files, err := r.files.render(r.want.config())
-	if err != nil {
-		return err
-	}
-	if err := r.testBinds(r.want); err != nil {
-		return err
-	}
-	// At a start nothing is serving, so the check can wait to see whether it is needed.
-	if reason != "" {
-		if err := r.haproxy.Check(ctx, files); err != nil {
-			return err
-		}
-	}
-	if err := r.haproxy.Install(files); err != nil {
-		return fmt.Errorf("write HAProxy's files: %w", err)
-	}
-	processes, err := activate(ctx)
-	if err != nil && reason == "" {
+	if err != nil && knownGood { // the check can say why
 		return cmp.Or(r.haproxy.Check(ctx, files), err)
 	} else if err != nil {
 		return err
 	}
-	stamp, err := r.haproxy.Stamp(ctx, processes.Workers[0])
-	if err != nil {
-		return fmt.Errorf("confirm the new worker: %w", err)
-	}
-	if stamp != files.Stamp {
-		return errors.New("the new worker did not load the config that was written for it")
-	}
+	r.reloads.cost = time.Since(began)
 
-	class := r.reloadClass()
-	r.process.Processes, r.process.stamp, r.process.foreign = processes, stamp, ""
+	record := Record{Kind: KindReloaded, Message: reason, class: r.reloadClass()}
+	outgoing, before := r.process.Workers[0], r.have
+	if err := r.confirm(ctx, processes, files, next); err != nil {
+		return err
+	}
+	r.takeOver(ctx, outgoing, before, last)
 	r.loaded()
-	if reason == "" {
-		r.history.add(Record{Kind: KindStarted, Message: fmt.Sprintf("HAProxy %s, as process %d", processes.Version, processes.Master)})
-	} else {
-		r.history.add(Record{Kind: KindReloaded, Message: reason, class: class})
-	}
+	r.history.add(record)
 	return nil
-}
-
-// testBinds tries the ports that HAProxy does not hold already.
-func (r *reconciler) testBinds(m model) error {
-	for _, f := range m.frontends {
-		if !strings.Contains(r.process.stamp+":", fmt.Sprintf(":%d:", f.Bind.Port())) {
-			if err := r.haproxy.TestBind(f.Bind); err != nil {
-				return bindError{fmt.Errorf("listener %s: %w", f.Name, err)}
-			}
-		}
-	}
-	return nil
-}
-
-// loaded notes that a new worker has all that is wanted.
-func (r *reconciler) loaded() {
-	r.have = r.want.clone()
-	r.dirty, r.dirtyRoutes, r.reframed = nil, nil, ""
-	clear(r.reshaped)
-	clear(r.socket.failures)
-	r.socket.unsure, r.files.stale, r.certificates.dirty = false, false, false
-	r.reloads.reconsider()
-	for s := range r.audit.repairs {
-		r.recordRepairs(s)
-	}
-	for _, b := range r.want.backends {
-		r.noteStarting(b)
-	}
-	if r.audit.began.IsZero() {
-		r.audit.began = time.Now()
-	}
-	r.prove(slices.Collect(maps.Keys(r.want.backends)))
-	// Only the generations in the view that was rendered: a later re-add is still owed its reload.
-	_, _ = r.store.update(origin{}, func(tx *txn) error {
-		for rendered := range endpoints.all(r.view, byDebt) {
-			if row := endpoints.get(tx.view, rendered.Service, rendered.ID, rendered.Owner); row != nil {
-				e := *row
-				e.Loaded = min(e.Loaded+rendered.Generation-rendered.Loaded, e.Generation)
-				endpoints.put(tx, &e)
-			}
-		}
-		return nil
-	})
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lbctl/lbctl/drain"
 	"github.com/lbctl/lbctl/internal/testbed"
 	"github.com/lbctl/lbctl/internal/traffic"
 	"github.com/lbctl/lbctl/lb"
@@ -39,16 +40,22 @@ func TestAFailedReloadKeepsTrafficAndThePendingReadd(t *testing.T) {
 			stop := b.Load()
 
 			testbed.Write(t, broken, "global\n  no-such-keyword\n")
-			b.Send(event(lb.Stop, "a"), event(lb.Start, "a"))
-			assert.Contains(t, b.AwaitProblem(lb.ProblemReloadFailed).Message, "unknown keyword 'no-such-keyword'")
+			if step == "exec" { // a reload that is only forced is not checked
+				b.Send(event(lb.Stop, "a"), event(lb.Start, "a"))
+				b.AwaitProblem(lb.ProblemReloadFailed)
+			}
 			revision, err := b.Owner("team").Replace(lb.Snapshot{Services: []lb.Service{{Name: "blog"}}})
 			require.NoError(t, err)
 			require.ErrorIs(t, b.Wait(testbed.Context(t), revision), lb.ErrReload)
+			assert.Contains(t, b.AwaitProblem(lb.ProblemReloadFailed).Message, "unknown keyword 'no-such-keyword'")
+			b.Send(event(lb.Stop, "a"), event(lb.Start, "a"))
 
 			testbed.Eventually(t, "the last good config is on disk", func() bool { return b.File("haproxy.cfg") == file })
 			assert.Equal(t, worker, b.Worker())
 			assert.Contains(t, b.Status().HAProxy.PendingReload, "shop/a was re-added")
-			b.Send(event(lb.Stop, "b"))
+			result, err := b.Drain(testbed.Context(t), shop("b"), lb.DrainOptions{})
+			require.NoError(t, err)
+			assert.Equal(t, drain.Finished, result.Outcome, "the master still passes commands on")
 			assert.Equal(t, []string{"a"}, b.Answering(), "the socket still works")
 
 			require.NoError(t, os.Truncate(broken, 0))
@@ -83,6 +90,89 @@ func TestATakenPortFailsTheReloadBeforeHAProxyTriesIt(t *testing.T) {
 	testbed.Front{T: t, Address: squatter.Addr().String()}.AwaitAnswering("a", "b")
 	assert.Contains(t, b.Records(lb.KindReloaded)[0].Message, "shop/a was re-added")
 	stop()
+}
+
+func TestAListenerMovesOnlyToAnAddressThatIsFree(t *testing.T) {
+	t.Parallel()
+	port := fmt.Sprint(30001 + os.Getpid()%2000) // no other test has it, on any address
+	b := testbed.Run(t, lb.Config{
+		Services:  []lb.Service{testbed.Shop(testbed.StartApp(t, "a"))},
+		Listeners: []lb.Listener{{Name: "web", Bind: testbed.IP() + ":" + port}},
+	})
+	squatter := testbed.StartAppAt(t, "squatter", testbed.IP()+":"+port)
+	move := func(address string) error {
+		b.Config.Listeners = []lb.Listener{{Name: "web", Bind: address}}
+		revision, err := b.Configure(b.Config)
+		require.NoError(t, err)
+		return b.Wait(testbed.Context(t), revision)
+	}
+	for _, taken := range []string{squatter.Address, "0.0.0.0:" + port} {
+		require.ErrorContains(t, move(taken), "listener web: cannot bind socket (Address already in use) for ["+taken+"]")
+	}
+	assert.NotContains(t, b.File("haproxy.log"), "cannot bind", "HAProxy never tried")
+
+	squatter.Kill()
+	for _, free := range []string{"0.0.0.0:" + port, b.Address} { // each overlaps the one that HAProxy holds
+		testbed.Eventually(t, "it has moved", func() bool { return move(free) == nil })
+		assert.Equal(t, []string{"a"}, b.Answering())
+	}
+}
+
+func TestARepeatSucceedsOnlyWhenHAProxyHasTheChange(t *testing.T) {
+	a, other := twoApps(t)
+	broken := filepath.Join(testbed.Dir(t), "broken")
+	binary := testbed.WrapHAProxy(t, fmt.Sprintf(`if [ "$1" = -c ] && [ -e %s ]; then kill -9 $$; fi`, broken))
+	b := testbed.Run(t, lb.Config{Services: []lb.Service{testbed.Shop(a, other)}, HAProxy: lb.HAProxy{Binary: binary, KeepRunning: true}})
+	b.Put("team", lb.Service{Name: "old"})
+	testbed.Write(t, broken, "")
+
+	b.Config.Services = append(b.Config.Services, lb.Service{Name: "wiki"})
+	weight := 1
+	changes := []struct {
+		name string
+		make func() (lb.Revision, error)
+	}{
+		{"a config", func() (lb.Revision, error) { return b.Configure(b.Config) }},
+		{"an event", func() (lb.Revision, error) {
+			return b.Apply(lb.Event{Type: lb.Add, Service: "wiki", ID: "a", Address: a.Address})
+		}},
+		{"some endpoints", func() (lb.Revision, error) {
+			return b.Owner("ops").ReplaceEndpoints("wiki", []lb.Endpoint{other.Endpoint()})
+		}},
+		{"a snapshot", func() (lb.Revision, error) {
+			return b.Owner("blogs").Replace(lb.Snapshot{Services: []lb.Service{{Name: "blog"}}})
+		}},
+		{"a removal", func() (lb.Revision, error) { return b.Owner("team").Replace(lb.Snapshot{}) }},
+		{"a snapshot that also changes what the socket can", func() (lb.Revision, error) {
+			weight++
+			spare := lb.Service{Name: "shop", Endpoints: []lb.Endpoint{{ID: "spare", Address: "127.0.0.1:1", Weight: weight, Backup: true}}}
+			return b.Owner("mixed").Replace(lb.Snapshot{Services: []lb.Service{{Name: "news"}, spare}})
+		}},
+	}
+	try := func(change func() (lb.Revision, error)) error {
+		revision, err := change()
+		require.NoError(t, err)
+		return b.Wait(testbed.Context(t), revision)
+	}
+	for _, change := range changes {
+		for round := range 3 {
+			require.ErrorIs(t, try(change.make), lb.ErrReload, "%s, try %d", change.name, round)
+			b.Send(lb.Event{Type: lb.Add, Service: "shop", ID: fmt.Sprint("e", b.Status().Revision), Address: a.Address})
+		}
+	}
+
+	b.Stop()
+	b = testbed.Run(t, b.Config)
+	for _, change := range changes[:5] {
+		b.Send(event(lb.Hold, "b"), event(lb.Release, "b"))
+		require.ErrorIs(t, try(change.make), lb.ErrReload, "%s, after a restart", change.name)
+	}
+
+	require.NoError(t, os.Remove(broken))
+	b.Put("nudge", lb.Service{Name: "nudge"})
+	for _, change := range changes {
+		require.NoError(t, try(change.make), change.name)
+	}
 }
 
 func TestRunFailsIfHAProxyCannotStart(t *testing.T) {

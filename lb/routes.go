@@ -2,8 +2,10 @@ package lb
 
 import (
 	"cmp"
+	"maps"
 	"reflect"
 	"slices"
+	"strings"
 )
 
 // redefine follows any change to a service's definitions.
@@ -34,32 +36,77 @@ func (tx *txn) touchRoutes(service string) {
 // reclaim brings a service's claims in line with the definition in force.
 // A claim that stays keeps its age, and so its route.
 func (tx *txn) reclaim(service string) {
-	s, listeners := tx.service(service), tx.settings().Listeners
-	mode := s.mode(listeners)
-	var wanted set[routeKey]
-	for _, r := range tx.routesOf(service) {
-		for _, l := range r.listeners(listeners) {
-			k := routeKey{Listener: l.Name, Key: r.key()}
-			if r.fits(l, mode) != nil || !wanted.add(k) {
+	keys, wanted := tx.wantedRoutes(service)
+	for _, k := range keys {
+		tx.claims++
+		c := &claim{routeKey: k, Service: service, Route: wanted[k], Since: tx.next, Order: tx.claims}
+		if old := claims.get(tx.view, k.Listener, k.Key, service); old != nil {
+			if c.Since, c.Order = old.Since, old.Order; reflect.DeepEqual(c, old) {
 				continue
 			}
-			tx.claims++
-			c := &claim{routeKey: k, Service: service, Route: r, Since: tx.next, Order: tx.claims}
-			if old := claims.get(tx.view, k.Listener, k.Key, service); old != nil {
-				if c.Since, c.Order = old.Since, old.Order; reflect.DeepEqual(c, old) {
-					continue
-				}
-			}
-			claims.put(tx, c)
-			tx.touched.routes.add(k)
 		}
+		claims.put(tx, c)
+		tx.touched.routes.add(k)
 	}
 	for _, c := range slices.Collect(claims.all(tx.view, byService, service)) {
-		if !wanted.has(c.routeKey) {
+		if _, ok := wanted[c.routeKey]; !ok {
 			claims.delete(tx, c)
 			tx.touched.routes.add(c.routeKey)
 		}
 	}
+}
+
+// wantedRoutes returns the keys that a service claims, in order, and the route for each. Routes that share a key are merged.
+func (v view) wantedRoutes(service string) ([]routeKey, map[routeKey]Route) {
+	listeners := v.settings().Listeners
+	mode := v.service(service).mode(listeners)
+	var keys []routeKey
+	wanted := map[routeKey]Route{}
+	for _, r := range v.routesOf(service) {
+		for _, l := range r.listeners(listeners) {
+			if r.fits(l, mode) != nil {
+				continue
+			}
+			k := routeKey{Listener: l.Name, Key: r.key()}
+			switch first, shared := wanted[k]; {
+			case !shared:
+				keys, wanted[k] = append(keys, k), r
+			case first.Listener == "" && r.Listener != "":
+				wanted[k] = r.over(first)
+			default:
+				wanted[k] = first.over(r)
+			}
+		}
+	}
+	return keys, wanted
+}
+
+// over merges two routes that take the same requests. The rules of both apply,
+// so neither is a way around the other. Where they disagree, r wins.
+func (r Route) over(other Route) Route {
+	if len(r.Split) == 0 {
+		r.Split = other.Split
+	}
+	r.Allow = commonRanges(r.Allow, other.Allow)
+	r.RedirectHTTPS = r.RedirectHTTPS || other.RedirectHTTPS
+	r.StripPrefix = r.StripPrefix || other.StripPrefix
+	r.RequestHeaders = overlay(r.RequestHeaders, other.RequestHeaders, strings.EqualFold)
+	r.ResponseHeaders = overlay(r.ResponseHeaders, other.ResponseHeaders, strings.EqualFold)
+	r.ErrorPages = overlay(r.ErrorPages, other.ErrorPages, func(a, b int) bool { return a == b })
+	return r
+}
+
+// overlay returns the entries of top, and those of under whose keys are not the same as any of top's.
+func overlay[K comparable](top, under map[K]string, same func(a, b K) bool) map[K]string {
+	if len(under) == 0 {
+		return top
+	}
+	both := maps.Clone(under)
+	for key, value := range top {
+		maps.DeleteFunc(both, func(other K, _ string) bool { return same(key, other) })
+		both[key] = value
+	}
+	return both
 }
 
 // routesOf returns the routes that a service claims.

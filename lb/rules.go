@@ -51,6 +51,32 @@ func parseRanges(list []string) ([]netip.Prefix, error) {
 	return prefixes, nil
 }
 
+// commonRanges returns the allow-list for the clients that two valid ones both let in.
+func commonRanges(a, b []string) []string {
+	if len(a) == 0 || len(b) == 0 {
+		return slices.Concat(a, b)
+	}
+	ours, _ := parseRanges(a)
+	theirs, _ := parseRanges(b)
+	common := slices.Concat(rangesWithin(ours, theirs), rangesWithin(theirs, ours))
+	if len(common) == 0 {
+		return []string{"0.0.0.0/32"} // no client has that address, and an empty list would let all in
+	}
+	slices.Sort(common)
+	return slices.Compact(common)
+}
+
+// rangesWithin returns those of some ranges that lie within one of the others.
+func rangesWithin(some, others []netip.Prefix) []string {
+	var within []string
+	for _, p := range some {
+		if slices.ContainsFunc(others, func(o netip.Prefix) bool { return o.Bits() <= p.Bits() && o.Overlaps(p) }) {
+			within = append(within, p.Masked().String())
+		}
+	}
+	return within
+}
+
 func (r Rules) validate(mode render.Mode) error {
 	var f faults
 	_, err := parseRanges(r.Allow)
@@ -153,6 +179,9 @@ func (v view) rulesReaching(s *Service) []render.Rules {
 	}
 	for _, r := range v.routesOf(s.Name) {
 		add(s.routeRules(r))
+	}
+	for c := range claims.all(v, byService, s.Name) { // these differ where routes were merged
+		add(v.service(s.Name).routeRules(c.Route))
 	}
 	for c := range claims.all(v, bySplit) {
 		if owner := v.service(c.Service); c.Route.reaches(s.Name) && v.canShare(owner, s.Name) {

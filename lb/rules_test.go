@@ -194,3 +194,41 @@ func TestSnippetsAndTheAccessLog(t *testing.T) {
 	assert.Equal(t, 1, strings.Count(log.String(), "GET /handed-off "))
 	assert.NotContains(t, log.String(), ":handoff")
 }
+
+func TestRoutesThatShareAKeyKeepEveryRestriction(t *testing.T) {
+	t.Parallel()
+	allow := func(ranges ...string) lb.Rules { return lb.Rules{Allow: ranges} }
+	inner := allow("127.0.9.0/24")
+	for name, tc := range map[string]struct {
+		routes []lb.Route
+		// The last bytes of the clients that get in, on each listener.
+		web, spare string
+	}{
+		"one names the listener": {[]lb.Route{{Listener: "web", Host: "shop.test", Rules: inner}, {Host: "shop.test"}}, "9.1 9.200", "9.1 9.200 8.1"},
+		"the other does":         {[]lb.Route{{Listener: "web", Host: "shop.test"}, {Host: "shop.test", Rules: inner}}, "9.1 9.200", "9.1 9.200"},
+		"spelt differently":      {[]lb.Route{{Host: "shop.test"}, {Host: "SHOP.test.", Path: "/", Rules: inner}}, "9.1 9.200", "9.1 9.200"},
+		"two lists":              {[]lb.Route{{Host: "shop.test", Rules: inner}, {Host: "shop.test", Rules: allow("127.0.9.128/25", "127.0.8.1")}}, "9.200", "9.200"},
+		"with nothing in common": {[]lb.Route{{Host: "shop.test", Rules: inner}, {Listener: "web", Host: "shop.test", Rules: allow("127.0.8.1")}}, "", "9.1 9.200"},
+		"one is split": {
+			[]lb.Route{{Host: "shop.test", Split: []lb.Share{{Service: "canary", Weight: 1}}}, {Host: "shop.test", Rules: inner}}, "9.1 9.200", "9.1 9.200",
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			listeners := append(listening(lb.HTTP), lb.Listener{Name: "spare", Bind: testbed.Address()})
+			b := testbed.Run(t, lb.Config{Listeners: listeners, Services: []lb.Service{site(t, "shop", tc.routes...), site(t, "canary")}})
+			for i, want := range []string{tc.web, tc.spare} {
+				var admitted []string
+				for _, client := range []string{"9.1", "9.200", "8.1"} {
+					response, err := from(t, "127.0."+client, listeners[i].Bind, traffic.Request{Host: "shop.test"}, "")
+					require.NoError(t, err)
+					if response.Status != http.StatusForbidden {
+						admitted = append(admitted, client)
+					}
+				}
+				assert.Equal(t, want, strings.Join(admitted, " "), listeners[i].Name)
+			}
+			assert.Empty(t, b.Status().Problems)
+		})
+	}
+}

@@ -125,6 +125,7 @@ func (c *Controller) replaceEndpoints(owner string, source bool, s Service, spar
 		if definitions.get(tx.view, s.Name, owner) == nil {
 			tx.define(owner, Service{Name: s.Name})
 		}
+		tx.asked.add(s.Name)
 		rejections = tx.replaceEndpoints(owner, s, names, spared)
 	})
 	if err != nil {

@@ -143,20 +143,26 @@ func (v view) pick(s Selector) ([]*endpoint, error) {
 
 // WaitServing returns nil once every endpoint that a selector picks is serving.
 // It fails at once for one that is in a state which no health check can end.
+// For a service that has no endpoints, it waits for the first.
 func (c *Controller) WaitServing(ctx context.Context, s Selector) error {
 	_, revision := c.store.snapshot()
 	var behind EndpointStatus
+	var empty bool
 	err := c.progress.await(ctx, func(r report) (bool, error) {
 		all, err := c.Endpoints(s)
+		empty = len(all) == 0
 		i := slices.IndexFunc(all, func(e EndpointStatus) bool { return e.State != Serving })
 		if err != nil || i < 0 {
-			return r.seen >= revision, err
+			return r.seen >= revision && !empty, err
 		}
 		if behind = all[i]; behind.State != Starting && behind.State != Down {
 			return false, fmt.Errorf("%s/%s will not serve: it is %s: %s", behind.Service, behind.ID, behind.State, behind.Reason)
 		}
 		return false, nil
 	})
+	if err != nil && ctx.Err() != nil && empty {
+		return fmt.Errorf("%s has no endpoints: %w", s.Service, err)
+	}
 	if err != nil && ctx.Err() != nil && behind.State != "" {
 		return fmt.Errorf("%s/%s is still %s: %s: %w", behind.Service, behind.ID, behind.State, behind.Reason, err)
 	}

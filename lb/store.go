@@ -2,6 +2,7 @@ package lb
 
 import (
 	"cmp"
+	"slices"
 	"sync"
 	"time"
 
@@ -25,11 +26,16 @@ type store struct {
 
 	mu       sync.Mutex // orders updates, and guards what follows
 	revision Revision
-	totals   totals
-	changes  []change
-	closed   bool
+	// start is the revision of this process's first change, which is live once HAProxy has all that was stored.
+	start   Revision
+	totals  totals
+	changes []change
+	closed  bool
 	// snapshots has the revision of each owner's last snapshot that changed anything.
 	snapshots map[string]Revision
+	// unseen holds the changes that the reconciler has yet to report on, and reported returns its latest report.
+	unseen   []change
+	reported func() report
 }
 
 type totals struct{ services, endpoints int }
@@ -46,9 +52,12 @@ type change struct {
 	routes       set[routeKey]
 }
 
-func newStore(journal *journal, history *history, secret []byte) *store {
+func newStore(journal *journal, history *history, secret []byte, reported func() report) *store {
 	schema := schema()
-	return &store{db: must(memdb.NewMemDB(schema)), schema: schema, journal: journal, history: history, secret: secret, snapshots: map[string]Revision{}, wake: make(chan struct{}, 1)}
+	return &store{
+		db: must(memdb.NewMemDB(schema)), schema: schema, journal: journal, history: history, secret: secret,
+		snapshots: map[string]Revision{}, reported: reported, wake: make(chan struct{}, 1),
+	}
 }
 
 func (s *store) view() view { return view{s.db.Txn(false)} }
@@ -94,6 +103,8 @@ type txn struct {
 	next    Revision
 	revised bool
 	touched change
+	// asked holds the services whose endpoints the caller named, whether or not that changed them.
+	asked   set[string]
 	totals  totals
 	writes  writes
 	records []Record
@@ -101,7 +112,8 @@ type txn struct {
 }
 
 // update runs edit, and keeps all that it did or, if it fails, nothing.
-// It returns the store's revision, which rises only if something changed.
+// It returns a revision that is live only once HAProxy has what was asked for. That
+// is a new one only if something changed, or if HAProxy is known to lack it.
 func (s *store) update(by origin, edit func(*txn) error) (Revision, error) {
 	revision, records, err := s.commit(by, edit)
 	s.history.log(records)
@@ -121,8 +133,16 @@ func (s *store) commit(by origin, edit func(*txn) error) (Revision, []Record, er
 	}
 	tx.Commit()
 	s.totals = tx.totals
+	latest := s.reported()
+	s.unseen = slices.DeleteFunc(s.unseen, func(c change) bool { return c.revision <= latest.seen })
+	for service := range tx.asked {
+		tx.revised = tx.revised || latest.behind.has(service)
+	}
 	if tx.revised {
 		s.revision, tx.touched.revision, tx.touched.made = tx.next, tx.next, tx.now
+		tx.touched.servers = tx.touched.servers.union(tx.asked)
+		s.unseen = append(s.unseen, tx.touched)
+		s.start = cmp.Or(s.start, s.revision)
 	}
 	if tx.revised || len(tx.touched.servers) > 0 {
 		s.changes = append(s.changes, tx.touched)
@@ -132,12 +152,33 @@ func (s *store) commit(by origin, edit func(*txn) error) (Revision, []Record, er
 		tx.records[i].Revision = tx.touched.revision
 	}
 	s.history.append(tx.records, tx.touched.revision, tx.writes)
-	if owner := tx.touched.owner; owner != "" && owner != configOwner && tx.revised {
-		s.snapshots[owner] = s.revision
-	} else if s.snapshots[owner] != 0 { // a repeat is as live as what it repeats, whatever has come since
-		return s.snapshots[owner], tx.records, nil
+	if !tx.revised {
+		return s.repeated(tx, latest), tx.records, nil
+	}
+	if tx.touched.owner != "" {
+		s.snapshots[tx.touched.owner] = s.revision
 	}
 	return s.revision, tx.records, nil
+}
+
+// repeated returns the revision for an update that changed nothing. A repeat is as live as what it repeats, whatever has come since.
+func (s *store) repeated(tx *txn, latest report) Revision {
+	owner := tx.touched.owner
+	unsettled := latest.ready && len(latest.open)+len(s.unseen) > 0
+	if revision := s.snapshots[owner]; revision != 0 && (owner != configOwner || unsettled) {
+		return revision
+	}
+	for _, c := range slices.Backward(s.unseen) {
+		for service := range tx.asked {
+			if c.servers.has(service) {
+				return c.revision
+			}
+		}
+	}
+	if _, open := latest.open[s.start]; open && owner != "" { // its first try was before our start
+		return s.start
+	}
+	return s.revision
 }
 
 // rehearse runs edit on a copy of the store, and returns that as it was and as it would be.

@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"math"
 	"slices"
 	"time"
 
+	"github.com/lbctl/lbctl/internal/carry"
 	"github.com/lbctl/lbctl/internal/haproxy"
 	"github.com/lbctl/lbctl/render"
 )
@@ -172,7 +174,7 @@ func (r *reconciler) plan(backends []string, routes []routeKey) (render.Plan, er
 	for _, name := range backends {
 		if have, want := r.have.backends[name], r.want.backends[name]; have != nil && want != nil {
 			from.Backends = append(from.Backends, *have)
-			to.Backends = append(to.Backends, render.Backend{Name: name, Pool: have.Pool, Servers: want.Servers})
+			to.Backends = append(to.Backends, render.Backend{Name: name, Pool: have.Pool, Servers: r.serversFor(name)})
 		}
 	}
 	return render.Diff(from, to)
@@ -211,6 +213,11 @@ func (r *reconciler) serversAwaitReload(name string) bool {
 
 func (r *reconciler) query(backends []string, routes []routeKey) haproxy.Query {
 	q := haproxy.Query{Backends: backends}
+	for _, name := range backends {
+		if b := r.have.backends[name]; b != nil && isLimited(b.Pool) { // only there does HAProxy show the limits
+			q.Stats = append(q.Stats, name)
+		}
+	}
 	for _, k := range routes {
 		q.Entries = append(q.Entries, r.entry(k))
 	}
@@ -253,13 +260,16 @@ func (r *reconciler) absorb(live haproxy.Live, backends []string, routes []route
 		}
 		for i := range servers {
 			s := &servers[i]
-			if k, ok := serverNamed(have.Servers, s.Name); ok { // nor does it show this
-				s.Backup = k.Backup
-			} else if k, ok := serverNamed(want.Servers, s.Name); ok {
+			if k, ok := carry.Find(have.Servers, s.Name); ok { // nor does it show this
+				s.Backup, s.MaxConn = k.Backup, k.MaxConn
+			} else if k, ok := carry.Find(want.Servers, s.Name); ok {
 				s.Backup = k.Backup
 			}
-			if k, ok := serverNamed(known, s.Name); ok {
+			if k, ok := carry.Find(known, s.Name); ok {
 				s.Generation = k.Generation
+			}
+			if stats, ok := live.Stats[name].Servers[s.Name]; ok && isLimited(have.Pool) {
+				s.MaxConn = ownLimit(stats.Limit, have.Pool)
 			}
 			s.Unchecked = s.Unchecked && checked
 			if s.Admin == render.Maint {
@@ -274,4 +284,16 @@ func (r *reconciler) absorb(live haproxy.Live, backends []string, routes []route
 		r.have.backends[name] = &render.Backend{Name: name, Pool: have.Pool, Servers: servers}
 	}
 	r.noteHealth(news)
+}
+
+// ownLimit returns the [render.Server.MaxConn] for a limit that HAProxy shows.
+func ownLimit(shown int, pool render.Pool) int {
+	switch shown {
+	case pool.MaxConn:
+		return 0
+	case 0:
+		return math.MaxInt32
+	default:
+		return shown
+	}
 }

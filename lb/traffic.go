@@ -21,13 +21,13 @@ func (c *Controller) Traffic(ctx context.Context, service string) ([]Traffic, er
 	if err != nil {
 		return nil, err
 	}
-	gauges, err := haproxy.Client{Host: c.host}.Gauges(ctx, service)
+	stats, err := haproxy.Client{Host: c.host}.Stats(ctx, service)
 	if err != nil {
 		return nil, errorf(ErrUnreachable, "ask HAProxy: %w", err)
 	}
 	list := make([]Traffic, len(rows))
 	for i, e := range rows {
-		list[i] = Traffic{ID: e.ID, Owner: e.Owner, Total: gauges[e.Server].Total, InFlight: gauges[e.Server].Open}
+		list[i] = Traffic{ID: e.ID, Owner: e.Owner, Total: stats.Servers[e.Server].Total, InFlight: stats.Servers[e.Server].Open}
 	}
 	return list, nil
 }

@@ -77,6 +77,9 @@ func (b Backend) validate() error {
 		if s.Weight < 0 || s.Weight > 256 {
 			errs = append(errs, fmt.Errorf("weight %d of server %q is not from 0 to 256", s.Weight, s.Name))
 		}
+		if s.MaxConn < 0 {
+			errs = append(errs, fmt.Errorf("the limit of server %q is negative", s.Name))
+		}
 		if i > 0 && s.Name == b.Servers[i-1].Name {
 			errs = append(errs, fmt.Errorf("two servers are named %q", s.Name))
 		}
@@ -117,7 +120,7 @@ func (s *section) pool(g Global, name string, p Pool) {
 	s.timeoutIfSet("server", p.Timeouts.Response)
 	s.timeoutIfSet("queue", p.Timeouts.Queue)
 	s.timeoutIfSet("tunnel", p.Timeouts.Tunnel)
-	s.check(name, p.Check)
+	s.check(name, p)
 	if p.Cookie != nil {
 		// Dynamic, because HAProxy 2.6 refuses "cookie" on a server added at run time.
 		s.add(&parsers.Cookie{}, types.Cookie{Name: p.Cookie.Name, Type: "insert", Dynamic: true, Indirect: true, Nocache: true, Httponly: true})
@@ -127,7 +130,7 @@ func (s *section) pool(g Global, name string, p Pool) {
 		s.add(&parsers.DefaultServer{}, types.DefaultServer{Params: serverWords("ca-file " + t.caFile())})
 	}
 	if g.guest().HasStateFile {
-		s.set("server-state-file-name", quote(path.Join(g.Dir, stateFile)))
+		s.set("server-state-file-name", quote(path.Join(g.Dir, g.stateFileOf(name, p))))
 	}
 	s.retries(p)
 	s.rules(g, p.Mode, p.Rules)
@@ -147,7 +150,8 @@ func (s *section) retries(p Pool) {
 	}
 }
 
-func (s *section) check(backend string, c *Check) {
+func (s *section) check(backend string, p Pool) {
+	c := p.Check
 	if c == nil {
 		return
 	}
@@ -156,6 +160,9 @@ func (s *section) check(backend string, c *Check) {
 		return
 	}
 	s.add(&parsers.OptionHttpchk{}, types.OptionHttpchk{})
+	if t := p.ServerTLS; t != nil && t.Name == "" { // or, from 3.3 on, HAProxy asks for the check's Host as the server name
+		s.add(&http.Checks{}, types.Action(&actions.CheckConnect{Default: true}))
+	}
 	s.add(&http.Checks{}, types.Action(&httpactions.CheckSend{
 		Method: cmp.Or(c.Method, "GET"), URI: quote(c.Path), Version: "HTTP/1.1",
 		Header: []httpactions.CheckSendHeader{{Name: "Host", Format: cmp.Or(c.Host, backend)}},

@@ -1,6 +1,7 @@
 package render
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -140,6 +141,9 @@ func (c *script) change(old, s Server) {
 	}
 	if old.Weight != s.Weight {
 		c.set(s, "weight "+strconv.Itoa(s.Weight))
+	}
+	if old.MaxConn != s.MaxConn {
+		c.send("set maxconn server", s, strconv.Itoa(cmp.Or(s.MaxConn, c.pool.MaxConn)), false)
 	}
 	if anew && checked || s.Admin != Maint && old.Admin == Maint {
 		c.enter(s)

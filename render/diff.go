@@ -148,7 +148,7 @@ func (p Plan) Unified() (string, error) {
 		}
 		sides[i] = []File{{Name: ConfigFile, Data: cookieKey.ReplaceAll(files.Config, []byte("$1 <hidden>"))}}
 		for _, f := range files.Support {
-			if !f.Secret && f.Name != stateFile {
+			if !f.Secret && f.Name != stateFile && !strings.HasPrefix(f.Name, stateFolder) {
 				sides[i] = append(sides[i], f)
 			}
 		}

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
-	"path"
 	"strconv"
 	"strings"
 
@@ -68,7 +67,7 @@ func checkAddress(a netip.AddrPort) error {
 // server. It passes each request, untouched and unlogged, to the frontend's
 // private socket, which after a reload belongs to the current worker.
 func (s *section) frontend(g Global, f Frontend) {
-	name := defaultsName + ":" + f.Name
+	name := sectionPrefix + f.Name
 	handoff := name + ":handoff"
 	s.open("frontend", name)
 	s.mode(f.Mode)
@@ -136,15 +135,12 @@ func (s *section) binds(g Global, f Frontend) (inside string) {
 	}
 	bind(f.Bind.String(), public...)
 
-	// The master binds the socket as root and outside any chroot. Workers connect from within, as their own user.
-	outside := path.Join(g.Dir, handoffSocket(f.Bind.String()))
-	inside = outside
-	if root := g.guest().Chroot; root != "" {
-		inside = "/lbctl-" + handoffSocket(outside)
-		outside = path.Join(root, inside)
-	}
 	private := []string{"mode", "600", "accept-proxy"}
-	if user := g.guest().User; user != "" && strings.Trim(user, "0123456789") == "" {
+	outside, inside := g.handoffPaths(f.Bind)
+	if plain := g.plainHandoffPath(f.Bind); g.Confinement != (Confinement{}) && outside != plain {
+		bind(quote("unix@"+plain), private...) // for the workers from before the confinement
+	}
+	if user := g.confinement().User; user != "" && strings.Trim(user, "0123456789") == "" {
 		private = append(private, "uid", user)
 	} else if user != "" {
 		private = append(private, "user", quote(user))

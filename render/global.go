@@ -1,6 +1,8 @@
 package render
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"path"
 	"strings"
@@ -14,7 +16,8 @@ import (
 
 // Our own sections have a colon in their names, to stay clear of services.
 const (
-	defaultsName   = "lbctl"
+	sectionPrefix  = "lbctl:"
+	defaultsName   = "lbctl::defaults"
 	noRouteBackend = "lbctl::no-route"
 )
 
@@ -40,7 +43,12 @@ func (g Global) Validate() error {
 	if err := checkSnippet(g.Defaults); err != nil {
 		return err
 	}
-	return checkText("the base config's chroot, user or version", g.guest().Chroot+g.guest().User+g.guest().Version)
+	c := g.confinement()
+	if c.Chroot == "auto" {
+		return errors.New(`"chroot auto" leaves an old worker no way to hand its requests on after a reload: ` +
+			`name an empty folder in its place, such as "chroot /var/empty"`)
+	}
+	return checkText("the chroot, user or base config's version", c.Chroot+c.User+c.SocketDir+g.guest().Version)
 }
 
 func (s *section) global(g Global) {
@@ -70,10 +78,23 @@ func (g Global) guest() Guest {
 	return *g.Guest
 }
 
+// confinement returns the one in force. "chroot /" confines nothing.
+func (g Global) confinement() Confinement {
+	c := g.Confinement
+	c.User = cmp.Or(c.User, g.guest().User)
+	c.Chroot = cmp.Or(c.Chroot, g.guest().Chroot)
+	if c.Chroot == "/" {
+		c.Chroot = ""
+	}
+	return c
+}
+
 // firstChecks sets how soon a new worker, or a server added to it, is first
 // checked: at once, but at no more than 10,000 checks a second.
-func (s *section) firstChecks(checked int) {
-	s.set("max-spread-checks", duration(time.Duration(1+checked/1000)*100*time.Millisecond))
+func (s *section) firstChecks(checked int) time.Duration {
+	spread := time.Duration(1+checked/1000) * 100 * time.Millisecond
+	s.set("max-spread-checks", duration(spread))
+	return spread
 }
 
 func (s *section) defaults(g Global) {

@@ -35,6 +35,16 @@ type Global struct {
 	Snippet string
 	// Defaults is a snippet for the defaults of our frontends and backends.
 	Defaults string
+	// Confinement is what Snippet does to the workers. It overrides what Guest says.
+	Confinement Confinement
+}
+
+// Confinement is what keeps workers from reaching the sockets in [Global.Dir], through which they hand off.
+type Confinement struct {
+	// Chroot and User are as in [Guest].
+	Chroot, User string
+	// SocketDir is a folder for those sockets, if the workers have no chroot and their user cannot enter Dir.
+	SocketDir string
 }
 
 // Guest is what our file must know of the user's config, which it is loaded beside.
@@ -190,11 +200,13 @@ type Server struct {
 	Address netip.AddrPort
 	// Weight is from 0 to 256. At 0 the server gets sticky clients only.
 	Weight int
-	Admin  Admin
+	// MaxConn, if it is not zero, stands for the pool's.
+	MaxConn int
+	Admin   Admin
 	// Backup takes traffic only while no other server can.
 	Backup bool
 	// Down keeps a checked server out of rotation after a start or reload,
-	// until its check passes. HAProxy would otherwise assume that it is up.
+	// until its check passes. Any other stays in until as many checks fail as [Check.Fall] says.
 	Down bool
 	// Unchecked is a server whose health check someone has turned off. It
 	// describes live state, for [Diff] to repair, and is not rendered.

@@ -3,6 +3,7 @@ package render
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"net/netip"
 	"path"
 )
 
@@ -14,6 +15,8 @@ const (
 	AdminSocket = "haproxy.sock"
 
 	stateFile = "servers.state"
+	// stateFolder has a state file for each checked backend, where the user's config names the global one.
+	stateFolder = "states/"
 )
 
 // maxSocketPath is the longest path of a Unix socket that HAProxy accepts.
@@ -40,18 +43,48 @@ func certificateFile(frontend, name string) string {
 	return path.Join(CertificateFolder, shortName(frontend), name)
 }
 
-// shortName is for files, whose names cannot be as long as the longest frontend's.
-func shortName(frontend string) string {
-	if len(frontend) > 64 {
-		return frontend[:64] + "-" + digest(frontend)[:8]
+// stateFileOf returns the name of the file that has a backend's rows. Where each
+// backend must name one, they do not share it, or HAProxy would read it all for each.
+func (g Global) stateFileOf(backend string, p Pool) string {
+	if g.guest().HasStateFile && p.Check != nil {
+		return stateFolder + shortName(backend)
 	}
-	return frontend
+	return stateFile
 }
 
-// handoffSocket is the name of a frontend's private socket. It goes by the
-// frontend's address, to outlast a renaming, and is a hash, to keep the path short.
-func handoffSocket(address string) string {
-	return digest(address)[:8] + ".sock"
+// shortName is for files, whose names cannot be as long as the longest section's.
+func shortName(section string) string {
+	if len(section) > 64 {
+		return section[:64] + "-" + digest(section)[:8]
+	}
+	return section
+}
+
+// plainHandoffPath is that of a frontend's private socket, for workers that are
+// not confined. It goes by the frontend's address, to outlast a renaming.
+func (g Global) plainHandoffPath(frontend netip.AddrPort) string {
+	return path.Join(g.Dir, handoffSocket(frontend.String()))
+}
+
+// handoffPaths returns where the master binds a frontend's private socket, as root
+// and outside any chroot, and where workers connect to it from within.
+func (g Global) handoffPaths(frontend netip.AddrPort) (outside, inside string) {
+	// A socket keeps its owner through reloads, so another user needs another socket.
+	c, plain := g.confinement(), path.Join(g.Dir, handoffSocket(frontend.String()+g.Confinement.User))
+	name := "/lbctl-" + handoffSocket(plain)
+	switch {
+	case c.Chroot != "":
+		return path.Join(c.Chroot, name), name
+	case c.SocketDir != "":
+		return path.Join(c.SocketDir, name), path.Join(c.SocketDir, name)
+	default:
+		return plain, plain
+	}
+}
+
+// handoffSocket is a hash, to keep the path short.
+func handoffSocket(key string) string {
+	return digest(key)[:8] + ".sock"
 }
 
 func digest(s string) string {

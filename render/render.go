@@ -10,6 +10,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"time"
 )
 
 // File is one file, to be written under [Global.Dir].
@@ -31,6 +32,9 @@ type Files struct {
 	// own in the variable proc.lbctl_stamp: a hash, then the ports that it
 	// binds, with colons between.
 	Stamp string
+	// FirstChecks is the longest that a worker takes to begin the health check of
+	// a server, after its start or the server's adding. It is zero with no checks.
+	FirstChecks time.Duration
 }
 
 // Render returns the files for c.
@@ -51,7 +55,7 @@ type rendered struct {
 	Backend
 	text    string
 	head    int // the length of the text before the servers
-	down    string
+	state   string
 	checked int
 }
 
@@ -84,16 +88,21 @@ func (r *Renderer) Render(c Config) (Files, error) {
 		return Files{}, err
 	}
 
-	hash, state := sha256.New(), []byte("1\n")
+	const stateFormat = "1\n"
+	hash, state := sha256.New(), []byte(stateFormat)
 	_, _ = io.WriteString(hash, global.text.String()+c.Global.Snippet+proxies.text.String())
 	size, checked := 0, 0
 	for _, b := range backends {
 		_, _ = io.WriteString(hash, b.text[:b.head]+serverTemplate(b.Pool))
-		state = append(state, b.down...)
+		if name := c.Global.stateFileOf(b.Name, b.Pool); name == stateFile {
+			state = append(state, b.state...)
+		} else {
+			support = append(support, File{Name: name, Data: []byte(stateFormat + b.state)})
+		}
 		size, checked = size+len(b.text), checked+b.checked
 	}
 	stamp := fmt.Sprintf("%x%s", hash.Sum(nil)[:8], ports)
-	global.firstChecks(checked)
+	spread := global.firstChecks(checked)
 	global.line("set-var proc.lbctl_stamp str(" + stamp + ")")
 	global.snippet(c.Global.Snippet)
 
@@ -103,7 +112,11 @@ func (r *Renderer) Render(c Config) (Files, error) {
 		config.WriteString(b.text)
 	}
 	support = append(support, File{Name: stateFile, Data: state})
-	return Files{Config: config.Bytes(), Support: support, Stamp: stamp}, errors.Join(global.err, proxies.err)
+	files := Files{Config: config.Bytes(), Support: support, Stamp: stamp}
+	if checked > 0 {
+		files.FirstChecks = spread
+	}
+	return files, errors.Join(global.err, proxies.err)
 }
 
 func (r *Renderer) renderBackends(c Config) ([]*rendered, error) {
@@ -141,7 +154,7 @@ func renderBackend(g Global, b Backend) (*rendered, error) {
 		s.server(b.Pool, server, ids[server.Name])
 	}
 	out.text = strings.Clone(s.text.String())
-	out.down, out.checked = downRows(b)
+	out.state, out.checked = stateRows(b)
 	return out, s.err
 }
 

@@ -41,7 +41,7 @@ func serverOptions(p Pool, s Server, id int) []params.ServerOption {
 
 	number("id", id)
 	flag(s.Backup, "backup")
-	number("maxconn", p.MaxConn)
+	number("maxconn", cmp.Or(s.MaxConn, p.MaxConn))
 	value(p.SlowStart > 0, "slowstart", duration(p.SlowStart))
 	flag(p.SendProxy == 1, "send-proxy")
 	flag(p.SendProxy == 2, "send-proxy-v2")
@@ -54,6 +54,8 @@ func serverOptions(p Pool, s Server, id int) []params.ServerOption {
 		value(!t.Insecure, "ca-file", t.caFile())
 		value(!t.Insecure, "verifyhost", t.Name)
 		value(t.Name != "", "sni", "str("+t.Name+")")
+		// From 3.3 on the default is the request's Host. A variable that is never set sends none, on every version.
+		value(t.Name == "", "sni", "var(txn.lbctl_unset)")
 		value(p.HTTP2, "alpn", "h2")
 	}
 	if c := p.Check; c != nil {
@@ -107,21 +109,28 @@ func (p Pool) serverIDs(servers []Server) map[string]int {
 	return ids
 }
 
-// downRows returns the backend's rows for the server state file.
+// stateRows returns the backend's rows for the server state file.
 //
 // The file is ours, and never HAProxy's own dump: a dump would carry a drain's
-// weight 0 across the very reload that is meant to end it.
-func downRows(b Backend) (rows string, checked int) {
+// weight 0 across the very reload that is meant to end it. A server with no row
+// would start as up, and be taken out by its first failed check.
+func stateRows(b Backend) (rows string, checked int) {
+	const stopped, running = 0, 2
 	if b.Pool.Check == nil {
 		return "", 0
 	}
 	var text []byte
 	for _, s := range b.Servers {
-		if s.Down && s.Admin == Ready {
-			// Stopped, with no admin flag, the config's own weight, and checks enabled.
-			text = fmt.Appendf(text, "0 %s 0 %s %s 0 0 %d %d 0 1 0 0 6 0 0 0 - %d -\n",
-				b.Name, s.Name, s.Address.Addr(), s.Weight, s.Weight, s.Address.Port())
+		if s.Admin != Ready {
+			continue
 		}
+		state := running
+		if s.Down {
+			state = stopped
+		}
+		// No admin flag, the config's own weight, and checks that are enabled and have not run.
+		text = fmt.Appendf(text, "0 %s 0 %s %s %d 0 %d %d 0 1 0 0 6 0 0 0 - %d -\n",
+			b.Name, s.Name, s.Address.Addr(), state, s.Weight, s.Weight, s.Address.Port())
 	}
 	return string(text), len(b.Servers)
 }

@@ -4,25 +4,23 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/lbctl/lbctl/render"
 )
 
-// reloadGap is the longest that a master refuses connections while it reloads.
-const reloadGap = 5 * time.Second
-
 // Attached is an HAProxy that someone else runs. It may be in another container, so it is never sent a signal.
 type Attached struct {
 	Sockets
 	Files
-	// answered is when its master last took a connection.
-	answered time.Time
+	// answered is when it last answered, or nil.
+	answered atomic.Pointer[time.Time]
 }
 
 // Attach returns the HAProxy behind a master socket, which need not be up.
@@ -34,18 +32,35 @@ func Attach(files Files, masterSocket string) *Attached {
 func (a *Attached) Exchange(ctx context.Context, to Target, lines ...string) ([]string, error) {
 	replies, err := a.Sockets.Exchange(ctx, to, lines...)
 	if err == nil {
-		a.answered = time.Now()
+		a.answered.Store(new(time.Now()))
 	}
 	return replies, err
 }
 
-// Running implements [Host].
+// Running implements [Host]. Up to 3.0 the master takes no connection while it
+// loads a config, however long that takes, so the worker's socket is tried too.
 func (a *Attached) Running() bool {
-	conn, err := net.DialUnix("unix", nil, &net.UnixAddr{Net: "unix", Name: a.Master})
-	if err == nil {
-		_ = conn.Close()
+	if err := knock(a.Master); err == nil || errors.Is(err, os.ErrPermission) {
+		return true
 	}
-	return err == nil || errors.Is(err, os.ErrPermission) || time.Since(a.answered) < reloadGap
+	err := knock(a.Admin)
+	if err == nil {
+		return true
+	}
+	gap := LoadLimit // we cannot use that socket, and so cannot tell
+	if errors.Is(err, syscall.ECONNREFUSED) {
+		gap = time.Second // it is being replaced, or its worker has exited
+	}
+	answered := a.answered.Load()
+	return answered != nil && time.Since(*answered) < gap
+}
+
+func knock(socket string) error {
+	conn, err := dial(socket)
+	if err != nil {
+		return err
+	}
+	return conn.Close()
 }
 
 // Guest implements [Host]. Unless it was told the user's config, it asks HAProxy.
@@ -71,11 +86,7 @@ func (a *Attached) Alerts() string { return "" }
 
 // Retire implements [Host]. The worker exits once its idle clients have timed out too.
 func (a *Attached) Retire(ctx context.Context, pid int) error {
-	replies, err := a.Exchange(ctx, Target(pid), "show sess")
-	if err != nil {
-		return err
-	}
-	return shutDown(ctx, a, Target(pid), replies[0], func(s session) bool { return s.frontend != "GLOBAL" })
+	return shutDown(ctx, a, Target(pid), func(s session) bool { return s.frontend != "GLOBAL" })
 }
 
 // loadedFiles returns the configs that HAProxy was started with.

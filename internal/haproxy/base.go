@@ -85,7 +85,10 @@ func (b *base) read(path string, text []byte) {
 	global := func(name string) string {
 		switch value, _ := p.Get(parser.Global, parser.GlobalSectionName, name); value := value.(type) {
 		case *types.StringC:
-			return strings.Trim(value.Value, `"'`)
+			if strings.HasPrefix(value.Value, `"`) { // HAProxy fills in variables only here
+				return os.ExpandEnv(strings.Trim(value.Value, `"`))
+			}
+			return strings.Trim(value.Value, `'`)
 		case *types.Int64C:
 			return fmt.Sprint(value.Value)
 		default:

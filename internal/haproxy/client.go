@@ -14,11 +14,16 @@ type Client struct {
 	Host
 }
 
-// Query says what to read from the current worker.
+// Query says what to read from a worker.
 type Query struct {
+	Info bool
+	// Backends are those whose servers to read. With Progress, each one's progress is read too.
 	Backends []string
-	Maps     []string // paths of maps, to read whole
-	Entries  []Entry
+	Progress bool
+	// Stats are the backends whose counters to read.
+	Stats   []string
+	Maps    []string // paths of maps, to read whole
+	Entries []Entry
 }
 
 // Entry names one entry of a map.
@@ -28,10 +33,13 @@ type Entry struct {
 
 // Live is the answer to a [Query]. What HAProxy does not have is left out.
 type Live struct {
+	Info
 	// Servers lists each backend's servers in order of name.
-	Servers map[string][]render.Server
-	Maps    map[string]map[string]string
-	Entries map[Entry]string
+	Servers  map[string][]render.Server
+	Progress map[ServerName]Progress
+	Stats    map[string]BackendStats
+	Maps     map[string]map[string]string
+	Entries  map[Entry]string
 	// Refused lists the commands that HAProxy would not run, but for those that may fail.
 	Refused []Refusal
 }
@@ -49,6 +57,15 @@ func (r Refusal) Error() string {
 // Send runs commands on the current worker and then reads from it, all on one
 // connection. After an error, any of the commands may have run.
 func (c Client) Send(ctx context.Context, commands []render.Command, q Query) (Live, error) {
+	return c.send(ctx, Current, commands, q)
+}
+
+// Read reads from any worker.
+func (c Client) Read(ctx context.Context, worker Target, q Query) (Live, error) {
+	return c.send(ctx, worker, nil, q)
+}
+
+func (c Client) send(ctx context.Context, worker Target, commands []render.Command, q Query) (Live, error) {
 	lines := make([]string, 0, len(commands)+len(q.Backends)+len(q.Maps)+len(q.Entries))
 	for _, command := range commands {
 		if command.Payload != "" { // the line's own newline then makes the blank line that ends it
@@ -56,19 +73,11 @@ func (c Client) Send(ctx context.Context, commands []render.Command, q Query) (L
 		}
 		lines = append(lines, command.Line)
 	}
-	for _, name := range q.Backends {
-		lines = append(lines, "show servers state "+name)
-	}
-	for _, path := range q.Maps {
-		lines = append(lines, "show map "+escape.Socket(path))
-	}
-	for _, e := range q.Entries {
-		lines = append(lines, "get map "+escape.Socket(e.Map)+" "+escape.Socket(e.Key))
-	}
+	lines = q.appendLines(lines)
 	if len(lines) == 0 {
 		return Live{}, nil
 	}
-	replies, err := c.Exchange(ctx, Current, lines...)
+	replies, err := c.Exchange(ctx, worker, lines...)
 	if err != nil {
 		return Live{}, err
 	}
@@ -83,19 +92,55 @@ func (c Client) Send(ctx context.Context, commands []render.Command, q Query) (L
 	return live, err
 }
 
+// appendLines adds the query's commands, in the order in which parse takes their replies.
+func (q Query) appendLines(lines []string) []string {
+	if q.Info {
+		lines = append(lines, "show info")
+	}
+	for _, name := range q.Backends {
+		lines = append(lines, "show servers state "+name)
+	}
+	lines = append(lines, statCommands(q.Stats)...)
+	for _, path := range q.Maps {
+		lines = append(lines, "show map "+escape.Socket(path))
+	}
+	for _, e := range q.Entries {
+		lines = append(lines, "get map "+escape.Socket(e.Map)+" "+escape.Socket(e.Key))
+	}
+	return lines
+}
+
 func (q Query) parse(replies []string) (Live, error) {
-	live := Live{Servers: map[string][]render.Server{}, Maps: map[string]map[string]string{}, Entries: map[Entry]string{}}
+	live := Live{
+		Servers:  map[string][]render.Server{},
+		Progress: map[ServerName]Progress{},
+		Stats:    map[string]BackendStats{},
+		Maps:     map[string]map[string]string{},
+		Entries:  map[Entry]string{},
+	}
 	next := func() (reply string) {
 		reply, replies = replies[0], replies[1:]
 		return reply
 	}
+	if q.Info {
+		live.Info = parseInfo(next())
+	}
 	for _, name := range q.Backends {
 		if reply := next(); !strings.HasPrefix(reply, "Can't find backend") {
-			servers, err := parseServers(reply)
+			servers, err := parseServers(reply, func(server string, p Progress) {
+				if q.Progress {
+					live.Progress[ServerName{Backend: name, Server: server}] = p
+				}
+			})
 			if err != nil {
 				return Live{}, fmt.Errorf("servers of backend %s: %w", name, err)
 			}
 			live.Servers[name] = servers
+		}
+	}
+	for range statCommands(q.Stats) {
+		if err := parseStats(next(), live.Stats); err != nil {
+			return Live{}, fmt.Errorf("counters: %w", err)
 		}
 	}
 	for _, path := range q.Maps {

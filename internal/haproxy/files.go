@@ -7,8 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"net"
-	"net/netip"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -16,11 +14,9 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"syscall"
 
 	"github.com/google/renameio/v2"
 
-	"github.com/lbctl/lbctl/internal/port"
 	"github.com/lbctl/lbctl/render"
 )
 
@@ -65,7 +61,7 @@ func (f *Files) Check(ctx context.Context, files render.Files) error {
 	if err := os.WriteFile(candidate, files.Config, 0o640); err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, loadLimit)
+	ctx, cancel := context.WithTimeout(ctx, LoadLimit)
 	defer cancel()
 	out, err := exec.CommandContext(ctx, f.Binary, f.arguments(candidate, "-c")...).CombinedOutput()
 	var exit *exec.ExitError
@@ -174,24 +170,4 @@ func (f *Files) write(file render.File) error {
 	}
 	// Made in the same folder, a file takes that folder's group.
 	return renameio.WriteFile(path, file.Data, mode, renameio.WithStaticPermissions(mode), renameio.WithTempDir(filepath.Dir(path)))
-}
-
-// TestBind implements [Host].
-func (*Files) TestBind(address netip.AddrPort) error {
-	network := "tcp"
-	if address.Addr().Is4() {
-		network = "tcp4"
-	}
-	listener, err := net.ListenTCP(network, net.TCPAddrFromAddrPort(address))
-	var errno syscall.Errno
-	switch {
-	case err == nil:
-		port.Free(listener)
-		return nil
-	case errors.As(err, &errno) && errno == syscall.EADDRINUSE, errno == syscall.EADDRNOTAVAIL:
-		words := errno.Error()
-		return fmt.Errorf("cannot bind socket (%s) for [%s]", strings.ToUpper(words[:1])+words[1:], address)
-	default:
-		return nil // HAProxy may have rights that we lack
-	}
 }

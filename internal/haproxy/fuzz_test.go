@@ -19,7 +19,7 @@ func FuzzReplies(f *testing.F) {
 		"0x1 a.test/ shop\n0x2 / blog",
 		`type=beg, case=sensitive, found=yes, idx=tree, key="/", value="b", type="str"`,
 		"3236 master 1 [failed: 0] 0d 2.6\n# workers\n3245 worker 0 0d 2.6\n3238 worker 1 0d 2.6",
-		"# pxname,svname,qcur,qmax\nb,s1,0,0,0,0,,0,0,0,,0,,0,0,0,0,UP,100,1",
+		"# pxname,svname,qcur,scur,slim,status,weight,type,last_chk\nb,s1,0,0,,UP,100,2,\"a, b\"\nb,BACKEND,0,0,9,UP,100,1,",
 		"0x56: proto=tcpv4 fe=web be=b srv=s1 ts=00 ",
 		"# /list\n/default.pem !*\n/AB-1.pem a.test\nSHA1 FingerPrint: AB",
 		"backend shop\n[ALERT] (1) : config : parsing [f:2] : unknown\n",
@@ -30,7 +30,7 @@ func FuzzReplies(f *testing.F) {
 		}
 	}
 	f.Fuzz(func(t *testing.T, reply string) {
-		if servers, err := parseServers(reply); err == nil {
+		if servers, err := parseServers(reply, func(string, Progress) {}); err == nil {
 			require.True(t, slices.IsSortedFunc(servers, func(a, b render.Server) int { return strings.Compare(a.Name, b.Name) }))
 		}
 		if p, err := parseProcesses(reply); err == nil {
@@ -41,7 +41,8 @@ func FuzzReplies(f *testing.F) {
 		}
 		_, _ = parseMap(reply)
 		_, _ = parseEntry(reply, "/")
-		_, _ = parseStats(reply)
+		_ = parseStats(reply, map[string]BackendStats{})
+		_ = parseInfo(reply)
 		_, _ = parseCertificates(reply, reply)
 		require.NotNil(t, Blame([]byte(reply), "f", reply))
 	})

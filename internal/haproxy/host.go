@@ -8,16 +8,18 @@ import (
 )
 
 // Host is an HAProxy with its files: a [Process] of our own, an [Attached] one, or one in memory.
-// Exchange may run beside anything, and Install beside Running; other calls come one at a time.
+// Exchange may run beside anything, and Install beside all but Check; other calls come one at a time.
 type Host interface {
 	// Exchange sends lines and returns one reply for each. After an error, any of them may have run.
 	Exchange(ctx context.Context, to Target, lines ...string) ([]string, error)
+	// Pin keeps the current worker from exiting.
+	Pin(ctx context.Context) (Pin, error)
 
 	// Guest reads the user's own config, if it has changed. It returns nil if there is none.
 	Guest(ctx context.Context) *render.Guest
-	// TestBind reports whether HAProxy could listen on a port that it does not hold
-	// yet. If it could not, a reload would stop all its ports for two seconds.
-	TestBind(address netip.AddrPort) error
+	// TestBind reports whether HAProxy could listen on an address, beside those that it
+	// holds. If it could not, a reload would stop all its ports for two seconds.
+	TestBind(address netip.AddrPort, held []netip.AddrPort) error
 	// Check reports whether HAProxy accepts files, leaving the installed ones in force.
 	Check(ctx context.Context, files render.Files) error
 	// Install puts files where the next start or reload will find them.

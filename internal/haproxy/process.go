@@ -12,7 +12,9 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+	"time"
 
+	"github.com/lbctl/lbctl/internal/wake"
 	"github.com/lbctl/lbctl/render"
 )
 
@@ -150,9 +152,17 @@ func (p *Process) Stop(now bool) error {
 	return signal(pid, syscall.SIGUSR1)
 }
 
-// Retire implements [Host].
-func (p *Process) Retire(_ context.Context, pid int) error {
-	return signal(pid, syscall.SIGTERM)
+// Retire implements [Host]. It gives the worker a second to exit.
+func (p *Process) Retire(ctx context.Context, pid int) error {
+	if err := signal(pid, syscall.SIGTERM); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	for ctx.Err() == nil && syscall.Kill(pid, 0) == nil {
+		wake.Pause(ctx, 2*time.Millisecond)
+	}
+	return nil
 }
 
 func signal(pid int, sig syscall.Signal) error {

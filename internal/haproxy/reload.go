@@ -11,8 +11,12 @@ import (
 	"github.com/lbctl/lbctl/internal/wake"
 )
 
-// loadLimit bounds a start or a reload. The largest configs take seconds.
-const loadLimit = 2 * time.Minute
+const (
+	// LoadLimit bounds a start or a reload. The largest configs take seconds.
+	LoadLimit = 2 * time.Minute
+	// commandLost is how long the master may go on answering after "reload" with no sign of it.
+	commandLost = 2 * time.Second
+)
 
 // Launch starts HAProxy on the installed files, and waits until its worker answers.
 func (c Client) Launch(ctx context.Context) (Processes, error) {
@@ -26,44 +30,64 @@ func (c Client) Launch(ctx context.Context) (Processes, error) {
 // Reload makes HAProxy load the installed files, and waits until its new worker answers.
 //
 // HAProxy 2.6 replies to "reload" with nothing, whatever the result, so the
-// result is read from the master's counters.
+// result is read from the master's list of processes.
 func (c Client) Reload(ctx context.Context) (Processes, error) {
-	before, err := c.Processes(ctx)
+	before, err := c.await(ctx, func(Processes) bool { return true }) // someone else's reload may be under way
 	if err != nil {
 		return Processes{}, err
 	}
 	c.Alerts()
 	replies, _ := c.Exchange(ctx, Master, "reload") // the master may hang up as it goes
-	// The master does not answer while it reloads. If it keeps answering, the command was lost.
-	unmoved := 0
+	reply, sent := strings.Join(replies, ""), time.Now()
 	after, err := c.await(ctx, func(p Processes) bool {
-		unmoved++
-		return p.Reloads != before.Reloads || p.Master != before.Master || unmoved > 500
+		moved := p.Master != before.Master || p.Reloads != before.Reloads && (p.Failed || p.Workers[0] != before.Workers[0])
+		return moved || time.Since(sent) > commandLost
 	})
 	switch {
 	case err != nil:
 		return after, err
 	case after.Failed && after.Reloads != before.Reloads:
-		return after, fmt.Errorf("HAProxy could not reload: %s", cmp.Or(alerts(strings.Join(replies, "")), c.Alerts(), "its own log says why"))
+		return after, fmt.Errorf("HAProxy could not reload: %s", cmp.Or(alerts(reply), c.Alerts(), "its own log says why"))
 	case after.Workers[0] == before.Workers[0]:
-		return after, fmt.Errorf("HAProxy did not act on the reload command, and answered %q", strings.Join(replies, ""))
+		return after, fmt.Errorf("HAProxy did not act on the reload command, and answered %q", reply)
 	}
+	c.awaitStopping(ctx, before.Workers[0])
 	return after, nil
 }
 
-// await polls the master, through the errors of its restart, until done is satisfied.
-func (c Client) await(ctx context.Context, done func(Processes) bool) (Processes, error) {
-	ctx, cancel := context.WithTimeout(ctx, loadLimit)
+// awaitStopping gives a worker that has been replaced a second to stop. Until then it may take our connections.
+func (c Client) awaitStopping(ctx context.Context, pid int) {
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
+	for {
+		live, err := c.Read(ctx, Target(pid), Query{Info: true})
+		if err != nil || live.Stopping || !wake.Pause(ctx, time.Millisecond) {
+			return
+		}
+	}
+}
+
+// await polls the master until no worker is loading, and done is satisfied.
+//
+// Up to 3.0 the master does not answer while a config loads. From 3.2 on it does,
+// and lists the new worker, which cannot be reached until it has loaded.
+func (c Client) await(ctx context.Context, done func(Processes) bool) (Processes, error) {
+	ctx, cancel := context.WithTimeout(ctx, LoadLimit)
+	defer cancel()
+	began := time.Now()
 	for {
 		p, err := c.Processes(ctx)
 		if err == nil && done(p) {
-			return p, nil
+			if _, err = c.Stamp(ctx, p.Workers[0]); err == nil {
+				return p, nil
+			}
 		}
 		if err != nil && !c.Running() {
 			return p, fmt.Errorf("HAProxy exited: %s", cmp.Or(c.Alerts(), err.Error()))
 		}
-		if !wake.Pause(ctx, 2*time.Millisecond) {
+		// Until this returns, nobody tells the new worker what the old one found meanwhile.
+		pause := min(max(time.Since(began)/50, 2*time.Millisecond), 10*time.Millisecond)
+		if !wake.Pause(ctx, pause) {
 			return p, fmt.Errorf("wait for HAProxy to load its config: %w", errors.Join(ctx.Err(), err))
 		}
 	}
@@ -87,7 +111,7 @@ func (c Client) Shutdown(ctx context.Context) error {
 	processes, _ := c.Processes(ctx) // one that does not answer is stopped all the same
 	for _, pid := range processes.Workers {
 		// There will be no newer worker to hand requests to.
-		_, _ = c.Exchange(ctx, Master, fmt.Sprintf("experimental-mode on; @!%d set var proc.lbctl_last bool(1)", pid))
+		_, _ = c.Exchange(ctx, Master, "experimental-mode on", fmt.Sprintf("@!%d set var proc.lbctl_last bool(1)", pid))
 	}
 	if err := c.Stop(false); err != nil {
 		return err
@@ -111,13 +135,11 @@ func (c Client) Shutdown(ctx context.Context) error {
 
 // busy reports whether any worker may have a request or connection in flight.
 func (c Client) busy(ctx context.Context) bool {
-	busy := false
-	err := c.eachWorker(ctx, []string{"show stat -1 2 -1"}, func(_ Target, replies []string) error {
-		stats, err := parseStats(replies[0])
-		for _, s := range stats {
-			busy = busy || s.sessions > 0
-		}
+	total := 0
+	err := c.eachWorker(ctx, func(worker Target) error {
+		open, _, err := c.InFlight(ctx, int(worker))
+		total += open
 		return err
 	})
-	return busy || err != nil
+	return total > 0 || err != nil
 }

@@ -3,66 +3,29 @@ package haproxy
 import (
 	"errors"
 	"fmt"
-	"net/netip"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
-
-	"github.com/lbctl/lbctl/render"
 )
 
 func unexpected(reply string) error {
 	return fmt.Errorf("unexpected reply from HAProxy: %.200q", reply)
 }
 
-// parseServers reads "show servers state". Its format 1 only ever gains columns at the end.
-func parseServers(reply string) ([]render.Server, error) {
-	const (
-		name, addr, opState, adminState, weight, checkState, port = 3, 4, 5, 6, 7, 13, 18
+// Info is what a worker says of itself.
+type Info struct {
+	PID int
+	// Stopping is whether it has stopped taking connections.
+	Stopping bool
+}
 
-		forcedMaint, forcedDrain, checkEnabled = 0x01, 0x08, 0x04
-	)
-	rows, ok := strings.CutPrefix(reply, "1\n#")
-	if !ok {
-		return nil, unexpected(reply)
-	}
-	_, rows, _ = strings.Cut(rows, "\n")
-	servers := make([]render.Server, 0, strings.Count(rows, "\n")+1)
-	for row := range strings.Lines(rows) {
-		var fields [port + 1]string
-		rest := strings.TrimSpace(row)
-		for i := range fields {
-			fields[i], rest, _ = strings.Cut(rest, " ")
-		}
-		valid := true
-		number := func(column int) int {
-			n, err := strconv.ParseUint(fields[column], 10, 16)
-			valid = valid && err == nil
-			return int(n)
-		}
-		ip, _ := netip.ParseAddr(fields[addr]) // a server may have none
-		s := render.Server{
-			Name:      fields[name],
-			Address:   netip.AddrPortFrom(ip, uint16(number(port))), //nolint:gosec // parsed as 16 bits
-			Weight:    number(weight),
-			Down:      number(opState) == 0,
-			Unchecked: number(checkState)&checkEnabled == 0,
-		}
-		// Other flags say how the state came about, and outlast it.
-		switch admin := number(adminState); {
-		case admin&forcedMaint != 0:
-			s.Admin = render.Maint
-		case admin&forcedDrain != 0:
-			s.Admin = render.Drain
-		}
-		if !valid {
-			return nil, unexpected(row)
-		}
-		servers = append(servers, s)
-	}
-	slices.SortFunc(servers, func(a, b render.Server) int { return strings.Compare(a.Name, b.Name) })
-	return servers, nil
+// parseInfo reads "show info".
+func parseInfo(reply string) Info {
+	info := Info{Stopping: strings.Contains(reply, "\nStopping: 1")}
+	_, rest, _ := strings.Cut(reply, "\nPid: ")
+	_, _ = fmt.Sscan(rest, &info.PID)
+	return info
 }
 
 // parseMap reads "show map". A key that is there twice with two values gets
@@ -129,41 +92,6 @@ func parseProcesses(reply string) (Processes, error) {
 		errs = append(errs, errors.New("HAProxy has no worker"))
 	}
 	return p, errors.Join(errs...)
-}
-
-// stat is one row of "show stat".
-type stat struct {
-	backend, server  string
-	queued, sessions int
-	status           string
-	weight           int
-}
-
-// parseStats reads "show stat", whose columns only ever grow at the end.
-func parseStats(reply string) ([]stat, error) {
-	const proxy, server, qcur, scur, status, weight = 0, 1, 2, 4, 17, 18
-	if strings.HasPrefix(reply, "No such proxy") {
-		return nil, nil
-	}
-	if !strings.HasPrefix(reply, "# pxname,svname,qcur,") {
-		return nil, unexpected(reply)
-	}
-	_, rows, _ := strings.Cut(reply, "\n")
-	var stats []stat
-	for row := range strings.Lines(rows) {
-		f := strings.SplitN(row, ",", weight+2)
-		if len(f) <= weight {
-			return nil, unexpected(row)
-		}
-		queued, err1 := strconv.Atoi(f[qcur])
-		sessions, err2 := strconv.Atoi(f[scur])
-		w, err3 := strconv.Atoi(f[weight])
-		if errors.Join(err1, err2, err3) != nil {
-			return nil, unexpected(row)
-		}
-		stats = append(stats, stat{backend: f[proxy], server: f[server], queued: queued, sessions: sessions, status: f[status], weight: w})
-	}
-	return stats, nil
 }
 
 var sessionPattern = regexp.MustCompile(`(?m)^(0x[0-9a-f]+): .* fe=(\S+) be=(\S+) srv=(\S+) `)

@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -26,8 +27,14 @@ const (
 	Master  Target = -1
 )
 
-// ErrGone is the error of an exchange with a worker that has exited.
-var ErrGone = errors.New("the worker has exited")
+// ErrGone is the error of an exchange with a worker that has exited or, from 3.2 on, is still loading.
+var ErrGone = errors.New("the worker has exited, or is still loading its config")
+
+// The prompts that end a reply. The master's tell of a failed reload, and of the experimental mode.
+var (
+	workerPrompts = []string{"> "}
+	masterPrompts = []string{"master> ", "master[ReloadFailed]> ", "master(x)> ", "master[ReloadFailed](x)> "}
+)
 
 const (
 	// patience is how long HAProxy may be silent in the middle of an exchange.
@@ -53,116 +60,138 @@ func (s Sockets) Exchange(ctx context.Context, to Target, lines ...string) ([]st
 			return nil, fmt.Errorf("command %.40q is not one line of at most %d bytes", command, maxCommand)
 		}
 	}
-	switch to {
-	case Master:
-		return s.askMaster(ctx, lines)
-	case Current:
-		replies, err := pipeline(ctx, s.Admin, "> ", "", lines)
+	switch {
+	case to == Master && slices.Equal(lines, []string{"reload"}):
+		return s.reload(ctx)
+	case to == Master:
+		return ask(ctx, s.Master, masterPrompts, lines)
+	case to == Current:
+		replies, err := ask(ctx, s.Admin, workerPrompts, lines)
 		if op := new(net.OpError); errors.As(err, &op) && op.Op == "dial" { // HAProxy may have made it as another user
-			return pipeline(ctx, s.Master, "master> ", "@1 ", lines)
+			return ask(ctx, s.Master, masterPrompts, prefixed("@1 ", lines))
 		}
 		return replies, err
 	default:
-		return pipeline(ctx, s.Master, "master> ", "@!"+strconv.Itoa(int(to))+" ", lines)
+		return ask(ctx, s.Master, masterPrompts, prefixed("@!"+strconv.Itoa(int(to))+" ", lines))
 	}
 }
 
-// askMaster does without prompts, since "reload" ends the connection.
-func (s Sockets) askMaster(ctx context.Context, lines []string) ([]string, error) {
-	replies := make([]string, len(lines))
+func prefixed(prefix string, lines []string) []string {
+	out := make([]string, len(lines))
 	for i, line := range lines {
-		err := converse(ctx, s.Master, func(conn *net.UnixConn) error {
-			if _, err := io.WriteString(conn, line+"\n"); err != nil {
-				return err
-			}
-			if err := conn.CloseWrite(); err != nil { // or the master keeps the connection open
-				return err
-			}
-			reply, err := io.ReadAll(conn)
-			replies[i] = strings.TrimSpace(string(reply))
-			return err
-		})
-		if err != nil {
-			return nil, err
-		}
+		out[i] = prefix + line
 	}
-	return replies, nil
+	return out
+}
+
+// reload does without a prompt, since the command ends the connection. From 3.0 on, its reply comes when the config has loaded.
+//
+// No other exchange may half-close. After a command for a worker that is missing,
+// the master would keep the connection for good, and with ten such it answers nobody.
+func (s Sockets) reload(ctx context.Context) ([]string, error) {
+	var reply []byte
+	err := converse(ctx, s.Master, func(conn *net.UnixConn) (err error) {
+		if _, err := io.WriteString(conn, "reload\n"); err != nil {
+			return err
+		}
+		if err := conn.CloseWrite(); err != nil {
+			return err
+		}
+		_ = conn.SetReadDeadline(time.Now().Add(LoadLimit))
+		reply, err = io.ReadAll(conn)
+		return err
+	})
+	return []string{strings.TrimSpace(string(reply))}, err
+}
+
+func ask(ctx context.Context, socket string, prompts, lines []string) (replies []string, err error) {
+	err = converse(ctx, socket, func(conn *net.UnixConn) (err error) {
+		replies, err = pipeline(conn, prompts, lines)
+		return err
+	})
+	return replies, err
 }
 
 // pipeline sends all lines at once in prompt mode, the only framing that
 // marks the end of every reply, empty ones too, on every version.
-func pipeline(ctx context.Context, socket, prompt, prefix string, lines []string) ([]string, error) {
+func pipeline(conn *net.UnixConn, prompts, lines []string) ([]string, error) {
 	request := []byte("prompt\n")
 	for _, line := range lines {
-		request = append(append(append(request, prefix...), line...), '\n')
+		request = append(append(request, line...), '\n')
 	}
+	// HAProxy stops reading while its replies go unread, so a long request is
+	// written on the side. If the write fails, so will a read.
+	if len(request) <= 4096 {
+		_, _ = conn.Write(request)
+	} else {
+		written := make(chan struct{})
+		go func() { _, _ = conn.Write(request); close(written) }()
+		defer func() { _ = conn.Close(); <-written }()
+	}
+	// Waking for each of an audit's small replies would cost more than reading them.
+	lazy := len(lines) >= 20 && strings.HasPrefix(lines[0], "show ")
+	scanner := bufio.NewScanner(patient{conn, lazy})
+	scanner.Buffer(make([]byte, min(2048*len(lines), 1<<14)), 1<<30)
+	scanner.Split(splitAt(prompts...))
 	replies := make([]string, 0, len(lines)+1)
-	err := converse(ctx, socket, func(conn *net.UnixConn) error {
-		// HAProxy stops reading while its replies go unread, so a long request is
-		// written on the side. If the write fails, so will a read.
-		if len(request) <= 4096 {
-			_, _ = conn.Write(request)
-		} else {
-			written := make(chan struct{})
-			go func() { _, _ = conn.Write(request); close(written) }()
-			defer func() { _ = conn.Close(); <-written }()
+	for len(replies) <= len(lines) {
+		if !scanner.Scan() {
+			return nil, fmt.Errorf("%d of %d replies: %w", max(len(replies)-1, 0), len(lines), orEOF(scanner.Err()))
 		}
-		// Waking for each of an audit's small replies would cost more than reading them.
-		lazy := len(lines) >= 20 && strings.HasPrefix(lines[0], "show ")
-		scanner := bufio.NewScanner(patient{conn, lazy})
-		scanner.Buffer(make([]byte, min(2048*len(lines), 1<<14)), 1<<30)
-		scanner.Split(splitAt(prompt))
-		for len(replies) <= len(lines) {
-			if !scanner.Scan() {
-				return fmt.Errorf("%d of %d replies: %w", max(len(replies)-1, 0), len(lines), orEOF(scanner.Err()))
-			}
-			replies = append(replies, string(bytes.TrimSpace(bytes.TrimLeft(scanner.Bytes(), "+ \n")))) // 2.6 prompts for a payload with "+"
-		}
-		return nil
-	})
-	if err != nil {
-		return nil, err
+		replies = append(replies, string(bytes.TrimSpace(bytes.TrimLeft(scanner.Bytes(), "+ \n")))) // 2.6 prompts for a payload with "+"
 	}
 	return replies[1:], nil
 }
 
 // splitAt ends a reply at each prompt that begins a line.
-func splitAt(prompt string) bufio.SplitFunc {
-	marker, searched := []byte("\n"+prompt), 0
+func splitAt(prompts ...string) bufio.SplitFunc {
+	line := 0 // where the first line that may yet be a prompt begins
 	return func(data []byte, _ bool) (int, []byte, error) {
 		if bytes.HasPrefix(data, []byte("Can't find the target PID")) { // and the master hangs up
 			return 0, nil, ErrGone
 		}
-		if bytes.HasPrefix(data, marker[1:]) {
-			searched = 0
-			return len(prompt), data[:0], nil
+		for {
+			for _, prompt := range prompts {
+				if bytes.HasPrefix(data[line:], []byte(prompt)) {
+					advance, reply := line+len(prompt), data[:line]
+					line = 0
+					return advance, reply, nil
+				}
+			}
+			end := bytes.IndexByte(data[line:], '\n')
+			if end < 0 {
+				return 0, nil, nil
+			}
+			line += end + 1
 		}
-		i := bytes.Index(data[searched:], marker)
-		if i < 0 {
-			searched = max(len(data)-len(marker), 0)
-			return 0, nil, nil
-		}
-		end := searched + i
-		searched = 0
-		return end + len(marker), data[:end], nil
 	}
 }
 
+func dial(socket string) (*net.UnixConn, error) {
+	return net.DialUnix("unix", nil, &net.UnixAddr{Net: "unix", Name: socket})
+}
+
+// converse talks on a connection of its own.
 func converse(ctx context.Context, socket string, talk func(*net.UnixConn) error) error {
-	conn, err := net.DialUnix("unix", nil, &net.UnixAddr{Net: "unix", Name: socket})
+	conn, err := dial(socket)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = conn.Close() }()
-	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
-	_ = conn.SetReadDeadline(time.Now().Add(patience))
-	if err := talk(conn); err != nil {
-		if ctx.Err() != nil {
-			err = ctx.Err()
-		}
+	if err := watch(ctx, conn, talk); err != nil {
 		return fmt.Errorf("talk to %s: %w", socket, err)
 	}
 	return nil
+}
+
+// watch breaks off the talk if ctx ends.
+func watch(ctx context.Context, conn *net.UnixConn, talk func(*net.UnixConn) error) error {
+	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+	err := talk(conn)
+	if err != nil && ctx.Err() != nil {
+		return ctx.Err()
+	}
+	return err
 }
 
 // patient waits anew after each read, so a long exchange fails only if it stalls.

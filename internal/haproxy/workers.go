@@ -8,12 +8,7 @@ import (
 	"github.com/lbctl/lbctl/drain"
 )
 
-// ServerName names a server of a backend.
-type ServerName struct {
-	Backend, Server string
-}
-
-// Processes lists the master and its workers.
+// Processes lists the master and its workers. From 3.2 on, the first may still be loading its config.
 func (c Client) Processes(ctx context.Context) (Processes, error) {
 	replies, err := c.Exchange(ctx, Master, "show proc")
 	if err != nil {
@@ -22,79 +17,98 @@ func (c Client) Processes(ctx context.Context) (Processes, error) {
 	return parseProcesses(replies[0])
 }
 
-// eachWorker sends lines to every worker, old and new, and passes on the replies of those that still exist.
-func (c Client) eachWorker(ctx context.Context, lines []string, visit func(worker Target, replies []string) error) error {
+// eachWorker visits every worker, newest first, and passes over those that turn out not to be there.
+func (c Client) eachWorker(ctx context.Context, visit func(worker Target) error) error {
 	processes, err := c.Processes(ctx)
 	if err != nil {
 		return err
 	}
 	for _, pid := range processes.Workers {
-		replies, err := c.Exchange(ctx, Target(pid), lines...)
-		if err == nil {
-			err = visit(Target(pid), replies)
-		}
-		if err != nil && !errors.Is(err, ErrGone) {
+		if err := visit(Target(pid)); err != nil && !errors.Is(err, ErrGone) {
 			return err
 		}
 	}
 	return nil
 }
 
+// Worker is what one worker shows of some backends.
+type Worker struct {
+	// Old is whether it has stopped taking connections.
+	Old   bool
+	Stats map[string]BackendStats
+}
+
+// Workers returns what each worker shows of the backends, newest first.
+func (c Client) Workers(ctx context.Context, backends []string) ([]Worker, error) {
+	var workers []Worker
+	err := c.eachWorker(ctx, func(worker Target) error {
+		live, err := c.Read(ctx, worker, Query{Info: true, Stats: backends})
+		if err == nil {
+			workers = append(workers, Worker{Old: live.Stopping, Stats: live.Stats})
+		}
+		return err
+	})
+	if err == nil && (len(workers) == 0 || workers[0].Old) {
+		err = errors.New("HAProxy was reloaded during a count")
+	}
+	return workers, err
+}
+
 // Count returns what every worker has open on each server of the backends.
 // A server that no worker knows is left out.
 func (c Client) Count(ctx context.Context, backends []string) (map[ServerName][]drain.Worker, error) {
-	const backendsAndServers = " 6 -1"
-	lines := []string{"show info"}
-	if len(backends) > 50 {
-		backends = []string{"-1"}
+	workers, err := c.Workers(ctx, backends)
+	if err != nil {
+		return nil, err
 	}
-	for _, name := range backends {
-		if name != "-1" && strings.Trim(name, "0123456789") == "" {
-			name = "-1" // some versions would take the name for an id
-		}
-		lines = append(lines, "show stat "+name+backendsAndServers)
-	}
-	counts, sawCurrent := map[ServerName][]drain.Worker{}, false
-	err := c.eachWorker(ctx, lines, func(_ Target, replies []string) error {
-		old := strings.Contains(replies[0], "\nStopping: 1")
-		sawCurrent = sawCurrent || !old
-		stats := map[ServerName]stat{}
-		for _, reply := range replies[1:] {
-			rows, err := parseStats(reply)
-			if err != nil {
-				return err
-			}
-			for _, row := range rows {
-				stats[ServerName{row.backend, row.server}] = row
+	counts := map[ServerName][]drain.Worker{}
+	for _, w := range workers {
+		for _, backend := range backends {
+			for server, s := range w.Stats[backend].Servers {
+				enabled := !strings.HasPrefix(s.Status, "MAINT")
+				count := drain.Worker{Open: s.Open + s.Queued, CanSend: enabled && !w.Old}
+				if w.Old && enabled && s.Weight > 0 { // it hands off new requests, but not those in its queue
+					count.Open += w.Stats[backend].Queued
+				}
+				name := ServerName{Backend: backend, Server: server}
+				counts[name] = append(counts[name], count)
 			}
 		}
-		for name, s := range stats {
-			enabled := !strings.HasPrefix(s.status, "MAINT")
-			w := drain.Worker{Open: s.sessions + s.queued, CanSend: enabled && !old}
-			if old && enabled && s.weight > 0 { // it hands off new requests, but not those in its queue
-				w.Open += stats[ServerName{name.Backend, "BACKEND"}].queued
-			}
-			counts[name] = append(counts[name], w)
-		}
-		return nil
-	})
-	if err == nil && !sawCurrent {
-		err = errors.New("HAProxy was reloaded during a count")
 	}
-	return counts, err
+	return counts, nil
+}
+
+// InFlight counts a worker's requests and tunnels. Idle clients do not count.
+// It also reports whether the worker has stopped taking connections.
+func (c Client) InFlight(ctx context.Context, pid int) (open int, old bool, err error) {
+	replies, err := c.Exchange(ctx, Target(pid), "show info", "show stat -1 2 -1")
+	if err != nil {
+		return 0, false, err
+	}
+	stats := map[string]BackendStats{}
+	err = parseStats(replies[1], stats)
+	for _, backend := range stats {
+		open += backend.Open
+	}
+	return open, parseInfo(replies[0]).Stopping, err
 }
 
 // Cut ends every request and connection that any worker has on a server.
 // It goes one by one, since old workers refuse "shutdown sessions server".
 func (c Client) Cut(ctx context.Context, name ServerName) error {
-	return c.eachWorker(ctx, []string{"show sess"}, func(worker Target, replies []string) error {
-		return shutDown(ctx, c, worker, replies[0], func(s session) bool { return s.backend == name.Backend && s.server == name.Server })
+	return c.eachWorker(ctx, func(worker Target) error {
+		return shutDown(ctx, c, worker, func(s session) bool { return s.backend == name.Backend && s.server == name.Server })
 	})
 }
 
-func shutDown(ctx context.Context, host Host, worker Target, list string, chosen func(session) bool) error {
+// shutDown ends the chosen sessions of a worker.
+func shutDown(ctx context.Context, host Host, worker Target, chosen func(session) bool) error {
+	replies, err := host.Exchange(ctx, worker, "show sess")
+	if err != nil {
+		return err
+	}
 	var lines []string
-	for _, s := range parseSessions(list) {
+	for _, s := range parseSessions(replies[0]) {
 		if chosen(s) {
 			lines = append(lines, "shutdown session "+s.id)
 		}
@@ -102,6 +116,6 @@ func shutDown(ctx context.Context, host Host, worker Target, list string, chosen
 	if len(lines) == 0 {
 		return nil
 	}
-	_, err := host.Exchange(ctx, worker, lines...) // the only refusal is for a session that has just ended
+	_, err = host.Exchange(ctx, worker, lines...) // the only refusal is for a session that has just ended
 	return err
 }

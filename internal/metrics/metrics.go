@@ -84,6 +84,7 @@ func (o output) status(status lb.Status) {
 	problems, kinds := o.gauge("problems", "Present problems, by kind.", "kind"), map[lb.ProblemKind]float64{
 		lb.ProblemServiceUnserved: 0, lb.ProblemNodeUnreachable: 0, lb.ProblemAddressConflict: 0, lb.ProblemOwnerConflict: 0, lb.ProblemFlapping: 0,
 		lb.ProblemSourceFailing: 0, lb.ProblemRejected: 0, lb.ProblemReloadFailed: 0, lb.ProblemHAProxyUnreachable: 0, lb.ProblemStorageFailing: 0,
+		lb.ProblemConnectionsCut: 0,
 	}
 	for _, p := range status.Problems {
 		kinds[p.Kind]++

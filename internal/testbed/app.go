@@ -21,12 +21,14 @@ import (
 
 	"github.com/lbctl/lbctl/internal/port"
 	"github.com/lbctl/lbctl/internal/traffic"
+	"github.com/lbctl/lbctl/internal/wake"
 	"github.com/lbctl/lbctl/lb"
 )
 
 // App is a backend. It answers with its name, and has these paths besides:
 //
-//	/healthz  passes unless Sick is set
+//	/healthz  passes unless Sick is set, after CheckTime
+//	/work     answers after a twentieth of a second
 //	/hold     answers when Release is called
 //	/dump     answers with the request as it arrived
 //
@@ -36,6 +38,12 @@ type App struct {
 	Sick          atomic.Bool
 	// Served counts requests, Checks counts health checks, and Holding counts those in /hold.
 	Served, Checks, Holding atomic.Int64
+	// CheckTime is a time.Duration, and Peak is the most requests that have been in /work at once.
+	CheckTime, Peak atomic.Int64
+
+	working atomic.Int64
+	// checks, if set, gets a channel from each health check, on which that waits for its result.
+	checks chan chan bool
 
 	t        testing.TB
 	work     time.Duration
@@ -53,10 +61,51 @@ func StartApp(t testing.TB, name string) *App {
 // StartAppAt starts an App at the given address. A port of 0 picks a free one.
 func StartAppAt(t testing.TB, name, address string) *App {
 	t.Helper()
-	a := &App{Name: name, Address: address, t: t, release: make(chan struct{})}
+	return launch(&App{Name: name, Address: address, t: t})
+}
+
+// StartScripted starts an App whose health checks each wait for [App.NextCheck].
+func StartScripted(t testing.TB, name string) *App {
+	t.Helper()
+	return launch(&App{Name: name, Address: Address(), t: t, checks: make(chan chan bool)})
+}
+
+func launch(a *App) *App {
+	a.release = make(chan struct{})
 	a.Start()
-	t.Cleanup(func() { a.Release(); a.Kill() })
+	a.t.Cleanup(func() { a.Release(); a.Kill() })
 	return a
+}
+
+// NextCheck waits for a health check to arrive, and returns the means to answer it.
+func (a *App) NextCheck() (answer func(pass bool)) {
+	a.t.Helper()
+	select {
+	case result := <-a.checks:
+		return func(pass bool) { result <- pass }
+	case <-time.After(Patience):
+		require.FailNow(a.t, "no health check came")
+		return nil
+	}
+}
+
+func (a *App) passes(ctx context.Context) bool {
+	a.Checks.Add(1)
+	if a.checks == nil {
+		wake.Pause(ctx, time.Duration(a.CheckTime.Load()))
+		return !a.Sick.Load()
+	}
+	result := make(chan bool, 1)
+	select {
+	case a.checks <- result:
+	case <-ctx.Done():
+	}
+	select {
+	case pass := <-result:
+		return pass
+	case <-ctx.Done():
+		return false
+	}
 }
 
 // Endpoint returns the App as an endpoint.
@@ -88,7 +137,7 @@ func (a *App) Release() { a.once.Do(func() { close(a.release) }) }
 
 func (a *App) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if r.URL.Path == "/healthz" {
-		if a.Checks.Add(1); a.Sick.Load() {
+		if !a.passes(r.Context()) {
 			w.WriteHeader(http.StatusServiceUnavailable)
 		}
 		return
@@ -102,6 +151,13 @@ func (a *App) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		dump, _ := httputil.DumpRequest(r, false)
 		_, _ = w.Write(dump)
 		return
+	case r.URL.Path == "/work":
+		n := a.working.Add(1)
+		for peak := a.Peak.Load(); n > peak && !a.Peak.CompareAndSwap(peak, n); {
+			peak = a.Peak.Load()
+		}
+		time.Sleep(50 * time.Millisecond)
+		a.working.Add(-1)
 	case r.URL.Path == "/hold":
 		a.Holding.Add(1)
 		<-a.release

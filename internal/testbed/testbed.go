@@ -8,7 +8,9 @@ import (
 	"io"
 	"net"
 	"os"
+	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -59,6 +61,14 @@ func WrapHAProxy(t testing.TB, script string) string {
 	}
 	Script(t, path, script+"\n"+launch)
 	return path
+}
+
+// Branch returns that of the HAProxy under test, such as "3.2".
+func Branch(t testing.TB) string {
+	t.Helper()
+	out, err := exec.CommandContext(t.Context(), HAProxy(t), "-v").Output()
+	require.NoError(t, err)
+	return regexp.MustCompile(`\d+\.\d+`).FindString(string(out))
 }
 
 var addresses atomic.Int32

@@ -1,11 +1,13 @@
 package fake_test
 
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"net/netip"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -16,6 +18,13 @@ import (
 	"github.com/lbctl/lbctl/internal/testbed"
 	"github.com/lbctl/lbctl/render"
 )
+
+// newFake returns one of the version under test, whose checks all fail.
+func newFake(t *testing.T, dir string) *fake.HAProxy {
+	h := fake.New(dir, func(netip.AddrPort) bool { return false })
+	h.Version = testbed.Branch(t)
+	return h
+}
 
 func TestTheFakeAnswersAsTheRealOneDoes(t *testing.T) {
 	global, dead := render.Global{Dir: testbed.Dir(t)}, netip.MustParseAddrPort(testbed.Address())
@@ -30,7 +39,7 @@ func TestTheFakeAnswersAsTheRealOneDoes(t *testing.T) {
 	})
 	require.NoError(t, err)
 	both := []haproxy.Client{
-		{Host: fake.New(global.Dir, func(netip.AddrPort) bool { return false })},
+		{Host: newFake(t, global.Dir)},
 		{Host: haproxy.NewProcess(haproxy.Files{Dir: global.Dir, Binary: testbed.HAProxy(t)})},
 	}
 	for _, c := range both {
@@ -41,7 +50,8 @@ func TestTheFakeAnswersAsTheRealOneDoes(t *testing.T) {
 
 	random, routes := rand.New(rand.NewPCG(7, 8)), global.MapPath("web")
 	pick := func(choices ...string) string { return choices[random.IntN(len(choices))] }
-	query := haproxy.Query{Backends: []string{"plain", "checked", "absent"}, Maps: []string{routes}, Entries: []haproxy.Entry{{Map: routes, Key: "/a;/"}}}
+	backends := []string{"plain", "checked", "absent"}
+	query := haproxy.Query{Backends: backends, Stats: backends, Maps: []string{routes}, Entries: []haproxy.Entry{{Map: routes, Key: "/a;/"}}}
 	refusals, ctx := 0, t.Context()
 	for step := range 1500 {
 		if step%250 == 249 {
@@ -57,6 +67,7 @@ func TestTheFakeAnswersAsTheRealOneDoes(t *testing.T) {
 			"del server "+server, pick("enable", "disable")+" health "+server,
 			"set server "+server+" state maint", "set server "+server+" state "+pick("ready", "drain"),
 			"set server "+server+" weight "+pick("0", "9"), "set server "+server+" health "+pick("up", "down"),
+			"set maxconn server "+server+" "+pick("1", "4"),
 			fmt.Sprintf("set server %s addr %s port %s", server, dead.Addr(), pick("1", "2")),
 			pick("add", "set")+" map "+routes+" "+key+" plain", "del map "+routes+" "+key,
 		)
@@ -77,9 +88,112 @@ func TestTheFakeAnswersAsTheRealOneDoes(t *testing.T) {
 					side.Servers["checked"][i].Down = s.Down && (s.Admin == render.Maint || strings.HasSuffix(line, "checked/"+s.Name+" health down"))
 				}
 			}
-			live.Refused = model.Refused
+			assert.Equal(t, limits(live), limits(model))
+			live.Refused, live.Stats = model.Refused, model.Stats
 			assert.Equal(t, live, model)
 		}, testbed.Patience, time.Millisecond, "step %d: %s", step, line)
 	}
 	assert.InDelta(t, 750, refusals, 500, "both outcomes are common")
+}
+
+func limits(live haproxy.Live) map[string]int {
+	limits := map[string]int{}
+	for backend, stats := range live.Stats {
+		for name, s := range stats.Servers {
+			limits[backend+"/"+name] = s.Limit
+		}
+	}
+	return limits
+}
+
+func shop(t *testing.T, global render.Global, pool render.Pool, servers ...render.Server) render.Files {
+	files, err := render.Render(render.Config{
+		Global:    global,
+		Frontends: []render.Frontend{{Name: "web", Mode: render.HTTP, Bind: netip.MustParseAddrPort(testbed.Address())}},
+		Backends:  []render.Backend{{Name: "shop", Pool: pool, Servers: servers}},
+	})
+	require.NoError(t, err)
+	return files
+}
+
+func TestTheFakesMasterActsAsTheRealOneWhileAConfigLoads(t *testing.T) {
+	gate := testbed.NewGate(t)
+	global := render.Global{Dir: testbed.Dir(t), Snippet: gate.Snippet}
+	files := shop(t, global, render.Pool{Mode: render.HTTP})
+	type seen struct {
+		masterAnswers, newWorkerIsGone, oldWorkerAnswers bool
+		workers                                          int
+	}
+	// watch reloads, and looks at HAProxy once the load is under way.
+	watch := func(t *testing.T, c haproxy.Client, awaitLoad, release func()) (s seen) {
+		reloaded := make(chan error)
+		go func() { _, err := c.Reload(t.Context()); reloaded <- err }()
+		awaitLoad()
+		p, err := c.Processes(t.Context())
+		for began := time.Now(); err != nil && time.Since(began) < 2*time.Second; p, err = c.Processes(t.Context()) {
+			time.Sleep(10 * time.Millisecond) // the master may be a moment behind its worker
+		}
+		if err == nil {
+			_, err = c.Stamp(t.Context(), p.Workers[0])
+			s = seen{masterAnswers: true, newWorkerIsGone: errors.Is(err, haproxy.ErrGone), workers: len(p.Workers)}
+		}
+		_, err = c.Read(t.Context(), haproxy.Current, haproxy.Query{Info: true})
+		s.oldWorkerAnswers = err == nil
+		release()
+		require.NoError(t, <-reloaded)
+		return s
+	}
+	launch := func(t *testing.T, host haproxy.Host) haproxy.Client {
+		require.NoError(t, host.Install(files))
+		_, err := haproxy.Client{Host: host}.Launch(t.Context())
+		require.NoError(t, err)
+		return haproxy.Client{Host: host}
+	}
+
+	c := launch(t, haproxy.NewProcess(haproxy.Files{Dir: global.Dir, Binary: testbed.HAProxy(t)}))
+	gate.Shut()
+	want := watch(t, c, gate.AwaitLoad, gate.Open)
+	model := newFake(t, global.Dir)
+	model.LoadTime = time.Minute
+	synctest.Test(t, func(t *testing.T) {
+		assert.Equal(t, want, watch(t, launch(t, model), synctest.Wait, func() {}))
+	})
+}
+
+// Each check waits until the test gives its result. The fake is given the same results, and must count as HAProxy did.
+func TestTheFakeCountsChecksAsTheRealOneDoes(t *testing.T) {
+	const script = "--+---++-+++-" // each check's result
+	app := testbed.StartScripted(t, "a")
+	global := render.Global{Dir: testbed.Dir(t)}
+	check := &render.Check{Path: "/healthz", Interval: 100 * time.Millisecond, Timeout: testbed.Patience, Rise: 3, Fall: 3}
+	files := shop(t, global, render.Pool{Mode: render.HTTP, Check: check}, render.Server{Name: "a", Address: netip.MustParseAddrPort(app.Address), Weight: 1})
+	look := func(t *testing.T, c haproxy.Client) string {
+		live, err := c.Send(t.Context(), nil, haproxy.Query{Backends: []string{"shop"}, Progress: true})
+		require.NoError(t, err)
+		p := live.Progress[haproxy.ServerName{Backend: "shop", Server: "a"}]
+		return fmt.Sprint("down ", live.Servers["shop"][0].Down, ", score ", p.Score, ", judged ", p.Judged, ", checking ", p.Checking)
+	}
+
+	c := haproxy.Client{Host: haproxy.NewProcess(haproxy.Files{Dir: global.Dir, Binary: testbed.HAProxy(t)})}
+	require.NoError(t, c.Install(files))
+	_, err := c.Launch(t.Context())
+	require.NoError(t, err)
+	var want []string
+	for _, result := range script {
+		answer := app.NextCheck()
+		want = append(want, look(t, c))
+		answer(result == '+')
+	}
+
+	synctest.Test(t, func(t *testing.T) {
+		checks := 0
+		model := fake.New(global.Dir, func(netip.AddrPort) bool { checks++; return script[checks-1] == '+' })
+		model.CheckTime = func(netip.AddrPort) time.Duration { return 100 * time.Millisecond }
+		require.NoError(t, errors.Join(model.Install(files), model.Start()))
+		time.Sleep(model.FirstCheck + 50*time.Millisecond)
+		for i := range script {
+			assert.Equal(t, want[i], look(t, haproxy.Client{Host: model}), "during check %d", i)
+			time.Sleep(200 * time.Millisecond)
+		}
+	})
 }

@@ -13,29 +13,26 @@ import (
 )
 
 type worker struct {
-	pid        int
-	old        bool
-	stamp      string
-	backends   map[string]map[string]*server
-	maps       map[string][][2]string // each a list of keys and values, since a key can repeat
-	sessions   []*session
-	firstCheck time.Duration
-}
+	pid int
+	// ready is when it has loaded its config, or failed to if it is doomed.
+	ready       time.Time
+	doomed, old bool
+	pins        int
+	firstCheck  time.Duration
+	// newestOnly is whether a key that is in a map twice is set and deleted only once, as on 3.4.
+	newestOnly bool
 
-type server struct {
-	address netip.AddrPort
-	weight  int
-	admin   render.Admin
-	down    bool
-	// interval is zero if it has no check, and checking is whether that check is enabled.
-	interval  time.Duration
-	checking  bool
-	nextCheck time.Time
+	stamp        string
+	binds        []netip.AddrPort
+	backends     map[string]map[string]*server
+	access       map[string]*access
+	maps         map[string][][2]string // each a list of keys and values, since a key can repeat
+	certificates map[string]string
+	lists        map[string][]string
+	sessions     []*session
 }
 
 type session struct{ backend, server string }
-
-func (s *server) serving() bool { return s.admin == render.Ready && !s.down && s.weight > 0 }
 
 func (w *worker) open(backend, server string) (n int) {
 	for _, s := range w.sessions {
@@ -46,8 +43,12 @@ func (w *worker) open(backend, server string) (n int) {
 	return n
 }
 
-func (w *worker) command(f []string) string {
-	f = append(f, "", "", "", "")
+func (w *worker) command(line string) string {
+	line, payload, _ := strings.Cut(line, " <<\n")
+	f := append(words(line), "", "", "", "")
+	if f[1] == "ssl" {
+		return w.sslCommand(f[0], f[2:], payload)
+	}
 	switch verb := f[0] + " " + f[1]; verb {
 	case "get var":
 		return "proc.lbctl_stamp: type=str value=<" + w.stamp + ">"
@@ -56,7 +57,7 @@ func (w *worker) command(f []string) string {
 	case "show servers":
 		return w.showServers(f[3])
 	case "show stat":
-		return w.showStat(f[2])
+		return w.showStat(f[2], f[3])
 	case "show sess":
 		var list string
 		for _, s := range w.sessions {
@@ -70,6 +71,8 @@ func (w *worker) command(f []string) string {
 		return ""
 	case "add server", "del server", "set server", "enable health", "disable health":
 		return w.serverCommand(verb, f[2], f[3:])
+	case "set maxconn":
+		return w.serverCommand(verb, f[3], f[4:])
 	case "show map", "get map", "add map", "set map", "del map":
 		return w.mapCommand(f[0], f[2], f[3], f[4])
 	default:
@@ -85,27 +88,41 @@ func (w *worker) showServers(backend string) string {
 	var list strings.Builder
 	list.WriteString("1\n# be_id be_name srv_id srv_name\n")
 	for name, s := range servers {
-		fmt.Fprintf(&list, "1 %s 1 %s %s %d %d %d 1 0 1 0 0 %d 0 0 0 - %d -\n", backend, name, s.address.Addr(),
-			map[bool]int{false: 2}[s.down], [...]int{render.Ready: 0, render.Drain: 8, render.Maint: 1}[s.admin], s.weight,
-			map[bool]int{true: 6}[s.checking], s.address.Port())
+		state := map[bool]int{false: 2}[s.down]
+		admin := map[render.Admin]int{render.Drain: 8, render.Maint: 1}[s.admin]
+		status := map[bool]int{false: 1, true: 6}[s.judged]
+		flags := map[bool]int{true: 6}[s.enabled] + map[bool]int{true: 1}[s.running]
+		fmt.Fprintf(&list, "1 %s 1 %s %s %d %d %d 1 0 %d 0 %d %d 0 0 0 - %d -\n",
+			backend, name, s.address.Addr(), state, admin, s.weight, status, s.score, flags, s.address.Port())
 	}
 	return list.String()
 }
 
-func (w *worker) showStat(only string) string {
+// showStat shows one backend or, given "-1", all. Kinds is 2 for just the backends' own rows.
+func (w *worker) showStat(only, kinds string) string {
 	if w.backends[only] == nil && only != "-1" {
 		return "No such proxy."
 	}
-	list := "# pxname,svname,qcur,qmax,scur\n"
+	var list strings.Builder
+	list.WriteString("# pxname,svname,qcur,scur,slim,status,weight,type,check_duration\n")
 	for _, backend := range slices.Sorted(maps.Keys(w.backends)) {
+		if backend != only && only != "-1" {
+			continue
+		}
+		total := 0
 		for name, s := range w.backends[backend] {
-			if backend == only || only == "-1" {
-				status := map[bool]string{true: "MAINT", false: "UP"}[s.admin == render.Maint]
-				list += fmt.Sprintf("%s,%s,0,0,%d,,,,,,,,,,,,,%s,%d,\n", backend, name, w.open(backend, name), status, s.weight)
+			open, status := w.open(backend, name), "UP"
+			total += open
+			if s.admin == render.Maint {
+				status = "MAINT"
+			}
+			if kinds != "2" {
+				fmt.Fprintf(&list, "%s,%s,0,%d,%d,%s,%d,2,%d\n", backend, name, open, s.limit, status, s.weight, s.took.Milliseconds())
 			}
 		}
+		fmt.Fprintf(&list, "%s,BACKEND,0,%d,,UP,,1,\n", backend, total)
 	}
-	return list
+	return list.String()
 }
 
 func (w *worker) serverCommand(verb, name string, args []string) string {
@@ -117,7 +134,7 @@ func (w *worker) serverCommand(verb, name string, args []string) string {
 	case verb == "add server" && s != nil:
 		return "Already exists a server with the same name in backend."
 	case verb == "add server":
-		w.backends[backend][name] = w.newServer(args)
+		w.backends[backend][name] = newServer(args, time.Now().Add(w.firstCheck))
 		return "New server registered."
 	case s == nil:
 		return "No such server."
@@ -125,6 +142,9 @@ func (w *worker) serverCommand(verb, name string, args []string) string {
 		return "Proxy is disabled."
 	case verb == "set server":
 		return s.set(args)
+	case verb == "set maxconn":
+		s.limit, _ = strconv.Atoi(args[0])
+		return ""
 	case verb == "del server" && s.admin != render.Maint:
 		return "Only servers in maintenance mode can be deleted."
 	case verb == "del server" && w.open(backend, name) > 0:
@@ -135,29 +155,9 @@ func (w *worker) serverCommand(verb, name string, args []string) string {
 	case verb == "enable health" && s.interval == 0:
 		return "Health check was not configured on this server, cannot enable."
 	default:
-		s.checking = verb == "enable health"
+		s.enabled = verb == "enable health"
 		return ""
 	}
-}
-
-func (s *server) set(args []string) string {
-	switch args[0] {
-	case "weight":
-		s.weight, _ = strconv.Atoi(args[1])
-	case "health":
-		s.down = args[1] == "down" || s.admin == render.Maint
-	case "addr":
-		port, _ := strconv.ParseUint(args[3], 10, 16)
-		s.address = netip.AddrPortFrom(netip.MustParseAddr(args[1]), uint16(port))
-		return "IP changed"
-	case "state":
-		admin := map[string]render.Admin{"ready": render.Ready, "drain": render.Drain, "maint": render.Maint}[args[1]]
-		if admin == render.Maint || s.admin == render.Maint { // leaving maintenance, it is up at once, unchecked
-			s.down = admin == render.Maint
-		}
-		s.admin = admin
-	}
-	return ""
 }
 
 func (w *worker) mapCommand(verb, name, key, value string) string {
@@ -173,17 +173,14 @@ func (w *worker) mapCommand(verb, name, key, value string) string {
 		}
 		return list
 	case verb == "get":
-		var best [2]string
-		for _, e := range entries {
-			if strings.HasPrefix(key, e[0]) && len(e[0]) > len(best[0]) {
-				best = e
-			}
-		}
+		best := longestPrefix(entries, key)
 		return fmt.Sprintf(`type=beg, key="%s", value="%s", type="str"`, best[0], best[1])
 	case verb == "add":
 		w.maps[name] = append(entries, [2]string{key, value})
 	case !slices.ContainsFunc(entries, same):
 		return "Key not found."
+	case w.newestOnly:
+		w.maps[name] = changeNewest(entries, verb, key, value)
 	case verb == "del":
 		w.maps[name] = slices.DeleteFunc(entries, same)
 	default:
@@ -194,4 +191,35 @@ func (w *worker) mapCommand(verb, name, key, value string) string {
 		}
 	}
 	return ""
+}
+
+func changeNewest(entries [][2]string, verb, key, value string) [][2]string {
+	i := len(entries) - 1
+	for entries[i][0] != key {
+		i--
+	}
+	if verb == "del" {
+		return slices.Delete(entries, i, i+1)
+	}
+	entries[i][1] = value
+	return entries
+}
+
+// longestPrefix returns the entry with the longest key that begins the given one.
+func longestPrefix(entries [][2]string, key string) (best [2]string) {
+	for _, e := range entries {
+		if strings.HasPrefix(key, e[0]) && len(e[0]) > len(best[0]) {
+			best = e
+		}
+	}
+	return best
+}
+
+// words splits a command at the spaces that have no backslash before them.
+func words(line string) []string {
+	list := strings.Fields(strings.NewReplacer(`\\`, `\`, `\ `, "\x00", `\;`, ";").Replace(line))
+	for i := range list {
+		list[i] = strings.ReplaceAll(list[i], "\x00", " ")
+	}
+	return list
 }

@@ -1,0 +1,149 @@
+package fake
+
+import (
+	"maps"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/lbctl/lbctl/render"
+)
+
+// This file has what tests do to an HAProxy, and ask of it.
+
+// FailReloads makes the next n reloads fail.
+func (h *HAProxy) FailReloads(n int) {
+	defer h.lock()()
+	h.failNext = n
+}
+
+// Take has someone else listen on an address, unless HAProxy does or is about to. Free undoes all of that.
+func (h *HAProxy) Take(address netip.AddrPort) {
+	defer h.lock()()
+	if !strings.Contains(string(h.installed.Config), "bind "+address.String()) {
+		h.taken[address] = true
+	}
+}
+
+// Free frees every address that was taken.
+func (h *HAProxy) Free() {
+	defer h.lock()()
+	clear(h.taken)
+}
+
+// Counts returns what has been done to it so far.
+func (h *HAProxy) Counts() Counts {
+	defer h.lock()()
+	return h.counts
+}
+
+// Faults returns what has gone wrong so far.
+func (h *HAProxy) Faults() Faults {
+	defer h.lock()()
+	return h.faults
+}
+
+// CatchUp runs the health checks that are due. Call it before changing what they would find.
+func (h *HAProxy) CatchUp() { h.lock()() }
+
+// CheckNow gives each server that is being checked its verdict at once.
+func (h *HAProxy) CheckNow() {
+	defer h.lock()()
+	for _, servers := range h.current().backends {
+		for _, s := range servers {
+			if s.interval > 0 && s.enabled && s.admin != render.Maint {
+				s.judged = true
+				s.setHealth(h.passes(s.address))
+			}
+		}
+	}
+}
+
+// current returns the worker that takes new clients, which is empty if there is none.
+func (h *HAProxy) current() *worker {
+	if len(h.workers) == 0 {
+		return &worker{}
+	}
+	return h.workers[0]
+}
+
+// Serving returns, in order, the address of each server of a backend that would get a new client.
+func (h *HAProxy) Serving(backend string) []string {
+	defer h.lock()()
+	var addresses []string
+	for _, s := range h.current().backends[backend] {
+		if s.serving() {
+			addresses = append(addresses, s.address.String())
+		}
+	}
+	slices.Sort(addresses)
+	return addresses
+}
+
+// Listening returns the addresses that it listens on.
+func (h *HAProxy) Listening() []netip.AddrPort {
+	defer h.lock()()
+	return slices.Clone(h.current().binds)
+}
+
+// Hosts returns, in order, the server names that a crt-list has a certificate for.
+func (h *HAProxy) Hosts(list string) []string {
+	defer h.lock()()
+	var hosts []string
+	for _, line := range h.current().lists[list] {
+		if f := strings.Fields(line); f[1] != "!*" && h.current().certificates[f[0]] != "" {
+			hosts = append(hosts, f[1:]...)
+		}
+	}
+	slices.Sort(hosts)
+	return hosts
+}
+
+// Reach returns, in order, the backends that let a client in by the route that a map has for a key.
+func (h *HAProxy) Reach(routes, key string, client netip.Addr) []string {
+	defer h.lock()()
+	w := h.current()
+	value := longestPrefix(w.maps[routes], key)[1]
+	tag := append(strings.Split(value, "/"), "")[1]
+	backends := slices.DeleteFunc(render.Backends(value), func(name string) bool {
+		return w.access[name] == nil || !w.access[name].allows(client, tag)
+	})
+	slices.Sort(backends)
+	return backends
+}
+
+// Open leaves a request in flight on each server of a backend that would get one, until end is called.
+func (h *HAProxy) Open(backend string) (end func()) {
+	return h.open(backend, false)
+}
+
+// Admit is Open for the servers that are below their maxconn.
+func (h *HAProxy) Admit(backend string) (end func()) {
+	return h.open(backend, true)
+}
+
+func (h *HAProxy) open(backend string, limited bool) (end func()) {
+	defer h.lock()()
+	w := h.current()
+	var mine []*session
+	for _, name := range slices.Sorted(maps.Keys(w.backends[backend])) {
+		s := w.backends[backend][name]
+		if s.serving() && (!limited || s.limit == 0 || w.open(backend, name) < s.limit) {
+			mine = append(mine, &session{backend: backend, server: name})
+		}
+	}
+	w.sessions = append(w.sessions, mine...)
+	return func() {
+		defer h.lock()()
+		w.sessions = slices.DeleteFunc(w.sessions, func(s *session) bool { return slices.Contains(mine, s) })
+	}
+}
+
+// InFlight counts what all workers together have on a server.
+func (h *HAProxy) InFlight(backend, server string) (n int) {
+	defer h.lock()()
+	for _, w := range h.workers {
+		n += w.open(backend, server)
+	}
+	return n
+}

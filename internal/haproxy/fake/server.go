@@ -1,0 +1,129 @@
+package fake
+
+import (
+	"net/netip"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/lbctl/lbctl/render"
+)
+
+type server struct {
+	address       netip.AddrPort
+	weight, limit int
+	admin         render.Admin
+	down          bool
+
+	// interval is zero if it has no check, and enabled is whether that check is.
+	interval   time.Duration
+	rise, fall int
+	enabled    bool
+	// score is HAProxy's counter of results, and judged is whether there has been one.
+	score  int
+	judged bool
+	// next is when the check that is running ends, or else when the next begins.
+	next    time.Time
+	running bool
+	// passing and took are the result and the length of the last check to begin.
+	passing bool
+	took    time.Duration
+}
+
+// newServer returns one in maintenance, from its address and options.
+func newServer(args []string, firstCheck time.Time) *server {
+	option := func(name, otherwise string) string {
+		if i := slices.Index(args, name); i > 0 {
+			return args[i+1]
+		}
+		return otherwise
+	}
+	s := &server{admin: render.Maint, down: true, next: firstCheck}
+	s.address, _ = netip.ParseAddrPort(args[0])
+	s.weight, _ = strconv.Atoi(option("weight", "1"))
+	s.limit, _ = strconv.Atoi(option("maxconn", "0"))
+	s.rise, _ = strconv.Atoi(option("rise", "2"))
+	s.fall, _ = strconv.Atoi(option("fall", "3"))
+	s.interval, _ = time.ParseDuration(option("inter", "0"))
+	return s
+}
+
+func (s *server) serving() bool { return s.admin == render.Ready && !s.down && s.weight > 0 }
+
+func (s *server) set(args []string) string {
+	switch args[0] {
+	case "weight":
+		s.weight, _ = strconv.Atoi(args[1])
+	case "health":
+		s.setHealth(args[1] == "up")
+	case "addr":
+		port, _ := strconv.ParseUint(args[3], 10, 16)
+		s.address = netip.AddrPortFrom(netip.MustParseAddr(args[1]), uint16(port))
+		return "IP changed"
+	case "state":
+		s.setAdmin(map[string]render.Admin{"ready": render.Ready, "drain": render.Drain, "maint": render.Maint}[args[1]])
+	}
+	return ""
+}
+
+func (s *server) setHealth(up bool) {
+	s.score, s.down = 0, !up || s.admin == render.Maint
+	if up {
+		s.score = s.rise + s.fall - 1
+	}
+}
+
+func (s *server) setAdmin(admin render.Admin) {
+	switch {
+	case admin == render.Maint:
+		s.score, s.down = 0, true
+	case s.admin == render.Maint: // it is up at once, and one failed check takes it out
+		s.score, s.down = s.rise, false
+	}
+	s.admin = admin
+}
+
+// runChecks runs the health checks up to a time. An old worker ends those that it has begun, and begins no more.
+func (h *HAProxy) runChecks(until time.Time) {
+	for _, w := range h.workers {
+		for _, servers := range w.backends {
+			for _, s := range servers {
+				for s.interval > 0 && !s.next.After(until) && (s.running || !w.old) {
+					h.step(s)
+				}
+			}
+		}
+	}
+}
+
+// step ends the check that is running, or begins the one that is due.
+func (h *HAProxy) step(s *server) {
+	switch {
+	case s.running:
+		s.running, s.next = false, s.next.Add(s.interval)
+		s.count(s.passing)
+	case s.enabled && s.admin != render.Maint:
+		s.running, s.passing = true, h.passes(s.address)
+		if h.CheckTime != nil {
+			s.took = h.CheckTime(s.address)
+		}
+		s.next = s.next.Add(s.took)
+	default:
+		s.next = s.next.Add(s.interval)
+	}
+}
+
+// count takes the result of a check.
+func (s *server) count(passed bool) {
+	s.judged = true
+	switch {
+	case passed && s.score+1 >= s.rise:
+		s.setHealth(true)
+	case passed:
+		s.score++
+	case s.score-1 < s.rise:
+		s.setHealth(false)
+	default:
+		s.score--
+	}
+}
