@@ -46,8 +46,12 @@ func (r *reconciler) followChecks(ctx context.Context) {
 		}
 	}
 	backends := h.streaks.Backends()
-	live, err := r.haproxy.Send(ctx, nil, haproxy.Query{Backends: backends, Progress: true, Stats: backends})
-	if err == nil {
+	live, err := r.haproxy.Send(ctx, nil, haproxy.Query{Info: true, Backends: backends, Progress: true, Stats: backends})
+	switch {
+	case err != nil:
+	case live.PID != r.process.Workers[0]: // someone else has reloaded, and that must be followed first
+		r.process.nextLook = r.after(0)
+	default:
 		r.deliver(ctx, h.streaks.Judge(time.Now(), live, r.have.backends))
 	}
 	awaited := h.streaks.Awaited()

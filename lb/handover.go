@@ -158,9 +158,16 @@ func (r *reconciler) takeOver(ctx context.Context, outgoing int, before model, l
 	r.inherit(ctx, outgoing, before, successors, last)
 }
 
-// takeOverFromOthers follows someone else's reload of our files.
-func (r *reconciler) takeOverFromOthers(ctx context.Context, outgoing int) {
+// takeOverFromOthers follows someone else's reload of our files. The outgoing worker was last seen to be the current one at the given time.
+func (r *reconciler) takeOverFromOthers(ctx context.Context, outgoing int, seen time.Time) {
 	live, _ := r.haproxy.Send(ctx, nil, haproxy.Query{Backends: r.have.backendsWhere(isChecked)})
+	for name := range live.Servers {
+		for _, e := range r.view.present(name) {
+			if e.Began.After(seen) { // that worker may never have heard of this run
+				live.Servers[name] = slices.DeleteFunc(live.Servers[name], func(s render.Server) bool { return s.Name == e.Server && s.Down })
+			}
+		}
+	}
 	r.inherit(ctx, outgoing, r.have, live.Servers, haproxy.Live{})
 	r.observeLoad(ctx, r.have.backendsWhere(carry.Counts))
 	r.readjust(nil)

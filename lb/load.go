@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"net/netip"
 	"slices"
 	"strings"
 	"time"
@@ -18,6 +17,7 @@ import (
 // start launches HAProxy on what is wanted. Nothing is serving, so the config is checked only if that fails.
 func (r *reconciler) start(ctx context.Context) error {
 	r.forgetWorkers()
+	r.process.stamp, r.process.binds = "", nil
 	if err := r.testBinds(r.want); err != nil {
 		return err
 	}
@@ -76,6 +76,10 @@ func (r *reconciler) confirm(ctx context.Context, processes haproxy.Processes, f
 	r.process.stamp = stamp
 	r.process.firstChecks = files.FirstChecks
 	r.process.foreign = ""
+	r.process.binds = nil
+	for _, f := range m.frontends {
+		r.process.binds = append(r.process.binds, f.Bind)
+	}
 	r.have = m
 	r.dirty, r.dirtyRoutes, r.reframed = nil, nil, ""
 	clear(r.reshaped)
@@ -86,30 +90,15 @@ func (r *reconciler) confirm(ctx context.Context, processes haproxy.Processes, f
 
 // testBinds tries the addresses that HAProxy does not hold already.
 func (r *reconciler) testBinds(m model) error {
-	held := r.heldAddresses()
 	for _, f := range m.frontends {
-		if err := r.haproxy.TestBind(f.Bind, held); err != nil {
+		if r.process.binds == nil && strings.Contains(r.process.stamp+":", fmt.Sprintf(":%d:", f.Bind.Port())) {
+			continue // an HAProxy that v0.1.0 started tells only its ports
+		}
+		if err := r.haproxy.TestBind(f.Bind, r.process.binds); err != nil {
 			return bindError{fmt.Errorf("listener %s: %w", f.Name, err)}
 		}
 	}
 	return nil
-}
-
-// heldAddresses returns those that HAProxy listens on for us.
-func (r *reconciler) heldAddresses() []netip.AddrPort {
-	running := r.have
-	if s := r.view.settings(); r.process.foreign != "" && s.Good != nil { // have is only supposed
-		good := s.Config
-		good.setFrame(*s.Good)
-		running.setFrame(good, r.guest)
-	}
-	var held []netip.AddrPort
-	for _, f := range running.frontends {
-		if strings.Contains(r.process.stamp+":", fmt.Sprintf(":%d:", f.Bind.Port())) {
-			held = append(held, f.Bind)
-		}
-	}
-	return held
 }
 
 // loaded settles all that was waiting for a new worker.

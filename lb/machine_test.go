@@ -29,6 +29,8 @@ type machine struct {
 	mu        sync.Mutex
 	stored    map[string][]byte
 	listening set[netip.AddrPort]
+	// checkTimes has how long the checks of some addresses take.
+	checkTimes map[netip.AddrPort]time.Duration
 	// The coming exchanges that break off, and how many lines of each get through.
 	spoiled, throughput int
 	badCommits          int
@@ -50,13 +52,23 @@ type life struct {
 
 var errCrashed = errors.New("crashed")
 
-func newMachine(t *testing.T, config Config) *machine {
-	m := &machine{t: t, config: config, stored: map[string][]byte{}}
+// newMachine takes the version and the speed of its HAProxy from a seed.
+func newMachine(t *testing.T, config Config, seed int) *machine {
+	m := &machine{t: t, config: config, stored: map[string][]byte{}, checkTimes: map[netip.AddrPort]time.Duration{}}
 	m.haproxy = fake.New(config.StateDir, func(address netip.AddrPort) bool {
 		m.mu.Lock()
 		defer m.mu.Unlock()
 		return m.listening.has(address)
 	})
+	m.haproxy.CheckTime = func(address netip.AddrPort) time.Duration {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		return m.checkTimes[address]
+	}
+	m.haproxy.Version = []string{"2.6", "3.0", "3.2", "3.4"}[seed%4]
+	if seed%5 > 1 {
+		m.haproxy.LoadTime, m.haproxy.FileTime = 30*time.Millisecond, 5*time.Millisecond
+	}
 	m.boot()
 	return m
 }
@@ -137,11 +149,17 @@ func (m *machine) locked(do func()) {
 }
 
 func (m *machine) setListening(address netip.AddrPort, on bool) {
+	m.haproxy.CatchUp()
 	m.locked(func() {
 		if delete(m.listening, address); on {
 			m.listening.add(address)
 		}
 	})
+}
+
+func (m *machine) setCheckTime(address netip.AddrPort, d time.Duration) {
+	m.haproxy.CatchUp()
+	m.locked(func() { m.checkTimes[address] = d })
 }
 
 func (m *machine) spoilExchanges(n, lines int) {
@@ -158,6 +176,7 @@ func (m *machine) crashAfter(operations int) {
 // mend ends every fault.
 func (m *machine) mend() {
 	m.haproxy.FailReloads(0)
+	m.haproxy.Free()
 	m.locked(func() { m.spoiled, m.badCommits, m.life.left = 0, 0, -1 })
 	m.revive()
 }

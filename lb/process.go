@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net/netip"
 	"os"
 	"reflect"
 	"slices"
@@ -24,6 +25,8 @@ type processState struct {
 	haproxy.Processes
 	// stamp is that of the config that have describes.
 	stamp string
+	// binds are the addresses that it listens on for us.
+	binds []netip.AddrPort
 	// firstChecks is how long its workers take to begin every health check.
 	firstChecks time.Duration
 	// foreign is why the running config is not known to be have's. A reload cures it.
@@ -122,7 +125,7 @@ func (r *reconciler) look(ctx context.Context) {
 	now, err := r.haproxy.Processes(ctx)
 	switch {
 	case err != nil && !r.haproxy.Running():
-		p.connected, p.stamp, r.files.stale = false, "", true
+		p.connected, r.files.stale = false, true
 		r.setTrouble(errors.New(strings.TrimSuffix("HAProxy has exited: "+r.haproxy.Alerts(), ": ")))
 	case err != nil && time.Since(p.since) > 5*time.Second && !r.mayBeLoading(ctx, err):
 		r.setTrouble(fmt.Errorf("HAProxy does not answer: %w", err))
@@ -157,14 +160,14 @@ func (r *reconciler) followReload(ctx context.Context, now haproxy.Processes) {
 		return // it may still be loading
 	}
 	r.history.add(Record{Kind: KindReloaded, Cause: "someone else", class: "foreign", Message: fmt.Sprintf("by someone else, to worker %d", now.Workers[0])})
-	outgoing := r.process.Workers[0]
+	outgoing, seen := r.process.Workers[0], r.process.since
 	r.process.Processes, r.process.since, r.reloads.last = now, time.Now(), time.Now()
 	r.audit.began, r.audit.queue, r.certificates.dirty = time.Time{}, nil, true
 	if stamp != r.process.stamp {
 		r.process.connected = false // and it is adopted anew
 		return
 	}
-	r.takeOverFromOthers(ctx, outgoing)
+	r.takeOverFromOthers(ctx, outgoing, seen)
 }
 
 // adopt takes over a running HAProxy. If it has what is wanted, nothing is sent to it.
@@ -174,6 +177,10 @@ func (r *reconciler) adopt(ctx context.Context) error {
 		return fmt.Errorf("HAProxy does not answer: %w", err)
 	}
 	stamp, err := r.haproxy.Stamp(ctx, processes.Workers[0])
+	if err != nil {
+		return fmt.Errorf("HAProxy does not answer: %w", err)
+	}
+	binds, err := r.haproxy.Binds(ctx, processes.Workers[0])
 	if err != nil {
 		return fmt.Errorf("HAProxy does not answer: %w", err)
 	}
@@ -187,7 +194,7 @@ func (r *reconciler) adopt(ctx context.Context) error {
 		return err
 	}
 	r.process.Processes, r.process.stamp, r.process.foreign = processes, stamp, ""
-	r.process.firstChecks = files.FirstChecks
+	r.process.binds, r.process.firstChecks = binds, files.FirstChecks
 	r.forgetWorkers()
 
 	// Suppose that it runs the wanted config, and correct that by reading all of it.

@@ -18,6 +18,8 @@ type report struct {
 	// for those in open, whose value is what stands in their way, or nil.
 	seen Revision
 	open map[Revision]error
+	// foreign is whether HAProxy was adopted with another config, and has yet to be reloaded.
+	foreign bool
 	// absent holds the services whose backend HAProxy does not have yet.
 	absent set[string]
 	// behind holds those, and the services whose servers the socket is failing to change.
@@ -25,6 +27,11 @@ type report struct {
 	haproxy HAProxyStatus
 	// trouble is why HAProxy cannot be reached.
 	trouble error
+}
+
+func (r report) isLive(revision Revision) bool {
+	_, open := r.open[revision]
+	return r.ready && revision <= r.seen && !open
 }
 
 func (r report) serving() bool { return r.ready && r.trouble == nil }
@@ -92,8 +99,7 @@ func (c *Controller) Wait(ctx context.Context, revision Revision) error {
 		return err
 	}
 	return c.progress.await(ctx, func(r report) (bool, error) {
-		err, open := r.open[revision]
-		return r.ready && revision <= r.seen && !open, err
+		return r.isLive(revision), r.open[revision]
 	})
 }
 

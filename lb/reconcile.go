@@ -179,29 +179,6 @@ func (r *reconciler) refresh() {
 	}
 }
 
-// withUnfinished adds to a snapshot what its owner's last one is still waiting for, since it asks for that again.
-func (r *reconciler) withUnfinished(c change) change {
-	if c.owner == "" {
-		return c
-	}
-	for _, last := range slices.Backward(r.open) {
-		if last.owner != c.owner {
-			continue
-		}
-		services := maps.Clone(last.services)
-		for d := range definitions.all(r.view, byRefusal) { // Replace itself tells of those
-			delete(services, d.Service.Name)
-		}
-		c.settings = c.settings || last.settings
-		c.certificates = c.certificates || last.certificates
-		c.services = c.services.union(services)
-		c.servers = c.servers.union(last.servers)
-		c.routes = c.routes.union(last.routes)
-		break
-	}
-	return c
-}
-
 func (r *reconciler) recompile() {
 	r.forgetRefusals()
 	r.want = r.view.compile(r.store.secret, r.guest, r.certificates.refused)
@@ -288,6 +265,7 @@ func (r *reconciler) expire() {
 // publish tells those who wait which changes are live.
 func (r *reconciler) publish() {
 	out := report{ready: r.process.served, seen: r.seen, open: map[Revision]error{}, haproxy: r.haproxyStatus(), trouble: r.process.trouble}
+	out.foreign = r.process.foreign != ""
 	still := r.open[:0]
 	for _, c := range r.open {
 		socket, reload := r.awaits(c)

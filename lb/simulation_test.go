@@ -52,15 +52,20 @@ func TestSimulation(t *testing.T) {
 // TestTheSimulationCatchesEachPlantedFailure builds this package with one rule broken at a time.
 func TestTheSimulationCatchesEachPlantedFailure(t *testing.T) {
 	if testing.Short() {
-		t.Skip("it builds the package six times")
+		t.Skip("it builds the package once for each")
 	}
 	for name, plant := range map[string]struct{ file, sound, broken, caught string }{
-		"a drain outlives its run":    {"lifecycle.go", "\tif tx.holdOn(e) == nil {\n", "\tif e.Due = tx.now.Add(time.Hour); false {\n", "who serves"},
-		"a re-add forces no reload":   {"lifecycle.go", "tx.settings().Readd == ReaddRuntime", "true", "a re-add forced no reload"},
-		"live state is not read back": {"reconcile.go", "\t\tr.auditSome(ctx)\n", "", "who serves"},
-		"the address is the identity": {"compile.go", "if !e.enabled() {", "if slices.ContainsFunc(rows, func(o *endpoint) bool { return o.Target == e.Target && !o.enabled() }) {", "who serves"},
-		"a second apply reloads":      {"definition.go", "\t\treturn\n\tdefault:", "\t\ts.Snippet += \"\\n# \" + tx.now.String()\n\t\tspec = s.spec()\n\tdefault:", "the same state again"},
-		"owners share their rows":     {"snapshot.go", "e.Owner == owner && !listed.has(e.ID)", "!listed.has(e.ID)", "rows"},
+		"a drain outlives its run":         {"lifecycle.go", "\tif tx.holdOn(e) == nil {\n", "\tif e.Due = tx.now.Add(time.Hour); false {\n", "who serves"},
+		"a re-add forces no reload":        {"lifecycle.go", "tx.settings().Readd == ReaddRuntime", "true", "a re-add forced no reload"},
+		"live state is not read back":      {"reconcile.go", "\t\tr.auditSome(ctx)\n", "", "who serves"},
+		"the address is the identity":      {"compile.go", "if !e.enabled() {", "if slices.ContainsFunc(rows, func(o *endpoint) bool { return o.Target == e.Target && !o.enabled() }) {", "who serves"},
+		"a second apply reloads":           {"definition.go", "\t\treturn\n\tdefault:", "\t\ts.Snippet += \"\\n# \" + tx.now.String()\n\t\tspec = s.spec()\n\tdefault:", "the same state again"},
+		"a twin route drops an allow-list": {"routes.go", "commonRanges(r.Allow, other.Allow)", "slices.Clone(r.Allow)", "who reaches"},
+		"a repeat is taken for live":       {"store.go", "return s.repeated(tx, latest),", "return s.revision,", "acknowledged"},
+		"a port is known by its number":    {"load.go", "r.process.binds == nil && ", "", "a port that was taken"},
+		"a check is lost in a reload":      {"handover.go", "h.streaks.Inherit(old, b, successors[name])", "_ = successors", "verdict"},
+		"each worker has its own maxconn":  {"handover.go", "r.handover.load.ForSuccessor(b)", "slices.Clone(b.Servers)", "maxconn"},
+		"owners share their rows":          {"snapshot.go", "e.Owner == owner && !listed.has(e.ID)", "!listed.has(e.ID)", "rows"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			source, err := os.ReadFile(plant.file)
@@ -70,7 +75,7 @@ func TestTheSimulationCatchesEachPlantedFailure(t *testing.T) {
 			require.NoError(t, os.WriteFile(broken, []byte(strings.Replace(string(source), plant.sound, plant.broken, 1)), 0o600))
 			require.NoError(t, os.WriteFile(overlay, must(json.Marshal(map[string]map[string]string{"Replace": {plant.file: broken}})), 0o600))
 
-			test := exec.CommandContext(t.Context(), "go", "test", "-trimpath", "-vet=off", "-timeout=2m", "-overlay", overlay, "-run", "^TestSimulation$", ".")
+			test := exec.CommandContext(t.Context(), "go", "test", "-trimpath", "-vet=off", "-timeout=2m", "-overlay", overlay, "-run", "^TestSimulation(OfReloadStorms)?$", "-failfast", ".")
 			test.Env = append(os.Environ(), "CGO_ENABLED=0") // as the Makefile builds, to share its cache
 			out, err := test.CombinedOutput()
 			require.Error(t, err)
@@ -111,8 +116,14 @@ type world struct {
 	owedAt int
 	// extra is a service that comes, changes and goes, which takes reloads.
 	extra *Service
-	open  []func()
-	story []string
+	// site is a service with routes, rules and a certificate that change. Its version is the one last acknowledged.
+	site site
+	// wanted holds the addresses that the listener has been given.
+	wanted set[netip.AddrPort]
+	// disturbed is whether HAProxy has been stopped or reloaded behind the Controller's back.
+	disturbed bool
+	open      []func()
+	story     []string
 }
 
 var simulated = []string{"checked", "plain"}
@@ -127,18 +138,19 @@ func play(t *testing.T, seed int) {
 		}
 	}
 	w.machine = newMachine(t, Config{
-		StateDir: "/sim", Listeners: []Listener{{Name: "web", Bind: "127.0.0.1:80"}},
+		StateDir: "/sim", Listeners: []Listener{{Name: "web", Bind: "127.0.0.1:80"}, {Name: "secure", Bind: "127.0.0.1:443", Protocol: HTTPS}},
 		Readd: []ReaddMode{ReaddReload, ReaddReload, ReaddRuntime}[seed%3], HAProxy: HAProxy{KeepRunning: true, MaxOldWorkers: 2},
 		SourceOptions: map[string]SourceOptions{"platform": {EmptyGrace: 3 * time.Second}},
 		Services: []Service{
-			{Name: "checked", Routes: []Route{{Host: "checked"}}, DrainTimeout: time.Second, RejoinAfter: 2 * time.Second},
+			{Name: "checked", Routes: []Route{{Host: "checked"}}, DrainTimeout: time.Second, RejoinAfter: 2 * time.Second, MaxConn: seed % 2 * 2},
 			{Name: "plain", Routes: []Route{{Host: "plain"}}, DrainTimeout: time.Second, RejoinAfter: 2 * time.Second, Health: Health{Type: HealthNone}},
 		},
-	})
+	}, seed)
 	defer func() {
 		if w.shutDown(); t.Failed() {
 			t.Logf("LBCTL_SEED=%d\n%s", seed, strings.Join(w.story, "\n"))
-			for _, r := range w.c.History() {
+			history := w.c.History()
+			for _, r := range history[max(len(history)-60, 0):] {
 				t.Log(r.Time.Format("04:05.000"), r.Owner, r)
 			}
 		}
@@ -202,6 +214,7 @@ func (w *world) start(c *container, readd bool, before ...Event) {
 	}
 	c.exists, c.running, c.run = true, true, c.run+1
 	w.setListening(c.address, true)
+	w.setCheckTime(c.address, []time.Duration{0, 0, 40 * time.Millisecond, 1500 * time.Millisecond}[w.random.IntN(4)])
 	loads := w.haproxy.Counts().Loads
 	if w.report(c, append(before, c.event(Add))...); readd && w.config.Readd == ReaddReload {
 		w.owedAt = loads
@@ -273,7 +286,7 @@ func (w *world) replace(owner string) {
 }
 
 func (w *world) fault() {
-	kind, service := w.random.IntN(10), simulated[w.random.IntN(2)]
+	kind, service := w.random.IntN(13), simulated[w.random.IntN(2)]
 	w.tell("fault %d on %s", kind, service)
 	switch kind {
 	case 0:
@@ -281,10 +294,13 @@ func (w *world) fault() {
 	case 1:
 		w.haproxy.FailReloads(1 + w.random.IntN(2))
 	case 2:
+		w.disturbed = true
 		_, _ = w.haproxy.Exchange(w.t.Context(), haproxy.Master, "reload")
 	case 3:
 		w.crashAfter(w.random.IntN(12))
 	case 4:
+		w.disturbed = true
+		w.haproxy.Free() // or it could not start again
 		_ = w.haproxy.Stop(true)
 	case 5:
 		drift := []string{"set server %s/a weight 0", "set server %s/a state maint", "set server %s/b state ready", "set server %s/a addr 127.0.0.9 port 9", "disable health %s/b"}
@@ -300,6 +316,10 @@ func (w *world) fault() {
 		w.replace("platform")
 	case 8:
 		w.failCommits(1 + w.random.IntN(3))
+	case 9, 10:
+		w.changeSite()
+	case 11:
+		w.moveListener()
 	default:
 		choices := []*Service{nil, {Name: "extra", Routes: []Route{{Path: "/x"}}}, {Name: "extra", Balance: LeastConn}, {Name: "extra", Snippet: fake.BadKeyword}}
 		w.extra = choices[w.random.IntN(len(choices))]
@@ -319,7 +339,7 @@ func (w *world) settle() {
 	}
 	w.replace("platform") // as a source does at each start
 	time.Sleep(8 * time.Second)
-	for i := 0; i < 60 && (w.c.Status().HAProxy.PendingReload != "" || !w.c.Ready()); i++ {
+	for i := 0; i < 60 && (w.c.Status().HAProxy.PendingReload != "" || !w.c.Ready() || w.c.store.view().settings().Refused != nil); i++ {
 		time.Sleep(5 * time.Second)
 	}
 	synctest.Wait()
@@ -355,12 +375,17 @@ func (w *world) verify() {
 	}
 	require.Equal(w.t, rows, w.rows(), "the rows that were acknowledged")
 	verifyServing("once settled")
+	w.verifySite("once settled")
+	require.Contains(w.t, w.haproxy.Listening(), netip.MustParseAddrPort(w.config.Listeners[0].Bind), "the listener has not moved")
+	faults := w.haproxy.Faults()
+	require.Zero(w.t, faults.Stalls, "a reload tried a port that was taken")
+	require.Zero(w.t, faults.Overlaps, "files were written during a check")
 	require.Greater(w.t, w.haproxy.Counts().Loads, w.owedAt, "a re-add forced no reload")
 	for _, r := range w.c.History() {
 		require.False(w.t, r.Kind == KindReloaded && r.Message == "", "a reload had no reason")
 	}
 	for _, p := range w.c.Status().Problems {
-		require.Contains(w.t, []ProblemKind{ProblemServiceUnserved, ProblemFlapping, ProblemRejected}, p.Kind, "a problem did not clear: %v", p)
+		require.Contains(w.t, []ProblemKind{ProblemServiceUnserved, ProblemFlapping, ProblemRejected, ProblemConnectionsCut}, p.Kind, "a problem did not clear: %v", p)
 	}
 
 	before := w.haproxy.Counts()
@@ -374,6 +399,7 @@ func (w *world) verify() {
 
 	w.shutDown()
 	require.NoError(w.t, cmp.Or(w.haproxy.Stop(true), w.haproxy.Start()))
-	time.Sleep(time.Second)
+	time.Sleep(2 * time.Second)
 	verifyServing("from the files alone")
+	w.verifySite("from the files alone")
 }

@@ -25,7 +25,7 @@ func ports(list ...int) Snapshot {
 
 func simulate(t *testing.T, script func(m *machine)) {
 	synctest.Test(t, func(t *testing.T) {
-		m := newMachine(t, Config{StateDir: "/sim", Listeners: []Listener{{Name: "web", Bind: "80"}}, HAProxy: HAProxy{KeepRunning: true}})
+		m := newMachine(t, Config{StateDir: "/sim", Listeners: []Listener{{Name: "web", Bind: "80"}}, HAProxy: HAProxy{KeepRunning: true}}, 0)
 		defer m.shutDown()
 		script(m)
 	})

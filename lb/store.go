@@ -113,7 +113,7 @@ type txn struct {
 
 // update runs edit, and keeps all that it did or, if it fails, nothing.
 // It returns a revision that is live only once HAProxy has what was asked for. That
-// is a new one only if something changed, or if HAProxy is known to lack it.
+// is a new one only if something changed, or if the last one would give a wrong answer.
 func (s *store) update(by origin, edit func(*txn) error) (Revision, error) {
 	revision, records, err := s.commit(by, edit)
 	s.history.log(records)
@@ -135,9 +135,7 @@ func (s *store) commit(by origin, edit func(*txn) error) (Revision, []Record, er
 	s.totals = tx.totals
 	latest := s.reported()
 	s.unseen = slices.DeleteFunc(s.unseen, func(c change) bool { return c.revision <= latest.seen })
-	for service := range tx.asked {
-		tx.revised = tx.revised || latest.behind.has(service)
-	}
+	tx.revised = tx.revised || s.needsOwnRevision(tx, latest)
 	if tx.revised {
 		s.revision, tx.touched.revision, tx.touched.made = tx.next, tx.next, tx.now
 		tx.touched.servers = tx.touched.servers.union(tx.asked)
@@ -159,26 +157,6 @@ func (s *store) commit(by origin, edit func(*txn) error) (Revision, []Record, er
 		s.snapshots[tx.touched.owner] = s.revision
 	}
 	return s.revision, tx.records, nil
-}
-
-// repeated returns the revision for an update that changed nothing. A repeat is as live as what it repeats, whatever has come since.
-func (s *store) repeated(tx *txn, latest report) Revision {
-	owner := tx.touched.owner
-	unsettled := latest.ready && len(latest.open)+len(s.unseen) > 0
-	if revision := s.snapshots[owner]; revision != 0 && (owner != configOwner || unsettled) {
-		return revision
-	}
-	for _, c := range slices.Backward(s.unseen) {
-		for service := range tx.asked {
-			if c.servers.has(service) {
-				return c.revision
-			}
-		}
-	}
-	if _, open := latest.open[s.start]; open && owner != "" { // its first try was before our start
-		return s.start
-	}
-	return s.revision
 }
 
 // rehearse runs edit on a copy of the store, and returns that as it was and as it would be.

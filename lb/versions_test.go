@@ -97,7 +97,7 @@ func TestATLSEndpointWithNoServerNameIsAskedForNone(t *testing.T) {
 		return nil, nil
 	}
 	answer := func(id string) lb.Endpoint {
-		return serveHTTP(t, id, config, func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write([]byte(id)) })
+		return serveHTTP(t, id, config.Clone(), func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write([]byte(id)) })
 	}
 	service := checkedShop()
 	service.TLS, service.Endpoints = &lb.EndpointTLS{Insecure: true}, []lb.Endpoint{answer("loaded")}

@@ -69,6 +69,7 @@ func (r *Renderer) Render(c Config) (Files, error) {
 	proxies.defaults(c.Global)
 	var support []File
 	var ports string
+	var binds []string
 	frontends := sorted(c.Frontends, frontendName)
 	for i, f := range frontends {
 		if err := f.Validate(c.Global); err != nil {
@@ -81,6 +82,7 @@ func (r *Renderer) Render(c Config) (Files, error) {
 		support = append(support, File{Name: mapFile(f.Name), Data: mapText(f.Routes)})
 		support = append(support, f.certificateFiles(c.Global)...)
 		ports += fmt.Sprint(":", f.Bind.Port())
+		binds = append(binds, f.Bind.String())
 	}
 	proxies.noRoute()
 	backends, err := r.renderBackends(c)
@@ -104,6 +106,7 @@ func (r *Renderer) Render(c Config) (Files, error) {
 	stamp := fmt.Sprintf("%x%s", hash.Sum(nil)[:8], ports)
 	spread := global.firstChecks(checked)
 	global.line("set-var proc.lbctl_stamp str(" + stamp + ")")
+	global.line("set-var proc.lbctl_binds str(/" + strings.Join(binds, "/") + ")")
 	global.snippet(c.Global.Snippet)
 
 	config := bytes.NewBufferString("# Written by lbctl. Edits are overwritten.\n" + global.text.String() + proxies.text.String())

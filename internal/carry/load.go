@@ -94,10 +94,18 @@ func (l *Load) Shared() []string {
 }
 
 // Full reports whether a backend has a server with no place under its limit for a further worker.
+// A limit of 1 cannot be shared, so there the best that can be had is a moment with nothing in flight.
 func (l *Load) Full(b render.Backend) bool {
-	return b.Pool.MaxConn > 0 && slices.ContainsFunc(b.Servers, func(s render.Server) bool {
+	return slices.ContainsFunc(b.Servers, func(s render.Server) bool {
 		u := l.backends[b.Name][s.Name]
-		return s.Admin != render.Maint && u.old.most+u.current.most >= b.Pool.MaxConn
+		switch {
+		case b.Pool.MaxConn == 0 || s.Admin == render.Maint:
+			return false
+		case b.Pool.MaxConn == 1:
+			return u.old.most+u.current.most > 0
+		default:
+			return u.all().most >= b.Pool.MaxConn
+		}
 	})
 }
 

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/netip"
 	"strings"
 	"time"
 
@@ -95,7 +96,24 @@ func (c Client) await(ctx context.Context, done func(Processes) bool) (Processes
 
 // Stamp returns the [render.Files.Stamp] that a worker was started with, or "" if it did not load our file.
 func (c Client) Stamp(ctx context.Context, pid int) (string, error) {
-	replies, err := c.Exchange(ctx, Target(pid), "get var proc.lbctl_stamp")
+	return c.variable(ctx, pid, "proc.lbctl_stamp")
+}
+
+// Binds returns the addresses that our file had a worker listen on. The files of v0.1.0 do not say.
+func (c Client) Binds(ctx context.Context, pid int) ([]netip.AddrPort, error) {
+	list, err := c.variable(ctx, pid, "proc.lbctl_binds")
+	var binds []netip.AddrPort
+	for text := range strings.SplitSeq(list, "/") {
+		if address, err := netip.ParseAddrPort(text); err == nil {
+			binds = append(binds, address)
+		}
+	}
+	return binds, err
+}
+
+// variable returns "" for one that is not set.
+func (c Client) variable(ctx context.Context, pid int, name string) (string, error) {
+	replies, err := c.Exchange(ctx, Target(pid), "get var "+name)
 	if err != nil || strings.HasPrefix(replies[0], "Variable not found") {
 		return "", err
 	}

@@ -13,7 +13,7 @@ import (
 // newWorker returns one that has the installed files, and is ready at the given time.
 func (h *HAProxy) newWorker(pid int, ready time.Time) *worker {
 	w := &worker{
-		pid: pid, ready: ready, stamp: h.installed.Stamp, firstCheck: h.FirstCheck, newestOnly: h.Version >= "3.4",
+		pid: pid, ready: ready, variables: map[string]string{}, firstCheck: h.FirstCheck, newestOnly: h.Version >= "3.4",
 		backends: map[string]map[string]*server{}, maps: map[string][][2]string{},
 		access: map[string]*access{}, certificates: map[string]string{}, lists: map[string][]string{},
 	}
@@ -30,6 +30,8 @@ func (w *worker) readConfig(text string) {
 		f := strings.Fields(line)
 		switch {
 		case len(f) < 2:
+		case f[0] == "set-var" && len(f) > 2:
+			w.variables[f[1]] = strings.TrimSuffix(strings.TrimPrefix(f[2], "str("), ")")
 		case f[0] == "frontend":
 			backend = ""
 		case f[0] == "bind":

@@ -1,6 +1,7 @@
 package fake
 
 import (
+	"bytes"
 	"fmt"
 	"slices"
 	"time"
@@ -58,7 +59,7 @@ func (h *HAProxy) reload() ([]string, error) {
 func (h *HAProxy) beginLoad(fail bool) {
 	h.lastPID++
 	w := h.newWorker(h.lastPID, time.Now().Add(h.LoadTime))
-	w.doomed = fail
+	w.doomed = fail || bytes.Contains(h.installed.Config, []byte(BadKeyword))
 	for _, address := range w.binds {
 		if h.taken[address] {
 			w.doomed = true

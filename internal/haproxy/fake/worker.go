@@ -22,7 +22,7 @@ type worker struct {
 	// newestOnly is whether a key that is in a map twice is set and deleted only once, as on 3.4.
 	newestOnly bool
 
-	stamp        string
+	variables    map[string]string
 	binds        []netip.AddrPort
 	backends     map[string]map[string]*server
 	access       map[string]*access
@@ -51,7 +51,7 @@ func (w *worker) command(line string) string {
 	}
 	switch verb := f[0] + " " + f[1]; verb {
 	case "get var":
-		return "proc.lbctl_stamp: type=str value=<" + w.stamp + ">"
+		return f[2] + ": type=str value=<" + w.variables[f[2]] + ">"
 	case "show info":
 		return fmt.Sprintf("Name: HAProxy\nPid: %d\nStopping: %d", w.pid, map[bool]int{true: 1}[w.old])
 	case "show servers":

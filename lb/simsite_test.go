@@ -1,0 +1,117 @@
+package lb
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/lbctl/lbctl/internal/certs"
+	"github.com/lbctl/lbctl/render"
+)
+
+// This file has the simulation's routes, rules, splits, certificates and listeners.
+
+// A site is one version of what the owner "sites" wants.
+type site struct {
+	exists bool
+	// routes all take the same requests.
+	routes []Route
+	// host is the server name that its certificate is served for, if it has one.
+	host string
+}
+
+var (
+	insider, outsider = netip.MustParseAddr("10.0.0.1"), netip.MustParseAddr("10.9.0.1")
+	sitePEM           = certs.Placeholder([]byte("site")).PEM
+)
+
+func (w *world) randomSite() site {
+	s := site{exists: w.random.IntN(6) > 0, host: []string{"", "a.test", "b.test"}[w.random.IntN(3)]}
+	for range 1 + w.random.IntN(2) {
+		r := Route{Listener: []string{"", "web"}[w.random.IntN(2)], Host: []string{"site", "SITE."}[w.random.IntN(2)]}
+		if w.random.IntN(2) == 0 {
+			r.Allow = []string{"10.0.0.0/24"}
+		}
+		if w.random.IntN(3) == 0 {
+			r.Split = []Share{{Service: "site", Weight: 1}, {Service: "plain", Weight: 1 + w.random.IntN(2)}}
+		}
+		s.routes = append(s.routes, r)
+	}
+	return s
+}
+
+func (s site) snapshot() (snapshot Snapshot) {
+	if s.exists {
+		snapshot.Services = []Service{{Name: "site", Routes: s.routes}}
+	}
+	if s.host != "" {
+		snapshot.Certificates = []Certificate{{Name: "site", PEM: sitePEM, Hosts: []string{s.host}}}
+	}
+	return snapshot
+}
+
+// reach returns the backends that a client's requests should get to, on the listener "web".
+func (s site) reach(client netip.Addr) []string {
+	restricted := slices.ContainsFunc(s.routes, func(r Route) bool { return r.Allow != nil })
+	switch {
+	case !s.exists || restricted && client == outsider:
+		return []string{}
+	case slices.ContainsFunc(s.routes, func(r Route) bool { return r.Split != nil }):
+		return []string{"plain", "site"}
+	default:
+		return []string{"site"}
+	}
+}
+
+// changeSite repeats a new version until it is acknowledged, with someone else's changes in between.
+func (w *world) changeSite() {
+	w.site = w.randomSite()
+	w.tell("the site is %+v", w.site)
+	w.haproxy.FailReloads(w.random.IntN(3))
+	tries := 0
+	w.insist(func() (Revision, error) {
+		if tries++; tries > 1 {
+			_, _ = w.c.Apply(Event{Type: Hold, Node: "empty"}, Event{Type: Release, Node: "empty"})
+		}
+		return w.sink("sites").Replace(w.site.snapshot())
+	})
+	if !w.disturbed {
+		w.verifySite("when it was acknowledged")
+	}
+}
+
+func (w *world) verifySite(when string) {
+	global := render.Global{Dir: w.config.StateDir}
+	for _, client := range []netip.Addr{insider, outsider} {
+		require.Equal(w.t, w.site.reach(client), w.haproxy.Reach(global.MapPath("web"), "site//?", client), "who reaches the site, %s", when)
+	}
+	hosts := slices.DeleteFunc([]string{w.site.host}, func(host string) bool { return host == "" })
+	require.ElementsMatch(w.t, hosts, w.haproxy.Hosts(global.CertificateList("secure")), "the certificates, %s", when)
+}
+
+// moveListener keeps the port, and picks an address on which someone else may have it.
+func (w *world) moveListener() {
+	address := netip.MustParseAddrPort(fmt.Sprintf("127.0.0.%d:80", 1+w.random.IntN(3)))
+	w.revive()
+	if w.random.IntN(2) == 0 && !w.wanted.has(address) && w.c.Ready() && !w.disturbed {
+		w.haproxy.Take(address)
+	}
+	w.wanted.add(address)
+	w.tell("the listener moves to %s", address)
+	w.config.Listeners = slices.Clone(w.config.Listeners)
+	w.config.Listeners[0].Bind = address.String()
+	config := w.config
+	config.Sources = []Source{platform{w.life}}
+	revision, err := w.c.Configure(config)
+	if !errors.Is(err, ErrClosed) { // or the next process begins with it
+		require.NoError(w.t, err)
+		ctx, cancel := context.WithTimeout(w.life.ctx, 3*time.Second)
+		defer cancel()
+		_ = w.c.Wait(ctx, revision)
+	}
+}
