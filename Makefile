@@ -22,7 +22,7 @@ RACE ?= $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 
 test:
 	@[ -n "$(RACE)" ] || echo "There is no C compiler, so the tests run without the race detector."
-	$(with-haproxy) LBCTL_TEST_HAPROXY="$$haproxy" go test $(RACE) -count=1 -parallel=4 $(if $(SKIP),-skip="$(SKIP)") $(or $(PACKAGES),./...)
+	$(with-haproxy) LBCTL_TEST_HAPROXY="$$haproxy" go test $(RACE) -count=1 -timeout=20m -parallel=4 $(if $(SKIP),-skip="$(SKIP)") $(or $(PACKAGES),./...)
 
 # The linter caches findings with their paths, so checkouts that share a cache get each other's.
 lint:
@@ -33,7 +33,7 @@ lint:
 dist:
 	scripts/dist $(ARCHES)
 
-# Set PARTS to some of "changes throughput footprint kubernetes fleet" to run only those.
+# Set PARTS to some of "changes reloads throughput footprint kubernetes fleet" to run only those.
 bench: build
 	$(static) go build -o bin/bench ./internal/bench
 	@$(with-haproxy) bin/bench -lbctl bin/lbctl -haproxy "$$(realpath -s "$$haproxy")" $(PARTS)

@@ -348,7 +348,7 @@ func TestTheHandOffWorksForWorkersThatASnippetConfines(t *testing.T) {
 			t.Run(fmt.Sprint(snippet, " ", mode), func(t *testing.T) {
 				a, other := twoApps(t)
 				jail, state := testbed.Dir(t), testbed.Dir(t)
-				require.NoError(t, os.Chmod(jail, 0o755)) //nolint:gosec // as Debian's is
+				require.NoError(t, os.Chmod(jail, 0o755))
 				require.NoError(t, os.Chmod(state, mode))
 				b := testbed.Run(t, lb.Config{StateDir: state, Services: []lb.Service{testbed.Shop(a, other)}})
 				early := traffic.Conn{Address: b.Address}

@@ -38,7 +38,7 @@ type Service struct {
 	// Replay says which requests are tried again though an endpoint may have acted on them. Default [ReplayIdempotent].
 	Replay Replay `json:"replay,omitempty"`
 
-	// DrainTimeout is how long a drain waits for work in flight. Default 30s.
+	// DrainTimeout is how long a drain waits for work in flight. Sticky clients are moved after half of it. Default 30s.
 	DrainTimeout time.Duration `json:"drain_timeout,omitempty"`
 	// RejoinAfter is how long a drained endpoint stays out if nobody reports that
 	// it stopped. This covers the restart that nobody reported. Default 60s.

@@ -146,8 +146,4 @@ func (p *process) procField(name string) float64 {
 	return must(strconv.ParseFloat(strings.Fields(rest)[0], 64))
 }
 
-func (p *process) cpu() time.Duration {
-	_, rest, _ := strings.Cut(string(must(os.ReadFile(fmt.Sprintf("/proc/%d/stat", p.Process.Pid)))), ") ")
-	fields := strings.Fields(rest)
-	return time.Duration(must(strconv.Atoi(fields[11]))+must(strconv.Atoi(fields[12]))) * 10 * time.Millisecond
-}
+func (p *process) cpu() time.Duration { return cpuOf(p.Process.Pid) }

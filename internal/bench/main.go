@@ -58,7 +58,7 @@ func (b *bench) run(parts []string) (err error) {
 	for _, part := range []struct {
 		name    string
 		measure func()
-	}{{"changes", b.changes}, {"throughput", b.throughput}, {"footprint", b.footprint}, {"fleet", b.members}} {
+	}{{"changes", b.changes}, {"reloads", b.reloads}, {"throughput", b.throughput}, {"footprint", b.footprint}, {"fleet", b.members}} {
 		if len(parts) == 0 || slices.Contains(parts, part.name) {
 			part.measure()
 		}

@@ -23,15 +23,15 @@ func (*Files) TestBind(address netip.AddrPort, held []netip.AddrPort) error {
 	}
 	// Beside a socket of its own, HAProxy binds with SO_REUSEPORT. We can do the same only if we are its user.
 	err := tryBind(address, overlapping.IsValid())
-	switch {
-	case errors.Is(err, syscall.EADDRINUSE) && overlapping.IsValid() && tryBind(overlapping, true) != nil:
-		return nil // what is in the way may be HAProxy itself
-	case errors.Is(err, syscall.EADDRINUSE), errors.Is(err, syscall.EADDRNOTAVAIL):
+	taken := errors.Is(err, syscall.EADDRINUSE)
+	if taken && overlapping.IsValid() {
+		taken = tryBind(overlapping, true) == nil // or else what is in the way may be HAProxy itself
+	}
+	if taken || errors.Is(err, syscall.EADDRNOTAVAIL) {
 		words := err.Error()
 		return fmt.Errorf("cannot bind socket (%s) for [%s]", strings.ToUpper(words[:1])+words[1:], address)
-	default:
-		return nil // HAProxy may have rights that we lack
 	}
+	return nil // after any other error, HAProxy may have rights that we lack
 }
 
 // tryBind binds an address and lets it go. It never listens, so it takes no

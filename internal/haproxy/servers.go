@@ -105,7 +105,7 @@ func parseServer(row string) (s render.Server, p Progress, valid bool) {
 		Judged:   number(columnCheckStatus) >= firstFinishedStatus,
 		Checking: number(columnCheckFlags)&checkRunning != 0,
 		Ramping:  number(columnState) == stateStarting,
-		Age:      time.Duration(seconds) * time.Second, //nolint:gosec // parsed as 31 bits
+		Age:      time.Duration(seconds) * time.Second,
 	}
 	return s, p, valid
 }

@@ -138,7 +138,7 @@ func (r *statRow) server() ServerStats {
 		Open:      r.number("scur"),
 		Queued:    r.number("qcur"),
 		Limit:     r.number("slim"),
-		Total:     uint64(max(r.number("stot"), 0)), //nolint:gosec // not negative
+		Total:     uint64(max(r.number("stot"), 0)),
 		Check:     check,
 		CheckTook: time.Duration(r.number("check_duration")) * time.Millisecond,
 	}

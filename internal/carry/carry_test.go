@@ -1,0 +1,142 @@
+package carry_test
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/lbctl/lbctl/internal/carry"
+	"github.com/lbctl/lbctl/internal/haproxy"
+	"github.com/lbctl/lbctl/render"
+)
+
+var start = time.Unix(0, 0)
+
+// backend returns one whose servers have the weights, and are named "0", "1" and so on.
+func backend(pool render.Pool, weights ...int) render.Backend {
+	b := render.Backend{Name: "shop", Pool: pool}
+	for i, weight := range weights {
+		b.Servers = append(b.Servers, render.Server{Name: fmt.Sprint(i), Weight: weight})
+	}
+	return b
+}
+
+// worker returns one with a limit on each server, some requests that wait, and so many open on each.
+func worker(limit, waiting int, open ...int) haproxy.Worker {
+	stats := haproxy.BackendStats{Open: waiting, Servers: map[string]haproxy.ServerStats{}}
+	for i, n := range open {
+		stats.Open += n
+		stats.Servers[fmt.Sprint(i)] = haproxy.ServerStats{Status: "UP", Open: n, Limit: limit}
+	}
+	return haproxy.Worker{Stats: map[string]haproxy.BackendStats{"shop": stats}}
+}
+
+func weights(servers []render.Server) (list []int) {
+	for _, s := range servers {
+		list = append(list, s.Weight)
+	}
+	return list
+}
+
+func TestALimitIsSharedBetweenWorkers(t *testing.T) {
+	for name, tc := range map[string]struct {
+		workers []haproxy.Worker
+		parting bool
+		limit   int // 0 is the whole
+	}{
+		"alone":                             {[]haproxy.Worker{worker(10, 0, 3)}, false, 0},
+		"beside two old ones":               {[]haproxy.Worker{worker(10, 0, 0), worker(5, 0, 2), worker(5, 0, 1)}, false, 7},
+		"an old one's queue counts":         {[]haproxy.Worker{worker(10, 0, 0), worker(5, 2, 1)}, false, 7},
+		"but only up to its own limit":      {[]haproxy.Worker{worker(10, 0, 0), worker(5, 40, 5)}, false, 5},
+		"never 0, which would be none":      {[]haproxy.Worker{worker(10, 0, 0), worker(10, 0, 10)}, false, 1},
+		"parting, it halves what is free":   {[]haproxy.Worker{worker(10, 0, 2)}, true, 6},
+		"parting while full, it leaves one": {[]haproxy.Worker{worker(10, 9, 10)}, true, 9},
+	} {
+		load := carry.Load{Parting: tc.parting}
+		load.Observe([]string{"shop"}, tc.workers)
+		assert.Equal(t, tc.limit, load.ForCurrent(backend(render.Pool{MaxConn: 10}, 100))[0].MaxConn, name)
+	}
+}
+
+func TestASuccessorGetsWhatItsPredecessorsCannotUse(t *testing.T) {
+	var load carry.Load
+	b := backend(render.Pool{MaxConn: 10}, 100)
+	load.Observe([]string{"shop"}, []haproxy.Worker{worker(6, 0, 1), worker(5, 0, 2)})
+	assert.False(t, load.Full(b))
+	assert.Equal(t, 2, load.ForSuccessor(b)[0].MaxConn)
+	load.Succeed()
+	assert.Equal(t, 2, load.ForCurrent(b)[0].MaxConn, "until the workers are counted again")
+
+	load.Observe([]string{"shop"}, []haproxy.Worker{worker(7, 0, 8), worker(5, 0, 2)})
+	assert.True(t, load.Full(b))
+}
+
+func TestLeastConnWeightsEvenOutTheOldWorkersConnections(t *testing.T) {
+	for name, tc := range map[string]struct{ configured, old, current, want []int }{
+		"none":               {[]int{100, 50}, []int{0, 0}, []int{9, 0}, []int{100, 50}},
+		"all on one":         {[]int{100, 100}, []int{40, 0}, []int{0, 0}, []int{1, 100}},
+		"just one":           {[]int{100, 100}, []int{1, 0}, []int{0, 0}, []int{88, 100}},
+		"in proportion":      {[]int{2, 1}, []int{40, 20}, []int{0, 0}, []int{100, 50}},
+		"long since evened":  {[]int{100, 100}, []int{40, 0}, []int{380, 420}, []int{92, 100}},
+		"a drain stays at 0": {[]int{0, 100, 100}, []int{90, 40, 0}, []int{0, 0, 0}, []int{0, 1, 100}},
+	} {
+		var load carry.Load
+		load.Observe([]string{"shop"}, []haproxy.Worker{worker(0, 0, tc.current...), worker(0, 0, tc.old...)})
+		assert.Equal(t, tc.want, weights(load.ForCurrent(backend(render.Pool{Balance: "leastconn"}, tc.configured...))), name)
+	}
+}
+
+func TestARampRisesBySixteenthsAndCanBeResumedFromItsWeight(t *testing.T) {
+	b := backend(render.Pool{SlowStart: 16 * time.Second}, 100)
+	var ramps carry.Ramps
+	ramps.Begin("shop", b.Servers[0], start)
+	for second := range 16 {
+		now := start.Add(time.Duration(second) * time.Second)
+		live := ramps.Weigh(now, b)
+		assert.Equal(t, 100*(second+1)/16, live[0].Weight)
+
+		var next carry.Ramps
+		next.Resume(now, live, &b)
+		assert.Equal(t, live, next.Weigh(now, b))
+	}
+	ramps.Weigh(start.Add(16*time.Second), b)
+	assert.Empty(t, ramps.Backends())
+}
+
+func TestARampEndsWithItsRun(t *testing.T) {
+	for name, change := range map[string]func(*render.Server){
+		"down":     func(s *render.Server) { s.Down = true },
+		"stopped":  func(s *render.Server) { s.Admin = render.Maint },
+		"re-added": func(s *render.Server) { s.Generation++ },
+	} {
+		b := backend(render.Pool{SlowStart: time.Hour}, 100)
+		var ramps carry.Ramps
+		ramps.Begin("shop", b.Servers[0], start)
+		change(&b.Servers[0])
+		assert.Equal(t, []int{100}, weights(ramps.Weigh(start, b)), name)
+		assert.Empty(t, ramps.Backends(), name)
+	}
+}
+
+func TestAnOldWorkersVerdictIsForItsOwnRunOnly(t *testing.T) {
+	name := haproxy.ServerName{Backend: "shop", Server: "0"}
+	b := backend(render.Pool{Check: &render.Check{Interval: time.Second, Rise: 1, Fall: 2}}, 100)
+	reading := func(down bool, p haproxy.Progress) haproxy.Live {
+		s := b.Servers[0]
+		s.Down = down
+		return haproxy.Live{Info: haproxy.Info{PID: 7}, Servers: map[string][]render.Server{"shop": {s}}, Progress: map[haproxy.ServerName]haproxy.Progress{name: p}}
+	}
+	for generation, want := range [][]carry.Verdict{{{ServerName: name}}, nil} {
+		var streaks carry.Streaks
+		checking := reading(true, haproxy.Progress{Checking: true})
+		streaks.Inherit(checking, &b, checking.Servers["shop"])
+		assert.Equal(t, map[int][]string{7: {"shop"}}, streaks.Awaited())
+		streaks.Harvest(7, reading(false, haproxy.Progress{Judged: true, Score: 2}))
+
+		now := backend(b.Pool, 100)
+		now.Servers[0].Generation = uint64(generation)
+		assert.Equal(t, want, streaks.Judge(start, checking, map[string]*render.Backend{"shop": &now}))
+	}
+}
