@@ -40,5 +40,5 @@ bench: build
 	$(if $(filter kubernetes,$(or $(PARTS),kubernetes)),$(with-haproxy) LBCTL_TEST_HAPROXY="$$haproxy" $(static) go test -run=NONE -bench=. -benchtime=1x ./source/kubernetes)
 
 soak:
-	LBCTL_SOAK=1 go test -count=1 -timeout=60m -run=TestSimulation$$ -v ./lb
+	LBCTL_SOAK=1 go test -count=1 -timeout=90m -run=^TestSimulation -v ./lb
 	$(with-haproxy) LBCTL_SOAK=1 LBCTL_TEST_HAPROXY="$$haproxy" go test -count=1 -timeout=20m -run=TestSoak -v ./cmd/lbctl

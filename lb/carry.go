@@ -25,7 +25,7 @@ func (r *reconciler) carryOn(ctx context.Context) {
 	}
 	began := time.Now()
 	r.followChecks(ctx)
-	if !h.load.Parting { // or the reload that is waiting does it
+	if r.reloads.wait.parting.IsZero() { // or else the reload that is waiting does it
 		r.observeLoad(ctx, shared)
 	}
 	r.readjust(nil)
@@ -139,9 +139,16 @@ func (r *reconciler) rampReadded(have, want *render.Backend) {
 // resume goes on with what an earlier controller was carrying, as far as HAProxy shows it.
 func (r *reconciler) resume(ctx context.Context) {
 	for _, name := range r.have.backendsWhere(func(p render.Pool) bool { return p.SlowStart > 0 }) {
-		if want := r.want.backends[name]; want != nil {
-			r.handover.ramps.Resume(time.Now(), r.have.backends[name].Servers, want)
+		want, live := r.want.backends[name], slices.Clone(r.have.backends[name].Servers)
+		if want == nil {
+			continue
 		}
+		for _, e := range r.view.present(name) {
+			if want.Pool.Balance == string(LeastConn) && time.Since(e.Began) > want.Pool.SlowStart { // its weight may be low for another reason
+				live = slices.DeleteFunc(live, func(s render.Server) bool { return s.Name == e.Server })
+			}
+		}
+		r.handover.ramps.Resume(time.Now(), live, want)
 	}
 	r.observeLoad(ctx, r.have.backendsWhere(carry.Counts))
 	r.readjust(nil)

@@ -79,8 +79,8 @@ type HAProxy struct {
 	// Exporter is an address, as for a [Listener], on which HAProxy serves its own Prometheus metrics. Default: none.
 	Exporter string `json:"exporter,omitempty"`
 	// MaxOldWorkers bounds the workers that reloads leave finishing their
-	// connections. At the bound a reload ends the one with the least in flight,
-	// but a forced reload waits until that is nothing. Default 16.
+	// connections. At the bound a reload ends one that has nothing in flight. If
+	// there is none, a forced reload waits, and any other ends the oldest. Default 16.
 	MaxOldWorkers int `json:"max_old_workers,omitempty"`
 }
 

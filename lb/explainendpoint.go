@@ -120,7 +120,9 @@ func (q inquiry) inConfig(x *Explanation, s serviceView, e *endpoint, route Step
 func inHAProxy(x *Explanation, s serviceView, e *endpoint, g haproxy.ServerStats) {
 	live := fmt.Sprintf("%s, with weight %d and %d in flight; %d sent since the last reload", g.Status, g.Weight, g.Open, g.Total)
 	off := strings.HasPrefix(g.Status, "MAINT")
-	if out := off || strings.HasPrefix(g.Status, "DRAIN") || g.Weight == 0 && s.rivals[e] == nil; out && e.live() {
+	if setAside := g.Weight == 0 && g.Limit == 1 && !off && e.live() && s.rivals[e] == nil; setAside {
+		x.pass("haproxy", "it is %s; requests from before that reload fill its maxconn, so new ones go to the others", live)
+	} else if out := off || strings.HasPrefix(g.Status, "DRAIN") || g.Weight == 0 && s.rivals[e] == nil; out && e.live() {
 		x.stop("haproxy", "the audit repairs this within audit_interval; lbctl events shows it", "it is %s, which is not what is wanted", live)
 	} else if out {
 		x.stop("haproxy", "", "it is %s", live)

@@ -41,10 +41,10 @@ type handoverState struct {
 func isWatched(p render.Pool) bool { return isChecked(p) || p.SlowStart > 0 }
 
 // checksIn yields the checks of the servers in a reading that are being checked, or were until they were paused.
-func (r *reconciler) checksIn(live haproxy.Live) iter.Seq2[haproxy.ServerName, carry.Checks] {
+func checksIn(live haproxy.Live, m model) iter.Seq2[haproxy.ServerName, carry.Checks] {
 	return func(yield func(haproxy.ServerName, carry.Checks) bool) {
 		for name, servers := range live.Servers {
-			b := r.have.backends[name]
+			b := m.backends[name]
 			if b == nil || !isChecked(b.Pool) {
 				continue
 			}
@@ -82,7 +82,7 @@ func (r *reconciler) pauseChecks(ctx context.Context, live haproxy.Live) {
 	}
 	var commands []render.Command
 	var paused set[string]
-	for name, checks := range r.checksIn(live) {
+	for name, checks := range checksIn(live, r.have) {
 		if checks.MayTurn(max(2*r.reloads.cost, time.Second)) {
 			commands = append(commands, haproxy.PauseCheck(name))
 			paused.add(name.Backend)
@@ -99,7 +99,7 @@ func (r *reconciler) pauseChecks(ctx context.Context, live haproxy.Live) {
 		maps.Copy(live.Servers, now.Servers)
 		maps.Copy(live.Progress, now.Progress)
 		deciding := false
-		for _, checks := range r.checksIn(now) {
+		for _, checks := range checksIn(now, r.have) {
 			deciding = deciding || checks.Deciding()
 		}
 		if !deciding || time.Since(began) > checkGrace {
@@ -181,6 +181,14 @@ func (r *reconciler) inherit(ctx context.Context, outgoing int, before model, su
 		old = last
 	}
 	old.PID = outgoing
+	var turning set[string] // only for these does it matter how long a check takes, which costs more to ask
+	for name, checks := range checksIn(old, before) {
+		if checks.Against > 0 {
+			turning.add(name.Backend)
+		}
+	}
+	counters, _ := r.haproxy.Read(ctx, haproxy.Target(outgoing), haproxy.Query{Stats: slices.Collect(maps.Keys(turning))})
+	old.Stats = counters.Stats
 	for _, name := range watched {
 		b := before.backends[name]
 		h.ramps.Inherit(time.Now(), old, b)

@@ -131,7 +131,8 @@ func TestMissedChecksJustAfterReloadsTakeNoEndpointOut(t *testing.T) {
 		testbed.Eventually(t, "the files have it up", func() bool { return strings.Contains(b.File("servers.state"), " 2 0 100 ") })
 
 		a.Sick.Store(true)
-		for range 4 { // with no reloads, these would not even have been made
+		// With no reloads, these would not even have been made. A forced one waits while a check has been missed.
+		for _, reload := range []func(*testbed.Balancer){reload, reloadCauses["a new service"], reloadCauses["someone else's"], reloadCauses["a new service"]} {
 			checks := a.Checks.Load()
 			reload(b)
 			testbed.Eventually(t, "the new worker has checked it", func() bool {
@@ -141,6 +142,22 @@ func TestMissedChecksJustAfterReloadsTakeNoEndpointOut(t *testing.T) {
 		}
 		assert.Empty(t, b.Records(lb.KindDown))
 	})
+}
+
+func TestAReloadsExtraCheckDoesNotCompleteAFall(t *testing.T) {
+	t.Parallel()
+	a := testbed.StartScripted(t, "a")
+	service := checkedShop(a)
+	service.Health.Interval = time.Hour
+	b := testbed.Serve(t, service)
+	for _, pass := range []bool{true, false, false, false} { // each worker makes one check
+		a.NextCheck()(pass)
+		testbed.Eventually(t, "HAProxy has the result", func() bool { return strings.Contains(b.Ask("show stat shop 4 -1"), ",L7") })
+		b.Await(lb.Serving, "shop/a")
+		awaitAudit(b)
+		assert.Equal(t, []string{"a"}, b.Answering())
+		reloadCauses["a new service"](b)
+	}
 }
 
 func TestNoEndpointGetsARequestAfterHAProxyHasLoggedItDown(t *testing.T) {
@@ -236,6 +253,38 @@ func TestMaxConnHoldsOverAllWorkers(t *testing.T) {
 			assert.Empty(t, b.Records(lb.KindRepaired))
 		})
 	}
+}
+
+func TestAReloadStrandsNoRequestBehindALongOne(t *testing.T) {
+	forEachCause(t, func(t *testing.T, reload func(*testbed.Balancer)) {
+		a := testbed.StartApp(t, "a")
+		service := testbed.Shop(a)
+		service.MaxConn = 2
+		b := testbed.Serve(t, service)
+		hold(b, a)
+		stop := keepBusy(b, 3, traffic.Request{Path: "/work"})
+		testbed.Eventually(t, "they queue", func() bool { return a.Served.Load() > 5 })
+		reload(b)
+		stop()
+	})
+}
+
+func TestAFullEndpointIsPassedOverAfterAReload(t *testing.T) {
+	a, other := twoApps(t)
+	service := testbed.Shop(a)
+	service.MaxConn = 1
+	b := testbed.Serve(t, service)
+	answer := hold(b, a)
+	b.Send(add(other))
+	reloadCauses["forced"](b)
+	assert.Equal(t, []string{"b"}, b.Answering())
+	why, err := b.Explain(t.Context(), "shop/a")
+	require.NoError(t, err)
+	assert.Contains(t, fmt.Sprint(why), "fill its maxconn")
+
+	a.Release()
+	assert.Equal(t, "a", <-answer)
+	b.AwaitAnswering("a", "b")
 }
 
 func limitOf(b *testbed.Balancer, id string) string {

@@ -21,7 +21,7 @@ type oldWorker struct {
 }
 
 // surplusWorkers returns the old workers that must end if one more is to stay within
-// MaxOldWorkers: those with the least in flight, and of those the oldest.
+// MaxOldWorkers: first those with nothing in flight, and then the oldest.
 func (r *reconciler) surplusWorkers(ctx context.Context) []oldWorker {
 	limit := r.view.settings().HAProxy.MaxOldWorkers
 	processes, err := r.haproxy.Processes(ctx)
@@ -39,7 +39,7 @@ func (r *reconciler) surplusWorkers(ctx context.Context) []oldWorker {
 			workers = append(workers, oldWorker{pid: pid, open: open})
 		}
 	}
-	slices.SortStableFunc(workers, func(a, b oldWorker) int { return cmp.Compare(a.open, b.open) })
+	slices.SortStableFunc(workers, func(a, b oldWorker) int { return cmp.Compare(min(a.open, 1), min(b.open, 1)) })
 	return workers[:max(len(workers)+1-limit, 0)]
 }
 

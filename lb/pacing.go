@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/lbctl/lbctl/internal/carry"
 	"github.com/lbctl/lbctl/internal/haproxy"
 	"github.com/lbctl/lbctl/render"
 )
@@ -14,8 +13,10 @@ import (
 const (
 	// forcedPatience is how long a forced reload waits for a harmless moment. Its endpoints are serving already.
 	forcedPatience = 10 * time.Second
-	// placePatience is how long any reload waits for a place under an endpoint's maxconn.
+	// placePatience is how long any other reload waits for a place under an endpoint's maxconn.
 	placePatience = time.Second
+	// longestTrial bounds the time for which a worker's limits are lowered to see whether its queues still move.
+	longestTrial = 4 * time.Second
 	// restFactor keeps forced reloads to a fifth of the time: each is followed by four times its length without one.
 	restFactor = 4
 	// momentPoll is how often a reload that is waiting looks again.
@@ -24,9 +25,12 @@ const (
 
 // A reloadWait is the wait of one reload for its moment.
 type reloadWait struct {
-	// owed is when the reload became needed, and parting when the worker was told to leave room for its successor.
-	owed, parting time.Time
-	nextLook      time.Time
+	// owed is when the reload became needed, and ready when only a place under maxconn was still wanting.
+	owed, ready time.Time
+	// parting is when the worker was told to leave room for its successor, and tried is whether that has failed once.
+	parting  time.Time
+	tried    bool
+	nextLook time.Time
 }
 
 // isTimeToReload reports whether the reload that is needed should be made now. If not, a pass will ask again.
@@ -94,50 +98,18 @@ func (r *reconciler) isCalm(ctx context.Context) bool {
 	}
 }
 
-// awaitsCheck reports whether a server of the backends is about to get its first verdict, or to be taken out.
+// awaitsCheck reports whether a server of the backends is about to get its first verdict, or may be on its way out.
 func (r *reconciler) awaitsCheck(ctx context.Context, backends []string) bool {
 	live, err := r.haproxy.Send(ctx, nil, haproxy.Query{Backends: backends, Progress: true})
 	if err != nil {
 		return false // the reload will meet that too
 	}
-	for _, checks := range r.checksIn(live) {
-		if !checks.Judged || !checks.Down && checks.Deciding() {
+	for _, checks := range checksIn(live, r.have) {
+		if !checks.Judged || !checks.Down && (checks.Against > 0 || checks.Deciding()) {
 			return true
 		}
 	}
 	return false
-}
-
-// hasPlaces has the current worker give up part of each maxconn, since its successor
-// cannot be given less than one. It reports whether it has, or has had long enough to.
-func (r *reconciler) hasPlaces(ctx context.Context, structural bool) bool {
-	limited := r.have.backendsWhere(isLimited)
-	if len(limited) == 0 {
-		return true
-	}
-	w := &r.reloads.wait
-	if w.parting.IsZero() {
-		w.parting = time.Now()
-	}
-	r.handover.load.Parting = true
-	r.observeLoad(ctx, r.have.backendsWhere(carry.Counts))
-	r.sync(ctx)
-	r.observeLoad(ctx, r.have.backendsWhere(carry.Counts))
-	full := slices.ContainsFunc(limited, func(name string) bool {
-		b := r.have.backends[name] // the sync may have found it gone
-		return b != nil && r.handover.load.Full(*b)
-	})
-	waited := time.Since(w.parting) >= placePatience && (structural || time.Since(w.owed) >= forcedPatience)
-	return !full || waited
-}
-
-// stopParting gives the current worker its whole limits back.
-func (r *reconciler) stopParting() {
-	r.reloads.wait.parting = time.Time{}
-	if r.handover.load.Parting {
-		r.handover.load.Parting = false
-		r.readjust(nil)
-	}
 }
 
 func (r *reconciler) endWait() {

@@ -154,6 +154,7 @@ func (r *reconciler) reload(ctx context.Context, reason string) error {
 	if err := r.confirm(ctx, processes, files, next); err != nil {
 		return err
 	}
+	r.reloads.wait = reloadWait{}
 	r.takeOver(ctx, outgoing, before, last)
 	r.loaded()
 	r.history.add(record)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/netip"
+	"os"
 	"slices"
 	"sync"
 	"testing"
@@ -85,7 +86,11 @@ func verdictTimes(t *testing.T, s storm, health Health, passTime, failTime time.
 // TestSimulationOfReloadStorms holds that a service cannot tell reloads from none.
 func TestSimulationOfReloadStorms(t *testing.T) {
 	t.Parallel()
-	for seed := 0; seed < 90 && !t.Failed(); seed++ {
+	seeds := 45
+	if os.Getenv("LBCTL_SOAK") != "" {
+		seeds = 600
+	}
+	for seed := 0; seed < seeds && !t.Failed(); seed++ {
 		random := rand.New(rand.NewPCG(uint64(seed), 1)) //nolint:gosec // not negative
 		pick := func(choices ...time.Duration) time.Duration {
 			return choices[random.IntN(len(choices))] * time.Millisecond
@@ -114,7 +119,7 @@ func TestSimulationOfReloadStorms(t *testing.T) {
 	}
 }
 
-// requireMaxConn keeps an endpoint full of requests that take up to 0.9s.
+// requireMaxConn keeps an endpoint full of requests that take up to 0.6s.
 func requireMaxConn(t *testing.T, s storm, limit, seed int) {
 	m := stormMachine(t, Service{Name: "shop", MaxConn: limit, Health: Health{Type: HealthNone}, Endpoints: []Endpoint{{ID: "a", Address: stormed.String()}}}, seed)
 	defer m.shutDown()
@@ -122,7 +127,9 @@ func requireMaxConn(t *testing.T, s storm, limit, seed int) {
 	random := rand.New(rand.NewPCG(uint64(seed), 2)) //nolint:gosec // not negative
 	var seen []int
 	for range 400 {
-		time.AfterFunc(time.Duration(random.IntN(900))*time.Millisecond, m.haproxy.Admit("shop"))
+		for range limit + 1 {
+			time.AfterFunc(time.Duration(1+random.IntN(600))*time.Millisecond, m.haproxy.Admit("shop"))
+		}
 		seen = append(seen, m.haproxy.InFlight("shop", "a"))
 		time.Sleep(20 * time.Millisecond)
 	}

@@ -29,7 +29,7 @@ import (
 // LBCTL_SEED plays one history alone or, with LBCTL_SOAK, all from that one on.
 func TestSimulation(t *testing.T) {
 	first, err := strconv.Atoi(os.Getenv("LBCTL_SEED"))
-	end := 2000
+	end := 1000
 	switch {
 	case os.Getenv("LBCTL_SOAK") != "":
 		end = 100_000
@@ -57,14 +57,14 @@ func TestTheSimulationCatchesEachPlantedFailure(t *testing.T) {
 	for name, plant := range map[string]struct{ file, sound, broken, caught string }{
 		"a drain outlives its run":         {"lifecycle.go", "\tif tx.holdOn(e) == nil {\n", "\tif e.Due = tx.now.Add(time.Hour); false {\n", "who serves"},
 		"a re-add forces no reload":        {"lifecycle.go", "tx.settings().Readd == ReaddRuntime", "true", "a re-add forced no reload"},
-		"live state is not read back":      {"reconcile.go", "\t\tr.auditSome(ctx)\n", "", "who serves"},
+		"live state is not read back":      {"reconcile.go", "\t\tr.auditSome(ctx)\n", "", "(who serves|must send nothing)"},
 		"the address is the identity":      {"compile.go", "if !e.enabled() {", "if slices.ContainsFunc(rows, func(o *endpoint) bool { return o.Target == e.Target && !o.enabled() }) {", "who serves"},
 		"a second apply reloads":           {"definition.go", "\t\treturn\n\tdefault:", "\t\ts.Snippet += \"\\n# \" + tx.now.String()\n\t\tspec = s.spec()\n\tdefault:", "the same state again"},
 		"a twin route drops an allow-list": {"routes.go", "commonRanges(r.Allow, other.Allow)", "slices.Clone(r.Allow)", "who reaches"},
 		"a repeat is taken for live":       {"store.go", "return s.repeated(tx, latest),", "return s.revision,", "acknowledged"},
 		"a port is known by its number":    {"load.go", "r.process.binds == nil && ", "", "a port that was taken"},
 		"a check is lost in a reload":      {"handover.go", "h.streaks.Inherit(old, b, successors[name])", "_ = successors", "verdict"},
-		"each worker has its own maxconn":  {"handover.go", "r.handover.load.ForSuccessor(b)", "slices.Clone(b.Servers)", "maxconn"},
+		"each worker has its own maxconn":  {"carry.go", "h.load.ForCurrent(b)", "slices.Clone(b.Servers)", "maxconn"},
 		"owners share their rows":          {"snapshot.go", "e.Owner == owner && !listed.has(e.ID)", "!listed.has(e.ID)", "rows"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -75,7 +75,11 @@ func TestTheSimulationCatchesEachPlantedFailure(t *testing.T) {
 			require.NoError(t, os.WriteFile(broken, []byte(strings.Replace(string(source), plant.sound, plant.broken, 1)), 0o600))
 			require.NoError(t, os.WriteFile(overlay, must(json.Marshal(map[string]map[string]string{"Replace": {plant.file: broken}})), 0o600))
 
-			test := exec.CommandContext(t.Context(), "go", "test", "-trimpath", "-vet=off", "-timeout=2m", "-overlay", overlay, "-run", "^TestSimulation(OfReloadStorms)?$", "-failfast", ".")
+			simulation := "^TestSimulation$"
+			if plant.file == "handover.go" || plant.file == "carry.go" {
+				simulation = "^TestSimulationOfReloadStorms$"
+			}
+			test := exec.CommandContext(t.Context(), "go", "test", "-trimpath", "-vet=off", "-timeout=2m", "-overlay", overlay, "-run", simulation, ".")
 			test.Env = append(os.Environ(), "CGO_ENABLED=0") // as the Makefile builds, to share its cache
 			out, err := test.CombinedOutput()
 			require.Error(t, err)

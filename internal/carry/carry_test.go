@@ -25,7 +25,7 @@ func backend(pool render.Pool, weights ...int) render.Backend {
 
 // worker returns one with a limit on each server, some requests that wait, and so many open on each.
 func worker(limit, waiting int, open ...int) haproxy.Worker {
-	stats := haproxy.BackendStats{Open: waiting, Servers: map[string]haproxy.ServerStats{}}
+	stats := haproxy.BackendStats{Open: waiting, Queued: waiting, Servers: map[string]haproxy.ServerStats{}}
 	for i, n := range open {
 		stats.Open += n
 		stats.Servers[fmt.Sprint(i)] = haproxy.ServerStats{Status: "UP", Open: n, Limit: limit}
@@ -40,37 +40,85 @@ func weights(servers []render.Server) (list []int) {
 	return list
 }
 
+func observed(workers ...haproxy.Worker) *carry.Load {
+	var load carry.Load
+	load.Observe([]string{"shop"}, workers)
+	return &load
+}
+
 func TestALimitIsSharedBetweenWorkers(t *testing.T) {
 	for name, tc := range map[string]struct {
-		workers []haproxy.Worker
-		parting bool
-		limit   int // 0 is the whole
+		old   []haproxy.Worker
+		limit int // 0 is the whole
 	}{
-		"alone":                             {[]haproxy.Worker{worker(10, 0, 3)}, false, 0},
-		"beside two old ones":               {[]haproxy.Worker{worker(10, 0, 0), worker(5, 0, 2), worker(5, 0, 1)}, false, 7},
-		"an old one's queue counts":         {[]haproxy.Worker{worker(10, 0, 0), worker(5, 2, 1)}, false, 7},
-		"but only up to its own limit":      {[]haproxy.Worker{worker(10, 0, 0), worker(5, 40, 5)}, false, 5},
-		"never 0, which would be none":      {[]haproxy.Worker{worker(10, 0, 0), worker(10, 0, 10)}, false, 1},
-		"parting, it halves what is free":   {[]haproxy.Worker{worker(10, 0, 2)}, true, 6},
-		"parting while full, it leaves one": {[]haproxy.Worker{worker(10, 9, 10)}, true, 9},
+		"alone":                        {nil, 0},
+		"beside two old ones":          {[]haproxy.Worker{worker(5, 0, 2), worker(5, 0, 1)}, 7},
+		"an old one's queue counts":    {[]haproxy.Worker{worker(5, 2, 1)}, 7},
+		"but only up to its own limit": {[]haproxy.Worker{worker(5, 40, 5)}, 5},
+		"never 0, which would be none": {[]haproxy.Worker{worker(10, 0, 10)}, 1},
 	} {
-		load := carry.Load{Parting: tc.parting}
-		load.Observe([]string{"shop"}, tc.workers)
+		load := observed(append([]haproxy.Worker{worker(10, 0, 3)}, tc.old...)...)
 		assert.Equal(t, tc.limit, load.ForCurrent(backend(render.Pool{MaxConn: 10}, 100))[0].MaxConn, name)
 	}
 }
 
 func TestASuccessorGetsWhatItsPredecessorsCannotUse(t *testing.T) {
-	var load carry.Load
-	b := backend(render.Pool{MaxConn: 10}, 100)
-	load.Observe([]string{"shop"}, []haproxy.Worker{worker(6, 0, 1), worker(5, 0, 2)})
-	assert.False(t, load.Full(b))
+	b, load := backend(render.Pool{MaxConn: 10}, 100), observed(worker(6, 0, 1), worker(5, 0, 2))
 	assert.Equal(t, 2, load.ForSuccessor(b)[0].MaxConn)
 	load.Succeed()
 	assert.Equal(t, 2, load.ForCurrent(b)[0].MaxConn, "until the workers are counted again")
+}
 
-	load.Observe([]string{"shop"}, []haproxy.Worker{worker(7, 0, 8), worker(5, 0, 2)})
-	assert.True(t, load.Full(b))
+func TestAServerThatOldWorkersFillIsSetAsideOnlyIfAnotherHasRoom(t *testing.T) {
+	for name, tc := range map[string]struct {
+		balance   string
+		old, want []int
+		full      bool
+	}{
+		"one has room":    {"roundrobin", []int{2, 1}, []int{0, 100}, false},
+		"none has":        {"roundrobin", []int{2, 2}, []int{100, 100}, true},
+		"a hash ties":     {"source", []int{2, 0}, []int{100, 100}, true},
+		"neither is full": {"source", []int{1, 1}, []int{100, 100}, false},
+	} {
+		b, load := backend(render.Pool{MaxConn: 2, Balance: tc.balance}, 100, 100), observed(worker(1, 0, 0, 0), worker(2, 0, tc.old...))
+		assert.Equal(t, tc.want, weights(load.ForCurrent(b)), name)
+		full, _ := load.Full(b)
+		assert.Equal(t, tc.full, full, name)
+	}
+}
+
+func TestALoweredLimitStandsOnlyIfItStrandsNoRequest(t *testing.T) {
+	admitting := func(w haproxy.Worker, total uint64) haproxy.Worker {
+		s := w.Stats["shop"].Servers["0"]
+		s.Total = total
+		w.Stats["shop"].Servers["0"] = s
+		return w
+	}
+	for name, tc := range map[string]struct {
+		// seen has what the worker shows at each second, from just before its limit is lowered.
+		seen            []haproxy.Worker
+		limit           int
+		pending, failed int
+	}{
+		"it has places to spare":  {[]haproxy.Worker{worker(10, 0, 2), worker(8, 0, 3)}, 8, 0, 0},
+		"it would have none":      {[]haproxy.Worker{worker(10, 0, 9), worker(10, 0, 9)}, 0, 0, 0},
+		"it is too soon to tell":  {[]haproxy.Worker{worker(10, 9, 10), admitting(worker(9, 9, 9), 9)}, 9, 1, 0},
+		"its queue moves":         {[]haproxy.Worker{worker(10, 9, 10), admitting(worker(9, 9, 9), 9), admitting(worker(9, 9, 9), 18)}, 9, 0, 0},
+		"its queue is too long":   {[]haproxy.Worker{worker(10, 90, 10), admitting(worker(9, 90, 9), 9)}, 9, 0, 1},
+		"long requests have them": {[]haproxy.Worker{worker(10, 1, 10), worker(9, 1, 9), worker(9, 1, 9)}, 9, 0, 1},
+	} {
+		b, load := backend(render.Pool{MaxConn: 10}, 100), observed(tc.seen[0])
+		load.Part(start, b, true)
+		load.Lowered()
+		assert.Equal(t, tc.limit, load.ForCurrent(b)[0].MaxConn, name)
+		var pending, failed int
+		for i, w := range tc.seen[1:] {
+			load.Observe([]string{"shop"}, []haproxy.Worker{w})
+			pending, failed = load.Try(start.Add(time.Duration(i+1)*time.Second), b, false)
+		}
+		assert.Equal(t, []int{tc.pending, tc.failed}, []int{pending, failed}, name)
+		assert.Equal(t, tc.limit*(1-failed), load.ForCurrent(b)[0].MaxConn, name)
+	}
 }
 
 func TestLeastConnWeightsEvenOutTheOldWorkersConnections(t *testing.T) {

@@ -2,7 +2,6 @@ package carry
 
 import (
 	"maps"
-	"math"
 	"slices"
 	"strings"
 
@@ -14,15 +13,16 @@ import (
 // only its own connections, so the current one gets limits and weights that allow for the others'.
 type Load struct {
 	backends map[string]map[string]usage // by backend and server
-	// Parting has the current worker leave part of each limit to its successor.
-	Parting bool
+	// partings has the servers on which the current worker is leaving room for its successor.
+	partings map[haproxy.ServerName]parting
 }
 
 // usage is what the workers have on one server.
 type usage struct {
 	old, current work
-	// limit is the current worker's.
-	limit int
+	// These are the current worker's limit, the requests in its queues that count on this server, and all that it has let through.
+	limit, queued int
+	admitted      uint64
 }
 
 type work struct {
@@ -47,7 +47,8 @@ func (l *Load) Observe(backends []string, workers []haproxy.Worker) {
 			for name, s := range stats.Servers {
 				u, its := servers[name], workOn(s, max(waiting, 0))
 				if i == 0 {
-					u.current, u.limit = its, s.Limit
+					u.current, u.limit, u.admitted = its, s.Limit, s.Total
+					u.queued = s.Queued + (stats.Queued+len(stats.Servers)-1)/len(stats.Servers)
 				} else {
 					u.old = work{open: u.old.open + its.open, most: u.old.most + its.most}
 				}
@@ -68,7 +69,7 @@ func workOn(s haproxy.ServerStats, waiting int) work {
 
 // Succeed notes that the current worker has become an old one. Until the next Observe, it is taken to use all of its limits.
 func (l *Load) Succeed() {
-	l.Parting = false
+	l.partings = nil
 	for _, servers := range l.backends {
 		for name, u := range servers {
 			servers[name] = usage{old: u.all()}
@@ -80,6 +81,9 @@ func (l *Load) Succeed() {
 func (u usage) all() work {
 	return work{open: u.old.open + u.current.open, most: u.old.most + max(u.limit, u.current.most)}
 }
+
+// taken is how many places are in use, or spoken for.
+func (u usage) taken() int { return u.old.most + u.current.most }
 
 // Shared returns, in order, the backends on which an old worker has anything.
 func (l *Load) Shared() []string {
@@ -93,103 +97,77 @@ func (l *Load) Shared() []string {
 	})
 }
 
-// Full reports whether a backend has a server with no place under its limit for a further worker.
-// A limit of 1 cannot be shared, so there the best that can be had is a moment with nothing in flight.
-func (l *Load) Full(b render.Backend) bool {
-	return slices.ContainsFunc(b.Servers, func(s render.Server) bool {
-		u := l.backends[b.Name][s.Name]
-		switch {
-		case b.Pool.MaxConn == 0 || s.Admin == render.Maint:
-			return false
-		case b.Pool.MaxConn == 1:
-			return u.old.most+u.current.most > 0
-		default:
-			return u.all().most >= b.Pool.MaxConn
-		}
-	})
-}
-
 // ForCurrent returns a backend's servers as the current worker should have them.
 func (l *Load) ForCurrent(b render.Backend) []render.Server {
-	return l.adjust(b, func(u usage) (limit, elsewhere, here int) {
-		limit = b.Pool.MaxConn - u.old.most
-		if l.Parting { // it keeps what it uses and half of the rest, but leaves at least one
-			limit = min((limit+u.current.most)/2, limit-1)
+	return l.adjust(b, func(server string, u usage) share {
+		limit := b.Pool.MaxConn - u.old.most
+		if p, ok := l.partings[haproxy.ServerName{Backend: b.Name, Server: server}]; ok {
+			limit = min(limit, p.limit)
 		}
-		return limit, u.old.open, u.current.open
+		return share{limit: limit, others: u.old, own: u.current.open}
 	})
 }
 
 // ForSuccessor returns them as the next worker should start with them.
 func (l *Load) ForSuccessor(b render.Backend) []render.Server {
-	return l.adjust(b, func(u usage) (limit, elsewhere, here int) {
-		return b.Pool.MaxConn - u.all().most, u.all().open, 0
+	return l.adjust(b, func(_ string, u usage) share {
+		others := work{open: u.all().open, most: u.taken()}
+		return share{limit: b.Pool.MaxConn - u.all().most, others: others}
 	})
 }
 
-// adjust takes, for each server, the worker's limit, and the connections that other workers and this one have on it.
-func (l *Load) adjust(b render.Backend, share func(usage) (limit, elsewhere, here int)) []render.Server {
+// A share is one worker's part of a server: its limit, what the other workers have there, and what it has itself.
+type share struct {
+	limit  int
+	others work
+	own    int
+}
+
+func (l *Load) adjust(b render.Backend, shareOf func(server string, u usage) share) []render.Server {
 	usages := l.backends[b.Name]
 	if usages == nil {
 		return b.Servers
 	}
 	servers := slices.Clone(b.Servers)
-	elsewhere, here := make([]int, len(servers)), 0
+	shares := make([]share, len(servers))
 	for i, s := range servers {
 		u, known := usages[s.Name]
 		if !known {
 			continue
 		}
-		limit, others, own := share(u)
+		shares[i] = shareOf(s.Name, u)
 		// HAProxy has no limit below 1: it takes 0 for none.
-		if limit = max(limit, 1); limit < b.Pool.MaxConn {
+		if limit := max(shares[i].limit, 1); limit < b.Pool.MaxConn {
 			servers[i].MaxConn = limit
 		}
-		if competes(s) {
-			elsewhere[i] = others
-			here += own
+	}
+	if canSetAside(b, func(i int) int { return shares[i].others.most }) {
+		for i := range servers {
+			if shares[i].others.most >= b.Pool.MaxConn {
+				servers[i].Weight = 0
+			}
 		}
 	}
 	if b.Pool.Balance == "leastconn" {
-		level(servers, elsewhere, here)
+		level(servers, shares)
 	}
 	return servers
 }
 
-func competes(s render.Server) bool {
-	return s.Admin == render.Ready && s.Weight > 0 && !s.Down && !s.Backup
+// canSetAside reports whether the servers that other workers fill can be given no weight: another
+// must have room, and clients must not be tied to a server by a hash. It is given what each has taken.
+func canSetAside(b render.Backend, taken func(i int) int) bool {
+	if !slices.Contains([]string{"", "roundrobin", "leastconn"}, b.Pool.Balance) {
+		return false
+	}
+	for i, s := range b.Servers {
+		if competes(s) && taken(i) < b.Pool.MaxConn {
+			return true
+		}
+	}
+	return false
 }
 
-// leastHorizon keeps one or two old connections from deciding where a burst of new ones goes.
-const leastHorizon = 16
-
-// level reweights servers so that a worker's own connections even out those that the servers have elsewhere.
-//
-// Weights can do that exactly for only one number of connections, the horizon.
-// It is the number that would even things out or, once the worker has those, a quarter more than it has.
-func level(servers []render.Server, elsewhere []int, here int) {
-	var weights, others, busiest float64
-	for i, s := range servers {
-		if competes(s) {
-			weights += float64(s.Weight)
-			others += float64(elsewhere[i])
-			busiest = max(busiest, float64(elsewhere[i])/float64(s.Weight))
-		}
-	}
-	if others == 0 {
-		return
-	}
-	horizon := max(busiest*weights-others, 1.25*float64(here), others/4, leastHorizon)
-	perWeight := (others + horizon) / weights
-	shares, top := make([]float64, len(servers)), 100
-	for i, s := range servers {
-		shares[i] = perWeight*float64(s.Weight) - float64(elsewhere[i])
-		top = max(top, s.Weight)
-	}
-	scale := float64(top) / slices.Max(shares)
-	for i, s := range servers {
-		if s.Weight > 0 {
-			servers[i].Weight = max(int(math.Round(shares[i]*scale)), 1)
-		}
-	}
+func competes(s render.Server) bool {
+	return s.Admin == render.Ready && s.Weight > 0 && !s.Down && !s.Backup
 }

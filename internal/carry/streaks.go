@@ -29,10 +29,11 @@ type streak struct {
 	parts []part
 	// awaited is an old worker whose last check has yet to end, or 0.
 	awaited int
-	// found is when the streak was first seen. It had first checks then, and counted at the last look.
+	// found is when the streak was first seen. The old workers had made first checks by then, and all had made counted at the last look.
 	found          time.Time
 	first, counted int
-	period         time.Duration
+	// period is the longest that was seen between two of its checks.
+	period time.Duration
 }
 
 type part struct{ worker, checks int }
@@ -97,11 +98,12 @@ func (st *streak) note(worker int, checks Checks) {
 		st.restart(st.parts[i:])
 	default:
 		st.parts[i].checks = checks.Against
+		st.period = max(st.period, checks.Period)
 	}
 }
 
 func (st *streak) restart(parts []part) {
-	st.parts, st.first, st.counted = parts, 0, 0
+	st.parts, st.first, st.counted, st.period = parts, 0, 0, 0
 }
 
 // Awaited returns the old workers that have a check under way, each with the backends to read from it.
@@ -128,7 +130,6 @@ func (s *Streaks) Harvest(worker int, old haproxy.Live) {
 		}
 		st.awaited = 0
 		if ok {
-			st.period = checks.Period
 			st.note(worker, checks)
 		}
 	}
@@ -186,16 +187,17 @@ func (s *Streaks) Judge(now time.Time, current haproxy.Live, backends map[string
 func (st *streak) count(now time.Time, current Checks) bool {
 	st.news = false
 	st.period = max(st.period, current.Period)
-	total := current.Against
+	inherited := 0
 	for _, p := range st.parts {
-		total += p.checks
+		inherited += p.checks
 	}
+	total := inherited + current.Against
 	if total <= st.counted {
 		return false
 	}
 	st.counted = total
 	if st.first == 0 {
-		st.found, st.first = now, total
+		st.found, st.first = now, max(inherited, 1)
 	}
 	due := st.found.Add(time.Duration(current.Needed-st.first)*st.period - st.period/2)
 	if total < current.Needed || now.Before(due) {

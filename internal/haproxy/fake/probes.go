@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/lbctl/lbctl/render"
 )
@@ -117,7 +118,7 @@ func (h *HAProxy) Open(backend string) (end func()) {
 	return h.open(backend, false)
 }
 
-// Admit is Open for the servers that are below their maxconn.
+// Admit is Open for the servers that are below their maxconn. The others show a queue for a tenth of a second.
 func (h *HAProxy) Admit(backend string) (end func()) {
 	return h.open(backend, true)
 }
@@ -128,7 +129,12 @@ func (h *HAProxy) open(backend string, limited bool) (end func()) {
 	var mine []*session
 	for _, name := range slices.Sorted(maps.Keys(w.backends[backend])) {
 		s := w.backends[backend][name]
-		if s.serving() && (!limited || s.limit == 0 || w.open(backend, name) < s.limit) {
+		switch {
+		case !s.serving():
+		case limited && s.limit > 0 && w.open(backend, name) >= s.limit:
+			s.refused = time.Now()
+		default:
+			s.total++
 			mine = append(mine, &session{backend: backend, server: name})
 		}
 	}

@@ -14,6 +14,9 @@ type server struct {
 	weight, limit int
 	admin         render.Admin
 	down          bool
+	// total counts its requests, and refused is when one last found it full.
+	total   int
+	refused time.Time
 
 	// interval is zero if it has no check, and enabled is whether that check is.
 	interval   time.Duration
@@ -25,9 +28,9 @@ type server struct {
 	// next is when the check that is running ends, or else when the next begins.
 	next    time.Time
 	running bool
-	// passing and took are the result and the length of the last check to begin.
-	passing bool
-	took    time.Duration
+	// passing and takes are the result and the length of the last check to begin, and took is the length of the last to end.
+	passing     bool
+	takes, took time.Duration
 }
 
 // newServer returns one in maintenance, from its address and options.
@@ -100,14 +103,14 @@ func (h *HAProxy) runChecks(until time.Time) {
 func (h *HAProxy) step(s *server) {
 	switch {
 	case s.running:
-		s.running, s.next = false, s.next.Add(s.interval)
+		s.running, s.took, s.next = false, s.takes, s.next.Add(s.interval)
 		s.count(s.passing)
 	case s.enabled && s.admin != render.Maint:
 		s.running, s.passing = true, h.passes(s.address)
 		if h.CheckTime != nil {
-			s.took = h.CheckTime(s.address)
+			s.takes = h.CheckTime(s.address)
 		}
-		s.next = s.next.Add(s.took)
+		s.next = s.next.Add(s.takes)
 	default:
 		s.next = s.next.Add(s.interval)
 	}

@@ -104,7 +104,7 @@ func (w *worker) showStat(only, kinds string) string {
 		return "No such proxy."
 	}
 	var list strings.Builder
-	list.WriteString("# pxname,svname,qcur,scur,slim,status,weight,type,check_duration\n")
+	list.WriteString("# pxname,svname,qcur,scur,slim,stot,status,weight,type,check_duration\n")
 	for _, backend := range slices.Sorted(maps.Keys(w.backends)) {
 		if backend != only && only != "-1" {
 			continue
@@ -112,15 +112,16 @@ func (w *worker) showStat(only, kinds string) string {
 		total := 0
 		for name, s := range w.backends[backend] {
 			open, status := w.open(backend, name), "UP"
-			total += open
 			if s.admin == render.Maint {
 				status = "MAINT"
 			}
+			queued := map[bool]int{true: 1}[!w.old && time.Since(s.refused) < 100*time.Millisecond]
+			total += open + queued
 			if kinds != "2" {
-				fmt.Fprintf(&list, "%s,%s,0,%d,%d,%s,%d,2,%d\n", backend, name, open, s.limit, status, s.weight, s.took.Milliseconds())
+				fmt.Fprintf(&list, "%s,%s,%d,%d,%d,%d,%s,%d,2,%d\n", backend, name, queued, open, s.limit, s.total, status, s.weight, s.took.Milliseconds())
 			}
 		}
-		fmt.Fprintf(&list, "%s,BACKEND,0,%d,,UP,,1,\n", backend, total)
+		fmt.Fprintf(&list, "%s,BACKEND,0,%d,,,UP,,1,\n", backend, total)
 	}
 	return list.String()
 }

@@ -1,0 +1,124 @@
+package carry
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/lbctl/lbctl/internal/haproxy"
+	"github.com/lbctl/lbctl/render"
+)
+
+// A parting is the current worker's giving up of part of a server's limit, since its successor cannot have less than 1.
+//
+// Once the worker is old its limit cannot be raised, nor its queue handed on. Requests
+// would time out there if long ones held its last places. So a parting is a trial: it stands
+// only if the worker has a free place left, or its queue is seen to move fast enough.
+type parting struct {
+	limit int
+	// began is when the limit was lowered, and base was the server's count of requests then.
+	began time.Time
+	base  uint64
+	// admitted counts those let through since, and moved is when that last rose.
+	admitted int
+	moved    time.Time
+	// timed is when each place had changed hands once, after so many. Only the later ones show how long a request takes.
+	timed   time.Time
+	untimed int
+}
+
+// Part lowers the current worker's limits on a backend's servers, where that leaves
+// it a free place. With queues set, it also tries those for which requests are waiting.
+func (l *Load) Part(now time.Time, b render.Backend, queues bool) {
+	for _, s := range b.Servers {
+		u, known := l.backends[b.Name][s.Name]
+		room := b.Pool.MaxConn - u.old.most
+		limit := room - max((room-u.current.most)/4, 1)
+		if !known || s.Admin == render.Maint || limit < 1 {
+			continue
+		}
+		if u.current.most < limit || queues && u.queued > 0 {
+			if l.partings == nil {
+				l.partings = map[haproxy.ServerName]parting{}
+			}
+			l.partings[haproxy.ServerName{Backend: b.Name, Server: s.Name}] = parting{limit: limit, began: now, moved: now}
+		}
+	}
+}
+
+// Lowered notes that the worker has the limits of [Load.Part], as of the last [Load.Observe].
+func (l *Load) Lowered() {
+	for name, p := range l.partings {
+		p.base = l.backends[name.Backend][name.Server].admitted
+		l.partings[name] = p
+	}
+}
+
+// Try goes on with the trials on a backend's servers, and ends those that could strand requests. Once
+// it is final, it ends all that have yet to succeed. It counts those that go on, and those that it ended.
+func (l *Load) Try(now time.Time, b render.Backend, final bool) (pending, failed int) {
+	timeout := cmp.Or(b.Pool.Timeouts.Queue, b.Pool.Timeouts.Connect, 5*time.Second)
+	for _, s := range b.Servers {
+		name := haproxy.ServerName{Backend: b.Name, Server: s.Name}
+		p, ok := l.partings[name]
+		if !ok {
+			continue
+		}
+		u := l.backends[b.Name][s.Name]
+		p.note(now, u)
+		l.partings[name] = p
+		switch {
+		case p.isSafe(now, u, timeout):
+		case final || p.isHarmful(now, u, timeout):
+			delete(l.partings, name)
+			failed++
+		default:
+			pending++
+		}
+	}
+	return pending, failed
+}
+
+func (p *parting) note(now time.Time, u usage) {
+	if admitted := int(u.admitted - p.base); admitted > p.admitted { //nolint:gosec // a few seconds' requests
+		p.admitted, p.moved = admitted, now
+	}
+	if p.timed.IsZero() && p.admitted >= p.limit {
+		p.timed, p.untimed = now, p.admitted
+	}
+}
+
+// isSafe reports whether the worker has a free place, or gets through its queue well within the timeout.
+func (p parting) isSafe(now time.Time, u usage, timeout time.Duration) bool {
+	if u.current.most < p.limit {
+		return true
+	}
+	if u.current.open > p.limit || p.timed.IsZero() || p.admitted < p.untimed+p.limit {
+		return false
+	}
+	turn := now.Sub(p.timed) / time.Duration(p.admitted-p.untimed)
+	return time.Duration(u.queued)*turn <= timeout*4/5
+}
+
+// isHarmful reports whether the queue has stopped, or would be too slow even if every place were about to come free.
+func (p parting) isHarmful(now time.Time, u usage, timeout time.Duration) bool {
+	turn := now.Sub(p.began) / time.Duration(p.admitted+p.limit)
+	return now.Sub(p.moved) > timeout/3 || time.Duration(u.queued)*turn > timeout*4/5
+}
+
+// RestoreAll ends every parting.
+func (l *Load) RestoreAll() { l.partings = nil }
+
+// Full reports whether a further worker would take a server of a backend past its
+// limit, and whether old workers have a part in that.
+func (l *Load) Full(b render.Backend) (full, inherited bool) {
+	usages := l.backends[b.Name]
+	spared := b.Pool.Cookie == nil && canSetAside(b, func(i int) int { return usages[b.Servers[i].Name].taken() })
+	for _, s := range b.Servers {
+		u := usages[s.Name]
+		if b.Pool.MaxConn > 0 && s.Admin != render.Maint && u.taken() >= b.Pool.MaxConn && !spared {
+			full = true
+			inherited = inherited || u.old.most > 0
+		}
+	}
+	return full, inherited
+}
