@@ -113,10 +113,11 @@ func (r *reconciler) pauseChecks(ctx context.Context, live haproxy.Live) {
 func (r *reconciler) successor() model {
 	next := r.want.clone()
 	for name, want := range r.want.backends {
-		have, b := r.have.backends[name], *want
-		if have == nil {
+		have := r.have.backends[name]
+		if have == nil || !isWatched(want.Pool) && !carry.Counts(want.Pool) {
 			continue
 		}
+		b := *want
 		if isChecked(have.Pool) && isChecked(want.Pool) {
 			b.Servers = withHealth(b.Servers, have.Servers)
 		}

@@ -138,7 +138,9 @@ func (s *store) commit(by origin, edit func(*txn) error) (Revision, []Record, er
 	tx.revised = tx.revised || s.needsOwnRevision(tx, latest)
 	if tx.revised {
 		s.revision, tx.touched.revision, tx.touched.made = tx.next, tx.next, tx.now
-		tx.touched.servers = tx.touched.servers.union(tx.asked)
+		for service := range tx.asked {
+			tx.touched.servers.add(service)
+		}
 		s.unseen = append(s.unseen, tx.touched)
 		s.start = cmp.Or(s.start, s.revision)
 	}

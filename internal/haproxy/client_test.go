@@ -92,3 +92,13 @@ func TestTheServingWorkerIsFoundAfterAFailedReloadOn3(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, Processes{Master: 100, Version: "3.2.0", Reloads: 3, Failed: true, Workers: []int{107, 101}}, p)
 }
+
+func TestAnAttachedHAProxyThatJustAnsweredIsRunning(t *testing.T) {
+	process, _ := scripted(t, "master> \nmaster> ", false).Host.(*Process)
+	attached := Attach(Files{Dir: "/nonexistent"}, process.Admin)
+	_, err := attached.Exchange(t.Context(), Master, "show proc")
+	require.NoError(t, err)
+	require.NoError(t, os.Remove(process.Admin)) // as while it loads a config
+	assert.True(t, attached.Running())
+	assert.False(t, Attach(Files{Dir: "/nonexistent"}, process.Admin).Running(), "one that never answered is not")
+}

@@ -22,8 +22,8 @@ import (
 	"github.com/lbctl/lbctl/lb"
 )
 
-// patience bounds every wait.
-const patience = 10 * time.Second
+// patience bounds every wait. A forced reload may wait fourteen seconds for an endpoint that is full.
+const patience = 20 * time.Second
 
 // Balancer is a running Controller, and the means to see what its HAProxy would do.
 type Balancer struct {
