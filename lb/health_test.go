@@ -14,7 +14,7 @@ import (
 
 func checkedShop(apps ...*testbed.App) lb.Service {
 	service := testbed.Shop(apps...)
-	service.Health = lb.Health{Path: "/healthz", Interval: 50 * time.Millisecond}
+	service.Health = lb.Health{Path: "/healthz", Interval: 50 * time.Millisecond, Timeout: testbed.Patience}
 	return service
 }
 

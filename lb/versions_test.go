@@ -100,6 +100,7 @@ func TestATLSEndpointWithNoServerNameIsAskedForNone(t *testing.T) {
 		return serveHTTP(t, id, config.Clone(), func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write([]byte(id)) })
 	}
 	service := checkedShop()
+	service.Health.Interval = time.Minute // it also bounds the handshake
 	service.TLS, service.Endpoints = &lb.EndpointTLS{Insecure: true}, []lb.Endpoint{answer("loaded")}
 	b := testbed.Serve(t, service)
 	b.Send(lb.Event{Type: lb.Add, Service: "shop", ID: "added", Address: answer("added").Address})

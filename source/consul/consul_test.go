@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"os"
 	"strconv"
 	"strings"
 	"sync"
@@ -223,7 +224,8 @@ func TestTokenTLSAndDatacenter(t *testing.T) {
 	options := consul.Options{Address: "localhost:" + port, CAFile: dir + "/cert.pem", TokenFile: dir + "/token", Datacenter: "east"}
 	front := testbed.Run(t, lb.Config{Sources: []lb.Source{consul.New("dc1", options)}})
 	assert.Contains(t, front.AwaitProblem(lb.ProblemSourceFailing).Message, "ACL not found")
-	testbed.Write(t, dir+"/token", rootToken+"\n")
+	testbed.Write(t, dir+"/token.new", rootToken+"\n")
+	require.NoError(t, os.Rename(dir+"/token.new", dir+"/token")) // read while empty, it would be the anonymous token
 	front.AwaitAnswering("a")
 
 	options.Datacenter = "west"
