@@ -244,7 +244,12 @@ func TestMaxConnHoldsOverAllWorkers(t *testing.T) {
 			b := testbed.Serve(t, service)
 			b.Await(lb.Serving, "shop/a", "shop/b")
 			stop := keepBusy(b, 16, traffic.Request{Path: "/work"})
-			for range 8 {
+			for round := range 8 {
+				if round == 0 || cause != "forced" { // only a forced one waits long for the old workers
+					testbed.Eventually(t, "the current worker has all the places, and a queue", func() bool {
+						return limitOf(b, "a") == "2" && limitOf(b, "b") == "2" && !strings.Contains(b.Ask("show stat shop 2 -1"), "BACKEND,0,")
+					})
+				}
 				reloadCauses[cause](b)
 			}
 			testbed.Eventually(t, "the whole limit is back", func() bool { return limitOf(b, "a") == "2" && limitOf(b, "b") == "2" })

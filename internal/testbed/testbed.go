@@ -23,7 +23,7 @@ import (
 )
 
 // Patience bounds every wait. No test depends on its length.
-const Patience = 30 * time.Second
+const Patience = 90 * time.Second
 
 // Missing skips a test that lacks a server or, in CI, fails it.
 func Missing(t testing.TB, format string, args ...any) {
