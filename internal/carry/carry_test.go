@@ -87,6 +87,13 @@ func TestAServerThatOldWorkersFillIsSetAsideOnlyIfAnotherHasRoom(t *testing.T) {
 	}
 }
 
+func TestAServerStaysSetAsideUntilTheWorkersAreCountedAgain(t *testing.T) {
+	b, load := backend(render.Pool{MaxConn: 1}, 100, 100), observed(worker(1, 0, 1, 0))
+	assert.Equal(t, []int{0, 100}, weights(load.ForSuccessor(b)))
+	load.Succeed()
+	assert.Equal(t, []int{0, 100}, weights(load.ForCurrent(b)))
+}
+
 func TestALoweredLimitStandsOnlyIfItStrandsNoRequest(t *testing.T) {
 	admitting := func(w haproxy.Worker, total uint64) haproxy.Worker {
 		s := w.Stats["shop"].Servers["0"]

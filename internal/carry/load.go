@@ -111,8 +111,7 @@ func (l *Load) ForCurrent(b render.Backend) []render.Server {
 // ForSuccessor returns them as the next worker should start with them.
 func (l *Load) ForSuccessor(b render.Backend) []render.Server {
 	return l.adjust(b, func(_ string, u usage) share {
-		others := work{open: u.all().open, most: u.taken()}
-		return share{limit: b.Pool.MaxConn - u.all().most, others: others}
+		return share{limit: b.Pool.MaxConn - u.all().most, others: u.all()}
 	})
 }
 
@@ -141,9 +140,9 @@ func (l *Load) adjust(b render.Backend, shareOf func(server string, u usage) sha
 			servers[i].MaxConn = limit
 		}
 	}
-	if canSetAside(b, func(i int) int { return shares[i].others.most }) {
+	if canSetAside(b, func(i int) int { return shares[i].others.open }) {
 		for i := range servers {
-			if shares[i].others.most >= b.Pool.MaxConn {
+			if shares[i].others.open >= b.Pool.MaxConn {
 				servers[i].Weight = 0
 			}
 		}
