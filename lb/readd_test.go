@@ -214,8 +214,8 @@ func TestARollingRestartLosesNoRequest(t *testing.T) {
 			b.Send(event(lb.Start, e.ID))
 			require.NoError(t, b.WaitServing(testbed.Context(t), shop(e.ID)))
 		}
+		b.Settle() // re-adds share reloads, so only this gives each round one of its own
 	}
-	b.Settle()
 	tally := stop()
 
 	b.AwaitAnswering(names...)
