@@ -34,7 +34,7 @@ linters:
         text: "G404" # random tests are seeded
       - path: _test\.go
         linters: [unparam]
-      - path: internal/testbed/|_test\.go
+      - path: internal/test/testbed/|_test\.go
         text: "G705" # test backends echo on purpose
 formatters:
   enable: [gofmt, goimports]

@@ -35,7 +35,7 @@ dist:
 
 # Set PARTS to some of "changes reloads throughput footprint kubernetes fleet" to run only those.
 bench: build
-	$(static) go build -o bin/bench ./internal/bench
+	$(static) go build -o bin/bench ./internal/test/bench
 	@$(with-haproxy) bin/bench -lbctl bin/lbctl -haproxy "$$(realpath -s "$$haproxy")" $(PARTS)
 	$(if $(filter kubernetes,$(or $(PARTS),kubernetes)),$(with-haproxy) LBCTL_TEST_HAPROXY="$$haproxy" $(static) go test -run=NONE -bench=. -benchtime=1x ./source/kubernetes)
 

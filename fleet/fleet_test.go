@@ -23,7 +23,7 @@ import (
 
 	"github.com/lbctl/lbctl/drain"
 	"github.com/lbctl/lbctl/fleet"
-	"github.com/lbctl/lbctl/internal/testbed"
+	"github.com/lbctl/lbctl/internal/test/testbed"
 	"github.com/lbctl/lbctl/lb"
 	"github.com/lbctl/lbctl/lb/lbtest"
 )

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/lbctl/lbctl/internal/carry"
 	"github.com/lbctl/lbctl/internal/haproxy"
+	"github.com/lbctl/lbctl/internal/reconcile/carry"
 	"github.com/lbctl/lbctl/render"
 )
 

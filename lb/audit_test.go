@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/lbctl/lbctl/internal/testbed"
+	"github.com/lbctl/lbctl/internal/test/testbed"
 	"github.com/lbctl/lbctl/lb"
 )
 

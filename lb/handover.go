@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/lbctl/lbctl/internal/carry"
 	"github.com/lbctl/lbctl/internal/haproxy"
+	"github.com/lbctl/lbctl/internal/reconcile/carry"
 	"github.com/lbctl/lbctl/internal/wake"
 	"github.com/lbctl/lbctl/render"
 )

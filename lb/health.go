@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/lbctl/lbctl/internal/carry"
+	"github.com/lbctl/lbctl/internal/reconcile/carry"
 	"github.com/lbctl/lbctl/render"
 )
 

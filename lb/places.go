@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/lbctl/lbctl/internal/carry"
+	"github.com/lbctl/lbctl/internal/reconcile/carry"
 )
 
 // hasPlaces reports whether the next worker can have a place under each maxconn, or the reload has waited long enough for that.

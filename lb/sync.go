@@ -8,8 +8,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/lbctl/lbctl/internal/carry"
 	"github.com/lbctl/lbctl/internal/haproxy"
+	"github.com/lbctl/lbctl/internal/reconcile/carry"
 	"github.com/lbctl/lbctl/render"
 )
 

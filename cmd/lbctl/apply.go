@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/lbctl/lbctl/internal/config"
+	"github.com/lbctl/lbctl/internal/input/config"
 )
 
 func applyCommand() *cobra.Command {

@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/lbctl/lbctl/internal/config"
+	"github.com/lbctl/lbctl/internal/input/config"
 	"github.com/lbctl/lbctl/lb"
 )
 

@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/lbctl/lbctl/internal/admin"
+	"github.com/lbctl/lbctl/internal/daemon/admin"
 	"github.com/lbctl/lbctl/lb"
 )
 

@@ -9,7 +9,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/lbctl/lbctl/internal/testbed"
+	"github.com/lbctl/lbctl/internal/test/testbed"
 )
 
 // TestDashboard writes screenshots into the folder $LBCTL_SCREENSHOTS, if that is set.

@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/lbctl/lbctl/internal/demo"
+	"github.com/lbctl/lbctl/internal/daemon/demo"
 )
 
 func demoCommand() *cobra.Command {

@@ -13,8 +13,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lbctl/lbctl/fleet"
-	"github.com/lbctl/lbctl/internal/testbed"
-	"github.com/lbctl/lbctl/internal/traffic"
+	"github.com/lbctl/lbctl/internal/daemon/demo/traffic"
+	"github.com/lbctl/lbctl/internal/test/testbed"
 )
 
 // A member is a site on a host of its own, with the config of examples/fleet.

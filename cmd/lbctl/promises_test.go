@@ -14,9 +14,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/lbctl/lbctl/internal/labels"
-	"github.com/lbctl/lbctl/internal/schema"
-	"github.com/lbctl/lbctl/internal/testbed"
+	"github.com/lbctl/lbctl/internal/input/labels"
+	"github.com/lbctl/lbctl/internal/test/schema"
+	"github.com/lbctl/lbctl/internal/test/testbed"
 )
 
 // TestThePromisesAreKept fails if anything in api/promises.txt is gone or has changed,
@@ -26,7 +26,7 @@ func TestThePromisesAreKept(t *testing.T) {
 	for _, key := range labels.Keys() {
 		present = append(present, "label "+labels.Prefix+key)
 	}
-	for _, metric := range regexp.MustCompile(`(?:gauge|counter)\("(\w+)"|"lbctl_(\w+)"`).FindAllStringSubmatch(testbed.Read(t, testbed.Root("internal/metrics/metrics.go")), -1) {
+	for _, metric := range regexp.MustCompile(`(?:gauge|counter)\("(\w+)"|"lbctl_(\w+)"`).FindAllStringSubmatch(testbed.Read(t, testbed.Root("internal/daemon/metrics/metrics.go")), -1) {
 		present = append(present, "metric lbctl_"+metric[1]+metric[2])
 	}
 	path := testbed.Root("api/promises.txt")

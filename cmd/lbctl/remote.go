@@ -10,8 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/lbctl/lbctl/internal/admin"
-	"github.com/lbctl/lbctl/internal/config"
+	"github.com/lbctl/lbctl/internal/daemon/admin"
+	"github.com/lbctl/lbctl/internal/input/config"
 	"github.com/lbctl/lbctl/lb"
 )
 

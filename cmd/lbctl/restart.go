@@ -15,7 +15,7 @@ import (
 
 	"github.com/lbctl/lbctl/drain"
 	"github.com/lbctl/lbctl/fleet"
-	"github.com/lbctl/lbctl/internal/admin"
+	"github.com/lbctl/lbctl/internal/daemon/admin"
 	"github.com/lbctl/lbctl/lb"
 )
 

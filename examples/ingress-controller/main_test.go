@@ -8,8 +8,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/lbctl/lbctl/internal/testbed"
-	"github.com/lbctl/lbctl/internal/traffic"
+	"github.com/lbctl/lbctl/internal/daemon/demo/traffic"
+	"github.com/lbctl/lbctl/internal/test/testbed"
 	"github.com/lbctl/lbctl/lb"
 )
 

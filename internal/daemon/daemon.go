@@ -12,9 +12,9 @@ import (
 	"github.com/sirupsen/logrus"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/lbctl/lbctl/internal/admin"
-	"github.com/lbctl/lbctl/internal/config"
-	"github.com/lbctl/lbctl/internal/watch"
+	"github.com/lbctl/lbctl/internal/daemon/admin"
+	"github.com/lbctl/lbctl/internal/input/config"
+	"github.com/lbctl/lbctl/internal/input/watch"
 	"github.com/lbctl/lbctl/lb"
 )
 

@@ -9,7 +9,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/lbctl/lbctl/fleet"
-	"github.com/lbctl/lbctl/internal/config"
+	"github.com/lbctl/lbctl/internal/input/config"
 	"github.com/lbctl/lbctl/lb"
 )
 

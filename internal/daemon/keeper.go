@@ -8,8 +8,8 @@ import (
 
 	"github.com/sirupsen/logrus"
 
-	"github.com/lbctl/lbctl/internal/config"
-	"github.com/lbctl/lbctl/internal/watch"
+	"github.com/lbctl/lbctl/internal/input/config"
+	"github.com/lbctl/lbctl/internal/input/watch"
 	"github.com/lbctl/lbctl/lb"
 )
 

@@ -5,7 +5,7 @@ import (
 	"reflect"
 	"slices"
 
-	"github.com/lbctl/lbctl/internal/config"
+	"github.com/lbctl/lbctl/internal/input/config"
 	"github.com/lbctl/lbctl/lb"
 	"github.com/lbctl/lbctl/source/consul"
 	"github.com/lbctl/lbctl/source/dns"

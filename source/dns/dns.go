@@ -16,7 +16,7 @@ import (
 
 	"github.com/cenkalti/backoff/v5"
 
-	"github.com/lbctl/lbctl/internal/roster"
+	"github.com/lbctl/lbctl/internal/input/roster"
 	"github.com/lbctl/lbctl/internal/wake"
 	"github.com/lbctl/lbctl/lb"
 )

@@ -15,7 +15,7 @@ import (
 
 	"github.com/miekg/dns"
 
-	"github.com/lbctl/lbctl/internal/roster"
+	"github.com/lbctl/lbctl/internal/input/roster"
 	"github.com/lbctl/lbctl/lb"
 )
 

@@ -13,7 +13,7 @@ import (
 	"github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/api/types/network"
 
-	"github.com/lbctl/lbctl/internal/labels"
+	"github.com/lbctl/lbctl/internal/input/labels"
 )
 
 // locate returns a container's address. Where there is a choice it names the candidates, and does not guess.

@@ -12,7 +12,7 @@ import (
 	"github.com/moby/moby/api/types/events"
 	"golang.org/x/sys/unix"
 
-	"github.com/lbctl/lbctl/internal/roster"
+	"github.com/lbctl/lbctl/internal/input/roster"
 	"github.com/lbctl/lbctl/lb"
 )
 

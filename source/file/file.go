@@ -14,9 +14,9 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/lbctl/lbctl/internal/config"
-	"github.com/lbctl/lbctl/internal/roster"
-	"github.com/lbctl/lbctl/internal/watch"
+	"github.com/lbctl/lbctl/internal/input/config"
+	"github.com/lbctl/lbctl/internal/input/roster"
+	"github.com/lbctl/lbctl/internal/input/watch"
 	"github.com/lbctl/lbctl/lb"
 )
 

@@ -7,7 +7,7 @@ import (
 
 	"k8s.io/client-go/rest"
 
-	"github.com/lbctl/lbctl/internal/roster"
+	"github.com/lbctl/lbctl/internal/input/roster"
 	"github.com/lbctl/lbctl/lb"
 )
 

@@ -15,8 +15,8 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"github.com/lbctl/lbctl/internal/testbed"
-	"github.com/lbctl/lbctl/internal/traffic"
+	"github.com/lbctl/lbctl/internal/daemon/demo/traffic"
+	"github.com/lbctl/lbctl/internal/test/testbed"
 	"github.com/lbctl/lbctl/lb"
 	"github.com/lbctl/lbctl/source/kubernetes"
 )

@@ -18,8 +18,8 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"github.com/lbctl/lbctl/internal/config"
-	"github.com/lbctl/lbctl/internal/testbed"
+	"github.com/lbctl/lbctl/internal/input/config"
+	"github.com/lbctl/lbctl/internal/test/testbed"
 	"github.com/lbctl/lbctl/lb"
 	"github.com/lbctl/lbctl/source/kubernetes"
 )

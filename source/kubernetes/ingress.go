@@ -13,7 +13,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/lbctl/lbctl/internal/certs"
-	"github.com/lbctl/lbctl/internal/labels"
+	"github.com/lbctl/lbctl/internal/input/labels"
 	"github.com/lbctl/lbctl/lb"
 )
 

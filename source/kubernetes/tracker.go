@@ -12,7 +12,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/lbctl/lbctl/internal/roster"
+	"github.com/lbctl/lbctl/internal/input/roster"
 	"github.com/lbctl/lbctl/internal/wake"
 	"github.com/lbctl/lbctl/lb"
 )

@@ -15,7 +15,7 @@ import (
 
 	"github.com/lbctl/lbctl/internal/haproxy"
 	"github.com/lbctl/lbctl/internal/haproxy/fake"
-	"github.com/lbctl/lbctl/internal/testbed"
+	"github.com/lbctl/lbctl/internal/test/testbed"
 	"github.com/lbctl/lbctl/render"
 )
 

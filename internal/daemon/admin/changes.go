@@ -1,0 +1,187 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+
+	"github.com/lbctl/lbctl/drain"
+	"github.com/lbctl/lbctl/internal/input/config"
+	"github.com/lbctl/lbctl/lb"
+)
+
+const maxEvents = 200_000
+
+// A changer makes changes, and returns when they are confirmed: a [fleet.Member], or alone.
+type changer interface {
+	Apply(context.Context, ...lb.Event) (lb.Revision, error)
+	Replace(ctx context.Context, owner string, snapshot lb.Snapshot) (lb.Revision, error)
+	Drain(context.Context, lb.Selector, lb.DrainOptions) (drain.Result, error)
+	WaitServing(context.Context, lb.Selector) error
+}
+
+func (a *API) changer() changer {
+	if a.Fleet != nil {
+		return a.Fleet
+	}
+	return alone{a.Controller}
+}
+
+// alone is a Controller that is in no fleet.
+type alone struct{ *lb.Controller }
+
+func (c alone) Apply(ctx context.Context, events ...lb.Event) (lb.Revision, error) {
+	revision, err := c.Controller.Apply(events...)
+	if err != nil {
+		return 0, err
+	}
+	return revision, c.Confirm(ctx, revision)
+}
+
+func (c alone) Replace(ctx context.Context, owner string, snapshot lb.Snapshot) (lb.Revision, error) {
+	revision, err := c.Owner(owner).Replace(snapshot)
+	if err == nil || errors.Is(err, lb.ErrRejected) {
+		err = errors.Join(err, c.Confirm(ctx, revision))
+	}
+	return revision, err
+}
+
+func (a *API) postEvents(w http.ResponseWriter, r *http.Request) error {
+	decoder := strictDecoder(r.Body)
+	if token, err := decoder.Token(); token != json.Delim('[') {
+		return malformed("a JSON array of events", err)
+	}
+	var events []lb.Event
+	for who := caller(r); decoder.More(); {
+		if len(events) == maxEvents {
+			return badRequest("there are more events than the limit of %d", maxEvents)
+		}
+		var sent Event
+		if err := decoder.Decode(&sent); err != nil {
+			return malformed("a JSON array of events", err)
+		}
+		event, err := sent.decode(who, "POST /v1/events")
+		if err != nil {
+			return err
+		}
+		events = append(events, event)
+	}
+	if _, err := decoder.Token(); err != nil || decoder.More() {
+		return malformed("one whole JSON array", err)
+	}
+	revision, err := a.changer().Apply(r.Context(), events...)
+	if err != nil {
+		return err
+	}
+	return reply(w, Applied{Revision: revision})
+}
+
+// servicesIn reads a services document, in JSON or YAML. The query may give the file's name, for errors.
+func servicesIn(r *http.Request) (lb.Snapshot, error) {
+	data, err := io.ReadAll(r.Body)
+	if err != nil {
+		return lb.Snapshot{}, err
+	}
+	return config.ParseServices(cmp.Or(r.URL.Query().Get("file"), "body"), data)
+}
+
+func (a *API) putOwner(w http.ResponseWriter, r *http.Request) error {
+	snapshot, err := servicesIn(r)
+	if err != nil {
+		return err
+	}
+	snapshot.Caller, snapshot.Cause = caller(r), cmp.Or(r.URL.Query().Get("cause"), "PUT "+r.URL.Path)
+	revision, err := a.changer().Replace(r.Context(), r.PathValue("name"), snapshot)
+	if errors.Is(err, lb.ErrRejected) {
+		return fmt.Errorf("the rest was applied, but this was rejected, and stays as it was:\n%w", err)
+	} else if err != nil {
+		return err
+	}
+	return reply(w, Applied{Revision: revision, Problems: a.Controller.Owner(r.PathValue("name")).Rejected()})
+}
+
+func strictDecoder(body io.Reader) *json.Decoder {
+	decoder := json.NewDecoder(body)
+	decoder.DisallowUnknownFields()
+	return decoder
+}
+
+func malformed(expected string, err error) error {
+	if tooLarge := new(http.MaxBytesError); errors.As(err, &tooLarge) {
+		return err
+	}
+	if err == nil {
+		return badRequest("the body must be %s", expected)
+	}
+	return badRequest("the body must be %s: %v", expected, err)
+}
+
+// postDrain answers with a line of JSON each time the work in flight changes.
+func (a *API) postDrain(w http.ResponseWriter, r *http.Request) error {
+	var sent Event
+	if err := strictDecoder(r.Body).Decode(&sent); err != nil {
+		return malformed("one event", err)
+	}
+	e, err := sent.decode(caller(r), "POST /v1/drain")
+	if err != nil {
+		return err
+	}
+	if e.Type != lb.Drain && e.Type != lb.Hold {
+		return badRequest("type must be drain or hold")
+	}
+	begun := false
+	send := func(update DrainUpdate) { begun = true; stream(w, update) }
+	selector := lb.Selector{Service: e.Service, ID: e.ID, Owner: e.Owner, Node: e.Node, Address: e.Address}
+	result, err := a.changer().Drain(r.Context(), selector, lb.DrainOptions{
+		Hold: e.Type == lb.Hold, Run: e.Run, Timeout: e.Timeout, Cut: e.Cut, Caller: e.Caller, Cause: e.Cause,
+		Progress: func(progress drain.Result) { send(DrainUpdate{Result: progress}) },
+	})
+	switch {
+	case err == nil:
+		send(DrainUpdate{Result: result})
+	case begun:
+		send(DrainUpdate{Error: err.Error()})
+	default:
+		return err
+	}
+	return nil
+}
+
+// postDiff takes a config file or, with an owner, a services document.
+func (a *API) postDiff(w http.ResponseWriter, r *http.Request) error {
+	if owner := r.URL.Query().Get("owner"); owner != "" {
+		snapshot, err := servicesIn(r)
+		if err != nil {
+			return err
+		}
+		preview, err := a.Controller.Owner(owner).Preview(snapshot)
+		return replyUnless(err, w, preview)
+	}
+	if a.Daemon == nil {
+		return badRequest("this lbctl has no config file: name an owner")
+	}
+	data, err := io.ReadAll(r.Body)
+	if err != nil {
+		return err
+	}
+	next, err := a.Daemon.Parse(cmp.Or(r.URL.Query().Get("file"), "body"), data)
+	if err != nil {
+		return err
+	}
+	preview, err := a.Controller.Preview(next)
+	return replyUnless(err, w, preview)
+}
+
+func (a *API) deleteMember(w http.ResponseWriter, r *http.Request) error {
+	if a.Fleet == nil {
+		return badRequest("this lbctl is in no fleet")
+	}
+	if err := a.Fleet.Retire(r.Context(), r.PathValue("name"), caller(r)); err != nil {
+		return err
+	}
+	return reply(w, a.Fleet.Status())
+}

@@ -1,0 +1,168 @@
+package admin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/lbctl/lbctl/fleet"
+	"github.com/lbctl/lbctl/internal/input/config"
+	"github.com/lbctl/lbctl/lb"
+)
+
+// Status is a Controller's status, with the daemon's own problems and its fleet.
+type Status struct {
+	lb.Status
+	Fleet *fleet.Status `json:"fleet,omitempty"`
+}
+
+// Status returns the present state.
+func (a *API) Status() Status {
+	status := Status{Status: a.Controller.Status()}
+	if a.Daemon != nil {
+		status.Problems = append(status.Problems, a.Daemon.Problems()...)
+	}
+	if a.Fleet != nil {
+		status.Fleet = new(a.Fleet.Status())
+	}
+	return status
+}
+
+func (a *API) both() (lb.Status, *fleet.Status) {
+	status := a.Status()
+	return status.Status, status.Fleet
+}
+
+func (a *API) getStatus(w http.ResponseWriter, _ *http.Request) error {
+	return reply(w, a.Status())
+}
+
+func (a *API) getWhy(w http.ResponseWriter, r *http.Request) error {
+	found, err := a.Controller.Explain(r.Context(), r.URL.Query().Get("subject"))
+	if a.Fleet != nil {
+		members := a.Fleet.Status()
+		for i := range found {
+			if found[i].ID != "" {
+				addMembers(&found[i], members)
+			}
+		}
+	}
+	return replyUnless(err, w, found)
+}
+
+// addMembers adds a step that says what each member makes of an endpoint.
+func addMembers(x *lb.Explanation, f fleet.Status) {
+	if f.Error != "" {
+		x.Steps = append(x.Steps, lb.Step{Stage: "fleet", OK: true, Detail: "this is " + f.Member + " alone, which cannot hear the others: " + f.Error})
+		return
+	}
+	step, words := lb.Step{Stage: "fleet", OK: true}, make([]string, len(f.Members))
+	for i, m := range f.Members {
+		_, down := slices.BinarySearch(m.Down, x.Subject)
+		switch {
+		case !m.Live:
+			words[i] = m.Name + " cannot be heard"
+		case !m.Ready:
+			words[i] = m.Name + " has no HAProxy serving"
+		case down:
+			words[i] = m.Name + " cannot reach it"
+		default:
+			words[i] = m.Name + " finds no fault"
+		}
+		if m.Behind > 0 {
+			words[i] += fmt.Sprintf(" (%d changes behind)", m.Behind)
+		}
+		if m.Live && (!m.Ready || down) {
+			if step.OK = false; x.Cure == "" {
+				x.Cure = "on " + m.Name + ": lbctl why " + x.Subject
+			}
+		}
+	}
+	step.Detail = strings.Join(words, "; ")
+	x.Steps, x.OK = append(x.Steps, step), x.OK && step.OK
+}
+
+func (a *API) getTraffic(w http.ResponseWriter, r *http.Request) error {
+	traffic, err := a.Controller.Traffic(r.Context(), r.URL.Query().Get("service"))
+	return replyUnless(err, w, traffic)
+}
+
+// getEvents answers with a line of JSON for each record.
+func (a *API) getEvents(w http.ResponseWriter, r *http.Request) error {
+	filter, err := filterFrom(r.URL.Query())
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithCancel(r.Context())
+	if !filter.Until.IsZero() {
+		defer time.AfterFunc(time.Until(filter.Until), cancel).Stop()
+	}
+	defer cancel()
+	later, past := a.Controller.Watch(ctx), a.Controller.History()
+	var last uint64
+	if len(past) > 0 {
+		last = past[len(past)-1].Sequence
+	}
+	if past = slices.DeleteFunc(past, func(record lb.Record) bool { return !filter.takes(record) }); filter.Last > 0 {
+		past = past[max(len(past)-filter.Last, 0):]
+	}
+	if _, err := a.Controller.Endpoints(lb.Selector{Service: filter.Service}); filter.Service != "" && !filter.Follow && err != nil &&
+		!slices.ContainsFunc(a.Controller.History(), func(record lb.Record) bool { return record.Service == filter.Service }) {
+		return err
+	}
+	if stream(w, past...); filter.Follow {
+		for record := range later {
+			if record.Sequence > last && filter.takes(record) {
+				stream(w, record)
+			}
+		}
+	}
+	return nil
+}
+
+// getEndpoints takes a selector, and may wait as long as "wait" says for all of them to serve.
+func (a *API) getEndpoints(w http.ResponseWriter, r *http.Request) error {
+	query := r.URL.Query()
+	selector := selectorFrom(query)
+	if query.Has("wait") {
+		limit, err := config.ParseDuration(query.Get("wait"))
+		if err != nil {
+			return badRequest("wait: %v", err)
+		}
+		ctx, cancel := context.WithTimeoutCause(r.Context(), limit, fmt.Errorf("gave up after %s", limit))
+		defer cancel()
+		if err := a.changer().WaitServing(ctx, selector); err != nil {
+			return err
+		}
+	}
+	endpoints, err := a.Controller.Endpoints(selector)
+	return replyUnless(err, w, endpoints)
+}
+
+func getHealth(w http.ResponseWriter, _ *http.Request) error {
+	_, _ = io.WriteString(w, "ok\n")
+	return nil
+}
+
+// getReady, with "sources" in the query, also waits for the first report of every source.
+func (a *API) getReady(w http.ResponseWriter, r *http.Request) error {
+	if !a.Controller.Ready() {
+		return &Error{Status: http.StatusServiceUnavailable, Message: "HAProxy is not confirmed to be serving"}
+	}
+	if r.URL.Query().Has("sources") && !a.synced.Load() {
+		ctx, cancel := context.WithTimeout(r.Context(), 100*time.Millisecond)
+		defer cancel()
+		for _, s := range a.Controller.Status().Sources {
+			if err := a.Controller.Wait(ctx, s.Revision); s.LastSync.IsZero() || err != nil && !errors.Is(err, lb.ErrRejected) {
+				return &Error{Status: http.StatusServiceUnavailable, Message: "a source has not synced yet"}
+			}
+		}
+		a.synced.Store(true) // a source that is added later must not take a balancer out
+	}
+	return getHealth(w, r)
+}

@@ -1,0 +1,109 @@
+package admin
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"sync/atomic"
+
+	"github.com/lbctl/lbctl/fleet"
+	"github.com/lbctl/lbctl/internal/daemon/dashboard"
+	"github.com/lbctl/lbctl/internal/daemon/metrics"
+	"github.com/lbctl/lbctl/internal/input/config"
+	"github.com/lbctl/lbctl/lb"
+)
+
+// API serves a Controller over HTTP.
+type API struct {
+	Controller *lb.Controller
+	// Fleet is nil for a balancer that is alone, and Daemon for one that has no config file.
+	Fleet  *fleet.Member
+	Daemon Daemon
+
+	synced atomic.Bool
+}
+
+// Daemon is the keeper of the config file.
+type Daemon interface {
+	// Problems returns its own, to list with the Controller's.
+	Problems() []lb.Problem
+	// Parse reads data as if it were the config file. The name is for errors.
+	Parse(name string, data []byte) (lb.Config, error)
+}
+
+// A handler writes its answer, or returns the error to answer with.
+type handler func(http.ResponseWriter, *http.Request) error
+
+func (h handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	err := error(&http.MaxBytesError{})
+	if r.ContentLength <= config.MaxSize {
+		r.Body = http.MaxBytesReader(w, r.Body, config.MaxSize)
+		err = h(w, r)
+	}
+	if tooLarge := new(http.MaxBytesError); errors.As(err, &tooLarge) {
+		err = &Error{Status: http.StatusRequestEntityTooLarge, Message: "the request is larger than the limit of 64 MiB"}
+	}
+	if err != nil {
+		w.Header().Set("Content-Type", "application/json")
+		w.WriteHeader(statusOf(err))
+		_ = json.NewEncoder(w).Encode(failure{Error: err.Error()})
+	}
+}
+
+func reply[T any](w http.ResponseWriter, body T) error {
+	w.Header().Set("Content-Type", "application/json")
+	_ = json.NewEncoder(w).Encode(body) // the client has gone
+	return nil
+}
+
+func replyUnless[T any](err error, w http.ResponseWriter, body T) error {
+	if err != nil {
+		return err
+	}
+	return reply(w, body)
+}
+
+// stream sends lines of JSON at once.
+func stream[T any](w http.ResponseWriter, lines ...T) {
+	w.Header().Set("Content-Type", "application/x-ndjson")
+	for _, line := range lines {
+		_ = json.NewEncoder(w).Encode(line)
+	}
+	_ = http.NewResponseController(w).Flush()
+}
+
+// routes are the API's promise. A test holds api/openapi.json to them.
+func (a *API) routes() map[string]http.Handler {
+	return map[string]http.Handler{
+		"POST /v1/events":           handler(a.postEvents),
+		"POST /v1/drain":            handler(a.postDrain),
+		"PUT /v1/owners/{name}":     handler(a.putOwner),
+		"POST /v1/diff":             handler(a.postDiff),
+		"DELETE /v1/members/{name}": handler(a.deleteMember),
+		"GET /v1/status":            handler(a.getStatus),
+		"GET /v1/endpoints":         handler(a.getEndpoints),
+		"GET /v1/events":            handler(a.getEvents),
+		"GET /v1/why":               handler(a.getWhy),
+		"GET /v1/traffic":           handler(a.getTraffic),
+		"GET /healthz":              handler(getHealth),
+		"GET /readyz":               handler(a.getReady),
+		"GET /metrics":              metrics.Handler(a.both, a.Controller.Stats),
+	}
+}
+
+// Handler returns the API's routes, and the dashboard. It does not check who calls: see [Guard].
+func (a *API) Handler() http.Handler {
+	mux := http.NewServeMux()
+	for pattern, h := range a.routes() {
+		mux.Handle(pattern, h)
+	}
+	dashboard.Register(mux, a.both)
+	return handler(func(w http.ResponseWriter, r *http.Request) error {
+		if _, pattern := mux.Handler(r); pattern == "" {
+			return &Error{Status: http.StatusNotFound, Message: fmt.Sprintf("there is no route %s %.200s", r.Method, r.URL.EscapedPath())}
+		}
+		mux.ServeHTTP(w, r)
+		return nil
+	})
+}

@@ -1,0 +1,77 @@
+package labels_test
+
+import (
+	"encoding/json"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.yaml.in/yaml/v3"
+
+	"github.com/lbctl/lbctl/internal/input/labels"
+	"github.com/lbctl/lbctl/internal/test/testbed"
+	"github.com/lbctl/lbctl/lb"
+)
+
+func TestLabelsAsPeopleWriteThem(t *testing.T) {
+	set, err := labels.Parse(map[string]string{
+		"LBCTL.Service": " shop ", "lbctl.host": "a.test, b.test", "lbctl.path": "/api", "lbctl.balance": "LeastConn", "lbctl.retries": "0",
+		"lbctl.redirect_https": "yes", "lbctl.health.interval": "1 s", "lbctl.request_headers.X-Team": "a=b", "other.label": "x",
+	})
+	require.NoError(t, err)
+	require.NoError(t, set.Unknown)
+	assert.Equal(t, lb.Service{
+		Name: "shop", Routes: []lb.Route{{Host: "a.test", Path: "/api"}, {Host: "b.test", Path: "/api"}}, Balance: lb.LeastConn, Retries: new(0),
+		Health: lb.Health{Interval: time.Second}, Rules: lb.Rules{RedirectHTTPS: true, RequestHeaders: map[string]string{"x-team": "a=b"}},
+	}, set.Service)
+
+	for key, want := range map[string]string{"weight": "from 1 to 256", "drain_timeout": "has no unit", "backup": "not true or false", "alow": `did you mean "lbctl.allow"?`, "allow_from": "unknown key"} {
+		_, err := labels.Parse(map[string]string{"lbctl." + key: "300"})
+		require.ErrorContains(t, err, want)
+	}
+	_, err = labels.Parse(map[string]string{"lbctl/allow": "10.0.0.0/8"})
+	require.ErrorContains(t, err, `did you mean "lbctl.allow"?`)
+	_, err = labels.Parse(map[string]string{"lbctl.host": strings.Repeat("a,", 20), "lbctl.path": strings.Repeat("/,", 20)})
+	require.ErrorContains(t, err, "400 routes, past the limit")
+}
+
+func TestEachKeySetsTheFieldOfItsNameAndIsDocumented(t *testing.T) {
+	docs := testbed.Read(t, testbed.Root("docs/sources.md"))
+	for _, key := range labels.Keys() {
+		assert.Regexp(t, "`(lbctl\\.)?"+regexp.QuoteMeta(key)+"`", docs)
+		if slices.Contains(strings.Fields("service port network weight backup listener host path match"), key) {
+			continue
+		}
+		var stored []byte
+		for _, value := range []string{"1", "1s", "true"} {
+			if set, err := labels.Parse(map[string]string{labels.Prefix + key: value}); err == nil {
+				stored, _ = json.Marshal(set.Service)
+			}
+		}
+		assert.Contains(t, string(stored), `,"`+strings.ReplaceAll(key, ".", `":{"`)+`":`)
+	}
+}
+
+func TestTheExamplesLabelsAreValid(t *testing.T) {
+	var compose struct {
+		Services map[string]struct{ Labels map[string]string }
+	}
+	var consul struct{ Services []struct{ Tags []string } }
+	require.NoError(t, yaml.Unmarshal([]byte(testbed.Read(t, testbed.Root("examples/docker/compose.yaml"))), &compose))
+	require.NoError(t, json.Unmarshal([]byte(testbed.Read(t, testbed.Root("examples/consul/shop.json"))), &consul))
+	tags := map[string]string{}
+	for _, tag := range consul.Services[0].Tags {
+		key, value, _ := strings.Cut(tag, "=")
+		tags[key] = value
+	}
+	for _, given := range []map[string]string{compose.Services["shop"].Labels, tags} {
+		set, err := labels.Parse(given)
+		require.NoError(t, err)
+		require.NoError(t, set.Unknown)
+		assert.Equal(t, []lb.Route{{Host: "shop.test"}}, set.Service.Routes)
+	}
+}

@@ -1,0 +1,167 @@
+// Package roster gathers what a source has seen, piece by piece, into one snapshot.
+package roster
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"math"
+	"reflect"
+	"slices"
+	"strings"
+	"sync/atomic"
+
+	"github.com/lbctl/lbctl/internal/input/labels"
+	"github.com/lbctl/lbctl/lb"
+)
+
+// Roster is a snapshot in the making. The zero value is empty.
+type Roster struct {
+	lb.Snapshot
+	index    map[string]int    // of each service in the snapshot
+	definers map[string]string // who gave each its settings
+	// good holds the labels that were read for this snapshot, and before those of the last.
+	good, before map[string]labels.Set
+}
+
+// Memory carries good labels from each Roster to the next, also when a source reconnects. The zero value is ready.
+type Memory struct {
+	last atomic.Pointer[map[string]labels.Set]
+}
+
+// Fill returns a Roster that fill has filled.
+func (m *Memory) Fill(fill func(*Roster)) *Roster {
+	r := &Roster{}
+	if last := m.last.Load(); last != nil {
+		r.before = *last
+	}
+	fill(r)
+	m.last.Store(new(r.good))
+	return r
+}
+
+// Add joins a part of a service, given by who, to the rest. Routes and
+// endpoints add up. The first part with settings decides them.
+func (r *Roster) Add(who string, part lb.Service) {
+	i, known := r.index[part.Name]
+	if !known {
+		if r.index == nil {
+			r.index, r.definers = map[string]int{}, map[string]string{}
+		}
+		i, r.index[part.Name] = len(r.Services), len(r.Services)
+		r.Services = append(r.Services, lb.Service{Name: part.Name})
+	}
+	s := &r.Services[i]
+	s.Endpoints = append(s.Endpoints, part.Endpoints...)
+	routes, endpoints, asked := s.Routes, s.Endpoints, part.Routes
+	part.Routes, part.Endpoints, s.Routes, s.Endpoints = nil, nil, nil, nil
+	switch definer := r.definers[part.Name]; {
+	case reflect.DeepEqual(part, lb.Service{Name: part.Name}):
+	case definer == "":
+		*s, r.definers[part.Name] = part, who
+	case !reflect.DeepEqual(part, *s):
+		r.Fault(part.Name, "", fmt.Errorf("%s gives it other settings than %s, whose are in force", who, definer))
+		asked = nil // they may count on rules that are not in force
+	}
+	for _, route := range asked {
+		if !slices.ContainsFunc(routes, func(have lb.Route) bool { return reflect.DeepEqual(have, route) }) {
+			routes = append(routes, route)
+		}
+	}
+	s.Routes, s.Endpoints = routes, endpoints
+}
+
+// AddSpare is Add for a part that may be out of date. It gives settings only if there are none, and routes only if there are none.
+func (r *Roster) AddSpare(who string, part lb.Service) {
+	if i, known := r.index[part.Name]; known && len(r.Services[i].Routes) > 0 {
+		part.Routes = nil
+	}
+	if r.definers[part.Name] != "" {
+		part = lb.Service{Name: part.Name, Routes: part.Routes, Endpoints: part.Endpoints}
+	}
+	r.Add(who, part)
+}
+
+// Read parses the labels of id, and reports whether they opt in.
+func (r *Roster) Read(id string, given map[string]string) (labels.Set, bool) {
+	if !labels.Any(given) {
+		r.Pass("", id, "it has no "+labels.Prefix+"service")
+		return labels.Set{}, false
+	}
+	set, ok := r.Settings(id, given)
+	if ok && set.Service.Name == "" && set.Unknown == nil {
+		r.Fault("", id, errors.New("it has no "+labels.Prefix+"service, which opts in"))
+	}
+	return set, set.Service.Name != ""
+}
+
+// Settings parses the labels of id, and notes what is wrong with them. In the
+// place of bad ones it returns the last that were good, or else reports false.
+func (r *Roster) Settings(id string, given map[string]string) (labels.Set, bool) {
+	if !labels.Any(given) {
+		return labels.Set{}, true
+	}
+	set, err := labels.Parse(given)
+	if err == nil {
+		err = set.Validate()
+	}
+	if fault := cmp.Or(err, set.Unknown); fault != nil {
+		r.Fault(set.Service.Name, id, fault)
+	}
+	if err != nil {
+		var ok bool
+		if set, ok = r.before[id]; !ok {
+			return set, false
+		}
+	}
+	if r.good == nil {
+		r.good = map[string]labels.Set{}
+	}
+	r.good[id] = set
+	return set, true
+}
+
+// Pass notes why something is left out, which is nobody's fault.
+func (r *Roster) Pass(service, id, why string) {
+	r.Notes = append(r.Notes, lb.Note{Service: service, ID: id, Message: why})
+}
+
+// Fault notes something that its owner should put right.
+func (r *Roster) Fault(service, id string, err error) {
+	r.Notes = append(r.Notes, lb.Note{Service: service, ID: id, Message: err.Error(), Fault: true})
+}
+
+// Send reports the snapshot. A part that is rejected is no error: the Controller shows it.
+func (r *Roster) Send(sink lb.Sink, cause string) error {
+	r.Cause = cause
+	if _, err := sink.Replace(r.Snapshot); !errors.Is(err, lb.ErrRejected) {
+		return err
+	}
+	return nil
+}
+
+// ID joins a platform's names into an endpoint's id. A name that would not do
+// is mended and gets a hash, so that different names never give one id.
+func ID(names ...string) string {
+	const longest = 100
+	parts := make([]string, len(names))
+	for i, name := range names {
+		parts[i] = strings.TrimLeft(strings.Map(func(r rune) rune {
+			if r >= 'a' && r <= 'z' || r >= 'A' && r <= 'Z' || r >= '0' && r <= '9' || r == '.' || r == '_' {
+				return r
+			}
+			return '-'
+		}, name[:min(len(name), longest)]), "-._")
+		if parts[i] != name || name == "" {
+			parts[i] = strings.TrimPrefix(fmt.Sprintf("%s-%.4x", parts[i], sha256.Sum256([]byte(name))), "-")
+		}
+	}
+	return strings.Join(parts, ":")
+}
+
+// Scale fits a platform's weight to ours. A weight of 1 becomes the default of
+// 100, unless the heaviest would then pass HAProxy's limit. None becomes 0.
+func Scale(weight, heaviest int) int {
+	return max(int(math.Round(float64(weight)*min(100, 256/float64(max(heaviest, 1))))), 1)
+}
