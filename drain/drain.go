@@ -82,7 +82,8 @@ func (d Drain) Supersede(now time.Time) Drain {
 }
 
 func (d Drain) end(now time.Time, outcome Outcome) Drain {
-	d.Outcome, d.Ended = outcome, now
+	d.Outcome = outcome
+	d.Ended = now
 	return d
 }
 

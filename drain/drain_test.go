@@ -52,7 +52,8 @@ func TestTheDeadlineOfASupersededDrainDoesNothing(t *testing.T) {
 }
 
 func TestSumTakesTheWorstOutcome(t *testing.T) {
-	finished, timedOut := drain.Drain{Outcome: drain.Finished}, drain.Drain{Outcome: drain.TimedOut, Open: 2}
+	finished := drain.Drain{Outcome: drain.Finished}
+	timedOut := drain.Drain{Outcome: drain.TimedOut, Open: 2}
 	assert.Equal(t, drain.Result{Outcome: drain.Finished}, drain.Sum())
 	assert.Equal(t, drain.Result{Outcome: drain.TimedOut, Open: 4}, drain.Sum(timedOut, finished, timedOut))
 	assert.Equal(t, drain.Superseded, drain.Sum(timedOut, drain.Drain{Outcome: drain.Superseded}).Outcome)

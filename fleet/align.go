@@ -24,15 +24,23 @@ func (s *session) align(ctx context.Context) (int64, error) {
 		case s.head == seam.Position{} || !stranger && at.Sequence > s.head.Sequence || len(log) == 0:
 			// etcd is new, has been wiped, or is from a backup. Then the members know best.
 			mine := s.replica.Export()
-			mine.Position = seam.Position{Lineage: cmp.Or(mine.Lineage, rand.Text()), Sequence: mine.Sequence, Mark: rand.Text()}
+			mine.Position = seam.Position{
+				Lineage:  cmp.Or(mine.Lineage, rand.Text()),
+				Sequence: mine.Sequence,
+				Mark:     rand.Text(),
+			}
 			mine.Cause = "the fleet's log was begun anew by " + s.options.Member
 			err = s.checkpoint(ctx, s.head, mine)
 		case stranger && filled != s.head.Lineage:
 			// What a newcomer has is added to what the fleet has, and neither loses anything.
 			var written bool
 			mine := s.replica.Export()
-			mine.Mark, mine.Mode, mine.Join, mine.Cause = rand.Text(), seam.Fill, s.options.Member, "it has joined the fleet"
-			if written, err = s.put(ctx, s.head, mine); written {
+			mine.Mark = rand.Text()
+			mine.Mode = seam.Fill
+			mine.Join = s.options.Member
+			mine.Cause = "it has joined the fleet"
+			written, err = s.put(ctx, s.head, mine)
+			if written {
 				filled = s.head.Lineage
 			}
 		default:
@@ -40,10 +48,15 @@ func (s *session) align(ctx context.Context) (int64, error) {
 				log[0].Mode = seam.Override
 			}
 			missed := log[slices.IndexFunc(log, func(e entry) bool { return e.Position == at && s.replica.Whole() })+1:]
-			if err = s.apply(missed, true); err == nil && slices.Contains(s.replica.Members(), s.options.Member) {
+			err = s.apply(missed, true)
+			if err == nil && slices.Contains(s.replica.Members(), s.options.Member) {
 				return revision, nil
 			} else if err == nil {
-				_, err = s.put(ctx, s.head, entry{Position: seam.Position{Mark: rand.Text()}, Time: time.Now(), Join: s.options.Member})
+				_, err = s.put(ctx, s.head, entry{
+					Position: seam.Position{Mark: rand.Text()},
+					Time:     time.Now(),
+					Join:     s.options.Member,
+				})
 			}
 		}
 		if err != nil {
@@ -60,7 +73,9 @@ func (s *session) read(ctx context.Context) (log []entry, revision int64, err er
 	if err != nil {
 		return nil, 0, err
 	}
-	s.head, s.entries, s.bytes = seam.Position{}, 0, 0
+	s.head = seam.Position{}
+	s.entries = 0
+	s.bytes = 0
 	s.update(func() { s.peers = map[string]*peer{} })
 	for _, kv := range response.Kvs { // in order of key, so the checkpoint is first
 		e, err := s.take(kv, false)

@@ -128,11 +128,13 @@ func event(kind lb.EventType, id string) lb.Event {
 // play makes random changes. Some are refused, as they would be by one Controller.
 func (m *member) play(random *rand.Rand, changes uint) {
 	for range changes {
-		id, port := []string{"a", "b", "c", "d", "fixed"}[random.IntN(5)], 2+random.IntN(50)
+		id := []string{"a", "b", "c", "d", "fixed"}[random.IntN(5)]
+		port := 2 + random.IntN(50)
 		ev := event([]lb.EventType{lb.Add, lb.Add, lb.Start, lb.Drain, lb.Stop, lb.Remove, lb.Hold, lb.Release, lb.Release}[random.IntN(9)], id)
 		if ev.Type == lb.Add {
 			ev = add(id, port)
-			ev.Weight, ev.Run = port, []string{"", "r1", "r2"}[random.IntN(3)]
+			ev.Weight = port
+			ev.Run = []string{"", "r1", "r2"}[random.IntN(3)]
 		}
 		var err error
 		if owner := fmt.Sprint("team", random.IntN(2)); random.IntN(5) == 0 {
@@ -147,7 +149,9 @@ func (m *member) play(random *rand.Rand, changes uint) {
 
 func TestMembersAgreeWhateverTheyMissed(t *testing.T) {
 	etcd, client := startEtcd(t)
-	one, two, away := newMember(t, etcd, "one").join(), newMember(t, etcd, "two").join(), newMember(t, etcd, "away").join()
+	one := newMember(t, etcd, "one").join()
+	two := newMember(t, etcd, "two").join()
+	away := newMember(t, etcd, "away").join()
 	for _, changes := range []uint{10, 40, 200} { // the last goes past a checkpoint
 		away.leave()
 		var players sync.WaitGroup
@@ -167,7 +171,8 @@ func TestMembersAgreeWhateverTheyMissed(t *testing.T) {
 
 func TestAMemberThatCannotBeHeardIsNamedUntilItIsRetired(t *testing.T) {
 	etcd, _ := startEtcd(t)
-	one, two := newMember(t, etcd, "one").join(), newMember(t, etcd, "two").join()
+	one := newMember(t, etcd, "one").join()
+	two := newMember(t, etcd, "two").join()
 	require.NoError(t, one.apply(add("a", 2)))
 	assert.Equal(t, one.state()[1][:20], two.state()[1][:20], "the call returns only when both have it")
 	require.ErrorIs(t, one.apply(add("b", 3), event(lb.Stop, "nobody")), lb.ErrNotFound)
@@ -185,7 +190,9 @@ func TestAMemberThatCannotBeHeardIsNamedUntilItIsRetired(t *testing.T) {
 
 func TestAWipedEtcdEmptiesNoBalancer(t *testing.T) {
 	etcd, _ := startEtcd(t)
-	one, two, stale := newMember(t, etcd, "one").join(), newMember(t, etcd, "two").join(), newMember(t, etcd, "stale").join()
+	one := newMember(t, etcd, "one").join()
+	two := newMember(t, etcd, "two").join()
+	stale := newMember(t, etcd, "stale").join()
 	wipe := func() {
 		etcd.Kill()
 		require.NoError(t, os.RemoveAll(etcd.Dir))
@@ -222,7 +229,8 @@ func TestAWipedEtcdEmptiesNoBalancer(t *testing.T) {
 
 func TestALoneBalancerBringsItsEndpointsAlong(t *testing.T) {
 	etcd, _ := startEtcd(t)
-	one, lone := newMember(t, etcd, "one").join(), newMember(t, etcd, "lone")
+	one := newMember(t, etcd, "one").join()
+	lone := newMember(t, etcd, "lone")
 	require.NoError(t, one.apply(add("a", 2)))
 	_, err := lone.controller.Apply(add("a", 9), add("b", 3), add("c", 4), event(lb.Stop, "a"), event(lb.Stop, "c"), event(lb.Stop, "fixed"))
 	require.NoError(t, err)
@@ -235,7 +243,9 @@ func TestALoneBalancerBringsItsEndpointsAlong(t *testing.T) {
 
 func TestANameIsOneMembersAndFleetsKeepToTheirKeys(t *testing.T) {
 	etcd, client := startEtcd(t)
-	one, twin, other := newMember(t, etcd, "one").join(), newMember(t, etcd, "one").begin(), newMember(t, etcd, "one")
+	one := newMember(t, etcd, "one").join()
+	twin := newMember(t, etcd, "one").begin()
+	other := newMember(t, etcd, "one")
 	twin.problem(fleet.ProblemFleetFailing, "the name one is taken")
 	require.NoError(t, one.apply(add("a", 2)))
 	twin.leave()
@@ -259,8 +269,11 @@ func TestAMemberThatMissedARollingRestartKeepsServing(t *testing.T) {
 	a, b := testbed.StartApp(t, "a"), testbed.StartApp(t, "b")
 	shop := testbed.Shop(a, b)
 	shop.Health = lb.Health{Path: "/healthz"}
-	one, late, front := newMember(t, etcd, "one"), newMember(t, etcd, "late"), testbed.Serve(t, shop)
-	one.controller, late.controller = testbed.Serve(t, shop).Controller, front.Controller
+	one := newMember(t, etcd, "one")
+	late := newMember(t, etcd, "late")
+	front := testbed.Serve(t, shop)
+	one.controller = testbed.Serve(t, shop).Controller
+	late.controller = front.Controller
 	agree(t, one.join(), late.join())
 	late.leave()
 	for _, ev := range []lb.Event{event(lb.Drain, "a"), event(lb.Start, "a"), event(lb.Drain, "b"), event(lb.Start, "b")} {
@@ -292,7 +305,8 @@ func (r runs) Run(ctx context.Context, sink lb.Sink) error {
 func TestANewcomerDoesNotRepeatADrainThatASourceHasEnded(t *testing.T) {
 	etcd, _ := startEtcd(t)
 	start := func(name, run string) (*member, runs) {
-		m, source := newMember(t, etcd, name), make(runs)
+		m := newMember(t, etcd, name)
+		source := make(runs)
 		m.controller = lbtest.New(t, lb.Config{Sources: []lb.Source{source}}).Controller
 		source <- run
 		source <- run // so the first has been applied
@@ -325,7 +339,8 @@ func TestAnEtcdThatIsRestoredWithItsLeasesIsNoticed(t *testing.T) {
 func TestTLSAndCredentials(t *testing.T) {
 	t.Parallel()
 	testbed.Need(t, "etcd")
-	dir, ip := testbed.Dir(t), testbed.IP()
+	dir := testbed.Dir(t)
+	ip := testbed.IP()
 	cert := testbed.NewCert(t, "etcd", ip)
 	testbed.Write(t, dir+"/cert", cert.Chain)
 	testbed.Write(t, dir+"/key", cert.Key)
@@ -348,7 +363,8 @@ func TestTLSAndCredentials(t *testing.T) {
 
 	m := newMember(t, &testbed.Etcd{}, "one")
 	m.options.Etcd = config
-	m.options.Etcd.Username, m.options.Etcd.Password = "edge", "wrong"
+	m.options.Etcd.Username = "edge"
+	m.options.Etcd.Password = "wrong"
 	m.begin().problem(fleet.ProblemFleetFailing, "authentication failed")
 	m.leave()
 	m.options.Etcd.Password = "secret"

@@ -49,7 +49,9 @@ func (m *Member) append(ctx context.Context, e entry) (sequence uint64, err erro
 		var s *session
 		var at seam.Position
 		err := m.await(waiting, func() bool {
-			s, at, sequence = m.session, m.report.Position, m.marks[e.Mark]
+			s = m.session
+			at = m.report.Position
+			sequence = m.marks[e.Mark]
 			return sequence != 0 || s != nil && at != tried || time.Since(m.lost) > patience && s == nil
 		})
 		cancel()
@@ -75,7 +77,8 @@ func (m *Member) append(ctx context.Context, e entry) (sequence uint64, err erro
 		case doubt == nil && (errors.Is(err, rpctypes.ErrNoSpace) || errors.Is(err, rpctypes.ErrPermissionDenied) || errors.Is(err, rpctypes.ErrRequestTooLarge)):
 			return 0, fmt.Errorf("%w: %w", ErrUnavailable, err)
 		case err != nil:
-			tried, doubt = seam.Position{}, err
+			tried = seam.Position{}
+			doubt = err
 			wake.Pause(ctx, 100*time.Millisecond)
 		case written:
 			doubt = errors.New("it was written, and this member has not read it back")
@@ -95,7 +98,8 @@ func (m *Member) refusal() error {
 
 // put writes the entry that follows a position, and reports false if the log has moved on from there.
 func (s *session) put(ctx context.Context, after seam.Position, e entry) (bool, error) {
-	e.Lineage, e.Sequence = after.Lineage, after.Sequence+1
+	e.Lineage = after.Lineage
+	e.Sequence = after.Sequence + 1
 	value, err := pack("the change", e)
 	if err != nil {
 		return false, &lb.FieldError{Err: err}

@@ -101,9 +101,15 @@ func New(controller *lb.Controller, options Options) (*Member, error) {
 	options.TTL = max(cmp.Or(options.TTL, 5*time.Second), 2*time.Second)
 	replicaOf := seam.ReplicaOf.(func(*lb.Controller) seam.Replica[lb.Event, lb.Snapshot]) //nolint:forcetypeassert // lb set it
 	m := &Member{
-		options: options, controller: controller, replica: replicaOf(controller), process: rand.Text(),
-		turn: make(chan struct{}, 1), news: make(chan struct{}, 1),
-		lost: time.Now(), fault: errors.New("this member has not joined yet"), marks: map[string]uint64{},
+		options:    options,
+		controller: controller,
+		replica:    replicaOf(controller),
+		process:    rand.Text(),
+		turn:       make(chan struct{}, 1),
+		news:       make(chan struct{}, 1),
+		lost:       time.Now(),
+		fault:      errors.New("this member has not joined yet"),
+		marks:      map[string]uint64{},
 	}
 	position := m.replica.Position()
 	m.report = report{Process: m.process, Position: position, Since: position.Sequence, Outcomes: map[uint64]outcome{}}
@@ -119,7 +125,12 @@ func (m *Member) Apply(ctx context.Context, events ...lb.Event) (lb.Revision, er
 
 // Replace is [lb.Sink.Replace] on every member, and returns as Apply does.
 func (m *Member) Replace(ctx context.Context, owner string, snapshot lb.Snapshot) (lb.Revision, error) {
-	_, err := m.share(ctx, entry{Owner: owner, Snapshot: &snapshot, Caller: snapshot.Caller, Cause: snapshot.Cause}, nil)
+	_, err := m.share(ctx, entry{
+		Owner:    owner,
+		Snapshot: &snapshot,
+		Caller:   snapshot.Caller,
+		Cause:    snapshot.Cause,
+	}, nil)
 	return lb.Revision(m.replica.Revision()), err
 }
 
@@ -127,7 +138,12 @@ func (m *Member) Replace(ctx context.Context, owner string, snapshot lb.Snapshot
 func (m *Member) Drain(ctx context.Context, s lb.Selector, options lb.DrainOptions) (drain.Result, error) {
 	var first drain.Result
 	ev := eventOn(s, options.Timeout)
-	if ev.Type, ev.Run, ev.Cut, ev.Caller, ev.Cause = lb.Drain, options.Run, options.Cut, options.Caller, options.Cause; options.Hold {
+	ev.Type = lb.Drain
+	ev.Run = options.Run
+	ev.Cut = options.Cut
+	ev.Caller = options.Caller
+	ev.Cause = options.Cause
+	if options.Hold {
 		ev.Type = lb.Hold
 	}
 	for round := 1; ; round++ {
@@ -165,7 +181,9 @@ func eventOn(s lb.Selector, timeout time.Duration) lb.Event {
 // for it. See to it first that its HAProxy gets no traffic. If it runs again, it joins again.
 func (m *Member) Retire(ctx context.Context, name, caller string) error {
 	m.mu.Lock()
-	live, inTouch, fault := m.peers[name] != nil, m.session != nil, m.fault
+	live := m.peers[name] != nil
+	inTouch := m.session != nil
+	fault := m.fault
 	m.mu.Unlock()
 	switch members := m.replica.Members(); {
 	case !inTouch:
@@ -199,7 +217,8 @@ func (m *Member) update(change func()) {
 func (m *Member) await(ctx context.Context, done func() bool) error {
 	for {
 		m.mu.Lock()
-		ok, changed := done(), m.changed.Next()
+		ok := done()
+		changed := m.changed.Next()
 		m.mu.Unlock()
 		if ok {
 			return nil

@@ -83,7 +83,8 @@ func (s *session) apply(entries []entry, late bool) error {
 				s.report.Since = e.Sequence
 				clear(s.report.Outcomes)
 			}
-			s.report.Position, s.report.Outcomes[e.Sequence] = e.Position, outcome{Pending: true}
+			s.report.Position = e.Position
+			s.report.Outcomes[e.Sequence] = outcome{Pending: true}
 		}
 	})
 	for i, e := range entries {
@@ -107,7 +108,8 @@ func (m *Member) settle(sequence uint64, o outcome) {
 		if o.err != nil {
 			o.Error = fmt.Sprintf("%.2000s", o.err)
 		}
-		if r.Outcomes[sequence] = o; o == (outcome{ended: o.ended}) {
+		r.Outcomes[sequence] = o
+		if o == (outcome{ended: o.ended}) {
 			delete(r.Outcomes, sequence)
 		}
 		maps.DeleteFunc(r.Outcomes, func(_ uint64, old outcome) bool { return !old.Pending && time.Since(old.ended) > outcomeMemory })
@@ -138,19 +140,23 @@ func (s *session) publish(ctx context.Context) error {
 
 // gather waits until every member has had its say on an entry, or cannot be heard.
 func (m *Member) gather(ctx context.Context, sequence uint64, progress func(drain.Result)) (drain.Result, error) {
-	began, final, shown := time.Now(), map[string]outcome{}, -1
+	began := time.Now()
+	final := map[string]outcome{}
+	shown := -1
 	for {
 		var drains []drain.Drain
 		var sum drain.Result
 		var pending bool
 		err := m.await(ctx, func() bool {
-			drains, pending = nil, false
+			drains = nil
+			pending = false
 			for _, name := range m.replica.Members() {
 				o, settled := final[name]
 				if !settled {
 					o = m.outcomeOn(name, sequence, began)
 				}
-				if pending = pending || o.Pending; !o.Pending {
+				pending = pending || o.Pending
+				if !o.Pending {
 					final[name] = o
 				}
 				if o.Error == "" {

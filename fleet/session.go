@@ -45,7 +45,12 @@ func (m *Member) Run(ctx context.Context) error {
 	var side sync.WaitGroup
 	defer side.Wait()
 	side.Go(func() { m.review(ctx) })
-	retry := backoff.ExponentialBackOff{InitialInterval: 50 * time.Millisecond, MaxInterval: time.Second, Multiplier: 2, RandomizationFactor: 0.2}
+	retry := backoff.ExponentialBackOff{
+		InitialInterval:     50 * time.Millisecond,
+		MaxInterval:         time.Second,
+		Multiplier:          2,
+		RandomizationFactor: 0.2,
+	}
 	for {
 		s := &session{Member: m, prefix: prefixOf(m.options.Name), overgrown: make(chan struct{}, 1)}
 		s.watching = func(f func(context.Context)) { side.Go(func() { f(ctx) }) }
@@ -55,8 +60,12 @@ func (m *Member) Run(ctx context.Context) error {
 				m.lost = time.Now()
 				retry.Reset()
 			}
-			if m.session, m.peers, m.fault = nil, nil, err; ctx.Err() != nil {
-				m.lost, m.fault = time.Time{}, lb.ErrClosed
+			m.session = nil
+			m.peers = nil
+			m.fault = err
+			if ctx.Err() != nil {
+				m.lost = time.Time{}
+				m.fault = lb.ErrClosed
 			}
 		})
 		if ctx.Err() != nil {
@@ -76,7 +85,8 @@ func plainly(err error) string {
 
 func (s *session) run(parent context.Context) (err error) {
 	config := s.options.Etcd
-	config.DialTimeout, config.Logger = cmp.Or(config.DialTimeout, requestLimit), cmp.Or(config.Logger, zap.NewNop())
+	config.DialTimeout = cmp.Or(config.DialTimeout, requestLimit)
+	config.Logger = cmp.Or(config.Logger, zap.NewNop())
 	unreachable := func(err error) error {
 		return fmt.Errorf("etcd at %s: %s", strings.Join(config.Endpoints, ", "), plainly(err))
 	}
@@ -137,7 +147,8 @@ func (s *session) claim(ctx context.Context) error {
 	var revision int64
 	for _, kv := range response.Kvs {
 		holder, err := decode[report](kv.Key, kv.Value)
-		if revision = kv.ModRevision; err != nil || holder.Process != s.process {
+		revision = kv.ModRevision
+		if err != nil || holder.Process != s.process {
 			return cmp.Or(err, taken)
 		}
 	}
@@ -159,8 +170,11 @@ func (s *session) take(kv *mvccpb.KeyValue, deleted bool) (_ *entry, err error) 
 	case kind+"/" == livePrefix || kind+"/" == healthPrefix:
 		err = s.hear(name, kv, kind+"/" == livePrefix, deleted)
 	case !deleted && (key == checkpointKey || kind+"/" == logPrefix):
-		if s.entries, s.bytes = s.entries+1, s.bytes+len(kv.Value); key == checkpointKey {
-			s.entries, s.bytes = 0, 0
+		s.entries = s.entries + 1
+		s.bytes = s.bytes + len(kv.Value)
+		if key == checkpointKey {
+			s.entries = 0
+			s.bytes = 0
 		}
 		e, err := decode[entry](kv.Key, kv.Value)
 		return &e, err
@@ -194,7 +208,8 @@ func (s *session) follow(ctx context.Context, revision int64) error {
 			s.mu.Lock()
 			overdue := s.entries >= 2*checkpointEvery || s.bytes > 2*checkpointBytes
 			if overdue || len(s.peers) > 0 && slices.Min(slices.Collect(maps.Keys(s.peers))) == s.options.Member {
-				s.entries, s.bytes = 0, 0
+				s.entries = 0
+				s.bytes = 0
 				wake.Nudge(s.overgrown)
 			}
 			s.mu.Unlock()

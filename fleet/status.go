@@ -60,7 +60,9 @@ func (m *Member) Status() Status {
 	for _, name := range m.replica.Members() {
 		s := MemberStatus{Name: name, Down: []string{}}
 		if p := m.peers[name]; p != nil {
-			s.Live, s.Ready, s.Behind = true, p.health.Ready, m.report.Sequence-min(p.Sequence, m.report.Sequence)
+			s.Live = true
+			s.Ready = p.health.Ready
+			s.Behind = m.report.Sequence - min(p.Sequence, m.report.Sequence)
 			s.Down = append(s.Down, slices.Sorted(maps.Keys(p.health.Down))...)
 		}
 		status.Members = append(status.Members, s)
@@ -71,14 +73,16 @@ func (m *Member) Status() Status {
 // observe also reports whether time alone may change what it found.
 func observe(status lb.Status) (h health, unsettled bool) {
 	h = health{Ready: status.Ready, Down: map[string]string{}}
-	up, nodes := map[string]bool{"": true}, map[string]bool{}
+	up := map[string]bool{"": true}
+	nodes := map[string]bool{}
 	for _, service := range status.Services {
 		for _, e := range service.Endpoints {
 			unsettled = unsettled || e.State == lb.Starting && time.Since(e.Since) <= startLimit
 			if e.State == lb.Serving {
 				up[e.Node] = true
 			} else if e.State == lb.Down || e.State == lb.Starting && time.Since(e.Since) > startLimit {
-				if nodes[e.Node] = true; len(h.Down) < maxDown {
+				nodes[e.Node] = true
+				if len(h.Down) < maxDown {
 					h.Down[e.Service+"/"+e.ID] = e.Node
 				}
 			}
@@ -152,7 +156,8 @@ func (m *Member) problems() map[problem]error {
 			live = append(live, name)
 		}
 	}
-	nodes, endpoints := map[string][]string{}, map[string][]string{}
+	nodes := map[string][]string{}
+	endpoints := map[string][]string{}
 	for _, name := range live {
 		for _, node := range m.peers[name].health.Unreachable {
 			nodes[node] = append(nodes[node], name)

@@ -59,10 +59,14 @@ func TestNodes(t *testing.T) {
 	on := func(node string, app *testbed.App) lb.Endpoint {
 		return lb.Endpoint{ID: app.Name, Address: app.Address, Node: node}
 	}
-	a, other, blog := testbed.StartApp(t, "a"), testbed.StartApp(t, "b"), testbed.StartApp(t, "blog")
+	a := testbed.StartApp(t, "a")
+	other := testbed.StartApp(t, "b")
+	blog := testbed.StartApp(t, "blog")
 	services := []lb.Service{checkedShop(), checkedShop()}
 	services[0].Endpoints = []lb.Endpoint{on("host-a", a), on("host-b", other)}
-	services[1].Name, services[1].Routes, services[1].Endpoints = "blog", nil, []lb.Endpoint{on("host-b", blog)}
+	services[1].Name = "blog"
+	services[1].Routes = nil
+	services[1].Endpoints = []lb.Endpoint{on("host-b", blog)}
 	b := testbed.Serve(t, services...)
 	b.Await(lb.Serving, "shop/a", "shop/b", "blog/blog")
 

@@ -45,7 +45,9 @@ func stockConfig(t *testing.T, dir string) string {
 
 func newSystem(t *testing.T, stock bool) *system {
 	s := &system{t: t, dir: testbed.Dir(t), text: plainConfig, theirs: testbed.Front{T: t, Address: testbed.Address()}}
-	if s.config, s.socket = filepath.Join(s.dir, "system.cfg"), filepath.Join(s.dir, "system.sock"); stock {
+	s.config = filepath.Join(s.dir, "system.cfg")
+	s.socket = filepath.Join(s.dir, "system.sock")
+	if stock {
 		s.text = stockConfig(t, s.dir)
 	}
 	s.text += fmt.Sprintf("\nfrontend theirs\n  bind %s\n  use_backend %%[path,word(1,/)]\nbackend legacy\n  server old %s weight 7\n",
@@ -178,7 +180,8 @@ func TestABaseConfigIsLoadedBeforeOurs(t *testing.T) {
 			sick := testbed.StartApp(t, "sick")
 			sick.Sick.Store(true)
 			service := checkedShop(sick)
-			service.Name, service.Routes = "checked", []lb.Route{{Host: "checked.test"}}
+			service.Name = "checked"
+			service.Routes = []lb.Route{{Host: "checked.test"}}
 			b := testbed.Run(t, lb.Config{HAProxy: lb.HAProxy{BaseConfig: s.config}, Services: []lb.Service{testbed.Shop(a, other), service, site(t, "legacy")}})
 			assert.Equal(t, "503", b.Who("checked.test", "/"))
 			assert.Equal(t, "legacy", b.AwaitProblem(lb.ProblemRejected).Subject)

@@ -37,7 +37,8 @@ func (r *reconciler) auditSome(ctx context.Context) {
 		if !r.due(r.audit.began.Add(interval)) {
 			return
 		}
-		r.audit.began, r.audit.queue = time.Now(), slices.Sorted(maps.Keys(r.have.backends))
+		r.audit.began = time.Now()
+		r.audit.queue = slices.Sorted(maps.Keys(r.have.backends))
 		r.inspectMaps(ctx)
 	}
 	n := min(auditBatch, len(r.audit.queue))
@@ -61,7 +62,8 @@ func (r *reconciler) inspect(ctx context.Context, backends []string) bool {
 	}
 	r.absorb(live, backends, nil, nil)
 	for i, name := range backends {
-		have, servers := r.have.backends[name], r.serversFor(name)
+		have := r.have.backends[name]
+		servers := r.serversFor(name)
 		if have == nil || r.want.backends[name] == nil || slices.Equal(have.Servers, servers) {
 			continue
 		}
@@ -83,7 +85,9 @@ func drift(last, live, want render.Backend) []Record {
 	}
 	var records []Record
 	for _, name := range slices.Sorted(maps.Keys(names)) {
-		was, is, should := describe(last, name), describe(live, name), describe(want, name)
+		was := describe(last, name)
+		is := describe(live, name)
+		should := describe(want, name)
 		if slices.Equal(is, was) || slices.Equal(is, should) {
 			continue
 		}
@@ -120,7 +124,13 @@ func describe(b render.Backend, server string) []string {
 }
 
 func repair(service, id, before, after string) Record {
-	return Record{Kind: KindRepaired, Service: service, ID: id, Cause: "audit", Message: "was " + before + "; now " + after}
+	return Record{
+		Kind:    KindRepaired,
+		Service: service,
+		ID:      id,
+		Cause:   "audit",
+		Message: "was " + before + "; now " + after,
+	}
 }
 
 // inspectMaps reads every map, and marks the entries that differ from what is wanted. It reports whether it could.

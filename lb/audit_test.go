@@ -38,14 +38,16 @@ func TestDriftIsRepairedWithNoEventAndNoReload(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			a, other := twoApps(t)
-			stray, service := testbed.StartApp(t, "stray"), testbed.Shop(a, other, testbed.StartApp(t, "stopped"))
+			stray := testbed.StartApp(t, "stray")
+			service := testbed.Shop(a, other, testbed.StartApp(t, "stopped"))
 			if tc.checked {
 				service.Health = lb.Health{}
 			}
 			b := testbed.Run(t, lb.Config{Services: []lb.Service{service}, AuditInterval: 300 * time.Millisecond})
 			b.Send(event(lb.Stop, "stopped"))
 			b.Await(lb.Serving, "shop/a", "shop/b")
-			worker, revision := b.Worker(), b.Status().Revision
+			worker := b.Worker()
+			revision := b.Status().Revision
 			ip, port, _ := net.SplitHostPort(stray.Address)
 			fill := strings.NewReplacer("STRAY_IP", ip, "STRAY_PORT", port, "STRAY", stray.Address, "MAP", filepath.Join(b.Config.StateDir, "maps/web.map"))
 			awaitAudit(b) // so that the next does not come between two commands
@@ -82,7 +84,8 @@ func TestALostCommandOrReplyIsMadeGood(t *testing.T) {
 			blog := site(t, "blog")
 			b := testbed.Run(t, lb.Config{Services: []lb.Service{testbed.Shop(a)}, AuditInterval: time.Hour})
 			b.Put("team", blog)
-			worker, tap := b.Worker(), tapSocket(b)
+			worker := b.Worker()
+			tap := tapSocket(b)
 			tap.attach()
 
 			tap.spoil <- spoil

@@ -61,7 +61,8 @@ func TestConsistentHashing(t *testing.T) {
 		t.Run(string(balance), func(t *testing.T) {
 			t.Parallel()
 			service := testbed.Shop()
-			if service.Balance = balance; balance == lb.HashHeader {
+			service.Balance = balance
+			if balance == lb.HashHeader {
 				service.HashHeader = "X-User"
 			}
 			requireAffinity(t, service, func(b *testbed.Balancer, client int) string {
@@ -77,7 +78,8 @@ func TestConsistentHashing(t *testing.T) {
 
 func TestStickyCookies(t *testing.T) {
 	t.Parallel()
-	service, jar := testbed.Shop(), map[int]string{}
+	service := testbed.Shop()
+	jar := map[int]string{}
 	service.Sticky = lb.Sticky{Cookie: "shop", Secret: "shared"}
 	requireAffinity(t, service, func(b *testbed.Balancer, client int) string {
 		if jar[client] == "" {
@@ -109,7 +111,9 @@ func TestStickyCookiesSurviveRestartsOfEverything(t *testing.T) {
 func TestLeastConnAndMaxConn(t *testing.T) {
 	a, other := twoApps(t)
 	service := testbed.Shop(a)
-	service.Balance, service.MaxConn, service.Timeouts.Queue = lb.LeastConn, 1, 50*time.Millisecond
+	service.Balance = lb.LeastConn
+	service.MaxConn = 1
+	service.Timeouts.Queue = 50 * time.Millisecond
 	b := testbed.Serve(t, service)
 	hold(b, a)
 	assert.Equal(t, "503", b.Who("", "/"), "it waited in the queue")
@@ -146,8 +150,10 @@ func TestBackupsAndSlowStart(t *testing.T) {
 
 func TestAWebSocketOutlivesTheOrdinaryTimeouts(t *testing.T) {
 	a, _ := twoApps(t)
-	service, listeners := testbed.Shop(a), listening(lb.HTTP)
-	service.Timeouts.Response, listeners[0].ClientTimeout = 300*time.Millisecond, 300*time.Millisecond
+	service := testbed.Shop(a)
+	listeners := listening(lb.HTTP)
+	service.Timeouts.Response = 300 * time.Millisecond
+	listeners[0].ClientTimeout = 300 * time.Millisecond
 	b := testbed.Run(t, lb.Config{Services: []lb.Service{service}, Listeners: listeners})
 	tunnel := testbed.Upgrade(t, testbed.Dial(t, b.Address), "shop")
 	for range 2 {
@@ -161,7 +167,8 @@ func TestOnlyIdempotentRequestsAreReplayed(t *testing.T) {
 	for replay, want := range map[lb.Replay][2]bool{"": {true, false}, lb.ReplayAll: {true, true}, lb.ReplayNone: {false, false}} {
 		service := testbed.Shop(testbed.StartApp(t, "good"))
 		crash := serveHTTP(t, "crash", nil, func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) })
-		service.Replay, service.Endpoints = replay, append(service.Endpoints, crash)
+		service.Replay = replay
+		service.Endpoints = append(service.Endpoints, crash)
 		service.Snippet = "option http-server-close"
 		b := testbed.Serve(t, service)
 		for i, body := range []string{"", "order"} {

@@ -46,7 +46,12 @@ func (r *reconciler) followChecks(ctx context.Context) {
 		}
 	}
 	backends := h.streaks.Backends()
-	live, err := r.haproxy.Send(ctx, nil, haproxy.Query{Info: true, Backends: backends, Progress: true, Stats: backends})
+	live, err := r.haproxy.Send(ctx, nil, haproxy.Query{
+		Info:     true,
+		Backends: backends,
+		Progress: true,
+		Stats:    backends,
+	})
 	switch {
 	case err != nil:
 	case live.PID != r.process.Workers[0]: // someone else has reloaded, and that must be followed first
@@ -99,10 +104,12 @@ func (r *reconciler) readjust(backends []string) {
 
 // adjust works out the weights and limits that the current worker should have for a backend.
 func (r *reconciler) adjust(name string) {
-	h, b := &r.handover, render.Backend{Name: name}
+	h := &r.handover
+	b := render.Backend{Name: name}
 	have, want := r.have.backends[name], r.want.backends[name]
 	if have != nil && want != nil {
-		b.Pool, b.Servers = have.Pool, want.Servers
+		b.Pool = have.Pool
+		b.Servers = want.Servers
 	}
 	wanted := b.Servers
 	b.Servers = h.ramps.Weigh(time.Now(), b)
@@ -139,7 +146,8 @@ func (r *reconciler) rampReadded(have, want *render.Backend) {
 // resume goes on with what an earlier controller was carrying, as far as HAProxy shows it.
 func (r *reconciler) resume(ctx context.Context) {
 	for _, name := range r.have.backendsWhere(func(p render.Pool) bool { return p.SlowStart > 0 }) {
-		want, live := r.want.backends[name], slices.Clone(r.have.backends[name].Servers)
+		want := r.want.backends[name]
+		live := slices.Clone(r.have.backends[name].Servers)
 		if want == nil {
 			continue
 		}

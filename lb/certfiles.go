@@ -25,7 +25,8 @@ func (v view) readCertificateFiles(listeners []Listener) (parsed []parsedCertifi
 		for _, path := range l.Certificates {
 			files, err := certs.Read(path)
 			for _, f := range files {
-				list, first = append(list, Certificate{Name: f.Path, PEM: f.PEM, Listener: l.Name, Default: first}), false
+				list = append(list, Certificate{Name: f.Path, PEM: f.PEM, Listener: l.Name, Default: first})
+				first = false
 			}
 			if err == nil {
 				continue
@@ -33,7 +34,8 @@ func (v view) readCertificateFiles(listeners []Listener) (parsed []parsedCertifi
 			unread = append(unread, rejection{"certificate " + path, err})
 			for c := range certificates.all(v, primary, configOwner, l.Name) {
 				if strings.HasPrefix(c.Name, path) && !slices.ContainsFunc(files, func(f certs.File) bool { return f.Path == c.Name }) {
-					parsed, first = append(parsed, parsedCertificate{certificate: *c}), false
+					parsed = append(parsed, parsedCertificate{certificate: *c})
+					first = false
 				}
 			}
 		}

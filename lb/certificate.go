@@ -65,7 +65,12 @@ type parsedCertificate struct {
 func (v view) parseCertificates(owner string, list []Certificate) []parsedCertificate {
 	parsed := make([]parsedCertificate, len(list))
 	for i, c := range list {
-		p := parsedCertificate{certificate: certificate{Owner: owner, Name: printable(c.Name), Listener: printable(c.Listener), Default: c.Default}}
+		p := parsedCertificate{certificate: certificate{
+			Owner:    owner,
+			Name:     printable(c.Name),
+			Listener: printable(c.Listener),
+			Default:  c.Default,
+		}}
 		if old := certificates.get(v, owner, p.Listener, p.Name); old != nil && old.Source == certs.Digest(c.PEM) {
 			p.Bundle = old.Bundle
 		} else {
@@ -89,8 +94,13 @@ func (tx *txn) replaceCertificates(owner string, list []parsedCertificate, spare
 	var rejected []rejection
 	var listed set[[2]string]
 	changed := func(kind Kind, c *certificate) {
-		tx.revised, tx.touched.certificates = true, true
-		tx.record(Record{Kind: kind, Owner: owner, Message: fmt.Sprintf("certificate %s for %s", c.Name, summarize(slices.Values(c.hosts())))})
+		tx.revised = true
+		tx.touched.certificates = true
+		tx.record(Record{
+			Kind:    kind,
+			Owner:   owner,
+			Message: fmt.Sprintf("certificate %s for %s", c.Name, summarize(slices.Values(c.hosts()))),
+		})
 	}
 	for _, p := range list {
 		if !listed.add([2]string{p.Listener, p.Name}) {

@@ -21,7 +21,8 @@ type certificateState struct {
 
 func (r *reconciler) wantCertificates() {
 	r.want.setCertificates(r.view, r.store.secret, r.certificates.refused)
-	r.certificates.dirty, r.files.stale = true, true
+	r.certificates.dirty = true
+	r.files.stale = true
 }
 
 func (m *model) setCertificates(v view, secret []byte, refused set[string]) {
@@ -52,7 +53,8 @@ func (r *reconciler) syncCertificates(ctx context.Context) {
 			continue
 		}
 		r.settle(s, nil)
-		r.have.frontends[j].TLS, r.files.stale = r.want.frontends[i].TLS, true
+		r.have.frontends[j].TLS = r.want.frontends[i].TLS
+		r.files.stale = true
 	}
 }
 

@@ -24,7 +24,8 @@ type model struct {
 }
 
 func (m model) clone() model {
-	m.backends, m.routes = maps.Clone(m.backends), maps.Clone(m.routes)
+	m.backends = maps.Clone(m.backends)
+	m.routes = maps.Clone(m.routes)
 	return m
 }
 
@@ -92,12 +93,19 @@ func (v view) compile(secret []byte, guest *render.Guest, refused set[string]) m
 }
 
 func (m *model) setFrame(config Config, guest *render.Guest) {
-	m.global = render.Global{Dir: config.StateDir, Guest: guest, AccessLog: config.AccessLog, Snippet: config.Snippets.Global, Defaults: config.Snippets.Defaults}
+	m.global = render.Global{
+		Dir:       config.StateDir,
+		Guest:     guest,
+		AccessLog: config.AccessLog,
+		Snippet:   config.Snippets.Global,
+		Defaults:  config.Snippets.Defaults,
+	}
 	m.global.Confinement = haproxy.Confinement(m.global)
 	m.frontends = nil
 	for _, l := range config.Listeners {
 		f := l.frontend()
-		if m.frontends = append(m.frontends, f); l.Protocol == HTTPS {
+		m.frontends = append(m.frontends, f)
+		if l.Protocol == HTTPS {
 			m.global.HTTPSPort = cmp.Or(m.global.HTTPSPort, f.Bind.Port())
 		}
 	}
@@ -126,8 +134,12 @@ func (v view) backendOf(service *Service, secret []byte) *render.Backend {
 			continue
 		}
 		s := render.Server{
-			Name: e.Server, Address: e.Target, Weight: e.Weight, Backup: e.Backup, Generation: e.Generation,
-			Down: b.Pool.Check != nil && e.Health != passing,
+			Name:       e.Server,
+			Address:    e.Target,
+			Weight:     e.Weight,
+			Backup:     e.Backup,
+			Generation: e.Generation,
+			Down:       b.Pool.Check != nil && e.Health != passing,
 		}
 		if !e.enabled() {
 			s.Admin = render.Maint
@@ -171,10 +183,19 @@ func addressHolders(rows []*endpoint) map[netip.AddrPort]*endpoint {
 
 func (s Service) pool(listeners []Listener, secret []byte) render.Pool {
 	p := render.Pool{
-		Mode: s.mode(listeners), Balance: string(cmp.Or(s.Balance, RoundRobin)), HashHeader: s.HashHeader, Check: s.Health.check(),
-		HTTP2: s.Protocol == HTTP2 || s.Protocol == GRPC, SendProxy: s.SendProxy, MaxConn: s.MaxConn, SlowStart: s.SlowStart,
-		Timeouts: render.Timeouts(s.Timeouts), Retries: s.Retries, Replay: string(cmp.Or(s.Replay, ReplayIdempotent)),
-		Rules: s.compile(""), Snippet: s.Snippet,
+		Mode:       s.mode(listeners),
+		Balance:    string(cmp.Or(s.Balance, RoundRobin)),
+		HashHeader: s.HashHeader,
+		Check:      s.Health.check(),
+		HTTP2:      s.Protocol == HTTP2 || s.Protocol == GRPC,
+		SendProxy:  s.SendProxy,
+		MaxConn:    s.MaxConn,
+		SlowStart:  s.SlowStart,
+		Timeouts:   render.Timeouts(s.Timeouts),
+		Retries:    s.Retries,
+		Replay:     string(cmp.Or(s.Replay, ReplayIdempotent)),
+		Rules:      s.compile(""),
+		Snippet:    s.Snippet,
 	}
 	if s.TLS != nil {
 		p.ServerTLS = &render.ServerTLS{Name: s.TLS.ServerName, CAFile: s.TLS.CAFile, Insecure: s.TLS.Insecure}
@@ -198,7 +219,15 @@ func (h Health) check() *render.Check {
 		h.Path = cmp.Or(h.Path, "/")
 	}
 	return &render.Check{
-		Path: h.Path, Method: strings.ToUpper(h.Method), Host: h.Host, Status: strings.ReplaceAll(h.Status, " ", ""), Body: h.Body, Port: h.Port,
-		Interval: cmp.Or(h.Interval, 2*time.Second), Timeout: h.Timeout, Rise: cmp.Or(h.Rise, 1), Fall: cmp.Or(h.Fall, 2),
+		Path:     h.Path,
+		Method:   strings.ToUpper(h.Method),
+		Host:     h.Host,
+		Status:   strings.ReplaceAll(h.Status, " ", ""),
+		Body:     h.Body,
+		Port:     h.Port,
+		Interval: cmp.Or(h.Interval, 2*time.Second),
+		Timeout:  h.Timeout,
+		Rise:     cmp.Or(h.Rise, 1),
+		Fall:     cmp.Or(h.Fall, 2),
 	}
 }

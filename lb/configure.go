@@ -56,7 +56,10 @@ func (c *Controller) configure(config Config, start bool) (Revision, error) {
 	}
 	var result configured
 	edit := c.configuration(config, start)
-	revision, err := c.store.update(by, func(tx *txn) error { result = edit(tx); return nil })
+	revision, err := c.store.update(by, func(tx *txn) error {
+		result = edit(tx)
+		return nil
+	})
 	if err != nil {
 		return 0, err
 	}

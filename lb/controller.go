@@ -91,10 +91,17 @@ func newController(config Config, host haproxy.Host, disk disk, secret []byte) *
 	journal := newJournal(disk)
 	history := &history{logger: config.Logger, journal: journal, stats: newStats()}
 	c := &Controller{
-		history:   history,
-		problems:  &problems{history: history, raised: map[problemKey]string{}, rejected: map[string][]Problem{}, notes: map[string][]Note{}},
+		history: history,
+		problems: &problems{
+			history:  history,
+			raised:   map[problemKey]string{},
+			rejected: map[string][]Problem{},
+			notes:    map[string][]Note{},
+		},
 		rivalries: rivalries{seed: maphash.MakeSeed(), owners: map[string]*rivalry{}},
-		host:      host, lookup: net.DefaultResolver.LookupNetIP, release: func() error { return nil },
+		host:      host,
+		lookup:    net.DefaultResolver.LookupNetIP,
+		release:   func() error { return nil },
 	}
 	c.store = newStore(journal, history, secret, c.progress.latest)
 	return c

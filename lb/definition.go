@@ -60,7 +60,8 @@ func (s Service) bare() bool {
 
 // define stores a valid definition. One that HAProxy has refused already stays refused.
 func (tx *txn) define(owner string, s Service) {
-	spec, old := s.spec(), definitions.get(tx.view, s.Name, owner)
+	spec := s.spec()
+	old := definitions.get(tx.view, s.Name, owner)
 	d := &definition{Owner: owner, Since: tx.next}
 	switch {
 	case old == nil:
@@ -69,7 +70,8 @@ func (tx *txn) define(owner string, s Service) {
 	case old.Refused == nil && !old.Void && bytes.Equal(old.Service.spec(), spec):
 		return
 	default:
-		if d.trial = old.next(old.Service); !old.Bare && !old.Void {
+		d.trial = old.next(old.Service)
+		if !old.Bare && !old.Void {
 			d.Since = old.Since
 		}
 	}
@@ -99,8 +101,10 @@ func (tx *txn) undefine(d *definition) {
 func (tx *txn) refuse(old *definition, reason string) {
 	d := *old
 	d.trial = trial[Service]{Refused: cmp.Or(old.Refused, &old.Service), Reason: cmp.Or(old.Reason, reason)}
-	if d.Void = old.Good == nil; !d.Void {
-		d.Service, d.Proven = *old.Good, true
+	d.Void = old.Good == nil
+	if !d.Void {
+		d.Service = *old.Good
+		d.Proven = true
 	}
 	tx.putDefinition(old, &d)
 	tx.record(Record{Kind: KindRejected, Service: d.Service.Name, Owner: d.Owner, Message: reason})
@@ -109,7 +113,9 @@ func (tx *txn) refuse(old *definition, reason string) {
 // reinstate gives a refused definition another trial.
 func (tx *txn) reinstate(old *definition) {
 	d := *old
-	d.Service, d.Void, d.trial = *old.Refused, false, old.next(old.Service)
+	d.Service = *old.Refused
+	d.Void = false
+	d.trial = old.next(old.Service)
 	tx.putDefinition(old, &d)
 	tx.record(Record{Kind: KindDefined, Service: d.Service.Name, Owner: d.Owner})
 }
@@ -178,7 +184,10 @@ func (c *Config) frame() frame {
 }
 
 func (c *Config) setFrame(f frame) {
-	c.Listeners, c.AccessLog, c.Snippets, c.HAProxy.Exporter = f.Listeners, f.AccessLog, f.Snippets, f.Exporter
+	c.Listeners = f.Listeners
+	c.AccessLog = f.AccessLog
+	c.Snippets = f.Snippets
+	c.HAProxy.Exporter = f.Exporter
 }
 
 func sameJSON[T any](a, b T) bool {
@@ -187,8 +196,11 @@ func sameJSON[T any](a, b T) bool {
 
 // setUp stores a valid Config. A frame that HAProxy has refused already stays refused, unless this is a start.
 func (tx *txn) setUp(config Config, start bool) {
-	config.Services, config.Sources, config.Logger = nil, nil, nil
-	s, old := &setup{Config: config}, tx.settings()
+	config.Services = nil
+	config.Sources = nil
+	config.Logger = nil
+	s := &setup{Config: config}
+	old := tx.settings()
 	switch {
 	case old == nil:
 	case old.Refused != nil && !start && sameJSON(*old.Refused, config.frame()):
@@ -210,7 +222,8 @@ func (tx *txn) setUp(config Config, start bool) {
 
 func (tx *txn) putSetup(s *setup) {
 	settings.put(tx, s)
-	tx.revised, tx.touched.settings = true, true
+	tx.revised = true
+	tx.touched.settings = true
 	for _, name := range tx.serviceNames() { // routes follow the listeners
 		tx.reclaim(name)
 	}

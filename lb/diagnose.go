@@ -22,9 +22,11 @@ func (v view) problems(r report) []Problem {
 	}
 	now := time.Now()
 	type tally struct{ passing, failing int }
-	nodes, passingAnywhere := map[string]tally{}, false
+	nodes := map[string]tally{}
+	passingAnywhere := false
 	for _, name := range v.allServices() {
-		s, states := v.look(name, r), map[State]int{}
+		s := v.look(name, r)
+		states := map[State]int{}
 		for _, e := range s.rows {
 			state, _ := s.state(e)
 			states[state]++
@@ -43,7 +45,8 @@ func (v view) problems(r report) []Problem {
 			}
 			t := nodes[e.Node]
 			if e.Health == passing {
-				t.passing, passingAnywhere = t.passing+1, true
+				t.passing = t.passing + 1
+				passingAnywhere = true
 			} else if e.Health == failing || now.Sub(e.Since) > s.definition.Service.Health.patience() {
 				t.failing++
 			}
@@ -71,7 +74,11 @@ func (h Health) patience() time.Duration {
 // rejected returns a problem for each thing that HAProxy refused, or that is overruled, in a service.
 func (v view) rejected(service string) (list []Problem) {
 	for d := range definitions.all(v, byRefusal, service) {
-		list = append(list, Problem{Kind: ProblemRejected, Subject: service, Message: fmt.Sprintf("from %s: %s", d.Owner, d.Reason)})
+		list = append(list, Problem{
+			Kind:    ProblemRejected,
+			Subject: service,
+			Message: fmt.Sprintf("from %s: %s", d.Owner, d.Reason),
+		})
 	}
 	for _, message := range v.overruled(service) {
 		list = append(list, Problem{Kind: ProblemRejected, Subject: service, Message: message})

@@ -27,7 +27,8 @@ func hold(b *testbed.Balancer, app *testbed.App) <-chan string {
 
 // beginDrain returns once the drain has counted work in flight. Its result comes on the channel.
 func beginDrain(b *testbed.Balancer, id string, options lb.DrainOptions) <-chan drain.Result {
-	results, ctx := make(chan drain.Result, 1), testbed.Context(b.T)
+	results := make(chan drain.Result, 1)
+	ctx := testbed.Context(b.T)
 	go func() {
 		result, err := b.Drain(ctx, shop(id), options)
 		assert.NoError(b.T, err)
@@ -244,7 +245,8 @@ func TestAHoldOutlastsReaddsAndRejoinAfter(t *testing.T) {
 func TestABusyStickyEndpointCanBeDrainedAndKilled(t *testing.T) {
 	a, other := twoApps(t)
 	service := checkedShop(a)
-	service.Sticky.Cookie, service.Retries = "shop", new(int)
+	service.Sticky.Cookie = "shop"
+	service.Retries = new(int)
 	b := testbed.Serve(t, service)
 	b.Await(lb.Serving, "shop/a")
 	cookie, _, _ := strings.Cut(b.Do(traffic.Request{}).Header.Get("Set-Cookie"), ";")

@@ -26,8 +26,17 @@ type DrainOptions struct {
 
 func (o DrainOptions) event(s Selector) Event {
 	ev := Event{
-		Type: Drain, Service: s.Service, ID: s.ID, Owner: s.Owner, Node: s.Node, Address: s.Address,
-		Run: o.Run, Timeout: o.Timeout, Cut: o.Cut, Caller: o.Caller, Cause: o.Cause,
+		Type:    Drain,
+		Service: s.Service,
+		ID:      s.ID,
+		Owner:   s.Owner,
+		Node:    s.Node,
+		Address: s.Address,
+		Run:     o.Run,
+		Timeout: o.Timeout,
+		Cut:     o.Cut,
+		Caller:  o.Caller,
+		Cause:   o.Cause,
 	}
 	if o.Hold {
 		ev.Type = Hold
@@ -68,16 +77,19 @@ func (c *Controller) Drain(ctx context.Context, s Selector, options DrainOptions
 
 // awaitDrains takes the endpoints as they were when their drains were begun.
 func (c *Controller) awaitDrains(ctx context.Context, begun []*endpoint, run string, progress func(drain.Result)) (drain.Result, error) {
-	result, shown := drain.Result{}, -1
+	result := drain.Result{}
+	shown := -1
 	err := c.progress.await(ctx, func(report) (bool, error) {
-		v, drains := c.store.view(), make([]drain.Drain, len(begun))
+		v := c.store.view()
+		drains := make([]drain.Drain, len(begun))
 		for i, e := range begun {
 			drains[i] = v.drainOf(e, run)
 			if drains[i].Outcome == drain.Pending && time.Since(drains[i].Deadline) > verdictGrace {
 				return false, errors.New("the drain's deadline has passed, and HAProxy has not said what is in flight")
 			}
 		}
-		if result = drain.Sum(drains...); result.Outcome == drain.Pending && result.Open != shown && progress != nil {
+		result = drain.Sum(drains...)
+		if result.Outcome == drain.Pending && result.Open != shown && progress != nil {
 			shown = result.Open
 			progress(result)
 		}
@@ -114,7 +126,8 @@ func (r *reconciler) countDrains(ctx context.Context) {
 	var backends []string
 	youngest := time.Second
 	for e := range endpoints.all(r.view, byDrain) {
-		rows, backends = append(rows, e), append(backends, e.Service)
+		rows = append(rows, e)
+		backends = append(backends, e.Service)
 		youngest = min(youngest, time.Since(e.Drain.Began))
 	}
 	counts, err := r.haproxy.Count(ctx, slices.Compact(backends))

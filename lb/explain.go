@@ -44,7 +44,8 @@ func (x *Explanation) pass(stage, format string, args ...any) {
 }
 
 func (x *Explanation) stop(stage, cure, format string, args ...any) {
-	x.OK, x.Cure = false, cmp.Or(x.Cure, cure)
+	x.OK = false
+	x.Cure = cmp.Or(x.Cure, cure)
 	x.Steps = append(x.Steps, Step{Stage: stage, Detail: oneLine(fmt.Sprintf(format, args...))})
 }
 
@@ -65,7 +66,13 @@ type inquiry struct {
 //   - a node or an address, for each endpoint on it
 //   - the name of a container, or of anything else that a source has seen
 func (c *Controller) Explain(ctx context.Context, subject string) ([]Explanation, error) {
-	q := inquiry{view: c.store.view(), report: c.progress.latest(), host: c.host, raised: c.problems, feeds: c.feeds.list()}
+	q := inquiry{
+		view:   c.store.view(),
+		report: c.progress.latest(),
+		host:   c.host,
+		raised: c.problems,
+		feeds:  c.feeds.list(),
+	}
 	if strings.Contains(subject, "://") {
 		return q.request(subject)
 	}
@@ -124,7 +131,8 @@ func (q inquiry) passedOver(wanted func(Note) bool) (found []Explanation) {
 }
 
 func (q inquiry) service(name string) Explanation {
-	x, s := Explanation{Subject: name, Service: name}, q.look(name, q.report)
+	x := Explanation{Subject: name, Service: name}
+	s := q.look(name, q.report)
 	if s.definition == nil {
 		x.stop("config", "define the service, or mend its definition", "no definition of it is in force")
 	} else {

@@ -19,7 +19,8 @@ func (q inquiry) endpoints(ctx context.Context, service string, wanted func(*end
 	if !slices.ContainsFunc(q.present(service), wanted) {
 		return nil
 	}
-	s, routed := q.look(service, q.report), q.service(service).Steps
+	s := q.look(service, q.report)
+	routed := q.service(service).Steps
 	stats, err := haproxy.Client{Host: q.host}.Stats(ctx, service)
 	notes := q.raised.allNotes()
 	for _, e := range s.rows {
@@ -75,7 +76,8 @@ func (q inquiry) inStore(x *Explanation, s serviceView, e *endpoint) {
 	state, reason := s.state(e)
 	switch h := e.Hold; {
 	case h != nil:
-		x.Since, x.By = h.Since, h.By
+		x.Since = h.Since
+		x.By = h.By
 		if h.Node != "" {
 			name = "--node " + escape.Shell(h.Node)
 		} else if h.Address != "" {
@@ -143,7 +145,8 @@ func inHAProxy(x *Explanation, s serviceView, e *endpoint, g haproxy.ServerStats
 	case !strings.HasPrefix(g.Status, "DOWN"):
 		x.pass("health", "its check passes: %s", cmp.Or(g.Check, "as of the last reload"))
 	default:
-		ip, port := e.Target.Addr().String(), strconv.Itoa(cmp.Or(check.Port, int(e.Target.Port())))
+		ip := e.Target.Addr().String()
+		port := strconv.Itoa(cmp.Or(check.Port, int(e.Target.Port())))
 		probe := "nc -vz " + ip + " " + port
 		if check.Path != "" {
 			probe = "curl -i " + escape.Shell("http://"+net.JoinHostPort(ip, port)+check.Path)

@@ -25,7 +25,8 @@ func (q inquiry) request(text string) ([]Explanation, error) {
 	}
 	x.pass("listener", "%s takes %s on %s", l.Name, l.Protocol, l.Bind)
 
-	host, path := u.Hostname(), cmp.Or(u.EscapedPath(), "/")
+	host := u.Hostname()
+	path := cmp.Or(u.EscapedPath(), "/")
 	if l.Protocol.mode() == render.TCP {
 		path = "/"
 	}
@@ -66,7 +67,8 @@ func (v view) listenerFor(u *url.URL) (Listener, error) {
 			fit = 1
 		}
 		if fit > rank {
-			best, rank = l, fit
+			best = l
+			rank = fit
 		}
 	}
 	if rank == 0 {
@@ -77,7 +79,8 @@ func (v view) listenerFor(u *url.URL) (Listener, error) {
 
 // routeFor looks a request up as HAProxy does: see [render.Match.Key].
 func (v view) routeFor(listener, host, path string) *claim {
-	host, path = strings.TrimRight(strings.ToLower(host), "."), path+"/?"
+	host = strings.TrimRight(strings.ToLower(host), ".")
+	path = path + "/?"
 	_, parent, _ := strings.Cut(host, ".")
 	for _, k := range []string{host + path, "*." + parent + path, path} {
 		for end := len(k); end > 0; end-- {

@@ -72,7 +72,8 @@ func (f *feed) supervise(ctx context.Context) {
 		if time.Since(began) > 10*time.Second {
 			retry.reset()
 		}
-		if retry.fail(); !wake.Pause(ctx, time.Until(retry.at)) {
+		retry.fail()
+		if !wake.Pause(ctx, time.Until(retry.at)) {
 			return
 		}
 	}
@@ -81,7 +82,9 @@ func (f *feed) supervise(ctx context.Context) {
 func (f *feed) fail(err error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.shaken, f.status.Error, f.status.GraceUntil = true, err.Error(), time.Time{}
+	f.shaken = true
+	f.status.Error = err.Error()
+	f.status.GraceUntil = time.Time{}
 	wake.Nudge(f.regrace)
 	f.c.problems.set(ProblemSourceFailing, f.status.Name, err)
 }
@@ -95,13 +98,16 @@ func (f *feed) replace(snapshot Snapshot) (Revision, error) {
 	name := f.status.Name
 	if f.shaken {
 		v := f.c.store.view()
-		owned, had, has := v.owned(name), 0, len(addressesOf(snapshot.Services))
+		owned := v.owned(name)
+		had := 0
+		has := len(addressesOf(snapshot.Services))
 		for row := range owned {
 			if row.id != "" {
 				had++
 			}
 		}
-		if f.spared = owned; len(owned) > 0 && (had > 0 && 2*has <= had || 2*len(snapshot.Services) <= len(owned)-had) {
+		f.spared = owned
+		if len(owned) > 0 && (had > 0 && 2*has <= had || 2*len(snapshot.Services) <= len(owned)-had) {
 			f.status.GraceUntil = time.Now().Add(cmp.Or(v.settings().SourceOptions[name].EmptyGrace, defaultEmptyGrace))
 			wake.Nudge(f.regrace)
 		}
@@ -117,7 +123,8 @@ func (f *feed) apply(snapshot Snapshot) (Revision, error) {
 	for _, s := range snapshot.Services {
 		f.believe(s, snapshot.Incomplete == nil)
 	}
-	if f.last = (Snapshot{}); len(f.spared) > 0 {
+	f.last = (Snapshot{})
+	if len(f.spared) > 0 {
 		f.last = snapshot.clone()
 	} else {
 		f.status.GraceUntil = time.Time{}
@@ -125,11 +132,14 @@ func (f *feed) apply(snapshot Snapshot) (Revision, error) {
 	snapshot.Caller = cmp.Or(snapshot.Caller, f.status.Name)
 	revision, err := f.c.replace(f.status.Name, true, snapshot, f.spared)
 	if err == nil || errors.Is(err, ErrRejected) {
-		f.shaken, f.status.Error, f.status.LastSync = false, "", time.Now()
+		f.shaken = false
+		f.status.Error = ""
+		f.status.LastSync = time.Now()
 		if f.status.Revision == 0 {
 			f.status.Revision = revision
 		}
-		if f.c.problems.set(ProblemSourceFailing, f.status.Name, snapshot.Incomplete); snapshot.Incomplete != nil {
+		f.c.problems.set(ProblemSourceFailing, f.status.Name, snapshot.Incomplete)
+		if snapshot.Incomplete != nil {
 			f.status.Error = snapshot.Incomplete.Error()
 		}
 	}
@@ -153,7 +163,8 @@ func (f *feed) believe(s Service, complete bool) {
 func (f *feed) replaceEndpoints(s Service) (Revision, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.believe(s, false); f.status.GraceUntil.IsZero() { // of this service, it has seen everything
+	f.believe(s, false)
+	if f.status.GraceUntil.IsZero() { // of this service, it has seen everything
 		maps.DeleteFunc(f.spared, func(row rowName, _ struct{}) bool { return row.service == s.Name && row.id != "" })
 	}
 	if i := slices.IndexFunc(f.last.Services, func(l Service) bool { return l.Name == s.Name }); i >= 0 {
@@ -188,7 +199,8 @@ func (f *feed) endGrace() {
 	if until := f.status.GraceUntil; until.IsZero() || until.After(time.Now()) {
 		return
 	}
-	f.last.Cause, f.status.GraceUntil = "empty_grace has passed", time.Time{}
+	f.last.Cause = "empty_grace has passed"
+	f.status.GraceUntil = time.Time{}
 	_, _ = f.apply(f.last)
 }
 

@@ -61,7 +61,8 @@ func (r *reconciler) writeBehind() {
 func (r *reconciler) writeNow() {
 	f := &r.files
 	f.join()
-	f.stale, f.due = false, time.Time{}
+	f.stale = false
+	f.due = time.Time{}
 	if r.process.foreign != "" { // have's settings have passed no check
 		return
 	}
@@ -81,7 +82,8 @@ func (r *reconciler) writeNow() {
 		if err == nil {
 			err = r.haproxy.Install(files)
 		}
-		if f.err = err; err != nil {
+		f.err = err
+		if err != nil {
 			err = fmt.Errorf("write HAProxy's files: %w", err)
 		}
 		r.problems.set(ProblemStorageFailing, "config", err)

@@ -33,7 +33,8 @@ func (v view) find(s Selector) ([]*endpoint, error) {
 		case e.Removed:
 			removed = append(removed, e)
 		default:
-			found, owners = append(found, e), append(owners, e.Owner)
+			found = append(found, e)
+			owners = append(owners, e.Owner)
 		}
 	}
 	switch {

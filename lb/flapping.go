@@ -24,7 +24,8 @@ type unrest struct {
 func (u *unrest) add(now time.Time) {
 	level := max(u.empty.Sub(now), 0) + flapCost
 	if level > flapBurst*flapCost {
-		level, u.until = flapBurst*flapCost, now.Add(flapCalm)
+		level = flapBurst * flapCost
+		u.until = now.Add(flapCalm)
 	}
 	u.empty = now.Add(level)
 }

@@ -176,7 +176,8 @@ func (r *reconciler) takeOverFromOthers(ctx context.Context, outgoing int, seen 
 
 // inherit takes up the checks and ramps of a worker that has been replaced, and tells its successor of the verdicts.
 func (r *reconciler) inherit(ctx context.Context, outgoing int, before model, successors map[string][]render.Server, last haproxy.Live) {
-	h, watched := &r.handover, before.backendsWhere(isWatched)
+	h := &r.handover
+	watched := before.backendsWhere(isWatched)
 	old, err := r.haproxy.Read(ctx, haproxy.Target(outgoing), haproxy.Query{Backends: watched, Progress: true})
 	if err != nil {
 		old = last
@@ -197,7 +198,9 @@ func (r *reconciler) inherit(ctx context.Context, outgoing int, before model, su
 			h.streaks.Inherit(old, b, successors[name])
 		}
 	}
-	h.began, h.nextPoll, h.pinned = time.Now(), time.Time{}, time.Time{}
+	h.began = time.Now()
+	h.nextPoll = time.Time{}
+	h.pinned = time.Time{}
 	r.followChecks(ctx)
 	r.pin(ctx)
 }

@@ -92,7 +92,8 @@ func TestSlowAndHungChecksReachTheirVerdictsThroughReloads(t *testing.T) {
 	forEachCause(t, func(t *testing.T, reload func(*testbed.Balancer)) {
 		a, slow := testbed.StartApp(t, "a"), testbed.StartApp(t, "slow")
 		service := checkedShop(a)
-		service.Health.Interval, service.Health.Timeout = time.Second, 2500*time.Millisecond
+		service.Health.Interval = time.Second
+		service.Health.Timeout = 2500 * time.Millisecond
 		b := testbed.Serve(t, service)
 		b.Await(lb.Serving, "shop/a")
 
@@ -109,7 +110,9 @@ func TestRiseAndFallAreCountedAcrossReloads(t *testing.T) {
 	forEachCause(t, func(t *testing.T, reload func(*testbed.Balancer)) {
 		a := testbed.StartApp(t, "a")
 		service := checkedShop(a)
-		service.Health.Interval, service.Health.Rise, service.Health.Fall = 700*time.Millisecond, 5, 4
+		service.Health.Interval = 700 * time.Millisecond
+		service.Health.Rise = 5
+		service.Health.Fall = 4
 		b := testbed.Serve(t, service)
 		reloadUntil(b, reload, lb.Serving, "shop/a")
 		assert.GreaterOrEqual(t, a.Checks.Load(), int64(5))
@@ -125,7 +128,8 @@ func TestMissedChecksJustAfterReloadsTakeNoEndpointOut(t *testing.T) {
 	forEachCause(t, func(t *testing.T, reload func(*testbed.Balancer)) {
 		a := testbed.StartApp(t, "a")
 		service := checkedShop(a)
-		service.Health.Interval, service.Health.Fall = time.Hour, 3
+		service.Health.Interval = time.Hour
+		service.Health.Fall = 3
 		b := testbed.Serve(t, service)
 		b.Await(lb.Serving, "shop/a")
 		testbed.Eventually(t, "the files have it up", func() bool { return strings.Contains(b.File("servers.state"), " 2 0 100 ") })
@@ -176,7 +180,8 @@ func TestNoEndpointGetsARequestAfterHAProxyHasLoggedItDown(t *testing.T) {
 		go func() { loaded <- b.Wait(testbed.Context(t), revision) }()
 		asked := 0
 		testbed.Eventually(t, "it is down, and the reload is over", func() bool {
-			if asked++; asked == 1+6*i { // a little later in each reload
+			asked++
+			if asked == 1+6*i { // a little later in each reload
 				app.Sick.Store(true)
 			}
 			log := b.File("haproxy.log")[earlier:]
@@ -240,7 +245,8 @@ func TestMaxConnHoldsOverAllWorkers(t *testing.T) {
 		t.Run(cause, func(t *testing.T) {
 			a, other := twoApps(t)
 			service := checkedShop(a, other)
-			service.MaxConn, service.Timeouts.Queue = 2, testbed.Patience
+			service.MaxConn = 2
+			service.Timeouts.Queue = testbed.Patience
 			b := testbed.Serve(t, service)
 			b.Await(lb.Serving, "shop/a", "shop/b")
 			stop := keepBusy(b, 16, traffic.Request{Path: "/work"})
@@ -301,7 +307,8 @@ func limitOf(b *testbed.Balancer, id string) string {
 func TestAnEndpointThatStaysFullGetsOneMoreRequestFromANewWorker(t *testing.T) {
 	a, _ := twoApps(t)
 	service := testbed.Shop(a)
-	service.MaxConn, service.Timeouts.Queue = 3, 200*time.Millisecond
+	service.MaxConn = 3
+	service.Timeouts.Queue = 200 * time.Millisecond
 	b := testbed.Run(t, lb.Config{Services: []lb.Service{service}, HAProxy: lb.HAProxy{KeepRunning: true}})
 	fill := func(n int64) {
 		for a.Holding.Load() < n {

@@ -64,7 +64,8 @@ func (tx *txn) noteHealth(e endpoint, up bool) {
 	default:
 		return
 	}
-	e.Since, e.By = tx.now, ""
+	e.Since = tx.now
+	e.By = ""
 	endpoints.note(tx, &e)
 	tx.touched.servers.add(e.Service)
 }
@@ -91,7 +92,8 @@ func (r *reconciler) watchStarting(ctx context.Context) {
 		if age := time.Since(since); age > startingWindow || r.want.backends[name] == nil {
 			delete(r.audit.starting, name)
 		} else if len(backends) < auditBatch {
-			backends, youngest = append(backends, name), min(youngest, age)
+			backends = append(backends, name)
+			youngest = min(youngest, age)
 		}
 	}
 	r.inspect(ctx, backends)

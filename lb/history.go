@@ -118,7 +118,8 @@ func (h *history) append(records []Record, revision Revision, rows writes) {
 
 func (h *history) restore(records []Record) {
 	slices.SortFunc(records, func(a, b Record) int { return cmp.Compare(a.Sequence, b.Sequence) })
-	if h.records = records; len(records) > 0 {
+	h.records = records
+	if len(records) > 0 {
 		h.last = records[len(records)-1].Sequence
 	}
 }
@@ -211,11 +212,17 @@ func (c *Controller) Watch(ctx context.Context) iter.Seq[Record] {
 				continue
 			}
 			if missed := records[0].Sequence - seen - 1; missed > 0 {
-				lost := Record{Sequence: seen + missed, Time: records[0].Time, Kind: KindLost, Message: fmt.Sprintf("%d records", missed)}
+				lost := Record{
+					Sequence: seen + missed,
+					Time:     records[0].Time,
+					Kind:     KindLost,
+					Message:  fmt.Sprintf("%d records", missed),
+				}
 				records = slices.Insert(records, 0, lost)
 			}
 			for _, r := range records {
-				if seen = r.Sequence; !yield(r) {
+				seen = r.Sequence
+				if !yield(r) {
 					return
 				}
 			}

@@ -64,7 +64,8 @@ func (tx *txn) putHold(h HoldStatus, rows []*endpoint, ev Event) {
 	for _, old := range rows {
 		e := *old
 		e.Hold = tx.holdOn(&e)
-		if tx.drain(&e, ev.Timeout, ev.Cut); e != *old {
+		tx.drain(&e, ev.Timeout, ev.Cut)
+		if e != *old {
 			tx.put(old, &e)
 		}
 	}
@@ -81,7 +82,8 @@ func (tx *txn) release(s Selector, ev Event) error {
 		if tx.late(rows[0], ev) {
 			return nil
 		}
-		if h = rows[0].Hold; h != nil && h.ID == "" {
+		h = rows[0].Hold
+		if h != nil && h.ID == "" {
 			return errorf(ErrInvalid, "%s is held with all of %s: release that", s, h.Selector)
 		}
 	case s.ID != "" && s.Owner == "": // a hold outlives its endpoint

@@ -79,7 +79,8 @@ func (r *reconciler) bisect(ctx context.Context, suspects []string, refusal *hap
 	for bad-good > 1 {
 		middle := (good + bad) / 2
 		if err := r.refusalWithout(ctx, suspects[middle:]); err != nil {
-			bad, refusal = middle, err
+			bad = middle
+			refusal = err
 		} else {
 			good = middle
 		}
@@ -150,14 +151,18 @@ func (r *reconciler) prove(services []string) {
 			}
 			if row := definitions.get(tx.view, name, running.Owner); row != nil && !row.Void {
 				d := *row
-				if d.Proven, d.Good = row == running, nil; !d.Proven { // it has changed again
+				d.Proven = row == running
+				d.Good = nil
+				if !d.Proven { // it has changed again
 					d.Good = &running.Service
 				}
 				definitions.put(tx, &d)
 			}
 		}
 		if running, s := r.view.settings(), *tx.settings(); !running.Proven {
-			if s.Proven, s.Good = sameJSON(s.frame(), running.frame()), nil; !s.Proven {
+			s.Proven = sameJSON(s.frame(), running.frame())
+			s.Good = nil
+			if !s.Proven {
 				good := running.frame()
 				s.Good = &good
 			}
@@ -170,7 +175,8 @@ func (r *reconciler) prove(services []string) {
 // retryRefused tries one refused thing again, on the side. What was in its way,
 // such as a missing file or a taken port, may have gone.
 func (r *reconciler) retryRefused(ctx context.Context) {
-	s, refused := r.view.settings(), slices.Collect(definitions.all(r.view, byRefusal))
+	s := r.view.settings()
+	refused := slices.Collect(definitions.all(r.view, byRefusal))
 	if s.Refused == nil && len(refused) == 0 {
 		r.refusals.reset()
 		return

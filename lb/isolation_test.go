@@ -25,9 +25,11 @@ func TestABadServiceIsRejectedAloneAndRecovers(t *testing.T) {
 	} {
 		t.Run(reason, func(t *testing.T) {
 			t.Parallel()
-			good, blog := site(t, "shop", lb.Route{Host: "shop.test"}), site(t, "blog", lb.Route{Host: "blog.test"})
+			good := site(t, "shop", lb.Route{Host: "shop.test"})
+			blog := site(t, "blog", lb.Route{Host: "blog.test"})
 			b := testbed.Serve(t, good)
-			bad, fresh := good, site(t, "fresh", lb.Route{Host: "fresh.test"})
+			bad := good
+			fresh := site(t, "fresh", lb.Route{Host: "fresh.test"})
 			bad.Endpoints = []lb.Endpoint{testbed.StartApp(t, "shop-2").Endpoint()}
 			spoil(&bad)
 			spoil(&fresh)
@@ -77,7 +79,8 @@ func TestCulpritsAmongAThousandServicesAreFoundInFewChecks(t *testing.T) {
 
 func TestARefusedServiceRecoversWhenWhatItLackedAppears(t *testing.T) {
 	t.Parallel()
-	list, service := filepath.Join(testbed.Dir(t), "blocked"), site(t, "shop", lb.Route{})
+	list := filepath.Join(testbed.Dir(t), "blocked")
+	service := site(t, "shop", lb.Route{})
 	service.Snippet = "http-request deny if { src -f " + list + " }"
 	b := testbed.Serve(t, service)
 	assert.Equal(t, "404", b.Who("", "/"), "it is not served without its access rule")
@@ -95,8 +98,10 @@ func TestABadListenerOrGlobalSnippetKeepsTheLastGoodOnes(t *testing.T) {
 		func(c *lb.Config) { c.Snippets.Defaults = "no-such-keyword" },
 		func(c *lb.Config) { c.Listeners[0].Snippet = "no-such-keyword" },
 	} {
-		config, name := good, fmt.Sprint("s", i)
-		config.Listeners, config.Services = slices.Clone(good.Listeners), []lb.Service{site(t, name, lb.Route{})}
+		config := good
+		name := fmt.Sprint("s", i)
+		config.Listeners = slices.Clone(good.Listeners)
+		config.Services = []lb.Service{site(t, name, lb.Route{})}
 		spoil(&config)
 		revision, err := b.Configure(config)
 		require.NoError(t, err)
@@ -131,8 +136,10 @@ func TestRenamingAListenerDropsNoRouteWhicheverHalfIsRefused(t *testing.T) {
 				return []lb.Service{service}
 			}
 			b := testbed.Serve(t, on("web")...)
-			worker, config := b.Worker(), b.Config
-			config.Listeners, config.Services = []lb.Listener{{Name: "renamed", Bind: b.Address}}, on("renamed")
+			worker := b.Worker()
+			config := b.Config
+			config.Listeners = []lb.Listener{{Name: "renamed", Bind: b.Address}}
+			config.Services = on("renamed")
 			spoil(&config, a)
 			revision, err := b.Configure(config)
 			require.NoError(t, err)

@@ -59,7 +59,8 @@ func (j *journal) add(revision Revision, rows writes) {
 	defer j.mu.Unlock()
 	maps.Copy(j.pending, rows)
 	if revision != 0 {
-		j.queued, j.pending[revisionKey] = revision, revision
+		j.queued = revision
+		j.pending[revisionKey] = revision
 	}
 	wake.Nudge(j.wake)
 }
@@ -81,7 +82,8 @@ func (j *journal) run(ctx context.Context, yield func(Revision), report func(err
 		j.mu.Unlock()
 		yield(queued)
 		err := j.flush()
-		if report(err); err != nil {
+		report(err)
+		if err != nil {
 			retry.fail()
 			again = time.After(time.Until(retry.at))
 			wake.Pause(ctx, 50*time.Millisecond) // new changes get a new try, but no faster than this
@@ -111,11 +113,13 @@ func (j *journal) flush() error {
 
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	if j.err = err; err == nil {
+	j.err = err
+	if err == nil {
 		j.stored = revision
 	} else {
 		maps.Copy(batch, j.pending)
-		j.pending, j.failed = batch, revision
+		j.pending = batch
+		j.failed = revision
 	}
 	j.changed.Broadcast()
 	return err
@@ -135,7 +139,11 @@ func (j *journal) close() error {
 func (j *journal) wait(ctx context.Context, revision Revision) error {
 	for j.disk != nil {
 		j.mu.Lock()
-		stored, failed, err, closed, changed := j.stored, j.failed, j.err, j.closed, j.changed.Next()
+		stored := j.stored
+		failed := j.failed
+		err := j.err
+		closed := j.closed
+		changed := j.changed.Next()
 		j.mu.Unlock()
 		switch {
 		case revision <= stored:
@@ -194,13 +202,15 @@ func (s *store) restore() error {
 		return err
 	}
 	for _, e := range rows {
-		if e.Hold = tx.holdOn(e); !e.Removed {
+		e.Hold = tx.holdOn(e)
+		if !e.Removed {
 			s.totals.endpoints++
 		}
 		endpoints.note(tx, e)
 	}
 	tx.Commit()
-	s.journal.queued, s.journal.stored = s.revision, s.revision
+	s.journal.queued = s.revision
+	s.journal.stored = s.revision
 	s.history.restore(records)
 	return nil
 }

@@ -142,7 +142,8 @@ func (tx *txn) add(a actor, s Selector, ev Event) error {
 		tx.define(owner, Service{Name: s.Service})
 	}
 	stored, e := tx.endpointToEdit(s.Service, s.ID, owner)
-	e.Node, e.Weight = cmp.Or(ev.Node, e.Node), cmp.Or(ev.Weight, e.Weight)
+	e.Node = cmp.Or(ev.Node, e.Node)
+	e.Weight = cmp.Or(ev.Weight, e.Weight)
 	if err := a.names.locate(e, cmp.Or(ev.Address, e.Address)); err != nil && !e.Target.IsValid() && !a.relayed {
 		return &FieldError{Field: "address", Err: err}
 	}
@@ -171,9 +172,18 @@ func (tx *txn) add(a actor, s Selector, ev Event) error {
 // removed endpoint, the copy keeps only what a re-add needs.
 func (tx *txn) endpointToEdit(service, id, owner string) (stored, edit *endpoint) {
 	stored = endpoints.get(tx.view, service, id, owner)
-	e := endpoint{Service: service, Owner: owner, Endpoint: Endpoint{ID: id, Weight: defaultWeight}, Generation: 1, Loaded: 1}
+	e := endpoint{
+		Service:    service,
+		Owner:      owner,
+		Endpoint:   Endpoint{ID: id, Weight: defaultWeight},
+		Generation: 1,
+		Loaded:     1,
+	}
 	if stored != nil && stored.Removed {
-		e.Generation, e.Loaded, e.Drain, e.unrest = stored.Generation, stored.Loaded, stored.Drain, stored.unrest
+		e.Generation = stored.Generation
+		e.Loaded = stored.Loaded
+		e.Drain = stored.Drain
+		e.unrest = stored.unrest
 	} else if stored != nil {
 		e = *stored
 	}
@@ -201,7 +211,8 @@ func (tx *txn) readd(e *endpoint, why string) {
 	}
 	e.Generation++
 	e.unrest.add(tx.now)
-	e.Stopped, e.Lapsed = false, false
+	e.Stopped = false
+	e.Lapsed = false
 	if tx.holdOn(e) == nil {
 		tx.undrain(e)
 	}
@@ -212,7 +223,8 @@ func (tx *txn) undrain(e *endpoint) {
 	if e.draining() {
 		tx.recordDrained(e, drain.Superseded, "")
 	}
-	e.Drain, e.Cut = nil, false
+	e.Drain = nil
+	e.Cut = false
 }
 
 func (tx *txn) drain(e *endpoint, timeout time.Duration, cut bool) {
@@ -228,7 +240,8 @@ func (tx *txn) drain(e *endpoint, timeout time.Duration, cut bool) {
 	default:
 		timeout = cmp.Or(timeout, tx.service(e.Service).DrainTimeout, defaultDrainTimeout)
 		d := drain.Begin(tx.now, timeout)
-		e.Drain, e.Cut = &d, cut
+		e.Drain = &d
+		e.Cut = cut
 		tx.recordOn(e, KindDraining, "for at most "+timeout.String())
 	}
 }

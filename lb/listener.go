@@ -87,8 +87,15 @@ func (l Listener) frontend() render.Frontend {
 	bind, _ := parseBind(l.Bind)
 	trusted, _ := parseRanges(l.TrustedProxies)
 	f := render.Frontend{
-		Name: l.Name, Bind: bind, Mode: l.Protocol.mode(), SNI: l.Protocol == SNI, AcceptProxy: l.AcceptProxy,
-		Trusted: trusted, ClientTimeout: l.ClientTimeout, ErrorPages: l.ErrorPages, Snippet: l.Snippet,
+		Name:          l.Name,
+		Bind:          bind,
+		Mode:          l.Protocol.mode(),
+		SNI:           l.Protocol == SNI,
+		AcceptProxy:   l.AcceptProxy,
+		Trusted:       trusted,
+		ClientTimeout: l.ClientTimeout,
+		ErrorPages:    l.ErrorPages,
+		Snippet:       l.Snippet,
 	}
 	if l.Protocol.endsTLS() {
 		placeholder := certs.Placeholder(nil)
@@ -99,5 +106,10 @@ func (l Listener) frontend() render.Frontend {
 
 // exporter is a listener that no route can be on, and that HAProxy answers itself.
 func exporter(bind string) Listener {
-	return Listener{Name: "lbctl-exporter", Bind: bind, Protocol: HTTP, Snippet: "http-request use-service prometheus-exporter if { path /metrics }"}
+	return Listener{
+		Name:     "lbctl-exporter",
+		Bind:     bind,
+		Protocol: HTTP,
+		Snippet:  "http-request use-service prometheus-exporter if { path /metrics }",
+	}
 }

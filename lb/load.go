@@ -17,7 +17,8 @@ import (
 // start launches HAProxy on what is wanted. Nothing is serving, so the config is checked only if that fails.
 func (r *reconciler) start(ctx context.Context) error {
 	r.forgetWorkers()
-	r.process.stamp, r.process.binds = "", nil
+	r.process.stamp = ""
+	r.process.binds = nil
 	if err := r.testBinds(r.want); err != nil {
 		return err
 	}
@@ -81,10 +82,14 @@ func (r *reconciler) confirm(ctx context.Context, processes haproxy.Processes, f
 		r.process.binds = append(r.process.binds, f.Bind)
 	}
 	r.have = m
-	r.dirty, r.dirtyRoutes, r.reframed = nil, nil, ""
+	r.dirty = nil
+	r.dirtyRoutes = nil
+	r.reframed = ""
 	clear(r.reshaped)
 	clear(r.socket.failures)
-	r.socket.unsure, r.files.stale, r.certificates.dirty = false, false, false
+	r.socket.unsure = false
+	r.files.stale = false
+	r.certificates.dirty = false
 	return nil
 }
 

@@ -67,7 +67,8 @@ func newMachine(t *testing.T, config Config, seed int) *machine {
 	}
 	m.haproxy.Version = []string{"2.6", "3.0", "3.2", "3.4"}[seed%4]
 	if seed%5 > 1 {
-		m.haproxy.LoadTime, m.haproxy.FileTime = 30*time.Millisecond, 5*time.Millisecond
+		m.haproxy.LoadTime = 30 * time.Millisecond
+		m.haproxy.FileTime = 5 * time.Millisecond
 	}
 	m.boot()
 	return m
@@ -82,7 +83,8 @@ func (m *machine) boot() {
 	require.NoError(m.t, err)
 	c := newController(config, l, l, nil)
 	require.NoError(m.t, c.open(config))
-	m.c, m.life = c, l
+	m.c = c
+	m.life = l
 	go func() { _ = c.Run(l.ctx); l.cancel(); close(l.ended) }()
 }
 
@@ -151,7 +153,8 @@ func (m *machine) locked(do func()) {
 func (m *machine) setListening(address netip.AddrPort, on bool) {
 	m.haproxy.CatchUp()
 	m.locked(func() {
-		if delete(m.listening, address); on {
+		delete(m.listening, address)
+		if on {
 			m.listening.add(address)
 		}
 	})
@@ -168,7 +171,8 @@ func (m *machine) spoilExchanges(n, lines int) {
 func (m *machine) failCommits(n int) { m.locked(func() { m.badCommits = n }) }
 
 func (m *machine) crashAfter(operations int) {
-	if m.locked(func() { m.life.left = operations }); operations == 0 {
+	m.locked(func() { m.life.left = operations })
+	if operations == 0 {
 		m.life.alive()
 	}
 }
@@ -184,10 +188,12 @@ func (m *machine) mend() {
 // alive counts one operation, and reports whether the process lives to do it.
 func (l *life) alive() (alive bool) {
 	l.m.locked(func() {
-		if l.crashed = l.crashed || l.left == 0; l.crashed {
+		l.crashed = l.crashed || l.left == 0
+		if l.crashed {
 			l.cancel()
 		}
-		l.left, alive = l.left-1, !l.crashed
+		l.left = l.left - 1
+		alive = !l.crashed
 	})
 	return alive
 }
@@ -199,7 +205,8 @@ func (l *life) Exchange(ctx context.Context, to haproxy.Target, lines ...string)
 	through := -1
 	l.m.locked(func() {
 		if l.m.spoiled > 0 {
-			l.m.spoiled, through = l.m.spoiled-1, min(l.m.throughput, len(lines))
+			l.m.spoiled = l.m.spoiled - 1
+			through = min(l.m.throughput, len(lines))
 		}
 	})
 	if through < 0 {
@@ -237,11 +244,13 @@ func (l *life) Commit(rows []statedir.Row) error {
 	return l.do(func() (err error) {
 		l.m.locked(func() {
 			if l.m.badCommits > 0 {
-				l.m.badCommits, err = l.m.badCommits-1, errors.New("no space left on device")
+				l.m.badCommits = l.m.badCommits - 1
+				err = errors.New("no space left on device")
 				return
 			}
 			for _, row := range rows {
-				if delete(l.m.stored, row.Key); row.Value != nil {
+				delete(l.m.stored, row.Key)
+				if row.Value != nil {
 					l.m.stored[row.Key] = row.Value
 				}
 			}

@@ -17,9 +17,11 @@ func (r *reconciler) hasPlaces(ctx context.Context, structural bool) bool {
 	if w.ready.IsZero() {
 		w.ready = time.Now()
 	}
-	overdue, trial := time.Since(w.owed) >= forcedPatience, longestTrial
+	overdue := time.Since(w.owed) >= forcedPatience
+	trial := longestTrial
 	if structural {
-		overdue, trial = time.Since(w.ready) >= placePatience, longestTrial/2
+		overdue = time.Since(w.ready) >= placePatience
+		trial = longestTrial / 2
 	}
 	r.observeLoad(ctx, r.have.backendsWhere(carry.Counts))
 	if w.parting.IsZero() {
@@ -67,7 +69,8 @@ func (r *reconciler) fullServers() (full, inherited bool) {
 	for _, b := range r.have.backends {
 		if isLimited(b.Pool) {
 			isFull, isInherited := r.handover.load.Full(*b)
-			full, inherited = full || isFull, inherited || isInherited
+			full = full || isFull
+			inherited = inherited || isInherited
 		}
 	}
 	return full, inherited
@@ -77,7 +80,8 @@ func (r *reconciler) fullServers() (full, inherited bool) {
 func (r *reconciler) tryPartings(final bool) (pending, failed int) {
 	for _, name := range r.have.backendsWhere(isLimited) {
 		going, ended := r.handover.load.Try(time.Now(), *r.have.backends[name], final)
-		pending, failed = pending+going, failed+ended
+		pending = pending + going
+		failed = failed + ended
 	}
 	r.readjust(nil)
 	return pending, failed

@@ -40,7 +40,10 @@ func (s Sink) Preview(snapshot Snapshot) (Preview, error) {
 
 func (c *Controller) preview(owner string, edit func(*txn) []rejection) (Preview, error) {
 	var rejections []rejection
-	before, after, err := c.store.rehearse(func(tx *txn) error { rejections = edit(tx); return nil })
+	before, after, err := c.store.rehearse(func(tx *txn) error {
+		rejections = edit(tx)
+		return nil
+	})
 	if err != nil {
 		return Preview{}, err
 	}

@@ -68,7 +68,8 @@ func (p *problems) set(kind ProblemKind, subject string, err error) {
 		delete(p.raised, k)
 		p.history.add(Record{Kind: KindCleared, Message: fmt.Sprintf("%s %s", kind, subject)})
 	case err != nil:
-		if p.raised[k] = oneLine(err.Error()); !was {
+		p.raised[k] = oneLine(err.Error())
+		if !was {
 			p.history.add(Record{Kind: KindProblem, Message: fmt.Sprintf("%s %s: %s", kind, subject, p.raised[k])})
 		}
 	}
@@ -79,7 +80,8 @@ func (p *problems) reject(owner, scope string, rejections []rejection) error {
 	var list []Problem
 	var errs []error
 	for _, r := range rejections {
-		if errs = append(errs, fmt.Errorf("%s: %w", r.subject, r.err)); !errors.As(r.err, new(refusedAgain)) {
+		errs = append(errs, fmt.Errorf("%s: %w", r.subject, r.err))
+		if !errors.As(r.err, new(refusedAgain)) {
 			list = append(list, r.problem(owner))
 		}
 	}
@@ -87,7 +89,8 @@ func (p *problems) reject(owner, scope string, rejections []rejection) error {
 	defer p.mu.Unlock()
 	p.announce(owner, p.rejected[owner], list)
 	others := slices.DeleteFunc(p.rejected[owner], func(old Problem) bool { return strings.HasPrefix(old.Subject, scope) })
-	if p.rejected[owner] = append(others, list...); len(p.rejected[owner]) == 0 {
+	p.rejected[owner] = append(others, list...)
+	if len(p.rejected[owner]) == 0 {
 		delete(p.rejected, owner)
 	}
 	if len(errs) == 0 {
@@ -101,7 +104,8 @@ func (p *problems) note(owner string, notes []Note) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.announce(owner, faultsAmong(owner, p.notes[owner]), faultsAmong(owner, notes))
-	if p.notes[owner] = slices.Clone(notes); len(notes) == 0 {
+	p.notes[owner] = slices.Clone(notes)
+	if len(notes) == 0 {
 		delete(p.notes, owner)
 	}
 }
@@ -109,7 +113,11 @@ func (p *problems) note(owner string, notes []Note) {
 func faultsAmong(owner string, notes []Note) (list []Problem) {
 	var seen set[Problem]
 	for _, n := range notes {
-		if p := (Problem{Kind: ProblemRejected, Subject: n.subject(), Message: "from " + owner + ": " + oneLine(n.Message)}); n.Fault && seen.add(p) {
+		if p := (Problem{
+			Kind:    ProblemRejected,
+			Subject: n.subject(),
+			Message: "from " + owner + ": " + oneLine(n.Message),
+		}); n.Fault && seen.add(p) {
 			list = append(list, p)
 		}
 	}
@@ -121,7 +129,11 @@ func (p *problems) announce(owner string, old, now []Problem) {
 	var news []Record
 	for _, problem := range now {
 		if !slices.Contains(old, problem) {
-			news = append(news, Record{Kind: KindRejected, Owner: owner, Message: problem.Subject + " " + problem.Message})
+			news = append(news, Record{
+				Kind:    KindRejected,
+				Owner:   owner,
+				Message: problem.Subject + " " + problem.Message,
+			})
 		}
 	}
 	p.history.add(news...)
@@ -176,7 +188,8 @@ func (c *Controller) reviewProblems(ctx context.Context) {
 		if c.history.latest() == last && len(seen) == len(recorded) && time.Since(looked) < reviewLimit {
 			continue // nothing has happened
 		}
-		last, looked = c.history.latest(), time.Now()
+		last = c.history.latest()
+		looked = time.Now()
 		var now set[problemKey]
 		var news []Record
 		for _, p := range append(c.store.view().problems(c.progress.latest()), c.rivalries.problems()...) {

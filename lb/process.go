@@ -49,7 +49,8 @@ func (r *reconciler) connect(ctx context.Context) error {
 	}
 	r.readBase(ctx)
 	var err error
-	attached, starting := r.view.settings().HAProxy.MasterSocket != "", !r.haproxy.Running()
+	attached := r.view.settings().HAProxy.MasterSocket != ""
+	starting := !r.haproxy.Running()
 	switch {
 	case !starting:
 		err = r.adopt(ctx)
@@ -69,11 +70,15 @@ func (r *reconciler) connect(ctx context.Context) error {
 		return errors.Join(err, r.haproxy.Stop(true))
 	}
 	r.setTrouble(err)
-	if p.retry.fail(); attached { // also after a success, in case it does not last
+	p.retry.fail()
+	if attached { // also after a success, in case it does not last
 		p.retry.at = time.Now().Add(lookInterval) // a look costs nothing
 	}
 	if err == nil {
-		p.connected, p.served, p.since, p.nextLook = true, true, time.Now(), r.after(lookInterval)
+		p.connected = true
+		p.served = true
+		p.since = time.Now()
+		p.nextLook = r.after(lookInterval)
 		r.pin(ctx)
 	} else {
 		r.wakeBy(p.retry.at)
@@ -94,7 +99,8 @@ func (r *reconciler) offerFiles(ctx context.Context) error {
 	if err == nil {
 		err = r.haproxy.Install(files)
 	}
-	r.files.stale, r.files.err = false, err
+	r.files.stale = false
+	r.files.err = err
 	if errors.As(err, new(*haproxy.ConfigError)) {
 		r.files.err = errors.New(err.Error()) // isolate has had its one go at it
 	}
@@ -125,7 +131,8 @@ func (r *reconciler) look(ctx context.Context) {
 	now, err := r.haproxy.Processes(ctx)
 	switch {
 	case err != nil && !r.haproxy.Running():
-		p.connected, r.files.stale = false, true
+		p.connected = false
+		r.files.stale = true
 		r.setTrouble(errors.New(strings.TrimSuffix("HAProxy has exited: "+r.haproxy.Alerts(), ": ")))
 	case err != nil && time.Since(p.since) > 5*time.Second && !r.mayBeLoading(ctx, err):
 		r.setTrouble(fmt.Errorf("HAProxy does not answer: %w", err))
@@ -136,7 +143,8 @@ func (r *reconciler) look(ctx context.Context) {
 		if p.retry.at.Before(time.Now().Add(-10 * time.Second)) {
 			p.retry.reset()
 		}
-		p.Processes, p.since = now, time.Now()
+		p.Processes = now
+		p.since = time.Now()
 		r.setTrouble(nil)
 		r.readBase(ctx)
 		r.pin(ctx)
@@ -159,10 +167,19 @@ func (r *reconciler) followReload(ctx context.Context, now haproxy.Processes) {
 	if err != nil {
 		return // it may still be loading
 	}
-	r.history.add(Record{Kind: KindReloaded, Cause: "someone else", class: "foreign", Message: fmt.Sprintf("by someone else, to worker %d", now.Workers[0])})
+	r.history.add(Record{
+		Kind:    KindReloaded,
+		Cause:   "someone else",
+		class:   "foreign",
+		Message: fmt.Sprintf("by someone else, to worker %d", now.Workers[0]),
+	})
 	outgoing, seen := r.process.Workers[0], r.process.since
-	r.process.Processes, r.process.since, r.reloads.last = now, time.Now(), time.Now()
-	r.audit.began, r.audit.queue, r.certificates.dirty = time.Time{}, nil, true
+	r.process.Processes = now
+	r.process.since = time.Now()
+	r.reloads.last = time.Now()
+	r.audit.began = time.Time{}
+	r.audit.queue = nil
+	r.certificates.dirty = true
 	if stamp != r.process.stamp {
 		r.process.connected = false // and it is adopted anew
 		return
@@ -193,8 +210,11 @@ func (r *reconciler) adopt(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	r.process.Processes, r.process.stamp, r.process.foreign = processes, stamp, ""
-	r.process.binds, r.process.firstChecks = binds, files.FirstChecks
+	r.process.Processes = processes
+	r.process.stamp = stamp
+	r.process.foreign = ""
+	r.process.binds = binds
+	r.process.firstChecks = files.FirstChecks
 	r.forgetWorkers()
 
 	// Suppose that it runs the wanted config, and correct that by reading all of it.
@@ -237,7 +257,10 @@ type HAProxyStatus struct {
 func (r *reconciler) haproxyStatus() HAProxyStatus {
 	status := HAProxyStatus{Reloads: r.reloads.count}
 	if p := r.process; p.connected {
-		status.Version, status.Master, status.Worker, status.OldWorkers = p.Version, p.Master, p.Workers[0], len(p.Workers)-1
+		status.Version = p.Version
+		status.Master = p.Master
+		status.Worker = p.Workers[0]
+		status.OldWorkers = len(p.Workers) - 1
 		status.PendingReload = r.structuralReason()
 	}
 	return status

@@ -54,7 +54,8 @@ func (p *progress) publish(r report) {
 func (p *progress) end(err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.ended, p.report.trouble = err, err
+	p.ended = err
+	p.report.trouble = err
 	p.changed.Broadcast()
 }
 
@@ -68,7 +69,9 @@ func (p *progress) latest() report {
 func (p *progress) await(ctx context.Context, done func(report) (bool, error)) error {
 	for {
 		p.mu.Lock()
-		r, ended, changed := p.report, p.ended, p.changed.Next()
+		r := p.report
+		ended := p.ended
+		changed := p.changed.Next()
 		p.mu.Unlock()
 		if ok, err := done(r); ok || err != nil {
 			return err

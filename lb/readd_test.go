@@ -19,7 +19,8 @@ import (
 // This is the failure that lbctl exists to end, with no controller in sight.
 func TestWithoutAControllerARestartedEndpointIsSkipped(t *testing.T) {
 	a, b := twoApps(t)
-	dir, front := testbed.Dir(t), testbed.Front{T: t, Address: testbed.Address()}
+	dir := testbed.Dir(t)
+	front := testbed.Front{T: t, Address: testbed.Address()}
 	socket, config := filepath.Join(dir, "admin.sock"), filepath.Join(dir, "haproxy.cfg")
 	testbed.Write(t, config, fmt.Sprintf(`global
   stats socket %s level admin
@@ -102,7 +103,8 @@ func TestARestartedEndpointComesBackHoweverItIsReported(t *testing.T) {
 				b.Send(add(a))
 				b.AwaitAnswering("a", "b")
 				testbed.Eventually(t, "the file has it", func() bool { return strings.Contains(b.File("haproxy.cfg"), a.Address) })
-				file, worker := b.File("haproxy.cfg"), b.Worker()
+				file := b.File("haproxy.cfg")
+				worker := b.Worker()
 
 				restart(b, a)
 

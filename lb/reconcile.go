@@ -59,7 +59,10 @@ type reconciler struct {
 
 func newReconciler(c *Controller) *reconciler {
 	r := &reconciler{
-		store: c.store, history: c.history, progress: &c.progress, problems: c.problems,
+		store:    c.store,
+		history:  c.history,
+		progress: &c.progress,
+		problems: c.problems,
 		haproxy:  haproxy.Client{Host: c.host},
 		reshaped: map[string]string{},
 		process:  processState{retry: newRetry(100*time.Millisecond, 10*time.Second)},
@@ -182,7 +185,8 @@ func (r *reconciler) refresh() {
 func (r *reconciler) recompile() {
 	r.forgetRefusals()
 	r.want = r.view.compile(r.store.secret, r.guest, r.certificates.refused)
-	r.files.stale, r.nextCount = true, time.Time{}
+	r.files.stale = true
+	r.nextCount = time.Time{}
 	r.compareAll()
 }
 
@@ -234,7 +238,8 @@ func poolOf(b *render.Backend) render.Config {
 }
 
 func (r *reconciler) compareAll() {
-	r.reframed, r.certificates.dirty = reloadReason(r.have.frame(nil), r.want.frame(nil)), true
+	r.reframed = reloadReason(r.have.frame(nil), r.want.frame(nil))
+	r.certificates.dirty = true
 	clear(r.reshaped)
 	for _, m := range []model{r.have, r.want} {
 		for name := range m.backends {
@@ -264,7 +269,13 @@ func (r *reconciler) expire() {
 
 // publish tells those who wait which changes are live.
 func (r *reconciler) publish() {
-	out := report{ready: r.process.served, seen: r.seen, open: map[Revision]error{}, haproxy: r.haproxyStatus(), trouble: r.process.trouble}
+	out := report{
+		ready:   r.process.served,
+		seen:    r.seen,
+		open:    map[Revision]error{},
+		haproxy: r.haproxyStatus(),
+		trouble: r.process.trouble,
+	}
 	out.foreign = r.process.foreign != ""
 	still := r.open[:0]
 	for _, c := range r.open {
@@ -274,7 +285,8 @@ func (r *reconciler) publish() {
 			r.history.stats.applied(time.Since(c.made))
 			continue
 		}
-		still, out.open[c.revision] = append(still, c), refusal
+		still = append(still, c)
+		out.open[c.revision] = refusal
 		if reload && refusal == nil {
 			out.open[c.revision] = r.reloads.err
 		}
@@ -301,7 +313,8 @@ func (r *reconciler) awaits(c change) (socket, reload bool) {
 	foreign := r.process.foreign != ""
 	reload = c.settings && r.reframed != "" || foreign && (c.settings || len(c.services) > 0)
 	if c.certificates {
-		socket, reload = r.certificates.dirty, reload || r.certificatesAwaitReload()
+		socket = r.certificates.dirty
+		reload = reload || r.certificatesAwaitReload()
 	}
 	for name := range c.services {
 		socket = socket || r.dirty.has(name)

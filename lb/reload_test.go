@@ -36,7 +36,8 @@ func TestAFailedReloadKeepsTrafficAndThePendingReadd(t *testing.T) {
 			broken := filepath.Join(testbed.Dir(t), "broken")
 			binary := testbed.WrapHAProxy(t, fmt.Sprintf(`if %[1]s && [ -e %[2]s ]; then set -- "$@" -f %[2]s; fi`, test, broken))
 			b := testbed.Run(t, lb.Config{Services: []lb.Service{testbed.Shop(a, other)}, HAProxy: lb.HAProxy{Binary: binary}})
-			file, worker := b.File("haproxy.cfg"), b.Worker()
+			file := b.File("haproxy.cfg")
+			worker := b.Worker()
 			stop := b.Load()
 
 			testbed.Write(t, broken, "global\n  no-such-keyword\n")
@@ -186,7 +187,8 @@ func TestRunFailsIfHAProxyCannotStart(t *testing.T) {
 func TestAGracefulStopFinishesWorkAndServesIdleClients(t *testing.T) {
 	a, _ := twoApps(t)
 	b := testbed.Serve(t, testbed.Shop(a))
-	idle, lingering := traffic.Conn{Address: b.Address}, traffic.Conn{Address: b.Address}
+	idle := traffic.Conn{Address: b.Address}
+	lingering := traffic.Conn{Address: b.Address}
 	defer lingering.Close()
 	for _, client := range []*traffic.Conn{&idle, &lingering} {
 		_, err := client.Do(traffic.Request{})

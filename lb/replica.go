@@ -51,7 +51,11 @@ func (r replica) SetProblem(kind, subject string, err error) {
 
 func (r replica) Export() entry {
 	v := r.c.store.view()
-	return entry{Position: v.fleet().Position, Time: time.Now(), State: must(json.Marshal(v.share(r.c.store.secret)))} //nolint:gosec // members must share the secret
+	return entry{
+		Position: v.fleet().Position,
+		Time:     time.Now(),
+		State:    must(json.Marshal(v.share(r.c.store.secret))),
+	} //nolint:gosec // members must share the secret
 }
 
 func (r replica) Check(e entry) error {
@@ -62,7 +66,10 @@ func (r replica) Check(e entry) error {
 			return err
 		}
 		replace := r.c.replacement(e.Owner, *e.Snapshot, nil)
-		edit = func(tx *txn) error { replace(tx); return nil }
+		edit = func(tx *txn) error {
+			replace(tx)
+			return nil
+		}
 	case e.Await == seam.Serving:
 		_, err := r.c.Endpoints(e.Events[0].place())
 		return err
@@ -95,7 +102,8 @@ func (r replica) Apply(entries []entry, late bool) ([]seam.Wait, error) {
 	before := r.c.store.view()
 	revision, err := r.c.store.update(origin{}, func(tx *txn) error {
 		for _, s := range steps {
-			if tx.origin = (origin{caller: printable(s.Caller), cause: printable(s.Cause)}); s.err == nil {
+			tx.origin = (origin{caller: printable(s.Caller), cause: printable(s.Cause)})
+			if s.err == nil {
 				s.err = s.edit(tx)
 			}
 			tx.advance(s.entry, nil)
@@ -114,7 +122,10 @@ func (r replica) Apply(entries []entry, late bool) ([]seam.Wait, error) {
 		return append(first, rest...), err
 	} else if errors.Is(err, ErrInvalid) {
 		steps[0].err = err
-		revision, err = r.c.store.update(origin{}, func(tx *txn) error { tx.advance(entries[0], steps[0].err); return nil })
+		revision, err = r.c.store.update(origin{}, func(tx *txn) error {
+			tx.advance(entries[0], steps[0].err)
+			return nil
+		})
 	}
 	if err != nil {
 		return nil, err
@@ -122,7 +133,8 @@ func (r replica) Apply(entries []entry, late bool) ([]seam.Wait, error) {
 	waits := make([]seam.Wait, len(steps))
 	for i, s := range steps {
 		if s.Snapshot != nil && s.err == nil {
-			if s.err = r.c.problems.reject(s.Owner, "", s.rejections); !late {
+			s.err = r.c.problems.reject(s.Owner, "", s.rejections)
+			if !late {
 				r.c.rivalries.observe(s.Owner, *s.Snapshot)
 			}
 		}
@@ -140,9 +152,14 @@ func (r replica) prepare(e entry, late bool) *step {
 	case e.State != nil:
 		s.edit, s.err = r.c.adoption(e.State, e.Mode)
 	case e.Snapshot != nil:
-		s.Snapshot.Caller, s.Snapshot.Cause, s.err = e.Caller, e.Cause, r.c.Owner(e.Owner).check()
+		s.Snapshot.Caller = e.Caller
+		s.Snapshot.Cause = e.Cause
+		s.err = r.c.Owner(e.Owner).check()
 		replace := r.c.replacement(e.Owner, *e.Snapshot, nil)
-		s.edit = func(tx *txn) error { s.rejections = replace(tx); return nil }
+		s.edit = func(tx *txn) error {
+			s.rejections = replace(tx)
+			return nil
+		}
 	case e.Await != "" && len(e.Events) != 1:
 		s.err = errorf(ErrInvalid, "an entry that is awaited needs one event")
 	case e.Await != seam.Serving:
@@ -152,7 +169,8 @@ func (r replica) prepare(e entry, late bool) *step {
 		a.relayed = true
 		s.edit = func(tx *txn) (failed error) {
 			for _, ev := range e.Events {
-				if s.obsolete = late && before.obsolete(ev, e.Time); s.obsolete {
+				s.obsolete = late && before.obsolete(ev, e.Time)
+				if s.obsolete {
 					continue
 				}
 				// Each member has its own sources, and an endpoint that it does not have gets no traffic from it.
@@ -190,7 +208,8 @@ func (tx *txn) advance(e entry, missed error) {
 	} else if e.State != nil && e.Mode == seam.Exactly {
 		row.Gap = ""
 	}
-	row.Position, row.Members = e.Position, slices.DeleteFunc(slices.Clone(row.Members), func(name string) bool { return name == e.Retire })
+	row.Position = e.Position
+	row.Members = slices.DeleteFunc(slices.Clone(row.Members), func(name string) bool { return name == e.Retire })
 	if e.Retire != "" {
 		tx.record(Record{Kind: KindRemoved, Message: "the member " + printable(e.Retire)})
 	}
@@ -209,7 +228,9 @@ func (tx *txn) keepServing(before view) {
 		for _, now := range tx.present(service) {
 			if old := endpoints.get(before, service, now.ID, now.Owner); old != nil && old.live() && now.live() && old.Target == now.Target {
 				e := *now
-				e.Health, e.Generation, e.Loaded = old.Health, old.Generation, old.Generation-min(now.Generation-now.Loaded, old.Generation)
+				e.Health = old.Health
+				e.Generation = old.Generation
+				e.Loaded = old.Generation - min(now.Generation-now.Loaded, old.Generation)
 				endpoints.put(tx, &e)
 			}
 		}

@@ -76,7 +76,8 @@ func (find lookup) one(ctx context.Context, name string) (netip.Addr, error) {
 		ips = slices.DeleteFunc(ips, netip.Addr.Is6)
 	}
 	slices.SortFunc(ips, netip.Addr.Compare)
-	if ips = slices.Compact(ips); len(ips) != 1 {
+	ips = slices.Compact(ips)
+	if len(ips) != 1 {
 		return netip.Addr{}, fmt.Errorf("host %q has the addresses %v: give the one that is meant", name, ips)
 	}
 	return ips[0], checkIP(ips[0])
@@ -86,15 +87,19 @@ func (find lookup) one(ctx context.Context, name string) (netip.Addr, error) {
 // be resolved, the endpoint keeps the last IP address that the name had.
 func (r resolved) locate(e *endpoint, s string) error {
 	a, _ := parseAddress(s)
-	if s = a.String(); s != e.Address {
-		e.Address, e.Target = s, netip.AddrPort{}
+	s = a.String()
+	if s != e.Address {
+		e.Address = s
+		e.Target = netip.AddrPort{}
 	}
 	found := answer{ip: a.ip}
-	if e.Named = a.name != ""; e.Named {
+	e.Named = a.name != ""
+	if e.Named {
 		found = r[a.name]
 	}
 	if found.err == nil && found.ip.IsValid() {
-		e.Target, e.Unresolved = netip.AddrPortFrom(found.ip, a.port), ""
+		e.Target = netip.AddrPortFrom(found.ip, a.port)
+		e.Unresolved = ""
 	} else if found.err != nil && !e.Target.IsValid() && e.Unresolved == "" {
 		e.Unresolved = found.err.Error()
 	}

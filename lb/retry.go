@@ -14,7 +14,12 @@ type retry struct {
 }
 
 func newRetry(first, longest time.Duration) retry {
-	return retry{delays: backoff.ExponentialBackOff{InitialInterval: first, MaxInterval: longest, Multiplier: 2, RandomizationFactor: 0.2}}
+	return retry{delays: backoff.ExponentialBackOff{
+		InitialInterval:     first,
+		MaxInterval:         longest,
+		Multiplier:          2,
+		RandomizationFactor: 0.2,
+	}}
 }
 
 func (r *retry) fail() {

@@ -49,20 +49,25 @@ func (rs *rivalries) observe(owner string, snapshot Snapshot) {
 	for _, side := range []map[rowName]uint64{rows, r.last} {
 		for name := range side {
 			if rows[name] != r.last[name] {
-				changed, undone = true, undone || r.before != nil && rows[name] == r.before[name]
+				changed = true
+				undone = undone || r.before != nil && rows[name] == r.before[name]
 			}
 		}
 	}
 	r.quiet++
 	switch {
 	case undone && writer != r.writer:
-		r.undos, r.quiet = r.undos+1, 0
+		r.undos = r.undos + 1
+		r.quiet = 0
 		r.message = fmt.Sprintf("two writers keep undoing each other: [%s] and [%s]; give each an owner name of its own", r.writer, writer)
 	case changed:
 		r.undos = 0
 	}
 	if changed {
-		r.before, r.last, r.writer, r.at = r.last, rows, writer, time.Now()
+		r.before = r.last
+		r.last = rows
+		r.writer = writer
+		r.at = time.Now()
 	}
 }
 

@@ -41,7 +41,9 @@ func (tx *txn) reclaim(service string) {
 		tx.claims++
 		c := &claim{routeKey: k, Service: service, Route: wanted[k], Since: tx.next, Order: tx.claims}
 		if old := claims.get(tx.view, k.Listener, k.Key, service); old != nil {
-			if c.Since, c.Order = old.Since, old.Order; reflect.DeepEqual(c, old) {
+			c.Since = old.Since
+			c.Order = old.Order
+			if reflect.DeepEqual(c, old) {
 				continue
 			}
 		}
@@ -70,7 +72,8 @@ func (v view) wantedRoutes(service string) ([]routeKey, map[routeKey]Route) {
 			k := routeKey{Listener: l.Name, Key: r.key()}
 			switch first, shared := wanted[k]; {
 			case !shared:
-				keys, wanted[k] = append(keys, k), r
+				keys = append(keys, k)
+				wanted[k] = r
 			case first.Listener == "" && r.Listener != "":
 				wanted[k] = r.over(first)
 			default:

@@ -41,7 +41,8 @@ func parseRanges(list []string) ([]netip.Prefix, error) {
 	for _, text := range list {
 		prefix, err := netip.ParsePrefix(text)
 		if ip, notIP := netip.ParseAddr(text); notIP == nil && ip.Zone() == "" {
-			prefix, err = netip.PrefixFrom(ip, ip.BitLen()), nil
+			prefix = netip.PrefixFrom(ip, ip.BitLen())
+			err = nil
 		}
 		if err != nil {
 			return nil, fmt.Errorf("%.60q is not an IP address, or a range such as 10.0.0.0/8", text)
@@ -91,8 +92,12 @@ func (r Rules) validate(mode render.Mode) error {
 func (r Rules) compile(strip string) []render.Rules {
 	allow, _ := parseRanges(r.Allow)
 	out := render.Rules{
-		Allow: allow, RedirectHTTPS: r.RedirectHTTPS, StripPrefix: strip,
-		RequestHeaders: r.RequestHeaders, ResponseHeaders: r.ResponseHeaders, ErrorPages: r.ErrorPages,
+		Allow:           allow,
+		RedirectHTTPS:   r.RedirectHTTPS,
+		StripPrefix:     strip,
+		RequestHeaders:  r.RequestHeaders,
+		ResponseHeaders: r.ResponseHeaders,
+		ErrorPages:      r.ErrorPages,
 	}
 	if reflect.ValueOf(out).IsZero() {
 		return nil
@@ -164,7 +169,8 @@ func (v view) target(c *claim) string {
 }
 
 func (v view) canShare(s *Service, other string) bool {
-	d, listeners := v.definition(other), v.settings().Listeners
+	d := v.definition(other)
+	listeners := v.settings().Listeners
 	return d != nil && d.Service.mode(listeners) == s.mode(listeners)
 }
 

@@ -112,7 +112,8 @@ func TestTheProxyProtocolInAndOutOnIPv6(t *testing.T) {
 	free := testbed.StartAppAt(t, "free", "[::1]:0")
 	free.Kill()
 	service := testbed.Shop()
-	service.SendProxy, service.Health = 1, lb.Health{Path: "/"}
+	service.SendProxy = 1
+	service.Health = lb.Health{Path: "/"}
 	b := testbed.Run(t, lb.Config{Services: []lb.Service{service}, Listeners: []lb.Listener{{Name: "web", Bind: free.Address, AcceptProxy: true}}})
 	b.Send(lb.Event{Type: lb.Add, Service: "shop", ID: "a", Address: backend.Addr().String()})
 	b.Await(lb.Serving, "shop/a") // its check speaks the protocol too
@@ -134,7 +135,8 @@ func TestASplitChangesWithoutAReloadAndKeepsTheServicesRules(t *testing.T) {
 		b.Put("team", stable)
 		return b.Spread("", 1000)
 	}
-	counts, worker := split(70, 20, 10), b.Worker()
+	counts := split(70, 20, 10)
+	worker := b.Worker()
 	for name, share := range map[string]int{"stable": 700, "canary": 200, "third": 100} {
 		assert.InDelta(t, share, counts[name], 80, name) // over five standard deviations
 	}

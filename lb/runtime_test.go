@@ -60,7 +60,9 @@ func TestReplayingOneStateInAnyOrderDoesNothing(t *testing.T) {
 	b := testbed.Serve(t)
 	tap := tapSocket(b)
 	b.Put("team", services...)
-	worker, revision, file := b.Worker(), b.Status().Revision, b.File("haproxy.cfg")
+	worker := b.Worker()
+	revision := b.Status().Revision
+	file := b.File("haproxy.cfg")
 	tap.attach()
 
 	random := rand.New(rand.NewPCG(3, 4))
@@ -150,13 +152,15 @@ func TestAColdHAProxyRoutesAsTheLiveOneDoes(t *testing.T) {
 	}
 	services := []lb.Service{testbed.Shop(), testbed.Shop(), testbed.Shop()}
 	for i := range services {
-		services[i].Name, services[i].Routes = fmt.Sprint("s", i), nil
+		services[i].Name = fmt.Sprint("s", i)
+		services[i].Routes = nil
 	}
 	b := testbed.Run(t, lb.Config{Readd: lb.ReaddRuntime})
 	b.Put("team", services...)
 	worker := b.Worker()
 
-	hosts, paths := []string{"", "a.test", "*.test"}, []string{"/", "/x", "/x/y"}
+	hosts := []string{"", "a.test", "*.test"}
+	paths := []string{"/", "/x", "/x/y"}
 	random := rand.New(rand.NewPCG(5, 6))
 	for range 300 {
 		s := &services[random.IntN(len(services))]
@@ -206,7 +210,8 @@ func TestAReloadStormStaysBoundedAndTheLastChangeLands(t *testing.T) {
 	a, _ := twoApps(t)
 	const changes, interval, maxOld = 200, 500 * time.Millisecond, 4
 	b := testbed.Run(t, lb.Config{Services: []lb.Service{testbed.Shop(a)}, ReloadInterval: interval, HAProxy: lb.HAProxy{MaxOldWorkers: maxOld}})
-	blog, mostOld := site(t, "blog", lb.Route{Host: "blog.test"}), 0
+	blog := site(t, "blog", lb.Route{Host: "blog.test"})
+	mostOld := 0
 	var revision lb.Revision
 	var tunnel *testbed.Tunnel
 	pace := time.NewTicker(10 * time.Second / changes)
@@ -260,7 +265,8 @@ func (t *tap) attach() {
 		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
 			buffer := make([]byte, 1<<16)
 			n, _ := conn.Read(buffer)
-			request, answer := string(buffer[:n]), true
+			request := string(buffer[:n])
+			answer := true
 			_, _ = t.sent.Write(buffer[:n])
 			if len(t.spoil) > 0 && (strings.Contains(request, "\nset ") || strings.Contains(request, "\nadd ")) {
 				request, answer = (<-t.spoil)(request)

@@ -81,7 +81,13 @@ func (v view) share(secret []byte) shared {
 	}
 	for c := range certificates.all(v, primary) {
 		if !v.local(c.Owner) {
-			s.Certificates[c.Owner] = append(s.Certificates[c.Owner], Certificate{Name: c.Name, PEM: c.PEM, Hosts: c.Only, Listener: c.Listener, Default: c.Default})
+			s.Certificates[c.Owner] = append(s.Certificates[c.Owner], Certificate{
+				Name:     c.Name,
+				PEM:      c.PEM,
+				Hosts:    c.Only,
+				Listener: c.Listener,
+				Default:  c.Default,
+			})
 		}
 	}
 	for h := range holds.all(v, primary) {
@@ -100,7 +106,8 @@ func (c *Controller) adoption(state []byte, mode seam.Mode) (func(*txn) error, e
 	for _, e := range s.Endpoints {
 		addresses = append(addresses, e.Address)
 	}
-	names, parsed := c.lookup.resolve(context.Background(), addresses), map[string][]parsedCertificate{}
+	names := c.lookup.resolve(context.Background(), addresses)
+	parsed := map[string][]parsedCertificate{}
 	for owner, list := range s.Certificates {
 		parsed[owner] = c.store.view().parseCertificates(owner, list)
 	}
@@ -120,9 +127,11 @@ func (tx *txn) adoptFleet(s shared, mode seam.Mode, own []byte) {
 		return
 	}
 	if !slices.Equal(tx.cookieSecret(own), s.Secret) {
-		tx.revised, tx.touched.settings = true, true
+		tx.revised = true
+		tx.touched.settings = true
 	}
-	row.Secret, row.Members = s.Secret, s.Members
+	row.Secret = s.Secret
+	row.Members = s.Members
 	fleets.put(tx, &row)
 }
 
@@ -133,7 +142,12 @@ func (tx *txn) adoptRows(s shared, mode seam.Mode, names resolved) (taken set[Se
 		listed.add(Selector{Service: d.Service.Name, Owner: d.Owner})
 		if !tx.local(d.Owner) && checkName(d.Service.Name) == nil && (mode != seam.Fill || definitions.get(tx.view, d.Service.Name, d.Owner) == nil) {
 			if err := tx.defineWhatIsSound(d.Owner, d.Service); err != nil {
-				tx.record(Record{Kind: KindRejected, Service: d.Service.Name, Owner: d.Owner, Message: oneLine(err.Error())})
+				tx.record(Record{
+					Kind:    KindRejected,
+					Service: d.Service.Name,
+					Owner:   d.Owner,
+					Message: oneLine(err.Error()),
+				})
 			}
 		}
 	}
@@ -199,12 +213,15 @@ func (tx *txn) adoptFates(list []fate, mode seam.Mode, taken set[Selector]) {
 		fates[l.Selector] = l
 	}
 	for _, old := range slices.Collect(endpoints.all(tx.view, primary)) {
-		e, have := *old, tx.fateOf(old)
+		e := *old
+		have := tx.fateOf(old)
 		want, listed := fates[e.selector()]
 		if !listed && !tx.local(e.Owner) {
-			want.Run, listed = e.Reported, true
+			want.Run = e.Reported
+			listed = true
 		}
-		followed, drained := sources.get(tx.view, e.Owner) != nil, want.Until.After(tx.now)
+		followed := sources.get(tx.view, e.Owner) != nil
+		drained := want.Until.After(tx.now)
 		if e.Removed || followed && e.outlived(want.Run) || !taken.has(e.selector()) && (mode == seam.Fill || !tx.local(e.Owner)) {
 			continue
 		}

@@ -75,7 +75,8 @@ func (w *world) changeSite() {
 	w.haproxy.FailReloads(w.random.IntN(3))
 	tries := 0
 	w.insist(func() (Revision, error) {
-		if tries++; tries > 1 {
+		tries++
+		if tries > 1 {
 			_, _ = w.c.Apply(Event{Type: Hold, Node: "empty"}, Event{Type: Release, Node: "empty"})
 		}
 		return w.sink("sites").Replace(w.site.snapshot())

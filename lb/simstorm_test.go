@@ -67,7 +67,8 @@ func verdictTimes(t *testing.T, s storm, health Health, passTime, failTime time.
 	defer s.blow(m)()
 	for i, took := range []time.Duration{passTime, failTime} {
 		time.Sleep(2*time.Second + time.Duration(seed%7)*health.Interval/7)
-		up, began := i == 0, time.Now()
+		up := i == 0
+		began := time.Now()
 		require.Equal(t, !up, len(m.haproxy.Serving("shop")) > 0, "a verdict was undone")
 		m.setListening(stormed, up)
 		m.setCheckTime(stormed, took)
@@ -147,7 +148,8 @@ func TestAForcedReloadComesInTimeWhateverTheChecksDo(t *testing.T) {
 		time.Sleep(3 * time.Second)
 		m.setCheckTime(stormed, time.Hour) // so one that could take it out is always under way
 		waitForReload := func(id string) time.Duration {
-			began, loads := time.Now(), m.haproxy.Counts().Loads
+			began := time.Now()
+			loads := m.haproxy.Counts().Loads
 			add := Event{Type: Add, Service: "other", ID: id, Address: "127.0.0.2:1"}
 			_, err := m.c.Apply(add, Event{Type: Stop, Service: "other", ID: id}, add)
 			require.NoError(t, err)

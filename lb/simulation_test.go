@@ -71,7 +71,8 @@ func TestTheSimulationCatchesEachPlantedFailure(t *testing.T) {
 			source, err := os.ReadFile(plant.file)
 			require.NoError(t, err)
 			require.Equal(t, 1, strings.Count(string(source), plant.sound), "the rule has moved")
-			broken, overlay := filepath.Join(t.TempDir(), plant.file), filepath.Join(t.TempDir(), "overlay.json")
+			broken := filepath.Join(t.TempDir(), plant.file)
+			overlay := filepath.Join(t.TempDir(), "overlay.json")
 			require.NoError(t, os.WriteFile(broken, []byte(strings.Replace(string(source), plant.sound, plant.broken, 1)), 0o600))
 			require.NoError(t, os.WriteFile(overlay, must(json.Marshal(map[string]map[string]string{"Replace": {plant.file: broken}})), 0o600))
 
@@ -151,7 +152,8 @@ func play(t *testing.T, seed int) {
 		},
 	}, seed)
 	defer func() {
-		if w.shutDown(); t.Failed() {
+		w.shutDown()
+		if t.Failed() {
 			t.Logf("LBCTL_SEED=%d\n%s", seed, strings.Join(w.story, "\n"))
 			history := w.c.History()
 			for _, r := range history[max(len(history)-60, 0):] {
@@ -216,11 +218,14 @@ func (w *world) start(c *container, readd bool, before ...Event) {
 			break
 		}
 	}
-	c.exists, c.running, c.run = true, true, c.run+1
+	c.exists = true
+	c.running = true
+	c.run = c.run + 1
 	w.setListening(c.address, true)
 	w.setCheckTime(c.address, []time.Duration{0, 0, 40 * time.Millisecond, 1500 * time.Millisecond}[w.random.IntN(4)])
 	loads := w.haproxy.Counts().Loads
-	if w.report(c, append(before, c.event(Add))...); readd && w.config.Readd == ReaddReload {
+	w.report(c, append(before, c.event(Add))...)
+	if readd && w.config.Readd == ReaddReload {
 		w.owedAt = loads
 	}
 }
@@ -290,7 +295,8 @@ func (w *world) replace(owner string) {
 }
 
 func (w *world) fault() {
-	kind, service := w.random.IntN(13), simulated[w.random.IntN(2)]
+	kind := w.random.IntN(13)
+	service := simulated[w.random.IntN(2)]
 	w.tell("fault %d on %s", kind, service)
 	switch kind {
 	case 0:

@@ -124,7 +124,8 @@ func (tx *txn) replace(owner string, services []Service, names resolved, spared 
 // routes, it keeps those that the service had and no longer lists. With bad
 // settings, it keeps all that it had.
 func (tx *txn) defineWhatIsSound(owner string, s Service) error {
-	listeners, old := tx.settings().listeners(), definitions.get(tx.view, s.Name, owner)
+	listeners := tx.settings().listeners()
+	old := definitions.get(tx.view, s.Name, owner)
 	validate := func() error {
 		if s.Snippet != "" && sources.get(tx.view, owner) != nil && !tx.settings().SourceOptions[owner].AllowSnippets {
 			return &FieldError{Field: "snippet", Err: errors.New("this source is not allowed snippets")}
@@ -138,7 +139,8 @@ func (tx *txn) defineWhatIsSound(owner string, s Service) error {
 			mended.StandIns, old = standIns{}, &mended
 			definitions.put(tx, old)
 		}
-		if tx.define(owner, s); old != nil && old.Refused != nil && definitions.get(tx.view, s.Name, owner) == old {
+		tx.define(owner, s)
+		if old != nil && old.Refused != nil && definitions.get(tx.view, s.Name, owner) == old {
 			return refusedAgain{errors.New(old.Reason)}
 		}
 		return nil
@@ -185,7 +187,8 @@ func (s Service) soundRoutes(old *definition, listeners []Listener) (routes []Ro
 	}
 	for _, kept := range candidates {
 		if !slices.ContainsFunc(routes, kept.same) && kept.validate(listeners, mode) == nil {
-			routes, in.Routes = append(routes, kept), append(in.Routes, kept)
+			routes = append(routes, kept)
+			in.Routes = append(in.Routes, kept)
 		}
 	}
 	return routes, in
@@ -217,7 +220,8 @@ func (tx *txn) replaceEndpoints(owner string, s Service, names resolved, spared 
 		if err == nil && !listed.has(e.ID) {
 			err = &FieldError{Field: "id", Err: errors.New("is there twice")}
 		}
-		if delete(listed, e.ID); err != nil {
+		delete(listed, e.ID)
+		if err != nil {
 			rejected = append(rejected, rejection{s.Name + "/" + printable(e.ID), err})
 		} else {
 			tx.report(owner, s.Name, e, names)
@@ -232,13 +236,16 @@ func (p Phase) ending() bool { return p == PhaseDraining || p == PhaseStopped }
 // from the last report, so that a repeat undoes no event that came between.
 func (tx *txn) report(owner, service string, said Endpoint, names resolved) {
 	stored, e := tx.endpointToEdit(service, said.ID, owner)
-	e.Node, e.Backup, e.Weight = said.Node, said.Backup, cmp.Or(said.Weight, defaultWeight)
+	e.Node = said.Node
+	e.Backup = said.Backup
+	e.Weight = cmp.Or(said.Weight, defaultWeight)
 	_ = names.locate(e, said.Address) // shown as its reason, and tried again
 
 	var returned string
 	switch {
 	case said.Run != e.Reported && said.Run != e.Run && said.Run != "":
-		e.Run, returned = said.Run, "it has a new run, "+said.Run
+		e.Run = said.Run
+		returned = "it has a new run, " + said.Run
 	case said.Phase == PhaseRunning && e.Phase == PhaseUnready && e.Lapsed:
 		returned = "it was unready, and is ready"
 	case !said.Phase.ending() && e.Phase.ending() && !e.live():
@@ -246,7 +253,9 @@ func (tx *txn) report(owner, service string, said Endpoint, names resolved) {
 	}
 	changed := said.Phase != e.Phase || returned != ""
 	aged := changed && returned == "" && stored != nil && !stored.Removed
-	e.Reported, e.Phase, e.Reason = said.Run, said.Phase, printable(said.Reason)
+	e.Reported = said.Run
+	e.Phase = said.Phase
+	e.Reason = printable(said.Reason)
 	tx.admit(stored, e, returned)
 	switch {
 	case aged && said.Phase == PhaseUnready:

@@ -64,7 +64,13 @@ func (fs *feeds) set(c *Controller, sources []Source) {
 		if f != nil && reflect.ValueOf(s).Comparable() && f.source == s {
 			delete(old, s.Name())
 		} else {
-			f = &feed{c: c, source: s, shaken: true, status: SourceStatus{Name: s.Name()}, regrace: make(chan struct{}, 1)}
+			f = &feed{
+				c:       c,
+				source:  s,
+				shaken:  true,
+				status:  SourceStatus{Name: s.Name()},
+				regrace: make(chan struct{}, 1),
+			}
 			fresh = append(fresh, f)
 		}
 		fs.all[s.Name()] = f
@@ -118,7 +124,8 @@ func validateSources(list []Source) error {
 func (tx *txn) setSources(list []Source) (gone []string) {
 	var names set[string]
 	for _, s := range list {
-		if names.add(s.Name()); sources.get(tx.view, s.Name()) == nil {
+		names.add(s.Name())
+		if sources.get(tx.view, s.Name()) == nil {
 			sources.put(tx, &sourceRow{Name: s.Name()})
 		}
 	}

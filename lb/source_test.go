@@ -194,7 +194,8 @@ func TestALastingBadRouteKeepsOnlyWhatItReplaced(t *testing.T) {
 func TestAnIncompleteReportDoesNotTakeAServicesRulesAway(t *testing.T) {
 	simulate(t, func(m *machine) {
 		guarded, part := ports(1), ports(1, 2)
-		guarded.Services[0].Allow, part.Incomplete = []string{"10.0.0.0/8"}, errors.New("the file with the rules is broken")
+		guarded.Services[0].Allow = []string{"10.0.0.0/8"}
+		part.Incomplete = errors.New("the file with the rules is broken")
 		for _, snapshot := range []Snapshot{guarded, part} {
 			m.crashAfter(0)
 			m.insist(func() (Revision, error) { return m.sink("platform").Replace(snapshot) })

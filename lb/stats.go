@@ -64,7 +64,8 @@ func (s *stats) count(records []Record) {
 func (s *stats) applied(took time.Duration) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.Applied.Count, s.Applied.Sum = s.Applied.Count+1, s.Applied.Sum+took
+	s.Applied.Count = s.Applied.Count + 1
+	s.Applied.Sum = s.Applied.Sum + took
 	for bound := range s.Applied.AtMost {
 		if took <= bound {
 			s.Applied.AtMost[bound]++
@@ -94,6 +95,8 @@ func (c *Controller) Stats() Stats {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	out := s.Stats
-	out.Reloads, out.Drains, out.Applied.AtMost = maps.Clone(s.Reloads), maps.Clone(s.Drains), maps.Clone(s.Applied.AtMost)
+	out.Reloads = maps.Clone(s.Reloads)
+	out.Drains = maps.Clone(s.Drains)
+	out.Applied.AtMost = maps.Clone(s.Applied.AtMost)
 	return out
 }

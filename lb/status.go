@@ -78,8 +78,11 @@ func (c *Controller) Status() Status {
 	v, revision := c.store.snapshot()
 	r := c.progress.latest()
 	status := Status{
-		Revision: revision, Ready: r.serving(), HAProxy: r.haproxy,
-		Problems: c.listProblems(v, r), Services: []ServiceStatus{},
+		Revision: revision,
+		Ready:    r.serving(),
+		HAProxy:  r.haproxy,
+		Problems: c.listProblems(v, r),
+		Services: []ServiceStatus{},
 	}
 	status.HAProxy.PendingReload = strings.Trim(r.haproxy.PendingReload+"; "+v.forcedReason(), "; ")
 	for _, name := range v.allServices() {
@@ -97,7 +100,13 @@ func (c *Controller) Status() Status {
 		status.Sources = append(status.Sources, f.state())
 	}
 	for c := range certificates.all(v, primary) {
-		status.Certificates = append(status.Certificates, CertificateStatus{Name: c.Name, Owner: c.Owner, Listener: c.Listener, Hosts: slices.Clone(c.hosts()), Expires: c.Expires})
+		status.Certificates = append(status.Certificates, CertificateStatus{
+			Name:     c.Name,
+			Owner:    c.Owner,
+			Listener: c.Listener,
+			Hosts:    slices.Clone(c.hosts()),
+			Expires:  c.Expires,
+		})
 	}
 	for h := range holds.all(v, primary) {
 		status.Holds = append(status.Holds, *h)
@@ -107,7 +116,8 @@ func (c *Controller) Status() Status {
 
 // Endpoints returns the state of the endpoints that a selector picks. Here, one with a Service and no ID picks all of that service's.
 func (c *Controller) Endpoints(s Selector) ([]EndpointStatus, error) {
-	v, r := c.store.view(), c.progress.latest()
+	v := c.store.view()
+	r := c.progress.latest()
 	rows, err := v.pick(s)
 	if err != nil {
 		return nil, err
@@ -155,7 +165,8 @@ func (c *Controller) WaitServing(ctx context.Context, s Selector) error {
 		if err != nil || i < 0 {
 			return r.seen >= revision && !empty, err
 		}
-		if behind = all[i]; behind.State != Starting && behind.State != Down {
+		behind = all[i]
+		if behind.State != Starting && behind.State != Down {
 			return false, fmt.Errorf("%s/%s will not serve: it is %s: %s", behind.Service, behind.ID, behind.State, behind.Reason)
 		}
 		return false, nil
@@ -171,10 +182,12 @@ func (c *Controller) WaitServing(ctx context.Context, s Selector) error {
 
 // allServices also returns those that have endpoints and that nobody defines.
 func (v view) allServices() []string {
-	names, last := v.serviceNames(), ""
+	names := v.serviceNames()
+	last := ""
 	for e := range endpoints.all(v, primary) {
 		if !e.Removed && e.Service != last {
-			names, last = append(names, e.Service), e.Service
+			names = append(names, e.Service)
+			last = e.Service
 		}
 	}
 	slices.Sort(names)
@@ -192,7 +205,11 @@ type serviceView struct {
 }
 
 func (v view) look(service string, r report) serviceView {
-	s := serviceView{definition: v.definition(service), rows: v.present(service), loaded: r.ready && !r.absent.has(service)}
+	s := serviceView{
+		definition: v.definition(service),
+		rows:       v.present(service),
+		loaded:     r.ready && !r.absent.has(service),
+	}
 	holders := addressHolders(s.rows)
 	for _, e := range s.rows {
 		if holder := holders[e.Target]; e.live() && holder != nil && holder != e {
@@ -207,8 +224,16 @@ func (v view) look(service string, r report) serviceView {
 
 func (s serviceView) status(e *endpoint) EndpointStatus {
 	status := EndpointStatus{
-		Service: e.Service, ID: e.ID, Owner: e.Owner, Address: e.Address, Node: e.Node, Weight: e.Weight, Run: e.Run,
-		Generation: e.Generation, Since: e.Since, RejoinAt: e.Due,
+		Service:    e.Service,
+		ID:         e.ID,
+		Owner:      e.Owner,
+		Address:    e.Address,
+		Node:       e.Node,
+		Weight:     e.Weight,
+		Run:        e.Run,
+		Generation: e.Generation,
+		Since:      e.Since,
+		RejoinAt:   e.Due,
 	}
 	status.State, status.Reason = s.state(e)
 	if e.Drain != nil {

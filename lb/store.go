@@ -55,8 +55,14 @@ type change struct {
 func newStore(journal *journal, history *history, secret []byte, reported func() report) *store {
 	schema := schema()
 	return &store{
-		db: must(memdb.NewMemDB(schema)), schema: schema, journal: journal, history: history, secret: secret,
-		snapshots: map[string]Revision{}, reported: reported, wake: make(chan struct{}, 1),
+		db:        must(memdb.NewMemDB(schema)),
+		schema:    schema,
+		journal:   journal,
+		history:   history,
+		secret:    secret,
+		snapshots: map[string]Revision{},
+		reported:  reported,
+		wake:      make(chan struct{}, 1),
 	}
 }
 
@@ -137,7 +143,9 @@ func (s *store) commit(by origin, edit func(*txn) error) (Revision, []Record, er
 	s.unseen = slices.DeleteFunc(s.unseen, func(c change) bool { return c.revision <= latest.seen })
 	tx.revised = tx.revised || s.needsOwnRevision(tx, latest)
 	if tx.revised {
-		s.revision, tx.touched.revision, tx.touched.made = tx.next, tx.next, tx.now
+		s.revision = tx.next
+		tx.touched.revision = tx.next
+		tx.touched.made = tx.now
 		for service := range tx.asked {
 			tx.touched.servers.add(service)
 		}
@@ -164,13 +172,22 @@ func (s *store) commit(by origin, edit func(*txn) error) (Revision, []Record, er
 // rehearse runs edit on a copy of the store, and returns that as it was and as it would be.
 func (s *store) rehearse(edit func(*txn) error) (before, after view, err error) {
 	s.mu.Lock()
-	before, tx := s.view(), s.begin(s.db.Snapshot(), origin{})
+	before = s.view()
+	tx := s.begin(s.db.Snapshot(), origin{})
 	s.mu.Unlock()
 	return before, tx.view, tx.run(edit)
 }
 
 func (s *store) begin(db *memdb.MemDB, by origin) *txn {
-	return &txn{view: view{db.Txn(true)}, origin: by, schema: s.schema, writes: writes{}, now: time.Now(), next: s.revision + 1, totals: s.totals}
+	return &txn{
+		view:   view{db.Txn(true)},
+		origin: by,
+		schema: s.schema,
+		writes: writes{},
+		now:    time.Now(),
+		next:   s.revision + 1,
+		totals: s.totals,
+	}
 }
 
 func (tx *txn) run(edit func(*txn) error) error {
@@ -200,12 +217,15 @@ func (tx *txn) put(old, e *endpoint) {
 		e.Drain = &closed
 	}
 	if e.Generation != old.Generation || e.Target != old.Target {
-		e.Claimed, e.Began, e.Health = tx.next, tx.now, unproven
+		e.Claimed = tx.next
+		e.Began = tx.now
+		e.Health = unproven
 	} else if !e.enabled() {
 		e.Health = unproven
 	}
 	if e.Generation != old.Generation || e.Stopped != old.Stopped || !e.Stopped && (e.draining() != old.draining() || e.live() != old.live()) {
-		e.Since, e.By = tx.now, cmp.Or(tx.caller, e.By)
+		e.Since = tx.now
+		e.By = cmp.Or(tx.caller, e.By)
 	}
 
 	rejoins := e.Drain != nil && !e.Stopped && e.Hold == nil && e.Phase != PhaseDraining
@@ -230,12 +250,21 @@ func (tx *txn) serverName(e *endpoint) string {
 }
 
 func (tx *txn) record(r Record) {
-	r.Time, r.Caller, r.Cause = tx.now, tx.caller, tx.cause
+	r.Time = tx.now
+	r.Caller = tx.caller
+	r.Cause = tx.cause
 	tx.records = append(tx.records, r)
 }
 
 func (tx *txn) recordOn(e *endpoint, kind Kind, message string) {
-	tx.record(Record{Kind: kind, Service: e.Service, ID: e.ID, Owner: e.Owner, Message: message, quiet: e.flapping(tx.now)})
+	tx.record(Record{
+		Kind:    kind,
+		Service: e.Service,
+		ID:      e.ID,
+		Owner:   e.Owner,
+		Message: message,
+		quiet:   e.flapping(tx.now),
+	})
 }
 
 func (tx *txn) recordDrained(e *endpoint, outcome drain.Outcome, detail string) {

@@ -242,7 +242,8 @@ func TestASlowWatcherBlocksNobodyAndLearnsWhatItLost(t *testing.T) {
 func TestAStoppedEndpointNamesWhoStoppedIt(t *testing.T) {
 	c := newIdle(t)
 	for _, ev := range []Event{{Type: Stop, Caller: "ada"}, {Type: Hold, Caller: "bob"}, {Type: Release, Caller: "bob"}, {Type: Drain, Caller: "bob"}} {
-		ev.Service, ev.ID = "shop", "fixed"
+		ev.Service = "shop"
+		ev.ID = "fixed"
 		_, err := c.Apply(ev)
 		require.NoError(t, err)
 	}

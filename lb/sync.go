@@ -42,7 +42,8 @@ type failure struct {
 // sync sends what the socket can do, and reads it back on the same connection.
 func (r *reconciler) sync(ctx context.Context) {
 	defer r.syncCertificates(ctx)
-	backends, routes := slices.Sorted(maps.Keys(r.dirty)), r.sendableRoutes()
+	backends := slices.Sorted(maps.Keys(r.dirty))
+	routes := r.sendableRoutes()
 	if len(backends) == 0 && len(routes) == 0 || r.socket.unsure && !r.due(r.socket.retry.at) {
 		return
 	}
@@ -89,12 +90,14 @@ func (r *reconciler) send(ctx context.Context, backends []string, routes []route
 		r.absorb(live, backends, routes, nil)
 	}
 	plan, err := r.plan(backends, routes)
-	failed, commands := map[subject]error{}, plan.Commands
+	failed := map[subject]error{}
+	commands := plan.Commands
 	if len(plan.Reload) > 0 { // find whose it is
 		commands = nil
 		for _, name := range backends {
 			alone, _ := r.plan([]string{name}, nil)
-			if commands = append(commands, alone.Commands...); len(alone.Reload) > 0 {
+			commands = append(commands, alone.Commands...)
+			if len(alone.Reload) > 0 {
 				failed[subject{backend: name}] = needsReload{errors.New(alone.Reload[0])}
 			}
 		}
@@ -140,11 +143,13 @@ func (r *reconciler) settle(s subject, err error) bool {
 		f = &failure{since: time.Now()}
 		r.socket.failures[s] = f
 	}
-	f.tries, f.err = f.tries+1, err
+	f.tries = f.tries + 1
+	f.err = err
 	// A first refusal may come of drift, which the read-back has now shown. Other
 	// failures get longer: HAProxy 3 applies a new address only after it replies.
 	refused := errors.As(err, new(haproxy.Refusal))
-	if f.final = f.final || errors.As(err, new(needsReload)) || refused && f.tries > 1 || f.tries > 3 && time.Since(f.since) > time.Second; f.final {
+	f.final = f.final || errors.As(err, new(needsReload)) || refused && f.tries > 1 || f.tries > 3 && time.Since(f.since) > time.Second
+	if f.final {
 		r.after(0)
 	}
 	return f.final
@@ -158,9 +163,11 @@ func (r *reconciler) givenUp(s subject) bool {
 // plan diffs just the given backends and routes. It goes by the settings
 // that HAProxy runs, whatever a coming reload will make of them.
 func (r *reconciler) plan(backends []string, routes []routeKey) (render.Plan, error) {
-	from, to := render.Config{Global: r.have.global}, render.Config{Global: r.have.global}
+	from := render.Config{Global: r.have.global}
+	to := render.Config{Global: r.have.global}
 	if len(routes) > 0 {
-		had, wanted := map[routeKey]string{}, map[routeKey]string{}
+		had := map[routeKey]string{}
+		wanted := map[routeKey]string{}
 		for _, k := range routes {
 			if value, ok := r.have.routes[k]; ok {
 				had[k] = value
@@ -169,7 +176,8 @@ func (r *reconciler) plan(backends []string, routes []routeKey) (render.Plan, er
 				wanted[k] = value
 			}
 		}
-		from, to = r.have.frame(had), r.have.frame(wanted)
+		from = r.have.frame(had)
+		to = r.have.frame(wanted)
 	}
 	for _, name := range backends {
 		if have, want := r.have.backends[name], r.want.backends[name]; have != nil && want != nil {
@@ -261,7 +269,8 @@ func (r *reconciler) absorb(live haproxy.Live, backends []string, routes []route
 		for i := range servers {
 			s := &servers[i]
 			if k, ok := carry.Find(have.Servers, s.Name); ok { // nor does it show this
-				s.Backup, s.MaxConn = k.Backup, k.MaxConn
+				s.Backup = k.Backup
+				s.MaxConn = k.MaxConn
 			} else if k, ok := carry.Find(want.Servers, s.Name); ok {
 				s.Backup = k.Backup
 			}

@@ -76,7 +76,12 @@ func (t table[R]) restore(tx *txn, stored []byte) error {
 func (t table[R]) schema(indexes map[string]index[R]) *memdb.TableSchema {
 	schema := &memdb.TableSchema{Name: string(t), Indexes: map[string]*memdb.IndexSchema{}}
 	for name, fields := range indexes {
-		schema.Indexes[name] = &memdb.IndexSchema{Name: name, Unique: true, AllowMissing: name != primary, Indexer: fields}
+		schema.Indexes[name] = &memdb.IndexSchema{
+			Name:         name,
+			Unique:       true,
+			AllowMissing: name != primary,
+			Indexer:      fields,
+		}
 	}
 	return schema
 }

@@ -67,7 +67,9 @@ func TestCertificateFilesAreFollowedWithoutAReload(t *testing.T) {
 	t.Parallel()
 	dir := testbed.Dir(t)
 	write := func(name, text string) { testbed.Write(t, filepath.Join(dir, name), text) }
-	first, pair, bot := testbed.NewCert(t, "first", "first.test"), testbed.NewCert(t, "pair", "*.pair.test"), testbed.NewCert(t, "bot", "bot.test")
+	first := testbed.NewCert(t, "first", "first.test")
+	pair := testbed.NewCert(t, "pair", "*.pair.test")
+	bot := testbed.NewCert(t, "bot", "bot.test")
 	write("a.pem", "Bag Attributes\r\n\r\n"+strings.ReplaceAll(first.Key+"\n"+first.Chain, "\n", "\r\n"))
 	write("b.crt", pair.Chain)
 	write("b.key", pair.Key)
@@ -151,7 +153,8 @@ func TestCertificatesFromTheLibrary(t *testing.T) {
 	assert.Contains(t, b.Records(lb.KindReloaded)[0].Message, "too large for the socket")
 
 	old := testbed.AnyCert("shop.test")
-	old.MinVersion, old.MaxVersion = tls.VersionTLS10, tls.VersionTLS11
+	old.MinVersion = tls.VersionTLS10
+	old.MaxVersion = tls.VersionTLS11
 	_, err = dialTLS(b.Address, old)
 	require.Error(t, err)
 }
@@ -219,7 +222,8 @@ func TestGRPCStreamsOverHTTP2FromEndToEnd(t *testing.T) {
 
 func TestTLSToEndpointsIsVerifiedByDefault(t *testing.T) {
 	t.Parallel()
-	cert, ca := testbed.NewCert(t, "inner", "inner.test"), filepath.Join(testbed.Dir(t), "ca.pem")
+	cert := testbed.NewCert(t, "inner", "inner.test")
+	ca := filepath.Join(testbed.Dir(t), "ca.pem")
 	testbed.Write(t, ca, cert.Chain)
 	endpoint := serveHTTP(t, "a", cert.Server(t), func(w http.ResponseWriter, r *http.Request) { _, _ = io.WriteString(w, "sni "+r.TLS.ServerName) })
 	want := map[string]string{"trusted": "sni inner.test", "misnamed": "503", "unknown": "503", "insecure": "sni "}

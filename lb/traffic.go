@@ -27,7 +27,12 @@ func (c *Controller) Traffic(ctx context.Context, service string) ([]Traffic, er
 	}
 	list := make([]Traffic, len(rows))
 	for i, e := range rows {
-		list[i] = Traffic{ID: e.ID, Owner: e.Owner, Total: stats.Servers[e.Server].Total, InFlight: stats.Servers[e.Server].Open}
+		list[i] = Traffic{
+			ID:       e.ID,
+			Owner:    e.Owner,
+			Total:    stats.Servers[e.Server].Total,
+			InFlight: stats.Servers[e.Server].Open,
+		}
 	}
 	return list, nil
 }

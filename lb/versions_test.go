@@ -21,7 +21,9 @@ import (
 
 func TestALongLoadIsNoFailure(t *testing.T) {
 	t.Parallel()
-	gate, s, theirGate := testbed.NewGate(t), newSystem(t, false), testbed.NewGate(t)
+	gate := testbed.NewGate(t)
+	s := newSystem(t, false)
+	theirGate := testbed.NewGate(t)
 	service := testbed.Shop(testbed.StartApp(t, "a"))
 	config := func(haproxy lb.HAProxy) lb.Config {
 		return lb.Config{Services: []lb.Service{service}, Snippets: lb.Snippets{Global: gate.Snippet}, HAProxy: haproxy}
@@ -101,7 +103,8 @@ func TestATLSEndpointWithNoServerNameIsAskedForNone(t *testing.T) {
 	}
 	service := checkedShop()
 	service.Health.Interval = time.Minute // it also bounds the handshake
-	service.TLS, service.Endpoints = &lb.EndpointTLS{Insecure: true}, []lb.Endpoint{answer("loaded")}
+	service.TLS = &lb.EndpointTLS{Insecure: true}
+	service.Endpoints = []lb.Endpoint{answer("loaded")}
 	b := testbed.Serve(t, service)
 	b.Send(lb.Event{Type: lb.Add, Service: "shop", ID: "added", Address: answer("added").Address})
 	b.Await(lb.Serving, "shop/loaded", "shop/added")

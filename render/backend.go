@@ -123,7 +123,14 @@ func (s *section) pool(g Global, name string, p Pool) {
 	s.check(name, p)
 	if p.Cookie != nil {
 		// Dynamic, because HAProxy 2.6 refuses "cookie" on a server added at run time.
-		s.add(&parsers.Cookie{}, types.Cookie{Name: p.Cookie.Name, Type: "insert", Dynamic: true, Indirect: true, Nocache: true, Httponly: true})
+		s.add(&parsers.Cookie{}, types.Cookie{
+			Name:     p.Cookie.Name,
+			Type:     "insert",
+			Dynamic:  true,
+			Indirect: true,
+			Nocache:  true,
+			Httponly: true,
+		})
 		s.set("dynamic-cookie-key", quote(p.Cookie.Key))
 	}
 	if t := p.ServerTLS; t != nil && !t.Insecure { // "add server" can use only a file that is loaded already
@@ -164,8 +171,10 @@ func (s *section) check(backend string, p Pool) {
 		s.add(&http.Checks{}, types.Action(&actions.CheckConnect{Default: true}))
 	}
 	s.add(&http.Checks{}, types.Action(&httpactions.CheckSend{
-		Method: cmp.Or(c.Method, "GET"), URI: quote(c.Path), Version: "HTTP/1.1",
-		Header: []httpactions.CheckSendHeader{{Name: "Host", Format: cmp.Or(c.Host, backend)}},
+		Method:  cmp.Or(c.Method, "GET"),
+		URI:     quote(c.Path),
+		Version: "HTTP/1.1",
+		Header:  []httpactions.CheckSendHeader{{Name: "Host", Format: cmp.Or(c.Host, backend)}},
 	}))
 	if c.Status != "" || c.Body != "" {
 		s.add(&http.Checks{}, types.Action(&actions.CheckExpect{Match: "status", Pattern: cmp.Or(c.Status, "200-399")}))

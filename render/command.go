@@ -46,7 +46,8 @@ func (p *Plan) servers(running Backend, servers []Server) {
 			script.add(*s, false)
 			script.enter(*s)
 		default:
-			if script.change(*old, *s); old.Backup != s.Backup {
+			script.change(*old, *s)
+			if old.Backup != s.Backup {
 				p.Reload = append(p.Reload, fmt.Sprintf("server %s/%s changed: backup", running.Name, s.Name))
 			}
 		}

@@ -90,7 +90,8 @@ func (p *Plan) frontend(old, f *Frontend) error {
 		return nil
 	}
 	same := *f
-	if same.Routes = old.Routes; f.TLS != nil && old.TLS != nil {
+	same.Routes = old.Routes
+	if f.TLS != nil && old.TLS != nil {
 		same.TLS = old.TLS
 	}
 	if changed := changedFields(*old, same); changed != "" {
@@ -122,11 +123,16 @@ func pairs[T any](from, to []T, name func(T) string) iter.Seq2[*T, *T] {
 			var x, y *T
 			switch {
 			case len(b) == 0 || len(a) > 0 && name(a[0]) < name(b[0]):
-				x, a = &a[0], a[1:]
+				x = &a[0]
+				a = a[1:]
 			case len(a) == 0 || name(b[0]) < name(a[0]):
-				y, b = &b[0], b[1:]
+				y = &b[0]
+				b = b[1:]
 			default:
-				x, y, a, b = &a[0], &b[0], a[1:], b[1:]
+				x = &a[0]
+				y = &b[0]
+				a = a[1:]
+				b = b[1:]
 			}
 			if !yield(x, y) {
 				return

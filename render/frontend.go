@@ -165,7 +165,8 @@ func (s *section) accessLog(g Global, f Frontend) {
 
 // forwardedHeaders replaces what a client says of itself, unless it is a trusted proxy.
 func (s *section) forwardedHeaders(f Frontend) {
-	scheme, port := "http", strconv.Itoa(int(f.Bind.Port()))
+	scheme := "http"
+	port := strconv.Itoa(int(f.Bind.Port()))
 	if f.TLS != nil {
 		scheme = "https"
 	}
@@ -176,7 +177,8 @@ func (s *section) forwardedHeaders(f Frontend) {
 	for _, header := range [][2]string{{"X-Forwarded-Proto", scheme}, {"X-Forwarded-Port", port}, {"X-Forwarded-For", "%[src]"}} {
 		set := &httpactions.SetHeader{Name: header[0], Fmt: header[1]}
 		if len(f.Trusted) > 0 {
-			set.Cond, set.CondTest = "unless", "lbctl_trusted { req.hdr("+header[0]+") -m found }"
+			set.Cond = "unless"
+			set.CondTest = "lbctl_trusted { req.hdr(" + header[0] + ") -m found }"
 		}
 		if len(f.Trusted) > 0 && header[0] == "X-Forwarded-For" {
 			s.setVar(HTTP, "lbctl_client", "req.hdr_ip(x-forwarded-for,-1)", "if lbctl_trusted")

@@ -65,7 +65,8 @@ func words(t *testing.T, line string) (list []string) {
 			if open {
 				list = append(list, string(word))
 			}
-			word, open = nil, false
+			word = nil
+			open = false
 			continue
 		case line[i] == '\\' && quote != '\'':
 			i++

@@ -70,7 +70,8 @@ func (g Global) plainHandoffPath(frontend netip.AddrPort) string {
 // and outside any chroot, and where workers connect to it from within.
 func (g Global) handoffPaths(frontend netip.AddrPort) (outside, inside string) {
 	// A socket keeps its owner through reloads, so another user needs another socket.
-	c, plain := g.confinement(), path.Join(g.Dir, handoffSocket(frontend.String()+g.Confinement.User))
+	c := g.confinement()
+	plain := path.Join(g.Dir, handoffSocket(frontend.String()+g.Confinement.User))
 	name := "/lbctl-" + handoffSocket(plain)
 	switch {
 	case c.Chroot != "":

@@ -91,7 +91,8 @@ func (r *Renderer) Render(c Config) (Files, error) {
 	}
 
 	const stateFormat = "1\n"
-	hash, state := sha256.New(), []byte(stateFormat)
+	hash := sha256.New()
+	state := []byte(stateFormat)
 	_, _ = io.WriteString(hash, global.text.String()+c.Global.Snippet+proxies.text.String())
 	size, checked := 0, 0
 	for _, b := range backends {
@@ -101,7 +102,8 @@ func (r *Renderer) Render(c Config) (Files, error) {
 		} else {
 			support = append(support, File{Name: name, Data: []byte(stateFormat + b.state)})
 		}
-		size, checked = size+len(b.text), checked+b.checked
+		size = size + len(b.text)
+		checked = checked + b.checked
 	}
 	stamp := fmt.Sprintf("%x%s", hash.Sum(nil)[:8], ports)
 	spread := global.firstChecks(checked)
@@ -124,9 +126,11 @@ func (r *Renderer) Render(c Config) (Files, error) {
 
 func (r *Renderer) renderBackends(c Config) ([]*rendered, error) {
 	if !reflect.DeepEqual(r.global, c.Global) {
-		r.global, r.backends = c.Global, nil
+		r.global = c.Global
+		r.backends = nil
 	}
-	list, kept := make([]*rendered, 0, len(c.Backends)), make(map[string]*rendered, len(c.Backends))
+	list := make([]*rendered, 0, len(c.Backends))
+	kept := make(map[string]*rendered, len(c.Backends))
 	for _, b := range sorted(c.Backends, backendName) {
 		if kept[b.Name] != nil {
 			return nil, fmt.Errorf("two backends are named %q", b.Name)
@@ -139,7 +143,8 @@ func (r *Renderer) renderBackends(c Config) ([]*rendered, error) {
 				return nil, err
 			}
 		}
-		list, kept[b.Name] = append(list, text), text
+		list = append(list, text)
+		kept[b.Name] = text
 	}
 	r.backends = kept
 	return list, nil

@@ -27,7 +27,9 @@ func server(name string, port uint16) render.Server {
 
 func sample() render.Config {
 	down, draining, stopped := server("b", 9002), server("c", 9003), server("d", 9004)
-	down.Down, draining.Admin, stopped.Admin = true, render.Drain, render.Maint
+	down.Down = true
+	draining.Admin = render.Drain
+	stopped.Admin = render.Maint
 	return render.Config{
 		Global: render.Global{Dir: "/run/lbctl"},
 		Frontends: []render.Frontend{
@@ -183,7 +185,8 @@ func TestDiff(t *testing.T) {
 
 func TestUnifiedShowsTheChangeAndNoSecret(t *testing.T) {
 	c := sample()
-	c.Backends[1].Servers[0].Weight, c.Backends[1].Pool.Cookie.Key = 7, "an0ther"
+	c.Backends[1].Servers[0].Weight = 7
+	c.Backends[1].Pool.Cookie.Key = "an0ther"
 	c.Frontends[1].Routes["/"] = "shop"
 	plan, err := render.Diff(sample(), c)
 	require.NoError(t, err)

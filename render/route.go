@@ -122,10 +122,13 @@ func (s *section) findRoute(f Frontend, mapPath string) {
 	const unrouted = "unless { var(txn.lbctl_route) -m found }"
 	lookup := ",map_beg(" + mapPath + ")"
 	// The host ends at a slash too, or a client could pick its route with "Host: example.com/public".
-	path, host, tidy := "str(/)", "ssl_fc_sni", ",field(1,:/),rtrim(.),lower"
+	path := "str(/)"
+	host := "ssl_fc_sni"
+	tidy := ",field(1,:/),rtrim(.),lower"
 	switch {
 	case f.Mode == HTTP:
-		path, host = "path,concat(/?)", "req.fhdr(host)"
+		path = "path,concat(/?)"
+		host = "req.fhdr(host)"
 	case f.SNI:
 		host = "req.ssl_sni"
 	case f.TLS == nil:

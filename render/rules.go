@@ -51,7 +51,8 @@ func checkHeaders(headers map[string]string) error {
 		if err := cmp.Or(checkWord("header name", name, "-_."), checkText("the value of header "+name, headers[name])); err != nil {
 			return err
 		}
-		if size += len(name) + len(headers[name]); size > maxHeaders {
+		size += len(name) + len(headers[name])
+		if size > maxHeaders {
 			return fmt.Errorf("the headers to set are longer than the limit of %d bytes", maxHeaders)
 		}
 	}
@@ -115,7 +116,12 @@ func (s *section) rules(g Global, mode Mode, all []Rules) {
 	for _, r := range all {
 		cond, test := r.when()
 		if prefix := strings.TrimRight(r.StripPrefix, "/"); prefix != "" {
-			s.request(&httpactions.ReplacePath{MatchRegex: quote("^" + regexp.QuoteMeta(prefix) + "/?(.*)"), ReplaceFmt: `'/\1'`, Cond: cond, CondTest: test})
+			s.request(&httpactions.ReplacePath{
+				MatchRegex: quote("^" + regexp.QuoteMeta(prefix) + "/?(.*)"),
+				ReplaceFmt: `'/\1'`,
+				Cond:       cond,
+				CondTest:   test,
+			})
 		}
 		for _, name := range slices.Sorted(maps.Keys(r.RequestHeaders)) {
 			s.request(headerAction(name, r.RequestHeaders[name], cond, test))
@@ -141,7 +147,13 @@ func (s *section) redirectHTTPS(g Global, r Rules) {
 	}
 	cond, test := r.when("!{ ssl_fc }", "!{ req.hdr(x-forwarded-proto) -i https }")
 	s.setVar(HTTP, "lbctl_https", `req.fhdr(host),regsub(":[0-9]+$","`+port+`")`, cond+" "+test)
-	s.request(&httpactions.Redirect{Type: "location", Value: "https://%[var(txn.lbctl_https)]%[pathq]", Code: "308", Cond: cond, CondTest: test})
+	s.request(&httpactions.Redirect{
+		Type:     "location",
+		Value:    "https://%[var(txn.lbctl_https)]%[pathq]",
+		Code:     "308",
+		Cond:     cond,
+		CondTest: test,
+	})
 }
 
 // errorPages goes through a variable where a route has a page, since http-error takes no condition.
@@ -153,9 +165,14 @@ func (s *section) errorPages(all []Rules) {
 		}
 	}
 	for _, status := range slices.Sorted(maps.Keys(byStatus)) {
-		page := &httpactions.Status{Status: new(int64(status)), ContentType: "'text/html; charset=utf-8'", ContentFormat: "string"}
+		page := &httpactions.Status{
+			Status:        new(int64(status)),
+			ContentType:   "'text/html; charset=utf-8'",
+			ContentFormat: "string",
+		}
 		owners := byStatus[status]
-		if page.Content = multiline(owners[0].ErrorPages[status]); len(owners) > 1 || owners[0].Tag != "" {
+		page.Content = multiline(owners[0].ErrorPages[status])
+		if len(owners) > 1 || owners[0].Tag != "" {
 			name := fmt.Sprint("lbctl_page_", status)
 			if owners[0].Tag != "" {
 				owners = slices.Insert(owners, 0, Rules{ErrorPages: map[int]string{status: fmt.Sprintf("<h1>Error %d</h1>\n", status)}})
@@ -167,13 +184,20 @@ func (s *section) errorPages(all []Rules) {
 				lines = max(lines, 1+strings.Count(r.ErrorPages[status], "\n"))
 				text := strings.NewReplacer("\\r", "", "\\n", `\x1f`, `\\`, `\\`, "%", "%%").Replace(multiline(r.ErrorPages[status]))
 				cond, test := r.when()
-				s.request(&actions.SetVarFmt{VarScope: "txn", VarName: name, Fmt: common.Expression{Expr: []string{text}}, Cond: cond, CondTest: test})
+				s.request(&actions.SetVarFmt{
+					VarScope: "txn",
+					VarName:  name,
+					Fmt:      common.Expression{Expr: []string{text}},
+					Cond:     cond,
+					CondTest: test,
+				})
 			}
 			fields := make([]string, lines)
 			for i := range fields {
 				fields[i] = fmt.Sprintf(`%%[var(txn.%s),field(%d,\x1f)]`, name, i+1)
 			}
-			page.ContentFormat, page.Content = "lf-string", `"`+strings.Join(fields, `\n`)+`"`
+			page.ContentFormat = "lf-string"
+			page.Content = `"` + strings.Join(fields, `\n`) + `"`
 		}
 		s.add(&http.HTTPErrors{}, types.Action(page))
 	}

@@ -79,7 +79,13 @@ func (s *section) request(action types.Action) {
 // setVar sets a variable of the transaction. A condition starts with "if" or "unless".
 func (s *section) setVar(mode Mode, name, expression, condition string) {
 	cond, test, _ := strings.Cut(condition, " ")
-	s.act(mode, &actions.SetVar{VarScope: "txn", VarName: name, Expr: common.Expression{Expr: []string{quote(expression)}}, Cond: cond, CondTest: test})
+	s.act(mode, &actions.SetVar{
+		VarScope: "txn",
+		VarName:  name,
+		Expr:     common.Expression{Expr: []string{quote(expression)}},
+		Cond:     cond,
+		CondTest: test,
+	})
 }
 
 // act adds a rule for each request or, in TCP mode, each connection.
@@ -116,7 +122,8 @@ func (s *section) useBackend(name, condition string) {
 // snippet writes the user's own lines.
 func (s *section) snippet(text string) {
 	for line := range strings.Lines(text) {
-		if line = strings.TrimRight(line, "\r\n"); strings.TrimSpace(line) != "" {
+		line = strings.TrimRight(line, "\r\n")
+		if strings.TrimSpace(line) != "" {
 			s.line(line)
 		}
 	}

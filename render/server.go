@@ -98,13 +98,15 @@ func (p Pool) serverIDs(servers []Server) map[string]int {
 		return nil
 	}
 	const limit = 1<<20 - 1 // higher bits do not reach the ring
-	ids, taken := map[string]int{}, map[int]bool{}
+	ids := map[string]int{}
+	taken := map[int]bool{}
 	for _, s := range servers {
 		id := 1 + int(crc32.ChecksumIEEE([]byte(s.Name))%limit)
 		for taken[id] {
 			id = 1 + id%limit
 		}
-		ids[s.Name], taken[id] = id, true
+		ids[s.Name] = id
+		taken[id] = true
 	}
 	return ids
 }

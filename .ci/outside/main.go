@@ -33,7 +33,11 @@ func run() error {
 		shop.Endpoints = append(shop.Endpoints, lb.Endpoint{ID: name, Address: app.Listener.Addr().String()})
 	}
 	const bind = "127.84.0.4:18404"
-	controller, err := lb.New(lb.Config{StateDir: dir, Listeners: []lb.Listener{{Name: "web", Bind: bind}}, Services: []lb.Service{shop}})
+	controller, err := lb.New(lb.Config{
+		StateDir:  dir,
+		Listeners: []lb.Listener{{Name: "web", Bind: bind}},
+		Services:  []lb.Service{shop},
+	})
 	if err != nil {
 		return err
 	}
@@ -60,7 +64,8 @@ func ask(ctx context.Context, url string) error {
 		_ = response.Body.Close()
 		counts[string(body)]++
 	}
-	if fmt.Println("answers:", counts); counts["a"] != 5 || counts["b"] != 5 {
+	fmt.Println("answers:", counts)
+	if counts["a"] != 5 || counts["b"] != 5 {
 		return errors.New("the requests were not balanced")
 	}
 	return nil

@@ -29,7 +29,8 @@ func TestThePortNeedsTheTokenForChangesAndForStrangers(t *testing.T) {
 	require.NoError(t, err)
 	assert.EqualValues(t, 0o600, info.Mode())
 	token := strings.TrimSpace(testbed.Read(t, s.path("admin.token")))
-	bearer, basic := "Authorization: Bearer "+token, "Authorization: Basic "+base64.StdEncoding.EncodeToString([]byte("me:"+token))
+	bearer := "Authorization: Bearer " + token
+	basic := "Authorization: Basic " + base64.StdEncoding.EncodeToString([]byte("me:"+token))
 
 	for _, c := range []struct {
 		host, request string

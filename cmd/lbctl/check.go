@@ -39,24 +39,31 @@ printed as FILE:LINE, and any makes the exit code 2.`,
 		}
 		judge := func(c lb.Config) error { return lb.Check(cmd.Context(), c) }
 		if *alone {
-			judge = func(c lb.Config) error { _, err := lb.Render(c); return err }
+			judge = func(c lb.Config) error {
+				_, err := lb.Render(c)
+				return err
+			}
 		}
 		if err == nil {
 			err = judge(file.Config)
 		}
-		sound, checked := err == nil, []string{configPath(cmd)}
+		sound := err == nil
+		checked := []string{configPath(cmd)}
 		for _, path := range paths {
 			documents, unlisted := config.ServiceFiles(path)
 			err = errors.Join(err, unlisted)
 			for _, document := range documents {
 				beside := file.Config
 				services, fault := config.LoadServices(document, file.Listeners)
-				if beside.Services = withNames(services); fault == nil && sound {
-					if fault = judge(beside); fault != nil {
+				beside.Services = withNames(services)
+				if fault == nil && sound {
+					fault = judge(beside)
+					if fault != nil {
 						fault = fmt.Errorf("%s: %w", document, fault)
 					}
 				}
-				err, checked = errors.Join(err, fault), append(checked, document)
+				err = errors.Join(err, fault)
+				checked = append(checked, document)
 			}
 		}
 		if err == nil {

@@ -161,7 +161,8 @@ func TestTheEmbedExampleBalancesTraffic(t *testing.T) {
 	out, err := exec.CommandContext(t.Context(), "go", "build", "-o", s.path("embed"), "../../examples/embed").CombinedOutput()
 	require.NoError(t, err, string(out))
 	cmd := exec.Command(s.path("embed"), s.Address, testbed.StartApp(t, "a").Address, testbed.StartApp(t, "b").Address) //nolint:noctx // Launch ends it
-	cmd.Dir, cmd.Env = s.dir, testbed.WithHAProxyOnPath(t)
+	cmd.Dir = s.dir
+	cmd.Env = testbed.WithHAProxyOnPath(t)
 	testbed.Launch(t, cmd)
 	s.AwaitAnswering("a", "b")
 }

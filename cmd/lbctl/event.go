@@ -21,11 +21,13 @@ this is a re-add: it returns to rotation, and a reload is forced.`,
 		Example: "  lbctl add shop/shop-1 127.0.0.1:9001 --node host-a --wait",
 		Args:    cobra.ExactArgs(2),
 	}
-	t, wait := newTarget(cmd, false), waitFlags(cmd)
+	t := newTarget(cmd, false)
+	wait := waitFlags(cmd)
 	cmd.Flags().StringVar(&t.Node, "node", "", "the machine that it runs on")
 	weight := cmd.Flags().Int("weight", 0, "its share of the traffic, from 1 to 256 (default 100, or its present weight)")
 	return talk(cmd, func(r remote, args []string) error {
-		if t.Address = args[1]; cmd.Flag("weight").Changed {
+		t.Address = args[1]
+		if cmd.Flag("weight").Changed {
 			t.Weight = weight
 		}
 		return r.send(t, args, wait())
@@ -39,7 +41,8 @@ func startCommand() *cobra.Command {
 		Example: "  lbctl start shop/shop-1 --wait",
 		Args:    cobra.ExactArgs(1),
 	}
-	t, wait := newTarget(cmd, false), waitFlags(cmd)
+	t := newTarget(cmd, false)
+	wait := waitFlags(cmd)
 	return talk(cmd, func(r remote, args []string) error { return r.send(t, args, wait()) })
 }
 
@@ -107,7 +110,8 @@ func (r remote) send(t *target, args []string, wait time.Duration) error {
 			Endpoints []lb.EndpointStatus `json:"endpoints"`
 		}{applied, append([]lb.EndpointStatus{}, endpoints...)})
 	}
-	if r.printEndpoints(t, endpoints); len(endpoints) == 0 {
+	r.printEndpoints(t, endpoints)
+	if len(endpoints) == 0 {
 		printf(r.cmd, "%s is %sd\n", selector, t.Type)
 	}
 	return nil

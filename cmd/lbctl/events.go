@@ -27,7 +27,8 @@ time, as in 15:04, 2026-01-02 or "2026-01-02 15:04:05".`,
 	var filter admin.Filter
 	subject := cmd.Flags().String("service", "", "only those about this `SERVICE[/ID]`, and the reloads")
 	cmd.Flags().StringVar(&filter.Owner, "owner", "", "only those about this owner's rows")
-	since, until := cmd.Flags().String("since", "", "only those from this `TIME`"), cmd.Flags().String("until", "", "only those up to this `TIME`")
+	since := cmd.Flags().String("since", "", "only those from this `TIME`")
+	until := cmd.Flags().String("until", "", "only those up to this `TIME`")
 	cmd.Flags().IntVarP(&filter.Last, "last", "n", 0, "only this many from the past")
 	cmd.Flags().BoolVarP(&filter.Follow, "follow", "f", false, "go on as they happen")
 	_ = cmd.RegisterFlagCompletionFunc("service", completeSubjects)
@@ -57,7 +58,8 @@ time, as in 15:04, 2026-01-02 or "2026-01-02 15:04:05".`,
 }
 
 func eventLine(p painter, r lb.Record) string {
-	kind, rest := string(r.Kind), strings.TrimPrefix(r.String(), string(r.Kind))
+	kind := string(r.Kind)
+	rest := strings.TrimPrefix(r.String(), string(r.Kind))
 	switch r.Kind {
 	case lb.KindProblem, lb.KindDown, lb.KindRejected, lb.KindRepaired, lb.KindLost:
 		kind = p.paint(red, kind)

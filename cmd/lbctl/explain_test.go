@@ -68,7 +68,8 @@ func TestWhyAnswersForWhatDockerPassedOver(t *testing.T) {
 func TestEventsTellWhatChangedAndOnWhoseWord(t *testing.T) {
 	a, b := testbed.StartApp(t, "a"), testbed.StartApp(t, "b")
 	s := newSite(t, shopOf(a, b)+"  - {name: other, health: {type: none}}\n").start()
-	follower, watcher := s.launch("events", "--follow", "--service", "shop/a"), s.launch("status", "shop", "--watch")
+	follower := s.launch("events", "--follow", "--service", "shop/a")
+	watcher := s.launch("status", "shop", "--watch")
 	testbed.Eventually(t, "both have begun", func() bool { return follower.Output() != "" && watcher.Output() != "" })
 	s.lbctl(0, "add", "other/x", b.Address)
 	s.lbctl(0, "stop", "shop/a")
@@ -96,7 +97,8 @@ func TestEventsTellWhatChangedAndOnWhoseWord(t *testing.T) {
 func TestDiffChangesNothingAndKnowsWhatReloads(t *testing.T) {
 	a, b := testbed.StartApp(t, "a"), testbed.StartApp(t, "b")
 	s := newSite(t, shopOf(a)).start()
-	present, before := testbed.Read(t, s.path("lbctl.yaml")), s.status().Revision
+	present := testbed.Read(t, s.path("lbctl.yaml"))
+	before := s.status().Revision
 	diff := func(text string) string {
 		testbed.Write(t, s.path("new.yaml"), text)
 		return s.lbctl(0, "diff", "-f", "new.yaml")

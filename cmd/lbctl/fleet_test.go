@@ -52,7 +52,9 @@ func TestFleet(t *testing.T) {
 		m.boot()
 		members = append(members, m)
 	}
-	one, two, three := members[0], members[1], members[2]
+	one := members[0]
+	two := members[1]
+	three := members[2]
 	whole := func() {
 		t.Helper()
 		for _, m := range members {

@@ -19,7 +19,8 @@ import (
 
 // TestMain puts this program on PATH as lbctl.
 func TestMain(m *testing.M) {
-	if testbed.Main(); filepath.Base(os.Args[0]) != "lbctl" {
+	testbed.Main()
+	if filepath.Base(os.Args[0]) != "lbctl" {
 		testbed.Isolate()
 	}
 	_ = os.Setenv("GORACE", "atexit_sleep_ms=0")

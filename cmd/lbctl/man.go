@@ -9,7 +9,9 @@ import (
 // manCommand is for packagers: it prints the help of every command as one manual page.
 func manCommand() *cobra.Command {
 	return &cobra.Command{
-		Use: "man", Hidden: true, Args: cobra.NoArgs,
+		Use:    "man",
+		Hidden: true,
+		Args:   cobra.NoArgs,
 		Run: func(cmd *cobra.Command, _ []string) {
 			root := cmd.Root()
 			printf(cmd, ".TH LBCTL 1 \"\" \"lbctl %s\"\n.SH NAME\nlbctl \\- %s\n", currentVersion(), strings.ToLower(root.Short[:1])+root.Short[1:])

@@ -125,7 +125,8 @@ func commandPromises() (lines []string) {
 			lines = append(lines, "command "+cmd.Name())
 			for _, flags := range []*pflag.FlagSet{cmd.LocalFlags(), cmd.InheritedFlags()} {
 				flags.VisitAll(func(f *pflag.Flag) {
-					if lines = append(lines, fmt.Sprintf("flag %s --%s %s", cmd.Name(), f.Name, f.Value.Type())); f.Shorthand != "" {
+					lines = append(lines, fmt.Sprintf("flag %s --%s %s", cmd.Name(), f.Name, f.Value.Type()))
+					if f.Shorthand != "" {
 						lines = append(lines, fmt.Sprintf("flag %s -%s is --%s", cmd.Name(), f.Shorthand, f.Name))
 					}
 				})

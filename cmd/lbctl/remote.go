@@ -93,7 +93,8 @@ func (t *target) parse(args []string) (lb.Selector, error) {
 		return lb.Selector{}, usagef("name an endpoint as SERVICE/ID, or give --node or --address")
 	}
 	var ok bool
-	if t.Service, t.ID, ok = strings.Cut(args[0], "/"); !ok {
+	t.Service, t.ID, ok = strings.Cut(args[0], "/")
+	if !ok {
 		return lb.Selector{}, usagef("%q must be SERVICE/ID, such as shop/shop-1", args[0])
 	}
 	return lb.Selector{Service: t.Service, ID: t.ID, Owner: t.Owner}, nil

@@ -65,7 +65,8 @@ interrupted. It passes over endpoints that someone has held, drained or stopped.
 	return talk(cmd, func(r remote, args []string) error {
 		ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGHUP, syscall.SIGPIPE)
 		defer stop()
-		rs.remote, rs.command = r, args[1:]
+		rs.remote = r
+		rs.command = args[1:]
 		service, id, _ := strings.Cut(args[0], "/")
 		return rs.all(ctx, lb.Selector{Service: service, ID: id, Owner: rs.owner})
 	})
@@ -180,8 +181,10 @@ func (r restart) one(ctx context.Context, e lb.EndpointStatus, say func(string, 
 		}
 	}()
 
-	began, ev := time.Now(), r.event(lb.Drain, e)
-	ev.Timeout, ev.Cut = r.timeout, r.cut
+	began := time.Now()
+	ev := r.event(lb.Drain, e)
+	ev.Timeout = r.timeout
+	ev.Cut = r.cut
 	say("draining")
 	result, err := r.Drain(ctx, ev, func(progress drain.Result) {
 		if progress.Open > 0 {
@@ -213,8 +216,11 @@ func (r restart) execute(ctx context.Context, e lb.EndpointStatus, say func(stri
 	}
 	say("running: %s", strings.Join(args, " "))
 	child := exec.CommandContext(ctx, args[0], args[1:]...)
-	child.Stdin, child.Stdout, child.Stderr = r.cmd.InOrStdin(), r.cmd.ErrOrStderr(), r.cmd.ErrOrStderr()
-	child.Cancel, child.WaitDelay = func() error { return child.Process.Signal(syscall.SIGTERM) }, 5*time.Second
+	child.Stdin = r.cmd.InOrStdin()
+	child.Stdout = r.cmd.ErrOrStderr()
+	child.Stderr = r.cmd.ErrOrStderr()
+	child.Cancel = func() error { return child.Process.Signal(syscall.SIGTERM) }
+	child.WaitDelay = 5 * time.Second
 	ended := make(chan error)
 	go func() { ended <- child.Run() }()
 	for {
@@ -245,12 +251,14 @@ func (r restart) readd(ctx context.Context, e lb.EndpointStatus) (lb.EndpointSta
 		now, err := r.look(ctx, e)
 		switch {
 		case errors.Is(err, lb.ErrNotFound):
-			now.State, now.Reason = "gone", "its owner has removed it"
+			now.State = "gone"
+			now.Reason = "its owner has removed it"
 		case err != nil:
 			return now, err
 		case isServing(now):
 			// This waits until HAProxy is confirmed to have it: in a fleet, that of every member.
-			if _, err = r.Endpoints(ctx, selectorOf(e), r.wait); err == nil || time.Since(began) > r.wait {
+			_, err = r.Endpoints(ctx, selectorOf(e), r.wait)
+			if err == nil || time.Since(began) > r.wait {
 				return now, err
 			}
 		case now.Generation != e.Generation:

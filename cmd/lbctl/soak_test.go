@@ -34,18 +34,24 @@ func usageOf(t *testing.T, pid int) usage {
 // the first half. One lbctl lives through the second, so that growth would show.
 // With LBCTL_SOAK it runs for at least five minutes.
 func TestSoak(t *testing.T) {
-	restarts, kills, span := 40, 4, time.Duration(0)
+	restarts := 40
+	kills := 4
+	span := time.Duration(0)
 	if os.Getenv("LBCTL_SOAK") != "" {
-		restarts, kills, span = 1500, 50, 5*time.Minute
+		restarts = 1500
+		kills = 50
+		span = 5 * time.Minute
 	}
-	apps, names := []*testbed.App{}, []string{}
+	apps := []*testbed.App{}
+	names := []string{}
 	for i := range 20 {
 		names = append(names, fmt.Sprintf("e%02d", i))
 		apps = append(apps, testbed.StartApp(t, names[i]))
 	}
 	s := newSite(t, strings.Replace(shopOf(apps...), "health: {type: none}", "retries: 0\n    health: {path: /healthz}", 1))
 	s.start().AwaitAnswering(names...)
-	master, client := s.status().HAProxy.Master, admin.NewClient(s.path(".lbctl", "lbctl.sock"))
+	master := s.status().HAProxy.Master
+	client := admin.NewClient(s.path(".lbctl", "lbctl.sock"))
 	defer client.Close()
 
 	// A deploy script repeats a command that got no answer.
@@ -69,8 +75,12 @@ func TestSoak(t *testing.T) {
 		})
 	}
 
-	stop, began, random := s.Load(), time.Now(), rand.New(rand.NewPCG(11, 12))
-	killed, mostOld, done := 0, 0, 0
+	stop := s.Load()
+	began := time.Now()
+	random := rand.New(rand.NewPCG(11, 12))
+	killed := 0
+	mostOld := 0
+	done := 0
 	var midway [2]usage
 	for ; done < restarts || time.Since(began) < span; done++ {
 		finished := make(chan struct{})
@@ -81,11 +91,13 @@ func TestSoak(t *testing.T) {
 			case <-time.After(time.Duration(random.IntN(150)) * time.Millisecond):
 			}
 			s.daemon.Kill()
-			s.daemon, killed = s.launch("run"), killed+1
+			s.daemon = s.launch("run")
+			killed = killed + 1
 		}
 		<-finished
 		status, err := client.Status(t.Context())
-		if mostOld = max(mostOld, status.HAProxy.OldWorkers); done == restarts*3/4 {
+		mostOld = max(mostOld, status.HAProxy.OldWorkers)
+		if done == restarts*3/4 {
 			require.NoError(t, err)
 			midway = [2]usage{usageOf(t, s.daemon.Process.Pid), usageOf(t, master)}
 		}

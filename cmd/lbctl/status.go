@@ -44,7 +44,8 @@ func statusCommand() *cobra.Command {
 			default:
 				printf(cmd, "%s", text)
 			}
-			if last = text; !*watch {
+			last = text
+			if !*watch {
 				return nil
 			}
 			wake.Pause(cmd.Context(), 500*time.Millisecond)
@@ -119,9 +120,11 @@ func (t statusTable) sources(sources []lb.SourceStatus) {
 	}
 	t.row("SOURCE", "LAST SYNC", "STATE")
 	for _, s := range sources {
-		synced, state := s.LastSync.Local().Format(time.DateTime), t.paint(green, "following")
+		synced := s.LastSync.Local().Format(time.DateTime)
+		state := t.paint(green, "following")
 		if s.LastSync.IsZero() {
-			synced, state = "never", t.paint(blue, "connecting")
+			synced = "never"
+			state = t.paint(blue, "connecting")
 		}
 		if s.Error != "" {
 			state = t.paint(red, "failing")
@@ -139,15 +142,19 @@ func (t statusTable) members(f *fleet.Status) {
 	}
 	t.row("MEMBER OF "+f.Name, t.paint(plain, "STATE"), "BEHIND", "DOWN")
 	for _, m := range f.Members {
-		name, state, behind := m.Name, "serving", fmt.Sprint(m.Behind)
+		name := m.Name
+		state := "serving"
+		behind := fmt.Sprint(m.Behind)
 		if name == f.Member {
 			name += " (this one)"
 		}
 		switch {
 		case name == f.Member && f.Error != "":
-			state, behind = "without etcd", "-"
+			state = "without etcd"
+			behind = "-"
 		case !m.Live:
-			state, behind = "unheard", "-"
+			state = "unheard"
+			behind = "-"
 		case !m.Ready:
 			state = "not serving"
 		}

@@ -44,7 +44,8 @@ func TestWhatWasAcknowledgedSurvivesKill9(t *testing.T) {
 	s.call(http.MethodPost, "/v1/events", `[{"type": "drain", "service": "shop", "id": "draining", "timeout": "1h"}]`)
 	var before lb.Status
 	testbed.Eventually(t, "the drain has counted", func() bool { before = s.status().Status; return before.Services[1].Endpoints[1].InFlight == 1 })
-	worker, log := s.worker(), testbed.Read(t, s.path(".lbctl", "haproxy.log"))
+	worker := s.worker()
+	log := testbed.Read(t, s.path(".lbctl", "haproxy.log"))
 
 	stop := s.Load()
 	s.daemon.Kill()
@@ -86,7 +87,8 @@ func TestHAProxyIsStartedAgainWithThePresentState(t *testing.T) {
 func TestKeepRunningLeavesHAProxyUpAndABadStateFileLeavesItAlone(t *testing.T) {
 	s := newSite(t, fmt.Sprintf("haproxy: {binary: %q, keep_running: true}\n", testbed.HAProxy(t))+shopOf()).start()
 	s.lbctl(0, "add", "shop/a", testbed.StartApp(t, "a").Address)
-	worker, path := s.worker(), s.path(".lbctl", "state.db")
+	worker := s.worker()
+	path := s.path(".lbctl", "state.db")
 	s.daemon.Signal(syscall.SIGTERM)
 	require.Zero(t, s.daemon.ExitCode(t))
 
@@ -175,7 +177,8 @@ func TestOwnersChangeOnlyTheirOwnRows(t *testing.T) {
 }
 
 func TestTwoWritersUnderOneNameAreBothNamed(t *testing.T) {
-	east, west := endpointsOf("shop", testbed.StartApp(t, "e")), endpointsOf("shop", testbed.StartApp(t, "w"))
+	east := endpointsOf("shop", testbed.StartApp(t, "e"))
+	west := endpointsOf("shop", testbed.StartApp(t, "w"))
 	s := newSite(t, shopOf()).start()
 	for range 2 {
 		assert.Empty(t, s.status().Problems)

@@ -94,7 +94,8 @@ func main() {
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	err = controller.Run(ctx)
-	if stop(); err != nil {
+	stop()
+	if err != nil {
 		log.Fatal(err)
 	}
 }

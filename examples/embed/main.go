@@ -38,7 +38,12 @@ func run(listen string, backends []string) error {
 
 	// A real controller sends these as containers start, drain and stop.
 	for i, address := range backends {
-		if _, err := controller.Apply(lb.Event{Type: lb.Add, Service: "app", ID: fmt.Sprint("app-", i+1), Address: address}); err != nil {
+		if _, err := controller.Apply(lb.Event{
+			Type:    lb.Add,
+			Service: "app",
+			ID:      fmt.Sprint("app-", i+1),
+			Address: address,
+		}); err != nil {
 			return err
 		}
 	}

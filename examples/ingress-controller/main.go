@@ -59,8 +59,13 @@ func main() {
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	log := logrus.New()
-	err := run(ctx, *kubeconfig, lb.Config{StateDir: *stateDir, Listeners: []lb.Listener{{Name: "web", Bind: *bind}}, Logger: log})
-	if stop(); err != nil {
+	err := run(ctx, *kubeconfig, lb.Config{
+		StateDir:  *stateDir,
+		Listeners: []lb.Listener{{Name: "web", Bind: *bind}},
+		Logger:    log,
+	})
+	stop()
+	if err != nil {
 		log.Fatal(err)
 	}
 }
@@ -104,7 +109,11 @@ func watch(ctx context.Context, client dynamic.ResourceInterface, backends *kube
 			ListWithContextFunc:  func(ctx context.Context, o metav1.ListOptions) (runtime.Object, error) { return client.List(ctx, o) },
 			WatchFuncWithContext: client.Watch,
 		},
-		Handler: cache.ResourceEventHandlerFuncs{AddFunc: notify, DeleteFunc: notify, UpdateFunc: func(_, now any) { notify(now) }},
+		Handler: cache.ResourceEventHandlerFuncs{
+			AddFunc:    notify,
+			DeleteFunc: notify,
+			UpdateFunc: func(_, now any) { notify(now) },
+		},
 	})
 	go informer.RunWithContext(ctx)
 

@@ -60,7 +60,10 @@ func Parse(text string) (Bundle, error) {
 	case key == nil:
 		return Bundle{}, errors.New("it has no private key")
 	}
-	leaf := slices.IndexFunc(chain, func(c []byte) bool { _, err := tls.X509KeyPair(c, key); return err == nil })
+	leaf := slices.IndexFunc(chain, func(c []byte) bool {
+		_, err := tls.X509KeyPair(c, key)
+		return err == nil
+	})
 	if leaf < 0 {
 		_, err := tls.X509KeyPair(chain[0], key)
 		return Bundle{}, err
@@ -100,7 +103,12 @@ func checkStrength(der []byte) error {
 }
 
 func describe(leaf *x509.Certificate, text string) Bundle {
-	b := Bundle{ID: fmt.Sprintf("%X", sha1.Sum(leaf.Raw)), PEM: text, KeyType: leaf.PublicKeyAlgorithm.String(), Expires: leaf.NotAfter} //nolint:gosec // see the import
+	b := Bundle{
+		ID:      fmt.Sprintf("%X", sha1.Sum(leaf.Raw)),
+		PEM:     text,
+		KeyType: leaf.PublicKeyAlgorithm.String(),
+		Expires: leaf.NotAfter,
+	} //nolint:gosec // see the import
 	names := leaf.DNSNames
 	if len(names) == 0 {
 		names = []string{leaf.Subject.CommonName}
@@ -120,8 +128,10 @@ func Placeholder(secret []byte) Bundle {
 	seed[0] = 1 // within the curve's order
 	key, _ := ecdsa.ParseRawPrivateKey(elliptic.P256(), seed[:])
 	template := &x509.Certificate{
-		SerialNumber: big.NewInt(1), Subject: pkix.Name{CommonName: "lbctl has no certificate for this host"},
-		NotBefore: time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC), NotAfter: time.Date(2100, 1, 1, 0, 0, 0, 0, time.UTC),
+		SerialNumber: big.NewInt(1),
+		Subject:      pkix.Name{CommonName: "lbctl has no certificate for this host"},
+		NotBefore:    time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC),
+		NotAfter:     time.Date(2100, 1, 1, 0, 0, 0, 0, time.UTC),
 	}
 	der, _ := x509.CreateCertificate(nil, template, template, key.Public(), key) // with no randomness the signature is deterministic; none of these can fail
 	leaf, _ := x509.ParseCertificate(der)

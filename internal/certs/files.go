@@ -69,9 +69,11 @@ func Read(path string) ([]File, error) {
 		var failed error
 		for _, part := range parts {
 			text, err := os.ReadFile(part)
-			file.PEM, failed = file.PEM+strings.TrimPrefix(string(text), "\ufeff")+"\n", errors.Join(failed, err)
+			file.PEM = file.PEM + strings.TrimPrefix(string(text), "\ufeff") + "\n"
+			failed = errors.Join(failed, err)
 		}
-		if err = errors.Join(err, failed); failed == nil {
+		err = errors.Join(err, failed)
+		if failed == nil {
 			files = append(files, file)
 		}
 	}

@@ -92,7 +92,8 @@ func settle(ctx context.Context, controller *lb.Controller, attached bool, notif
 	if controller.Wait(ctx, 0) != nil {
 		return
 	}
-	if notify("READY=1"); os.Getenv("GOGC") == "" {
+	notify("READY=1")
+	if os.Getenv("GOGC") == "" {
 		// From here on the daemon allocates little: trade some time for memory.
 		debug.SetGCPercent(60)
 		debug.FreeOSMemory()

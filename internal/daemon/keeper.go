@@ -41,8 +41,14 @@ func open(path string, log logrus.FieldLogger) (*keeper, error) {
 		return nil, err
 	}
 	k := &keeper{
-		path: path, log: log, file: watch.File{Path: path}, sources: sources{},
-		stateDir: f.StateDir, attached: f.HAProxy.MasterSocket != "", admin: f.Admin, fleet: f.Fleet,
+		path:     path,
+		log:      log,
+		file:     watch.File{Path: path},
+		sources:  sources{},
+		stateDir: f.StateDir,
+		attached: f.HAProxy.MasterSocket != "",
+		admin:    f.Admin,
+		fleet:    f.Fleet,
 	}
 	k.file.Saw(data)
 	k.warn(f)
@@ -65,7 +71,8 @@ func (k *keeper) read(always bool) {
 	if err == nil {
 		err = k.apply(data)
 	}
-	if k.fault = err; err != nil && !errors.Is(err, lb.ErrClosed) {
+	k.fault = err
+	if err != nil && !errors.Is(err, lb.ErrClosed) {
 		k.log.Errorf("the config file is ignored, and the last good one stays in force: %v", err)
 	}
 }
@@ -110,5 +117,9 @@ func (k *keeper) Problems() []lb.Problem {
 	if k.fault == nil {
 		return nil
 	}
-	return []lb.Problem{{Kind: lb.ProblemRejected, Subject: k.path, Message: strings.ReplaceAll(k.fault.Error(), "\n", "; ")}}
+	return []lb.Problem{{
+		Kind:    lb.ProblemRejected,
+		Subject: k.path,
+		Message: strings.ReplaceAll(k.fault.Error(), "\n", "; "),
+	}}
 }

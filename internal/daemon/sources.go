@@ -53,24 +53,46 @@ func newSource(s config.Source) lb.Source {
 	switch s.Type {
 	case config.SourceDocker:
 		return docker.New(s.Name, docker.Options{
-			Host: s.Host, CAFile: s.TLS.CAFile, CertFile: s.TLS.CertFile, KeyFile: s.TLS.KeyFile,
-			Network: s.Network, Published: s.Published, HostAddress: s.HostAddress, Node: s.Node, Resync: s.Resync,
+			Host:        s.Host,
+			CAFile:      s.TLS.CAFile,
+			CertFile:    s.TLS.CertFile,
+			KeyFile:     s.TLS.KeyFile,
+			Network:     s.Network,
+			Published:   s.Published,
+			HostAddress: s.HostAddress,
+			Node:        s.Node,
+			Resync:      s.Resync,
 		})
 	case config.SourceConsul:
 		return consul.New(s.Name, consul.Options{
-			Address: s.Address, Token: s.Token, TokenFile: s.TokenFile, Datacenter: s.Datacenter,
-			CAFile: s.TLS.CAFile, CertFile: s.TLS.CertFile, KeyFile: s.TLS.KeyFile,
+			Address:    s.Address,
+			Token:      s.Token,
+			TokenFile:  s.TokenFile,
+			Datacenter: s.Datacenter,
+			CAFile:     s.TLS.CAFile,
+			CertFile:   s.TLS.CertFile,
+			KeyFile:    s.TLS.KeyFile,
 		})
 	case config.SourceDNS:
 		options := dns.Options{Servers: s.Servers, MinTTL: s.MinTTL, MaxTTL: s.MaxTTL}
 		for _, r := range s.Records {
-			options.Records = append(options.Records, dns.Record{Service: r.Service, Name: r.Name, Type: dns.Type(r.Type), Port: r.Port})
+			options.Records = append(options.Records, dns.Record{
+				Service: r.Service,
+				Name:    r.Name,
+				Type:    dns.Type(r.Type),
+				Port:    r.Port,
+			})
 		}
 		return dns.New(s.Name, options)
 	case config.SourceKubernetes:
 		return kubernetes.New(s.Name, kubernetes.Options{
-			Kubeconfig: s.Kubeconfig, Context: s.Context, Namespaces: s.Namespaces, IngressClass: s.IngressClass,
-			PublishAddress: s.PublishAddress, PublishService: s.PublishService, PreferIPv6: s.PreferIPv6,
+			Kubeconfig:     s.Kubeconfig,
+			Context:        s.Context,
+			Namespaces:     s.Namespaces,
+			IngressClass:   s.IngressClass,
+			PublishAddress: s.PublishAddress,
+			PublishService: s.PublishService,
+			PreferIPv6:     s.PreferIPv6,
 		})
 	default:
 		return file.New(s.Name, file.Options{Path: s.Path})

@@ -119,7 +119,8 @@ func (q Query) parse(replies []string) (Live, error) {
 		Entries:  map[Entry]string{},
 	}
 	next := func() (reply string) {
-		reply, replies = replies[0], replies[1:]
+		reply = replies[0]
+		replies = replies[1:]
 		return reply
 	}
 	if q.Info {

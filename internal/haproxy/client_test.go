@@ -27,7 +27,8 @@ func scripted(t *testing.T, reply string, mute bool) Client {
 	go func() {
 		if conn, err := listener.Accept(); err == nil {
 			_, _ = conn.Read(make([]byte, 4096))
-			if _, _ = io.WriteString(conn, reply); mute {
+			_, _ = io.WriteString(conn, reply)
+			if mute {
 				_, _ = io.Copy(io.Discard, conn)
 			}
 			_ = conn.Close()

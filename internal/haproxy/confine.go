@@ -20,7 +20,8 @@ func Confinement(g render.Global) render.Confinement {
 	if g.Snippet != "" {
 		snippet := base{proxies: map[string]string{}}
 		snippet.read("", []byte("global\n"+g.Snippet+"\n"))
-		c.Chroot, c.User = snippet.guest.Chroot, snippet.guest.User
+		c.Chroot = snippet.guest.Chroot
+		c.User = snippet.guest.User
 	}
 	guest := cmp.Or(g.Guest, &render.Guest{})
 	chroot, name := cmp.Or(c.Chroot, guest.Chroot, "/"), cmp.Or(c.User, guest.User)
@@ -38,7 +39,8 @@ func isShutOut(name, dir string) bool {
 		account, err = user.LookupId(name)
 	}
 	if _, notID := strconv.Atoi(name); err != nil && notID == nil {
-		account, err = &user.User{Uid: name}, nil // an id needs no account
+		account = &user.User{Uid: name}
+		err = nil // an id needs no account
 	}
 	if err != nil || account.Uid == "0" {
 		return false

@@ -85,10 +85,12 @@ func (f *Files) arguments(ours string, flags ...string) []string {
 
 // backendsByLine returns, for each line of a config, the backend that it is in, or "".
 func backendsByLine(config []byte) []string {
-	names, name := []string{""}, ""
+	names := []string{""}
+	name := ""
 	for line := range strings.Lines(string(config)) {
 		if words := strings.Fields(line); len(words) > 0 && line[0] != ' ' {
-			if name = ""; len(words) > 1 && words[0] == "backend" {
+			name = ""
+			if len(words) > 1 && words[0] == "backend" {
 				name = words[1]
 			}
 		}
@@ -100,7 +102,8 @@ func backendsByLine(config []byte) []string {
 // Blame reads what HAProxy printed on refusing the config at path.
 func Blame(config []byte, path, output string) *ConfigError {
 	refusal := &ConfigError{Words: cmp.Or(alerts(output), output), Backends: map[string]string{}}
-	backends, citation := backendsByLine(config), regexp.MustCompile(regexp.QuoteMeta(path)+`:(\d+)`)
+	backends := backendsByLine(config)
+	citation := regexp.MustCompile(regexp.QuoteMeta(path) + `:(\d+)`)
 	for _, alert := range alertLines(output) {
 		if cited := citation.FindStringSubmatch(alert); cited != nil {
 			if line, _ := strconv.Atoi(cited[1]); line < len(backends) && backends[line] != "" && refusal.Backends[backends[line]] == "" {

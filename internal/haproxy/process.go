@@ -89,7 +89,8 @@ func (p *Process) Start() error {
 
 	//nolint:noctx // it must outlive any context of ours
 	cmd := exec.Command(p.Binary, p.arguments(filepath.Join(p.Dir, render.ConfigFile), "-W", "-db", "-S", p.Master+",mode,600")...)
-	cmd.Stderr, cmd.ExtraFiles = log, []*os.File{lock}
+	cmd.Stderr = log
+	cmd.ExtraFiles = []*os.File{lock}
 	if p.Stdout != nil {
 		cmd.Stdout = p.Stdout
 	}

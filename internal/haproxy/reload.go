@@ -39,7 +39,8 @@ func (c Client) Reload(ctx context.Context) (Processes, error) {
 	}
 	c.Alerts()
 	replies, _ := c.Exchange(ctx, Master, "reload") // the master may hang up as it goes
-	reply, sent := strings.Join(replies, ""), time.Now()
+	reply := strings.Join(replies, "")
+	sent := time.Now()
 	after, err := c.await(ctx, func(p Processes) bool {
 		moved := p.Master != before.Master || p.Reloads != before.Reloads && (p.Failed || p.Workers[0] != before.Workers[0])
 		return moved || time.Since(sent) > commandLost

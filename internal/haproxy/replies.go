@@ -37,7 +37,8 @@ func parseMap(reply string) (map[string]string, error) {
 		if len(fields) < 2 || !strings.HasPrefix(row, "0x") {
 			return nil, unexpected(row)
 		}
-		key, value := fields[1], strings.Join(fields[2:], "")
+		key := fields[1]
+		value := strings.Join(fields[2:], "")
 		if first, ok := entries[key]; ok && first != value {
 			value = first + " and " + value
 		}

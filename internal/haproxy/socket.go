@@ -125,8 +125,14 @@ func pipeline(conn *net.UnixConn, prompts, lines []string) ([]string, error) {
 		_, _ = conn.Write(request)
 	} else {
 		written := make(chan struct{})
-		go func() { _, _ = conn.Write(request); close(written) }()
-		defer func() { _ = conn.Close(); <-written }()
+		go func() {
+			_, _ = conn.Write(request)
+			close(written)
+		}()
+		defer func() {
+			_ = conn.Close()
+			<-written
+		}()
 	}
 	// Waking for each of an audit's small replies would cost more than reading them.
 	lazy := len(lines) >= 20 && strings.HasPrefix(lines[0], "show ")

@@ -77,7 +77,8 @@ func parseStats(reply string, stats map[string]BackendStats) error {
 		row.columns[name] = i
 	}
 	for {
-		if row.fields, err = reader.Read(); errors.Is(err, io.EOF) {
+		row.fields, err = reader.Read()
+		if errors.Is(err, io.EOF) {
 			return nil
 		}
 		if err != nil || row.text("type") == "" {
@@ -88,7 +89,8 @@ func parseStats(reply string, stats map[string]BackendStats) error {
 			backend.Servers = map[string]ServerStats{}
 		}
 		if row.text("type") == backendType {
-			backend.Open, backend.Queued = row.number("scur"), row.number("qcur")
+			backend.Open = row.number("scur")
+			backend.Queued = row.number("qcur")
 		} else {
 			backend.Servers[row.text("svname")] = row.server()
 		}

@@ -17,10 +17,12 @@ func Hint(word string, known []string) string {
 // Closest returns the known word that is closest to word, or "" if none is close.
 func Closest(word string, known []string) string {
 	word = strings.ToLower(word[:min(len(word), 64)])
-	best, least := "", 1+max(len(word)/3, 1)
+	best := ""
+	least := 1 + max(len(word)/3, 1)
 	for _, candidate := range known {
 		if d := distance(word, candidate); d < least {
-			best, least = candidate, d
+			best = candidate
+			least = d
 		}
 	}
 	return best

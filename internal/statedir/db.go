@@ -133,7 +133,8 @@ func (db *DB) read(visit func(Row) error) error {
 		}
 		count := uint64(0)
 		err = rows.ForEach(func(key, sealed []byte) error {
-			if count++; len(sealed) < 4 || count > rows.Sequence() || !bytes.Equal(sealed[:4], checksum(key, sealed[4:])) {
+			count++
+			if len(sealed) < 4 || count > rows.Sequence() || !bytes.Equal(sealed[:4], checksum(key, sealed[4:])) {
 				return fmt.Errorf("the row %.80q fails its checksum", key)
 			}
 			return visit(Row{Key: string(key), Value: sealed[4:]})
@@ -166,7 +167,8 @@ func (db *DB) Commit(rows []Row) error {
 				if row.Value == nil {
 					err = bucket.Delete(key)
 				} else {
-					count, err = count+1, bucket.Put(key, append(checksum(key, row.Value), row.Value...))
+					count = count + 1
+					err = bucket.Put(key, append(checksum(key, row.Value), row.Value...))
 				}
 				if err != nil {
 					return err

@@ -14,19 +14,23 @@ import (
 )
 
 func load(path string) (map[string]string, error) {
-	db, rows := &DB{path: path}, map[string]string{}
+	db := &DB{path: path}
+	rows := map[string]string{}
 	defer func() { _ = db.close() }()
 	return rows, db.Load(func(r Row) error { rows[r.Key] = string(r.Value); return nil })
 }
 
 // sample returns the path of a state file, its bytes, and its rows.
 func sample(t *testing.T) (string, []byte, map[string]string) {
-	db, want := &DB{path: filepath.Join(t.TempDir(), "state.db")}, map[string]string{}
+	db := &DB{path: filepath.Join(t.TempDir(), "state.db")}
+	want := map[string]string{}
 	require.NoError(t, db.Load(nil))
 	rows := []Row{{Key: "gone", Value: []byte("soon")}}
 	for i := range 300 {
-		key, value := fmt.Sprint("key", i), fmt.Sprintf("value %0100d", i)
-		rows, want[key] = append(rows, Row{Key: key, Value: []byte(value)}), value
+		key := fmt.Sprint("key", i)
+		value := fmt.Sprintf("value %0100d", i)
+		rows = append(rows, Row{Key: key, Value: []byte(value)})
+		want[key] = value
 	}
 	require.NoError(t, db.Commit(rows))
 	require.NoError(t, db.Commit([]Row{{Key: "gone"}, {Key: "never there"}}))
@@ -56,7 +60,8 @@ func TestADamagedFileIsRefusedAndLeftAlone(t *testing.T) {
 
 func TestRandomDamageNeverReadsAsOtherRows(t *testing.T) {
 	path, sound, want := sample(t)
-	random, refused := rand.New(rand.NewPCG(9, 10)), 0
+	random := rand.New(rand.NewPCG(9, 10))
+	refused := 0
 	for range 300 {
 		data := bytes.Clone(sound)
 		data[random.IntN(80_000)] ^= 1 << random.IntN(8)

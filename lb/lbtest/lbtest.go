@@ -40,8 +40,10 @@ func New(t testing.TB, config lb.Config) *Balancer {
 	if len(config.Listeners) == 0 {
 		config.Listeners = []lb.Listener{{Name: "web", Bind: "80"}}
 	}
-	config.StateDir, config.HAProxy = "/lbtest", lb.HAProxy{KeepRunning: true, MaxOldWorkers: config.HAProxy.MaxOldWorkers}
-	config.ReloadInterval, config.AuditInterval = cmp.Or(config.ReloadInterval, time.Millisecond), cmp.Or(config.AuditInterval, 5*time.Millisecond)
+	config.StateDir = "/lbtest"
+	config.HAProxy = lb.HAProxy{KeepRunning: true, MaxOldWorkers: config.HAProxy.MaxOldWorkers}
+	config.ReloadInterval = cmp.Or(config.ReloadInterval, time.Millisecond)
+	config.AuditInterval = cmp.Or(config.AuditInterval, 5*time.Millisecond)
 
 	b := &Balancer{t: t}
 	b.haproxy = fake.New(config.StateDir, b.passes)
@@ -75,7 +77,8 @@ func (b *Balancer) Settle() {
 		status := b.Status()
 		ctx, cancel := context.WithTimeout(b.t.Context(), 10*time.Millisecond)
 		defer cancel()
-		if _ = b.Wait(ctx, status.Revision); ctx.Err() != nil { // a rejection is as settled as a success
+		_ = b.Wait(ctx, status.Revision)
+		if ctx.Err() != nil { // a rejection is as settled as a success
 			return false
 		}
 		b.haproxy.CheckNow()

@@ -29,7 +29,8 @@ func TestARestartAsAnEmbedderWouldTestIt(t *testing.T) {
 	assert.Equal(t, []string{a, b}, balancer.Where(shop))
 	assert.Empty(t, balancer.Where("http://other.test/"))
 
-	finish, open := balancer.Hold(shop), 0
+	finish := balancer.Hold(shop)
+	open := 0
 	result, err := balancer.Drain(t.Context(), lb.Selector{Service: "shop", ID: "a"}, lb.DrainOptions{Progress: func(r drain.Result) {
 		if r.Open > 0 {
 			open = r.Open

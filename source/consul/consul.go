@@ -62,7 +62,8 @@ func (o Options) config() (*api.Config, error) {
 	config.Address = cmp.Or(o.Address, config.Address)
 	config.Transport.MaxIdleConnsPerHost = maxReads + 3
 	if o.CAFile+o.CertFile != "" {
-		config.Scheme, config.TLSConfig = "https", api.TLSConfig{CAFile: o.CAFile, CertFile: o.CertFile, KeyFile: o.KeyFile}
+		config.Scheme = "https"
+		config.TLSConfig = api.TLSConfig{CAFile: o.CAFile, CertFile: o.CertFile, KeyFile: o.KeyFile}
 	}
 	if o.TokenFile != "" {
 		text, err := os.ReadFile(o.TokenFile)
@@ -72,7 +73,8 @@ func (o Options) config() (*api.Config, error) {
 		o.Token = strings.TrimSpace(string(text))
 	}
 	if o.Token != "" {
-		config.Token, config.TokenFile = o.Token, ""
+		config.Token = o.Token
+		config.TokenFile = ""
 	}
 	return config, nil
 }

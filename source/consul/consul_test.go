@@ -41,7 +41,8 @@ func startAgent(t *testing.T, node string, hcl ...string) *agent {
 	ip := testbed.IP()
 	a := &agent{t: t, address: ip + ":8500"}
 	config := api.DefaultNonPooledConfig()
-	config.Address, config.Token = a.address, rootToken
+	config.Address = a.address
+	config.Token = rootToken
 	a.Client, _ = api.NewClient(config)
 	a.Server = testbed.StartServer(t, func() bool {
 		nodes, _, _ := a.Catalog().Nodes(nil)
@@ -77,7 +78,8 @@ func TestInstancesFollowTheirChecksWeightsAndMaintenance(t *testing.T) {
 	a, b, c := apps(t)
 	agent := startAgent(t, "n1")
 	checked := registration(b)
-	checked.Check, checked.Weights = &api.AgentServiceCheck{TTL: "1h", Name: "alive"}, &api.AgentWeights{Passing: 1000, Warning: 500}
+	checked.Check = &api.AgentServiceCheck{TTL: "1h", Name: "alive"}
+	checked.Weights = &api.AgentWeights{Passing: 1000, Warning: 500}
 	meshed := registration(a)
 	meshed.Connect = &api.AgentServiceConnect{SidecarService: &api.AgentServiceRegistration{}}
 	agent.register(meshed)
@@ -174,7 +176,8 @@ func (t *tally) RoundTrip(r *http.Request) (*http.Response, error) {
 		t.mu.Lock()
 		defer t.mu.Unlock()
 		t.open += n
-		t.most, t.methods[r.Method] = max(t.most, t.open), true
+		t.most = max(t.most, t.open)
+		t.methods[r.Method] = true
 	}
 	add(1)
 	defer add(-1)
@@ -212,7 +215,8 @@ func TestFiveHundredServicesTakeFewConnectionsAndNoWrites(t *testing.T) {
 
 func TestTokenTLSAndDatacenter(t *testing.T) {
 	a, _, _ := apps(t)
-	dir, cert := testbed.Dir(t), testbed.NewCert(t, "consul", "localhost")
+	dir := testbed.Dir(t)
+	cert := testbed.NewCert(t, "consul", "localhost")
 	testbed.Write(t, dir+"/cert.pem", cert.Chain)
 	testbed.Write(t, dir+"/key.pem", cert.Key)
 	_, port, _ := net.SplitHostPort(testbed.Address())

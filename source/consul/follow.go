@@ -62,13 +62,18 @@ func block[T any](ctx context.Context, o Options, query func(*api.QueryOptions) 
 	limit := rate.NewLimiter(5, 10)
 	for index := uint64(0); limit.Wait(ctx) == nil; {
 		asking, cancel := context.WithTimeout(ctx, wait+patience)
-		answer, meta, err := query((&api.QueryOptions{Datacenter: o.Datacenter, WaitIndex: index, WaitTime: wait}).WithContext(asking))
+		answer, meta, err := query((&api.QueryOptions{
+			Datacenter: o.Datacenter,
+			WaitIndex:  index,
+			WaitTime:   wait,
+		}).WithContext(asking))
 		cancel()
 		if err != nil {
 			return fmt.Errorf("ask Consul: %w", err)
 		}
 		was := index
-		if index = max(meta.LastIndex, 1); index < was { // 0 would not block
+		index = max(meta.LastIndex, 1)
+		if index < was { // 0 would not block
 			return fmt.Errorf("the index of Consul fell from %d to %d, so it has lost data or been restored", was, index)
 		}
 		if err := hear(answer); err != nil {
@@ -94,7 +99,8 @@ func (f *follower) onCatalog(catalog map[string][]string) (err error) {
 		}
 		f.catalog = map[string][]string{}
 		for name, tags := range catalog {
-			f.catalog[name], f.stale[name] = tags, true
+			f.catalog[name] = tags
+			f.stale[name] = true
 		}
 	})
 	return err

@@ -21,7 +21,8 @@ func enrol(r *roster.Roster, instances []*api.ServiceEntry) {
 	slices.SortFunc(instances, func(a, b *api.ServiceEntry) int {
 		return cmp.Or(cmp.Compare(a.Service.CreateIndex, b.Service.CreateIndex), cmp.Compare(idOf(a), idOf(b)))
 	})
-	sets, heaviest := make([]labels.Set, len(instances)), map[string]int{}
+	sets := make([]labels.Set, len(instances))
+	heaviest := map[string]int{}
 	for i, e := range instances {
 		sets[i], _ = r.Read(idOf(e), parseTags(e.Service.Tags))
 		name := sets[i].Service.Name
@@ -34,7 +35,11 @@ func enrol(r *roster.Roster, instances []*api.ServiceEntry) {
 		}
 		phase, reason, weight := judge(e)
 		part.Endpoints = []lb.Endpoint{sets[i].Endpoint(lb.Endpoint{
-			ID: idOf(e), Node: e.Node.Node, Phase: phase, Reason: reason, Weight: roster.Scale(weight, heaviest[part.Name]),
+			ID:      idOf(e),
+			Node:    e.Node.Node,
+			Phase:   phase,
+			Reason:  reason,
+			Weight:  roster.Scale(weight, heaviest[part.Name]),
 			Address: net.JoinHostPort(cmp.Or(e.Service.Address, e.Node.Address), cmp.Or(sets[i].Port, strconv.Itoa(e.Service.Port))),
 		})}
 		r.Add("the instance "+idOf(e), part)
@@ -51,7 +56,8 @@ func judge(e *api.ServiceEntry) (phase lb.Phase, reason string, weight int) {
 		case check.CheckID == api.NodeMaint || strings.HasPrefix(check.CheckID, api.ServiceMaintPrefix):
 			return lb.PhaseDraining, "in maintenance: " + check.Notes, weight
 		case check.Status == api.HealthCritical || check.Status == api.HealthWarning && e.Service.Weights.Warning == 0:
-			phase, reason = lb.PhaseUnready, "the check "+strconv.Quote(check.Name)+" is "+check.Status
+			phase = lb.PhaseUnready
+			reason = "the check " + strconv.Quote(check.Name) + " is " + check.Status
 		case check.Status == api.HealthWarning:
 			weight = e.Service.Weights.Warning
 		}

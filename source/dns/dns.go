@@ -51,8 +51,10 @@ const (
 
 // New returns a source with the given name, which owns what it reports.
 func New(name string, options Options) lb.Source {
-	options.Records, options.Servers = slices.Clone(options.Records), slices.Clone(options.Servers)
-	options.MinTTL, options.MaxTTL = cmp.Or(options.MinTTL, time.Second), cmp.Or(options.MaxTTL, 5*time.Minute)
+	options.Records = slices.Clone(options.Records)
+	options.Servers = slices.Clone(options.Servers)
+	options.MinTTL = cmp.Or(options.MinTTL, time.Second)
+	options.MaxTTL = cmp.Or(options.MaxTTL, 5*time.Minute)
 	return &source{name: name, Options: options}
 }
 
@@ -107,11 +109,18 @@ func (s *source) Run(ctx context.Context, sink lb.Sink) error {
 
 // ask looks one record up until ctx ends. With a failure it sends the last good endpoints.
 func (s *source) ask(ctx context.Context, resolver resolver, record int, news chan<- answer) {
-	retry := backoff.ExponentialBackOff{InitialInterval: s.MinTTL, MaxInterval: min(s.MaxTTL, 30*time.Second), Multiplier: 2, RandomizationFactor: 0.2}
+	retry := backoff.ExponentialBackOff{
+		InitialInterval:     s.MinTTL,
+		MaxInterval:         min(s.MaxTTL, 30*time.Second),
+		Multiplier:          2,
+		RandomizationFactor: 0.2,
+	}
 	for last := (answer{record: record}); ; {
 		endpoints, ttl, err := resolver.endpoints(ctx, s.Records[record])
-		if last.err = err; err == nil {
-			last.endpoints, ttl = endpoints, max(min(ttl, s.MaxTTL), s.MinTTL)
+		last.err = err
+		if err == nil {
+			last.endpoints = endpoints
+			ttl = max(min(ttl, s.MaxTTL), s.MinTTL)
 			retry.Reset()
 		} else {
 			ttl = retry.NextBackOff()
@@ -127,7 +136,9 @@ func (s *source) ask(ctx context.Context, resolver resolver, record int, news ch
 }
 
 func (s *source) report(sink lb.Sink, answers []answer) error {
-	r, seen, failing := &roster.Roster{}, map[[2]string]bool{}, map[string]bool{}
+	r := &roster.Roster{}
+	seen := map[[2]string]bool{}
+	failing := map[string]bool{}
 	for i, a := range answers {
 		record := s.Records[i]
 		if a.err != nil {
@@ -137,7 +148,8 @@ func (s *source) report(sink lb.Sink, answers []answer) error {
 		part := lb.Service{Name: record.Service}
 		for _, e := range a.endpoints {
 			if key := [2]string{record.Service, e.ID}; !seen[key] {
-				seen[key], part.Endpoints = true, append(part.Endpoints, e)
+				seen[key] = true
+				part.Endpoints = append(part.Endpoints, e)
 			}
 		}
 		r.Add(record.Name, part)

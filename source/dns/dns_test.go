@@ -47,7 +47,8 @@ func serve(t *testing.T, lines ...string) *zone {
 func (z *zone) set(failing string, lines ...string) {
 	z.mu.Lock()
 	defer z.mu.Unlock()
-	z.records, z.failing = nil, failing
+	z.records = nil
+	z.failing = failing
 	for _, line := range lines {
 		record, _ := miekg.NewRR(line)
 		z.records = append(z.records, record)
@@ -63,11 +64,13 @@ func (z *zone) count(name string) int {
 func (z *zone) ServeDNS(w miekg.ResponseWriter, request *miekg.Msg) {
 	z.mu.Lock()
 	defer z.mu.Unlock()
-	q, reply := request.Question[0], new(miekg.Msg).SetRcode(request, miekg.RcodeNameError)
+	q := request.Question[0]
+	reply := new(miekg.Msg).SetRcode(request, miekg.RcodeNameError)
 	z.asked[q.Name]++
 	for _, record := range z.records {
 		if h := record.Header(); h.Name == q.Name {
-			if reply.Rcode = miekg.RcodeSuccess; h.Rrtype == q.Qtype {
+			reply.Rcode = miekg.RcodeSuccess
+			if h.Rrtype == q.Qtype {
 				reply.Answer = append(reply.Answer, record)
 			}
 		}

@@ -99,7 +99,8 @@ func (l *lookup) ipsAmong(records []dns.RR, name string) (ips []netip.Addr) {
 			ip = record.AAAA
 		}
 		if addr, ok := netip.AddrFromSlice(ip); ok && (name == "" || strings.EqualFold(record.Header().Name, name)) {
-			ips, l.ttl = append(ips, addr.Unmap()), min(l.ttl, record.Header().Ttl)
+			ips = append(ips, addr.Unmap())
+			l.ttl = min(l.ttl, record.Header().Ttl)
 		}
 	}
 	return ips
@@ -111,16 +112,20 @@ func (l *lookup) services(ctx context.Context, name string) (endpoints []lb.Endp
 		return nil, err
 	}
 	var records []*dns.SRV
-	first, heaviest := uint16(math.MaxUint16), 0
+	first := uint16(math.MaxUint16)
+	heaviest := 0
 	for _, record := range reply.Answer {
 		if srv, ok := record.(*dns.SRV); ok && srv.Target != "." {
-			records, first, heaviest = append(records, srv), min(first, srv.Priority), max(heaviest, int(srv.Weight))
+			records = append(records, srv)
+			first = min(first, srv.Priority)
+			heaviest = max(heaviest, int(srv.Weight))
 		}
 	}
 	for _, srv := range records {
 		ips := l.ipsAmong(reply.Extra, srv.Target)
 		if len(ips) == 0 {
-			if ips, err = l.addresses(ctx, srv.Target, ""); err != nil && !errors.Is(err, errNoSuchName) {
+			ips, err = l.addresses(ctx, srv.Target, "")
+			if err != nil && !errors.Is(err, errNoSuchName) {
 				return nil, fmt.Errorf("its target %s: %w", srv.Target, err)
 			}
 		}
@@ -129,7 +134,9 @@ func (l *lookup) services(ctx context.Context, name string) (endpoints []lb.Endp
 		}
 		for _, ip := range ips {
 			e := endpointAt(ip, int(srv.Port))
-			if e.Node, e.Backup = strings.ToLower(strings.TrimSuffix(srv.Target, ".")), srv.Priority > first; heaviest > 0 {
+			e.Node = strings.ToLower(strings.TrimSuffix(srv.Target, "."))
+			e.Backup = srv.Priority > first
+			if heaviest > 0 {
 				e.Weight = roster.Scale(int(srv.Weight), heaviest)
 			}
 			endpoints = append(endpoints, e)
@@ -162,7 +169,8 @@ func (l *lookup) query(ctx context.Context, name string, code uint16) (*dns.Msg,
 func (r resolver) exchange(ctx context.Context, question *dns.Msg) (reply *dns.Msg, err error) {
 	err = errors.New("there is no server to ask")
 	for _, server := range r.servers {
-		if reply, _, err = new(dns.Client).ExchangeContext(ctx, question, server); reply != nil && reply.Truncated {
+		reply, _, err = new(dns.Client).ExchangeContext(ctx, question, server)
+		if reply != nil && reply.Truncated {
 			reply, _, err = (&dns.Client{Net: "tcp"}).ExchangeContext(ctx, question, server)
 		}
 		if err == nil && reply.Rcode != dns.RcodeSuccess && reply.Rcode != dns.RcodeNameError {

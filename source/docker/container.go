@@ -67,7 +67,8 @@ func (c *tracked) hear(event events.Message) bool {
 	if t := c.seen.Config.StopTimeout; t != nil && *t >= 0 {
 		timeout = *t
 	}
-	c.stopping, c.stopBy = c.seen.State.StartedAt, time.Now().Add(time.Duration(timeout+1)*time.Second)
+	c.stopping = c.seen.State.StartedAt
+	c.stopBy = time.Now().Add(time.Duration(timeout+1) * time.Second)
 	return true
 }
 
@@ -114,14 +115,22 @@ func (c *tracked) enrol(r *roster.Roster, o Options) {
 	address, err := o.locate(c.seen, set)
 	if err != nil && phase != lb.PhaseStopped {
 		r.Fault(part.Name, c.name, err)
-		phase, reason = lb.PhaseStopped, err.Error()
+		phase = lb.PhaseStopped
+		reason = err.Error()
 	} else if phase == lb.PhaseStopped {
 		r.Pass(part.Name, c.name, reason)
 	}
 	if err != nil { // Docker forgets the address of a container that exits, and the store does not
 		address = ""
 	}
-	part.Endpoints = []lb.Endpoint{set.Endpoint(lb.Endpoint{ID: c.name, Address: address, Node: o.Node, Run: c.seen.State.StartedAt, Phase: phase, Reason: reason})}
+	part.Endpoints = []lb.Endpoint{set.Endpoint(lb.Endpoint{
+		ID:      c.name,
+		Address: address,
+		Node:    o.Node,
+		Run:     c.seen.State.StartedAt,
+		Phase:   phase,
+		Reason:  reason,
+	})}
 	if c.idleness() > 0 {
 		r.AddSpare("the container "+c.name, part)
 	} else {

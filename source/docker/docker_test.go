@@ -88,7 +88,8 @@ func TestAnAddressPassesToAnotherContainer(t *testing.T) {
 	}
 	b := follow(t, d, docker.Options{})
 	b.AwaitAnswering(three...)
-	first, second := b.Endpoint("shop/w1").Address, b.Endpoint("shop/w2").Address
+	first := b.Endpoint("shop/w1").Address
+	second := b.Endpoint("shop/w2").Address
 	stop := b.Load()
 	d.Do("stop", "w1", "w2")
 	d.Do("start", "w2")

@@ -56,13 +56,20 @@ type listing struct {
 
 // follow subscribes from since, which is by the engine's clock, and only then lists.
 func follow(ctx context.Context, o Options, sink lb.Sink, memory *roster.Memory, since string) error {
-	f := &follower{Options: o, containers: map[string]*tracked{}, looks: make(chan look), lists: make(chan listing), slots: make(chan struct{}, maxLooks)}
+	f := &follower{
+		Options:    o,
+		containers: map[string]*tracked{},
+		looks:      make(chan look),
+		lists:      make(chan listing),
+		slots:      make(chan struct{}, maxLooks),
+	}
 	defer f.requests.Wait()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	// A filter by label would drop the network events, which carry none.
 	stream := o.Client.Events(ctx, client.EventsListOptions{Since: since, Filters: client.Filters{}.Add("type", "container", "network")})
-	resync, listed := time.After(0), false
+	resync := time.After(0)
+	listed := false
 	for {
 		var report <-chan time.Time
 		if when := f.nextReport(); listed && !when.IsZero() {
@@ -82,21 +89,25 @@ func follow(ctx context.Context, o Options, sink lb.Sink, memory *roster.Memory,
 				return fmt.Errorf("list Docker's containers: %w", l.err)
 			}
 			f.survey(ctx, l.items)
-			resync, listed = time.After(o.Resync), true
+			resync = time.After(o.Resync)
+			listed = true
 		case l := <-f.looks:
 			f.learn(ctx, l)
 		case <-report:
 			if err := memory.Fill(f.enrol).Send(sink, cmp.Or(f.cause, "docker: a look at the containers")); err != nil {
 				return err
 			}
-			f.due, f.latest, f.cause = time.Time{}, time.Time{}, ""
+			f.due = time.Time{}
+			f.latest = time.Time{}
+			f.cause = ""
 		}
 	}
 }
 
 func (f *follower) changed() {
 	if f.due.IsZero() {
-		f.due, f.latest = time.Now(), time.Now().Add(straggle)
+		f.due = time.Now()
+		f.latest = time.Now().Add(straggle)
 	}
 }
 
@@ -117,7 +128,8 @@ func (f *follower) nextReport() time.Time {
 }
 
 func (f *follower) hear(ctx context.Context, event events.Message) {
-	id, action := event.Actor.ID, string(event.Action)
+	id := event.Actor.ID
+	action := string(event.Action)
 	if event.Type == events.NetworkEventType {
 		id = event.Actor.Attributes["container"]
 	}
@@ -127,7 +139,8 @@ func (f *follower) hear(ctx context.Context, event events.Message) {
 	c := f.track(id)
 	f.cause = "docker: " + action
 	if c.hear(event) {
-		f.due, f.latest = time.Now(), time.Now() // every moment counts
+		f.due = time.Now()
+		f.latest = time.Now() // every moment counts
 	}
 	f.inspect(ctx, id)
 }
@@ -157,8 +170,10 @@ func (f *follower) survey(ctx context.Context, items []container.Summary) {
 	foreign := map[string]bool{}
 	for _, item := range items {
 		c := f.track(item.ID)
-		if foreign[item.ID] = !labels.Any(item.Labels); c.name == "" && len(item.Names) > 0 {
-			c.name, c.foreign = strings.TrimPrefix(item.Names[0], "/"), foreign[item.ID]
+		foreign[item.ID] = !labels.Any(item.Labels)
+		if c.name == "" && len(item.Names) > 0 {
+			c.name = strings.TrimPrefix(item.Names[0], "/")
+			c.foreign = foreign[item.ID]
 		}
 	}
 	for id := range f.containers {
@@ -172,10 +187,12 @@ func (f *follower) survey(ctx context.Context, items []container.Summary) {
 // inspect has one look at a container under way at most, so that answers cannot cross.
 func (f *follower) inspect(ctx context.Context, id string) {
 	c := f.containers[id]
-	if c.stale = c.looking; c.looking {
+	c.stale = c.looking
+	if c.looking {
 		return
 	}
-	c.looking, c.asked = true, time.Now()
+	c.looking = true
+	c.asked = time.Now()
 	f.requests.Go(func() {
 		f.slots <- struct{}{}
 		asking, cancel := context.WithTimeout(ctx, patience)
@@ -200,8 +217,12 @@ func (f *follower) learn(ctx context.Context, l look) {
 	if l.err == nil && (l.result.State == nil || l.result.Config == nil || l.result.HostConfig == nil || l.result.NetworkSettings == nil) {
 		l.err = errors.New("a part of the answer is missing")
 	}
-	if c.looking, c.err = false, l.err; l.err == nil {
-		c.seen, c.name, c.foreign = &l.result, strings.TrimPrefix(l.result.Name, "/"), !labels.Any(l.result.Config.Labels)
+	c.looking = false
+	c.err = l.err
+	if l.err == nil {
+		c.seen = &l.result
+		c.name = strings.TrimPrefix(l.result.Name, "/")
+		c.foreign = !labels.Any(l.result.Config.Labels)
 	}
 	if c.stale {
 		f.inspect(ctx, l.id)

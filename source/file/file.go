@@ -67,8 +67,10 @@ func (s *source) Run(ctx context.Context, sink lb.Sink) error {
 		last, changed := documents, documents == nil || len(paths) != len(documents)
 		documents = map[string]*document{}
 		for _, path := range paths {
-			if documents[path] = last[path]; last[path] == nil {
-				documents[path], changed = &document{File: watch.File{Path: path}, err: errors.New("it is being written")}, true
+			documents[path] = last[path]
+			if last[path] == nil {
+				documents[path] = &document{File: watch.File{Path: path}, err: errors.New("it is being written")}
+				changed = true
 			}
 			changed = documents[path].read() || changed
 		}
@@ -100,9 +102,11 @@ func (d *document) read() bool {
 	if !changed {
 		return false
 	}
-	if d.err = err; err == nil {
+	d.err = err
+	if err == nil {
 		var snapshot lb.Snapshot
-		if snapshot, d.err = config.ParseServices(d.Path, data); d.err == nil {
+		snapshot, d.err = config.ParseServices(d.Path, data)
+		if d.err == nil {
 			config.Anchor(d.Path, snapshot.Services)
 			d.good = &snapshot
 		}

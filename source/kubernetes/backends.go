@@ -63,7 +63,8 @@ func (b *Backends) Set(backends []Backend, certificates ...lb.Certificate) {
 		p.feed(backend.Service.Name, target{key: key, port: backend.Port})
 	}
 	trustReadiness(&r)
-	p.Snapshot, p.Certificates = r.Snapshot, certificates
+	p.Snapshot = r.Snapshot
+	p.Certificates = certificates
 
 	b.mu.Lock()
 	defer b.mu.Unlock()

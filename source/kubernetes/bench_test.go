@@ -49,7 +49,8 @@ func BenchmarkSliceToTraffic(b *testing.B) {
 	conn := &traffic.Conn{Address: balancer.Address}
 	defer conn.Close()
 	timeWrite := func(name, patch string, seen func()) time.Duration {
-		began, written := time.Now(), make(chan error)
+		began := time.Now()
+		written := make(chan error)
 		go func() {
 			_, err := client.Patch(b.Context(), name, types.JSONPatchType, []byte(patch), metav1.PatchOptions{})
 			written <- err

@@ -27,8 +27,10 @@ func connect(o Options) (c clients, err error) {
 	config := o.Config
 	if config == nil {
 		rules := clientcmd.NewDefaultClientConfigLoadingRules()
-		rules.ExplicitPath, rules.MigrationRules = o.Kubeconfig, nil
-		if config, err = clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: o.Context}).ClientConfig(); clientcmd.IsEmptyConfig(err) {
+		rules.ExplicitPath = o.Kubeconfig
+		rules.MigrationRules = nil
+		config, err = clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: o.Context}).ClientConfig()
+		if clientcmd.IsEmptyConfig(err) {
 			return c, errors.New("this is no pod, and there is no kubeconfig: name one")
 		} else if err != nil {
 			return c, fmt.Errorf("read the kubeconfig: %w", err)
@@ -40,8 +42,11 @@ func connect(o Options) (c clients, err error) {
 	}
 	config = rest.CopyConfig(config)
 	config.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
-	config.ContentType, config.UserAgent = cmp.Or(config.ContentType, runtime.ContentTypeProtobuf), cmp.Or(config.UserAgent, "lbctl")
-	config.QPS, config.Burst, config.WarningHandler = cmp.Or(config.QPS, 50), cmp.Or(config.Burst, 100), rest.NoWarnings{}
+	config.ContentType = cmp.Or(config.ContentType, runtime.ContentTypeProtobuf)
+	config.UserAgent = cmp.Or(config.UserAgent, "lbctl")
+	config.QPS = cmp.Or(config.QPS, 50)
+	config.Burst = cmp.Or(config.Burst, 100)
+	config.WarningHandler = rest.NoWarnings{}
 	if config.Proxy == nil { // the same as the default, but it keeps client-go from sharing the transport, so it is ours to close
 		config.Proxy = utilnet.NewProxierWithNoProxyCIDR(http.ProxyFromEnvironment)
 	}
@@ -49,12 +54,15 @@ func connect(o Options) (c clients, err error) {
 		return c, err
 	}
 	group := func(path string, version schema.GroupVersion) rest.Interface {
-		config.APIPath, config.GroupVersion = path, &version
+		config.APIPath = path
+		config.GroupVersion = &version
 		client, failure := rest.RESTClientForConfigAndClient(config, c.http)
 		err = errors.Join(err, failure)
 		return client
 	}
-	c.core, c.discovery, c.networking = group("/api", corev1.SchemeGroupVersion), group("/apis", discoveryv1.SchemeGroupVersion), group("/apis", networkingv1.SchemeGroupVersion)
+	c.core = group("/api", corev1.SchemeGroupVersion)
+	c.discovery = group("/apis", discoveryv1.SchemeGroupVersion)
+	c.networking = group("/apis", networkingv1.SchemeGroupVersion)
 	return c, err
 }
 

@@ -190,7 +190,8 @@ func aRollingUpdate(s space) {
 	old := []*testbed.App{start("v1-a"), start("v1-b"), start("v1-c")}
 	b.AwaitAnswering("v1-a", "v1-b", "v1-c")
 	b.Settle()
-	reloads, stop := b.Status().HAProxy.Reloads, b.Load()
+	reloads := b.Status().HAProxy.Reloads
+	stop := b.Load()
 	var last *testbed.App
 	for _, pod := range old {
 		last = start(strings.Replace(pod.Name, "v1", "v2", 1))
@@ -292,7 +293,9 @@ func anEmbeddersOwnRoutes(s space) {
 	require.NoError(s, err)
 	scheme := runtime.NewScheme()
 	require.NoError(s, discoveryv1.AddToScheme(scheme))
-	config.APIPath, config.GroupVersion, config.NegotiatedSerializer = "/apis", &discoveryv1.SchemeGroupVersion, serializer.NewCodecFactory(scheme).WithoutConversion()
+	config.APIPath = "/apis"
+	config.GroupVersion = &discoveryv1.SchemeGroupVersion
+	config.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
 	client, err := rest.RESTClientFor(config)
 	require.NoError(s, err)
 

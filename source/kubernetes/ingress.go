@@ -70,7 +70,9 @@ func (p *planner) settings(v *verdict, id string, annotations map[string]string)
 func (p *planner) readAnnotations(v *verdict) {
 	v.settings, v.readable = p.settings(v, "ingress "+keyOf(v), v.Annotations)
 	rest := v.settings.Service
-	if rest.Rules, rest.Routes = (lb.Rules{}), nil; !reflect.DeepEqual(rest, lb.Service{}) {
+	rest.Rules = (lb.Rules{})
+	rest.Routes = nil
+	if !reflect.DeepEqual(rest, lb.Service{}) {
 		p.reject(v, errors.New("an Ingress takes lbctl.listener and the rules: the other annotations belong on its Service"))
 	}
 }
@@ -106,15 +108,18 @@ func (p *planner) addRoute(v *verdict, route lb.Route, backend networkingv1.Ingr
 		p.reject(v, fmt.Errorf("%s: %w", where, err))
 		return
 	}
-	key, port := v.Namespace+"/"+backend.Service.Name, cmp.Or(backend.Service.Port.Name, strconv.Itoa(int(backend.Service.Port.Number)))
+	key := v.Namespace + "/" + backend.Service.Name
+	port := cmp.Or(backend.Service.Port.Name, strconv.Itoa(int(backend.Service.Port.Number)))
 	name := v.Namespace + "." + backend.Service.Name + "." + port
-	set, readable := labels.Set{}, v.readable
+	set := labels.Set{}
+	readable := v.readable
 	if s := p.services.get(key); s == nil {
 		p.reject(v, fmt.Errorf("there is no Service %s", backend.Service.Name))
 	} else if portName, err := portOf(s, port); err != nil {
 		p.reject(v, err)
 	} else if readable {
-		if set, readable = p.settings(v, "service "+key, s.Annotations); readable {
+		set, readable = p.settings(v, "service "+key, s.Annotations)
+		if readable {
 			p.out.feed(name, target{key: key, port: portName, weight: set.Weight, backup: set.Backup})
 		}
 	}
@@ -122,7 +127,8 @@ func (p *planner) addRoute(v *verdict, route lb.Route, backend networkingv1.Ingr
 		name += ".rejected"
 	}
 	part := set.Service
-	part.Name, part.Routes = name, nil
+	part.Name = name
+	part.Routes = nil
 	for _, route.Listener = range labels.OrAny(v.settings.Listeners) {
 		if again, err := p.claim(route, v.Ingress); err != nil {
 			p.reject(v, err)
@@ -146,7 +152,8 @@ func (p *planner) parse(s *corev1.Secret) parsedSecret {
 	if !known {
 		parsed.pem = string(s.Data[corev1.TLSCertKey]) + "\n" + string(s.Data[corev1.TLSPrivateKeyKey])
 		bundle, err := certs.Parse(parsed.pem)
-		parsed.hosts, parsed.err = bundle.Hosts, err
+		parsed.hosts = bundle.Hosts
+		parsed.err = err
 	}
 	p.parsed[version] = parsed
 	return parsed
@@ -173,7 +180,8 @@ func (p *planner) addCertificate(v *verdict, tls networkingv1.IngressTLS) {
 	var hosts []string
 	for _, host := range wanted {
 		if holder := cmp.Or(p.hosts[host], v); holder.Namespace == v.Namespace {
-			p.hosts[host], hosts = holder, append(hosts, host)
+			p.hosts[host] = holder
+			hosts = append(hosts, host)
 		} else {
 			p.reject(v, fmt.Errorf("the certificate for %s comes from the Ingress %s", host, keyOf(holder)))
 		}

@@ -47,7 +47,8 @@ type Options struct {
 // An Ingress's backend becomes the service "NAMESPACE.SERVICE.PORT", and an annotated Service "NAMESPACE.NAME".
 func New(name string, options Options) lb.Source {
 	options.IngressClass = cmp.Or(options.IngressClass, "lbctl")
-	options.Namespaces, options.PublishAddress = slices.Clone(options.Namespaces), slices.Clone(options.PublishAddress)
+	options.Namespaces = slices.Clone(options.Namespaces)
+	options.PublishAddress = slices.Clone(options.PublishAddress)
 	return &source{name: name, options: options}
 }
 

@@ -82,7 +82,12 @@ func (c *cluster) plan(w *writer) plan {
 	slices.SortStableFunc(objects, func(a, b metav1.Object) int {
 		return cmp.Or(a.GetCreationTimestamp().Compare(b.GetCreationTimestamp().Time), cmp.Compare(keyOf(a), keyOf(b)))
 	})
-	p := planner{cluster: c, routes: map[string][]claim{}, hosts: map[string]*verdict{}, parsed: map[string]parsedSecret{}}
+	p := planner{
+		cluster: c,
+		routes:  map[string][]claim{},
+		hosts:   map[string]*verdict{},
+		parsed:  map[string]parsedSecret{},
+	}
 	c.memory.Fill(func(r *roster.Roster) {
 		p.Roster = r
 		for _, o := range objects {
@@ -100,7 +105,8 @@ func (c *cluster) plan(w *writer) plan {
 	}
 	trustReadiness(p.Roster)
 	w.decide(p.verdicts)
-	p.out.Snapshot, c.lastParsed = p.Snapshot, p.parsed
+	p.out.Snapshot = p.Snapshot
+	c.lastParsed = p.parsed
 	return p.out
 }
 

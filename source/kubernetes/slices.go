@@ -47,7 +47,8 @@ func Endpoints(list []*discoveryv1.EndpointSlice, port string, preferIPv6 bool) 
 	if !slices.ContainsFunc(endpoints, func(e lb.Endpoint) bool { return e.Phase == lb.PhaseRunning }) {
 		for i, e := range endpoints {
 			if e.Phase == lb.PhaseDraining {
-				endpoints[i].Phase, endpoints[i].Reason = lb.PhaseRunning, ""
+				endpoints[i].Phase = lb.PhaseRunning
+				endpoints[i].Reason = ""
 			}
 		}
 	}
@@ -66,7 +67,11 @@ func portIn(slice *discoveryv1.EndpointSlice, name string) string {
 }
 
 func endpointOf(e discoveryv1.Endpoint, port string) lb.Endpoint {
-	out := lb.Endpoint{ID: roster.ID(e.Addresses[0], port), Address: net.JoinHostPort(e.Addresses[0], port), Node: ptr.Deref(e.NodeName, "")}
+	out := lb.Endpoint{
+		ID:      roster.ID(e.Addresses[0], port),
+		Address: net.JoinHostPort(e.Addresses[0], port),
+		Node:    ptr.Deref(e.NodeName, ""),
+	}
 	if pod := e.TargetRef; pod != nil && pod.UID != "" {
 		uid := string(pod.UID)
 		if len(uid) == len("123e4567-e89b-12d3-a456-426614174000") && uid[14] == '4' { // a random UUID
@@ -76,9 +81,11 @@ func endpointOf(e discoveryv1.Endpoint, port string) lb.Endpoint {
 	}
 	switch c := e.Conditions; {
 	case ptr.Deref(c.Terminating, false) && ptr.Deref(c.Serving, true): // also if publishNotReadyAddresses calls it ready
-		out.Phase, out.Reason = lb.PhaseDraining, "the pod is terminating"
+		out.Phase = lb.PhaseDraining
+		out.Reason = "the pod is terminating"
 	case ptr.Deref(c.Terminating, false):
-		out.Phase, out.Reason = lb.PhaseStopped, "the pod is terminating, and no longer serves"
+		out.Phase = lb.PhaseStopped
+		out.Reason = "the pod is terminating, and no longer serves"
 	case !ptr.Deref(c.Ready, true):
 		out.Phase = lb.PhaseUnready
 	}

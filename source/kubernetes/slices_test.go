@@ -49,7 +49,8 @@ func TestEveryCombinationOfConditions(t *testing.T) {
 		"fft": {lb.PhaseStopped, lb.PhaseStopped}, "tft": {lb.PhaseStopped, lb.PhaseStopped},
 		"fff": {lb.PhaseUnready, lb.PhaseUnready}, "ftf": {lb.PhaseUnready, lb.PhaseUnready}, "f--": {lb.PhaseUnready, lb.PhaseUnready},
 	} {
-		a, ready := slice("1", 80, pod("a", "1", "10.0.0.1", conditions)), slice("2", 80, pod("b", "2", "10.0.0.2", "ttf"))
+		a := slice("1", 80, pod("a", "1", "10.0.0.1", conditions))
+		ready := slice("2", 80, pod("b", "2", "10.0.0.2", "ttf"))
 		assert.Equal(t, want[0], kubernetes.Endpoints([]*discoveryv1.EndpointSlice{a, ready}, "http", false)[0].Phase, conditions)
 		assert.Equal(t, want[1], kubernetes.Endpoints([]*discoveryv1.EndpointSlice{a}, "http", false)[0].Phase, conditions)
 	}

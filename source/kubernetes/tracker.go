@@ -54,7 +54,12 @@ type tracker struct {
 }
 
 func newTracker(ctx context.Context, discovery rest.Interface, namespaces []string, preferIPv6 bool) *tracker {
-	t := &tracker{watcher: newWatcher(ctx, namespaces), preferIPv6: preferIPv6, wake: make(chan struct{}, 1), dirty: map[string]bool{}}
+	t := &tracker{
+		watcher:    newWatcher(ctx, namespaces),
+		preferIPv6: preferIPv6,
+		wake:       make(chan struct{}, 1),
+		dirty:      map[string]bool{},
+	}
 	t.slices = follow[*discoveryv1.EndpointSlice](t.watcher, discovery, "endpointslices", "", func(old, now metav1.Object) {
 		t.note(func() {
 			for _, version := range []metav1.Object{old, now} {
@@ -88,7 +93,10 @@ func (t *tracker) replanOn(old, now metav1.Object) {
 func (t *tracker) take() (dirty map[string]bool, outdated bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	dirty, outdated, t.dirty, t.outdated = t.dirty, t.outdated, map[string]bool{}, false
+	dirty = t.dirty
+	outdated = t.outdated
+	t.dirty = map[string]bool{}
+	t.outdated = false
 	return dirty, outdated
 }
 
@@ -110,7 +118,9 @@ func (t *tracker) run(sink lb.Sink, makePlan func() plan, applied func(lb.Revisi
 		dirty, outdated := t.take()
 		if outdated {
 			if next := makePlan(); users == nil || !reflect.DeepEqual(next, present) {
-				present, users, dirty = next, next.users(), nil
+				present = next
+				users = next.users()
+				dirty = nil
 				revision, err = sink.Replace(t.fill(present))
 			}
 			applied(revision)
@@ -140,7 +150,8 @@ func (p plan) users() map[string][]string {
 
 func (t *tracker) fill(p plan) lb.Snapshot {
 	snapshot := p.Snapshot
-	snapshot.Services, snapshot.Cause = slices.Clone(p.Services), "kubernetes"
+	snapshot.Services = slices.Clone(p.Services)
+	snapshot.Cause = "kubernetes"
 	for i, s := range snapshot.Services {
 		snapshot.Services[i].Endpoints = slices.Concat(s.Endpoints, t.endpoints(p.targets[s.Name]))
 	}
@@ -152,8 +163,11 @@ func (t *tracker) endpoints(targets []target) (all []lb.Endpoint) {
 	seen := map[string]bool{}
 	for _, target := range targets {
 		for _, e := range Endpoints(t.slices.ofService(target.key), target.port, t.preferIPv6) {
-			if e.Weight, e.Backup = target.weight, target.backup; !seen[e.ID] {
-				seen[e.ID], all = true, append(all, e)
+			e.Weight = target.weight
+			e.Backup = target.backup
+			if !seen[e.ID] {
+				seen[e.ID] = true
+				all = append(all, e)
 			}
 		}
 	}

@@ -74,7 +74,8 @@ func follow[T object](w *watcher, client rest.Interface, resource, fields string
 			UpdateFunc: func(old, now any) { changed(metaOf(old), metaOf(now)) },
 			DeleteFunc: func(old any) { changed(metaOf(old), nil) },
 		})
-		w.synced, s = append(w.synced, handler.HasSyncedChecker()), append(s, informer.GetIndexer())
+		w.synced = append(w.synced, handler.HasSyncedChecker())
+		s = append(s, informer.GetIndexer())
 		w.group.Go(func() { informer.RunWithContext(w.ctx) })
 	}
 	return s
@@ -102,7 +103,10 @@ func (s store[T]) collect(find func(cache.Indexer) []any) (found []T) {
 func (s store[T]) all() []T { return s.collect(cache.Indexer.List) }
 
 func (s store[T]) ofService(key string) []T {
-	return s.collect(func(i cache.Indexer) []any { found, _ := i.ByIndex(byService, key); return found })
+	return s.collect(func(i cache.Indexer) []any {
+		found, _ := i.ByIndex(byService, key)
+		return found
+	})
 }
 
 // get returns the object with a "namespace/name", or nil.

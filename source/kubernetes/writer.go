@@ -49,7 +49,15 @@ type writer struct {
 }
 
 func newWriter(api clients, c *cluster, sink lb.Sink, name string, replan func()) *writer {
-	return &writer{api: api, cluster: c, sink: sink, name: name, replan: replan, wake: make(chan struct{}, 1), until: map[string]time.Time{}}
+	return &writer{
+		api:     api,
+		cluster: c,
+		sink:    sink,
+		name:    name,
+		replan:  replan,
+		wake:    make(chan struct{}, 1),
+		until:   map[string]time.Time{},
+	}
 }
 
 // decide takes the verdicts of a plan, which count once it is applied.
@@ -58,7 +66,8 @@ func (w *writer) decide(verdicts []*verdict) { w.next = verdicts }
 func (w *writer) applied(revision lb.Revision) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.present, w.revision = w.next, revision
+	w.present = w.next
+	w.revision = revision
 	wake.Nudge(w.wake)
 }
 
@@ -78,7 +87,9 @@ func (w *writer) run(ctx context.Context) {
 		case <-time.After(review):
 		}
 		w.mu.Lock()
-		verdicts, revision, was := w.present, w.revision, w.err
+		verdicts := w.present
+		revision := w.revision
+		was := w.err
 		w.mu.Unlock()
 		err := w.round(ctx, verdicts, revision)
 		w.mu.Lock()
@@ -169,9 +180,18 @@ func (w *writer) warn(ctx context.Context, ingress *networkingv1.Ingress, fault 
 	return w.api.core.Post().Timeout(review).Namespace(ingress.Namespace).Resource("events").Body(&corev1.Event{
 		ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprintf("lbctl.%.10x", sha256.Sum256([]byte(string(ingress.UID)+fault)))},
 		InvolvedObject: corev1.ObjectReference{
-			APIVersion: networkingv1.SchemeGroupVersion.String(), Kind: "Ingress", Namespace: ingress.Namespace, Name: ingress.Name, UID: ingress.UID,
+			APIVersion: networkingv1.SchemeGroupVersion.String(),
+			Kind:       "Ingress",
+			Namespace:  ingress.Namespace,
+			Name:       ingress.Name,
+			UID:        ingress.UID,
 		},
-		Type: corev1.EventTypeWarning, Reason: "Rejected", Message: fmt.Sprintf("%.1000s", fault),
-		Source: corev1.EventSource{Component: "lbctl/" + w.name}, Count: 1, FirstTimestamp: now, LastTimestamp: now,
+		Type:           corev1.EventTypeWarning,
+		Reason:         "Rejected",
+		Message:        fmt.Sprintf("%.1000s", fault),
+		Source:         corev1.EventSource{Component: "lbctl/" + w.name},
+		Count:          1,
+		FirstTimestamp: now,
+		LastTimestamp:  now,
 	}).Do(ctx).Error()
 }

@@ -94,7 +94,8 @@ func (a *API) putOwner(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	snapshot.Caller, snapshot.Cause = caller(r), cmp.Or(r.URL.Query().Get("cause"), "PUT "+r.URL.Path)
+	snapshot.Caller = caller(r)
+	snapshot.Cause = cmp.Or(r.URL.Query().Get("cause"), "PUT "+r.URL.Path)
 	revision, err := a.changer().Replace(r.Context(), r.PathValue("name"), snapshot)
 	if errors.Is(err, lb.ErrRejected) {
 		return fmt.Errorf("the rest was applied, but this was rejected, and stays as it was:\n%w", err)
@@ -134,10 +135,18 @@ func (a *API) postDrain(w http.ResponseWriter, r *http.Request) error {
 		return badRequest("type must be drain or hold")
 	}
 	begun := false
-	send := func(update DrainUpdate) { begun = true; stream(w, update) }
+	send := func(update DrainUpdate) {
+		begun = true
+		stream(w, update)
+	}
 	selector := lb.Selector{Service: e.Service, ID: e.ID, Owner: e.Owner, Node: e.Node, Address: e.Address}
 	result, err := a.changer().Drain(r.Context(), selector, lb.DrainOptions{
-		Hold: e.Type == lb.Hold, Run: e.Run, Timeout: e.Timeout, Cut: e.Cut, Caller: e.Caller, Cause: e.Cause,
+		Hold:     e.Type == lb.Hold,
+		Run:      e.Run,
+		Timeout:  e.Timeout,
+		Cut:      e.Cut,
+		Caller:   e.Caller,
+		Cause:    e.Cause,
 		Progress: func(progress drain.Result) { send(DrainUpdate{Result: progress}) },
 	})
 	switch {

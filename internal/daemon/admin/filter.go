@@ -53,7 +53,12 @@ func (f Filter) query() url.Values {
 }
 
 func filterFrom(q url.Values) (f Filter, err error) {
-	f = Filter{Service: q.Get("service"), ID: q.Get("id"), Owner: q.Get("owner"), Follow: q.Has("follow") && q.Get("follow") != "false"}
+	f = Filter{
+		Service: q.Get("service"),
+		ID:      q.Get("id"),
+		Owner:   q.Get("owner"),
+		Follow:  q.Has("follow") && q.Get("follow") != "false",
+	}
 	for name, t := range map[string]*time.Time{"since": &f.Since, "until": &f.Until} {
 		if q.Has(name) {
 			if *t, err = time.Parse(time.RFC3339, q.Get(name)); err != nil {
@@ -62,7 +67,8 @@ func filterFrom(q url.Values) (f Filter, err error) {
 		}
 	}
 	if q.Has("last") {
-		if f.Last, err = strconv.Atoi(q.Get("last")); err != nil || f.Last < 0 {
+		f.Last, err = strconv.Atoi(q.Get("last"))
+		if err != nil || f.Last < 0 {
 			return f, badRequest("last: %.60q is not a count", q.Get("last"))
 		}
 	}

@@ -41,7 +41,8 @@ func Guard(token func() string, next http.Handler) http.Handler {
 		case token() == "":
 			return &Error{Status: http.StatusForbidden, Message: "this needs the token, and admin.token_file gives none; or use the Unix socket"}
 		case !same(given, token()):
-			if w.Header().Set("WWW-Authenticate", "Bearer"); read && !strings.EqualFold(scheme, "Bearer") {
+			w.Header().Set("WWW-Authenticate", "Bearer")
+			if read && !strings.EqualFold(scheme, "Bearer") {
 				w.Header().Set("WWW-Authenticate", `Basic realm="lbctl: any name, and the token as the password"`)
 			}
 			if given != "" {

@@ -125,8 +125,10 @@ func (r route) operation(path string, g *schema.Generator) operation {
 	}
 	for _, line := range r.parameters {
 		p := parameter{In: "query", Schema: g.Of(text)}
-		if p.Name, p.Description, _ = strings.Cut(line, ": "); strings.Contains(path, "{"+p.Name+"}") {
-			p.In, p.Required = "path", true
+		p.Name, p.Description, _ = strings.Cut(line, ": ")
+		if strings.Contains(path, "{"+p.Name+"}") {
+			p.In = "path"
+			p.Required = true
 		}
 		o.Parameters = append(o.Parameters, p)
 	}
@@ -135,7 +137,8 @@ func (r route) operation(path string, g *schema.Generator) operation {
 
 func TestTheOpenAPIDescriptionIsTheCodes(t *testing.T) {
 	require.Equal(t, slices.Sorted(maps.Keys(new(API).routes())), slices.Sorted(maps.Keys(described)))
-	g, paths := schema.New(t, "#/components/schemas/", false), map[string]map[string]operation{}
+	g := schema.New(t, "#/components/schemas/", false)
+	paths := map[string]map[string]operation{}
 	for _, pattern := range slices.Sorted(maps.Keys(described)) {
 		method, path, _ := strings.Cut(pattern, " ")
 		if paths[path] == nil {

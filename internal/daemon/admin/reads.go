@@ -58,10 +58,15 @@ func (a *API) getWhy(w http.ResponseWriter, r *http.Request) error {
 // addMembers adds a step that says what each member makes of an endpoint.
 func addMembers(x *lb.Explanation, f fleet.Status) {
 	if f.Error != "" {
-		x.Steps = append(x.Steps, lb.Step{Stage: "fleet", OK: true, Detail: "this is " + f.Member + " alone, which cannot hear the others: " + f.Error})
+		x.Steps = append(x.Steps, lb.Step{
+			Stage:  "fleet",
+			OK:     true,
+			Detail: "this is " + f.Member + " alone, which cannot hear the others: " + f.Error,
+		})
 		return
 	}
-	step, words := lb.Step{Stage: "fleet", OK: true}, make([]string, len(f.Members))
+	step := lb.Step{Stage: "fleet", OK: true}
+	words := make([]string, len(f.Members))
 	for i, m := range f.Members {
 		_, down := slices.BinarySearch(m.Down, x.Subject)
 		switch {
@@ -78,13 +83,15 @@ func addMembers(x *lb.Explanation, f fleet.Status) {
 			words[i] += fmt.Sprintf(" (%d changes behind)", m.Behind)
 		}
 		if m.Live && (!m.Ready || down) {
-			if step.OK = false; x.Cure == "" {
+			step.OK = false
+			if x.Cure == "" {
 				x.Cure = "on " + m.Name + ": lbctl why " + x.Subject
 			}
 		}
 	}
 	step.Detail = strings.Join(words, "; ")
-	x.Steps, x.OK = append(x.Steps, step), x.OK && step.OK
+	x.Steps = append(x.Steps, step)
+	x.OK = x.OK && step.OK
 }
 
 func (a *API) getTraffic(w http.ResponseWriter, r *http.Request) error {
@@ -103,19 +110,22 @@ func (a *API) getEvents(w http.ResponseWriter, r *http.Request) error {
 		defer time.AfterFunc(time.Until(filter.Until), cancel).Stop()
 	}
 	defer cancel()
-	later, past := a.Controller.Watch(ctx), a.Controller.History()
+	later := a.Controller.Watch(ctx)
+	past := a.Controller.History()
 	var last uint64
 	if len(past) > 0 {
 		last = past[len(past)-1].Sequence
 	}
-	if past = slices.DeleteFunc(past, func(record lb.Record) bool { return !filter.takes(record) }); filter.Last > 0 {
+	past = slices.DeleteFunc(past, func(record lb.Record) bool { return !filter.takes(record) })
+	if filter.Last > 0 {
 		past = past[max(len(past)-filter.Last, 0):]
 	}
 	if _, err := a.Controller.Endpoints(lb.Selector{Service: filter.Service}); filter.Service != "" && !filter.Follow && err != nil &&
 		!slices.ContainsFunc(a.Controller.History(), func(record lb.Record) bool { return record.Service == filter.Service }) {
 		return err
 	}
-	if stream(w, past...); filter.Follow {
+	stream(w, past...)
+	if filter.Follow {
 		for record := range later {
 			if record.Sequence > last && filter.takes(record) {
 				stream(w, record)

@@ -32,14 +32,23 @@ type Event struct {
 
 func (e Event) decode(caller, cause string) (lb.Event, error) {
 	out := lb.Event{
-		Type: lb.EventType(strings.ToLower(e.Type)), Service: e.Service, ID: e.ID, Owner: e.Owner,
-		Address: e.Address, Node: e.Node, Run: e.Run, Cut: e.Cut, Caller: caller, Cause: cause,
+		Type:    lb.EventType(strings.ToLower(e.Type)),
+		Service: e.Service,
+		ID:      e.ID,
+		Owner:   e.Owner,
+		Address: e.Address,
+		Node:    e.Node,
+		Run:     e.Run,
+		Cut:     e.Cut,
+		Caller:  caller,
+		Cause:   cause,
 	}
 	if e.Cause != "" {
 		out.Cause = e.Cause
 	}
 	if e.Weight != nil {
-		if out.Weight = *e.Weight; out.Weight == 0 {
+		out.Weight = *e.Weight
+		if out.Weight == 0 {
 			return out, &lb.FieldError{Field: "weight", Err: errors.New("0 is not from 1 to 256; drain or hold the endpoint to give it no traffic")}
 		}
 	}
@@ -48,7 +57,8 @@ func (e Event) decode(caller, cause string) (lb.Event, error) {
 		if err != nil {
 			return out, &lb.FieldError{Field: "timeout", Err: err}
 		}
-		if out.Timeout = timeout; timeout == 0 {
+		out.Timeout = timeout
+		if timeout == 0 {
 			out.Timeout = 1 // at once, where 0 would mean the default
 		}
 	}
@@ -116,7 +126,13 @@ func statusOf(err error) int {
 
 func selectorQuery(s lb.Selector) url.Values {
 	query := url.Values{}
-	for name, value := range map[string]string{"service": s.Service, "id": s.ID, "owner": s.Owner, "node": s.Node, "address": s.Address} {
+	for name, value := range map[string]string{
+		"service": s.Service,
+		"id":      s.ID,
+		"owner":   s.Owner,
+		"node":    s.Node,
+		"address": s.Address,
+	} {
 		if value != "" {
 			query.Set(name, value)
 		}
@@ -125,5 +141,11 @@ func selectorQuery(s lb.Selector) url.Values {
 }
 
 func selectorFrom(q url.Values) lb.Selector {
-	return lb.Selector{Service: q.Get("service"), ID: q.Get("id"), Owner: q.Get("owner"), Node: q.Get("node"), Address: q.Get("address")}
+	return lb.Selector{
+		Service: q.Get("service"),
+		ID:      q.Get("id"),
+		Owner:   q.Get("owner"),
+		Node:    q.Get("node"),
+		Address: q.Get("address"),
+	}
 }

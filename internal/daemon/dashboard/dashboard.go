@@ -85,7 +85,14 @@ func (g *group) rank() int {
 }
 
 func summarize(s lb.Status, members *fleet.Status, byNode bool, find, open string) overview {
-	o := overview{Ready: s.Ready, HAProxy: s.HAProxy, Sources: s.Sources, Fleet: members, Totals: map[lb.State]int{}, Problems: firstOf(s.Problems, maxProblems)}
+	o := overview{
+		Ready:    s.Ready,
+		HAProxy:  s.HAProxy,
+		Sources:  s.Sources,
+		Fleet:    members,
+		Totals:   map[lb.State]int{},
+		Problems: firstOf(s.Problems, maxProblems),
+	}
 	groups := map[string]*group{}
 	named := func(name string) *group {
 		if groups[name] == nil {
@@ -98,7 +105,8 @@ func summarize(s lb.Status, members *fleet.Status, byNode bool, find, open strin
 			named(service.Name)
 		}
 		for _, e := range service.Endpoints {
-			if o.Totals[e.State]++; find != "" && !strings.Contains(strings.ToLower(e.Service+"/"+e.ID+" "+e.Address+" "+e.Node+" "+string(e.State)), find) {
+			o.Totals[e.State]++
+			if find != "" && !strings.Contains(strings.ToLower(e.Service+"/"+e.ID+" "+e.Address+" "+e.Node+" "+string(e.State)), find) {
 				continue
 			}
 			g := named(map[bool]string{false: e.Service, true: cmp.Or(e.Node, "(no node)")}[byNode])
@@ -107,12 +115,15 @@ func summarize(s lb.Status, members *fleet.Status, byNode bool, find, open strin
 		}
 	}
 	sorted := slices.SortedFunc(maps.Values(groups), func(a, b *group) int { return cmp.Or(a.rank()-b.rank(), cmp.Compare(a.Name, b.Name)) })
-	if o.Groups, o.Endpoints = firstOf(sorted, maxGroups), firstOf[lb.EndpointStatus](nil, 0); len(sorted) > 0 {
+	o.Groups = firstOf(sorted, maxGroups)
+	o.Endpoints = firstOf[lb.EndpointStatus](nil, 0)
+	if len(sorted) > 0 {
 		g := cmp.Or(groups[open], sorted[0])
 		if len(g.endpoints) > maxEndpoints { // then those that serve are the ones to leave out
 			slices.SortStableFunc(g.endpoints, func(a, b lb.EndpointStatus) int { return serving(a) - serving(b) })
 		}
-		o.Group, o.Endpoints = g.Name, firstOf(g.endpoints, maxEndpoints)
+		o.Group = g.Name
+		o.Endpoints = firstOf(g.endpoints, maxEndpoints)
 	}
 	return o
 }

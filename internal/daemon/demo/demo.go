@@ -50,7 +50,12 @@ func Run(ctx context.Context, out io.Writer, haproxy string, stay bool) (err err
 			return err
 		}
 		defer b.kill()
-		d.backends, shop.Endpoints = append(d.backends, b), append(shop.Endpoints, lb.Endpoint{ID: name, Address: b.address, Node: []string{"host-a", "host-b"}[i%2]})
+		d.backends = append(d.backends, b)
+		shop.Endpoints = append(shop.Endpoints, lb.Endpoint{
+			ID:      name,
+			Address: b.address,
+			Node:    []string{"host-a", "host-b"}[i%2],
+		})
 	}
 	front := &backend{address: "127.0.0.1:0"} // only to find a free port
 	if err := front.start(ctx); err != nil {
@@ -59,8 +64,10 @@ func Run(ctx context.Context, out io.Writer, haproxy string, stay bool) (err err
 	front.kill()
 
 	d.controller, err = lb.New(lb.Config{
-		StateDir: dir, HAProxy: lb.HAProxy{Binary: haproxy},
-		Listeners: []lb.Listener{{Name: "web", Bind: front.address}}, Services: []lb.Service{shop},
+		StateDir:  dir,
+		HAProxy:   lb.HAProxy{Binary: haproxy},
+		Listeners: []lb.Listener{{Name: "web", Bind: front.address}},
+		Services:  []lb.Service{shop},
 	})
 	if err != nil {
 		return err
@@ -68,7 +75,10 @@ func Run(ctx context.Context, out io.Writer, haproxy string, stay bool) (err err
 	running, stop := context.WithCancel(context.WithoutCancel(ctx))
 	stopped := make(chan error)
 	go func() { stopped <- d.controller.Run(running) }()
-	defer func() { stop(); err = errors.Join(err, <-stopped) }()
+	defer func() {
+		stop()
+		err = errors.Join(err, <-stopped)
+	}()
 
 	ctx, cancel := context.WithTimeout(ctx, longest)
 	defer cancel()
@@ -84,12 +94,15 @@ func (d *demo) stay(ctx context.Context, address string) error {
 	if err != nil {
 		return err
 	}
-	token, served := rand.Text(), make(chan error)
+	token := rand.Text()
+	served := make(chan error)
 	go func() {
 		served <- admin.Serve(ctx, listener, admin.Guard(func() string { return token }, (&admin.API{Controller: d.controller}).Handler()))
 	}()
 	d.printf("\nThe dashboard is at http://%s/#token=%s\nPress Ctrl-C to stop.\n", listener.Addr(), token)
-	d.out, d.beat, d.load = io.Discard, 3*time.Second, traffic.Start(address, 8, 20*time.Millisecond, longest)
+	d.out = io.Discard
+	d.beat = 3 * time.Second
+	d.load = traffic.Start(address, 8, 20*time.Millisecond, longest)
 	defer d.load.Stop()
 	for i := 0; ; i++ {
 		select {
@@ -197,7 +210,9 @@ func (b *backend) start(ctx context.Context) error {
 		time.Sleep(10 * time.Millisecond)
 		_, _ = io.WriteString(w, b.name)
 	})}
-	b.address, b.listener, b.server = listener.Addr().String(), listener, server
+	b.address = listener.Addr().String()
+	b.listener = listener
+	b.server = server
 	go func() { _ = server.Serve(listener) }()
 	return nil
 }

@@ -56,8 +56,8 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	output(out).status(status)
 	output(out).stats(c.stats())
 	if members != nil {
-		live, behind := output(out).gauge("member_up", "Whether a member of the fleet can be heard.", "member"),
-			output(out).gauge("member_behind_changes", "Changes that a member has yet to apply.", "member")
+		live := output(out).gauge("member_up", "Whether a member of the fleet can be heard.", "member")
+		behind := output(out).gauge("member_behind_changes", "Changes that a member has yet to apply.", "member")
 		for _, m := range members.Members {
 			live(oneIf(m.Live), m.Name)
 			behind(float64(m.Behind), m.Name)
@@ -72,7 +72,15 @@ func (o output) status(status lb.Status) {
 
 	endpoints := o.gauge("endpoints", "Endpoints, by service and state.", "service", "state")
 	for _, service := range status.Services {
-		counts := map[lb.State]float64{lb.Starting: 0, lb.Serving: 0, lb.Down: 0, lb.Draining: 0, lb.Drained: 0, lb.Stopped: 0, lb.Held: 0}
+		counts := map[lb.State]float64{
+			lb.Starting: 0,
+			lb.Serving:  0,
+			lb.Down:     0,
+			lb.Draining: 0,
+			lb.Drained:  0,
+			lb.Stopped:  0,
+			lb.Held:     0,
+		}
 		for _, e := range service.Endpoints {
 			counts[e.State]++
 		}
@@ -81,10 +89,19 @@ func (o output) status(status lb.Status) {
 		}
 	}
 
-	problems, kinds := o.gauge("problems", "Present problems, by kind.", "kind"), map[lb.ProblemKind]float64{
-		lb.ProblemServiceUnserved: 0, lb.ProblemNodeUnreachable: 0, lb.ProblemAddressConflict: 0, lb.ProblemOwnerConflict: 0, lb.ProblemFlapping: 0,
-		lb.ProblemSourceFailing: 0, lb.ProblemRejected: 0, lb.ProblemReloadFailed: 0, lb.ProblemHAProxyUnreachable: 0, lb.ProblemStorageFailing: 0,
-		lb.ProblemConnectionsCut: 0,
+	problems := o.gauge("problems", "Present problems, by kind.", "kind")
+	kinds := map[lb.ProblemKind]float64{
+		lb.ProblemServiceUnserved:    0,
+		lb.ProblemNodeUnreachable:    0,
+		lb.ProblemAddressConflict:    0,
+		lb.ProblemOwnerConflict:      0,
+		lb.ProblemFlapping:           0,
+		lb.ProblemSourceFailing:      0,
+		lb.ProblemRejected:           0,
+		lb.ProblemReloadFailed:       0,
+		lb.ProblemHAProxyUnreachable: 0,
+		lb.ProblemStorageFailing:     0,
+		lb.ProblemConnectionsCut:     0,
 	}
 	for _, p := range status.Problems {
 		kinds[p.Kind]++
@@ -93,10 +110,11 @@ func (o output) status(status lb.Status) {
 		problems(n, string(kind))
 	}
 
-	up, synced := o.gauge("source_up", "Whether a source has synced, and is not failing.", "source"),
-		o.gauge("source_last_sync_timestamp_seconds", "When a source last reported.", "source")
+	up := o.gauge("source_up", "Whether a source has synced, and is not failing.", "source")
+	synced := o.gauge("source_last_sync_timestamp_seconds", "When a source last reported.", "source")
 	for _, s := range status.Sources {
-		if up(oneIf(s.Error == "" && !s.LastSync.IsZero()), s.Name); !s.LastSync.IsZero() {
+		up(oneIf(s.Error == "" && !s.LastSync.IsZero()), s.Name)
+		if !s.LastSync.IsZero() {
 			synced(float64(s.LastSync.Unix()), s.Name)
 		}
 	}
@@ -108,7 +126,8 @@ func (o output) status(status lb.Status) {
 }
 
 func (o output) stats(stats lb.Stats) {
-	reloads, drains := o.counter("reloads_total", "Reloads, by reason.", "reason"), o.counter("drains_total", "Drains that have ended, by outcome.", "outcome")
+	reloads := o.counter("reloads_total", "Reloads, by reason.", "reason")
+	drains := o.counter("drains_total", "Drains that have ended, by outcome.", "outcome")
 	for reason, n := range stats.Reloads {
 		reloads(float64(n), reason)
 	}

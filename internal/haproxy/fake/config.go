@@ -13,9 +13,16 @@ import (
 // newWorker returns one that has the installed files, and is ready at the given time.
 func (h *HAProxy) newWorker(pid int, ready time.Time) *worker {
 	w := &worker{
-		pid: pid, ready: ready, variables: map[string]string{}, firstCheck: h.FirstCheck, newestOnly: h.Version >= "3.4",
-		backends: map[string]map[string]*server{}, maps: map[string][][2]string{},
-		access: map[string]*access{}, certificates: map[string]string{}, lists: map[string][]string{},
+		pid:          pid,
+		ready:        ready,
+		variables:    map[string]string{},
+		firstCheck:   h.FirstCheck,
+		newestOnly:   h.Version >= "3.4",
+		backends:     map[string]map[string]*server{},
+		maps:         map[string][][2]string{},
+		access:       map[string]*access{},
+		certificates: map[string]string{},
+		lists:        map[string][]string{},
 	}
 	w.readConfig(string(h.installed.Config))
 	for _, file := range h.installed.Support {
@@ -40,7 +47,8 @@ func (w *worker) readConfig(text string) {
 			}
 		case f[0] == "backend":
 			backend = f[1]
-			w.backends[backend], w.access[backend] = map[string]*server{}, &access{}
+			w.backends[backend] = map[string]*server{}
+			w.access[backend] = &access{}
 		case f[0] == "server" && backend != "":
 			s := newServer(f[2:], w.ready.Add(w.firstCheck))
 			s.enabled = s.interval > 0

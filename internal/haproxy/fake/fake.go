@@ -72,7 +72,14 @@ type Faults struct {
 
 // New returns an HAProxy that is not running, whose files are said to be in dir.
 func New(dir string, passes func(netip.AddrPort) bool) *HAProxy {
-	return &HAProxy{Version: "2.6", FirstCheck: 100 * time.Millisecond, dir: dir, passes: passes, lastPID: 100, taken: map[netip.AddrPort]bool{}}
+	return &HAProxy{
+		Version:    "2.6",
+		FirstCheck: 100 * time.Millisecond,
+		dir:        dir,
+		passes:     passes,
+		lastPID:    100,
+		taken:      map[netip.AddrPort]bool{},
+	}
 }
 
 // lock brings it up to the present. The caller must call the result to unlock it.
@@ -137,7 +144,9 @@ func (h *HAProxy) Running() bool {
 func (h *HAProxy) Start() error {
 	defer h.lock()()
 	h.lastPID++
-	h.master, h.attempts, h.failed = h.lastPID, 0, false
+	h.master = h.lastPID
+	h.attempts = 0
+	h.failed = false
 	h.beginLoad(false)
 	return nil
 }
@@ -145,7 +154,9 @@ func (h *HAProxy) Start() error {
 // Stop implements [haproxy.Host]. It is also a crash.
 func (h *HAProxy) Stop(bool) error {
 	defer h.lock()()
-	h.master, h.workers, h.loading = 0, nil, nil
+	h.master = 0
+	h.workers = nil
+	h.loading = nil
 	return nil
 }
 

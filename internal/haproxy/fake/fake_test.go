@@ -27,7 +27,8 @@ func newFake(t *testing.T, dir string) *fake.HAProxy {
 }
 
 func TestTheFakeAnswersAsTheRealOneDoes(t *testing.T) {
-	global, dead := render.Global{Dir: testbed.Dir(t)}, netip.MustParseAddrPort(testbed.Address())
+	global := render.Global{Dir: testbed.Dir(t)}
+	dead := netip.MustParseAddrPort(testbed.Address())
 	servers := []render.Server{{Name: "a", Address: dead, Weight: 100, Down: true}, {Name: "b", Address: dead, Weight: 5, Admin: render.Maint}}
 	files, err := render.Render(render.Config{
 		Global:    global,
@@ -48,11 +49,13 @@ func TestTheFakeAnswersAsTheRealOneDoes(t *testing.T) {
 		require.NoError(t, err)
 	}
 
-	random, routes := rand.New(rand.NewPCG(7, 8)), global.MapPath("web")
+	random := rand.New(rand.NewPCG(7, 8))
+	routes := global.MapPath("web")
 	pick := func(choices ...string) string { return choices[random.IntN(len(choices))] }
 	backends := []string{"plain", "checked", "absent"}
 	query := haproxy.Query{Backends: backends, Stats: backends, Maps: []string{routes}, Entries: []haproxy.Entry{{Map: routes, Key: "/a;/"}}}
-	refusals, ctx := 0, t.Context()
+	refusals := 0
+	ctx := t.Context()
 	for step := range 1500 {
 		if step%250 == 249 {
 			for _, c := range both {
@@ -61,7 +64,8 @@ func TestTheFakeAnswersAsTheRealOneDoes(t *testing.T) {
 			}
 		}
 		backend := pick("plain", "plain", "plain", "checked", "checked", "checked", "absent")
-		server, key := backend+"/"+pick("a", "b", "c"), pick("/", `/a\;/`)
+		server := backend + "/" + pick("a", "b", "c")
+		key := pick("/", `/a\;/`)
 		line := pick(
 			fmt.Sprintf("add server %s %s weight 7%s", server, dead, map[string]string{"checked": " check inter 3600s"}[backend]),
 			"del server "+server, pick("enable", "disable")+" health "+server,
@@ -89,7 +93,8 @@ func TestTheFakeAnswersAsTheRealOneDoes(t *testing.T) {
 				}
 			}
 			assert.Equal(t, limits(live), limits(model))
-			live.Refused, live.Stats = model.Refused, model.Stats
+			live.Refused = model.Refused
+			live.Stats = model.Stats
 			assert.Equal(t, live, model)
 		}, testbed.Patience, time.Millisecond, "step %d: %s", step, line)
 	}

@@ -30,7 +30,8 @@ func (h *HAProxy) showProcesses() string {
 // reload answers at once on 2.6, and from 3.0 on when the config has loaded.
 func (h *HAProxy) reload() ([]string, error) {
 	unlock := h.lock()
-	answers, busy := h.masterAnswers(), h.loading != nil
+	answers := h.masterAnswers()
+	busy := h.loading != nil
 	if answers && !busy {
 		h.counts.Changes++
 		h.attempts++
@@ -80,7 +81,8 @@ func (h *HAProxy) advance(now time.Time) {
 }
 
 func (h *HAProxy) endLoad(next *worker) {
-	h.loading, h.failed = nil, next.doomed
+	h.loading = nil
+	h.failed = next.doomed
 	if next.doomed {
 		if len(h.workers) == 0 {
 			h.master = 0

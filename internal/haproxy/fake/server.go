@@ -64,13 +64,18 @@ func (s *server) set(args []string) string {
 		s.address = netip.AddrPortFrom(netip.MustParseAddr(args[1]), uint16(port))
 		return "IP changed"
 	case "state":
-		s.setAdmin(map[string]render.Admin{"ready": render.Ready, "drain": render.Drain, "maint": render.Maint}[args[1]])
+		s.setAdmin(map[string]render.Admin{
+			"ready": render.Ready,
+			"drain": render.Drain,
+			"maint": render.Maint,
+		}[args[1]])
 	}
 	return ""
 }
 
 func (s *server) setHealth(up bool) {
-	s.score, s.down = 0, !up || s.admin == render.Maint
+	s.score = 0
+	s.down = !up || s.admin == render.Maint
 	if up {
 		s.score = s.rise + s.fall - 1
 	}
@@ -79,9 +84,11 @@ func (s *server) setHealth(up bool) {
 func (s *server) setAdmin(admin render.Admin) {
 	switch {
 	case admin == render.Maint:
-		s.score, s.down = 0, true
+		s.score = 0
+		s.down = true
 	case s.admin == render.Maint: // it is up at once, and one failed check takes it out
-		s.score, s.down = s.rise, false
+		s.score = s.rise
+		s.down = false
 	}
 	s.admin = admin
 }
@@ -103,10 +110,13 @@ func (h *HAProxy) runChecks(until time.Time) {
 func (h *HAProxy) step(s *server) {
 	switch {
 	case s.running:
-		s.running, s.took, s.next = false, s.takes, s.next.Add(s.interval)
+		s.running = false
+		s.took = s.takes
+		s.next = s.next.Add(s.interval)
 		s.count(s.passing)
 	case s.enabled && s.admin != render.Maint:
-		s.running, s.passing = true, h.passes(s.address)
+		s.running = true
+		s.passing = h.passes(s.address)
 		if h.CheckTime != nil {
 			s.takes = h.CheckTime(s.address)
 		}

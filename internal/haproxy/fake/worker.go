@@ -111,7 +111,8 @@ func (w *worker) showStat(only, kinds string) string {
 		}
 		total := 0
 		for name, s := range w.backends[backend] {
-			open, status := w.open(backend, name), "UP"
+			open := w.open(backend, name)
+			status := "UP"
 			if s.admin == render.Maint {
 				status = "MAINT"
 			}

@@ -20,7 +20,9 @@ type ServerTLS struct {
 }
 
 func (a *Admin) anchor(file string) {
-	a.TokenFile, a.TLS.CertFile, a.TLS.KeyFile = beside(file, a.TokenFile), beside(file, a.TLS.CertFile), beside(file, a.TLS.KeyFile)
+	a.TokenFile = beside(file, a.TokenFile)
+	a.TLS.CertFile = beside(file, a.TLS.CertFile)
+	a.TLS.KeyFile = beside(file, a.TLS.KeyFile)
 	if a.Listen != "" && strings.Trim(a.Listen, "0123456789") == "" {
 		a.Listen = "127.0.0.1:" + a.Listen // unlike a listener, it is not for the world unless that is said
 	}

@@ -81,7 +81,8 @@ func ParseAs(path, name string, data []byte) (File, error) {
 	if strings.Contains(f.HAProxy.Binary, "/") {
 		f.HAProxy.Binary = beside(path, f.HAProxy.Binary)
 	}
-	f.HAProxy.BaseConfig, f.HAProxy.MasterSocket = beside(path, f.HAProxy.BaseConfig), beside(path, f.HAProxy.MasterSocket)
+	f.HAProxy.BaseConfig = beside(path, f.HAProxy.BaseConfig)
+	f.HAProxy.MasterSocket = beside(path, f.HAProxy.MasterSocket)
 	for _, l := range f.Listeners {
 		for i := range l.Certificates {
 			l.Certificates[i] = beside(path, l.Certificates[i])
@@ -99,7 +100,8 @@ func ParseAs(path, name string, data []byte) (File, error) {
 	c.at("admin").admin(f.Admin)
 	c.at("fleet").fleet(f.Fleet)
 	doc.locate(errors.Join(faults...))
-	if doc.locate(f.Validate()); doc.unusable {
+	doc.locate(f.Validate())
+	if doc.unusable {
 		return f, doc.err()
 	}
 	f.Rejected = doc.err()
@@ -136,7 +138,8 @@ func ParseServices(name string, data []byte) (lb.Snapshot, error) {
 	if err != nil {
 		return snapshot, err
 	}
-	if doc.locate(snapshot.Validate()); doc.unusable {
+	doc.locate(snapshot.Validate())
+	if doc.unusable {
 		return snapshot, doc.err()
 	}
 	return snapshot, nil

@@ -31,7 +31,8 @@ type decoder struct {
 }
 
 func (d decoder) value(n *yaml.Node, key string, v reflect.Value) {
-	if n = unalias(n); isNull(n) || !d.spend(n) {
+	n = unalias(n)
+	if isNull(n) || !d.spend(n) {
 		return
 	}
 	switch v.Kind() {
@@ -46,7 +47,8 @@ func (d decoder) value(n *yaml.Node, key string, v reflect.Value) {
 		if d.expect(n, yaml.MappingNode, key) {
 			v.Set(reflect.MakeMap(v.Type()))
 			for name, value := range d.entries(n, 0) {
-				k, item := reflect.New(v.Type().Key()).Elem(), reflect.New(v.Type().Elem()).Elem()
+				k := reflect.New(v.Type().Key()).Elem()
+				item := reflect.New(v.Type().Elem()).Elem()
 				d.value(name, key, k)
 				d.value(value, name.Value, item)
 				v.SetMapIndex(k, item)
@@ -75,7 +77,11 @@ func (d decoder) value(n *yaml.Node, key string, v reflect.Value) {
 
 func (d decoder) expect(n *yaml.Node, kind yaml.Kind, key string) bool {
 	if n.Kind != kind {
-		shape := map[yaml.Kind]string{yaml.MappingNode: "a mapping of keys", yaml.SequenceNode: "a list", yaml.ScalarNode: "a single value"}
+		shape := map[yaml.Kind]string{
+			yaml.MappingNode:  "a mapping of keys",
+			yaml.SequenceNode: "a list",
+			yaml.ScalarNode:   "a single value",
+		}
 		d.fail(n, fmt.Errorf("%s must be %s, and is %s", key, shape[kind], shape[n.Kind]))
 	}
 	return n.Kind == kind

@@ -106,9 +106,11 @@ func (d *document) spend(n *yaml.Node) bool {
 	if d.values >= maxValues {
 		return false
 	}
-	d.values, d.bytes = d.values+1, d.bytes+len(n.Value)
+	d.values = d.values + 1
+	d.bytes = d.bytes + len(n.Value)
 	if d.values == maxValues || d.bytes > MaxSize {
-		d.values, d.unusable = maxValues, true
+		d.values = maxValues
+		d.unusable = true
 		d.faults = []fault{{line: n.Line, err: fmt.Errorf("its aliases expand to more than the limit of %d values, or of 64 MiB", maxValues)}}
 	}
 	return d.values < maxValues
@@ -136,19 +138,22 @@ func (d *document) entries(mapping *yaml.Node, depth int) func(func(key, value *
 			case first != nil:
 				d.fail(key, fmt.Errorf("%s is set on line %d already: keep one", key.Value, first.Line))
 			default:
-				if seen[key.Value] = key; !yield(key, value) {
+				seen[key.Value] = key
+				if !yield(key, value) {
 					return
 				}
 			}
 		}
 		for _, source := range merged {
-			if source = unalias(source); source.Kind != yaml.MappingNode {
+			source = unalias(source)
+			if source.Kind != yaml.MappingNode {
 				d.fail(source, errors.New(`"<<" needs a mapping to merge`))
 				continue
 			}
 			for key, value := range d.entries(source, depth+1) {
 				if seen[key.Value] == nil {
-					if seen[key.Value] = key; !yield(key, value) {
+					seen[key.Value] = key
+					if !yield(key, value) {
 						return
 					}
 				}

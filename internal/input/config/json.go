@@ -34,7 +34,8 @@ func (r *jsonReader) node() *yaml.Node {
 	case string:
 		n.Value = token
 	case json.Delim:
-		if n.Kind = yaml.SequenceNode; token == '{' {
+		n.Kind = yaml.SequenceNode
+		if token == '{' {
 			n.Kind = yaml.MappingNode
 		}
 		for r.More() {

@@ -22,8 +22,11 @@ func TestTheSchemasAreTheCodes(t *testing.T) {
 	for name, root := range map[string]reflect.Type{"config": reflect.TypeFor[config.File](), "services": reflect.TypeFor[lb.Snapshot]()} {
 		g := schema.New(t, "#/$defs/", true)
 		s := g.Structure(root)
-		s.Schema, s.Title, s.Defs = "https://json-schema.org/draft/2020-12/schema", "lbctl's "+name+" file", g.Named
-		if s.PatternProperties = (map[string]*jsonschema.Schema{"^x-": {}}); name == "config" {
+		s.Schema = "https://json-schema.org/draft/2020-12/schema"
+		s.Title = "lbctl's " + name + " file"
+		s.Defs = g.Named
+		s.PatternProperties = (map[string]*jsonschema.Schema{"^x-": {}})
+		if name == "config" {
 			s.Required = []string{"listeners"}
 		}
 		schema.Hold(t, "api/"+name+".schema.json", s)

@@ -76,12 +76,16 @@ type Record struct {
 type RecordType string
 
 func (s *Source) anchor(file string) {
-	s.Path, s.TokenFile, s.Kubeconfig = beside(file, s.Path), beside(file, s.TokenFile), beside(file, s.Kubeconfig)
+	s.Path = beside(file, s.Path)
+	s.TokenFile = beside(file, s.TokenFile)
+	s.Kubeconfig = beside(file, s.Kubeconfig)
 	s.TLS.anchor(file)
 }
 
 func (t *ClientTLS) anchor(file string) {
-	t.CAFile, t.CertFile, t.KeyFile = beside(file, t.CAFile), beside(file, t.CertFile), beside(file, t.KeyFile)
+	t.CAFile = beside(file, t.CAFile)
+	t.CertFile = beside(file, t.CertFile)
+	t.KeyFile = beside(file, t.KeyFile)
 }
 
 func (c checker) sources(list []Source) {
@@ -92,7 +96,8 @@ func (c checker) sources(list []Source) {
 		c.require(!slices.Contains(taken, s.Name), "name", "%q is taken: each source needs a name of its own", s.Name)
 		taken = append(taken, s.Name)
 		known := slices.Contains([]SourceType{SourceFile, SourceDocker, SourceConsul, SourceDNS, SourceKubernetes}, s.Type)
-		if c.require(known, "type", "%q is not one of file, docker, consul, dns, kubernetes", s.Type); known {
+		c.require(known, "type", "%q is not one of file, docker, consul, dns, kubernetes", s.Type)
+		if known {
 			c.source(s)
 		}
 	}

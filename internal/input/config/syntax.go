@@ -24,13 +24,15 @@ var slips = []struct {
 
 // explainSyntax adds the likely fix to the YAML parser's error, whose line may be a little off, or missing.
 func explainSyntax(name string, data []byte, err error) error {
-	message, at := yamlLine.ReplaceAllString(err.Error(), ""), 0
+	message := yamlLine.ReplaceAllString(err.Error(), "")
+	at := 0
 	if match := yamlLine.FindStringSubmatch(err.Error()); match != nil {
 		at, _ = strconv.Atoi(match[1])
 	}
 	number := 0
 	for line := range strings.Lines(string(data)) {
-		if number++; at != 0 && (number < at-2 || number > at+2) {
+		number++
+		if at != 0 && (number < at-2 || number > at+2) {
 			continue
 		}
 		for _, slip := range slips {

@@ -77,7 +77,8 @@ func Parse(labels map[string]string) (Set, error) {
 			if meant != "" {
 				err = fmt.Errorf("%w: did you mean %q?", err, Prefix+meant)
 			}
-			if unknown = append(unknown, err); meant == "allow" || strings.Contains(key, "allow") || strings.Contains(key, "whitelist") {
+			unknown = append(unknown, err)
+			if meant == "allow" || strings.Contains(key, "allow") || strings.Contains(key, "whitelist") {
 				bad = append(bad, err)
 			}
 		}
@@ -125,7 +126,8 @@ func OrAny(list []string) []string {
 
 // Endpoint returns e with the weight and the role that the labels give it.
 func (s Set) Endpoint(e lb.Endpoint) lb.Endpoint {
-	e.Weight, e.Backup = cmp.Or(s.Weight, e.Weight), s.Backup
+	e.Weight = cmp.Or(s.Weight, e.Weight)
+	e.Backup = s.Backup
 	return e
 }
 
@@ -139,27 +141,50 @@ func (s *Set) setters() map[string]setter {
 		return v.TLS
 	}
 	return map[string]setter{
-		"service": text(&v.Name), "port": text(&s.Port), "network": text(&s.Network), "weight": number(&s.Weight, 1, 256), "backup": flag(&s.Backup),
-
-		"listener": list(&s.Listeners), "host": list(&s.hosts), "path": list(&s.paths), "match": keyword(&s.match),
-		"allow": list(&v.Allow), "redirect_https": flag(&v.RedirectHTTPS), "strip_prefix": flag(&v.StripPrefix),
-
-		"protocol": keyword(&v.Protocol), "send_proxy": number(&v.SendProxy, 1, 2),
+		"service":         text(&v.Name),
+		"port":            text(&s.Port),
+		"network":         text(&s.Network),
+		"weight":          number(&s.Weight, 1, 256),
+		"backup":          flag(&s.Backup),
+		"listener":        list(&s.Listeners),
+		"host":            list(&s.hosts),
+		"path":            list(&s.paths),
+		"match":           keyword(&s.match),
+		"allow":           list(&v.Allow),
+		"redirect_https":  flag(&v.RedirectHTTPS),
+		"strip_prefix":    flag(&v.StripPrefix),
+		"protocol":        keyword(&v.Protocol),
+		"send_proxy":      number(&v.SendProxy, 1, 2),
 		"tls.server_name": func(value string) error { return text(&tls().ServerName)(value) },
 		"tls.insecure":    func(value string) error { return flag(&tls().Insecure)(value) },
-
-		"balance": keyword(&v.Balance), "hash_header": text(&v.HashHeader), "sticky.cookie": text(&v.Sticky.Cookie),
-		"maxconn": number(&v.MaxConn, 1, 1_000_000), "slow_start": duration(&v.SlowStart), "replay": keyword(&v.Replay),
-		"retries": func(value string) error { v.Retries = new(int); return number(v.Retries, 0, 100)(value) },
-
-		"timeouts.connect": duration(&v.Timeouts.Connect), "timeouts.response": duration(&v.Timeouts.Response),
-		"timeouts.queue": duration(&v.Timeouts.Queue), "timeouts.tunnel": duration(&v.Timeouts.Tunnel),
-		"drain_timeout": duration(&v.DrainTimeout), "rejoin_after": duration(&v.RejoinAfter), "snippet": text(&v.Snippet),
-
-		"health.type": keyword(&h.Type), "health.path": text(&h.Path), "health.method": text(&h.Method), "health.host": text(&h.Host),
-		"health.status": text(&h.Status), "health.body": text(&h.Body), "health.port": number(&h.Port, 1, 65535),
-		"health.interval": duration(&h.Interval), "health.timeout": duration(&h.Timeout),
-		"health.rise": number(&h.Rise, 1, 1000), "health.fall": number(&h.Fall, 1, 1000),
+		"balance":         keyword(&v.Balance),
+		"hash_header":     text(&v.HashHeader),
+		"sticky.cookie":   text(&v.Sticky.Cookie),
+		"maxconn":         number(&v.MaxConn, 1, 1_000_000),
+		"slow_start":      duration(&v.SlowStart),
+		"replay":          keyword(&v.Replay),
+		"retries": func(value string) error {
+			v.Retries = new(int)
+			return number(v.Retries, 0, 100)(value)
+		},
+		"timeouts.connect":  duration(&v.Timeouts.Connect),
+		"timeouts.response": duration(&v.Timeouts.Response),
+		"timeouts.queue":    duration(&v.Timeouts.Queue),
+		"timeouts.tunnel":   duration(&v.Timeouts.Tunnel),
+		"drain_timeout":     duration(&v.DrainTimeout),
+		"rejoin_after":      duration(&v.RejoinAfter),
+		"snippet":           text(&v.Snippet),
+		"health.type":       keyword(&h.Type),
+		"health.path":       text(&h.Path),
+		"health.method":     text(&h.Method),
+		"health.host":       text(&h.Host),
+		"health.status":     text(&h.Status),
+		"health.body":       text(&h.Body),
+		"health.port":       number(&h.Port, 1, 65535),
+		"health.interval":   duration(&h.Interval),
+		"health.timeout":    duration(&h.Timeout),
+		"health.rise":       number(&h.Rise, 1, 1000),
+		"health.fall":       number(&h.Fall, 1, 1000),
 	}
 }
 
@@ -171,11 +196,17 @@ func setHeader(headers *map[string]string, name, value string) {
 }
 
 func text(to *string) setter {
-	return func(value string) error { *to = value; return nil }
+	return func(value string) error {
+		*to = value
+		return nil
+	}
 }
 
 func keyword[T ~string](to *T) setter {
-	return func(value string) error { *to = T(strings.ToLower(value)); return nil }
+	return func(value string) error {
+		*to = T(strings.ToLower(value))
+		return nil
+	}
 }
 
 // maxRoutes bounds what one set of labels can cost.
@@ -194,7 +225,8 @@ func list(to *[]string) setter {
 
 func number(to *int, least, most int) setter {
 	return func(value string) (err error) {
-		if *to, err = strconv.Atoi(value); err != nil || *to < least || *to > most {
+		*to, err = strconv.Atoi(value)
+		if err != nil || *to < least || *to > most {
 			return fmt.Errorf("%.60q is not a number from %d to %d", value, least, most)
 		}
 		return nil
@@ -202,9 +234,15 @@ func number(to *int, least, most int) setter {
 }
 
 func flag(to *bool) setter {
-	return func(value string) (err error) { *to, err = config.ParseBool(value); return err }
+	return func(value string) (err error) {
+		*to, err = config.ParseBool(value)
+		return err
+	}
 }
 
 func duration(to *time.Duration) setter {
-	return func(value string) (err error) { *to, err = config.ParseDuration(value); return err }
+	return func(value string) (err error) {
+		*to, err = config.ParseDuration(value)
+		return err
+	}
 }

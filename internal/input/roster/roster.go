@@ -47,19 +47,27 @@ func (r *Roster) Add(who string, part lb.Service) {
 	i, known := r.index[part.Name]
 	if !known {
 		if r.index == nil {
-			r.index, r.definers = map[string]int{}, map[string]string{}
+			r.index = map[string]int{}
+			r.definers = map[string]string{}
 		}
-		i, r.index[part.Name] = len(r.Services), len(r.Services)
+		i = len(r.Services)
+		r.index[part.Name] = len(r.Services)
 		r.Services = append(r.Services, lb.Service{Name: part.Name})
 	}
 	s := &r.Services[i]
 	s.Endpoints = append(s.Endpoints, part.Endpoints...)
-	routes, endpoints, asked := s.Routes, s.Endpoints, part.Routes
-	part.Routes, part.Endpoints, s.Routes, s.Endpoints = nil, nil, nil, nil
+	routes := s.Routes
+	endpoints := s.Endpoints
+	asked := part.Routes
+	part.Routes = nil
+	part.Endpoints = nil
+	s.Routes = nil
+	s.Endpoints = nil
 	switch definer := r.definers[part.Name]; {
 	case reflect.DeepEqual(part, lb.Service{Name: part.Name}):
 	case definer == "":
-		*s, r.definers[part.Name] = part, who
+		*s = part
+		r.definers[part.Name] = who
 	case !reflect.DeepEqual(part, *s):
 		r.Fault(part.Name, "", fmt.Errorf("%s gives it other settings than %s, whose are in force", who, definer))
 		asked = nil // they may count on rules that are not in force
@@ -69,7 +77,8 @@ func (r *Roster) Add(who string, part lb.Service) {
 			routes = append(routes, route)
 		}
 	}
-	s.Routes, s.Endpoints = routes, endpoints
+	s.Routes = routes
+	s.Endpoints = endpoints
 }
 
 // AddSpare is Add for a part that may be out of date. It gives settings only if there are none, and routes only if there are none.
@@ -111,7 +120,8 @@ func (r *Roster) Settings(id string, given map[string]string) (labels.Set, bool)
 	}
 	if err != nil {
 		var ok bool
-		if set, ok = r.before[id]; !ok {
+		set, ok = r.before[id]
+		if !ok {
 			return set, false
 		}
 	}

@@ -32,11 +32,13 @@ func (f *File) Poll(read func(path string) ([]byte, error)) (data []byte, change
 	if info != nil && f.busy(info) {
 		return nil, false, nil
 	}
-	if f.settled = nil; err == nil && info != nil && time.Since(info.ModTime()) > time.Second { // a later write cannot share its time
+	f.settled = nil
+	if err == nil && info != nil && time.Since(info.ModTime()) > time.Second { // a later write cannot share its time
 		f.settled = info
 	}
 	was := f.digest
-	if f.digest = sha256.Sum256(data); err != nil {
+	f.digest = sha256.Sum256(data)
+	if err != nil {
 		f.digest = sha256.Sum256(fmt.Append(nil, err))
 	}
 	return data, f.digest != was, err

@@ -27,7 +27,8 @@ func Folder(ctx context.Context, folder string, look func()) {
 	if err == nil { // if not, polling does alone
 		defer func() { _ = watcher.Close() }()
 		_ = watcher.Add(folder)
-		events, faults = watcher.Events, watcher.Errors
+		events = watcher.Events
+		faults = watcher.Errors
 	}
 	timer := time.NewTimer(quiet)
 	defer timer.Stop()

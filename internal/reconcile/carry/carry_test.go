@@ -63,7 +63,8 @@ func TestALimitIsSharedBetweenWorkers(t *testing.T) {
 }
 
 func TestASuccessorGetsWhatItsPredecessorsCannotUse(t *testing.T) {
-	b, load := backend(render.Pool{MaxConn: 10}, 100), observed(worker(6, 0, 1), worker(5, 0, 2))
+	b := backend(render.Pool{MaxConn: 10}, 100)
+	load := observed(worker(6, 0, 1), worker(5, 0, 2))
 	assert.Equal(t, 2, load.ForSuccessor(b)[0].MaxConn)
 	load.Succeed()
 	assert.Equal(t, 2, load.ForCurrent(b)[0].MaxConn, "until the workers are counted again")
@@ -80,7 +81,8 @@ func TestAServerThatOldWorkersFillIsSetAsideOnlyIfAnotherHasRoom(t *testing.T) {
 		"a hash ties":     {"source", []int{2, 0}, []int{100, 100}, true},
 		"neither is full": {"source", []int{1, 1}, []int{100, 100}, false},
 	} {
-		b, load := backend(render.Pool{MaxConn: 2, Balance: tc.balance}, 100, 100), observed(worker(1, 0, 0, 0), worker(2, 0, tc.old...))
+		b := backend(render.Pool{MaxConn: 2, Balance: tc.balance}, 100, 100)
+		load := observed(worker(1, 0, 0, 0), worker(2, 0, tc.old...))
 		assert.Equal(t, tc.want, weights(load.ForCurrent(b)), name)
 		full, _ := load.Full(b)
 		assert.Equal(t, tc.full, full, name)
@@ -88,7 +90,8 @@ func TestAServerThatOldWorkersFillIsSetAsideOnlyIfAnotherHasRoom(t *testing.T) {
 }
 
 func TestAServerStaysSetAsideUntilTheWorkersAreCountedAgain(t *testing.T) {
-	b, load := backend(render.Pool{MaxConn: 1}, 100, 100), observed(worker(1, 0, 1, 0))
+	b := backend(render.Pool{MaxConn: 1}, 100, 100)
+	load := observed(worker(1, 0, 1, 0))
 	assert.Equal(t, []int{0, 100}, weights(load.ForSuccessor(b)))
 	load.Succeed()
 	assert.Equal(t, []int{0, 100}, weights(load.ForCurrent(b)))
@@ -114,7 +117,8 @@ func TestALoweredLimitStandsOnlyIfItStrandsNoRequest(t *testing.T) {
 		"its queue is too long":   {[]haproxy.Worker{worker(10, 90, 10), admitting(worker(9, 90, 9), 9)}, 9, 0, 1},
 		"long requests have them": {[]haproxy.Worker{worker(10, 1, 10), worker(9, 1, 9), worker(9, 1, 9)}, 9, 0, 1},
 	} {
-		b, load := backend(render.Pool{MaxConn: 10}, 100), observed(tc.seen[0])
+		b := backend(render.Pool{MaxConn: 10}, 100)
+		load := observed(tc.seen[0])
 		load.Part(start, b, true)
 		load.Lowered()
 		assert.Equal(t, tc.limit, load.ForCurrent(b)[0].MaxConn, name)

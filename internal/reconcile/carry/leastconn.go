@@ -31,7 +31,8 @@ func level(servers []render.Server, shares []share) {
 	}
 	horizon := max(busiest*weights-others, 1.25*own, others/4, leastHorizon)
 	perWeight := (others + horizon) / weights
-	due, top := make([]float64, len(servers)), 100
+	due := make([]float64, len(servers))
+	top := 100
 	for i, s := range servers {
 		due[i] = perWeight*float64(s.Weight) - elsewhere[i]
 		top = max(top, s.Weight)

@@ -45,9 +45,12 @@ func (l *Load) Observe(backends []string, workers []haproxy.Worker) {
 				waiting -= s.Open
 			}
 			for name, s := range stats.Servers {
-				u, its := servers[name], workOn(s, max(waiting, 0))
+				u := servers[name]
+				its := workOn(s, max(waiting, 0))
 				if i == 0 {
-					u.current, u.limit, u.admitted = its, s.Limit, s.Total
+					u.current = its
+					u.limit = s.Limit
+					u.admitted = s.Total
 					u.queued = s.Queued + (stats.Queued+len(stats.Servers)-1)/len(stats.Servers)
 				} else {
 					u.old = work{open: u.old.open + its.open, most: u.old.most + its.most}

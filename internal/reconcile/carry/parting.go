@@ -80,10 +80,12 @@ func (l *Load) Try(now time.Time, b render.Backend, final bool) (pending, failed
 
 func (p *parting) note(now time.Time, u usage) {
 	if admitted := int(u.admitted - p.base); admitted > p.admitted { //nolint:gosec // a few seconds' requests
-		p.admitted, p.moved = admitted, now
+		p.admitted = admitted
+		p.moved = now
 	}
 	if p.timed.IsZero() && p.admitted >= p.limit {
-		p.timed, p.untimed = now, p.admitted
+		p.timed = now
+		p.untimed = p.admitted
 	}
 }
 

@@ -65,7 +65,8 @@ func (r *Ramps) Weigh(now time.Time, b render.Backend) []render.Server {
 	if ramps == nil {
 		return b.Servers
 	}
-	servers, going := slices.Clone(b.Servers), map[string]ramp{}
+	servers := slices.Clone(b.Servers)
+	going := map[string]ramp{}
 	for i, s := range servers {
 		ramp, ok := ramps[s.Name]
 		elapsed := now.Sub(ramp.began)

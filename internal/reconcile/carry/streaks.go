@@ -48,8 +48,10 @@ func (s *Streaks) Inherit(old haproxy.Live, b *render.Backend, successors []rend
 			continue
 		}
 		next, _ := Find(successors, server.Name)
-		server.Generation, next.Generation = known.Generation, known.Generation // Judge looks at that
-		checks, st := ChecksOf(old, b, server), s.streaks[name]
+		server.Generation = known.Generation
+		next.Generation = known.Generation // Judge looks at that
+		checks := ChecksOf(old, b, server)
+		st := s.streaks[name]
 		if st != nil && (!SameRun(st.server, server) || st.server.Down != server.Down && !st.stands(checks)) {
 			st = nil
 		}
@@ -91,7 +93,8 @@ func (st *streak) note(worker int, checks Checks) {
 	switch {
 	case i < 0: // a later check has broken the streak
 	case checks.Down != st.server.Down:
-		st.server.Down, st.news = checks.Down, true
+		st.server.Down = checks.Down
+		st.news = true
 		st.restart(nil)
 	case checks.confirmed():
 		st.parts[i].checks = 0
@@ -103,7 +106,10 @@ func (st *streak) note(worker int, checks Checks) {
 }
 
 func (st *streak) restart(parts []part) {
-	st.parts, st.first, st.counted, st.period = parts, 0, 0, 0
+	st.parts = parts
+	st.first = 0
+	st.counted = 0
+	st.period = 0
 }
 
 // Awaited returns the old workers that have a check under way, each with the backends to read from it.
@@ -197,13 +203,16 @@ func (st *streak) count(now time.Time, current Checks) bool {
 	}
 	st.counted = total
 	if st.first == 0 {
-		st.found, st.first = now, max(inherited, 1)
+		st.found = now
+		st.first = max(inherited, 1)
 	}
 	due := st.found.Add(time.Duration(current.Needed-st.first)*st.period - st.period/2)
 	if total < current.Needed || now.Before(due) {
 		return false
 	}
-	st.server.Down, st.news, st.awaited = !st.server.Down, true, 0
+	st.server.Down = !st.server.Down
+	st.news = true
+	st.awaited = 0
 	st.restart(nil)
 	return true
 }

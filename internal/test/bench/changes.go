@@ -45,7 +45,8 @@ func (c contender) latency(last change, send func()) time.Duration {
 	defer conn.Close()
 	check(conn.Connect())
 	var sending errgroup.Group
-	began, without := time.Now(), 0
+	began := time.Now()
+	without := 0
 	sending.Go(func() (err error) {
 		defer func() {
 			if cause := recover(); cause != nil {
@@ -57,7 +58,8 @@ func (c contender) latency(last change, send func()) time.Duration {
 	})
 	var took time.Duration
 	c.await(conn, last.service, func(port int) bool {
-		if without++; port == last.port || port == 0 {
+		without++
+		if port == last.port || port == 0 {
 			without = 0
 		}
 		if !last.remove || without == perService+2 {
@@ -149,11 +151,15 @@ func (b *bench) manyChanges(all []contender) {
 			var adds, removals []change
 			for i := range 1000 {
 				add := change{service: i % 100, endpoint: newEndpoint(addedPort + i/100)}
-				adds, removals = append(adds, add), append(removals, change{service: add.service, endpoint: add.endpoint, remove: true})
+				adds = append(adds, add)
+				removals = append(removals, change{service: add.service, endpoint: add.endpoint, remove: true})
 			}
 			var answered time.Duration
 			began := time.Now()
-			took := c.latency(adds[len(adds)-1], func() { send(c, adds); answered = time.Since(began) })
+			took := c.latency(adds[len(adds)-1], func() {
+				send(c, adds)
+				answered = time.Since(began)
+			})
 			time.Sleep(200 * time.Millisecond)
 			c.latency(removals[len(removals)-1], func() { c.send(removals...) })
 			time.Sleep(time.Second)

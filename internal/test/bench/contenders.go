@@ -41,7 +41,8 @@ func (f fleet) yaml(from int) string {
 
 // startLbctl runs the daemon with its default settings, and sends changes through its HTTP API.
 func (b *bench) startLbctl(endpoints int) contender {
-	p, f := b.newProcess(), newFleet(endpoints)
+	p := b.newProcess()
+	f := newFleet(endpoints)
 	initial := len(f)
 	p.write("lbctl.yaml", fmt.Sprintf("haproxy: {binary: %q}\nlisteners: [{name: web, bind: %q}]\n%s", b.haproxy, p.address, f.yaml(0)))
 	b.launch(p, b.lbctl, "run", "-c", p.path("lbctl.yaml"))
@@ -61,8 +62,10 @@ func (p *process) client() *admin.Client { return admin.NewClient(config.Socket(
 func events(changes []change) []admin.Event {
 	list := make([]admin.Event, len(changes))
 	for i, c := range changes {
-		if list[i] = (admin.Event{Type: "add", Service: fmt.Sprint("s", c.service), ID: c.id, Address: c.address()}); c.remove {
-			list[i].Type, list[i].Address = "remove", ""
+		list[i] = (admin.Event{Type: "add", Service: fmt.Sprint("s", c.service), ID: c.id, Address: c.address()})
+		if c.remove {
+			list[i].Type = "remove"
+			list[i].Address = ""
 		}
 	}
 	return list
@@ -138,10 +141,15 @@ func (b *bench) startReloader(endpoints int) contender {
 // startTraefik uses the REST provider with no throttle. It gets a default
 // certificate, or it would generate one at every change.
 func (b *bench) startTraefik(endpoints int) contender {
-	p, f := b.newProcess(), newFleet(endpoints)
+	p := b.newProcess()
+	f := newFleet(endpoints)
 	api := fmt.Sprint("127.77.0.2:", lastPort+1)
 	key := must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
-	template := &x509.Certificate{SerialNumber: big.NewInt(1), NotAfter: time.Now().Add(time.Hour), DNSNames: []string{"bench.test"}}
+	template := &x509.Certificate{
+		SerialNumber: big.NewInt(1),
+		NotAfter:     time.Now().Add(time.Hour),
+		DNSNames:     []string{"bench.test"},
+	}
 	p.write("cert.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: must(x509.CreateCertificate(rand.Reader, template, template, key.Public(), key))})))
 	p.write("key.pem", string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: must(x509.MarshalPKCS8PrivateKey(key))})))
 	b.launch(p, b.traefik, "--global.checknewversion=false", "--global.sendanonymoususage=false", "--log.level=ERROR",
@@ -165,7 +173,8 @@ func (b *bench) startTraefik(endpoints int) contender {
 			return err
 		}
 		defer func() { _ = response.Body.Close() }()
-		if _, _ = io.Copy(io.Discard, response.Body); response.StatusCode != http.StatusOK {
+		_, _ = io.Copy(io.Discard, response.Body)
+		if response.StatusCode != http.StatusOK {
 			return fmt.Errorf("traefik answered %s", response.Status)
 		}
 		return nil

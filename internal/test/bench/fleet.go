@@ -89,7 +89,8 @@ func (b *bench) launch(p *process, program string, args ...string) {
 	log := must(os.Create(p.path("log")))
 	defer func() { _ = log.Close() }()
 	p.Cmd = exec.CommandContext(b.ctx, program, args...)
-	p.Stdout, p.Stderr = log, log
+	p.Stdout = log
+	p.Stderr = log
 	p.Cancel = func() error { return p.Process.Signal(syscall.SIGTERM) }
 	p.started = time.Now()
 	check(p.Start())

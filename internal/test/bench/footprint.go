@@ -34,7 +34,8 @@ func (b *bench) footprintAt(endpoints, starts int) (f footprint) {
 		func() {
 			c := b.startLbctl(endpoints)
 			defer c.stop()
-			if ours = append(ours, c.awaitService(last)); i < starts-1 {
+			ours = append(ours, c.awaitService(last))
+			if i < starts-1 {
 				return
 			}
 			add := change{service: last, endpoint: newEndpoint(addedPort)}
@@ -43,10 +44,13 @@ func (b *bench) footprintAt(endpoints, starts int) (f footprint) {
 			const span = 20 * time.Second
 			before := c.cpu()
 			time.Sleep(span)
-			f.idle, f.resident, f.peak = 100*ratio(c.cpu()-before, span), c.procField("VmRSS")/1024, c.procField("VmHWM")/1024
+			f.idle = 100 * ratio(c.cpu()-before, span)
+			f.resident = c.procField("VmRSS") / 1024
+			f.peak = c.procField("VmHWM") / 1024
 		}()
 	}
-	f.start, f.bareStart = median(ours), median(bare)
+	f.start = median(ours)
+	f.bareStart = median(bare)
 	fmt.Printf("| %d | %s | %s | %.0f MiB | %.0f MiB | %.1f%% |\n", endpoints, ms(f.start), ms(f.bareStart), f.resident, f.peak, f.idle)
 	return f
 }

@@ -27,7 +27,10 @@ func (b *bench) members() {
 		p := b.newProcess()
 		command := testbed.EtcdCommand(p.path("etcd"), ip, ips...)
 		b.launch(p, command[0], command[1:]...)
-		defer func() { _ = p.Process.Kill(); _ = p.Wait() }() // a leader would wait to hand over
+		defer func() {
+			_ = p.Process.Kill()
+			_ = p.Wait()
+		}() // a leader would wait to hand over
 		urls = append(urls, "http://"+ip+":2379")
 	}
 	fmt.Print("\n| Members | Shared endpoints | Traffic on every member | The call returns | Bare write and watch | Checkpoint |\n|---|---|---|---|---|---|\n")
@@ -49,7 +52,8 @@ func (b *bench) fleetOf(count, endpoints int, urls []string) {
 		defer p.stop()
 		etcd = must(clientv3.New(clientv3.Config{Endpoints: urls, Logger: zap.NewNop()}))
 		defer func(c *clientv3.Client) { _ = c.Close() }(etcd)
-		members, watchers = append(members, p), append(watchers, etcd.Watch(b.ctx, "bare/"+name, clientv3.WithCreatedNotify()))
+		members = append(members, p)
+		watchers = append(watchers, etcd.Watch(b.ctx, "bare/"+name, clientv3.WithCreatedNotify()))
 		<-watchers[i]
 	}
 	client := members[0].client()
@@ -91,7 +95,10 @@ func (b *bench) fleetOf(count, endpoints int, urls []string) {
 		time.Sleep(5 * time.Millisecond)
 
 		began = time.Now()
-		call.Go(func() error { _, err := etcd.Put(b.ctx, "bare/"+name, add.id); return err })
+		call.Go(func() error {
+			_, err := etcd.Put(b.ctx, "bare/"+name, add.id)
+			return err
+		})
 		for _, watcher := range watchers {
 			<-watcher
 		}

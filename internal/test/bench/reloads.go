@@ -91,7 +91,11 @@ func (p *process) writeCertificates(n int) {
 	key := must(rsa.GenerateKey(rand.Reader, 2048))
 	private := pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: must(x509.MarshalPKCS8PrivateKey(key))})
 	for i := range n {
-		template := &x509.Certificate{SerialNumber: big.NewInt(int64(i + 1)), NotAfter: time.Now().Add(time.Hour), DNSNames: []string{host(i)}}
+		template := &x509.Certificate{
+			SerialNumber: big.NewInt(int64(i + 1)),
+			NotAfter:     time.Now().Add(time.Hour),
+			DNSNames:     []string{host(i)},
+		}
 		der := must(x509.CreateCertificate(rand.Reader, template, template, key.Public(), key))
 		p.write(fmt.Sprintf("certs/%d.pem", i), string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}))+string(private))
 	}

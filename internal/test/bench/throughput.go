@@ -52,7 +52,8 @@ func (b *bench) rate(address string, services int) float64 {
 			}
 			defer func() { _ = conn.Close() }()
 			_ = conn.SetDeadline(end.Add(10 * time.Second))
-			request, buffer := []byte("GET / HTTP/1.1\r\nHost: "+host(i*services/clients)+"\r\n\r\n"), make([]byte, 4096)
+			request := []byte("GET / HTTP/1.1\r\nHost: " + host(i*services/clients) + "\r\n\r\n")
+			buffer := make([]byte, 4096)
 			for time.Now().Before(end) {
 				if _, err := conn.Write(request); err != nil {
 					return err
@@ -60,7 +61,8 @@ func (b *bench) rate(address string, services int) float64 {
 				// The body is a port, so the answer is whole five bytes after its blank line.
 				for n := 0; n < 9 || !bytes.Equal(buffer[n-9:n-5], []byte("\r\n\r\n")); {
 					more, err := conn.Read(buffer[n:])
-					if n += more; err != nil || n > 12 && !bytes.HasPrefix(buffer, []byte("HTTP/1.1 200")) {
+					n += more
+					if err != nil || n > 12 && !bytes.HasPrefix(buffer, []byte("HTTP/1.1 200")) {
 						return fmt.Errorf("%s answered %q: %v", address, buffer[:n], err) //nolint:errorlint // err may be nil
 					}
 				}

@@ -68,10 +68,19 @@ type Generator struct {
 // New returns one whose references begin with prefix. With config set, it describes a
 // file as people write it: no key is unknown, and a duration or a list may be a string.
 func New(t *testing.T, prefix string, config bool) *Generator {
-	g := &Generator{Named: map[string]*jsonschema.Schema{}, prefix: prefix, config: config, comments: map[string]string{}, constants: map[string][]any{}}
+	g := &Generator{
+		Named:     map[string]*jsonschema.Schema{},
+		prefix:    prefix,
+		config:    config,
+		comments:  map[string]string{},
+		constants: map[string][]any{},
+	}
 	for _, dir := range []string{"lb", "drain", "fleet", "internal/daemon/admin", "internal/input/config"} {
 		for _, file := range Sources(t, dir) {
-			ast.Inspect(file, func(node ast.Node) bool { g.learn(file.Name.Name, node); return true })
+			ast.Inspect(file, func(node ast.Node) bool {
+				g.learn(file.Name.Name, node)
+				return true
+			})
 		}
 	}
 	return g
@@ -151,7 +160,8 @@ func (g *Generator) Structure(t reflect.Type) *jsonschema.Schema {
 			holder = holder.Field(i).Type
 		}
 		s.Properties[name] = g.Of(field.Type)
-		if s.Properties[name].Description = g.comments[holder.String()+"."+field.Name]; field.Tag.Get("for") != "" {
+		s.Properties[name].Description = g.comments[holder.String()+"."+field.Name]
+		if field.Tag.Get("for") != "" {
 			s.Properties[name].Description = "For a source of type " + strings.ReplaceAll(field.Tag.Get("for"), " ", " or ") + "."
 		}
 		if options == "" {

@@ -73,7 +73,10 @@ func StartScripted(t testing.TB, name string) *App {
 func launch(a *App) *App {
 	a.release = make(chan struct{})
 	a.Start()
-	a.t.Cleanup(func() { a.Release(); a.Kill() })
+	a.t.Cleanup(func() {
+		a.Release()
+		a.Kill()
+	})
 	return a
 }
 
@@ -116,7 +119,9 @@ func (a *App) Start() {
 	listener, err := new(net.ListenConfig).Listen(context.Background(), "tcp", a.Address)
 	require.NoError(a.t, err)
 	server := &http.Server{Handler: a, ReadHeaderTimeout: Patience}
-	a.Address, a.listener, a.server = listener.Addr().String(), listener, server
+	a.Address = listener.Addr().String()
+	a.listener = listener
+	a.server = server
 	go func() { _ = server.Serve(listener) }()
 }
 
@@ -243,7 +248,11 @@ func SpawnApp(t testing.TB, name, address string) *Process {
 // Main serves as an App, and never returns, in a process that [SpawnApp] started.
 func Main() {
 	if name, address, ok := strings.Cut(os.Getenv(appVariable), " "); ok {
-		server := http.Server{Addr: address, Handler: &App{Name: name, work: 5 * time.Millisecond}, ReadHeaderTimeout: Patience}
+		server := http.Server{
+			Addr:              address,
+			Handler:           &App{Name: name, work: 5 * time.Millisecond},
+			ReadHeaderTimeout: Patience,
+		}
 		log.Fatal(server.ListenAndServe())
 	}
 }

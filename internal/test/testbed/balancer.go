@@ -147,7 +147,8 @@ func Begin(t testing.TB, config lb.Config) *Balancer {
 	config.Logger = log
 	controller, err := lb.New(config)
 	require.NoError(t, err)
-	b.Controller, b.Config = controller, config
+	b.Controller = controller
+	b.Config = config
 
 	ctx, cancel := context.WithCancel(context.Background())
 	stopped := make(chan error)
@@ -162,7 +163,8 @@ func Begin(t testing.TB, config lb.Config) *Balancer {
 		if !config.HAProxy.KeepRunning {
 			stopHAProxy(t, config.StateDir)
 		}
-		if b.Stop(); t.Failed() {
+		b.Stop()
+		if t.Failed() {
 			text := b.Log.String()
 			t.Logf("the controller logged:\n%s", text[max(len(text)-8000, 0):])
 		}
@@ -220,7 +222,10 @@ func (b *Balancer) Problems(kind lb.ProblemKind) []lb.Problem {
 func (b *Balancer) AwaitProblem(kind lb.ProblemKind) lb.Problem {
 	b.T.Helper()
 	var found []lb.Problem
-	Eventually(b.T, "there is a problem "+string(kind), func() bool { found = b.Problems(kind); return len(found) > 0 })
+	Eventually(b.T, "there is a problem "+string(kind), func() bool {
+		found = b.Problems(kind)
+		return len(found) > 0
+	})
 	return found[0]
 }
 

@@ -35,9 +35,14 @@ func StartBrowser(t testing.TB) *Browser {
 		"--host-resolver-rules=MAP *.test 127.0.0.1")
 	cmd.ExtraFiles = []*os.File{commands, replies}
 	process := Launch(t, cmd)
-	_, _ = commands.Close(), replies.Close()
+	_ = commands.Close()
+	_ = replies.Close()
 	b := &Browser{t: t, in: in, out: out, replies: bufio.NewReader(out)}
-	t.Cleanup(func() { _ = in.Close(); process.awaitExit(Patience); _ = out.Close() })
+	t.Cleanup(func() {
+		_ = in.Close()
+		process.awaitExit(Patience)
+		_ = out.Close()
+	})
 
 	var page struct{ TargetID, SessionID string }
 	ask(b, &page, "Target.createTarget", `{"url": "about:blank"}`)

@@ -29,7 +29,8 @@ func StartDocker(t testing.TB) *Docker {
 	t.Helper()
 	NeedIsolated(t, "dockerd", "docker")
 	dir := Dir(t)
-	d, cgroup := &Docker{Host: "unix://" + dir + "/docker.sock"}, filepath.Base(dir)
+	d := &Docker{Host: "unix://" + dir + "/docker.sock"}
+	cgroup := filepath.Base(dir)
 	t.Cleanup(func() { removeCgroups(cgroup) })
 	Write(t, dir+"/daemon.json", fmt.Sprintf(`{"deprecated-key-path": %q}`, dir+"/key.json"))
 	d.Server = StartServer(t, func() bool { return exec.CommandContext(t.Context(), "docker", "-H", d.Host, "version").Run() == nil },

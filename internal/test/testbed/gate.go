@@ -38,7 +38,10 @@ func (g Gate) Shut() {
 // AwaitLoad waits until one is being held.
 func (g Gate) AwaitLoad() {
 	g.t.Helper()
-	Eventually(g.t, "a load is under way", func() bool { _, err := os.Stat(g.path + ".reached"); return err == nil })
+	Eventually(g.t, "a load is under way", func() bool {
+		_, err := os.Stat(g.path + ".reached")
+		return err == nil
+	})
 }
 
 // Open lets it go on.

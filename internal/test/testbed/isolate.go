@@ -27,7 +27,9 @@ func Isolate() {
 	// Its first process must reap orphans, as a shell does.
 	cmd := exec.CommandContext(context.Background(), "unshare", append([]string{"--net", "--pid", "--fork", "--kill-child", "--mount-proc",
 		"bash", "-c", `ip link set lo up && "$0" "$@"; exit`, self}, os.Args[1:]...)...)
-	cmd.Env, cmd.Stdout, cmd.Stderr = append(os.Environ(), isolatedVariable+"=1"), os.Stdout, os.Stderr
+	cmd.Env = append(os.Environ(), isolatedVariable+"=1")
+	cmd.Stdout = os.Stdout
+	cmd.Stderr = os.Stderr
 	if err := cmd.Run(); err != nil && !errors.As(err, new(*exec.ExitError)) {
 		fmt.Println(err)
 	}
@@ -48,7 +50,8 @@ func Need(t testing.TB, programs ...string) {
 // nowhere but to what this process has made. The TestMain must call [Isolate].
 func NeedIsolated(t testing.TB, programs ...string) {
 	t.Helper()
-	if Need(t, programs...); os.Getenv(isolatedVariable) == "" {
+	Need(t, programs...)
+	if os.Getenv(isolatedVariable) == "" {
 		Missing(t, "a network namespace is needed, and making one takes root, unshare and ip")
 	}
 }

@@ -26,13 +26,18 @@ type Kubernetes struct {
 func StartKubernetes(t testing.TB) *Kubernetes {
 	t.Helper()
 	NeedIsolated(t, "kube-apiserver")
-	dir, ip, key := Dir(t), IP(), NewCert(t, "accounts")
+	dir := Dir(t)
+	ip := IP()
+	key := NewCert(t, "accounts")
 	etcd := StartEtcd(t).URL
 	Write(t, dir+"/accounts.key", key.Key)
 	Write(t, dir+"/accounts.crt", key.Chain)
 	Write(t, dir+"/tokens.csv", "admin,admin,1,system:masters\n")
 	k := &Kubernetes{url: "https://" + ip + ":6443", client: &http.Client{Transport: &http.Transport{TLSClientConfig: AnyCert("")}}}
-	k.Server = StartServer(t, func() bool { status, _ := k.try(t, "GET", "/readyz", "", ""); return status == http.StatusOK },
+	k.Server = StartServer(t, func() bool {
+		status, _ := k.try(t, "GET", "/readyz", "", "")
+		return status == http.StatusOK
+	},
 		"kube-apiserver", "--etcd-servers="+etcd, "--cert-dir="+dir+"/certs", "--bind-address="+ip, "--advertise-address="+ip,
 		"--endpoint-reconciler-type=none", "--service-cluster-ip-range=10.96.0.0/16", "--service-account-issuer=https://kubernetes.default.svc",
 		"--service-account-key-file="+dir+"/accounts.crt", "--service-account-signing-key-file="+dir+"/accounts.key", "--token-auth-file="+dir+"/tokens.csv",
@@ -41,7 +46,8 @@ func StartKubernetes(t testing.TB) *Kubernetes {
 	k.Apply(t, Read(t, Root("deploy/kubernetes.yaml")))
 	var request struct{ Status struct{ Token string } }
 	require.NoError(t, json.Unmarshal([]byte(k.Do(t, "POST", "/api/v1/namespaces/lbctl/serviceaccounts/lbctl/token", `{"spec": {}}`)), &request))
-	k.Kubeconfig, k.AdminConfig = dir+"/lbctl.yaml", dir+"/admin.yaml"
+	k.Kubeconfig = dir + "/lbctl.yaml"
+	k.AdminConfig = dir + "/admin.yaml"
 	for path, token := range map[string]string{k.Kubeconfig: request.Status.Token, k.AdminConfig: "admin"} {
 		Write(t, path, fmt.Sprintf(`{apiVersion: v1, kind: Config, current-context: c, contexts: [{name: c, context: {cluster: c, user: u}}],
   clusters: [{name: c, cluster: {server: %q, certificate-authority: certs/apiserver.crt}}], users: [{name: u, user: {token: %q}}]}`, k.url, token))
@@ -77,7 +83,8 @@ func (k *Kubernetes) Apply(t testing.TB, documents string) {
 			Metadata   struct{ Name, Namespace string }
 		}
 		require.NoError(t, yaml.Unmarshal([]byte(document), &o), document)
-		path, plural := "/apis/"+o.APIVersion, strings.ToLower(o.Kind)+"s"
+		path := "/apis/" + o.APIVersion
+		plural := strings.ToLower(o.Kind) + "s"
 		if o.APIVersion == "v1" {
 			path = "/api/v1"
 		}

@@ -32,7 +32,10 @@ func NewHost(t testing.TB, ip string) Host {
 	holder := Launch(t, exec.Command("unshare", "--net", "sleep", "3600")) //nolint:noctx // Launch ends it
 	h := Host{IP: ip, t: t, pid: strconv.Itoa(holder.Process.Pid)}
 	ours, _ := os.Readlink("/proc/self/ns/net")
-	Eventually(t, "the namespace is made", func() bool { its, _ := os.Readlink(fmt.Sprintf("/proc/%s/ns/net", h.pid)); return its != ours })
+	Eventually(t, "the namespace is made", func() bool {
+		its, _ := os.Readlink(fmt.Sprintf("/proc/%s/ns/net", h.pid))
+		return its != ours
+	})
 	Command(t, "ip", "link", "add", "to"+h.pid, "up", "master", "hosts", "type", "veth", "peer", "eth0", "netns", h.pid)
 	h.Do("sh", "-c", `ip link set lo up && ip link set eth0 up && ip address add "$0/16" dev eth0`, ip)
 	return h

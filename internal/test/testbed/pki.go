@@ -28,11 +28,16 @@ func NewCert(t testing.TB, label string, hosts ...string) Cert {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	require.NoError(t, err)
 	template := &x509.Certificate{
-		Subject: pkix.Name{CommonName: label}, DNSNames: hosts, IsCA: true, BasicConstraintsValid: true,
-		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(time.Hour),
+		Subject:               pkix.Name{CommonName: label},
+		DNSNames:              hosts,
+		IsCA:                  true,
+		BasicConstraintsValid: true,
+		NotBefore:             time.Now().Add(-time.Hour),
+		NotAfter:              time.Now().Add(time.Hour),
 	}
 	if len(hosts) == 1 && net.ParseIP(hosts[0]) != nil {
-		template.DNSNames, template.IPAddresses = nil, []net.IP{net.ParseIP(hosts[0])}
+		template.DNSNames = nil
+		template.IPAddresses = []net.IP{net.ParseIP(hosts[0])}
 	}
 	der, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
 	require.NoError(t, err)

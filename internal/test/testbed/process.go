@@ -26,12 +26,17 @@ type Process struct {
 func Launch(t testing.TB, cmd *exec.Cmd) *Process {
 	t.Helper()
 	p := &Process{Cmd: cmd, exited: make(chan struct{})}
-	cmd.Stdout, cmd.Stderr = &p.output, &p.output
+	cmd.Stdout = &p.output
+	cmd.Stderr = &p.output
 	cmd.WaitDelay = 100 * time.Millisecond // a child that outlives it may keep the pipe open
 	require.NoError(t, cmd.Start())
-	go func() { _ = cmd.Wait(); close(p.exited) }()
+	go func() {
+		_ = cmd.Wait()
+		close(p.exited)
+	}()
 	t.Cleanup(func() {
-		if p.Signal(syscall.SIGTERM); !p.awaitExit(Patience) {
+		p.Signal(syscall.SIGTERM)
+		if !p.awaitExit(Patience) {
 			p.Kill()
 		}
 		if text := p.Output(); t.Failed() && text != "" && !p.reaped {

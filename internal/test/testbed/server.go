@@ -50,7 +50,8 @@ func Fetch(t testing.TB, client *http.Client, method, url, body string, header .
 	request.Close = true
 	for _, line := range header {
 		name, value, _ := strings.Cut(line, ": ")
-		if request.Header.Add(name, value); name == "Host" {
+		request.Header.Add(name, value)
+		if name == "Host" {
 			request.Host = value
 		}
 	}

@@ -54,7 +54,8 @@ func WithHAProxyOnPath(t testing.TB) []string {
 // HAProxy: a config check (whose $1 is -c), the start, and each reload.
 func WrapHAProxy(t testing.TB, script string) string {
 	t.Helper()
-	binary, path := HAProxy(t), filepath.Join(Dir(t), "haproxy")
+	binary := HAProxy(t)
+	path := filepath.Join(Dir(t), "haproxy")
 	launch := fmt.Sprintf("exec -a \"$0\" '%s' \"$@\"", binary)
 	if text, _ := os.ReadFile(binary); strings.HasPrefix(string(text), "#!") { // the one from scripts/get-haproxy
 		launch = strings.Replace(strings.SplitN(string(text), "\n", 2)[1], " exec ", ` exec -a "$0" `, 1)
@@ -76,7 +77,8 @@ var addresses atomic.Int32
 // Address returns a loopback address that no other test has. Its IP address is
 // its own too, and its port is below those that the kernel hands out.
 func Address() string {
-	n, pid := int(addresses.Add(1)), os.Getpid()
+	n := int(addresses.Add(1))
+	pid := os.Getpid()
 	return fmt.Sprintf("127.%d.%d.%d:%d", 1+pid%250, (pid/250+n/250)%256, 1+n%250, 10000+n%20000)
 }
 

@@ -73,10 +73,13 @@ func (c *Conn) exchange(r Request) (Response, error) {
 	if err := c.Connect(); err != nil {
 		return Response{}, err
 	}
-	method, host, path := http.MethodGet, c.Address, "/"
+	method := http.MethodGet
+	host := c.Address
+	path := "/"
 	header := append([]string{}, r.Header...)
 	if r.Body != "" {
-		method, header = http.MethodPost, append(header, fmt.Sprint("Content-Length: ", len(r.Body)))
+		method = http.MethodPost
+		header = append(header, fmt.Sprint("Content-Length: ", len(r.Body)))
 	}
 	if r.Host != "" {
 		host = r.Host
@@ -94,7 +97,8 @@ func (c *Conn) exchange(r Request) (Response, error) {
 		return Response{}, err
 	}
 	body, err := io.ReadAll(response.Body)
-	if _ = response.Body.Close(); response.Close {
+	_ = response.Body.Close()
+	if response.Close {
 		c.Close()
 	}
 	return Response{Status: response.StatusCode, Header: response.Header, Body: string(body)}, err
@@ -151,7 +155,8 @@ func (l *Load) count(response Response, err error) {
 		l.tally.Answers[response.Body]++
 		return
 	}
-	if l.tally.Failed++; l.tally.Failed == 1 {
+	l.tally.Failed++
+	if l.tally.Failed == 1 {
 		l.tally.FirstFailure = fmt.Sprintf("at %s: status %d, error %v", time.Now().Format("15:04:05.000"), response.Status, err)
 	}
 }
