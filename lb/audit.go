@@ -11,6 +11,7 @@ import (
 
 	"github.com/lbctl/lbctl/internal/haproxy"
 	"github.com/lbctl/lbctl/internal/reconcile/carry"
+	"github.com/lbctl/lbctl/internal/set"
 	"github.com/lbctl/lbctl/render"
 )
 
@@ -68,9 +69,9 @@ func (r *reconciler) inspect(ctx context.Context, backends []string) bool {
 			continue
 		}
 		want := render.Backend{Name: name, Pool: have.Pool, Servers: servers}
-		if s := (subject{backend: name}); !r.dirty.has(name) && !r.givenUp(s) {
+		if s := (subject{backend: name}); !r.dirty.Has(name) && !r.givenUp(s) {
 			r.audit.repairs[s] = append(r.audit.repairs[s], drift(*before[i], *have, want)...)
-			r.dirty.add(name)
+			r.dirty.Add(name)
 			r.after(0)
 		}
 	}
@@ -79,9 +80,9 @@ func (r *reconciler) inspect(ctx context.Context, backends []string) bool {
 
 // drift describes the servers that someone else has changed since they were last read.
 func drift(last, live, want render.Backend) []Record {
-	var names set[string]
+	var names set.Set[string]
 	for _, s := range slices.Concat(live.Servers, want.Servers) {
-		names.add(s.Name)
+		names.Add(s.Name)
 	}
 	var records []Record
 	for _, name := range slices.Sorted(maps.Keys(names)) {
@@ -155,7 +156,7 @@ func (r *reconciler) inspectMaps(ctx context.Context) bool {
 	}
 	for _, routes := range []map[routeKey]string{last, r.have.routes} {
 		for k := range routes {
-			if is, should := r.have.routes[k], r.want.routes[k]; is != should && r.dirtyRoutes.add(k) {
+			if is, should := r.have.routes[k], r.want.routes[k]; is != should && r.dirtyRoutes.Add(k) {
 				s := subject{frontend: k.Listener}
 				r.audit.repairs[s] = append(r.audit.repairs[s], repair("", "", describeRoute(k, is), describeRoute(k, should)))
 				r.after(0)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/lbctl/lbctl/internal/haproxy"
 	"github.com/lbctl/lbctl/internal/reconcile/carry"
+	"github.com/lbctl/lbctl/internal/set"
 	"github.com/lbctl/lbctl/render"
 )
 
@@ -65,10 +66,10 @@ func (r *reconciler) followChecks(ctx context.Context) {
 
 func (r *reconciler) deliver(ctx context.Context, verdicts []carry.Verdict) {
 	var commands []render.Command
-	var judged set[string]
+	var judged set.Set[string]
 	for _, v := range verdicts {
 		commands = append(commands, haproxy.SetHealth(v.ServerName, !v.Down))
-		judged.add(v.Backend)
+		judged.Add(v.Backend)
 	}
 	backends := slices.Sorted(maps.Keys(judged))
 	if live, err := r.haproxy.Send(ctx, commands, haproxy.Query{Backends: backends}); err == nil { // or they are repeated
@@ -96,7 +97,7 @@ func (r *reconciler) readjust(backends []string) {
 		before := r.serversFor(name)
 		r.adjust(name)
 		if !slices.Equal(before, r.serversFor(name)) && r.have.backends[name] != nil {
-			r.dirty.add(name)
+			r.dirty.Add(name)
 			r.after(0)
 		}
 	}

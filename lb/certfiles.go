@@ -32,7 +32,7 @@ func (v view) readCertificateFiles(listeners []Listener) (parsed []parsedCertifi
 				continue
 			}
 			unread = append(unread, rejection{"certificate " + path, err})
-			for c := range certificates.all(v, primary, configOwner, l.Name) {
+			for c := range certificates.All(v, primary, configOwner, l.Name) {
 				if strings.HasPrefix(c.Name, path) && !slices.ContainsFunc(files, func(f certs.File) bool { return f.Path == c.Name }) {
 					parsed = append(parsed, parsedCertificate{certificate: *c})
 					first = false

@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/lbctl/lbctl/internal/certs"
+	"github.com/lbctl/lbctl/internal/set"
+	"github.com/lbctl/lbctl/internal/valid"
 	"github.com/lbctl/lbctl/render"
 )
 
@@ -67,11 +69,11 @@ func (v view) parseCertificates(owner string, list []Certificate) []parsedCertif
 	for i, c := range list {
 		p := parsedCertificate{certificate: certificate{
 			Owner:    owner,
-			Name:     printable(c.Name),
-			Listener: printable(c.Listener),
+			Name:     valid.AsLabel(c.Name),
+			Listener: valid.AsLabel(c.Listener),
 			Default:  c.Default,
 		}}
-		if old := certificates.get(v, owner, p.Listener, p.Name); old != nil && old.Source == certs.Digest(c.PEM) {
+		if old := certificates.Get(v, owner, p.Listener, p.Name); old != nil && old.Source == certs.Digest(c.PEM) {
 			p.Bundle = old.Bundle
 		} else {
 			p.Bundle, p.err = certs.Parse(c.PEM)
@@ -92,7 +94,7 @@ func (v view) parseCertificates(owner string, list []Certificate) []parsedCertif
 // replaceCertificates keeps the last good version of one that is bad. With spare set, it removes none.
 func (tx *txn) replaceCertificates(owner string, list []parsedCertificate, spare bool) []rejection {
 	var rejected []rejection
-	var listed set[[2]string]
+	var listed set.Set[[2]string]
 	changed := func(kind Kind, c *certificate) {
 		tx.revised = true
 		tx.touched.certificates = true
@@ -103,23 +105,23 @@ func (tx *txn) replaceCertificates(owner string, list []parsedCertificate, spare
 		})
 	}
 	for _, p := range list {
-		if !listed.add([2]string{p.Listener, p.Name}) {
+		if !listed.Add([2]string{p.Listener, p.Name}) {
 			p.err = errors.New("is there twice")
 		}
 		if p.err == nil && p.Listener != "" && !slices.ContainsFunc(tx.settings().listeners(), func(l Listener) bool { return l.Name == p.Listener && l.Protocol.endsTLS() }) {
 			p.err = fmt.Errorf("there is no https or tls listener %q", p.Listener)
 		}
-		old := certificates.get(tx.view, owner, p.Listener, p.Name)
+		old := certificates.Get(tx, owner, p.Listener, p.Name)
 		if p.err != nil {
 			rejected = append(rejected, rejection{"certificate " + p.Name, p.err})
 		} else if old == nil || old.PEM != p.PEM || old.Default != p.Default || !slices.Equal(old.Only, p.Only) {
-			certificates.put(tx, &p.certificate)
+			certificates.Put(tx, &p.certificate)
 			changed(KindDefined, &p.certificate)
 		}
 	}
-	for _, old := range slices.Collect(certificates.all(tx.view, primary, owner)) {
-		if !spare && !listed.has([2]string{old.Listener, old.Name}) {
-			certificates.delete(tx, old)
+	for _, old := range certificates.List(tx, primary, owner) {
+		if !spare && !listed.Has([2]string{old.Listener, old.Name}) {
+			certificates.Delete(tx, old)
 			changed(KindRemoved, old)
 		}
 	}
@@ -129,7 +131,7 @@ func (tx *txn) replaceCertificates(owner string, list []parsedCertificate, spare
 // tls gives each host of a listener to one certificate for each kind of key, so
 // that the choice is the same whatever the order in which HAProxy loaded them.
 // It leaves out those that HAProxy has refused, which are keyed by ID.
-func (v view) tls(listener string, secret []byte, refused set[string]) *render.TLS {
+func (v view) tls(listener string, secret []byte, refused set.Set[string]) *render.TLS {
 	type slot struct{ host, key string }
 	holders := map[slot]*certificate{}
 	var fallback *certificate
@@ -143,8 +145,8 @@ func (v view) tls(listener string, secret []byte, refused set[string]) *render.T
 			return 2
 		}
 	}
-	for c := range certificates.all(v, primary) {
-		if c.Listener != "" && c.Listener != listener || refused.has(c.ID) {
+	for c := range certificates.All(v, primary) {
+		if c.Listener != "" && c.Listener != listener || refused.Has(c.ID) {
 			continue
 		}
 		if (c.Default || c.Owner == configOwner) && (fallback == nil || rank(c) < rank(fallback)) {

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/lbctl/lbctl/internal/haproxy"
+	"github.com/lbctl/lbctl/internal/set"
 	"github.com/lbctl/lbctl/render"
 )
 
@@ -16,7 +17,7 @@ type certificateState struct {
 	// dirty is set while HAProxy's certificates may differ from the wanted ones.
 	dirty bool
 	// refused holds the IDs of those that passed our checks, and not HAProxy's.
-	refused set[string]
+	refused set.Set[string]
 }
 
 func (r *reconciler) wantCertificates() {
@@ -25,7 +26,7 @@ func (r *reconciler) wantCertificates() {
 	r.files.stale = true
 }
 
-func (m *model) setCertificates(v view, secret []byte, refused set[string]) {
+func (m *model) setCertificates(v view, secret []byte, refused set.Set[string]) {
 	m.frontends = slices.Clone(m.frontends)
 	for i, f := range m.frontends {
 		if f.TLS != nil {
@@ -103,9 +104,9 @@ func (r *reconciler) certificatesAwaitReload() bool {
 func (r *reconciler) refuseCertificate(cause error) bool {
 	for _, f := range r.want.frontends {
 		tls := cmp.Or(f.TLS, &render.TLS{})
-		for c := range certificates.all(r.view, primary) {
+		for c := range certificates.All(r.view, primary) {
 			named := strings.Contains(cause.Error(), c.ID) || c.ID == tls.Default.ID && strings.Contains(cause.Error(), f.Name+"/default.pem")
-			if named && r.certificates.refused.add(c.ID) {
+			if named && r.certificates.refused.Add(c.ID) {
 				r.problems.set(ProblemRejected, "certificate "+c.ID, fmt.Errorf("%s from %s: %w", c.Name, c.Owner, cause))
 				r.wantCertificates()
 				return true
@@ -118,7 +119,7 @@ func (r *reconciler) refuseCertificate(cause error) bool {
 // forgetRefusals clears the problems of refused certificates that have since been replaced.
 func (r *reconciler) forgetRefusals() {
 	for id := range r.certificates.refused {
-		if !slices.ContainsFunc(slices.Collect(certificates.all(r.view, primary)), func(c *certificate) bool { return c.ID == id }) {
+		if !slices.ContainsFunc(certificates.List(r.view, primary), func(c *certificate) bool { return c.ID == id }) {
 			delete(r.certificates.refused, id)
 			r.problems.set(ProblemRejected, "certificate "+id, nil)
 		}

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/lbctl/lbctl/internal/haproxy"
+	"github.com/lbctl/lbctl/internal/set"
 	"github.com/lbctl/lbctl/render"
 )
 
@@ -77,7 +78,7 @@ func (m model) config() render.Config {
 }
 
 // compile turns the whole store into what HAProxy should run, less the certificates that it has refused.
-func (v view) compile(secret []byte, guest *render.Guest, refused set[string]) model {
+func (v view) compile(secret []byte, guest *render.Guest, refused set.Set[string]) model {
 	m := model{backends: map[string]*render.Backend{}, routes: map[routeKey]string{}}
 	m.setFrame(v.settings().Config, guest)
 	for _, name := range v.serviceNames() {
@@ -85,7 +86,7 @@ func (v view) compile(secret []byte, guest *render.Guest, refused set[string]) m
 			m.backends[name] = b
 		}
 	}
-	for c := range claims.all(v, primary) {
+	for c := range claims.All(v, primary) {
 		m.routes[c.routeKey] = v.target(v.route(c.routeKey))
 	}
 	m.setCertificates(v, secret, refused)
@@ -155,7 +156,7 @@ func (v view) backendOf(service *Service, secret []byte) *render.Backend {
 // present returns a service's endpoints, less those that were removed.
 func (v view) present(service string) []*endpoint {
 	var rows []*endpoint
-	for e := range endpoints.all(v, primary, service) {
+	for e := range endpoints.All(v, primary, service) {
 		if !e.Removed {
 			rows = append(rows, e)
 		}

@@ -13,6 +13,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/lbctl/lbctl/internal/haproxy"
+	"github.com/lbctl/lbctl/internal/valid"
 	"github.com/lbctl/lbctl/render"
 )
 
@@ -104,10 +105,10 @@ func (c Config) Validate() error {
 	} else {
 		f.add("access_log", render.Global{Dir: "/", AccessLog: c.AccessLog}.Validate())
 	}
-	f.add("readd", oneOf(c.Readd, ReaddReload, ReaddRuntime))
-	f.add("reload_interval", checkDuration(c.ReloadInterval))
-	f.add("audit_interval", checkDuration(c.AuditInterval))
-	f.add("haproxy.max_old_workers", checkCount(c.HAProxy.MaxOldWorkers, 1000))
+	f.add("readd", valid.OneOf(c.Readd, ReaddReload, ReaddRuntime))
+	f.add("reload_interval", valid.Duration(c.ReloadInterval))
+	f.add("audit_interval", valid.Duration(c.AuditInterval))
+	f.add("haproxy.max_old_workers", valid.Count(c.HAProxy.MaxOldWorkers, 1000))
 	if len(c.Listeners) == 0 {
 		f.add("listeners", errors.New("at least one is required"))
 	}

@@ -79,7 +79,7 @@ type configured struct {
 
 // configuration returns the edit that puts a config in force.
 func (c *Controller) configuration(config Config, start bool) func(*txn) configured {
-	names := c.lookup.resolve(context.Background(), addressesOf(config.Services))
+	names := c.lookup.All(context.Background(), addressesOf(config.Services))
 	parsed, badFiles := c.store.view().readCertificateFiles(config.Listeners)
 	return func(tx *txn) (result configured) {
 		tx.setUp(config, start)

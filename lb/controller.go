@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/lbctl/lbctl/internal/haproxy"
+	"github.com/lbctl/lbctl/internal/journal"
+	"github.com/lbctl/lbctl/internal/resolve"
 	"github.com/lbctl/lbctl/internal/statedir"
 )
 
@@ -23,7 +25,7 @@ type Controller struct {
 	rivalries rivalries
 	feeds     feeds
 	host      haproxy.Host
-	lookup    lookup
+	lookup    resolve.Lookup
 	// release frees the state folder.
 	release func() error
 	used    atomic.Bool
@@ -87,8 +89,8 @@ func newHost(ctx context.Context, config Config) (haproxy.Host, error) {
 }
 
 // newController returns one with an empty store. Without a disk, nothing is stored.
-func newController(config Config, host haproxy.Host, disk disk, secret []byte) *Controller {
-	journal := newJournal(disk)
+func newController(config Config, host haproxy.Host, disk journal.Disk, secret []byte) *Controller {
+	journal := journal.New(disk)
 	history := &history{logger: config.Logger, journal: journal, stats: newStats()}
 	c := &Controller{
 		history: history,
@@ -109,10 +111,8 @@ func newController(config Config, host haproxy.Host, disk disk, secret []byte) *
 
 // open loads what is stored, and puts config in force.
 func (c *Controller) open(config Config) error {
-	if c.store.journal.disk != nil {
-		if err := c.store.restore(); err != nil {
-			return err
-		}
+	if err := c.store.restore(); err != nil {
+		return err
 	}
 	if _, err := c.configure(config, true); !errors.Is(err, ErrRejected) {
 		return err
@@ -147,12 +147,12 @@ func (c *Controller) Run(ctx context.Context) error {
 // first, since the two would compete for the cores, but does not wait out a reload.
 func (c *Controller) keepJournal(ctx context.Context) {
 	_ = c.progress.await(ctx, func(r report) (bool, error) { return r.seen > 0, nil }) // the first state can be large
-	yield := func(revision Revision) {
+	yield := func(revision uint64) {
 		ctx, cancel := context.WithTimeout(ctx, 10*time.Millisecond)
 		defer cancel()
-		_ = c.progress.await(ctx, func(r report) (bool, error) { return r.seen >= revision, nil })
+		_ = c.progress.await(ctx, func(r report) (bool, error) { return r.seen >= Revision(revision), nil })
 	}
-	c.store.journal.run(ctx, yield, func(err error) { c.problems.set(ProblemStorageFailing, "state", err) })
+	c.store.journal.Run(ctx, yield, func(err error) { c.problems.set(ProblemStorageFailing, "state", err) })
 }
 
 // Close gives back the state folder of a Controller that was never run. Otherwise it does nothing.
@@ -171,7 +171,7 @@ func (c *Controller) close(cause error) error {
 		c.progress.end(ErrClosed)
 	}
 	c.history.close()
-	return errors.Join(c.store.journal.close(), c.release())
+	return errors.Join(c.store.journal.Close(), c.release())
 }
 
 // Apply applies events in order: all of them or, with an error, none. It
@@ -201,10 +201,10 @@ func (c *Controller) actorFor(owner string, events []Event) (actor, error) {
 		if ev.Address != "" {
 			addresses = append(addresses, ev.Address)
 		} else if ev.Type == Start { // it may have come back at another IP address
-			for e := range endpoints.all(c.store.view(), byName, ev.Service, ev.ID) {
+			for e := range endpoints.All(c.store.view(), byHostName, ev.Service, ev.ID) {
 				addresses = append(addresses, e.Address)
 			}
 		}
 	}
-	return actor{owner: owner, names: c.lookup.resolve(context.Background(), addresses)}, nil
+	return actor{owner: owner, names: c.lookup.All(context.Background(), addresses)}, nil
 }

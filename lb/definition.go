@@ -61,7 +61,7 @@ func (s Service) bare() bool {
 // define stores a valid definition. One that HAProxy has refused already stays refused.
 func (tx *txn) define(owner string, s Service) {
 	spec := s.spec()
-	old := definitions.get(tx.view, s.Name, owner)
+	old := definitions.Get(tx, s.Name, owner)
 	d := &definition{Owner: owner, Since: tx.next}
 	switch {
 	case old == nil:
@@ -85,13 +85,13 @@ func (tx *txn) putDefinition(old, d *definition) {
 		tx.totals.services++
 	}
 	d.Bare = d.Service.bare()
-	definitions.put(tx, d)
+	definitions.Put(tx, d)
 	tx.redefine(d.Service.Name)
 }
 
 func (tx *txn) undefine(d *definition) {
 	tx.totals.services--
-	definitions.delete(tx, d)
+	definitions.Delete(tx, d)
 	tx.record(Record{Kind: KindRemoved, Service: d.Service.Name, Owner: d.Owner})
 	tx.redefine(d.Service.Name)
 }
@@ -136,7 +136,7 @@ func (v view) definition(service string) *definition {
 		}
 	}
 	var best *definition
-	for d := range definitions.all(v, primary, service) {
+	for d := range definitions.All(v, primary, service) {
 		if best == nil || cmp.Or(cmp.Compare(rank(d), rank(best)), cmp.Compare(d.Since, best.Since)) < 0 {
 			best = d
 		}
@@ -158,7 +158,7 @@ func (v view) service(name string) *Service {
 // serviceNames returns, in order, the name of every service that anyone has defined or tried to.
 func (v view) serviceNames() []string {
 	var names []string
-	for d := range definitions.all(v, primary) {
+	for d := range definitions.All(v, primary) {
 		names = append(names, d.Service.Name)
 	}
 	return slices.Compact(names)
@@ -221,7 +221,7 @@ func (tx *txn) setUp(config Config, start bool) {
 }
 
 func (tx *txn) putSetup(s *setup) {
-	settings.put(tx, s)
+	settings.Put(tx, s)
 	tx.revised = true
 	tx.touched.settings = true
 	for _, name := range tx.serviceNames() { // routes follow the listeners

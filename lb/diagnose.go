@@ -73,7 +73,7 @@ func (h Health) patience() time.Duration {
 
 // rejected returns a problem for each thing that HAProxy refused, or that is overruled, in a service.
 func (v view) rejected(service string) (list []Problem) {
-	for d := range definitions.all(v, byRefusal, service) {
+	for d := range definitions.All(v, byRefusal, service) {
 		list = append(list, Problem{
 			Kind:    ProblemRejected,
 			Subject: service,
@@ -93,7 +93,7 @@ func (v view) overruled(service string) []string {
 		return nil
 	}
 	var messages []string
-	for d := range definitions.all(v, primary, service) {
+	for d := range definitions.All(v, primary, service) {
 		if d != winner && !d.Bare && !d.Void && !bytes.Equal(d.Service.spec(), winner.Service.spec()) {
 			messages = append(messages, fmt.Sprintf("%s defines it differently from %s, whose definition is in force", d.Owner, winner.Owner))
 		}
@@ -111,7 +111,7 @@ func (v view) overruled(service string) []string {
 			}
 		}
 	}
-	for c := range claims.all(v, byService, service) {
+	for c := range claims.All(v, byService, service) {
 		if first := v.route(c.routeKey); first != c {
 			messages = append(messages, fmt.Sprintf("its route %s%s on %s belongs to the service %s, which claimed it first",
 				c.Route.Host, cmp.Or(c.Route.Path, "/"), c.Listener, first.Service))

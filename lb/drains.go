@@ -99,12 +99,12 @@ func (c *Controller) awaitDrains(ctx context.Context, begun []*endpoint, run str
 		return result, err
 	}
 	_, revision := c.store.snapshot()
-	return result, c.store.journal.wait(ctx, revision)
+	return result, c.store.awaitStored(ctx, revision)
 }
 
 // drainOf returns what has become of the drain that an endpoint had when it was begun.
 func (v view) drainOf(begun *endpoint, run string) drain.Drain {
-	now := endpoints.get(v, begun.Service, begun.ID, begun.Owner)
+	now := endpoints.Get(v, begun.Service, begun.ID, begun.Owner)
 	switch {
 	case begun.outlived(run):
 		return drain.Drain{}.Supersede(time.Now())
@@ -119,13 +119,13 @@ func (v view) drainOf(begun *endpoint, run string) drain.Drain {
 
 // countDrains moves each drain on, by a count over every worker.
 func (r *reconciler) countDrains(ctx context.Context) {
-	if endpoints.first(r.view, byDrain) == nil || !r.due(r.nextCount) {
+	if endpoints.First(r.view, byDrain) == nil || !r.due(r.nextCount) {
 		return
 	}
 	var rows []*endpoint
 	var backends []string
 	youngest := time.Second
-	for e := range endpoints.all(r.view, byDrain) {
+	for e := range endpoints.All(r.view, byDrain) {
 		rows = append(rows, e)
 		backends = append(backends, e.Service)
 		youngest = min(youngest, time.Since(e.Drain.Began))
@@ -164,14 +164,14 @@ func (r *reconciler) countDrains(ctx context.Context) {
 
 // moveDrain stores what a count made of a drain, unless the drain was changed or cancelled meanwhile.
 func (tx *txn) moveDrain(counted *endpoint, d drain.Drain) {
-	old := endpoints.get(tx.view, counted.Service, counted.ID, counted.Owner)
+	old := endpoints.Get(tx, counted.Service, counted.ID, counted.Owner)
 	if old == nil || old.Drain != counted.Drain {
 		return
 	}
 	e := *old
 	e.Drain = &d
 	if d.Outcome == drain.Pending && d.Closed == old.Drain.Closed {
-		endpoints.note(tx, &e) // only the count moved
+		endpoints.Cache(tx, &e) // only the count moved
 		return
 	}
 	tx.put(old, &e)

@@ -111,3 +111,11 @@ func fatal(err error) error {
 	f.add("", err)
 	return errors.Join(slices.DeleteFunc(f, func(err error) bool { return errors.Is(err, ErrRejected) })...)
 }
+
+// must is for encoding our own types, which cannot fail.
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(fmt.Errorf("lb: %w", err))
+	}
+	return v
+}

@@ -5,6 +5,9 @@ import (
 	"fmt"
 	"net/netip"
 	"time"
+
+	"github.com/lbctl/lbctl/internal/address"
+	"github.com/lbctl/lbctl/internal/valid"
 )
 
 // Revision numbers the changes to the store, from 1.
@@ -89,15 +92,15 @@ func (s Selector) validate() error {
 	var f faults
 	switch {
 	case s.Node == "" && s.Address == "":
-		f.add("service", checkName(s.Service))
+		f.add("service", valid.Name(s.Service))
 		f.add("id", checkID(s.ID))
 		if s.Owner != "" {
-			f.add("owner", checkName(s.Owner))
+			f.add("owner", valid.Name(s.Owner))
 		}
 	case s != Selector{Node: s.Node} && s != Selector{Address: s.Address}:
 		return errorf(ErrInvalid, "give only one of an endpoint, a node and an address")
 	case s.Node != "":
-		f.add("node", checkLabel(s.Node))
+		f.add("node", valid.Label(s.Node))
 	default:
 		if _, err := netip.ParseAddr(s.Address); err != nil {
 			f.add("address", fmt.Errorf("%.300q is not an IP address without a port", s.Address))
@@ -125,16 +128,16 @@ func (e Event) selector() Selector {
 func (e Event) validate() error {
 	var f faults
 	if e.Type == "" {
-		f.add("type", errors.New("is required"))
+		f.add("type", valid.ErrRequired)
 	}
-	f.add("type", oneOf(e.Type, Add, Start, Drain, Stop, Remove, Hold, Release))
+	f.add("type", valid.OneOf(e.Type, Add, Start, Drain, Stop, Remove, Hold, Release))
 	if e.Type == Add || e.Type == Start && e.Address != "" {
-		_, err := parseAddress(e.Address)
+		_, err := address.Parse(e.Address)
 		f.add("address", err)
 	}
-	f.add("weight", checkCount(e.Weight, 256))
-	f.add("node", checkLabel(e.Node))
-	f.add("run", checkLabel(e.Run))
-	f.add("timeout", checkDuration(e.Timeout))
+	f.add("weight", valid.Weight(e.Weight))
+	f.add("node", valid.Label(e.Node))
+	f.add("run", valid.Label(e.Run))
+	f.add("timeout", valid.Duration(e.Timeout))
 	return errors.Join(e.selector().validate(), f.err())
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/lbctl/lbctl/internal/escape"
 	"github.com/lbctl/lbctl/internal/haproxy"
 )
 
@@ -40,13 +41,13 @@ type Step struct {
 
 func (x *Explanation) pass(stage, format string, args ...any) {
 	x.OK = x.OK || len(x.Steps) == 0
-	x.Steps = append(x.Steps, Step{Stage: stage, OK: true, Detail: oneLine(fmt.Sprintf(format, args...))})
+	x.Steps = append(x.Steps, Step{Stage: stage, OK: true, Detail: escape.Line(fmt.Sprintf(format, args...))})
 }
 
 func (x *Explanation) stop(stage, cure, format string, args ...any) {
 	x.OK = false
 	x.Cure = cmp.Or(x.Cure, cure)
-	x.Steps = append(x.Steps, Step{Stage: stage, Detail: oneLine(fmt.Sprintf(format, args...))})
+	x.Steps = append(x.Steps, Step{Stage: stage, Detail: escape.Line(fmt.Sprintf(format, args...))})
 }
 
 // An inquiry is one call of Explain.
@@ -105,7 +106,7 @@ func (c *Controller) Explain(ctx context.Context, subject string) ([]Explanation
 func (q inquiry) unknown(subject string) error {
 	service, id, _ := strings.Cut(subject, "/")
 	names := q.allServices()
-	switch e := endpoints.first(q.view, primary, service, id); {
+	switch e := endpoints.First(q, primary, service, id); {
 	case e != nil:
 		return errorf(ErrNotFound, "%s has been removed by its owner, %s: \"lbctl events --service %s\" tells when and why", subject, e.Owner, service)
 	case slices.Contains(names, service):
@@ -177,12 +178,12 @@ func (c *claim) String() string {
 }
 
 func (v view) routesTo(service string) (routes []string) {
-	for c := range claims.all(v, byService, service) {
+	for c := range claims.All(v, byService, service) {
 		if v.route(c.routeKey) == c && len(c.Route.Split) == 0 {
 			routes = append(routes, c.String())
 		}
 	}
-	for c := range claims.all(v, bySplit) {
+	for c := range claims.All(v, bySplit) {
 		if v.route(c.routeKey) == c && c.Route.reaches(service) {
 			routes = append(routes, "a share of "+c.String())
 		}

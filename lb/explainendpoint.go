@@ -12,6 +12,7 @@ import (
 
 	"github.com/lbctl/lbctl/internal/escape"
 	"github.com/lbctl/lbctl/internal/haproxy"
+	"github.com/lbctl/lbctl/internal/valid"
 )
 
 // endpoints explains some of a service's.
@@ -54,7 +55,7 @@ func (q inquiry) bySource(x *Explanation, e *endpoint, notes []Note) {
 		}
 	}
 	for _, n := range notes {
-		if n.Service == e.Service && n.ID == e.ID && printable(n.Message) != e.Reason {
+		if n.Service == e.Service && n.ID == e.ID && valid.AsLabel(n.Message) != e.Reason {
 			about += "; " + n.Message
 		}
 	}
@@ -101,7 +102,7 @@ func inState(state State, reason string) string {
 }
 
 func (q inquiry) inConfig(x *Explanation, s serviceView, e *endpoint, route Step) {
-	switch own := definitions.get(q.view, e.Service, e.Owner); {
+	switch own := definitions.Get(q, e.Service, e.Owner); {
 	case s.definition == nil:
 		x.stop("config", "lbctl why "+e.Service, "no definition of the service is in force")
 	case !s.loaded:

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lbctl/lbctl/internal/address"
+	"github.com/lbctl/lbctl/internal/valid"
 	"github.com/lbctl/lbctl/render"
 )
 
@@ -17,7 +19,7 @@ func (q inquiry) request(text string) ([]Explanation, error) {
 	if err != nil || u.Host == "" || !slices.Contains([]Protocol{HTTP, HTTPS, TCP, TLS}, Protocol(u.Scheme)) {
 		return nil, errorf(ErrInvalid, "%.300q is not a URL that begins with http://, https://, tcp:// or tls://", text)
 	}
-	x := Explanation{Subject: printable(text)}
+	x := Explanation{Subject: valid.AsLabel(text)}
 	l, err := q.listenerFor(u)
 	if err != nil {
 		x.stop("listener", "add a listener, or name the port of one", "%v", err)
@@ -58,7 +60,7 @@ func (v view) listenerFor(u *url.URL) (Listener, error) {
 			continue
 		}
 		fit := 0
-		switch bind, _ := parseBind(l.Bind); {
+		switch bind, _ := address.ParseBind(l.Bind); {
 		case fmt.Sprint(bind.Port()) == port && bind.Addr() == ip:
 			fit = 3
 		case fmt.Sprint(bind.Port()) == port:

@@ -10,6 +10,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/lbctl/lbctl/internal/retry"
+	"github.com/lbctl/lbctl/internal/set"
 	"github.com/lbctl/lbctl/internal/wake"
 )
 
@@ -26,12 +28,12 @@ type feed struct {
 
 	mu     sync.Mutex
 	status SourceStatus
-	// shaken is set from an outage, or the start, until the next report.
-	shaken bool
-	// spared holds the rows from before an outage that it has not reported since.
+	// afterOutage is set from an outage, or the start, until the next report.
+	afterOutage bool
+	// keptRows holds the rows from before an outage that it has not reported since.
 	// They stay until status.GraceUntil, when last is applied in full, and while its reports are incomplete.
-	spared set[rowName]
-	last   Snapshot
+	keptRows set.Set[rowName]
+	last     Snapshot
 }
 
 // A rowName is a service or, with an id, one of its endpoints.
@@ -61,7 +63,7 @@ func (f *feed) end() {
 }
 
 func (f *feed) supervise(ctx context.Context) {
-	retry := newRetry(100*time.Millisecond, 5*time.Second)
+	attempts := retry.New(100*time.Millisecond, 5*time.Second)
 	for {
 		began := time.Now()
 		err := f.source.Run(ctx, Sink{c: f.c, owner: f.source.Name(), feed: f})
@@ -70,10 +72,10 @@ func (f *feed) supervise(ctx context.Context) {
 		}
 		f.fail(cmp.Or(err, errors.New("it stopped, and gave no reason")))
 		if time.Since(began) > 10*time.Second {
-			retry.reset()
+			attempts.Reset()
 		}
-		retry.fail()
-		if !wake.Pause(ctx, time.Until(retry.at)) {
+		attempts.Fail()
+		if !wake.Pause(ctx, time.Until(attempts.At)) {
 			return
 		}
 	}
@@ -82,7 +84,7 @@ func (f *feed) supervise(ctx context.Context) {
 func (f *feed) fail(err error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.shaken = true
+	f.afterOutage = true
 	f.status.Error = err.Error()
 	f.status.GraceUntil = time.Time{}
 	wake.Nudge(f.regrace)
@@ -96,7 +98,7 @@ func (f *feed) replace(snapshot Snapshot) (Revision, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	name := f.status.Name
-	if f.shaken {
+	if f.afterOutage {
 		v := f.c.store.view()
 		owned := v.owned(name)
 		had := 0
@@ -106,7 +108,7 @@ func (f *feed) replace(snapshot Snapshot) (Revision, error) {
 				had++
 			}
 		}
-		f.spared = owned
+		f.keptRows = owned
 		if len(owned) > 0 && (had > 0 && 2*has <= had || 2*len(snapshot.Services) <= len(owned)-had) {
 			f.status.GraceUntil = time.Now().Add(cmp.Or(v.settings().SourceOptions[name].EmptyGrace, defaultEmptyGrace))
 			wake.Nudge(f.regrace)
@@ -118,21 +120,21 @@ func (f *feed) replace(snapshot Snapshot) (Revision, error) {
 // apply spares what the grace, or an incomplete snapshot, calls for.
 func (f *feed) apply(snapshot Snapshot) (Revision, error) {
 	if f.status.GraceUntil.IsZero() && snapshot.Incomplete == nil {
-		f.spared = nil
+		f.keptRows = nil
 	}
 	for _, s := range snapshot.Services {
 		f.believe(s, snapshot.Incomplete == nil)
 	}
 	f.last = (Snapshot{})
-	if len(f.spared) > 0 {
+	if len(f.keptRows) > 0 {
 		f.last = snapshot.clone()
 	} else {
 		f.status.GraceUntil = time.Time{}
 	}
 	snapshot.Caller = cmp.Or(snapshot.Caller, f.status.Name)
-	revision, err := f.c.replace(f.status.Name, true, snapshot, f.spared)
+	revision, err := f.c.replace(f.status.Name, true, snapshot, f.keptRows)
 	if err == nil || errors.Is(err, ErrRejected) {
-		f.shaken = false
+		f.afterOutage = false
 		f.status.Error = ""
 		f.status.LastSync = time.Now()
 		if f.status.Revision == 0 {
@@ -149,14 +151,14 @@ func (f *feed) apply(snapshot Snapshot) (Revision, error) {
 // believe stops sparing what has been reported. A service's settings are believed
 // if they are whole: if they are what they were, or come from a complete report and are more than a name.
 func (f *feed) believe(s Service, complete bool) {
-	if name := (rowName{service: s.Name}); f.spared.has(name) {
-		stored := definitions.get(f.c.store.view(), s.Name, f.status.Name)
+	if name := (rowName{service: s.Name}); f.keptRows.Has(name) {
+		stored := definitions.Get(f.c.store.view(), s.Name, f.status.Name)
 		if complete && !s.bare() || stored == nil || bytes.Equal(stored.Service.spec(), s.spec()) {
-			delete(f.spared, name)
+			delete(f.keptRows, name)
 		}
 	}
 	for _, e := range s.Endpoints {
-		delete(f.spared, rowName{service: s.Name, id: e.ID})
+		delete(f.keptRows, rowName{service: s.Name, id: e.ID})
 	}
 }
 
@@ -165,13 +167,13 @@ func (f *feed) replaceEndpoints(s Service) (Revision, error) {
 	defer f.mu.Unlock()
 	f.believe(s, false)
 	if f.status.GraceUntil.IsZero() { // of this service, it has seen everything
-		maps.DeleteFunc(f.spared, func(row rowName, _ struct{}) bool { return row.service == s.Name && row.id != "" })
+		maps.DeleteFunc(f.keptRows, func(row rowName, _ struct{}) bool { return row.service == s.Name && row.id != "" })
 	}
 	if i := slices.IndexFunc(f.last.Services, func(l Service) bool { return l.Name == s.Name }); i >= 0 {
 		f.last.Services[i].Endpoints = slices.Clone(s.Endpoints)
 	}
-	revision, err := f.c.replaceEndpoints(f.status.Name, true, s, f.spared)
-	if revision != 0 && !f.shaken {
+	revision, err := f.c.replaceEndpoints(f.status.Name, true, s, f.keptRows)
+	if revision != 0 && !f.afterOutage {
 		f.status.LastSync = time.Now()
 	}
 	return revision, err
@@ -211,13 +213,13 @@ func (f *feed) state() SourceStatus {
 }
 
 // owned returns the names of an owner's services and endpoints.
-func (v view) owned(owner string) set[rowName] {
-	var names set[rowName]
-	for d := range definitions.all(v, byOwner, owner) {
-		names.add(rowName{service: d.Service.Name})
+func (v view) owned(owner string) set.Set[rowName] {
+	var names set.Set[rowName]
+	for d := range definitions.All(v, byOwner, owner) {
+		names.Add(rowName{service: d.Service.Name})
 		for _, e := range v.present(d.Service.Name) {
 			if e.Owner == owner {
-				names.add(rowName{service: e.Service, id: e.ID})
+				names.Add(rowName{service: e.Service, id: e.ID})
 			}
 		}
 	}

@@ -16,7 +16,7 @@ func (v view) find(s Selector) ([]*endpoint, error) {
 	var found, removed []*endpoint
 	if s.ID == "" {
 		ip, _ := netip.ParseAddr(s.Address)
-		for e := range endpoints.all(v, primary) {
+		for e := range endpoints.All(v, primary) {
 			if !e.Removed && (s.Node != "" && e.Node == s.Node || ip.IsValid() && e.Target.Addr() == ip.Unmap()) {
 				found = append(found, e)
 			}
@@ -27,7 +27,7 @@ func (v view) find(s Selector) ([]*endpoint, error) {
 		return found, nil
 	}
 	var owners []string
-	for e := range endpoints.all(v, primary, s.Service, s.ID) {
+	for e := range endpoints.All(v, primary, s.Service, s.ID) {
 		switch {
 		case s.Owner != "" && e.Owner != s.Owner:
 		case e.Removed:
@@ -54,7 +54,7 @@ func (v view) notFound(s Selector) error {
 	for _, e := range v.present(s.Service) {
 		ids = append(ids, e.ID)
 	}
-	switch d := definitions.first(v, primary, s.Service); {
+	switch d := definitions.First(v, primary, s.Service); {
 	case d != nil && v.definition(s.Service) == nil:
 		return errorf(ErrNotFound, "the service %q is not in force, since its definition was rejected", s.Service)
 	case d == nil:

@@ -15,13 +15,13 @@ const (
 	flapReloadInterval = 10 * time.Second
 )
 
-// unrest is a leaky bucket.
-type unrest struct {
+// flapCounter is a leaky bucket.
+type flapCounter struct {
 	// empty is when the bucket will have drained, and until is when the flapping will count as over.
 	empty, until time.Time
 }
 
-func (u *unrest) add(now time.Time) {
+func (u *flapCounter) add(now time.Time) {
 	level := max(u.empty.Sub(now), 0) + flapCost
 	if level > flapBurst*flapCost {
 		level = flapBurst * flapCost
@@ -31,5 +31,5 @@ func (u *unrest) add(now time.Time) {
 }
 
 func (e *endpoint) flapping(now time.Time) bool {
-	return e.unrest.until.After(now)
+	return e.flaps.until.After(now)
 }

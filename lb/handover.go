@@ -9,6 +9,7 @@ import (
 
 	"github.com/lbctl/lbctl/internal/haproxy"
 	"github.com/lbctl/lbctl/internal/reconcile/carry"
+	"github.com/lbctl/lbctl/internal/set"
 	"github.com/lbctl/lbctl/internal/wake"
 	"github.com/lbctl/lbctl/render"
 )
@@ -81,12 +82,12 @@ func (r *reconciler) pauseChecks(ctx context.Context, live haproxy.Live) {
 		return
 	}
 	var commands []render.Command
-	var paused set[string]
+	var paused set.Set[string]
 	for name, checks := range checksIn(live, r.have) {
 		if checks.MayTurn(max(2*r.reloads.cost, time.Second)) {
 			commands = append(commands, haproxy.PauseCheck(name))
-			paused.add(name.Backend)
-			r.dirty.add(name.Backend) // if the reload fails, the next sync starts it again
+			paused.Add(name.Backend)
+			r.dirty.Add(name.Backend) // if the reload fails, the next sync starts it again
 		}
 	}
 	query := haproxy.Query{Backends: slices.Sorted(maps.Keys(paused)), Progress: true}
@@ -183,10 +184,10 @@ func (r *reconciler) inherit(ctx context.Context, outgoing int, before model, su
 		old = last
 	}
 	old.PID = outgoing
-	var turning set[string] // only for these does it matter how long a check takes, which costs more to ask
+	var turning set.Set[string] // only for these does it matter how long a check takes, which costs more to ask
 	for name, checks := range checksIn(old, before) {
 		if checks.Against > 0 {
-			turning.add(name.Backend)
+			turning.Add(name.Backend)
 		}
 	}
 	counters, _ := r.haproxy.Read(ctx, haproxy.Target(outgoing), haproxy.Query{Stats: slices.Collect(maps.Keys(turning))})

@@ -41,7 +41,7 @@ func (r *reconciler) noteHealth(news []healthNews) {
 	_, _ = r.store.update(origin{cause: "health check"}, func(tx *txn) error {
 		for _, n := range news {
 			id, _, _ := strings.Cut(n.server.Name, ownerSeparator)
-			for _, old := range slices.Collect(endpoints.all(tx.view, primary, n.service, id)) {
+			for _, old := range endpoints.List(tx, primary, n.service, id) {
 				if old.Server == n.server.Name && old.Generation == n.server.Generation && old.Target == n.server.Address && old.enabled() {
 					tx.noteHealth(*old, !n.server.Down)
 				}
@@ -59,15 +59,15 @@ func (tx *txn) noteHealth(e endpoint, up bool) {
 		tx.recordOn(&e, KindUp, "")
 	case !up && e.Health == passing:
 		e.Health = failing
-		e.unrest.add(tx.now)
+		e.flaps.add(tx.now)
 		tx.recordOn(&e, KindDown, "")
 	default:
 		return
 	}
 	e.Since = tx.now
 	e.By = ""
-	endpoints.note(tx, &e)
-	tx.touched.servers.add(e.Service)
+	endpoints.Cache(tx, &e)
+	tx.touched.servers.Add(e.Service)
 }
 
 // noteStarting has a backend watched closely while one of its servers waits for its check.

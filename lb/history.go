@@ -12,6 +12,8 @@ import (
 
 	"github.com/sirupsen/logrus"
 
+	"github.com/lbctl/lbctl/internal/escape"
+	"github.com/lbctl/lbctl/internal/journal"
 	"github.com/lbctl/lbctl/internal/wake"
 )
 
@@ -70,7 +72,7 @@ const (
 func (r Record) String() string {
 	line := strings.TrimSpace(string(r.Kind) + " " + strings.TrimSuffix(r.Service+"/"+r.ID, "/"))
 	if r.Message != "" {
-		line += ": " + oneLine(r.Message)
+		line += ": " + escape.Line(r.Message)
 	}
 	return line
 }
@@ -84,7 +86,7 @@ const (
 // history keeps the latest records, and logs them.
 type history struct {
 	logger  logrus.FieldLogger // may be nil
-	journal *journal
+	journal *journal.Journal
 	stats   *stats
 
 	mu      sync.Mutex
@@ -96,7 +98,7 @@ type history struct {
 
 // append numbers records and keeps them. It hands them to the journal along
 // with the rows of their revision, if any, so that all share one commit.
-func (h *history) append(records []Record, revision Revision, rows writes) {
+func (h *history) append(records []Record, revision Revision, rows journal.Rows) {
 	h.stats.count(records)
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -108,7 +110,7 @@ func (h *history) append(records []Record, revision Revision, rows writes) {
 	for _, r := range records {
 		rows[fmt.Sprintf("%s%04d", historyPrefix, r.Sequence%historySize)] = r // over the oldest
 	}
-	h.journal.add(revision, rows)
+	h.journal.Add(uint64(revision), rows)
 	if len(records) > 0 {
 		h.records = append(h.records, records...)
 		h.records = h.records[max(len(h.records)-historySize, 0):]
@@ -132,7 +134,7 @@ func (h *history) add(records ...Record) {
 	for i := range records {
 		records[i].Time = time.Now()
 	}
-	h.append(records, 0, writes{})
+	h.append(records, 0, journal.Rows{})
 	h.log(records)
 }
 

@@ -26,11 +26,11 @@ func (e *endpoint) selector() Selector {
 
 // holdOn returns the narrowest hold that covers an endpoint, or nil.
 func (v view) holdOn(e *endpoint) *HoldStatus {
-	if holds.first(v, primary) == nil {
+	if holds.First(v, primary) == nil {
 		return nil
 	}
 	for _, s := range []Selector{e.selector(), {Service: e.Service, ID: e.ID}, {Address: e.Target.Addr().String()}, {Node: e.Node}} {
-		if h := holds.get(v, s.key()...); h != nil {
+		if h := holds.Get(v, s.key()...); h != nil {
 			return h
 		}
 	}
@@ -56,8 +56,8 @@ func (tx *txn) hold(a actor, s Selector, ev Event) error {
 
 // putHold stores a hold, unless it is there, and drains the rows that it covers as the event says.
 func (tx *txn) putHold(h HoldStatus, rows []*endpoint, ev Event) {
-	if holds.get(tx.view, h.key()...) == nil {
-		holds.put(tx, &h)
+	if holds.Get(tx, h.key()...) == nil {
+		holds.Put(tx, &h)
 		tx.revised = true
 		tx.recordHold(h.Selector, KindHeld)
 	}
@@ -76,7 +76,7 @@ func (tx *txn) release(s Selector, ev Event) error {
 	if errors.Is(err, ErrAmbiguous) {
 		return err
 	}
-	h := holds.get(tx.view, s.key()...)
+	h := holds.Get(tx, s.key()...)
 	switch {
 	case s.ID != "" && err == nil:
 		if tx.late(rows[0], ev) {
@@ -87,7 +87,7 @@ func (tx *txn) release(s Selector, ev Event) error {
 			return errorf(ErrInvalid, "%s is held with all of %s: release that", s, h.Selector)
 		}
 	case s.ID != "" && s.Owner == "": // a hold outlives its endpoint
-		h = holds.first(tx.view, primary, s.Service, s.ID)
+		h = holds.First(tx, primary, s.Service, s.ID)
 	}
 	if h == nil {
 		return err
@@ -97,7 +97,7 @@ func (tx *txn) release(s Selector, ev Event) error {
 }
 
 func (tx *txn) deleteHold(h *HoldStatus, rows []*endpoint) {
-	holds.delete(tx, h)
+	holds.Delete(tx, h)
 	tx.revised = true
 	tx.recordHold(h.Selector, KindReleased)
 	for _, old := range slices.DeleteFunc(rows, func(e *endpoint) bool { return e.Hold != h }) {

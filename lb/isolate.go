@@ -149,14 +149,14 @@ func (r *reconciler) prove(services []string) {
 			if running == nil || running.Proven || r.view.stranded(running) {
 				continue
 			}
-			if row := definitions.get(tx.view, name, running.Owner); row != nil && !row.Void {
+			if row := definitions.Get(tx, name, running.Owner); row != nil && !row.Void {
 				d := *row
 				d.Proven = row == running
 				d.Good = nil
 				if !d.Proven { // it has changed again
 					d.Good = &running.Service
 				}
-				definitions.put(tx, &d)
+				definitions.Put(tx, &d)
 			}
 		}
 		if running, s := r.view.settings(), *tx.settings(); !running.Proven {
@@ -166,7 +166,7 @@ func (r *reconciler) prove(services []string) {
 				good := running.frame()
 				s.Good = &good
 			}
-			settings.put(tx, &s)
+			settings.Put(tx, &s)
 		}
 		return nil
 	})
@@ -176,19 +176,19 @@ func (r *reconciler) prove(services []string) {
 // such as a missing file or a taken port, may have gone.
 func (r *reconciler) retryRefused(ctx context.Context) {
 	s := r.view.settings()
-	refused := slices.Collect(definitions.all(r.view, byRefusal))
+	refused := definitions.List(r.view, byRefusal)
 	if s.Refused == nil && len(refused) == 0 {
-		r.refusals.reset()
+		r.refusals.Reset()
 		return
 	}
-	if r.refusals.at.IsZero() {
-		r.refusals.fail()
+	if r.refusals.At.IsZero() {
+		r.refusals.Fail()
 	}
-	if !r.due(r.refusals.at) {
+	if !r.due(r.refusals.At) {
 		return
 	}
-	r.refusals.fail()
-	r.wakeBy(r.refusals.at)
+	r.refusals.Fail()
+	r.wakeBy(r.refusals.At)
 	if s.Refused != nil {
 		next := *s
 		next.setFrame(*s.Refused)
@@ -212,7 +212,7 @@ func (r *reconciler) retryRefused(ctx context.Context) {
 		m.backends[d.Service.Name] = r.view.backendOf(d.Refused, r.store.secret)
 		if r.check(ctx, m) == nil {
 			_, _ = r.store.update(origin{cause: "it passes its check now"}, func(tx *txn) error {
-				if definitions.get(tx.view, d.Service.Name, d.Owner) == d {
+				if definitions.Get(tx, d.Service.Name, d.Owner) == d {
 					tx.reinstate(d)
 				}
 				return nil
@@ -225,8 +225,8 @@ func (r *reconciler) retryRefused(ctx context.Context) {
 func (r *reconciler) refusal(c change) error {
 	var reasons []string
 	if len(c.services) > 0 {
-		for d := range definitions.all(r.view, byRefusal) {
-			if c.owner == d.Owner && c.services.has(d.Service.Name) {
+		for d := range definitions.All(r.view, byRefusal) {
+			if c.owner == d.Owner && c.services.Has(d.Service.Name) {
 				reasons = append(reasons, d.Service.Name+": "+d.Reason)
 			}
 		}

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/lbctl/lbctl/drain"
+	"github.com/lbctl/lbctl/internal/resolve"
+	"github.com/lbctl/lbctl/internal/valid"
 )
 
 // Owners that are built in.
@@ -23,7 +25,7 @@ type actor struct {
 	owner string
 	// relayed is whether the events are from the fleet. They were checked where they were sent, and this member may know less.
 	relayed bool
-	names   resolved
+	names   resolve.Answers
 }
 
 // owns reports whether an actor may, in an event, create, move and remove the rows of an owner.
@@ -49,7 +51,7 @@ func inBatch(events []Event, i int, err error) error {
 
 // apply applies one event, which must be valid.
 func (tx *txn) apply(a actor, ev Event) error {
-	tx.origin = origin{caller: printable(ev.Caller), cause: printable(ev.Cause)}
+	tx.origin = origin{caller: valid.AsLabel(ev.Caller), cause: valid.AsLabel(ev.Cause)}
 	selector := ev.selector()
 	if a.owner != "" {
 		if selector.ID == "" || cmp.Or(ev.Owner, a.owner) != a.owner {
@@ -93,12 +95,12 @@ func (tx *txn) apply(a actor, ev Event) error {
 // ask notes the services that an event is about.
 func (tx *txn) ask(s Selector) {
 	if s.ID != "" {
-		tx.asked.add(s.Service)
+		tx.asked.Add(s.Service)
 		return
 	}
 	rows, _ := tx.find(s)
 	for _, e := range rows {
-		tx.asked.add(e.Service)
+		tx.asked.Add(e.Service)
 	}
 }
 
@@ -134,17 +136,17 @@ func (tx *txn) add(a actor, s Selector, ev Event) error {
 	}
 
 	// Its address may be another's by now, and nothing would tell the source to say so again.
-	if old != nil && a.owner == "" && old.Stopped && old.Phase == PhaseStopped && cmp.Or(ev.Run, old.Run) == old.Run && sources.get(tx.view, owner) != nil {
+	if old != nil && a.owner == "" && old.Stopped && old.Phase == PhaseStopped && cmp.Or(ev.Run, old.Run) == old.Run && sources.Get(tx, owner) != nil {
 		return errorf(ErrNotOwner, "%s says that %s is %s. It comes back by itself when it runs; if you know better, give a new run",
 			owner, old.name(), strings.TrimSuffix("stopped: "+old.Reason, ": "))
 	}
-	if owner != apiOwner && definitions.get(tx.view, s.Service, owner) == nil {
+	if owner != apiOwner && definitions.Get(tx, s.Service, owner) == nil {
 		tx.define(owner, Service{Name: s.Service})
 	}
 	stored, e := tx.endpointToEdit(s.Service, s.ID, owner)
 	e.Node = cmp.Or(ev.Node, e.Node)
 	e.Weight = cmp.Or(ev.Weight, e.Weight)
-	if err := a.names.locate(e, cmp.Or(ev.Address, e.Address)); err != nil && !e.Target.IsValid() && !a.relayed {
+	if err := e.locate(cmp.Or(ev.Address, e.Address), a.names); err != nil && !e.Target.IsValid() && !a.relayed {
 		return &FieldError{Field: "address", Err: err}
 	}
 	if old != nil && e.Address != old.Address && !tx.owns(a, ev, owner) {
@@ -171,7 +173,7 @@ func (tx *txn) add(a actor, s Selector, ev Event) error {
 // endpointToEdit returns the stored row, if any, and a copy to change. Of a
 // removed endpoint, the copy keeps only what a re-add needs.
 func (tx *txn) endpointToEdit(service, id, owner string) (stored, edit *endpoint) {
-	stored = endpoints.get(tx.view, service, id, owner)
+	stored = endpoints.Get(tx, service, id, owner)
 	e := endpoint{
 		Service:    service,
 		Owner:      owner,
@@ -183,7 +185,7 @@ func (tx *txn) endpointToEdit(service, id, owner string) (stored, edit *endpoint
 		e.Generation = stored.Generation
 		e.Loaded = stored.Loaded
 		e.Drain = stored.Drain
-		e.unrest = stored.unrest
+		e.flaps = stored.flaps
 	} else if stored != nil {
 		e = *stored
 	}
@@ -210,7 +212,7 @@ func (tx *txn) readd(e *endpoint, why string) {
 		e.Loaded++
 	}
 	e.Generation++
-	e.unrest.add(tx.now)
+	e.flaps.add(tx.now)
 	e.Stopped = false
 	e.Lapsed = false
 	if tx.holdOn(e) == nil {
@@ -261,7 +263,7 @@ func (tx *txn) remove(e *endpoint) {
 // expire acts on the timers that have run out.
 func (tx *txn) expire() error {
 	var due []*endpoint
-	for e := range endpoints.all(tx.view, byDue) {
+	for e := range endpoints.All(tx, byTimer) {
 		if e.Due.After(tx.now) {
 			break
 		}
@@ -274,9 +276,9 @@ func (tx *txn) expire() error {
 			tx.put(old, &e)
 		case e.Loaded < e.Generation: // its reload is still owed
 			e.Due = tx.now.Add(time.Second)
-			endpoints.put(tx, &e)
+			endpoints.Put(tx, &e)
 		default:
-			endpoints.delete(tx, old)
+			endpoints.Delete(tx, old)
 		}
 	}
 	return nil

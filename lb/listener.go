@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/lbctl/lbctl/internal/address"
 	"github.com/lbctl/lbctl/internal/certs"
+	"github.com/lbctl/lbctl/internal/valid"
 	"github.com/lbctl/lbctl/render"
 )
 
@@ -57,22 +59,22 @@ func (p Protocol) endsTLS() bool { return p == HTTPS || p == TLS }
 
 func (l Listener) validate(earlier []Listener, global render.Global) error {
 	var f faults
-	f.add("name", checkName(l.Name))
-	f.add("protocol", oneOf(l.Protocol, HTTP, HTTPS, TCP, TLS, SNI))
-	f.add("client_timeout", checkDuration(l.ClientTimeout))
-	_, err := parseRanges(l.TrustedProxies)
+	f.add("name", valid.Name(l.Name))
+	f.add("protocol", valid.OneOf(l.Protocol, HTTP, HTTPS, TCP, TLS, SNI))
+	f.add("client_timeout", valid.Duration(l.ClientTimeout))
+	_, err := address.ParseRanges(l.TrustedProxies)
 	f.add("trusted_proxies", err)
 	if len(l.Certificates) > 0 && !l.Protocol.endsTLS() {
 		f.add("certificates", errors.New("only an https or tls listener has them"))
 	}
-	bind, err := parseBind(l.Bind)
+	bind, err := address.ParseBind(l.Bind)
 	f.add("bind", err)
 	for _, other := range earlier {
 		if other.Name == l.Name {
 			f.add("name", fmt.Errorf("two listeners are named %q", l.Name))
 		}
 		// HAProxy would bind both, and share the connections between them.
-		if taken, _ := parseBind(other.Bind); err == nil && taken == bind {
+		if taken, _ := address.ParseBind(other.Bind); err == nil && taken == bind {
 			f.add("bind", fmt.Errorf("listener %q is on %s already", other.Name, bind))
 		}
 	}
@@ -84,8 +86,8 @@ func (l Listener) validate(earlier []Listener, global render.Global) error {
 
 // frontend has no routes, and no certificate but a placeholder.
 func (l Listener) frontend() render.Frontend {
-	bind, _ := parseBind(l.Bind)
-	trusted, _ := parseRanges(l.TrustedProxies)
+	bind, _ := address.ParseBind(l.Bind)
+	trusted, _ := address.ParseRanges(l.TrustedProxies)
 	f := render.Frontend{
 		Name:          l.Name,
 		Bind:          bind,

@@ -121,11 +121,11 @@ func (r *reconciler) loaded() {
 	r.prove(slices.Collect(maps.Keys(r.want.backends)))
 	// Only the generations in the view that was rendered: a later re-add is still owed its reload.
 	_, _ = r.store.update(origin{}, func(tx *txn) error {
-		for rendered := range endpoints.all(r.view, byDebt) {
-			if row := endpoints.get(tx.view, rendered.Service, rendered.ID, rendered.Owner); row != nil {
+		for rendered := range endpoints.All(r.view, byPendingReload) {
+			if row := endpoints.Get(tx, rendered.Service, rendered.ID, rendered.Owner); row != nil {
 				e := *row
 				e.Loaded = min(e.Loaded+rendered.Generation-rendered.Loaded, e.Generation)
-				endpoints.put(tx, &e)
+				endpoints.Put(tx, &e)
 			}
 		}
 		return nil

@@ -14,6 +14,7 @@ import (
 
 	"github.com/lbctl/lbctl/internal/haproxy"
 	"github.com/lbctl/lbctl/internal/haproxy/fake"
+	"github.com/lbctl/lbctl/internal/set"
 	"github.com/lbctl/lbctl/internal/statedir"
 	"github.com/lbctl/lbctl/render"
 )
@@ -28,7 +29,7 @@ type machine struct {
 
 	mu        sync.Mutex
 	stored    map[string][]byte
-	listening set[netip.AddrPort]
+	listening set.Set[netip.AddrPort]
 	// checkTimes has how long the checks of some addresses take.
 	checkTimes map[netip.AddrPort]time.Duration
 	// The coming exchanges that break off, and how many lines of each get through.
@@ -58,7 +59,7 @@ func newMachine(t *testing.T, config Config, seed int) *machine {
 	m.haproxy = fake.New(config.StateDir, func(address netip.AddrPort) bool {
 		m.mu.Lock()
 		defer m.mu.Unlock()
-		return m.listening.has(address)
+		return m.listening.Has(address)
 	})
 	m.haproxy.CheckTime = func(address netip.AddrPort) time.Duration {
 		m.mu.Lock()
@@ -155,7 +156,7 @@ func (m *machine) setListening(address netip.AddrPort, on bool) {
 	m.locked(func() {
 		delete(m.listening, address)
 		if on {
-			m.listening.add(address)
+			m.listening.Add(address)
 		}
 	})
 }

@@ -39,7 +39,7 @@ func (r *reconciler) isTimeToReload(ctx context.Context, structural bool) bool {
 	if w.owed.IsZero() {
 		w.owed = time.Now()
 	}
-	if !r.due(r.reloads.last.Add(r.reloadSpacing(structural))) || !r.due(r.reloads.retry.at) {
+	if !r.due(r.reloads.last.Add(r.reloadSpacing(structural))) || !r.due(r.reloads.retry.At) {
 		r.stopParting()
 		return false
 	}
@@ -69,7 +69,7 @@ func (r *reconciler) reloadSpacing(structural bool) time.Duration {
 }
 
 func (r *reconciler) onlyFlappersOwed() bool {
-	for e := range endpoints.all(r.view, byDebt) {
+	for e := range endpoints.All(r.view, byPendingReload) {
 		if !e.flapping(time.Now()) {
 			return false
 		}

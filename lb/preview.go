@@ -53,8 +53,8 @@ func (c *Controller) preview(owner string, edit func(*txn) []rejection) (Preview
 		return Preview{}, err
 	}
 	p := Preview{Reload: append([]string{}, plan.Reload...), Rejected: []Problem{}}
-	for e := range endpoints.all(after, byDebt) {
-		if old := endpoints.get(before, e.Service, e.ID, e.Owner); old != nil && old.Generation < e.Generation {
+	for e := range endpoints.All(after, byPendingReload) {
+		if old := endpoints.Get(before, e.Service, e.ID, e.Owner); old != nil && old.Generation < e.Generation {
 			p.Reload = append(p.Reload, e.name()+" would be re-added")
 		}
 	}

@@ -11,6 +11,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/lbctl/lbctl/internal/escape"
+	"github.com/lbctl/lbctl/internal/set"
 	"github.com/lbctl/lbctl/internal/wake"
 )
 
@@ -68,7 +70,7 @@ func (p *problems) set(kind ProblemKind, subject string, err error) {
 		delete(p.raised, k)
 		p.history.add(Record{Kind: KindCleared, Message: fmt.Sprintf("%s %s", kind, subject)})
 	case err != nil:
-		p.raised[k] = oneLine(err.Error())
+		p.raised[k] = escape.Line(err.Error())
 		if !was {
 			p.history.add(Record{Kind: KindProblem, Message: fmt.Sprintf("%s %s: %s", kind, subject, p.raised[k])})
 		}
@@ -111,13 +113,13 @@ func (p *problems) note(owner string, notes []Note) {
 }
 
 func faultsAmong(owner string, notes []Note) (list []Problem) {
-	var seen set[Problem]
+	var seen set.Set[Problem]
 	for _, n := range notes {
 		if p := (Problem{
 			Kind:    ProblemRejected,
 			Subject: n.subject(),
-			Message: "from " + owner + ": " + oneLine(n.Message),
-		}); n.Fault && seen.add(p) {
+			Message: "from " + owner + ": " + escape.Line(n.Message),
+		}); n.Fault && seen.Add(p) {
 			list = append(list, p)
 		}
 	}
@@ -182,7 +184,7 @@ func (c *Controller) listProblems(v view, r report) []Problem {
 // reviewProblems records each derived problem when it has lasted through two looks, and when it ends.
 func (c *Controller) reviewProblems(ctx context.Context) {
 	const reviewLimit = 30 * time.Second // some begin and end with time alone
-	var seen, recorded set[problemKey]
+	var seen, recorded set.Set[problemKey]
 	var looked time.Time
 	for last := uint64(0); wake.Pause(ctx, c.store.view().settings().AuditInterval); {
 		if c.history.latest() == last && len(seen) == len(recorded) && time.Since(looked) < reviewLimit {
@@ -190,15 +192,15 @@ func (c *Controller) reviewProblems(ctx context.Context) {
 		}
 		last = c.history.latest()
 		looked = time.Now()
-		var now set[problemKey]
+		var now set.Set[problemKey]
 		var news []Record
 		for _, p := range append(c.store.view().problems(c.progress.latest()), c.rivalries.problems()...) {
-			if k := (problemKey{kind: p.Kind, subject: p.Subject}); now.add(k) && seen.has(k) && recorded.add(k) {
+			if k := (problemKey{kind: p.Kind, subject: p.Subject}); now.Add(k) && seen.Has(k) && recorded.Add(k) {
 				news = append(news, Record{Kind: KindProblem, Message: fmt.Sprintf("%s %s: %s", p.Kind, p.Subject, p.Message)})
 			}
 		}
 		for k := range recorded {
-			if !now.has(k) {
+			if !now.Has(k) {
 				delete(recorded, k)
 				news = append(news, Record{Kind: KindCleared, Message: fmt.Sprintf("%s %s", k.kind, k.subject)})
 			}

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/lbctl/lbctl/internal/haproxy"
+	"github.com/lbctl/lbctl/internal/retry"
 	"github.com/lbctl/lbctl/render"
 )
 
@@ -35,7 +36,7 @@ type processState struct {
 	trouble  error
 	since    time.Time
 	nextLook time.Time
-	retry    retry
+	retry    retry.Schedule
 }
 
 // connect sees that HAProxy runs, and that have describes it. It fails only if the first start does.
@@ -44,7 +45,7 @@ func (r *reconciler) connect(ctx context.Context) error {
 	if p.connected && r.due(p.nextLook) {
 		r.look(ctx)
 	}
-	if p.connected || !r.due(p.retry.at) {
+	if p.connected || !r.due(p.retry.At) {
 		return nil
 	}
 	r.readBase(ctx)
@@ -70,9 +71,9 @@ func (r *reconciler) connect(ctx context.Context) error {
 		return errors.Join(err, r.haproxy.Stop(true))
 	}
 	r.setTrouble(err)
-	p.retry.fail()
+	p.retry.Fail()
 	if attached { // also after a success, in case it does not last
-		p.retry.at = time.Now().Add(lookInterval) // a look costs nothing
+		p.retry.At = time.Now().Add(lookInterval) // a look costs nothing
 	}
 	if err == nil {
 		p.connected = true
@@ -81,7 +82,7 @@ func (r *reconciler) connect(ctx context.Context) error {
 		p.nextLook = r.after(lookInterval)
 		r.pin(ctx)
 	} else {
-		r.wakeBy(p.retry.at)
+		r.wakeBy(p.retry.At)
 	}
 	return nil
 }
@@ -140,8 +141,8 @@ func (r *reconciler) look(ctx context.Context) {
 	case now.Workers[0] != p.Workers[0]:
 		r.followReload(ctx, now)
 	default:
-		if p.retry.at.Before(time.Now().Add(-10 * time.Second)) {
-			p.retry.reset()
+		if p.retry.At.Before(time.Now().Add(-10 * time.Second)) {
+			p.retry.Reset()
 		}
 		p.Processes = now
 		p.since = time.Now()

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/lbctl/lbctl/internal/set"
 	"github.com/lbctl/lbctl/internal/wake"
 )
 
@@ -21,9 +22,9 @@ type report struct {
 	// foreign is whether HAProxy was adopted with another config, and has yet to be reloaded.
 	foreign bool
 	// absent holds the services whose backend HAProxy does not have yet.
-	absent set[string]
+	absent set.Set[string]
 	// behind holds those, and the services whose servers the socket is failing to change.
-	behind  set[string]
+	behind  set.Set[string]
 	haproxy HAProxyStatus
 	// trouble is why HAProxy cannot be reached.
 	trouble error
@@ -98,7 +99,7 @@ func (p *progress) await(ctx context.Context, done func(report) (bool, error)) e
 // its forced reload, since the endpoint is back in rotation before it.
 func (c *Controller) Wait(ctx context.Context, revision Revision) error {
 	// Whatever HAProxy makes of it, the change is stored before the caller hears anything.
-	if err := c.store.journal.wait(ctx, revision); err != nil {
+	if err := c.store.awaitStored(ctx, revision); err != nil {
 		return err
 	}
 	return c.progress.await(ctx, func(r report) (bool, error) {

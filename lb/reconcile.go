@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/lbctl/lbctl/internal/haproxy"
+	"github.com/lbctl/lbctl/internal/retry"
+	"github.com/lbctl/lbctl/internal/set"
 	"github.com/lbctl/lbctl/render"
 )
 
@@ -31,8 +33,8 @@ type reconciler struct {
 	// guest is what must be known of the user's own config, if there is one.
 	guest *render.Guest
 	// What may differ, and is for the socket to put right:
-	dirty       set[string] // backends
-	dirtyRoutes set[routeKey]
+	dirty       set.Set[string] // backends
+	dirtyRoutes set.Set[routeKey]
 	// What does differ, and needs a reload, with the reason:
 	reshaped map[string]string // backends that are new, gone, or have other settings
 	reframed string            // frontends and global settings
@@ -49,7 +51,7 @@ type reconciler struct {
 	files        fileState
 	certificates certificateState
 	// refusals spaces the new trials of what HAProxy refused, and turn picks the next.
-	refusals retry
+	refusals retry.Schedule
 	turn     int
 	// nextCount is when to count the work on draining endpoints.
 	nextCount time.Time
@@ -65,10 +67,10 @@ func newReconciler(c *Controller) *reconciler {
 		problems: c.problems,
 		haproxy:  haproxy.Client{Host: c.host},
 		reshaped: map[string]string{},
-		process:  processState{retry: newRetry(100*time.Millisecond, 10*time.Second)},
-		socket:   socketState{retry: newRetry(2*time.Millisecond, time.Second), failures: map[subject]*failure{}},
-		reloads:  reloadState{retry: newRetry(time.Second, 30*time.Second)},
-		refusals: newRetry(time.Second, 30*time.Second),
+		process:  processState{retry: retry.New(100*time.Millisecond, 10*time.Second)},
+		socket:   socketState{retry: retry.New(2*time.Millisecond, time.Second), failures: map[subject]*failure{}},
+		reloads:  reloadState{retry: retry.New(time.Second, 30*time.Second)},
+		refusals: retry.New(time.Second, 30*time.Second),
 		audit:    auditState{repairs: map[subject][]Record{}, starting: map[string]time.Time{}},
 	}
 	r.forgetWorkers()
@@ -144,7 +146,7 @@ func (r *reconciler) wakeBy(t time.Time) {
 func (r *reconciler) refresh() {
 	var changes []change
 	r.view, changes = r.store.take()
-	var services set[string]
+	var services set.Set[string]
 	var redefined []string
 	everything := slices.ContainsFunc(changes, func(c change) bool { return c.settings })
 	if everything {
@@ -155,11 +157,11 @@ func (r *reconciler) refresh() {
 	}
 	for _, c := range changes {
 		for name := range c.services {
-			services.add(name)
+			services.Add(name)
 			redefined = append(redefined, name)
 		}
 		for name := range c.servers {
-			services.add(name)
+			services.Add(name)
 		}
 		for k := range c.routes {
 			r.wantRoute(k)
@@ -197,7 +199,7 @@ func (r *reconciler) wantBackend(name string) {
 		delete(r.want.backends, name)
 	}
 	r.compare(name)
-	if endpoints.first(r.view, byDrain, name) != nil {
+	if endpoints.First(r.view, byDrain, name) != nil {
 		r.nextCount = time.Time{}
 	}
 }
@@ -208,7 +210,7 @@ func (r *reconciler) wantRoute(k routeKey) {
 	} else {
 		delete(r.want.routes, k)
 	}
-	r.dirtyRoutes.add(k)
+	r.dirtyRoutes.Add(k)
 	r.files.stale = true
 }
 
@@ -222,7 +224,7 @@ func (r *reconciler) compare(name string) {
 	}
 	delete(r.dirty, name)
 	if have != nil && want != nil {
-		r.dirty.add(name)
+		r.dirty.Add(name)
 		r.noteStarting(want)
 		r.rampReadded(have, want)
 	}
@@ -246,7 +248,7 @@ func (r *reconciler) compareAll() {
 			r.compare(name)
 		}
 		for k := range m.routes {
-			r.dirtyRoutes.add(k)
+			r.dirtyRoutes.Add(k)
 		}
 	}
 }
@@ -261,7 +263,7 @@ func reloadReason(from, to render.Config) string {
 
 // expire runs the store's timers.
 func (r *reconciler) expire() {
-	if e := endpoints.first(r.view, byDue); e != nil && r.due(e.Due) {
+	if e := endpoints.First(r.view, byTimer); e != nil && r.due(e.Due) {
 		_, _ = r.store.update(origin{}, (*txn).expire)
 		r.after(0)
 	}
@@ -295,12 +297,12 @@ func (r *reconciler) publish() {
 	r.open = still
 	for name := range r.reshaped {
 		if r.have.backends[name] == nil {
-			out.absent.add(name)
+			out.absent.Add(name)
 		}
 	}
 	out.behind = maps.Clone(out.absent)
 	for s := range r.socket.failures {
-		out.behind.add(s.backend)
+		out.behind.Add(s.backend)
 	}
 	r.progress.publish(out)
 }
@@ -317,16 +319,16 @@ func (r *reconciler) awaits(c change) (socket, reload bool) {
 		reload = reload || r.certificatesAwaitReload()
 	}
 	for name := range c.services {
-		socket = socket || r.dirty.has(name)
+		socket = socket || r.dirty.Has(name)
 		reload = reload || r.reshaped[name] != ""
 	}
 	for name := range c.servers {
-		socket = socket || r.dirty.has(name)
+		socket = socket || r.dirty.Has(name)
 		reload = reload || r.serversAwaitReload(name)
 	}
 	for k := range c.routes {
-		socket = socket || r.dirtyRoutes.has(k)
-		reload = reload || r.dirtyRoutes.has(k) && r.routeAwaitsReload(k)
+		socket = socket || r.dirtyRoutes.Has(k)
+		reload = reload || r.dirtyRoutes.Has(k) && r.routeAwaitsReload(k)
 	}
 	return socket, reload
 }

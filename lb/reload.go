@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/lbctl/lbctl/internal/retry"
 )
 
 // stallPause is the wait after a reload that passed every check and still failed.
@@ -22,7 +24,7 @@ type reloadState struct {
 	count int
 	// err is why the last attempt failed.
 	err   error
-	retry retry
+	retry retry.Schedule
 	wait  reloadWait
 	// cut is when connections were last ended to make room for a worker, until that is no longer news.
 	cut time.Time
@@ -31,7 +33,7 @@ type reloadState struct {
 // reconsider forgets a failure, since what is wanted has changed.
 func (s *reloadState) reconsider() {
 	s.err = nil
-	s.retry.reset()
+	s.retry.Reset()
 }
 
 // structuralReason says why the wanted config needs a reload, or is empty.
@@ -55,7 +57,7 @@ func (r *reconciler) structuralReason() string {
 // forcedReason names the re-adds that are owed a reload, or is empty.
 func (v view) forcedReason() string {
 	return summarize(func(yield func(string) bool) {
-		for e := range endpoints.all(v, byDebt) {
+		for e := range endpoints.All(v, byPendingReload) {
 			if !yield(e.name() + " was re-added") {
 				return
 			}
@@ -79,7 +81,7 @@ func summarize(reasons iter.Seq[string]) string {
 func (r *reconciler) reloadIfDue(ctx context.Context) {
 	r.forgetCut()
 	structural := r.structuralReason() != ""
-	if !structural && endpoints.first(r.view, byDebt) == nil {
+	if !structural && endpoints.First(r.view, byPendingReload) == nil {
 		r.problems.set(ProblemReloadFailed, "haproxy", nil)
 		r.endWait()
 		return
@@ -109,9 +111,9 @@ func (r *reconciler) reloadIfDue(ctx context.Context) {
 		return
 	}
 	r.reloads.err = errorf(ErrReload, "reload failed, and the last good config is serving: %w", err)
-	r.reloads.retry.fail()
+	r.reloads.retry.Fail()
 	if errors.As(err, new(stall)) {
-		r.reloads.retry.at = time.Now().Add(stallPause)
+		r.reloads.retry.At = time.Now().Add(stallPause)
 	}
 	r.writeNow()
 }

@@ -11,7 +11,7 @@ import (
 // needsOwnRevision reports whether no revision so far would give a repeat the right answer.
 func (s *store) needsOwnRevision(tx *txn, latest report) bool {
 	for service := range tx.asked {
-		if latest.behind.has(service) {
+		if latest.behind.Has(service) {
 			return true
 		}
 	}
@@ -29,7 +29,7 @@ func (s *store) repeated(tx *txn, latest report) Revision {
 	}
 	for _, c := range slices.Backward(s.unseen) {
 		for service := range tx.asked {
-			if c.servers.has(service) {
+			if c.servers.Has(service) {
 				return c.revision
 			}
 		}
@@ -50,14 +50,14 @@ func (r *reconciler) withUnfinished(c change) change {
 			continue
 		}
 		services := maps.Clone(last.services)
-		for d := range definitions.all(r.view, byRefusal) { // Replace itself tells of those
+		for d := range definitions.All(r.view, byRefusal) { // Replace itself tells of those
 			delete(services, d.Service.Name)
 		}
 		c.settings = c.settings || last.settings
 		c.certificates = c.certificates || last.certificates
-		c.services = c.services.union(services)
-		c.servers = c.servers.union(last.servers)
-		c.routes = c.routes.union(last.routes)
+		c.services = c.services.Union(services)
+		c.servers = c.servers.Union(last.servers)
+		c.routes = c.routes.Union(last.routes)
 		break
 	}
 	return c

@@ -10,6 +10,7 @@ import (
 
 	"github.com/lbctl/lbctl/drain"
 	"github.com/lbctl/lbctl/internal/seam"
+	"github.com/lbctl/lbctl/internal/valid"
 )
 
 type entry = seam.Entry[Event, Snapshot]
@@ -25,7 +26,7 @@ type fleetRow struct {
 }
 
 func (v view) fleet() fleetRow {
-	if row := fleets.get(v, ""); row != nil {
+	if row := fleets.Get(v, ""); row != nil {
 		return *row
 	}
 	return fleetRow{}
@@ -102,7 +103,7 @@ func (r replica) Apply(entries []entry, late bool) ([]seam.Wait, error) {
 	before := r.c.store.view()
 	revision, err := r.c.store.update(origin{}, func(tx *txn) error {
 		for _, s := range steps {
-			tx.origin = (origin{caller: printable(s.Caller), cause: printable(s.Cause)})
+			tx.origin = (origin{caller: valid.AsLabel(s.Caller), cause: valid.AsLabel(s.Cause)})
 			if s.err == nil {
 				s.err = s.edit(tx)
 			}
@@ -196,7 +197,7 @@ func (v view) obsolete(ev Event, sent time.Time) bool {
 	rows, _ := v.find(ev.selector())
 	return slices.ContainsFunc(rows, func(e *endpoint) bool {
 		overtaken := (ev.Type == Drain || ev.Type == Stop) && e.Began.After(sent) || ev.Type == Start && e.Phase.ending()
-		return overtaken && sources.get(v, e.Owner) != nil
+		return overtaken && sources.Get(v, e.Owner) != nil
 	})
 }
 
@@ -211,13 +212,13 @@ func (tx *txn) advance(e entry, missed error) {
 	row.Position = e.Position
 	row.Members = slices.DeleteFunc(slices.Clone(row.Members), func(name string) bool { return name == e.Retire })
 	if e.Retire != "" {
-		tx.record(Record{Kind: KindRemoved, Message: "the member " + printable(e.Retire)})
+		tx.record(Record{Kind: KindRemoved, Message: "the member " + valid.AsLabel(e.Retire)})
 	}
 	if e.Join != "" && !slices.Contains(row.Members, e.Join) {
 		row.Members = slices.Sorted(slices.Values(append(row.Members, e.Join)))
-		tx.record(Record{Kind: KindAdded, Message: "the member " + printable(e.Join)})
+		tx.record(Record{Kind: KindAdded, Message: "the member " + valid.AsLabel(e.Join)})
 	}
-	fleets.put(tx, &row)
+	fleets.Put(tx, &row)
 }
 
 // keepServing leaves in rotation what was in it before, and is to be still, though it
@@ -226,12 +227,12 @@ func (tx *txn) advance(e entry, missed error) {
 func (tx *txn) keepServing(before view) {
 	for service := range tx.touched.servers {
 		for _, now := range tx.present(service) {
-			if old := endpoints.get(before, service, now.ID, now.Owner); old != nil && old.live() && now.live() && old.Target == now.Target {
+			if old := endpoints.Get(before, service, now.ID, now.Owner); old != nil && old.live() && now.live() && old.Target == now.Target {
 				e := *now
 				e.Health = old.Health
 				e.Generation = old.Generation
 				e.Loaded = old.Generation - min(now.Generation-now.Loaded, old.Generation)
-				endpoints.put(tx, &e)
+				endpoints.Put(tx, &e)
 			}
 		}
 	}

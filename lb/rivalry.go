@@ -6,6 +6,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/lbctl/lbctl/internal/valid"
 )
 
 // rivalryMemory is how long an undone change is remembered.
@@ -36,7 +38,7 @@ func (rs *rivalries) observe(owner string, snapshot Snapshot) {
 			rows[rowName{service: s.Name, id: e.ID}] = maphash.Comparable(rs.seed, e)
 		}
 	}
-	writer := strings.TrimSuffix(printable(snapshot.Caller)+": "+printable(snapshot.Cause), ": ")
+	writer := strings.TrimSuffix(valid.AsLabel(snapshot.Caller)+": "+valid.AsLabel(snapshot.Cause), ": ")
 
 	rs.mu.Lock()
 	defer rs.mu.Unlock()

@@ -6,12 +6,14 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+
+	"github.com/lbctl/lbctl/internal/address"
 )
 
 // redefine follows any change to a service's definitions.
 func (tx *txn) redefine(service string) {
 	tx.revised = true
-	tx.touched.services.add(service)
+	tx.touched.services.Add(service)
 	tx.touchRoutes(service)
 	tx.reclaim(service)
 	tx.touchRoutes(service)
@@ -20,15 +22,15 @@ func (tx *txn) redefine(service string) {
 // touchRoutes marks what depends on a service's definition: its routes, the
 // services that those are split to, and the routes that are split to it.
 func (tx *txn) touchRoutes(service string) {
-	for c := range claims.all(tx.view, byService, service) {
-		tx.touched.routes.add(c.routeKey)
+	for c := range claims.All(tx, byService, service) {
+		tx.touched.routes.Add(c.routeKey)
 		for _, share := range c.Route.Split {
-			tx.touched.services.add(share.Service)
+			tx.touched.services.Add(share.Service)
 		}
 	}
-	for c := range claims.all(tx.view, bySplit) {
+	for c := range claims.All(tx, bySplit) {
 		if c.Route.reaches(service) {
-			tx.touched.routes.add(c.routeKey)
+			tx.touched.routes.Add(c.routeKey)
 		}
 	}
 }
@@ -40,20 +42,20 @@ func (tx *txn) reclaim(service string) {
 	for _, k := range keys {
 		tx.claims++
 		c := &claim{routeKey: k, Service: service, Route: wanted[k], Since: tx.next, Order: tx.claims}
-		if old := claims.get(tx.view, k.Listener, k.Key, service); old != nil {
+		if old := claims.Get(tx, k.Listener, k.Key, service); old != nil {
 			c.Since = old.Since
 			c.Order = old.Order
 			if reflect.DeepEqual(c, old) {
 				continue
 			}
 		}
-		claims.put(tx, c)
-		tx.touched.routes.add(k)
+		claims.Put(tx, c)
+		tx.touched.routes.Add(k)
 	}
-	for _, c := range slices.Collect(claims.all(tx.view, byService, service)) {
+	for _, c := range claims.List(tx, byService, service) {
 		if _, ok := wanted[c.routeKey]; !ok {
-			claims.delete(tx, c)
-			tx.touched.routes.add(c.routeKey)
+			claims.Delete(tx, c)
+			tx.touched.routes.Add(c.routeKey)
 		}
 	}
 }
@@ -90,7 +92,7 @@ func (r Route) over(other Route) Route {
 	if len(r.Split) == 0 {
 		r.Split = other.Split
 	}
-	r.Allow = commonRanges(r.Allow, other.Allow)
+	r.Allow = address.Intersect(r.Allow, other.Allow)
 	r.RedirectHTTPS = r.RedirectHTTPS || other.RedirectHTTPS
 	r.StripPrefix = r.StripPrefix || other.StripPrefix
 	r.RequestHeaders = overlay(r.RequestHeaders, other.RequestHeaders, strings.EqualFold)
@@ -135,7 +137,7 @@ func (v view) stranded(d *definition) bool {
 // route returns the claim that has a route, or nil.
 func (v view) route(k routeKey) *claim {
 	var first *claim
-	for c := range claims.all(v, primary, k.Listener, k.Key) {
+	for c := range claims.All(v, primary, k.Listener, k.Key) {
 		if first == nil || cmp.Or(cmp.Compare(c.Since, first.Since), cmp.Compare(c.Order, first.Order)) < 0 {
 			first = c
 		}

@@ -5,97 +5,73 @@ import (
 	"net/netip"
 	"time"
 
-	"github.com/hashicorp/go-memdb"
-
 	"github.com/lbctl/lbctl/drain"
+	"github.com/lbctl/lbctl/internal/table"
 )
 
 // The store's tables. Their names, and the JSON of their rows, are the format of the state file.
-const (
-	endpoints    table[endpoint]    = "endpoints"
-	definitions  table[definition]  = "definitions"
-	claims       table[claim]       = "claims"
-	holds        table[HoldStatus]  = "holds"
-	certificates table[certificate] = "certificates"
-	sources      table[sourceRow]   = "sources"
-	settings     table[setup]       = "settings" // one row
-	fleets       table[fleetRow]    = "fleet"    // one row, or none
+var (
+	endpoints = table.New("endpoints", map[string]table.Index[endpoint]{
+		primary:         endpointKey,
+		byDrain:         table.Where(endpointKey, (*endpoint).draining),
+		byPendingReload: table.Where(endpointKey, (*endpoint).awaitsReload),
+		byHostName:      table.Where(endpointKey, (*endpoint).followsName),
+		byTimer:         timerKey,
+	})
+	definitions = table.New("definitions", map[string]table.Index[definition]{
+		primary:   definitionKey,
+		byOwner:   func(d *definition) []byte { return table.Key(d.Owner, d.Service.Name) },
+		byRefusal: table.Where(definitionKey, func(d *definition) bool { return d.Refused != nil }),
+	})
+	claims = table.New("claims", map[string]table.Index[claim]{
+		primary:   func(c *claim) []byte { return table.Key(c.Listener, c.Key, c.Service) },
+		byService: claimantKey,
+		bySplit:   table.Where(claimantKey, func(c *claim) bool { return len(c.Route.Split) > 0 }),
+	})
+	certificates = table.New("certificates", map[string]table.Index[certificate]{
+		primary: func(c *certificate) []byte { return table.Key(c.Owner, c.Listener, c.Name) },
+	})
+	holds = table.New("holds", map[string]table.Index[HoldStatus]{
+		primary: func(h *HoldStatus) []byte { return table.Key(h.key()...) },
+	})
+	sources = table.New("sources", map[string]table.Index[sourceRow]{
+		primary: func(s *sourceRow) []byte { return table.Key(s.Name) },
+	})
+	// settings has one row, and fleets has one or none.
+	settings = table.New("settings", map[string]table.Index[setup]{
+		primary: func(*setup) []byte { return table.Key("") },
+	})
+	fleets = table.New("fleet", map[string]table.Index[fleetRow]{
+		primary: func(*fleetRow) []byte { return table.Key("") },
+	})
 )
 
-// Their secondary indexes. All but the first two leave most rows out.
+// The indexes. All but the first three leave most rows out.
 const (
-	byOwner   = "owner"
-	byService = "service"
-	byDrain   = "drain"   // endpoints whose drain is under way
-	byDebt    = "debt"    // endpoints that are owed a reload
-	byDue     = "due"     // endpoints with a timer, soonest first
-	byName    = "name"    // endpoints whose address is a host name
-	bySplit   = "split"   // claims that are split between services
-	byRefusal = "refusal" // definitions that HAProxy refused
+	primary         = table.Primary
+	byOwner         = "owner"
+	byService       = "service"
+	byDrain         = "drain"   // endpoints whose drain is under way
+	byPendingReload = "reload"  // endpoints whose re-add still awaits its forced reload
+	byTimer         = "timer"   // endpoints with a timer, soonest first
+	byHostName      = "name"    // endpoints whose address is a host name
+	bySplit         = "split"   // claims that are split between services
+	byRefusal       = "refusal" // definitions that HAProxy refused
 )
 
-func schema() *memdb.DBSchema {
-	only := func(wanted func(*endpoint) bool) index[endpoint] {
-		return func(e *endpoint) []byte {
-			if !wanted(e) {
-				return nil
-			}
-			return key(e.Service, e.ID, e.Owner)
-		}
+func openTables() *table.DB {
+	return table.Open(endpoints, definitions, claims, certificates, holds, sources, settings, fleets)
+}
+
+func endpointKey(e *endpoint) []byte     { return table.Key(e.Service, e.ID, e.Owner) }
+func definitionKey(d *definition) []byte { return table.Key(d.Service.Name, d.Owner) }
+func claimantKey(c *claim) []byte        { return table.Key(c.Service, c.Listener, c.Key) }
+
+func timerKey(e *endpoint) []byte {
+	if e.Due.IsZero() {
+		return nil
 	}
-	schema := &memdb.DBSchema{Tables: map[string]*memdb.TableSchema{}}
-	for _, t := range []*memdb.TableSchema{
-		endpoints.schema(map[string]index[endpoint]{
-			primary: func(e *endpoint) []byte { return key(e.Service, e.ID, e.Owner) },
-			byDrain: only((*endpoint).draining),
-			byDebt:  only(func(e *endpoint) bool { return e.Loaded < e.Generation }),
-			byName:  only(func(e *endpoint) bool { return e.Named && !e.Removed }),
-			byDue: func(e *endpoint) []byte {
-				if e.Due.IsZero() {
-					return nil
-				}
-				return key(fmt.Sprintf("%016x", e.Due.UnixNano()), e.Service, e.ID, e.Owner)
-			},
-		}),
-		definitions.schema(map[string]index[definition]{
-			primary: func(d *definition) []byte { return key(d.Service.Name, d.Owner) },
-			byOwner: func(d *definition) []byte { return key(d.Owner, d.Service.Name) },
-			byRefusal: func(d *definition) []byte {
-				if d.Refused == nil {
-					return nil
-				}
-				return key(d.Service.Name, d.Owner)
-			},
-		}),
-		claims.schema(map[string]index[claim]{
-			primary:   func(c *claim) []byte { return key(c.Listener, c.Key, c.Service) },
-			byService: func(c *claim) []byte { return key(c.Service, c.Listener, c.Key) },
-			bySplit: func(c *claim) []byte {
-				if len(c.Route.Split) == 0 {
-					return nil
-				}
-				return key(c.Service, c.Listener, c.Key)
-			},
-		}),
-		certificates.schema(map[string]index[certificate]{
-			primary: func(c *certificate) []byte { return key(c.Owner, c.Listener, c.Name) },
-		}),
-		holds.schema(map[string]index[HoldStatus]{
-			primary: func(h *HoldStatus) []byte { return key(h.key()...) },
-		}),
-		sources.schema(map[string]index[sourceRow]{
-			primary: func(s *sourceRow) []byte { return key(s.Name) },
-		}),
-		fleets.schema(map[string]index[fleetRow]{
-			primary: func(*fleetRow) []byte { return key("") },
-		}),
-		settings.schema(map[string]index[setup]{
-			primary: func(*setup) []byte { return key("") },
-		}),
-	} {
-		schema.Tables[t.Name] = t
-	}
-	return schema
+	return table.Key(fmt.Sprintf("%016x", e.Due.UnixNano()), e.Service, e.ID, e.Owner)
 }
 
 // An endpoint is what is known of one (service, id, owner).
@@ -140,7 +116,7 @@ type endpoint struct {
 	By    string    `json:"by,omitempty"`
 
 	Health health `json:"-"`
-	unrest unrest
+	flaps  flapCounter
 }
 
 // health is what HAProxy's checks have shown since the endpoint last entered rotation.
@@ -160,6 +136,11 @@ func (e *endpoint) name() string { return e.Service + "/" + e.ID }
 func (e *endpoint) draining() bool {
 	return e.Drain != nil && e.Drain.Outcome == drain.Pending
 }
+
+// awaitsReload reports whether a re-add of it has yet to get its forced reload.
+func (e *endpoint) awaitsReload() bool { return e.Loaded < e.Generation }
+
+func (e *endpoint) followsName() bool { return e.Named && !e.Removed }
 
 // live reports whether the endpoint should get traffic, if it is healthy.
 func (e *endpoint) live() bool {

@@ -5,11 +5,13 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"net/netip"
 	"reflect"
 	"slices"
 	"strings"
 
+	"github.com/lbctl/lbctl/internal/address"
+	"github.com/lbctl/lbctl/internal/set"
+	"github.com/lbctl/lbctl/internal/valid"
 	"github.com/lbctl/lbctl/render"
 )
 
@@ -36,51 +38,9 @@ type Share struct {
 	Weight int `json:"weight"`
 }
 
-func parseRanges(list []string) ([]netip.Prefix, error) {
-	var prefixes []netip.Prefix
-	for _, text := range list {
-		prefix, err := netip.ParsePrefix(text)
-		if ip, notIP := netip.ParseAddr(text); notIP == nil && ip.Zone() == "" {
-			prefix = netip.PrefixFrom(ip, ip.BitLen())
-			err = nil
-		}
-		if err != nil {
-			return nil, fmt.Errorf("%.60q is not an IP address, or a range such as 10.0.0.0/8", text)
-		}
-		prefixes = append(prefixes, prefix)
-	}
-	return prefixes, nil
-}
-
-// commonRanges returns the allow-list for the clients that two valid ones both let in.
-func commonRanges(a, b []string) []string {
-	if len(a) == 0 || len(b) == 0 {
-		return slices.Concat(a, b)
-	}
-	ours, _ := parseRanges(a)
-	theirs, _ := parseRanges(b)
-	common := slices.Concat(rangesWithin(ours, theirs), rangesWithin(theirs, ours))
-	if len(common) == 0 {
-		return []string{"0.0.0.0/32"} // no client has that address, and an empty list would let all in
-	}
-	slices.Sort(common)
-	return slices.Compact(common)
-}
-
-// rangesWithin returns those of some ranges that lie within one of the others.
-func rangesWithin(some, others []netip.Prefix) []string {
-	var within []string
-	for _, p := range some {
-		if slices.ContainsFunc(others, func(o netip.Prefix) bool { return o.Bits() <= p.Bits() && o.Overlaps(p) }) {
-			within = append(within, p.Masked().String())
-		}
-	}
-	return within
-}
-
 func (r Rules) validate(mode render.Mode) error {
 	var f faults
-	_, err := parseRanges(r.Allow)
+	_, err := address.ParseRanges(r.Allow)
 	f.add("allow", err)
 	for _, rules := range r.compile("") {
 		f.add("", rules.Validate(mode))
@@ -90,7 +50,7 @@ func (r Rules) validate(mode render.Mode) error {
 
 // compile returns the rules, or nothing if they are empty.
 func (r Rules) compile(strip string) []render.Rules {
-	allow, _ := parseRanges(r.Allow)
+	allow, _ := address.ParseRanges(r.Allow)
 	out := render.Rules{
 		Allow:           allow,
 		RedirectHTTPS:   r.RedirectHTTPS,
@@ -130,7 +90,7 @@ func validateSplit(split []Share) error {
 	total := 0
 	for i, share := range split {
 		total += share.Weight
-		if err := checkName(share.Service); err != nil {
+		if err := valid.Name(share.Service); err != nil {
 			f.addAt("split", i, &FieldError{Field: "service", Err: err})
 		}
 		if share.Weight < 0 || share.Weight > 10_000 {
@@ -177,19 +137,19 @@ func (v view) canShare(s *Service, other string) bool {
 // rulesReaching returns the rules of every route that can lead to a service, in order of tag.
 func (v view) rulesReaching(s *Service) []render.Rules {
 	var all []render.Rules
-	var tags set[string]
+	var tags set.Set[string]
 	add := func(rules []render.Rules) {
-		if len(rules) > 0 && tags.add(rules[0].Tag) {
+		if len(rules) > 0 && tags.Add(rules[0].Tag) {
 			all = append(all, rules...)
 		}
 	}
 	for _, r := range v.routesOf(s.Name) {
 		add(s.routeRules(r))
 	}
-	for c := range claims.all(v, byService, s.Name) { // these differ where routes were merged
+	for c := range claims.All(v, byService, s.Name) { // these differ where routes were merged
 		add(v.service(s.Name).routeRules(c.Route))
 	}
-	for c := range claims.all(v, bySplit) {
+	for c := range claims.All(v, bySplit) {
 		if owner := v.service(c.Service); c.Route.reaches(s.Name) && v.canShare(owner, s.Name) {
 			add(owner.routeRules(c.Route))
 		}

@@ -8,7 +8,11 @@ import (
 	"slices"
 	"time"
 
+	"github.com/lbctl/lbctl/internal/escape"
+	"github.com/lbctl/lbctl/internal/resolve"
 	"github.com/lbctl/lbctl/internal/seam"
+	"github.com/lbctl/lbctl/internal/set"
+	"github.com/lbctl/lbctl/internal/valid"
 )
 
 // A shared is all that a fleet has in common: the rows that come from neither a
@@ -53,7 +57,7 @@ func (v view) fateOf(e *endpoint) fate {
 }
 
 // local reports whether an owner's rows come from this Controller's own config or sources.
-func (v view) local(owner string) bool { return owner == configOwner || sources.get(v, owner) != nil }
+func (v view) local(owner string) bool { return owner == configOwner || sources.Get(v, owner) != nil }
 
 func (v view) cookieSecret(own []byte) []byte {
 	if secret := v.fleet().Secret; secret != nil {
@@ -64,12 +68,12 @@ func (v view) cookieSecret(own []byte) []byte {
 
 func (v view) share(secret []byte) shared {
 	s := shared{Secret: v.cookieSecret(secret), Members: v.fleet().Members, Certificates: map[string][]Certificate{}}
-	for _, d := range slices.SortedStableFunc(definitions.all(v, primary), func(a, b *definition) int { return cmp.Compare(a.Since, b.Since) }) {
+	for _, d := range slices.SortedStableFunc(definitions.All(v, primary), func(a, b *definition) int { return cmp.Compare(a.Since, b.Since) }) {
 		if !v.local(d.Owner) && (!d.Void || d.Refused != nil) {
 			s.Definitions = append(s.Definitions, sharedDefinition{Owner: d.Owner, Service: *cmp.Or(d.Refused, &d.Service)})
 		}
 	}
-	for e := range endpoints.all(v, primary) {
+	for e := range endpoints.All(v, primary) {
 		if !e.Removed && !v.local(e.Owner) {
 			said := e.Endpoint
 			said.Run = e.Reported
@@ -79,7 +83,7 @@ func (v view) share(secret []byte) shared {
 			s.Fates = append(s.Fates, l)
 		}
 	}
-	for c := range certificates.all(v, primary) {
+	for c := range certificates.All(v, primary) {
 		if !v.local(c.Owner) {
 			s.Certificates[c.Owner] = append(s.Certificates[c.Owner], Certificate{
 				Name:     c.Name,
@@ -90,7 +94,7 @@ func (v view) share(secret []byte) shared {
 			})
 		}
 	}
-	for h := range holds.all(v, primary) {
+	for h := range holds.All(v, primary) {
 		s.Holds = append(s.Holds, *h)
 	}
 	return s
@@ -106,7 +110,7 @@ func (c *Controller) adoption(state []byte, mode seam.Mode) (func(*txn) error, e
 	for _, e := range s.Endpoints {
 		addresses = append(addresses, e.Address)
 	}
-	names := c.lookup.resolve(context.Background(), addresses)
+	names := c.lookup.All(context.Background(), addresses)
 	parsed := map[string][]parsedCertificate{}
 	for owner, list := range s.Certificates {
 		parsed[owner] = c.store.view().parseCertificates(owner, list)
@@ -132,44 +136,44 @@ func (tx *txn) adoptFleet(s shared, mode seam.Mode, own []byte) {
 	}
 	row.Secret = s.Secret
 	row.Members = s.Members
-	fleets.put(tx, &row)
+	fleets.Put(tx, &row)
 }
 
 // adoptRows returns the endpoints that it took from the state.
-func (tx *txn) adoptRows(s shared, mode seam.Mode, names resolved) (taken set[Selector]) {
-	var listed set[Selector]
+func (tx *txn) adoptRows(s shared, mode seam.Mode, names resolve.Answers) (taken set.Set[Selector]) {
+	var listed set.Set[Selector]
 	for _, d := range s.Definitions {
-		listed.add(Selector{Service: d.Service.Name, Owner: d.Owner})
-		if !tx.local(d.Owner) && checkName(d.Service.Name) == nil && (mode != seam.Fill || definitions.get(tx.view, d.Service.Name, d.Owner) == nil) {
+		listed.Add(Selector{Service: d.Service.Name, Owner: d.Owner})
+		if !tx.local(d.Owner) && valid.Name(d.Service.Name) == nil && (mode != seam.Fill || definitions.Get(tx, d.Service.Name, d.Owner) == nil) {
 			if err := tx.defineWhatIsSound(d.Owner, d.Service); err != nil {
 				tx.record(Record{
 					Kind:    KindRejected,
 					Service: d.Service.Name,
 					Owner:   d.Owner,
-					Message: oneLine(err.Error()),
+					Message: escape.Line(err.Error()),
 				})
 			}
 		}
 	}
 	for _, e := range s.Endpoints {
-		listed.add(Selector{Service: e.Service, ID: e.ID, Owner: e.Owner})
-		old := endpoints.get(tx.view, e.Service, e.ID, e.Owner)
+		listed.Add(Selector{Service: e.Service, ID: e.ID, Owner: e.Owner})
+		old := endpoints.Get(tx, e.Service, e.ID, e.Owner)
 		if !tx.local(e.Owner) && e.validate() == nil && (mode != seam.Fill || old == nil || old.Removed) {
 			tx.report(e.Owner, e.Service, e.Endpoint, names)
-			taken.add(Selector{Service: e.Service, ID: e.ID, Owner: e.Owner})
+			taken.Add(Selector{Service: e.Service, ID: e.ID, Owner: e.Owner})
 		}
 	}
 	if mode != seam.Exactly {
 		return taken
 	}
-	for _, old := range slices.Collect(endpoints.all(tx.view, primary)) {
-		if e := *old; !e.Removed && !tx.local(e.Owner) && !listed.has(e.selector()) {
+	for _, old := range endpoints.List(tx, primary) {
+		if e := *old; !e.Removed && !tx.local(e.Owner) && !listed.Has(e.selector()) {
 			tx.remove(&e)
 			tx.put(old, &e)
 		}
 	}
-	for _, d := range slices.Collect(definitions.all(tx.view, primary)) {
-		if !tx.local(d.Owner) && !listed.has(Selector{Service: d.Service.Name, Owner: d.Owner}) {
+	for _, d := range definitions.List(tx, primary) {
+		if !tx.local(d.Owner) && !listed.Has(Selector{Service: d.Service.Name, Owner: d.Owner}) {
 			tx.undefine(d)
 		}
 	}
@@ -178,12 +182,12 @@ func (tx *txn) adoptRows(s shared, mode seam.Mode, names resolved) (taken set[Se
 
 func (tx *txn) adoptCertificates(byOwner map[string][]parsedCertificate, mode seam.Mode) {
 	owners := slices.Collect(maps.Keys(byOwner))
-	for c := range certificates.all(tx.view, primary) {
+	for c := range certificates.All(tx, primary) {
 		owners = append(owners, c.Owner)
 	}
 	for _, owner := range slices.Compact(slices.Sorted(slices.Values(owners))) {
 		list := slices.DeleteFunc(byOwner[owner], func(c parsedCertificate) bool {
-			return mode == seam.Fill && certificates.get(tx.view, owner, c.Listener, c.Name) != nil
+			return mode == seam.Fill && certificates.Get(tx, owner, c.Listener, c.Name) != nil
 		})
 		if !tx.local(owner) {
 			tx.replaceCertificates(owner, list, mode != seam.Exactly)
@@ -193,12 +197,12 @@ func (tx *txn) adoptCertificates(byOwner map[string][]parsedCertificate, mode se
 
 func (tx *txn) adoptHolds(list []HoldStatus, mode seam.Mode) {
 	for _, h := range list {
-		if holds.get(tx.view, h.key()...) == nil {
+		if holds.Get(tx, h.key()...) == nil {
 			rows, _ := tx.find(h.Selector)
 			tx.putHold(h, rows, Event{})
 		}
 	}
-	for _, h := range slices.Collect(holds.all(tx.view, primary)) {
+	for _, h := range holds.List(tx, primary) {
 		if mode == seam.Exactly && !slices.ContainsFunc(list, func(listed HoldStatus) bool { return listed.Selector == h.Selector }) {
 			rows, _ := tx.find(h.Selector)
 			tx.deleteHold(h, rows)
@@ -207,12 +211,12 @@ func (tx *txn) adoptHolds(list []HoldStatus, mode seam.Mode) {
 }
 
 // adoptFates goes by the state for the endpoints that were taken from it. For those of the config and the sources, it goes by the fleet's and never a newcomer's.
-func (tx *txn) adoptFates(list []fate, mode seam.Mode, taken set[Selector]) {
+func (tx *txn) adoptFates(list []fate, mode seam.Mode, taken set.Set[Selector]) {
 	fates := map[Selector]fate{}
 	for _, l := range list {
 		fates[l.Selector] = l
 	}
-	for _, old := range slices.Collect(endpoints.all(tx.view, primary)) {
+	for _, old := range endpoints.List(tx, primary) {
 		e := *old
 		have := tx.fateOf(old)
 		want, listed := fates[e.selector()]
@@ -220,9 +224,9 @@ func (tx *txn) adoptFates(list []fate, mode seam.Mode, taken set[Selector]) {
 			want.Run = e.Reported
 			listed = true
 		}
-		followed := sources.get(tx.view, e.Owner) != nil
+		followed := sources.Get(tx, e.Owner) != nil
 		drained := want.Until.After(tx.now)
-		if e.Removed || followed && e.outlived(want.Run) || !taken.has(e.selector()) && (mode == seam.Fill || !tx.local(e.Owner)) {
+		if e.Removed || followed && e.outlived(want.Run) || !taken.Has(e.selector()) && (mode == seam.Fill || !tx.local(e.Owner)) {
 			continue
 		}
 		switch {

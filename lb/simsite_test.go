@@ -99,10 +99,10 @@ func (w *world) verifySite(when string) {
 func (w *world) moveListener() {
 	address := netip.MustParseAddrPort(fmt.Sprintf("127.0.0.%d:80", 1+w.random.IntN(3)))
 	w.revive()
-	if w.random.IntN(2) == 0 && !w.wanted.has(address) && w.c.Ready() && !w.disturbed {
+	if w.random.IntN(2) == 0 && !w.wanted.Has(address) && w.c.Ready() && !w.disturbed {
 		w.haproxy.Take(address)
 	}
-	w.wanted.add(address)
+	w.wanted.Add(address)
 	w.tell("the listener moves to %s", address)
 	w.config.Listeners = slices.Clone(w.config.Listeners)
 	w.config.Listeners[0].Bind = address.String()

@@ -21,6 +21,7 @@ import (
 
 	"github.com/lbctl/lbctl/internal/haproxy"
 	"github.com/lbctl/lbctl/internal/haproxy/fake"
+	"github.com/lbctl/lbctl/internal/set"
 )
 
 // TestSimulation plays seeded histories of containers, reports and faults
@@ -60,12 +61,12 @@ func TestTheSimulationCatchesEachPlantedFailure(t *testing.T) {
 		"live state is not read back":      {"reconcile.go", "\t\tr.auditSome(ctx)\n", "", "(who serves|must send nothing)"},
 		"the address is the identity":      {"compile.go", "if !e.enabled() {", "if slices.ContainsFunc(rows, func(o *endpoint) bool { return o.Target == e.Target && !o.enabled() }) {", "who serves"},
 		"a second apply reloads":           {"definition.go", "\t\treturn\n\tdefault:", "\t\ts.Snippet += \"\\n# \" + tx.now.String()\n\t\tspec = s.spec()\n\tdefault:", "the same state again"},
-		"a twin route drops an allow-list": {"routes.go", "commonRanges(r.Allow, other.Allow)", "slices.Clone(r.Allow)", "who reaches"},
+		"a twin route drops an allow-list": {"routes.go", "address.Intersect(r.Allow, other.Allow)", "slices.Clone(r.Allow)", "who reaches"},
 		"a repeat is taken for live":       {"store.go", "return s.repeated(tx, latest),", "return s.revision,", "acknowledged"},
 		"a port is known by its number":    {"load.go", "r.process.binds == nil && ", "", "a port that was taken"},
 		"a check is lost in a reload":      {"handover.go", "h.streaks.Inherit(old, b, successors[name])", "_ = successors", "verdict"},
 		"each worker has its own maxconn":  {"carry.go", "h.load.ForCurrent(b)", "slices.Clone(b.Servers)", "maxconn"},
-		"owners share their rows":          {"snapshot.go", "e.Owner == owner && !listed.has(e.ID)", "!listed.has(e.ID)", "rows"},
+		"owners share their rows":          {"snapshot.go", "e.Owner == owner && !listed.Has(e.ID)", "!listed.Has(e.ID)", "rows"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			source, err := os.ReadFile(plant.file)
@@ -124,7 +125,7 @@ type world struct {
 	// site is a service with routes, rules and a certificate that change. Its version is the one last acknowledged.
 	site site
 	// wanted holds the addresses that the listener has been given.
-	wanted set[netip.AddrPort]
+	wanted set.Set[netip.AddrPort]
 	// disturbed is whether HAProxy has been stopped or reloaded behind the Controller's back.
 	disturbed bool
 	open      []func()
@@ -357,7 +358,7 @@ func (w *world) settle() {
 
 // rows lists the endpoints that the Controller has.
 func (w *world) rows() (rows []string) {
-	for e := range endpoints.all(w.c.store.view(), primary) {
+	for e := range endpoints.All(w.c.store.view(), primary) {
 		if !e.Removed {
 			rows = append(rows, fmt.Sprint(e.Service, " ", e.ID, " ", e.Owner, " ", e.Address, " held ", e.Hold != nil))
 		}

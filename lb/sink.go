@@ -3,6 +3,9 @@ package lb
 import (
 	"context"
 	"errors"
+
+	"github.com/lbctl/lbctl/internal/set"
+	"github.com/lbctl/lbctl/internal/valid"
 )
 
 // Sink changes one owner's rows, and nobody else's.
@@ -20,7 +23,7 @@ func (c *Controller) Owner(name string) Sink {
 }
 
 func (s Sink) check() error {
-	if err := checkName(s.owner); err != nil {
+	if err := valid.Name(s.owner); err != nil {
 		return &FieldError{Field: "owner", Err: err}
 	}
 	if s.feed == nil && (s.owner == apiOwner || s.c.store.view().local(s.owner)) {
@@ -66,7 +69,7 @@ func (s Sink) Replace(snapshot Snapshot) (Revision, error) {
 // owner's other rows alone. Its cost is in proportion to that service.
 func (s Sink) ReplaceEndpoints(service string, endpoints []Endpoint) (Revision, error) {
 	var f faults
-	f.add("service", checkName(service))
+	f.add("service", valid.Name(service))
 	if err := errors.Join(s.check(), f.err()); err != nil {
 		return 0, err
 	}
@@ -84,7 +87,7 @@ func (s Sink) Wait(ctx context.Context, revision Revision) error { return s.c.Wa
 func (s Sink) Rejected() []Problem {
 	v := s.c.store.view()
 	list := s.c.problems.rejectedOf(s.owner)
-	for d := range definitions.all(v, byOwner, s.owner) {
+	for d := range definitions.All(v, byOwner, s.owner) {
 		list = append(list, v.rejected(d.Service.Name)...)
 	}
 	return list
@@ -99,18 +102,18 @@ func (s Sink) Fail(err error) {
 }
 
 // replacement returns the edit that applies a snapshot. It leaves the spared rows, though the snapshot lacks them.
-func (c *Controller) replacement(owner string, snapshot Snapshot, spared set[rowName]) func(*txn) []rejection {
-	names := c.lookup.resolve(context.Background(), c.store.view().news(owner, snapshot.Services))
+func (c *Controller) replacement(owner string, snapshot Snapshot, keptRows set.Set[rowName]) func(*txn) []rejection {
+	names := c.lookup.All(context.Background(), c.store.view().news(owner, snapshot.Services))
 	parsed := c.store.view().parseCertificates(owner, snapshot.Certificates)
 	return func(tx *txn) []rejection {
-		return append(tx.replace(owner, snapshot.Services, names, spared), tx.replaceCertificates(owner, parsed, len(spared) > 0)...)
+		return append(tx.replace(owner, snapshot.Services, names, keptRows), tx.replaceCertificates(owner, parsed, len(keptRows) > 0)...)
 	}
 }
 
-func (c *Controller) replace(owner string, source bool, snapshot Snapshot, spared set[rowName]) (Revision, error) {
+func (c *Controller) replace(owner string, source bool, snapshot Snapshot, keptRows set.Set[rowName]) (Revision, error) {
 	var rejections []rejection
-	edit := c.replacement(owner, snapshot, spared)
-	revision, err := c.updateAs(owner, source, origin{caller: printable(snapshot.Caller), cause: printable(snapshot.Cause)}, func(tx *txn) { rejections = edit(tx) })
+	edit := c.replacement(owner, snapshot, keptRows)
+	revision, err := c.updateAs(owner, source, origin{caller: valid.AsLabel(snapshot.Caller), cause: valid.AsLabel(snapshot.Cause)}, func(tx *txn) { rejections = edit(tx) })
 	if err != nil {
 		return 0, err
 	}
@@ -118,15 +121,15 @@ func (c *Controller) replace(owner string, source bool, snapshot Snapshot, spare
 	return revision, c.problems.reject(owner, "", rejections)
 }
 
-func (c *Controller) replaceEndpoints(owner string, source bool, s Service, spared set[rowName]) (Revision, error) {
-	names := c.lookup.resolve(context.Background(), c.store.view().news(owner, []Service{s}))
+func (c *Controller) replaceEndpoints(owner string, source bool, s Service, keptRows set.Set[rowName]) (Revision, error) {
+	names := c.lookup.All(context.Background(), c.store.view().news(owner, []Service{s}))
 	var rejections []rejection
 	revision, err := c.updateAs(owner, source, origin{caller: owner}, func(tx *txn) {
-		if definitions.get(tx.view, s.Name, owner) == nil {
+		if definitions.Get(tx, s.Name, owner) == nil {
 			tx.define(owner, Service{Name: s.Name})
 		}
-		tx.asked.add(s.Name)
-		rejections = tx.replaceEndpoints(owner, s, names, spared)
+		tx.asked.Add(s.Name)
+		rejections = tx.replaceEndpoints(owner, s, names, keptRows)
 	})
 	if err != nil {
 		return 0, err
@@ -137,7 +140,7 @@ func (c *Controller) replaceEndpoints(owner string, source bool, s Service, spar
 // updateAs refuses a writer whose name has passed to a source, or from one, since it was checked.
 func (c *Controller) updateAs(owner string, source bool, by origin, edit func(*txn)) (Revision, error) {
 	return c.store.update(by, func(tx *txn) error {
-		if source != (sources.get(tx.view, owner) != nil) {
+		if source != (sources.Get(tx, owner) != nil) {
 			return errorf(ErrNotOwner, "the config has changed, and %q is no longer this writer's name", owner)
 		}
 		edit(tx)

@@ -6,6 +6,11 @@ import (
 	"errors"
 	"slices"
 	"strings"
+
+	"github.com/lbctl/lbctl/internal/escape"
+	"github.com/lbctl/lbctl/internal/resolve"
+	"github.com/lbctl/lbctl/internal/set"
+	"github.com/lbctl/lbctl/internal/valid"
 )
 
 // Snapshot is all that one owner wants.
@@ -32,7 +37,7 @@ type Note struct {
 	Fault bool
 }
 
-func (n Note) subject() string { return printable(strings.Trim(n.Service+"/"+n.ID, "/")) }
+func (n Note) subject() string { return valid.AsLabel(strings.Trim(n.Service+"/"+n.ID, "/")) }
 
 // Validate reports every fault that the snapshot has in itself, each as a
 // [*FieldError]. Whether its routes fit the listeners is checked when it is applied.
@@ -53,12 +58,12 @@ func addressesOf(services []Service) []string {
 // news is addressesOf, less the host names that an owner has reported before for
 // the same run. Those are being followed, and one that is slow must not delay each report.
 func (v view) news(owner string, services []Service) (addresses []string) {
-	if endpoints.first(v, byName) == nil {
+	if endpoints.First(v, byHostName) == nil {
 		return addressesOf(services)
 	}
 	for _, s := range services {
 		for _, e := range s.Endpoints {
-			if old := endpoints.get(v, s.Name, e.ID, owner); old == nil || old.Removed || old.Address != e.Address || old.Reported != e.Run || old.Phase != e.Phase {
+			if old := endpoints.Get(v, s.Name, e.ID, owner); old == nil || old.Removed || old.Address != e.Address || old.Reported != e.Run || old.Phase != e.Phase {
 				addresses = append(addresses, e.Address)
 			}
 		}
@@ -79,43 +84,43 @@ type rejection struct {
 }
 
 func (r rejection) problem(owner string) Problem {
-	return Problem{Kind: ProblemRejected, Subject: r.subject, Message: "from " + owner + ": " + oneLine(r.err.Error())}
+	return Problem{Kind: ProblemRejected, Subject: r.subject, Message: "from " + owner + ": " + escape.Line(r.err.Error())}
 }
 
 // refusedAgain is the rejection of what HAProxy has refused before. The store shows that problem already.
 type refusedAgain struct{ error }
 
-// replace makes an owner's rows match its services, but leaves the spared
+// replace makes an owner's rows match its services, but leaves the keptRows
 // rows. It touches only what differs, and returns what it rejected.
-func (tx *txn) replace(owner string, services []Service, names resolved, spared set[rowName]) []rejection {
+func (tx *txn) replace(owner string, services []Service, names resolve.Answers, keptRows set.Set[rowName]) []rejection {
 	tx.touched.owner = owner
 	var rejected []rejection
-	listed := make(set[string], len(services))
+	listed := make(set.Set[string], len(services))
 	services = slices.DeleteFunc(slices.Clone(services), func(s Service) bool {
-		err := checkName(s.Name)
-		if err == nil && !listed.add(s.Name) {
+		err := valid.Name(s.Name)
+		if err == nil && !listed.Add(s.Name) {
 			err = errors.New("is there twice")
 		}
 		if err != nil {
-			rejected = append(rejected, rejection{printable(s.Name), &FieldError{Field: "name", Err: err}})
+			rejected = append(rejected, rejection{valid.AsLabel(s.Name), &FieldError{Field: "name", Err: err}})
 		}
 		return err != nil
 	})
-	for _, d := range slices.Collect(definitions.all(tx.view, byOwner, owner)) {
-		if name := d.Service.Name; !listed.has(name) {
-			tx.replaceEndpoints(owner, Service{Name: name}, nil, spared)
-			if !spared.has(rowName{service: name}) && !slices.ContainsFunc(tx.present(name), func(e *endpoint) bool { return e.Owner == owner }) {
+	for _, d := range definitions.List(tx, byOwner, owner) {
+		if name := d.Service.Name; !listed.Has(name) {
+			tx.replaceEndpoints(owner, Service{Name: name}, nil, keptRows)
+			if !keptRows.Has(rowName{service: name}) && !slices.ContainsFunc(tx.present(name), func(e *endpoint) bool { return e.Owner == owner }) {
 				tx.undefine(d)
 			}
 		}
 	}
 	for _, s := range services {
-		if !spared.has(rowName{service: s.Name}) {
+		if !keptRows.Has(rowName{service: s.Name}) {
 			if err := tx.defineWhatIsSound(owner, s); err != nil {
 				rejected = append(rejected, rejection{s.Name, err})
 			}
 		}
-		rejected = append(rejected, tx.replaceEndpoints(owner, s, names, spared)...)
+		rejected = append(rejected, tx.replaceEndpoints(owner, s, names, keptRows)...)
 	}
 	return rejected
 }
@@ -125,9 +130,9 @@ func (tx *txn) replace(owner string, services []Service, names resolved, spared 
 // settings, it keeps all that it had.
 func (tx *txn) defineWhatIsSound(owner string, s Service) error {
 	listeners := tx.settings().listeners()
-	old := definitions.get(tx.view, s.Name, owner)
+	old := definitions.Get(tx, s.Name, owner)
 	validate := func() error {
-		if s.Snippet != "" && sources.get(tx.view, owner) != nil && !tx.settings().SourceOptions[owner].AllowSnippets {
+		if s.Snippet != "" && sources.Get(tx, owner) != nil && !tx.settings().SourceOptions[owner].AllowSnippets {
 			return &FieldError{Field: "snippet", Err: errors.New("this source is not allowed snippets")}
 		}
 		return s.validate(listeners)
@@ -137,10 +142,10 @@ func (tx *txn) defineWhatIsSound(owner string, s Service) error {
 		if old != nil && old.StandIns.For != nil {
 			mended := *old
 			mended.StandIns, old = standIns{}, &mended
-			definitions.put(tx, old)
+			definitions.Put(tx, old)
 		}
 		tx.define(owner, s)
-		if old != nil && old.Refused != nil && definitions.get(tx.view, s.Name, owner) == old {
+		if old != nil && old.Refused != nil && definitions.Get(tx, s.Name, owner) == old {
 			return refusedAgain{errors.New(old.Reason)}
 		}
 		return nil
@@ -149,10 +154,10 @@ func (tx *txn) defineWhatIsSound(owner string, s Service) error {
 	s.Routes, kept = s.soundRoutes(old, listeners)
 	if validate() == nil {
 		tx.define(owner, s)
-		if d := *definitions.get(tx.view, s.Name, owner); !sameJSON(d.StandIns, kept) {
+		if d := *definitions.Get(tx, s.Name, owner); !sameJSON(d.StandIns, kept) {
 			d.StandIns = standIns{}
 			must(d, json.Unmarshal(must(json.Marshal(kept)), &d.StandIns)) // a copy that shares nothing with the caller's
-			definitions.put(tx, &d)
+			definitions.Put(tx, &d)
 			tx.revised = true
 		}
 	} else if old == nil {
@@ -196,33 +201,33 @@ func (s Service) soundRoutes(old *definition, listeners []Listener) (routes []Ro
 
 func (r Route) same(other Route) bool { return r.Listener == other.Listener && r.key() == other.key() }
 
-func (tx *txn) replaceEndpoints(owner string, s Service, names resolved, spared set[rowName]) []rejection {
+func (tx *txn) replaceEndpoints(owner string, s Service, names resolve.Answers, keptRows set.Set[rowName]) []rejection {
 	var rejected []rejection
-	listed := make(set[string], len(s.Endpoints))
+	listed := make(set.Set[string], len(s.Endpoints))
 	for _, e := range s.Endpoints {
-		listed.add(e.ID)
+		listed.Add(e.ID)
 	}
 	for _, old := range tx.present(s.Name) {
-		if e := *old; e.Owner == owner && !listed.has(e.ID) && !spared.has(rowName{service: s.Name, id: e.ID}) {
+		if e := *old; e.Owner == owner && !listed.Has(e.ID) && !keptRows.Has(rowName{service: s.Name, id: e.ID}) {
 			tx.remove(&e)
 			tx.put(old, &e)
 		}
 	}
 	for _, e := range s.Endpoints {
 		if e.Address == "" && e.Phase == PhaseStopped {
-			old := endpoints.get(tx.view, s.Name, e.ID, owner)
+			old := endpoints.Get(tx, s.Name, e.ID, owner)
 			if old == nil || old.Removed {
 				continue
 			}
 			e.Address = old.Address
 		}
 		err := e.validate()
-		if err == nil && !listed.has(e.ID) {
+		if err == nil && !listed.Has(e.ID) {
 			err = &FieldError{Field: "id", Err: errors.New("is there twice")}
 		}
 		delete(listed, e.ID)
 		if err != nil {
-			rejected = append(rejected, rejection{s.Name + "/" + printable(e.ID), err})
+			rejected = append(rejected, rejection{s.Name + "/" + valid.AsLabel(e.ID), err})
 		} else {
 			tx.report(owner, s.Name, e, names)
 		}
@@ -234,12 +239,12 @@ func (p Phase) ending() bool { return p == PhaseDraining || p == PhaseStopped }
 
 // report applies what a snapshot says of one endpoint. It acts on what differs
 // from the last report, so that a repeat undoes no event that came between.
-func (tx *txn) report(owner, service string, said Endpoint, names resolved) {
+func (tx *txn) report(owner, service string, said Endpoint, names resolve.Answers) {
 	stored, e := tx.endpointToEdit(service, said.ID, owner)
 	e.Node = said.Node
 	e.Backup = said.Backup
 	e.Weight = cmp.Or(said.Weight, defaultWeight)
-	_ = names.locate(e, said.Address) // shown as its reason, and tried again
+	_ = e.locate(said.Address, names) // shown as its reason, and tried again
 
 	var returned string
 	switch {
@@ -255,7 +260,7 @@ func (tx *txn) report(owner, service string, said Endpoint, names resolved) {
 	aged := changed && returned == "" && stored != nil && !stored.Removed
 	e.Reported = said.Run
 	e.Phase = said.Phase
-	e.Reason = printable(said.Reason)
+	e.Reason = valid.AsLabel(said.Reason)
 	tx.admit(stored, e, returned)
 	switch {
 	case aged && said.Phase == PhaseUnready:

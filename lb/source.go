@@ -10,6 +10,9 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/lbctl/lbctl/internal/set"
+	"github.com/lbctl/lbctl/internal/valid"
 )
 
 // Source follows some platform, and reports what runs there.
@@ -65,11 +68,11 @@ func (fs *feeds) set(c *Controller, sources []Source) {
 			delete(old, s.Name())
 		} else {
 			f = &feed{
-				c:       c,
-				source:  s,
-				shaken:  true,
-				status:  SourceStatus{Name: s.Name()},
-				regrace: make(chan struct{}, 1),
+				c:           c,
+				source:      s,
+				afterOutage: true,
+				status:      SourceStatus{Name: s.Name()},
+				regrace:     make(chan struct{}, 1),
 			}
 			fresh = append(fresh, f)
 		}
@@ -107,13 +110,13 @@ func (c *Controller) runSources(ctx context.Context) {
 
 func validateSources(list []Source) error {
 	var f faults
-	seen := set[string]{configOwner: {}, apiOwner: {}}
+	seen := set.Set[string]{configOwner: {}, apiOwner: {}}
 	for i, s := range list {
 		if s == nil {
 			f.addAt("sources", i, errors.New("is nil"))
-		} else if err := checkName(s.Name()); err != nil {
+		} else if err := valid.Name(s.Name()); err != nil {
 			f.addAt("sources", i, &FieldError{Field: "name", Err: err})
-		} else if !seen.add(s.Name()) {
+		} else if !seen.Add(s.Name()) {
 			f.addAt("sources", i, &FieldError{Field: "name", Err: fmt.Errorf("%q is taken", s.Name())})
 		}
 	}
@@ -122,16 +125,16 @@ func validateSources(list []Source) error {
 
 // setSources notes which owners are sources, and removes the rows of those that no longer are.
 func (tx *txn) setSources(list []Source) (gone []string) {
-	var names set[string]
+	var names set.Set[string]
 	for _, s := range list {
-		names.add(s.Name())
-		if sources.get(tx.view, s.Name()) == nil {
-			sources.put(tx, &sourceRow{Name: s.Name()})
+		names.Add(s.Name())
+		if sources.Get(tx, s.Name()) == nil {
+			sources.Put(tx, &sourceRow{Name: s.Name()})
 		}
 	}
-	for _, row := range slices.Collect(sources.all(tx.view, primary)) {
-		if !names.has(row.Name) {
-			sources.delete(tx, row)
+	for _, row := range sources.List(tx, primary) {
+		if !names.Has(row.Name) {
+			sources.Delete(tx, row)
 			tx.replace(row.Name, nil, nil, nil)
 			tx.replaceCertificates(row.Name, nil, false)
 			gone = append(gone, row.Name)

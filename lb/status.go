@@ -99,7 +99,7 @@ func (c *Controller) Status() Status {
 	for _, f := range c.feeds.list() {
 		status.Sources = append(status.Sources, f.state())
 	}
-	for c := range certificates.all(v, primary) {
+	for c := range certificates.All(v, primary) {
 		status.Certificates = append(status.Certificates, CertificateStatus{
 			Name:     c.Name,
 			Owner:    c.Owner,
@@ -108,7 +108,7 @@ func (c *Controller) Status() Status {
 			Expires:  c.Expires,
 		})
 	}
-	for h := range holds.all(v, primary) {
+	for h := range holds.All(v, primary) {
 		status.Holds = append(status.Holds, *h)
 	}
 	return status
@@ -184,7 +184,7 @@ func (c *Controller) WaitServing(ctx context.Context, s Selector) error {
 func (v view) allServices() []string {
 	names := v.serviceNames()
 	last := ""
-	for e := range endpoints.all(v, primary) {
+	for e := range endpoints.All(v, primary) {
 		if !e.Removed && e.Service != last {
 			names = append(names, e.Service)
 			last = e.Service
@@ -208,7 +208,7 @@ func (v view) look(service string, r report) serviceView {
 	s := serviceView{
 		definition: v.definition(service),
 		rows:       v.present(service),
-		loaded:     r.ready && !r.absent.has(service),
+		loaded:     r.ready && !r.absent.Has(service),
 	}
 	holders := addressHolders(s.rows)
 	for _, e := range s.rows {

@@ -6,18 +6,18 @@ import (
 	"sync"
 	"time"
 
-	"github.com/hashicorp/go-memdb"
-
 	"github.com/lbctl/lbctl/drain"
+	"github.com/lbctl/lbctl/internal/journal"
+	"github.com/lbctl/lbctl/internal/set"
+	"github.com/lbctl/lbctl/internal/table"
 	"github.com/lbctl/lbctl/internal/wake"
 )
 
 // The store holds what should be running. Each update is atomic, and leaves a
 // change that tells the reconciler where to look.
 type store struct {
-	db      *memdb.MemDB
-	schema  *memdb.DBSchema
-	journal *journal
+	db      *table.DB
+	journal *journal.Journal
 	history *history
 	// secret keys the sticky cookies.
 	secret []byte
@@ -38,6 +38,9 @@ type store struct {
 	reported func() report
 }
 
+// A view is a consistent snapshot of the store, or a transaction's own state.
+type view struct{ table.View }
+
 type totals struct{ services, endpoints int }
 
 // A change lists what one update touched.
@@ -47,16 +50,14 @@ type change struct {
 	made         time.Time
 	settings     bool
 	certificates bool
-	services     set[string] // whose definition changed
-	servers      set[string] // whose endpoints changed
-	routes       set[routeKey]
+	services     set.Set[string] // whose definition changed
+	servers      set.Set[string] // whose endpoints changed
+	routes       set.Set[routeKey]
 }
 
-func newStore(journal *journal, history *history, secret []byte, reported func() report) *store {
-	schema := schema()
+func newStore(journal *journal.Journal, history *history, secret []byte, reported func() report) *store {
 	return &store{
-		db:        must(memdb.NewMemDB(schema)),
-		schema:    schema,
+		db:        openTables(),
 		journal:   journal,
 		history:   history,
 		secret:    secret,
@@ -66,7 +67,7 @@ func newStore(journal *journal, history *history, secret []byte, reported func()
 	}
 }
 
-func (s *store) view() view { return view{s.db.Txn(false)} }
+func (s *store) view() view { return view{s.db.View()} }
 
 // snapshot returns a view, and its revision.
 func (s *store) snapshot() (view, Revision) {
@@ -102,17 +103,16 @@ type origin struct {
 // A txn is one update in progress.
 type txn struct {
 	view
+	*table.Txn
 	origin
-	schema *memdb.DBSchema
-	now    time.Time
+	now time.Time
 	// next is the revision that the update has if it sets revised.
 	next    Revision
 	revised bool
 	touched change
 	// asked holds the services whose endpoints the caller named, whether or not that changed them.
-	asked   set[string]
+	asked   set.Set[string]
 	totals  totals
-	writes  writes
 	records []Record
 	claims  int // made so far
 }
@@ -147,7 +147,7 @@ func (s *store) commit(by origin, edit func(*txn) error) (Revision, []Record, er
 		tx.touched.revision = tx.next
 		tx.touched.made = tx.now
 		for service := range tx.asked {
-			tx.touched.servers.add(service)
+			tx.touched.servers.Add(service)
 		}
 		s.unseen = append(s.unseen, tx.touched)
 		s.start = cmp.Or(s.start, s.revision)
@@ -159,7 +159,7 @@ func (s *store) commit(by origin, edit func(*txn) error) (Revision, []Record, er
 	for i := range tx.records {
 		tx.records[i].Revision = tx.touched.revision
 	}
-	s.history.append(tx.records, tx.touched.revision, tx.writes)
+	s.history.append(tx.records, tx.touched.revision, tx.Changed)
 	if !tx.revised {
 		return s.repeated(tx, latest), tx.records, nil
 	}
@@ -173,21 +173,14 @@ func (s *store) commit(by origin, edit func(*txn) error) (Revision, []Record, er
 func (s *store) rehearse(edit func(*txn) error) (before, after view, err error) {
 	s.mu.Lock()
 	before = s.view()
-	tx := s.begin(s.db.Snapshot(), origin{})
+	tx := s.begin(s.db.Copy(), origin{})
 	s.mu.Unlock()
 	return before, tx.view, tx.run(edit)
 }
 
-func (s *store) begin(db *memdb.MemDB, by origin) *txn {
-	return &txn{
-		view:   view{db.Txn(true)},
-		origin: by,
-		schema: s.schema,
-		writes: writes{},
-		now:    time.Now(),
-		next:   s.revision + 1,
-		totals: s.totals,
-	}
+func (s *store) begin(db *table.DB, by origin) *txn {
+	tx := db.Begin()
+	return &txn{view: view{tx.Reader()}, Txn: tx, origin: by, now: time.Now(), next: s.revision + 1, totals: s.totals}
 }
 
 func (tx *txn) run(edit func(*txn) error) error {
@@ -197,7 +190,7 @@ func (tx *txn) run(edit func(*txn) error) error {
 	return checkTotals(tx.totals.services, tx.totals.endpoints)
 }
 
-func (v view) settings() *setup { return settings.get(v, "") }
+func (v view) settings() *setup { return settings.Get(v, "") }
 
 // put replaces old, which may be nil, with e, and keeps e's derived fields true.
 func (tx *txn) put(old, e *endpoint) {
@@ -234,14 +227,14 @@ func (tx *txn) put(old, e *endpoint) {
 	} else if e.Due.IsZero() || e.Removed != old.Removed {
 		e.Due = tx.now.Add(tx.service(e.Service).rejoinAfter())
 	}
-	endpoints.put(tx, e)
+	endpoints.Put(tx, e)
 	tx.revised = true
-	tx.touched.servers.add(e.Service)
+	tx.touched.servers.Add(e.Service)
 }
 
 // serverName is the endpoint's id, unless another owner's endpoint has that name.
 func (tx *txn) serverName(e *endpoint) string {
-	for other := range endpoints.all(tx.view, primary, e.Service, e.ID) {
+	for other := range endpoints.All(tx, primary, e.Service, e.ID) {
 		if other.Owner != e.Owner && other.Server == e.ID && (!other.Removed || other.draining()) {
 			return e.ID + ownerSeparator + e.Owner
 		}

@@ -199,7 +199,7 @@ func TestAHostNameIsFollowedAndNeverGuessed(t *testing.T) {
 			defer mu.Unlock()
 			return slices.Clone(ips), nil
 		}
-		target := func() string { return endpoints.get(c.store.view(), "shop", "a", apiOwner).Target.String() }
+		target := func() string { return endpoints.Get(c.store.view(), "shop", "a", apiOwner).Target.String() }
 		add := Event{Type: Add, Service: "shop", ID: "a", Address: "App.internal:80"}
 
 		answer("127.0.0.2", "127.0.0.3")

@@ -10,6 +10,8 @@ import (
 
 	"github.com/lbctl/lbctl/internal/haproxy"
 	"github.com/lbctl/lbctl/internal/reconcile/carry"
+	"github.com/lbctl/lbctl/internal/retry"
+	"github.com/lbctl/lbctl/internal/set"
 	"github.com/lbctl/lbctl/render"
 )
 
@@ -28,7 +30,7 @@ type socketState struct {
 	failures map[subject]*failure
 	// unsure is set when an exchange broke off, and HAProxy may have run any part of it.
 	unsure bool
-	retry  retry
+	retry  retry.Schedule
 }
 
 type failure struct {
@@ -44,7 +46,7 @@ func (r *reconciler) sync(ctx context.Context) {
 	defer r.syncCertificates(ctx)
 	backends := slices.Sorted(maps.Keys(r.dirty))
 	routes := r.sendableRoutes()
-	if len(backends) == 0 && len(routes) == 0 || r.socket.unsure && !r.due(r.socket.retry.at) {
+	if len(backends) == 0 && len(routes) == 0 || r.socket.unsure && !r.due(r.socket.retry.At) {
 		return
 	}
 	failed, err := r.send(ctx, backends, routes)
@@ -73,10 +75,10 @@ func (r *reconciler) sync(ctx context.Context) {
 		}
 	}
 	if again {
-		r.socket.retry.fail()
-		r.wakeBy(r.socket.retry.at)
+		r.socket.retry.Fail()
+		r.wakeBy(r.socket.retry.At)
 	} else if err == nil {
-		r.socket.retry.reset()
+		r.socket.retry.Reset()
 	}
 }
 
@@ -107,11 +109,11 @@ func (r *reconciler) send(ctx context.Context, backends []string, routes []route
 	if err != nil || len(commands) == 0 {
 		return failed, err
 	}
-	var sent set[subject]
+	var sent set.Set[subject]
 	for _, c := range commands {
-		sent.add(subjectOf(c))
+		sent.Add(subjectOf(c))
 	}
-	backends = slices.DeleteFunc(slices.Clone(backends), func(name string) bool { return !sent.has(subject{backend: name}) })
+	backends = slices.DeleteFunc(slices.Clone(backends), func(name string) bool { return !sent.Has(subject{backend: name}) })
 	live, err := r.haproxy.Send(ctx, commands, r.query(backends, routes))
 	if err != nil {
 		return nil, err
@@ -238,7 +240,7 @@ func (r *reconciler) entry(k routeKey) haproxy.Entry {
 
 // absorb takes what was read from HAProxy as what it has. The subjects in
 // renewed have just accepted all the commands for their wanted generations.
-func (r *reconciler) absorb(live haproxy.Live, backends []string, routes []routeKey, renewed set[subject]) {
+func (r *reconciler) absorb(live haproxy.Live, backends []string, routes []routeKey, renewed set.Set[subject]) {
 	for _, k := range routes {
 		if value, ok := live.Entries[r.entry(k)]; ok {
 			r.have.routes[k] = value
@@ -260,7 +262,7 @@ func (r *reconciler) absorb(live haproxy.Live, backends []string, routes []route
 		}
 		// HAProxy does not know of generations, so they carry over from what was sent.
 		known, checked := have.Servers, have.Pool.Check != nil
-		if renewed.has(subject{backend: name}) {
+		if renewed.Has(subject{backend: name}) {
 			known = want.Servers
 		}
 		if have.Pool.Snippet != "" {

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 	"unicode"
+
+	"github.com/lbctl/lbctl/internal/valid"
 )
 
 // checkWord refuses text that is empty, or has anything but letters, digits and the given punctuation.
@@ -16,16 +18,10 @@ func checkWord(what, s, punctuation string) error {
 	if s == "" {
 		return fmt.Errorf("%s is empty", what)
 	}
-	for _, r := range s {
-		if !isAlphanumeric(r) && !strings.ContainsRune(punctuation, r) {
-			return fmt.Errorf("%s %q contains %q: use letters, digits and %s", what, s, r, strings.Join(strings.Split(punctuation, ""), " "))
-		}
+	if err := valid.Word(s, punctuation); err != nil {
+		return fmt.Errorf("%s %w", what, err)
 	}
 	return nil
-}
-
-func isAlphanumeric(r rune) bool {
-	return 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9'
 }
 
 // checkName refuses what HAProxy does not allow in the name of a proxy or server.

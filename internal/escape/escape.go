@@ -1,7 +1,10 @@
 // Package escape keeps text from being read as anything else.
 package escape
 
-import "strings"
+import (
+	"strings"
+	"unicode"
+)
 
 var escaper = strings.NewReplacer(" ", `\ `, "\t", "\\\t", ";", `\;`, `\`, `\\`)
 
@@ -14,4 +17,16 @@ func Shell(s string) string {
 		return s
 	}
 	return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'"
+}
+
+// Line makes any text one line that is safe to show on a terminal.
+func Line(s string) string {
+	s = strings.ToValidUTF8(s, "")
+	s = strings.ReplaceAll(s, "\n", "; ")
+	return strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) {
+			return ' '
+		}
+		return r
+	}, s)
 }

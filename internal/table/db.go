@@ -1,0 +1,92 @@
+package table
+
+import (
+	"fmt"
+	"strings"
+
+	memdb "github.com/hashicorp/go-memdb"
+)
+
+// Untyped is a [Table] of any type of row.
+type Untyped interface {
+	schema() *memdb.TableSchema
+	restore(tx *Txn, stored []byte) error
+}
+
+// DB holds the rows of some tables. Readers never wait, and writers take turns.
+type DB struct {
+	rows   *memdb.MemDB
+	tables map[string]Untyped
+}
+
+// Open returns an empty database.
+func Open(tables ...Untyped) *DB {
+	db := &DB{tables: map[string]Untyped{}}
+	schema := &memdb.DBSchema{Tables: map[string]*memdb.TableSchema{}}
+	for _, table := range tables {
+		described := table.schema()
+		schema.Tables[described.Name] = described
+		db.tables[described.Name] = table
+	}
+	var err error
+	db.rows, err = memdb.NewMemDB(schema)
+	check(err)
+	return db
+}
+
+// Copy returns a database with the same rows, whose changes are its own.
+func (db *DB) Copy() *DB {
+	return &DB{rows: db.rows.Snapshot(), tables: db.tables}
+}
+
+// View returns the rows as they are now.
+func (db *DB) View() View {
+	return View{db.rows.Txn(false)}
+}
+
+// Begin starts a transaction, which must end in Commit or Abort.
+func (db *DB) Begin() *Txn {
+	return &Txn{Changed: map[string]any{}, txn: db.rows.Txn(true), tables: db.tables}
+}
+
+// Reader is a [View], or a type that embeds one.
+type Reader interface{ reader() *memdb.Txn }
+
+// View is a consistent snapshot, or a transaction's own state.
+type View struct{ txn *memdb.Txn }
+
+func (v View) reader() *memdb.Txn { return v.txn }
+
+// Writer is a [Txn], or a type that embeds one.
+type Writer interface{ writer() *Txn }
+
+// Txn is a transaction.
+type Txn struct {
+	// Changed has each row that was put, and nil for each that was deleted, by
+	// its path: the table's name, a slash, and the row's primary key.
+	Changed map[string]any
+
+	txn    *memdb.Txn
+	tables map[string]Untyped
+}
+
+func (tx *Txn) writer() *Txn { return tx }
+
+// Reader returns a view that follows the transaction's changes.
+func (tx *Txn) Reader() View { return View{tx.txn} }
+
+// Restore puts back a row from its path and its JSON.
+func (tx *Txn) Restore(path string, stored []byte) error {
+	name, _, _ := strings.Cut(path, "/")
+	table := tx.tables[name]
+	if table == nil {
+		return fmt.Errorf("the row %q is of no known table", path)
+	}
+	return table.restore(tx, stored)
+}
+
+// Commit makes the changes visible.
+func (tx *Txn) Commit() { tx.txn.Commit() }
+
+// Abort drops the changes. After Commit it does nothing.
+func (tx *Txn) Abort() { tx.txn.Abort() }

@@ -1,0 +1,107 @@
+// Package table gives go-memdb's tables types, and notes which rows a transaction changes.
+//
+// Rows are immutable: to change one, put a copy.
+package table
+
+import (
+	"encoding/json"
+	"fmt"
+	"iter"
+	"slices"
+
+	memdb "github.com/hashicorp/go-memdb"
+)
+
+// Primary names each table's first index, as go-memdb requires.
+const Primary = "id"
+
+// Table is a handle on the rows of one type.
+type Table[R any] struct {
+	name    string
+	indexes map[string]Index[R]
+}
+
+// New describes a table. Every index is unique, and one must be named [Primary].
+func New[R any](name string, indexes map[string]Index[R]) Table[R] {
+	return Table[R]{name: name, indexes: indexes}
+}
+
+// All yields, in order, the rows whose first fields in an index are the given ones.
+func (t Table[R]) All(r Reader, index string, fields ...string) iter.Seq[*R] {
+	txn := r.reader()
+	return func(yield func(*R) bool) {
+		rows, err := txn.Get(t.name, index, fields)
+		check(err)
+		for row := rows.Next(); row != nil; row = rows.Next() {
+			if !yield(row.(*R)) { //nolint:forcetypeassert // only Cache inserts
+				return
+			}
+		}
+	}
+}
+
+// List is [Table.All] as a slice, for a caller who changes the table while going through it.
+func (t Table[R]) List(r Reader, index string, fields ...string) []*R {
+	return slices.Collect(t.All(r, index, fields...))
+}
+
+// First returns the first row that [Table.All] would yield, or nil.
+func (t Table[R]) First(r Reader, index string, fields ...string) *R {
+	for row := range t.All(r, index, fields...) {
+		return row
+	}
+	return nil
+}
+
+// Get returns the row with a primary key, or nil.
+func (t Table[R]) Get(r Reader, key ...string) *R {
+	found, err := r.reader().First(t.name, Primary, key)
+	check(err)
+	row, _ := found.(*R)
+	return row
+}
+
+// Put stores a row, and lists it in [Txn.Changed].
+func (t Table[R]) Put(w Writer, row *R) {
+	t.Cache(w, row)
+	w.writer().Changed[t.path(row)] = row
+}
+
+// Cache is Put for a change that need not outlast a restart: it is not listed.
+func (t Table[R]) Cache(w Writer, row *R) {
+	check(w.writer().txn.Insert(t.name, row))
+}
+
+// Delete removes a row, and lists that in [Txn.Changed].
+func (t Table[R]) Delete(w Writer, row *R) {
+	check(w.writer().txn.Delete(t.name, row))
+	w.writer().Changed[t.path(row)] = nil
+}
+
+func (t Table[R]) path(row *R) string {
+	return t.name + "/" + string(t.indexes[Primary](row))
+}
+
+func (t Table[R]) restore(tx *Txn, stored []byte) error {
+	row := new(R)
+	if err := json.Unmarshal(stored, row); err != nil {
+		return err
+	}
+	t.Cache(tx, row)
+	return nil
+}
+
+func (t Table[R]) schema() *memdb.TableSchema {
+	schema := &memdb.TableSchema{Name: t.name, Indexes: map[string]*memdb.IndexSchema{}}
+	for name, index := range t.indexes {
+		schema.Indexes[name] = &memdb.IndexSchema{Name: name, Unique: true, AllowMissing: name != Primary, Indexer: index}
+	}
+	return schema
+}
+
+// check is for go-memdb's errors, which all mean that the code disagrees with the schema.
+func check(err error) {
+	if err != nil {
+		panic(fmt.Errorf("table: %w", err))
+	}
+}
