@@ -11,6 +11,7 @@ import (
 
 	"github.com/lbctl/lbctl/internal/haproxy"
 	"github.com/lbctl/lbctl/internal/reconcile/carry"
+	"github.com/lbctl/lbctl/internal/route"
 	"github.com/lbctl/lbctl/internal/set"
 	"github.com/lbctl/lbctl/render"
 )
@@ -148,13 +149,13 @@ func (r *reconciler) inspectMaps(ctx context.Context) bool {
 		return true
 	}
 	last := r.have.routes
-	r.have.routes = make(map[routeKey]string, len(last))
+	r.have.routes = make(map[route.ID]string, len(last))
 	for i, f := range r.have.frontends {
 		for key, value := range live.Maps[q.Maps[i]] {
-			r.have.routes[routeKey{Listener: f.Name, Key: key}] = value
+			r.have.routes[route.ID{Listener: f.Name, Key: key}] = value
 		}
 	}
-	for _, routes := range []map[routeKey]string{last, r.have.routes} {
+	for _, routes := range []map[route.ID]string{last, r.have.routes} {
 		for k := range routes {
 			if is, should := r.have.routes[k], r.want.routes[k]; is != should && r.dirtyRoutes.Add(k) {
 				s := subject{frontend: k.Listener}
@@ -171,7 +172,7 @@ func (r *reconciler) mapsAreAsKnown(q haproxy.Query, live haproxy.Live) bool {
 	count := 0
 	for i, f := range r.have.frontends {
 		for key, value := range live.Maps[q.Maps[i]] {
-			if known, ok := r.have.routes[routeKey{Listener: f.Name, Key: key}]; !ok || known != value {
+			if known, ok := r.have.routes[route.ID{Listener: f.Name, Key: key}]; !ok || known != value {
 				return false
 			}
 			count++
@@ -180,7 +181,7 @@ func (r *reconciler) mapsAreAsKnown(q haproxy.Query, live haproxy.Live) bool {
 	return count == len(r.have.routes)
 }
 
-func describeRoute(k routeKey, value string) string {
+func describeRoute(k route.ID, value string) string {
 	if value == "" {
 		return fmt.Sprintf("no route %s on %s", k.Key, k.Listener)
 	}

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/lbctl/lbctl/internal/haproxy"
+	"github.com/lbctl/lbctl/internal/route"
 	"github.com/lbctl/lbctl/internal/set"
 	"github.com/lbctl/lbctl/render"
 )
@@ -21,7 +22,7 @@ type model struct {
 	global    render.Global
 	frontends []render.Frontend // without their routes
 	backends  map[string]*render.Backend
-	routes    map[routeKey]string
+	routes    map[route.ID]string
 }
 
 func (m model) clone() model {
@@ -43,7 +44,7 @@ func (m model) backendsWhere(test func(render.Pool) bool) []string {
 }
 
 // frame returns the global settings and the frontends, with the given routes and no certificates.
-func (m model) frame(routes map[routeKey]string) render.Config {
+func (m model) frame(routes map[route.ID]string) render.Config {
 	c := m.withRoutes(routes)
 	for i, f := range c.Frontends {
 		if f.TLS != nil {
@@ -53,7 +54,7 @@ func (m model) frame(routes map[routeKey]string) render.Config {
 	return c
 }
 
-func (m model) withRoutes(routes map[routeKey]string) render.Config {
+func (m model) withRoutes(routes map[route.ID]string) render.Config {
 	c := render.Config{Global: m.global, Frontends: slices.Clone(m.frontends)}
 	byName := map[string]map[string]string{}
 	for i, f := range c.Frontends {
@@ -79,7 +80,7 @@ func (m model) config() render.Config {
 
 // compile turns the whole store into what HAProxy should run, less the certificates that it has refused.
 func (v view) compile(secret []byte, guest *render.Guest, refused set.Set[string]) model {
-	m := model{backends: map[string]*render.Backend{}, routes: map[routeKey]string{}}
+	m := model{backends: map[string]*render.Backend{}, routes: map[route.ID]string{}}
 	m.setFrame(v.settings().Config, guest)
 	for _, name := range v.serviceNames() {
 		if b := v.backend(name, secret); b != nil {
@@ -87,7 +88,8 @@ func (v view) compile(secret []byte, guest *render.Guest, refused set.Set[string
 		}
 	}
 	for c := range claims.All(v, primary) {
-		m.routes[c.routeKey] = v.target(v.route(c.routeKey))
+		decision, _ := v.routes().Lookup(c.ID)
+		m.routes[c.ID] = decision.Target.Value()
 	}
 	m.setCertificates(v, secret, refused)
 	return m
@@ -125,8 +127,9 @@ func (v view) backend(service string, secret []byte) *render.Backend {
 }
 
 func (v view) backendOf(service *Service, secret []byte) *render.Backend {
-	b := &render.Backend{Name: service.Name, Pool: service.pool(v.settings().Listeners, v.cookieSecret(secret))}
-	b.Pool.Rules = append(b.Pool.Rules, v.rulesReaching(service)...)
+	listeners := v.settings().loadedListeners()
+	b := &render.Backend{Name: service.Name, Pool: service.pool(listeners, v.cookieSecret(secret))}
+	b.Pool.Rules = v.routes().BackendRules(service.routing(listeners), compileRoutes(v.routesOf(service.Name)))
 	rows := v.present(service.Name)
 	holders := addressHolders(rows)
 	b.Servers = make([]render.Server, 0, len(rows))
@@ -182,7 +185,7 @@ func addressHolders(rows []*endpoint) map[netip.AddrPort]*endpoint {
 	return holders
 }
 
-func (s Service) pool(listeners []Listener, secret []byte) render.Pool {
+func (s Service) pool(listeners route.Listeners, secret []byte) render.Pool {
 	p := render.Pool{
 		Mode:       s.mode(listeners),
 		Balance:    string(cmp.Or(s.Balance, RoundRobin)),
@@ -195,7 +198,6 @@ func (s Service) pool(listeners []Listener, secret []byte) render.Pool {
 		Timeouts:   render.Timeouts(s.Timeouts),
 		Retries:    s.Retries,
 		Replay:     string(cmp.Or(s.Replay, ReplayIdempotent)),
-		Rules:      s.compile(""),
 		Snippet:    s.Snippet,
 	}
 	if s.TLS != nil {

@@ -119,7 +119,7 @@ func (c Config) Validate() error {
 		f.add("haproxy.exporter", exporter(c.HAProxy.Exporter).validate(c.Listeners, render.Global{Dir: c.StateDir}))
 	}
 	f.add("", validateSources(c.Sources))
-	f.add("", validateServices(c.Services, c.Listeners))
+	f.add("", validateServices(c.Services, routingListeners(c.Listeners)))
 	return f.err()
 }
 

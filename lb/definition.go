@@ -7,6 +7,8 @@ import (
 	"maps"
 	"reflect"
 	"slices"
+
+	"github.com/lbctl/lbctl/internal/route"
 )
 
 // A trial is a value that HAProxy may turn out to refuse, with the way back.
@@ -47,7 +49,7 @@ type definition struct {
 func (s Service) spec() []byte {
 	s.Endpoints = nil
 	s.Routes = slices.SortedStableFunc(slices.Values(s.Routes), func(a, b Route) int {
-		return cmp.Or(cmp.Compare(a.Listener, b.Listener), cmp.Compare(a.key(), b.key()))
+		return cmp.Or(cmp.Compare(a.Listener, b.Listener), cmp.Compare(a.match().Key(), b.match().Key()))
 	})
 	return must(json.Marshal(s))
 }
@@ -236,3 +238,8 @@ func (s *setup) listeners() []Listener {
 	}
 	return s.Listeners
 }
+
+func (s *setup) askedListeners() route.Listeners { return routingListeners(s.listeners()) }
+
+// loadedListeners returns those that are in force, on which routes are placed.
+func (s *setup) loadedListeners() route.Listeners { return routingListeners(s.Listeners) }

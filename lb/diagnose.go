@@ -98,7 +98,7 @@ func (v view) overruled(service string) []string {
 			messages = append(messages, fmt.Sprintf("%s defines it differently from %s, whose definition is in force", d.Owner, winner.Owner))
 		}
 	}
-	listeners := v.settings().listeners()
+	listeners := v.settings().askedListeners()
 	for _, r := range winner.Service.Routes {
 		if err := r.validate(listeners, winner.Service.mode(listeners)); err != nil {
 			messages = append(messages, "a route is left out: "+err.Error())
@@ -106,13 +106,13 @@ func (v view) overruled(service string) []string {
 	}
 	for _, r := range winner.Service.Routes {
 		for _, share := range r.Split {
-			if !v.canShare(&winner.Service, share.Service) {
+			if !v.routes().CanShare(winner.Service.routing(v.settings().loadedListeners()), share.Service) {
 				messages = append(messages, fmt.Sprintf("a route is split to %s, which does not exist or has another protocol; the others get its share", share.Service))
 			}
 		}
 	}
 	for c := range claims.All(v, byService, service) {
-		if first := v.route(c.routeKey); first != c {
+		if first, _ := v.routes().Holder(c.ID); first.Service != service {
 			messages = append(messages, fmt.Sprintf("its route %s%s on %s belongs to the service %s, which claimed it first",
 				c.Route.Host, cmp.Or(c.Route.Path, "/"), c.Listener, first.Service))
 		}

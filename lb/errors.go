@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/lbctl/lbctl/internal/valid"
 )
 
 // Errors that callers can act on, with [errors.Is].
@@ -70,18 +72,18 @@ type faults []error
 
 // add puts the faults in err, if any, under field.
 func (f *faults) add(field string, err error) {
-	switch err := err.(type) { //nolint:errorlint // it takes apart exactly what this type builds
+	switch err := err.(type) { //nolint:errorlint // it takes apart exactly what validators build
 	case nil:
 	case interface{ Unwrap() []error }:
 		for _, inner := range err.Unwrap() {
 			f.add(field, inner)
 		}
+	case *FieldError:
+		*f = append(*f, &FieldError{Field: strings.Trim(field+"."+err.Field, "."), Err: err.Err})
+	case valid.Fault:
+		f.add(field, &FieldError{Field: err.Field, Err: err.Err})
 	default:
-		fault := &FieldError{Field: field, Err: err}
-		if inner, ok := err.(*FieldError); ok { //nolint:errorlint // as above
-			fault = &FieldError{Field: strings.Trim(field+"."+inner.Field, "."), Err: inner.Err}
-		}
-		*f = append(*f, fault)
+		*f = append(*f, &FieldError{Field: field, Err: err})
 	}
 }
 

@@ -172,21 +172,3 @@ func countStates(states map[State]int) string {
 	}
 	return strings.Join(counts, ", ")
 }
-
-func (c *claim) String() string {
-	return fmt.Sprintf("%s%s (%s) on %s", cmp.Or(c.Route.Host, "*"), cmp.Or(c.Route.Path, "/"), cmp.Or(c.Route.Match, Prefix), c.Listener)
-}
-
-func (v view) routesTo(service string) (routes []string) {
-	for c := range claims.All(v, byService, service) {
-		if v.route(c.routeKey) == c && len(c.Route.Split) == 0 {
-			routes = append(routes, c.String())
-		}
-	}
-	for c := range claims.All(v, bySplit) {
-		if v.route(c.routeKey) == c && c.Route.reaches(service) {
-			routes = append(routes, "a share of "+c.String())
-		}
-	}
-	return routes
-}

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"time"
 
+	"github.com/lbctl/lbctl/internal/route"
 	"github.com/lbctl/lbctl/render"
 )
 
@@ -91,7 +92,7 @@ func (r *reconciler) writeNow() {
 }
 
 // soundRoutes returns the wanted routes, but those that wait for a reload as they are running.
-func (r *reconciler) soundRoutes() map[routeKey]string {
+func (r *reconciler) soundRoutes() map[route.ID]string {
 	routes := maps.Clone(r.want.routes)
 	for k := range r.dirtyRoutes {
 		if !r.routeAwaitsReload(k) {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/lbctl/lbctl/internal/address"
 	"github.com/lbctl/lbctl/internal/certs"
+	"github.com/lbctl/lbctl/internal/route"
 	"github.com/lbctl/lbctl/internal/valid"
 	"github.com/lbctl/lbctl/render"
 )
@@ -48,13 +49,6 @@ const (
 	GRPC  Protocol = "grpc"  // for services: the same as HTTP2
 )
 
-func (p Protocol) mode() render.Mode {
-	if p == TCP || p == TLS || p == SNI {
-		return render.TCP
-	}
-	return render.HTTP
-}
-
 func (p Protocol) endsTLS() bool { return p == HTTPS || p == TLS }
 
 func (l Listener) validate(earlier []Listener, global render.Global) error {
@@ -91,7 +85,7 @@ func (l Listener) frontend() render.Frontend {
 	f := render.Frontend{
 		Name:          l.Name,
 		Bind:          bind,
-		Mode:          l.Protocol.mode(),
+		Mode:          l.routing().Mode(),
 		SNI:           l.Protocol == SNI,
 		AcceptProxy:   l.AcceptProxy,
 		Trusted:       trusted,
@@ -114,4 +108,17 @@ func exporter(bind string) Listener {
 		Protocol: HTTP,
 		Snippet:  "http-request use-service prometheus-exporter if { path /metrics }",
 	}
+}
+
+func (l Listener) routing() route.Listener {
+	return route.Listener{Name: l.Name, Protocol: string(l.Protocol), Bind: l.Bind}
+}
+
+// routingListeners returns nil for none.
+func routingListeners(all []Listener) route.Listeners {
+	var out route.Listeners
+	for _, l := range all {
+		out = append(out, l.routing())
+	}
+	return out
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/lbctl/lbctl/internal/haproxy"
 	"github.com/lbctl/lbctl/internal/retry"
+	"github.com/lbctl/lbctl/internal/route"
 	"github.com/lbctl/lbctl/internal/set"
 	"github.com/lbctl/lbctl/render"
 )
@@ -34,7 +35,7 @@ type reconciler struct {
 	guest *render.Guest
 	// What may differ, and is for the socket to put right:
 	dirty       set.Set[string] // backends
-	dirtyRoutes set.Set[routeKey]
+	dirtyRoutes set.Set[route.ID]
 	// What does differ, and needs a reload, with the reason:
 	reshaped map[string]string // backends that are new, gone, or have other settings
 	reframed string            // frontends and global settings
@@ -204,9 +205,9 @@ func (r *reconciler) wantBackend(name string) {
 	}
 }
 
-func (r *reconciler) wantRoute(k routeKey) {
-	if c := r.view.route(k); c != nil {
-		r.want.routes[k] = r.view.target(c)
+func (r *reconciler) wantRoute(k route.ID) {
+	if decision, ok := r.view.routes().Lookup(k); ok {
+		r.want.routes[k] = decision.Target.Value()
 	} else {
 		delete(r.want.routes, k)
 	}

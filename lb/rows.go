@@ -156,19 +156,3 @@ func (e *endpoint) enabled() bool {
 type sourceRow struct {
 	Name string `json:"name"`
 }
-
-// A routeKey is one entry of a listener's map.
-type routeKey struct {
-	Listener string `json:"listener"`
-	Key      string `json:"key"`
-}
-
-// A claim is a service's wish for a route. The earliest gets it.
-type claim struct {
-	routeKey
-	Service string `json:"service"`
-	Route   Route  `json:"route"`
-	// Since and Order are when the claim was made, and its place among those of that revision.
-	Since Revision `json:"since"`
-	Order int      `json:"order"`
-}

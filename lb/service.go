@@ -3,6 +3,9 @@ package lb
 import (
 	"cmp"
 	"time"
+
+	"github.com/lbctl/lbctl/internal/route"
+	"github.com/lbctl/lbctl/render"
 )
 
 // Service is a set of endpoints, the routes that lead to them, and how they
@@ -94,32 +97,6 @@ type Timeouts struct {
 	Tunnel time.Duration `json:"tunnel,omitempty"`
 }
 
-// Route sends requests to a service. With no Host and no Path it is the
-// listener's default. The most specific route wins: an exact host, then a
-// wildcard, then any host; and for one host an exact path, then the longest prefix.
-type Route struct {
-	// Listener names the listener. Default: every HTTP listener.
-	Listener string `json:"listener,omitempty"`
-	// Host is a name, or "*." and a name for any one label in front of it.
-	Host string `json:"host,omitempty"`
-	// Path matches on whole segments: /api takes /api/x, not /apix.
-	Path string `json:"path,omitempty"`
-	// Match is how Path is compared. Default [Prefix].
-	Match Match `json:"match,omitempty"`
-	// Split shares the requests between up to eight services, which need not include this one.
-	Split []Share `json:"split,omitempty"`
-	Rules
-}
-
-// Match is how a route's path is compared.
-type Match string
-
-// The ways to compare a path.
-const (
-	Prefix Match = "prefix"
-	Exact  Match = "exact"
-)
-
 // Health is a service's health check. The zero value is a TCP check.
 type Health struct {
 	// Type defaults to [HealthHTTP] with any of Path, Method, Host, Status and Body, and otherwise to [HealthTCP].
@@ -207,3 +184,22 @@ const (
 )
 
 func (s *Service) rejoinAfter() time.Duration { return cmp.Or(s.RejoinAfter, defaultRejoinAfter) }
+
+// mode returns the layer at which a service is balanced. Without a Protocol, that is its first listener's.
+func (s Service) mode(listeners route.Listeners) render.Mode {
+	if s.Protocol == TCP {
+		return render.TCP
+	}
+	if s.Protocol == "" {
+		for _, r := range s.Routes {
+			if on := listeners.For(r.Listener); len(on) > 0 {
+				return on[0].Mode()
+			}
+		}
+	}
+	return render.HTTP
+}
+
+func (s Service) routing(listeners route.Listeners) route.Service {
+	return route.Service{Name: s.Name, Mode: s.mode(listeners), Rules: s.compile()}
+}

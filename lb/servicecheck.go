@@ -3,17 +3,15 @@ package lb
 import (
 	"errors"
 	"fmt"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/lbctl/lbctl/internal/address"
+	"github.com/lbctl/lbctl/internal/route"
 	"github.com/lbctl/lbctl/internal/set"
 	"github.com/lbctl/lbctl/internal/valid"
-	"github.com/lbctl/lbctl/render"
 )
 
-func validateServices(services []Service, listeners []Listener) error {
+func validateServices(services []Service, listeners route.Listeners) error {
 	if err := checkSize(services); err != nil {
 		return &FieldError{Field: "services", Err: err}
 	}
@@ -33,7 +31,7 @@ func validateServices(services []Service, listeners []Listener) error {
 }
 
 // validate checks a service's settings and routes. With no listeners, it does not check the routes against them.
-func (s Service) validate(listeners []Listener) error {
+func (s Service) validate(listeners route.Listeners) error {
 	var f faults
 	f.add("protocol", valid.OneOf(s.Protocol, HTTP, HTTP2, GRPC, TCP))
 	f.add("balance", valid.OneOf(s.Balance, RoundRobin, LeastConn, HashSource, HashURI, HashHeader))
@@ -78,68 +76,6 @@ func (h Health) validate() error {
 	f.add("rise", valid.Count(h.Rise, 1000))
 	f.add("fall", valid.Count(h.Fall, 1000))
 	return f.err()
-}
-
-func (r Route) validate(listeners []Listener, mode render.Mode) error {
-	var f faults
-	f.add("match", valid.OneOf(r.Match, Prefix, Exact))
-	f.add("host", render.Match{Host: r.Host}.Validate())
-	f.add("path", render.Match{Path: r.Path, Exact: r.Match == Exact}.Validate())
-	f.add("", validateSplit(r.Split))
-	f.add("", r.Rules.validate(mode))
-	if listeners == nil {
-		return f.err()
-	}
-	on := r.listeners(listeners)
-	switch {
-	case len(on) == 0 && r.Listener == "":
-		f.add("listener", errors.New("is required, since there is no HTTP listener"))
-	case len(on) == 0:
-		var names []string
-		for _, l := range listeners {
-			names = append(names, l.Name)
-		}
-		f.add("listener", fmt.Errorf("there is no listener %q: there is %s", r.Listener, strings.Join(names, ", ")))
-	default:
-		f.add("listener", r.fits(on[0], mode))
-	}
-	return f.err()
-}
-
-// fits reports why a route to a service of the given mode cannot be on a listener.
-func (r Route) fits(l Listener, mode render.Mode) error {
-	if l.Protocol.mode() != mode {
-		return fmt.Errorf("listener %q is %s, and the service is %s", l.Name, l.Protocol, mode)
-	}
-	if l.Protocol == TCP && (r.Host != "" || r.Path != "") {
-		return fmt.Errorf("listener %q is tcp, and sees no host or path", l.Name)
-	}
-	if mode == render.TCP && r.Path != "" {
-		return fmt.Errorf("listener %q is %s, and sees no path", l.Name, l.Protocol)
-	}
-	return nil
-}
-
-// listeners returns those that the route is on.
-func (r Route) listeners(all []Listener) []Listener {
-	return slices.DeleteFunc(slices.Clone(all), func(l Listener) bool {
-		return l.Name != r.Listener && (r.Listener != "" || l.Protocol.mode() != render.HTTP)
-	})
-}
-
-func (r Route) key() string {
-	return render.Match{Host: r.Host, Path: r.Path, Exact: r.Match == Exact}.Key()
-}
-
-func (s Service) mode(listeners []Listener) render.Mode {
-	if s.Protocol == "" {
-		for _, r := range s.Routes {
-			if on := r.listeners(listeners); len(on) > 0 {
-				return on[0].Protocol.mode()
-			}
-		}
-	}
-	return s.Protocol.mode()
 }
 
 func validateEndpoints(endpoints []Endpoint) error {

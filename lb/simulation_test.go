@@ -61,7 +61,7 @@ func TestTheSimulationCatchesEachPlantedFailure(t *testing.T) {
 		"live state is not read back":      {"reconcile.go", "\t\tr.auditSome(ctx)\n", "", "(who serves|must send nothing)"},
 		"the address is the identity":      {"compile.go", "if !e.enabled() {", "if slices.ContainsFunc(rows, func(o *endpoint) bool { return o.Target == e.Target && !o.enabled() }) {", "who serves"},
 		"a second apply reloads":           {"definition.go", "\t\treturn\n\tdefault:", "\t\ts.Snippet += \"\\n# \" + tx.now.String()\n\t\tspec = s.spec()\n\tdefault:", "the same state again"},
-		"a twin route drops an allow-list": {"routes.go", "address.Intersect(r.Allow, other.Allow)", "slices.Clone(r.Allow)", "who reaches"},
+		"a twin route drops an allow-list": {"rules.go", "address.Intersect(r.Allow, other.Allow)", "slices.Clone(r.Allow)", "who reaches"},
 		"a repeat is taken for live":       {"store.go", "return s.repeated(tx, latest),", "return s.revision,", "acknowledged"},
 		"a port is known by its number":    {"load.go", "r.process.binds == nil && ", "", "a port that was taken"},
 		"a check is lost in a reload":      {"handover.go", "h.streaks.Inherit(old, b, successors[name])", "_ = successors", "verdict"},

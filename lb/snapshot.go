@@ -9,6 +9,7 @@ import (
 
 	"github.com/lbctl/lbctl/internal/escape"
 	"github.com/lbctl/lbctl/internal/resolve"
+	"github.com/lbctl/lbctl/internal/route"
 	"github.com/lbctl/lbctl/internal/set"
 	"github.com/lbctl/lbctl/internal/valid"
 )
@@ -129,7 +130,7 @@ func (tx *txn) replace(owner string, services []Service, names resolve.Answers, 
 // routes, it keeps those that the service had and no longer lists. With bad
 // settings, it keeps all that it had.
 func (tx *txn) defineWhatIsSound(owner string, s Service) error {
-	listeners := tx.settings().listeners()
+	listeners := tx.settings().askedListeners()
 	old := definitions.Get(tx, s.Name, owner)
 	validate := func() error {
 		if s.Snippet != "" && sources.Get(tx, owner) != nil && !tx.settings().SourceOptions[owner].AllowSnippets {
@@ -174,7 +175,7 @@ type standIns struct {
 
 // soundRoutes returns a service's good routes, and those that it had and no longer lists.
 // While the bad ones stay the same, no further route is taken for one that they replace.
-func (s Service) soundRoutes(old *definition, listeners []Listener) (routes []Route, in standIns) {
+func (s Service) soundRoutes(old *definition, listeners route.Listeners) (routes []Route, in standIns) {
 	mode := s.mode(listeners)
 	for _, r := range s.Routes {
 		if r.validate(listeners, mode) == nil {
@@ -198,8 +199,6 @@ func (s Service) soundRoutes(old *definition, listeners []Listener) (routes []Ro
 	}
 	return routes, in
 }
-
-func (r Route) same(other Route) bool { return r.Listener == other.Listener && r.key() == other.key() }
 
 func (tx *txn) replaceEndpoints(owner string, s Service, names resolve.Answers, keptRows set.Set[rowName]) []rejection {
 	var rejected []rejection

@@ -8,6 +8,7 @@ import (
 
 	"github.com/lbctl/lbctl/drain"
 	"github.com/lbctl/lbctl/internal/journal"
+	"github.com/lbctl/lbctl/internal/route"
 	"github.com/lbctl/lbctl/internal/set"
 	"github.com/lbctl/lbctl/internal/table"
 	"github.com/lbctl/lbctl/internal/wake"
@@ -52,7 +53,7 @@ type change struct {
 	certificates bool
 	services     set.Set[string] // whose definition changed
 	servers      set.Set[string] // whose endpoints changed
-	routes       set.Set[routeKey]
+	routes       set.Set[route.ID]
 }
 
 func newStore(journal *journal.Journal, history *history, secret []byte, reported func() report) *store {

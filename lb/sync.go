@@ -11,6 +11,7 @@ import (
 	"github.com/lbctl/lbctl/internal/haproxy"
 	"github.com/lbctl/lbctl/internal/reconcile/carry"
 	"github.com/lbctl/lbctl/internal/retry"
+	"github.com/lbctl/lbctl/internal/route"
 	"github.com/lbctl/lbctl/internal/set"
 	"github.com/lbctl/lbctl/render"
 )
@@ -83,7 +84,7 @@ func (r *reconciler) sync(ctx context.Context) {
 }
 
 // send returns why each subject that is still wrong is so.
-func (r *reconciler) send(ctx context.Context, backends []string, routes []routeKey) (map[subject]error, error) {
+func (r *reconciler) send(ctx context.Context, backends []string, routes []route.ID) (map[subject]error, error) {
 	if r.socket.unsure { // or a repeated "add map" would leave two entries
 		live, err := r.haproxy.Send(ctx, nil, r.query(backends, routes))
 		if err != nil {
@@ -164,12 +165,12 @@ func (r *reconciler) givenUp(s subject) bool {
 
 // plan diffs just the given backends and routes. It goes by the settings
 // that HAProxy runs, whatever a coming reload will make of them.
-func (r *reconciler) plan(backends []string, routes []routeKey) (render.Plan, error) {
+func (r *reconciler) plan(backends []string, routes []route.ID) (render.Plan, error) {
 	from := render.Config{Global: r.have.global}
 	to := render.Config{Global: r.have.global}
 	if len(routes) > 0 {
-		had := map[routeKey]string{}
-		wanted := map[routeKey]string{}
+		had := map[route.ID]string{}
+		wanted := map[route.ID]string{}
 		for _, k := range routes {
 			if value, ok := r.have.routes[k]; ok {
 				had[k] = value
@@ -190,8 +191,8 @@ func (r *reconciler) plan(backends []string, routes []routeKey) (render.Plan, er
 	return render.Diff(from, to)
 }
 
-func (r *reconciler) sendableRoutes() []routeKey {
-	var routes []routeKey
+func (r *reconciler) sendableRoutes() []route.ID {
+	var routes []route.ID
 	for k := range r.dirtyRoutes {
 		if r.have.routes[k] == r.want.routes[k] {
 			delete(r.dirtyRoutes, k)
@@ -204,7 +205,7 @@ func (r *reconciler) sendableRoutes() []routeKey {
 
 // routeAwaitsReload reports whether a route must change along with a reload.
 // Until then it stays as it is, and so never leads to a backend that is not there.
-func (r *reconciler) routeAwaitsReload(k routeKey) bool {
+func (r *reconciler) routeAwaitsReload(k route.ID) bool {
 	its := func(f render.Frontend) bool { return f.Name == k.Listener }
 	if !slices.ContainsFunc(r.have.frontends, its) || !slices.ContainsFunc(r.want.frontends, its) || r.givenUp(subject{frontend: k.Listener}) {
 		return true
@@ -221,7 +222,7 @@ func (r *reconciler) serversAwaitReload(name string) bool {
 	return (r.have.backends[name] == nil) != (r.want.backends[name] == nil) || r.givenUp(subject{backend: name})
 }
 
-func (r *reconciler) query(backends []string, routes []routeKey) haproxy.Query {
+func (r *reconciler) query(backends []string, routes []route.ID) haproxy.Query {
 	q := haproxy.Query{Backends: backends}
 	for _, name := range backends {
 		if b := r.have.backends[name]; b != nil && isLimited(b.Pool) { // only there does HAProxy show the limits
@@ -234,13 +235,13 @@ func (r *reconciler) query(backends []string, routes []routeKey) haproxy.Query {
 	return q
 }
 
-func (r *reconciler) entry(k routeKey) haproxy.Entry {
+func (r *reconciler) entry(k route.ID) haproxy.Entry {
 	return haproxy.Entry{Map: r.have.global.MapPath(k.Listener), Key: k.Key}
 }
 
 // absorb takes what was read from HAProxy as what it has. The subjects in
 // renewed have just accepted all the commands for their wanted generations.
-func (r *reconciler) absorb(live haproxy.Live, backends []string, routes []routeKey, renewed set.Set[subject]) {
+func (r *reconciler) absorb(live haproxy.Live, backends []string, routes []route.ID, renewed set.Set[subject]) {
 	for _, k := range routes {
 		if value, ok := live.Entries[r.entry(k)]; ok {
 			r.have.routes[k] = value

@@ -1,0 +1,75 @@
+// Package route decides which service has each host and path, in what order
+// routes are matched, and which rules apply. It is pure.
+//
+// HAProxy's maps and the answers of "lbctl why URL" both come from
+// [Table.Lookup], so they cannot disagree.
+package route
+
+import (
+	"slices"
+
+	"github.com/lbctl/lbctl/render"
+)
+
+// ID names one entry of a listener's map. Its JSON is part of the state file.
+type ID struct {
+	Listener string `json:"listener"`
+	// Key is a [render.Match.Key].
+	Key string `json:"key"`
+}
+
+// Route is a service's wish for some requests.
+type Route struct {
+	// Listener is empty for every HTTP listener.
+	Listener string
+	Match    render.Match
+	// Split, if set, shares the requests between services.
+	Split []render.Share
+	Rules Rules
+}
+
+// Service is what routing must know of one.
+type Service struct {
+	Name  string
+	Mode  render.Mode
+	Rules Rules
+}
+
+// Placement is a map entry, and the routes of one service that want it.
+type Placement struct {
+	ID
+	// Routes are indexes into the list that was placed. Where their rules disagree, the earlier wins.
+	Routes []int
+}
+
+// Place returns the entries that a service's routes want, in the order in which they first come up.
+// A route that names its listener wins over one that is on all.
+func Place(routes []Route, listeners Listeners, mode render.Mode) []Placement {
+	var placements []Placement
+	places := map[ID]int{}
+	for i, r := range routes {
+		for _, l := range listeners.For(r.Listener) {
+			if l.Admits(r.Match, mode) != nil {
+				continue
+			}
+			id := ID{Listener: l.Name, Key: r.Match.Key()}
+			if _, known := places[id]; !known {
+				places[id] = len(placements)
+				placements = append(placements, Placement{ID: id})
+			}
+			p := &placements[places[id]]
+			p.Routes = append(p.Routes, i)
+		}
+	}
+
+	onAll := func(i int) int {
+		if routes[i].Listener == "" {
+			return 1
+		}
+		return 0
+	}
+	for _, p := range placements {
+		slices.SortStableFunc(p.Routes, func(a, b int) int { return onAll(a) - onAll(b) })
+	}
+	return placements
+}

@@ -1,0 +1,149 @@
+package route
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/lbctl/lbctl/internal/set"
+	"github.com/lbctl/lbctl/render"
+)
+
+// Claim is a service's route on one listener. Of the claims on one entry, the earliest gets it.
+type Claim struct {
+	ID
+	Service string
+	Route   Route
+	// Since is the revision in which it was made, and Order is its place among that revision's.
+	Since uint64
+	Order int
+}
+
+// String describes the requests that it takes.
+func (c Claim) String() string {
+	m := c.Route.Match
+	kind := "prefix"
+	if m.Exact {
+		kind = "exact"
+	}
+	return fmt.Sprintf("%s%s (%s) on %s", cmp.Or(m.Host, "*"), cmp.Or(m.Path, "/"), kind, c.Listener)
+}
+
+// Source has the claims and the services at one moment.
+type Source interface {
+	// ClaimsOn returns the claims on one entry, and ClaimsBy those of one service.
+	ClaimsOn(ID) []Claim
+	ClaimsBy(service string) []Claim
+	// ClaimsSplitTo returns the claims that give a service a share.
+	ClaimsSplitTo(service string) []Claim
+	// Service reports false for one that has no definition in force.
+	Service(name string) (Service, bool)
+}
+
+// Table answers questions about routing. Each costs in proportion to the routes that it is about.
+type Table struct{ Source }
+
+// Decision is where the requests of one entry go.
+type Decision struct {
+	// Claim is the one that has the entry.
+	Claim
+	// Target gives the entry's value in the map.
+	Target render.Target
+}
+
+// Lookup returns the decision for an entry, and false if nobody claims it.
+func (t Table) Lookup(id ID) (Decision, bool) {
+	c, ok := t.Holder(id)
+	if !ok {
+		return Decision{}, false
+	}
+	return Decision{Claim: c, Target: t.target(c)}, true
+}
+
+// Holder returns the claim that has an entry, and false if there is none.
+func (t Table) Holder(id ID) (Claim, bool) {
+	claims := t.ClaimsOn(id)
+	if len(claims) == 0 {
+		return Claim{}, false
+	}
+	return slices.MinFunc(claims, func(a, b Claim) int {
+		return cmp.Or(cmp.Compare(a.Since, b.Since), cmp.Compare(a.Order, b.Order))
+	}), true
+}
+
+// Find looks a request up as HAProxy does: by its host, then by a wildcard, then
+// by any host, and each time by the longest key that fits. See [render.Match.Key].
+func (t Table) Find(listener, host, path string) (Decision, bool) {
+	host = strings.TrimRight(strings.ToLower(host), ".")
+	_, parent, _ := strings.Cut(host, ".")
+	for _, name := range []string{host, "*." + parent, ""} {
+		request := name + path + "/?"
+		for end := len(request); end > 0; end-- {
+			if d, ok := t.Lookup(ID{Listener: listener, Key: request[:end]}); ok {
+				return d, true
+			}
+		}
+	}
+	return Decision{}, false
+}
+
+// target returns where a claim leads. The share of a service that cannot take it goes to the others.
+func (t Table) target(c Claim) render.Target {
+	claimant, _ := t.Service(c.Service)
+	var target render.Target
+	for _, share := range c.Route.Split {
+		if share.Weight > 0 && t.CanShare(claimant, share.Backend) {
+			target.Shares = append(target.Shares, share)
+		}
+	}
+	if len(target.Shares) == 0 {
+		target.Shares = []render.Share{{Backend: c.Service}}
+	}
+	if rules := claimant.rulesOn(c.Route); len(rules) > 0 {
+		target.Tag = rules[0].Tag
+	}
+	return target
+}
+
+// CanShare reports whether a service's routes can be split to another: it must exist, and have the same mode.
+func (t Table) CanShare(s Service, other string) bool {
+	receiver, ok := t.Service(other)
+	return ok && receiver.Mode == s.Mode
+}
+
+// BackendRules returns all the rules for a service's backend: its own, and then, in order of
+// tag, those of every route that can lead to it. The routes are the service's, as it lists them.
+func (t Table) BackendRules(s Service, routes []Route) []render.Rules {
+	var tagged []render.Rules
+	var tags set.Set[string]
+	add := func(rules []render.Rules) {
+		if len(rules) > 0 && tags.Add(rules[0].Tag) {
+			tagged = append(tagged, rules...)
+		}
+	}
+	for _, r := range routes {
+		add(s.rulesOn(r))
+	}
+	inForce, _ := t.Service(s.Name)
+	for _, c := range t.ClaimsBy(s.Name) { // these differ from the routes where two were merged
+		add(inForce.rulesOn(c.Route))
+	}
+	for _, c := range t.ClaimsSplitTo(s.Name) {
+		claimant, _ := t.Service(c.Service)
+		if t.CanShare(claimant, s.Name) {
+			add(claimant.rulesOn(c.Route))
+		}
+	}
+	slices.SortStableFunc(tagged, func(a, b render.Rules) int { return strings.Compare(a.Tag, b.Tag) })
+	return append(s.Rules.List(), tagged...)
+}
+
+// Leading returns the claims that have their entries and lead to a service: its own, and then the splits that give it a share.
+func (t Table) Leading(service string) []Claim {
+	whole := slices.DeleteFunc(t.ClaimsBy(service), func(c Claim) bool { return len(c.Route.Split) > 0 })
+	return slices.DeleteFunc(append(whole, t.ClaimsSplitTo(service)...), func(c Claim) bool {
+		holder, _ := t.Holder(c.ID)
+		return holder.Service != c.Service
+	})
+}

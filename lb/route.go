@@ -1,0 +1,132 @@
+package lb
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/lbctl/lbctl/internal/route"
+	"github.com/lbctl/lbctl/internal/valid"
+	"github.com/lbctl/lbctl/render"
+)
+
+// Route sends requests to a service. With no Host and no Path it is the
+// listener's default. The most specific route wins: an exact host, then a
+// wildcard, then any host; and for one host an exact path, then the longest prefix.
+type Route struct {
+	// Listener names the listener. Default: every HTTP listener.
+	Listener string `json:"listener,omitempty"`
+	// Host is a name, or "*." and a name for any one label in front of it.
+	Host string `json:"host,omitempty"`
+	// Path matches on whole segments: /api takes /api/x, not /apix.
+	Path string `json:"path,omitempty"`
+	// Match is how Path is compared. Default [Prefix].
+	Match Match `json:"match,omitempty"`
+	// Split shares the requests between up to eight services, which need not include this one.
+	Split []Share `json:"split,omitempty"`
+	Rules
+}
+
+// Match is how a route's path is compared.
+type Match string
+
+// The ways to compare a path.
+const (
+	Prefix Match = "prefix"
+	Exact  Match = "exact"
+)
+
+// Share is one service's part of a route that is split.
+type Share struct {
+	Service string `json:"service"`
+	// Weight is relative to the others', from 0 to 10,000.
+	Weight int `json:"weight"`
+}
+
+const maxShareWeight = 10_000
+
+// validate checks a route of a service with the given mode. With nil listeners, it does not check it against them.
+func (r Route) validate(listeners route.Listeners, mode render.Mode) error {
+	var f faults
+	f.add("match", valid.OneOf(r.Match, Prefix, Exact))
+	f.add("host", render.Match{Host: r.Host}.Validate())
+	f.add("path", render.Match{Path: r.Path, Exact: r.Match == Exact}.Validate())
+	f.add("", validateSplit(r.Split))
+	f.add("", r.Rules.validate(mode))
+	if listeners != nil {
+		f.add("listener", r.validateListener(listeners, mode))
+	}
+	return f.err()
+}
+
+func (r Route) validateListener(listeners route.Listeners, mode render.Mode) error {
+	if on := listeners.For(r.Listener); len(on) > 0 {
+		return on[0].Admits(r.match(), mode)
+	}
+	if r.Listener == "" {
+		return errors.New("is required, since there is no HTTP listener")
+	}
+	var names []string
+	for _, l := range listeners {
+		names = append(names, l.Name)
+	}
+	return fmt.Errorf("there is no listener %q: there is %s", r.Listener, strings.Join(names, ", "))
+}
+
+func validateSplit(split []Share) error {
+	var f faults
+	total := 0
+	for i, share := range split {
+		total += share.Weight
+		f.addAt("split", i, valid.In("service", valid.Name(share.Service)))
+		if share.Weight < 0 || share.Weight > maxShareWeight {
+			f.addAt("split", i, valid.In("weight", fmt.Errorf("%d is not from 0 to %d", share.Weight, maxShareWeight)))
+		}
+	}
+	if len(split) > render.MaxShares {
+		f.add("split", fmt.Errorf("%d services are past the limit of %d", len(split), render.MaxShares))
+	}
+	if len(split) > 0 && total == 0 {
+		f.add("split", errors.New("every weight is 0"))
+	}
+	return f.err()
+}
+
+func (r Route) match() render.Match {
+	return render.Match{Host: r.Host, Path: r.Path, Exact: r.Match == Exact}
+}
+
+// same reports whether two routes take the same requests.
+func (r Route) same(other Route) bool {
+	return r.Listener == other.Listener && r.match().Key() == other.match().Key()
+}
+
+// over merges two routes that take the same requests. Where they disagree, r wins.
+func (r Route) over(other Route) Route {
+	if len(r.Split) == 0 {
+		r.Split = other.Split
+	}
+	r.Rules = r.Rules.over(other.Rules)
+	return r
+}
+
+func (r Route) reaches(service string) bool {
+	return slices.ContainsFunc(r.Split, func(s Share) bool { return s.Service == service })
+}
+
+func (r Route) compile() route.Route {
+	out := route.Route{Listener: r.Listener, Match: r.match(), Rules: r.Rules.compile()}
+	for _, share := range r.Split {
+		out.Split = append(out.Split, render.Share{Backend: share.Service, Weight: share.Weight})
+	}
+	return out
+}
+
+func compileRoutes(routes []Route) []route.Route {
+	out := make([]route.Route, len(routes))
+	for i, r := range routes {
+		out[i] = r.compile()
+	}
+	return out
+}

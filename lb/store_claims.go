@@ -1,0 +1,149 @@
+package lb
+
+import (
+	"cmp"
+	"reflect"
+	"slices"
+
+	"github.com/lbctl/lbctl/internal/route"
+	"github.com/lbctl/lbctl/internal/set"
+)
+
+// A claim is a service's wish for a route. The earliest gets it.
+type claim struct {
+	route.ID
+	Service string `json:"service"`
+	Route   Route  `json:"route"`
+	// Since and Order are when the claim was made, and its place among those of that revision.
+	Since Revision `json:"since"`
+	Order int      `json:"order"`
+}
+
+// redefine follows any change to a service's definitions.
+func (tx *txn) redefine(service string) {
+	tx.revised = true
+	tx.touched.services.Add(service)
+	tx.touchRoutes(service)
+	tx.reclaim(service)
+	tx.touchRoutes(service)
+}
+
+// touchRoutes marks what depends on a service's definition: its routes, the
+// services that those are split to, and the routes that are split to it.
+func (tx *txn) touchRoutes(service string) {
+	for c := range claims.All(tx, byService, service) {
+		tx.touched.routes.Add(c.ID)
+		for _, share := range c.Route.Split {
+			tx.touched.services.Add(share.Service)
+		}
+	}
+	for c := range claims.All(tx, bySplit) {
+		if c.Route.reaches(service) {
+			tx.touched.routes.Add(c.ID)
+		}
+	}
+}
+
+// reclaim brings a service's claims in line with the definition in force.
+// A claim that stays keeps its age, and so its route.
+func (tx *txn) reclaim(service string) {
+	var wanted set.Set[route.ID]
+	for _, c := range tx.wantedClaims(service) {
+		wanted.Add(c.ID)
+		tx.claims++
+		c.Since = tx.next
+		c.Order = tx.claims
+		old := claims.Get(tx, c.Listener, c.Key, service)
+		if old != nil {
+			c.Since = old.Since
+			c.Order = old.Order
+		}
+		if !reflect.DeepEqual(c, old) {
+			claims.Put(tx, c)
+			tx.touched.routes.Add(c.ID)
+		}
+	}
+	for _, c := range claims.List(tx, byService, service) {
+		if !wanted.Has(c.ID) {
+			claims.Delete(tx, c)
+			tx.touched.routes.Add(c.ID)
+		}
+	}
+}
+
+// wantedClaims returns those that a service's routes make, in order. Routes that want one entry are merged.
+func (v view) wantedClaims(service string) []*claim {
+	listeners := v.settings().loadedListeners()
+	routes := v.routesOf(service)
+	var wanted []*claim
+	for _, p := range route.Place(compileRoutes(routes), listeners, v.service(service).mode(listeners)) {
+		merged := routes[p.Routes[0]]
+		for _, i := range p.Routes[1:] {
+			merged = merged.over(routes[i])
+		}
+		wanted = append(wanted, &claim{ID: p.ID, Service: service, Route: merged})
+	}
+	return wanted
+}
+
+// routesOf returns the routes that a service claims.
+//
+// One edit may rename a listener and the routes on it, and HAProxy may refuse
+// either half. The routes of the service's other version then stand in.
+func (v view) routesOf(service string) []Route {
+	d := v.definition(service)
+	if d == nil {
+		return nil
+	}
+	if other := cmp.Or(d.Refused, d.Good); other != nil && v.stranded(d) {
+		return slices.Concat(d.Service.Routes, other.Routes)
+	}
+	return d.Service.Routes
+}
+
+// stranded reports whether a definition has a route on a listener that is not in force.
+func (v view) stranded(d *definition) bool {
+	listeners := v.settings().loadedListeners()
+	return slices.ContainsFunc(d.Service.Routes, func(r Route) bool { return len(listeners.For(r.Listener)) == 0 })
+}
+
+// routes returns the routing table for the view.
+func (v view) routes() route.Table { return route.Table{Source: routeSource{v}} }
+
+// routeSource implements [route.Source].
+type routeSource struct{ view view }
+
+func (s routeSource) ClaimsOn(id route.ID) (list []route.Claim) {
+	for c := range claims.All(s.view, primary, id.Listener, id.Key) {
+		list = append(list, c.compile())
+	}
+	return list
+}
+
+func (s routeSource) ClaimsBy(service string) (list []route.Claim) {
+	for c := range claims.All(s.view, byService, service) {
+		list = append(list, c.compile())
+	}
+	return list
+}
+
+func (s routeSource) ClaimsSplitTo(service string) (list []route.Claim) {
+	for c := range claims.All(s.view, bySplit) {
+		if c.Route.reaches(service) {
+			list = append(list, c.compile())
+		}
+	}
+	return list
+}
+
+func (s routeSource) Service(name string) (route.Service, bool) {
+	d := s.view.definition(name)
+	if d == nil {
+		return route.Service{}, false
+	}
+	return d.Service.routing(s.view.settings().loadedListeners()), true
+}
+
+func (c *claim) compile() route.Claim {
+	return route.Claim{ID: c.ID, Service: c.Service, Route: c.Route.compile(), Since: uint64(c.Since), Order: c.Order}
+}
