@@ -2,7 +2,6 @@ package lb
 
 import (
 	"cmp"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"slices"
@@ -11,6 +10,7 @@ import (
 
 	"github.com/lbctl/lbctl/internal/certs"
 	"github.com/lbctl/lbctl/internal/set"
+	"github.com/lbctl/lbctl/internal/spelling"
 	"github.com/lbctl/lbctl/internal/valid"
 	"github.com/lbctl/lbctl/render"
 )
@@ -97,11 +97,11 @@ func (tx *txn) replaceCertificates(owner string, list []parsedCertificate, spare
 	var listed set.Set[[2]string]
 	changed := func(kind Kind, c *certificate) {
 		tx.revised = true
-		tx.touched.certificates = true
+		tx.touched.Certificates = true
 		tx.record(Record{
 			Kind:    kind,
 			Owner:   owner,
-			Message: fmt.Sprintf("certificate %s for %s", c.Name, summarize(slices.Values(c.hosts()))),
+			Message: fmt.Sprintf("certificate %s for %s", c.Name, spelling.Few(slices.Values(c.hosts()))),
 		})
 	}
 	for _, p := range list {
@@ -126,52 +126,4 @@ func (tx *txn) replaceCertificates(owner string, list []parsedCertificate, spare
 		}
 	}
 	return rejected
-}
-
-// tls gives each host of a listener to one certificate for each kind of key, so
-// that the choice is the same whatever the order in which HAProxy loaded them.
-// It leaves out those that HAProxy has refused, which are keyed by ID.
-func (v view) tls(listener string, secret []byte, refused set.Set[string]) *render.TLS {
-	type slot struct{ host, key string }
-	holders := map[slot]*certificate{}
-	var fallback *certificate
-	rank := func(c *certificate) int {
-		switch {
-		case c.Default && c.Owner == configOwner:
-			return 0
-		case c.Default:
-			return 1
-		default:
-			return 2
-		}
-	}
-	for c := range certificates.All(v, primary) {
-		if c.Listener != "" && c.Listener != listener || refused.Has(c.ID) {
-			continue
-		}
-		if (c.Default || c.Owner == configOwner) && (fallback == nil || rank(c) < rank(fallback)) {
-			fallback = c
-		}
-		for _, host := range c.hosts() {
-			if rival := holders[slot{host, c.KeyType}]; rival == nil || c.Expires.After(rival.Expires) {
-				holders[slot{host, c.KeyType}] = c
-			}
-		}
-	}
-	hosts := map[*certificate][]string{}
-	for s, c := range holders {
-		hosts[c] = append(hosts[c], s.host)
-	}
-	bundle := certs.Placeholder(secret)
-	if fallback != nil {
-		bundle = fallback.Bundle
-	}
-	tls := &render.TLS{Default: render.Certificate{ID: bundle.ID, PEM: bundle.PEM}}
-	for c, names := range hosts {
-		slices.Sort(names)
-		id := fmt.Sprintf("%s-%.4x", c.ID, sha256.Sum256([]byte(c.PEM+strings.Join(names, " "))))
-		tls.Certificates = append(tls.Certificates, render.Certificate{ID: id, PEM: c.PEM, Hosts: names})
-	}
-	slices.SortFunc(tls.Certificates, func(a, b render.Certificate) int { return cmp.Compare(a.ID, b.ID) })
-	return tls
 }

@@ -1,138 +1,161 @@
 package lb
 
 import (
-	"cmp"
-	"crypto/hmac"
-	"crypto/sha256"
-	"encoding/hex"
-	"maps"
 	"net/netip"
 	"slices"
 	"strings"
-	"time"
 
-	"github.com/lbctl/lbctl/internal/haproxy"
+	"github.com/lbctl/lbctl/internal/certs"
+	"github.com/lbctl/lbctl/internal/reconcile"
 	"github.com/lbctl/lbctl/internal/route"
 	"github.com/lbctl/lbctl/internal/set"
 	"github.com/lbctl/lbctl/render"
 )
 
-// A model is a render.Config, kept so that one backend or route is cheap to change.
-type model struct {
-	global    render.Global
-	frontends []render.Frontend // without their routes
-	backends  map[string]*render.Backend
-	routes    map[route.ID]string
-}
-
-func (m model) clone() model {
-	m.backends = maps.Clone(m.backends)
-	m.routes = maps.Clone(m.routes)
-	return m
-}
-
-// backendsWhere returns, in order, the backends whose settings pass a test.
-func (m model) backendsWhere(test func(render.Pool) bool) []string {
-	var names []string
-	for name, b := range m.backends {
-		if test(b.Pool) {
-			names = append(names, name)
+// compileChanges turns what some changes touched into what HAProxy should run.
+func (v view) compileChanges(changes []reconcile.Change, secret []byte) reconcile.Update {
+	var update reconcile.Update
+	var services set.Set[string]
+	var routes set.Set[route.ID]
+	for _, c := range changes {
+		if c.Settings {
+			return v.compileAll(secret)
 		}
-	}
-	slices.Sort(names)
-	return names
-}
-
-// frame returns the global settings and the frontends, with the given routes and no certificates.
-func (m model) frame(routes map[route.ID]string) render.Config {
-	c := m.withRoutes(routes)
-	for i, f := range c.Frontends {
-		if f.TLS != nil {
-			c.Frontends[i].TLS = &render.TLS{Default: render.Certificate{ID: "any"}}
+		if c.Certificates && update.Certificates == nil {
+			update.Certificates = v.compileCertificates(secret)
 		}
+		services.AddAll(c.Services)
+		services.AddAll(c.Servers)
+		routes.AddAll(c.Routes)
 	}
-	return c
+
+	update.Backends = make(map[string]*render.Backend, len(services))
+	for name := range services {
+		update.Backends[name] = v.compileService(name, secret)
+	}
+	update.Routes = make(map[route.ID]string, len(routes))
+	for id := range routes {
+		update.Routes[id] = v.compileRoute(id)
+	}
+	return update
 }
 
-func (m model) withRoutes(routes map[route.ID]string) render.Config {
-	c := render.Config{Global: m.global, Frontends: slices.Clone(m.frontends)}
-	byName := map[string]map[string]string{}
-	for i, f := range c.Frontends {
-		c.Frontends[i].Routes = map[string]string{}
-		byName[f.Name] = c.Frontends[i].Routes
+// compileAll turns the whole store into what HAProxy should run.
+func (v view) compileAll(secret []byte) reconcile.Update {
+	s := v.settings()
+	update := reconcile.Update{
+		Frame:        new(s.frame().compile(s.StateDir)),
+		Certificates: v.compileCertificates(secret),
+		Backends:     map[string]*render.Backend{},
+		Routes:       map[route.ID]string{},
 	}
-	for k, value := range routes {
-		if entries := byName[k.Listener]; entries != nil {
-			entries[k.Key] = value
-		}
-	}
-	return c
-}
-
-func (m model) config() render.Config {
-	c := m.withRoutes(m.routes)
-	c.Backends = make([]render.Backend, 0, len(m.backends))
-	for _, b := range m.backends {
-		c.Backends = append(c.Backends, *b)
-	}
-	return c
-}
-
-// compile turns the whole store into what HAProxy should run, less the certificates that it has refused.
-func (v view) compile(secret []byte, guest *render.Guest, refused set.Set[string]) model {
-	m := model{backends: map[string]*render.Backend{}, routes: map[route.ID]string{}}
-	m.setFrame(v.settings().Config, guest)
 	for _, name := range v.serviceNames() {
-		if b := v.backend(name, secret); b != nil {
-			m.backends[name] = b
+		if b := v.compileService(name, secret); b != nil {
+			update.Backends[name] = b
 		}
 	}
 	for c := range claims.All(v, primary) {
-		decision, _ := v.routes().Lookup(c.ID)
-		m.routes[c.ID] = decision.Target.Value()
+		update.Routes[c.ID] = v.compileRoute(c.ID)
 	}
-	m.setCertificates(v, secret, refused)
-	return m
+	return update
 }
 
-func (m *model) setFrame(config Config, guest *render.Guest) {
-	m.global = render.Global{
-		Dir:       config.StateDir,
-		Guest:     guest,
-		AccessLog: config.AccessLog,
-		Snippet:   config.Snippets.Global,
-		Defaults:  config.Snippets.Defaults,
+// compile returns the settings for the loop itself.
+func (s *setup) compile() reconcile.Settings {
+	out := reconcile.Settings{
+		ReloadInterval: s.ReloadInterval,
+		AuditInterval:  s.AuditInterval,
+		MaxOldWorkers:  s.HAProxy.MaxOldWorkers,
+		MasterSocket:   s.HAProxy.MasterSocket,
+		KeepRunning:    s.HAProxy.KeepRunning,
+		FrameTrial:     s.stage(),
 	}
-	m.global.Confinement = haproxy.Confinement(m.global)
-	m.frontends = nil
-	for _, l := range config.Listeners {
-		f := l.frontend()
-		m.frontends = append(m.frontends, f)
-		if l.Protocol == HTTPS {
-			m.global.HTTPSPort = cmp.Or(m.global.HTTPSPort, f.Bind.Port())
+	if s.Refused != nil {
+		out.RefusedFrame = &reconcile.RefusedFrame{
+			Reason:  s.Reason,
+			Compile: func() reconcile.Frame { return s.Refused.compile(s.StateDir) },
 		}
 	}
-	if config.HAProxy.Exporter != "" {
-		m.frontends = append(m.frontends, exporter(config.HAProxy.Exporter).frontend())
+	return out
+}
+
+func (f frame) compile(stateDir string) reconcile.Frame {
+	out := reconcile.Frame{Global: render.Global{
+		Dir:       stateDir,
+		AccessLog: f.AccessLog,
+		Snippet:   f.Snippets.Global,
+		Defaults:  f.Snippets.Defaults,
+	}}
+	for _, l := range f.Listeners {
+		frontend := l.frontend()
+		out.Frontends = append(out.Frontends, frontend)
+		if l.Protocol == HTTPS && out.Global.HTTPSPort == 0 {
+			out.Global.HTTPSPort = frontend.Bind.Port()
+		}
+	}
+	if f.Exporter != "" {
+		out.Frontends = append(out.Frontends, exporter(f.Exporter).frontend())
+	}
+	return out
+}
+
+func (v view) compileCertificates(secret []byte) *certs.Pool {
+	pool := &certs.Pool{Secret: secret}
+	for c := range certificates.All(v, primary) {
+		pool.Offers = append(pool.Offers, certs.Offer{
+			Bundle:   c.Bundle,
+			Owner:    c.Owner,
+			Name:     c.Name,
+			Listener: c.Listener,
+			Serves:   c.hosts(),
+			Fallback: c.fallbackRank(),
+		})
+	}
+	return pool
+}
+
+// fallbackRank is a certificate's claim to the clients that no other fits.
+func (c *certificate) fallbackRank() int {
+	switch {
+	case c.Default && c.Owner == configOwner:
+		return 3
+	case c.Default:
+		return 2
+	case c.Owner == configOwner:
+		return 1
+	default:
+		return 0
 	}
 }
 
-// backend returns the backend for a service, or nil if no definition is in force.
-func (v view) backend(service string, secret []byte) *render.Backend {
-	d := v.definition(service)
+// compileRoute returns the value of a map entry, or "" if nobody claims it.
+func (v view) compileRoute(id route.ID) string {
+	decision, ok := v.routes().Lookup(id)
+	if !ok {
+		return ""
+	}
+	return decision.Target.Value()
+}
+
+// compileService returns the backend for a service, or nil if no definition is in force.
+func (v view) compileService(name string, secret []byte) *render.Backend {
+	d := v.definition(name)
 	if d == nil {
 		return nil
 	}
-	return v.backendOf(&d.Service, secret)
+	return v.compileBackend(&d.Service, secret)
 }
 
-func (v view) backendOf(service *Service, secret []byte) *render.Backend {
+func (v view) compileBackend(s *Service, secret []byte) *render.Backend {
 	listeners := v.settings().loadedListeners()
-	b := &render.Backend{Name: service.Name, Pool: service.pool(listeners, v.cookieSecret(secret))}
-	b.Pool.Rules = v.routes().BackendRules(service.routing(listeners), compileRoutes(v.routesOf(service.Name)))
-	rows := v.present(service.Name)
+	pool := s.pool(listeners, v.cookieSecret(secret))
+	pool.Rules = v.routes().BackendRules(s.routing(listeners), compileRoutes(v.routesOf(s.Name)))
+	return &render.Backend{Name: s.Name, Pool: pool, Servers: compileServers(v.present(s.Name), pool.Check != nil)}
+}
+
+func compileServers(rows []*endpoint, checked bool) []render.Server {
 	holders := addressHolders(rows)
-	b.Servers = make([]render.Server, 0, len(rows))
+	servers := make([]render.Server, 0, len(rows))
 	for _, e := range rows {
 		if !e.Target.IsValid() {
 			continue
@@ -143,94 +166,37 @@ func (v view) backendOf(service *Service, secret []byte) *render.Backend {
 			Weight:     e.Weight,
 			Backup:     e.Backup,
 			Generation: e.Generation,
-			Down:       b.Pool.Check != nil && e.Health != passing,
+			Down:       checked && e.Health != passing,
 		}
 		if !e.enabled() {
 			s.Admin = render.Maint
 		} else if holders[e.Target] != e { // it is draining, or another has its address
 			s.Weight = 0
 		}
-		b.Servers = append(b.Servers, s)
+		servers = append(servers, s)
 	}
-	slices.SortFunc(b.Servers, func(a, b render.Server) int { return strings.Compare(a.Name, b.Name) })
-	return b
+	slices.SortFunc(servers, func(a, b render.Server) int { return strings.Compare(a.Name, b.Name) })
+	return servers
 }
 
-// present returns a service's endpoints, less those that were removed.
-func (v view) present(service string) []*endpoint {
-	var rows []*endpoint
-	for e := range endpoints.All(v, primary, service) {
-		if !e.Removed {
-			rows = append(rows, e)
-		}
-	}
-	return rows
-}
-
-// addressHolders picks one live endpoint for each address, so that the address
-// gets one share of the traffic. It is the latest to claim it, once that one has passed its check.
+// addressHolders picks one live endpoint for each address, so that the address gets one share of the traffic.
 func addressHolders(rows []*endpoint) map[netip.AddrPort]*endpoint {
 	holders := make(map[netip.AddrPort]*endpoint, len(rows))
 	for _, e := range rows {
 		if !e.live() || !e.Target.IsValid() {
 			continue
 		}
-		rival := holders[e.Target]
-		if rival == nil {
-			holders[e.Target] = e
-		} else if passes := e.Health == passing; passes == (rival.Health == passing) && e.Claimed > rival.Claimed || passes && rival.Health != passing {
+		if rival := holders[e.Target]; rival == nil || e.outranks(rival) {
 			holders[e.Target] = e
 		}
 	}
 	return holders
 }
 
-func (s Service) pool(listeners route.Listeners, secret []byte) render.Pool {
-	p := render.Pool{
-		Mode:       s.mode(listeners),
-		Balance:    string(cmp.Or(s.Balance, RoundRobin)),
-		HashHeader: s.HashHeader,
-		Check:      s.Health.check(),
-		HTTP2:      s.Protocol == HTTP2 || s.Protocol == GRPC,
-		SendProxy:  s.SendProxy,
-		MaxConn:    s.MaxConn,
-		SlowStart:  s.SlowStart,
-		Timeouts:   render.Timeouts(s.Timeouts),
-		Retries:    s.Retries,
-		Replay:     string(cmp.Or(s.Replay, ReplayIdempotent)),
-		Snippet:    s.Snippet,
+// outranks reports whether e gets an address that it shares: the latest to claim it does, once it has passed its check.
+func (e *endpoint) outranks(rival *endpoint) bool {
+	if passes := e.Health == passing; passes != (rival.Health == passing) {
+		return passes
 	}
-	if s.TLS != nil {
-		p.ServerTLS = &render.ServerTLS{Name: s.TLS.ServerName, CAFile: s.TLS.CAFile, Insecure: s.TLS.Insecure}
-	}
-	if s.Sticky.Cookie != "" {
-		if s.Sticky.Secret != "" {
-			secret = []byte(s.Sticky.Secret)
-		}
-		mac := hmac.New(sha256.New, secret)
-		mac.Write([]byte(s.Name))
-		p.Cookie = &render.Cookie{Name: s.Sticky.Cookie, Key: hex.EncodeToString(mac.Sum(nil)[:16])}
-	}
-	return p
-}
-
-func (h Health) check() *render.Check {
-	if h.Type == HealthNone {
-		return nil
-	}
-	if h.Type == HealthHTTP || h.asksHTTP() {
-		h.Path = cmp.Or(h.Path, "/")
-	}
-	return &render.Check{
-		Path:     h.Path,
-		Method:   strings.ToUpper(h.Method),
-		Host:     h.Host,
-		Status:   strings.ReplaceAll(h.Status, " ", ""),
-		Body:     h.Body,
-		Port:     h.Port,
-		Interval: cmp.Or(h.Interval, 2*time.Second),
-		Timeout:  h.Timeout,
-		Rise:     cmp.Or(h.Rise, 1),
-		Fall:     cmp.Or(h.Fall, 2),
-	}
+	return e.Claimed > rival.Claimed
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/lbctl/lbctl/internal/haproxy"
 	"github.com/lbctl/lbctl/internal/journal"
+	"github.com/lbctl/lbctl/internal/reconcile"
 	"github.com/lbctl/lbctl/internal/resolve"
 	"github.com/lbctl/lbctl/internal/statedir"
 )
@@ -137,7 +138,15 @@ func (c *Controller) Run(ctx context.Context) error {
 	group.Go(func() { c.reviewProblems(helpers) })
 	group.Go(func() { c.runSources(helpers) })
 	group.Go(func() { c.keepJournal(helpers) })
-	err := newReconciler(c).run(ctx)
+	group.Go(func() { c.store.runTimers(helpers) })
+
+	loop := c.newLoop()
+	err := loop.Run(ctx)
+	if err == nil {
+		c.store.close() // so that the loop's last look at it misses nothing
+		err = loop.Shutdown(context.WithoutCancel(ctx))
+	}
+
 	stopHelpers()
 	group.Wait()
 	return errors.Join(err, c.close(err))
@@ -146,11 +155,11 @@ func (c *Controller) Run(ctx context.Context) error {
 // keepJournal stores changes until ctx ends. It lets each go out to HAProxy
 // first, since the two would compete for the cores, but does not wait out a reload.
 func (c *Controller) keepJournal(ctx context.Context) {
-	_ = c.progress.await(ctx, func(r report) (bool, error) { return r.seen > 0, nil }) // the first state can be large
+	_ = c.progress.await(ctx, func(r reconcile.Report) (bool, error) { return r.Seen > 0, nil }) // the first state can be large
 	yield := func(revision uint64) {
 		ctx, cancel := context.WithTimeout(ctx, 10*time.Millisecond)
 		defer cancel()
-		_ = c.progress.await(ctx, func(r report) (bool, error) { return r.seen >= Revision(revision), nil })
+		_ = c.progress.await(ctx, func(r reconcile.Report) (bool, error) { return r.Seen >= revision, nil })
 	}
 	c.store.journal.Run(ctx, yield, func(err error) { c.problems.set(ProblemStorageFailing, "state", err) })
 }

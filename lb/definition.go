@@ -11,24 +11,6 @@ import (
 	"github.com/lbctl/lbctl/internal/route"
 )
 
-// A trial is a value that HAProxy may turn out to refuse, with the way back.
-type trial[T any] struct {
-	// Proven is whether HAProxy has accepted the value in force. Until it has, Good is the last that it did.
-	Proven bool `json:"proven,omitempty"`
-	Good   *T   `json:"good,omitempty"`
-	// Refused is what was asked for and refused, and Reason is why.
-	Refused *T     `json:"refused,omitempty"`
-	Reason  string `json:"reason,omitempty"`
-}
-
-// next returns the trial for a value that replaces present, whose trial is t.
-func (t trial[T]) next(present T) trial[T] {
-	if t.Proven {
-		return trial[T]{Good: &present}
-	}
-	return trial[T]{Good: t.Good}
-}
-
 // A definition is one owner's word on a service, apart from its endpoints.
 // Every owner but "api" has one for each service in which it has endpoints.
 type definition struct {
@@ -96,30 +78,6 @@ func (tx *txn) undefine(d *definition) {
 	definitions.Delete(tx, d)
 	tx.record(Record{Kind: KindRemoved, Service: d.Service.Name, Owner: d.Owner})
 	tx.redefine(d.Service.Name)
-}
-
-// refuse puts a definition's last good version back in force. With none, the
-// service is not served at all: what was refused may have been its access rules.
-func (tx *txn) refuse(old *definition, reason string) {
-	d := *old
-	d.trial = trial[Service]{Refused: cmp.Or(old.Refused, &old.Service), Reason: cmp.Or(old.Reason, reason)}
-	d.Void = old.Good == nil
-	if !d.Void {
-		d.Service = *old.Good
-		d.Proven = true
-	}
-	tx.putDefinition(old, &d)
-	tx.record(Record{Kind: KindRejected, Service: d.Service.Name, Owner: d.Owner, Message: reason})
-}
-
-// reinstate gives a refused definition another trial.
-func (tx *txn) reinstate(old *definition) {
-	d := *old
-	d.Service = *old.Refused
-	d.Void = false
-	d.trial = old.next(old.Service)
-	tx.putDefinition(old, &d)
-	tx.record(Record{Kind: KindDefined, Service: d.Service.Name, Owner: d.Owner})
 }
 
 // definition returns the definition of a service that is in force, or nil:
@@ -225,7 +183,7 @@ func (tx *txn) setUp(config Config, start bool) {
 func (tx *txn) putSetup(s *setup) {
 	settings.Put(tx, s)
 	tx.revised = true
-	tx.touched.settings = true
+	tx.touched.Settings = true
 	for _, name := range tx.serviceNames() { // routes follow the listeners
 		tx.reclaim(name)
 	}

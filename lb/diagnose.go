@@ -5,10 +5,12 @@ import (
 	"cmp"
 	"fmt"
 	"time"
+
+	"github.com/lbctl/lbctl/internal/reconcile"
 )
 
 // problems derives those that the store shows.
-func (v view) problems(r report) []Problem {
+func (v view) problems(r reconcile.Report) []Problem {
 	list := []Problem{}
 	add := func(kind ProblemKind, subject, format string, args ...any) {
 		list = append(list, Problem{Kind: kind, Subject: subject, Message: fmt.Sprintf(format, args...)})

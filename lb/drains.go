@@ -3,12 +3,10 @@ package lb
 import (
 	"context"
 	"errors"
-	"fmt"
-	"slices"
 	"time"
 
 	"github.com/lbctl/lbctl/drain"
-	"github.com/lbctl/lbctl/internal/haproxy"
+	"github.com/lbctl/lbctl/internal/reconcile"
 )
 
 // DrainOptions adjust [Controller.Drain]. The zero value is a plain drain.
@@ -79,7 +77,7 @@ func (c *Controller) Drain(ctx context.Context, s Selector, options DrainOptions
 func (c *Controller) awaitDrains(ctx context.Context, begun []*endpoint, run string, progress func(drain.Result)) (drain.Result, error) {
 	result := drain.Result{}
 	shown := -1
-	err := c.progress.await(ctx, func(report) (bool, error) {
+	err := c.progress.await(ctx, func(reconcile.Report) (bool, error) {
 		v := c.store.view()
 		drains := make([]drain.Drain, len(begun))
 		for i, e := range begun {
@@ -114,73 +112,5 @@ func (v view) drainOf(begun *endpoint, run string) drain.Drain {
 		return begun.Drain.Supersede(time.Now())
 	default:
 		return *now.Drain
-	}
-}
-
-// countDrains moves each drain on, by a count over every worker.
-func (r *reconciler) countDrains(ctx context.Context) {
-	if endpoints.First(r.view, byDrain) == nil || !r.due(r.nextCount) {
-		return
-	}
-	var rows []*endpoint
-	var backends []string
-	youngest := time.Second
-	for e := range endpoints.All(r.view, byDrain) {
-		rows = append(rows, e)
-		backends = append(backends, e.Service)
-		youngest = min(youngest, time.Since(e.Drain.Began))
-	}
-	counts, err := r.haproxy.Count(ctx, slices.Compact(backends))
-	r.nextCount = r.after(max(youngest/10, 5*time.Millisecond))
-	if err != nil {
-		return // connect reports an HAProxy that cannot be reached
-	}
-	moved := map[*endpoint]drain.Drain{}
-	for _, e := range rows {
-		name := haproxy.ServerName{Backend: e.Service, Server: e.Server}
-		workers := counts[name]
-		if !e.Drain.Closed { // even if no worker has the server just now, the store still wants it enabled
-			workers = append(workers, drain.Worker{CanSend: true})
-		}
-		d := e.Drain.Observe(time.Now(), workers)
-		if d.Outcome == drain.TimedOut && e.Cut && r.haproxy.Cut(ctx, name) != nil {
-			continue
-		}
-		if d != *e.Drain {
-			moved[e] = d
-		}
-	}
-	if len(moved) > 0 {
-		_, _ = r.store.update(origin{}, func(tx *txn) error {
-			for _, e := range rows {
-				if d, ok := moved[e]; ok {
-					tx.moveDrain(e, d)
-				}
-			}
-			return nil
-		})
-	}
-}
-
-// moveDrain stores what a count made of a drain, unless the drain was changed or cancelled meanwhile.
-func (tx *txn) moveDrain(counted *endpoint, d drain.Drain) {
-	old := endpoints.Get(tx, counted.Service, counted.ID, counted.Owner)
-	if old == nil || old.Drain != counted.Drain {
-		return
-	}
-	e := *old
-	e.Drain = &d
-	if d.Outcome == drain.Pending && d.Closed == old.Drain.Closed {
-		endpoints.Cache(tx, &e) // only the count moved
-		return
-	}
-	tx.put(old, &e)
-	switch {
-	case d.Outcome == drain.Finished:
-		tx.recordDrained(&e, d.Outcome, fmt.Sprint(" after ", d.Ended.Sub(d.Began).Round(time.Millisecond)))
-	case d.Outcome == drain.TimedOut && e.Cut:
-		tx.recordDrained(&e, d.Outcome, fmt.Sprintf(", and %d still open were cut", d.Open))
-	case d.Outcome == drain.TimedOut:
-		tx.recordDrained(&e, d.Outcome, fmt.Sprintf(" with %d still open", d.Open))
 	}
 }

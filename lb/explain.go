@@ -11,6 +11,8 @@ import (
 
 	"github.com/lbctl/lbctl/internal/escape"
 	"github.com/lbctl/lbctl/internal/haproxy"
+	"github.com/lbctl/lbctl/internal/reconcile"
+	"github.com/lbctl/lbctl/internal/spelling"
 )
 
 // Explanation says whether one thing gets traffic and, if it does not, where that stops.
@@ -53,7 +55,7 @@ func (x *Explanation) stop(stage, cure, format string, args ...any) {
 // An inquiry is one call of Explain.
 type inquiry struct {
 	view
-	report report
+	report reconcile.Report
 	host   haproxy.Host
 	raised *problems
 	feeds  []*feed
@@ -143,7 +145,7 @@ func (q inquiry) service(name string) Explanation {
 		x.stop("config", "mend its definition", "%s", p.Message)
 	}
 	if routes := q.routesTo(name); len(routes) > 0 {
-		x.pass("route", "%s", summarize(slices.Values(routes)))
+		x.pass("route", "%s", spelling.Few(slices.Values(routes)))
 	} else if h := q.settings().HAProxy; h.BaseConfig != "" || h.MasterSocket != "" {
 		x.pass("route", "none of ours leads to it; a frontend of your own may")
 	} else {

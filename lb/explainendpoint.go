@@ -33,7 +33,7 @@ func (q inquiry) endpoints(ctx context.Context, service string, wanted func(*end
 		q.inStore(&x, s, e)
 		q.inConfig(&x, s, e, routed[slices.IndexFunc(routed, func(s Step) bool { return s.Stage == "route" })])
 		if gauge, has := stats.Servers[e.Server]; err != nil {
-			x.stop("haproxy", "lbctl status", "it cannot be asked: %v", cmp.Or(q.report.trouble, err))
+			x.stop("haproxy", "lbctl status", "it cannot be asked: %v", cmp.Or(q.report.Trouble, err))
 		} else if !has {
 			x.stop("haproxy", "lbctl status", "it has no server %s/%s", service, e.Server)
 		} else {
@@ -106,7 +106,7 @@ func (q inquiry) inConfig(x *Explanation, s serviceView, e *endpoint, route Step
 	case s.definition == nil:
 		x.stop("config", "lbctl why "+e.Service, "no definition of the service is in force")
 	case !s.loaded:
-		x.stop("config", "lbctl status", "the service waits for a reload: %s", q.report.haproxy.PendingReload)
+		x.stop("config", "lbctl status", "the service waits for a reload: %s", q.report.HAProxy.PendingReload)
 	case !route.OK:
 		x.stop("config", "lbctl why "+e.Service, "no route leads to the service")
 	case s.rivals[e] != nil:

@@ -11,8 +11,6 @@ const (
 	flapCost  = 5 * time.Second
 	// flapCalm is how long the flapping must have ended for.
 	flapCalm = 20 * time.Second
-	// flapReloadInterval is the least time between reloads that only flapping endpoints force.
-	flapReloadInterval = 10 * time.Second
 )
 
 // flapCounter is a leaky bucket.

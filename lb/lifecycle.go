@@ -259,27 +259,3 @@ func (tx *txn) remove(e *endpoint) {
 	e.Removed = true
 	tx.recordOn(e, KindRemoved, "")
 }
-
-// expire acts on the timers that have run out.
-func (tx *txn) expire() error {
-	var due []*endpoint
-	for e := range endpoints.All(tx, byTimer) {
-		if e.Due.After(tx.now) {
-			break
-		}
-		due = append(due, e)
-	}
-	for _, old := range due {
-		switch e := *old; {
-		case !e.Removed:
-			tx.readd(&e, "rejoin_after has passed, and nobody said that it stopped")
-			tx.put(old, &e)
-		case e.Loaded < e.Generation: // its reload is still owed
-			e.Due = tx.now.Add(time.Second)
-			endpoints.Put(tx, &e)
-		default:
-			endpoints.Delete(tx, old)
-		}
-	}
-	return nil
-}

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/lbctl/lbctl/internal/haproxy"
+	"github.com/lbctl/lbctl/internal/reconcile"
 	"github.com/lbctl/lbctl/render"
 )
 
@@ -29,7 +30,7 @@ func Render(config Config) (render.Files, error) {
 		return render.Files{}, errorf(ErrInvalid, "%w", err)
 	}
 	v := c.store.view()
-	for _, p := range v.problems(report{}) {
+	for _, p := range v.problems(reconcile.Report{}) {
 		if p.Kind == ProblemRejected {
 			err = errors.Join(err, errorf(ErrInvalid, "%s: %s", p.Subject, p.Message))
 		}
@@ -37,15 +38,15 @@ func Render(config Config) (render.Files, error) {
 	if err != nil {
 		return render.Files{}, err
 	}
-	files, err := render.Render(v.compile(nil, guestOf(context.Background(), config), nil).config())
+	files, err := render.Render(v.compileAll(nil).Config(readBaseConfig(context.Background(), config)))
 	if err != nil { // all else has been validated
 		return files, &FieldError{Field: "haproxy.base_config", Err: err}
 	}
 	return files, nil
 }
 
-// guestOf reads the user's own config, if config names one.
-func guestOf(ctx context.Context, config Config) *render.Guest {
+// readBaseConfig reads the user's own config, if config names one.
+func readBaseConfig(ctx context.Context, config Config) *render.Guest {
 	return (&haproxy.Files{Dir: config.StateDir, Base: config.HAProxy.BaseConfig}).Guest(ctx)
 }
 

@@ -47,8 +47,8 @@ func (c *Controller) preview(owner string, edit func(*txn) []rejection) (Preview
 	if err != nil {
 		return Preview{}, err
 	}
-	guest := guestOf(context.Background(), before.settings().Config)
-	plan, err := render.Diff(before.compile(c.store.secret, guest, nil).config(), after.compile(c.store.secret, guest, nil).config())
+	base := readBaseConfig(context.Background(), before.settings().Config)
+	plan, err := render.Diff(before.compileAll(c.store.secret).Config(base), after.compileAll(c.store.secret).Config(base))
 	if err != nil {
 		return Preview{}, err
 	}

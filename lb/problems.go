@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/lbctl/lbctl/internal/escape"
+	"github.com/lbctl/lbctl/internal/reconcile"
 	"github.com/lbctl/lbctl/internal/set"
 	"github.com/lbctl/lbctl/internal/wake"
 )
@@ -173,7 +174,7 @@ func (p *problems) rejectedOf(owner string) []Problem {
 	return slices.Clone(p.rejected[owner])
 }
 
-func (c *Controller) listProblems(v view, r report) []Problem {
+func (c *Controller) listProblems(v view, r reconcile.Report) []Problem {
 	list := append(append(v.problems(r), c.rivalries.problems()...), c.problems.list()...)
 	slices.SortFunc(list, func(a, b Problem) int {
 		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Subject, b.Subject), cmp.Compare(a.Message, b.Message))

@@ -7,45 +7,19 @@ import (
 	"sync"
 	"time"
 
-	"github.com/lbctl/lbctl/internal/set"
+	"github.com/lbctl/lbctl/internal/reconcile"
 	"github.com/lbctl/lbctl/internal/wake"
 )
-
-// A report is what the reconciler publishes after each pass. It is not changed afterwards.
-type report struct {
-	// ready is whether HAProxy has been confirmed to serve the first state.
-	ready bool
-	// seen is the last revision dealt with. It and all before it are live but
-	// for those in open, whose value is what stands in their way, or nil.
-	seen Revision
-	open map[Revision]error
-	// foreign is whether HAProxy was adopted with another config, and has yet to be reloaded.
-	foreign bool
-	// absent holds the services whose backend HAProxy does not have yet.
-	absent set.Set[string]
-	// behind holds those, and the services whose servers the socket is failing to change.
-	behind  set.Set[string]
-	haproxy HAProxyStatus
-	// trouble is why HAProxy cannot be reached.
-	trouble error
-}
-
-func (r report) isLive(revision Revision) bool {
-	_, open := r.open[revision]
-	return r.ready && revision <= r.seen && !open
-}
-
-func (r report) serving() bool { return r.ready && r.trouble == nil }
 
 // progress lets callers wait on the reconciler.
 type progress struct {
 	mu      sync.Mutex
-	report  report
+	report  reconcile.Report
 	ended   error
 	changed wake.Signal
 }
 
-func (p *progress) publish(r report) {
+func (p *progress) publish(r reconcile.Report) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.report = r
@@ -56,18 +30,18 @@ func (p *progress) end(err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.ended = err
-	p.report.trouble = err
+	p.report.Trouble = err
 	p.changed.Broadcast()
 }
 
-func (p *progress) latest() report {
+func (p *progress) latest() reconcile.Report {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.report
 }
 
 // await calls done after each of the reconciler's passes, until it returns true or an error.
-func (p *progress) await(ctx context.Context, done func(report) (bool, error)) error {
+func (p *progress) await(ctx context.Context, done func(reconcile.Report) (bool, error)) error {
 	for {
 		p.mu.Lock()
 		r := p.report
@@ -83,8 +57,8 @@ func (p *progress) await(ctx context.Context, done func(report) (bool, error)) e
 		select {
 		case <-changed:
 		case <-ctx.Done():
-			if r.trouble != nil {
-				return errorf(ErrUnreachable, "%w: %w", r.trouble, context.Cause(ctx))
+			if r.Trouble != nil {
+				return errorf(ErrUnreachable, "%w: %w", r.Trouble, context.Cause(ctx))
 			}
 			return context.Cause(ctx)
 		}
@@ -102,9 +76,21 @@ func (c *Controller) Wait(ctx context.Context, revision Revision) error {
 	if err := c.store.awaitStored(ctx, revision); err != nil {
 		return err
 	}
-	return c.progress.await(ctx, func(r report) (bool, error) {
-		return r.isLive(revision), r.open[revision]
+	return c.progress.await(ctx, func(r reconcile.Report) (bool, error) {
+		return r.IsLive(uint64(revision)), obstacle(r.Open[uint64(revision)])
 	})
+}
+
+// obstacle makes what stands in a change's way match one of this package's errors.
+func obstacle(err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case errors.As(err, new(reconcile.RefusalError)):
+		return errorf(ErrRejected, "%w", err)
+	default:
+		return errorf(ErrReload, "%w", err)
+	}
 }
 
 // Confirm is [Controller.Wait] for a caller who would sooner hear of an outage than

@@ -225,7 +225,7 @@ func (tx *txn) advance(e entry, missed error) {
 // owes their re-adds a reload. A member that has missed a rolling restart would
 // otherwise begin every endpoint's new generation at once, and have none until they were checked.
 func (tx *txn) keepServing(before view) {
-	for service := range tx.touched.servers {
+	for service := range tx.touched.Servers {
 		for _, now := range tx.present(service) {
 			if old := endpoints.Get(before, service, now.ID, now.Owner); old != nil && old.live() && now.live() && old.Target == now.Target {
 				e := *now

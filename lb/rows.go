@@ -3,6 +3,7 @@ package lb
 import (
 	"fmt"
 	"net/netip"
+	"strings"
 	"time"
 
 	"github.com/lbctl/lbctl/drain"
@@ -130,6 +131,12 @@ const (
 
 // ownerSeparator joins an id and an owner, in the name of a server whose id another owner had first.
 const ownerSeparator = "::"
+
+// idOf returns the id in the name of a server.
+func idOf(server string) string {
+	id, _, _ := strings.Cut(server, ownerSeparator)
+	return id
+}
 
 func (e *endpoint) name() string { return e.Service + "/" + e.ID }
 

@@ -2,6 +2,10 @@ package lb
 
 import (
 	"cmp"
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/hex"
+	"strings"
 	"time"
 
 	"github.com/lbctl/lbctl/internal/route"
@@ -202,4 +206,54 @@ func (s Service) mode(listeners route.Listeners) render.Mode {
 
 func (s Service) routing(listeners route.Listeners) route.Service {
 	return route.Service{Name: s.Name, Mode: s.mode(listeners), Rules: s.compile()}
+}
+
+func (s Service) pool(listeners route.Listeners, secret []byte) render.Pool {
+	p := render.Pool{
+		Mode:       s.mode(listeners),
+		Balance:    string(cmp.Or(s.Balance, RoundRobin)),
+		HashHeader: s.HashHeader,
+		Check:      s.Health.check(),
+		HTTP2:      s.Protocol == HTTP2 || s.Protocol == GRPC,
+		SendProxy:  s.SendProxy,
+		MaxConn:    s.MaxConn,
+		SlowStart:  s.SlowStart,
+		Timeouts:   render.Timeouts(s.Timeouts),
+		Retries:    s.Retries,
+		Replay:     string(cmp.Or(s.Replay, ReplayIdempotent)),
+		Snippet:    s.Snippet,
+	}
+	if s.TLS != nil {
+		p.ServerTLS = &render.ServerTLS{Name: s.TLS.ServerName, CAFile: s.TLS.CAFile, Insecure: s.TLS.Insecure}
+	}
+	if s.Sticky.Cookie != "" {
+		if s.Sticky.Secret != "" {
+			secret = []byte(s.Sticky.Secret)
+		}
+		mac := hmac.New(sha256.New, secret)
+		mac.Write([]byte(s.Name))
+		p.Cookie = &render.Cookie{Name: s.Sticky.Cookie, Key: hex.EncodeToString(mac.Sum(nil)[:16])}
+	}
+	return p
+}
+
+func (h Health) check() *render.Check {
+	if h.Type == HealthNone {
+		return nil
+	}
+	if h.Type == HealthHTTP || h.asksHTTP() {
+		h.Path = cmp.Or(h.Path, "/")
+	}
+	return &render.Check{
+		Path:     h.Path,
+		Method:   strings.ToUpper(h.Method),
+		Host:     h.Host,
+		Status:   strings.ReplaceAll(h.Status, " ", ""),
+		Body:     h.Body,
+		Port:     h.Port,
+		Interval: cmp.Or(h.Interval, 2*time.Second),
+		Timeout:  h.Timeout,
+		Rise:     cmp.Or(h.Rise, 1),
+		Fall:     cmp.Or(h.Fall, 2),
+	}
 }

@@ -132,7 +132,7 @@ func (tx *txn) adoptFleet(s shared, mode seam.Mode, own []byte) {
 	}
 	if !slices.Equal(tx.cookieSecret(own), s.Secret) {
 		tx.revised = true
-		tx.touched.settings = true
+		tx.touched.Settings = true
 	}
 	row.Secret = s.Secret
 	row.Members = s.Members

@@ -94,7 +94,7 @@ type refusedAgain struct{ error }
 // replace makes an owner's rows match its services, but leaves the keptRows
 // rows. It touches only what differs, and returns what it rejected.
 func (tx *txn) replace(owner string, services []Service, names resolve.Answers, keptRows set.Set[rowName]) []rejection {
-	tx.touched.owner = owner
+	tx.touched.Owner = owner
 	var rejected []rejection
 	listed := make(set.Set[string], len(services))
 	services = slices.DeleteFunc(slices.Clone(services), func(s Service) bool {

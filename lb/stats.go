@@ -2,7 +2,6 @@ package lb
 
 import (
 	"maps"
-	"slices"
 	"sync"
 	"time"
 
@@ -70,22 +69,6 @@ func (s *stats) applied(took time.Duration) {
 		if took <= bound {
 			s.Applied.AtMost[bound]++
 		}
-	}
-}
-
-// reloadClass picks one of the reasons for the reload that is about to be made.
-func (r *reconciler) reloadClass() string {
-	switch {
-	case r.process.foreign != "":
-		return "foreign"
-	case r.reframed != "":
-		return "config"
-	case len(r.reshaped) > 0:
-		return "service"
-	case slices.ContainsFunc(slices.Collect(maps.Values(r.socket.failures)), func(f *failure) bool { return f.final }):
-		return "socket"
-	default:
-		return "readd"
 	}
 }
 

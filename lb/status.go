@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/lbctl/lbctl/drain"
+	"github.com/lbctl/lbctl/internal/reconcile"
 )
 
 // Status is the state of a [Controller] at one revision.
@@ -70,7 +71,7 @@ const (
 
 // Ready reports whether HAProxy has been confirmed to serve the first state, and can be reached.
 func (c *Controller) Ready() bool {
-	return c.progress.latest().serving()
+	return c.progress.latest().Serving()
 }
 
 // Status returns the present state. Its cost is in proportion to the number of endpoints.
@@ -79,12 +80,12 @@ func (c *Controller) Status() Status {
 	r := c.progress.latest()
 	status := Status{
 		Revision: revision,
-		Ready:    r.serving(),
-		HAProxy:  r.haproxy,
+		Ready:    r.Serving(),
+		HAProxy:  HAProxyStatus(r.HAProxy),
 		Problems: c.listProblems(v, r),
 		Services: []ServiceStatus{},
 	}
-	status.HAProxy.PendingReload = strings.Trim(r.haproxy.PendingReload+"; "+v.forcedReason(), "; ")
+	status.HAProxy.PendingReload = strings.Trim(r.HAProxy.PendingReload+"; "+reconcile.ForcedReason(loopState{view: v}.Readds()), "; ")
 	for _, name := range v.allServices() {
 		s := v.look(name, r)
 		out := ServiceStatus{Name: name, Endpoints: make([]EndpointStatus, len(s.rows))}
@@ -158,12 +159,12 @@ func (c *Controller) WaitServing(ctx context.Context, s Selector) error {
 	_, revision := c.store.snapshot()
 	var behind EndpointStatus
 	var empty bool
-	err := c.progress.await(ctx, func(r report) (bool, error) {
+	err := c.progress.await(ctx, func(r reconcile.Report) (bool, error) {
 		all, err := c.Endpoints(s)
 		empty = len(all) == 0
 		i := slices.IndexFunc(all, func(e EndpointStatus) bool { return e.State != Serving })
 		if err != nil || i < 0 {
-			return r.seen >= revision && !empty, err
+			return r.Seen >= uint64(revision) && !empty, err
 		}
 		behind = all[i]
 		if behind.State != Starting && behind.State != Down {
@@ -204,11 +205,11 @@ type serviceView struct {
 	loaded bool
 }
 
-func (v view) look(service string, r report) serviceView {
+func (v view) look(service string, r reconcile.Report) serviceView {
 	s := serviceView{
 		definition: v.definition(service),
 		rows:       v.present(service),
-		loaded:     r.ready && !r.absent.Has(service),
+		loaded:     r.Ready && !r.Absent.Has(service),
 	}
 	holders := addressHolders(s.rows)
 	for _, e := range s.rows {
@@ -295,3 +296,17 @@ func (s serviceView) state(e *endpoint) (State, string) {
 }
 
 func clock(t time.Time) string { return t.Format(time.TimeOnly) }
+
+// HAProxyStatus describes the running HAProxy.
+type HAProxyStatus struct {
+	Version string `json:"version,omitempty"`
+	// Master and Worker are process ids, and are 0 while HAProxy is not running.
+	Master int `json:"master,omitempty"`
+	Worker int `json:"worker,omitempty"`
+	// OldWorkers counts those that reloads have left finishing their connections.
+	OldWorkers int `json:"old_workers"`
+	// Reloads counts those that this Controller has made.
+	Reloads int `json:"reloads"`
+	// PendingReload is the reason for a reload that has yet to be made.
+	PendingReload string `json:"pending_reload,omitempty"`
+}

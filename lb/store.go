@@ -8,7 +8,7 @@ import (
 
 	"github.com/lbctl/lbctl/drain"
 	"github.com/lbctl/lbctl/internal/journal"
-	"github.com/lbctl/lbctl/internal/route"
+	"github.com/lbctl/lbctl/internal/reconcile"
 	"github.com/lbctl/lbctl/internal/set"
 	"github.com/lbctl/lbctl/internal/table"
 	"github.com/lbctl/lbctl/internal/wake"
@@ -24,19 +24,21 @@ type store struct {
 	secret []byte
 	// wake has a value while there are changes to take.
 	wake chan struct{}
+	// retimed has a value when a timer may have been set.
+	retimed chan struct{}
 
 	mu       sync.Mutex // orders updates, and guards what follows
 	revision Revision
 	// start is the revision of this process's first change, which is live once HAProxy has all that was stored.
 	start   Revision
 	totals  totals
-	changes []change
+	changes []reconcile.Change
 	closed  bool
 	// snapshots has the revision of each owner's last snapshot that changed anything.
 	snapshots map[string]Revision
-	// unseen holds the changes that the reconciler has yet to report on, and reported returns its latest report.
-	unseen   []change
-	reported func() report
+	// unseen holds the changes that the reconciler has yet to report on, and reported returns its latest reconcile.Report.
+	unseen   []reconcile.Change
+	reported func() reconcile.Report
 }
 
 // A view is a consistent snapshot of the store, or a transaction's own state.
@@ -44,19 +46,7 @@ type view struct{ table.View }
 
 type totals struct{ services, endpoints int }
 
-// A change lists what one update touched.
-type change struct {
-	revision     Revision // zero if it only noted something that HAProxy reported
-	owner        string   // if it was a snapshot
-	made         time.Time
-	settings     bool
-	certificates bool
-	services     set.Set[string] // whose definition changed
-	servers      set.Set[string] // whose endpoints changed
-	routes       set.Set[route.ID]
-}
-
-func newStore(journal *journal.Journal, history *history, secret []byte, reported func() report) *store {
+func newStore(journal *journal.Journal, history *history, secret []byte, reported func() reconcile.Report) *store {
 	return &store{
 		db:        openTables(),
 		journal:   journal,
@@ -65,6 +55,7 @@ func newStore(journal *journal.Journal, history *history, secret []byte, reporte
 		snapshots: map[string]Revision{},
 		reported:  reported,
 		wake:      make(chan struct{}, 1),
+		retimed:   make(chan struct{}, 1),
 	}
 }
 
@@ -78,7 +69,7 @@ func (s *store) snapshot() (view, Revision) {
 }
 
 // take returns the changes since the last call, and a view that has just those.
-func (s *store) take() (view, []change) {
+func (s *store) take() (view, []reconcile.Change) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	select {
@@ -110,7 +101,9 @@ type txn struct {
 	// next is the revision that the update has if it sets revised.
 	next    Revision
 	revised bool
-	touched change
+	// timed is whether it has put an endpoint that has a timer.
+	timed   bool
+	touched reconcile.Change
 	// asked holds the services whose endpoints the caller named, whether or not that changed them.
 	asked   set.Set[string]
 	totals  totals
@@ -127,6 +120,14 @@ func (s *store) update(by origin, edit func(*txn) error) (Revision, error) {
 	return revision, err
 }
 
+// note is update for an edit that is no caller's, and cannot fail. Once the store has closed, it does nothing.
+func (s *store) note(cause string, edit func(*txn)) {
+	_, _ = s.update(origin{cause: cause}, func(tx *txn) error {
+		edit(tx)
+		return nil
+	})
+}
+
 func (s *store) commit(by origin, edit func(*txn) error) (Revision, []Record, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -141,31 +142,34 @@ func (s *store) commit(by origin, edit func(*txn) error) (Revision, []Record, er
 	tx.Commit()
 	s.totals = tx.totals
 	latest := s.reported()
-	s.unseen = slices.DeleteFunc(s.unseen, func(c change) bool { return c.revision <= latest.seen })
+	s.unseen = slices.DeleteFunc(s.unseen, func(c reconcile.Change) bool { return c.Revision <= latest.Seen })
 	tx.revised = tx.revised || s.needsOwnRevision(tx, latest)
 	if tx.revised {
 		s.revision = tx.next
-		tx.touched.revision = tx.next
-		tx.touched.made = tx.now
+		tx.touched.Revision = uint64(tx.next)
+		tx.touched.Made = tx.now
 		for service := range tx.asked {
-			tx.touched.servers.Add(service)
+			tx.touched.Servers.Add(service)
 		}
 		s.unseen = append(s.unseen, tx.touched)
 		s.start = cmp.Or(s.start, s.revision)
 	}
-	if tx.revised || len(tx.touched.servers) > 0 {
+	if tx.revised || len(tx.touched.Servers) > 0 {
 		s.changes = append(s.changes, tx.touched)
 		wake.Nudge(s.wake)
 	}
-	for i := range tx.records {
-		tx.records[i].Revision = tx.touched.revision
+	if tx.timed {
+		wake.Nudge(s.retimed)
 	}
-	s.history.append(tx.records, tx.touched.revision, tx.Changed)
+	for i := range tx.records {
+		tx.records[i].Revision = Revision(tx.touched.Revision)
+	}
+	s.history.append(tx.records, Revision(tx.touched.Revision), tx.Changed)
 	if !tx.revised {
 		return s.repeated(tx, latest), tx.records, nil
 	}
-	if tx.touched.owner != "" {
-		s.snapshots[tx.touched.owner] = s.revision
+	if tx.touched.Owner != "" {
+		s.snapshots[tx.touched.Owner] = s.revision
 	}
 	return s.revision, tx.records, nil
 }
@@ -229,8 +233,9 @@ func (tx *txn) put(old, e *endpoint) {
 		e.Due = tx.now.Add(tx.service(e.Service).rejoinAfter())
 	}
 	endpoints.Put(tx, e)
+	tx.timed = tx.timed || !e.Due.IsZero()
 	tx.revised = true
-	tx.touched.servers.Add(e.Service)
+	tx.touched.Servers.Add(e.Service)
 }
 
 // serverName is the endpoint's id, unless another owner's endpoint has that name.

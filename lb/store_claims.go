@@ -22,7 +22,7 @@ type claim struct {
 // redefine follows any change to a service's definitions.
 func (tx *txn) redefine(service string) {
 	tx.revised = true
-	tx.touched.services.Add(service)
+	tx.touched.Services.Add(service)
 	tx.touchRoutes(service)
 	tx.reclaim(service)
 	tx.touchRoutes(service)
@@ -32,14 +32,14 @@ func (tx *txn) redefine(service string) {
 // services that those are split to, and the routes that are split to it.
 func (tx *txn) touchRoutes(service string) {
 	for c := range claims.All(tx, byService, service) {
-		tx.touched.routes.Add(c.ID)
+		tx.touched.Routes.Add(c.ID)
 		for _, share := range c.Route.Split {
-			tx.touched.services.Add(share.Service)
+			tx.touched.Services.Add(share.Service)
 		}
 	}
 	for c := range claims.All(tx, bySplit) {
 		if c.Route.reaches(service) {
-			tx.touched.routes.Add(c.ID)
+			tx.touched.Routes.Add(c.ID)
 		}
 	}
 }
@@ -60,13 +60,13 @@ func (tx *txn) reclaim(service string) {
 		}
 		if !reflect.DeepEqual(c, old) {
 			claims.Put(tx, c)
-			tx.touched.routes.Add(c.ID)
+			tx.touched.Routes.Add(c.ID)
 		}
 	}
 	for _, c := range claims.List(tx, byService, service) {
 		if !wanted.Has(c.ID) {
 			claims.Delete(tx, c)
-			tx.touched.routes.Add(c.ID)
+			tx.touched.Routes.Add(c.ID)
 		}
 	}
 }

@@ -31,3 +31,20 @@ func (s Set[T]) Union(other Set[T]) Set[T] {
 	maps.Copy(both, s)
 	return both
 }
+
+// Any reports whether some member passes a test.
+func (s Set[T]) Any(test func(T) bool) bool {
+	for v := range s {
+		if test(v) {
+			return true
+		}
+	}
+	return false
+}
+
+// AddAll adds the members of another set.
+func (s *Set[T]) AddAll(other Set[T]) {
+	for v := range other {
+		s.Add(v)
+	}
+}

@@ -1,4 +1,4 @@
-// Package spelling suggests what a misspelt key was meant to be.
+// Package spelling helps to word messages: it suggests what a misspelt key was meant to be, and keeps lists short.
 package spelling
 
 import (

@@ -1,0 +1,143 @@
+package reconcile
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+
+	"github.com/lbctl/lbctl/internal/haproxy"
+	"github.com/lbctl/lbctl/render"
+)
+
+// connect sees that HAProxy runs, and that have describes it. It fails only if the first start does.
+func (l *Loop) connect(ctx context.Context) error {
+	if l.process.connected && l.alarm.due(l.process.nextLook) {
+		l.look(ctx)
+	}
+	if l.process.connected || !l.alarm.due(l.process.attempts.At) {
+		return nil
+	}
+	l.readBaseConfig(ctx)
+
+	var err error
+	running := l.haproxy.Running()
+	switch {
+	case running:
+		err = l.adopt(ctx)
+	case l.isAttached():
+		err = fmt.Errorf("waiting for HAProxy at %s", l.settings.MasterSocket)
+	default:
+		err = l.start(ctx)
+	}
+	if err == nil {
+		l.process.noteAttempt(nil)
+		l.handover.pin(ctx)
+		return nil
+	}
+
+	if l.isAttached() {
+		err = errors.Join(err, l.files.offer(ctx))
+	}
+	if l.isolator.isolate(ctx, err) {
+		l.alarm.soon()
+		return nil
+	}
+	if !running && !l.isAttached() && !l.process.served {
+		return errors.Join(err, l.haproxy.Stop(true))
+	}
+	l.process.noteAttempt(err)
+	return nil
+}
+
+func (l *Loop) start(ctx context.Context) error {
+	if err := l.reloader.start(ctx); err != nil {
+		return err
+	}
+	l.auditor.noteLoad()
+	return nil
+}
+
+// readBaseConfig follows the user's own config.
+func (l *Loop) readBaseConfig(ctx context.Context) {
+	if l.models.setBase(l.haproxy.Guest(ctx)) {
+		l.reloader.forgetFailure()
+	}
+}
+
+// look notices an HAProxy that has exited, or that someone else has reloaded.
+func (l *Loop) look(ctx context.Context) {
+	now, answered := l.process.look(ctx)
+	switch {
+	case !l.process.connected:
+		l.models.unwritten = true
+	case !answered:
+	case now.Workers[0] != l.process.worker():
+		l.followReload(ctx, now)
+	default:
+		l.process.noteSteady(now)
+		l.readBaseConfig(ctx)
+		l.handover.pin(ctx)
+	}
+}
+
+// followReload catches up with a worker that someone else started. It has the files as they were, so all is read again.
+func (l *Loop) followReload(ctx context.Context, now haproxy.Processes) {
+	stamp, err := l.haproxy.Stamp(ctx, now.Workers[0])
+	if err != nil {
+		return // it may still be loading
+	}
+	l.store.Observe(ReloadedByOthers{Worker: now.Workers[0]})
+
+	outgoing, seen := l.process.worker(), l.process.seen
+	l.process.noteWorkers(now)
+	l.pacer.noteReload()
+	l.auditor.beginAgain()
+	l.models.dirtyCertificates = true
+	if stamp != l.process.stamp {
+		l.process.connected = false // and it is adopted anew
+		return
+	}
+	l.handover.takeOverFromOthers(ctx, outgoing, seen)
+}
+
+// adopt takes over a running HAProxy. If it has what is wanted, nothing is sent to it.
+func (l *Loop) adopt(ctx context.Context) error {
+	p, m := l.process, l.models
+	if err := p.identify(ctx); err != nil {
+		return fmt.Errorf("HAProxy does not answer: %w", err)
+	}
+	if p.stamp == "" {
+		if err := l.haproxy.LoadsOurFile(ctx, m.want.global, l.settings.MasterSocket); err != nil {
+			return err
+		}
+	}
+	rendered, err := l.files.render(m.want)
+	if err != nil {
+		return err
+	}
+	p.firstChecks = rendered.FirstChecks
+	l.handover.forget()
+
+	// Suppose that it runs the wanted config, and correct that by reading all of it.
+	m.have = m.want.clone()
+	if p.stamp == rendered.Stamp {
+		m.foreignReason = ""
+		l.store.Observe(Accepted{Services: m.want.backendNames()})
+	} else {
+		m.foreignReason = "HAProxy was not running the present config"
+		// A backend that we never loaded may be the user's own, by the same name.
+		maps.DeleteFunc(m.have.backends, func(name string, _ *render.Backend) bool {
+			return p.stamp == "" || l.state.Trial(name) == Untried
+		})
+	}
+	m.compareAll()
+	if !l.auditor.auditAll(ctx) {
+		return errors.New("HAProxy's state could not be read")
+	}
+
+	l.takeChanges() // for the health that was read
+	l.handover.resume(ctx)
+	l.store.Observe(Started{Message: fmt.Sprintf("adopted HAProxy %s, running as process %d", p.Version, p.Master)})
+	return nil
+}

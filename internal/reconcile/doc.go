@@ -1,0 +1,20 @@
+// Package reconcile is the loop that keeps one HAProxy in step with a [Store].
+//
+// It is the only code that changes HAProxy, and it runs on one goroutine. It keeps
+// two models, what is wanted and what HAProxy is confirmed to have, and remembers
+// where they may differ, so that a change costs only what it touches.
+//
+// [Loop] calls its parts in turn. Each owns its state, and uses only those above it in this list:
+//
+//	models    want, have, and what the difference needs: the socket, or a reload
+//	process   whether HAProxy runs, and which config its worker has loaded
+//	syncer    sends the difference over the socket, and reads it back
+//	auditor   reads all of HAProxy now and then, and new servers more often
+//	files     keeps the files current, on the side
+//	drains    counts the work on draining servers
+//	handover  carries health checks, slow starts and limits across a reload
+//	pacer     picks the moment for a reload
+//	reloader  starts and reloads HAProxy
+//	isolator  finds what HAProxy refused, so that the rest can go ahead
+//	tracker   works out which changes are live
+package reconcile

@@ -1,0 +1,160 @@
+package reconcile
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"time"
+
+	"github.com/lbctl/lbctl/internal/haproxy"
+	"github.com/lbctl/lbctl/internal/route"
+	"github.com/lbctl/lbctl/render"
+)
+
+// writeInterval spaces the writes of the files. It leaves time for one to end within a second of a change.
+const writeInterval = 400 * time.Millisecond
+
+// The files follow the socket, so that anyone's reload finds the present state.
+// Writing them costs in proportion to the whole config, so it is done on the side.
+type files struct {
+	*env
+	models *models
+	syncer *syncer
+
+	// renderer belongs to the write in progress, if there is one. That sends its result on writing.
+	renderer render.Renderer
+	writing  chan error
+	due      time.Time
+	// offerErr is why the last offer failed.
+	offerErr error
+}
+
+// writeIfDue starts a write if the files have lacked a change for long enough.
+func (f *files) writeIfDue() {
+	if f.writing != nil {
+		select {
+		case err := <-f.writing:
+			f.finish(err)
+		default:
+			return // the next look at the process starts a pass soon enough
+		}
+	}
+	if !f.models.unwritten {
+		return
+	}
+	if f.due.IsZero() {
+		f.due = time.Now().Add(writeInterval)
+	}
+	if f.alarm.due(f.due) {
+		f.write()
+	}
+}
+
+// write starts to write the last good config.
+func (f *files) write() {
+	f.join()
+	f.models.unwritten = false
+	f.due = time.Time{}
+	if f.models.foreignReason != "" { // have's settings have passed no check
+		return
+	}
+
+	config := f.lastGood()
+	result := make(chan error, 1)
+	f.writing = result
+	go func() {
+		rendered, err := f.renderer.Render(config)
+		if err == nil {
+			err = f.haproxy.Install(rendered)
+		}
+		result <- err
+	}()
+}
+
+// join waits for the write in progress, if any.
+func (f *files) join() {
+	if f.writing != nil {
+		f.finish(<-f.writing)
+	}
+}
+
+func (f *files) finish(err error) {
+	f.writing = nil
+	if err != nil {
+		f.models.unwritten = true
+		err = fmt.Errorf("write HAProxy's files: %w", err)
+	}
+	f.store.Observe(Problem{Condition: FilesUnwritable, Err: err})
+}
+
+// lastGood returns the settings that HAProxy runs, with the servers and routes as they are wanted.
+func (f *files) lastGood() render.Config {
+	good := f.models.have
+	good.routes = f.soundRoutes()
+	config := good.config()
+	for i, b := range config.Backends {
+		if want := f.models.want.backends[b.Name]; want != nil {
+			config.Backends[i].Servers = want.Servers
+		}
+	}
+	return config
+}
+
+// soundRoutes returns the wanted routes, but those that wait for a reload as they are running.
+func (f *files) soundRoutes() map[route.ID]string {
+	m := f.models
+	routes := maps.Clone(m.want.routes)
+	for id := range m.dirtyRoutes {
+		if !f.syncer.routeAwaitsReload(id) {
+			continue
+		}
+		running := m.have.routes[id]
+		if m.have.backends[render.Backends(running)[0]] != nil {
+			routes[id] = running
+		} else {
+			delete(routes, id)
+		}
+	}
+	return routes
+}
+
+// render returns the files for a model, once no write is in progress.
+func (f *files) render(m model) (render.Files, error) {
+	f.join()
+	return f.renderer.Render(m.config())
+}
+
+// install writes the files for a model, and waits for that.
+func (f *files) install(m model) (render.Files, error) {
+	rendered, err := f.render(m)
+	if err != nil {
+		return rendered, err
+	}
+	if err := f.haproxy.Install(rendered); err != nil {
+		return rendered, fmt.Errorf("write HAProxy's files: %w", err)
+	}
+	return rendered, nil
+}
+
+// offer keeps the files current for an HAProxy that someone else has yet to start on them.
+func (f *files) offer(ctx context.Context) error {
+	f.join()
+	if !f.models.unwritten {
+		return f.offerErr
+	}
+	f.models.unwritten = false
+
+	rendered, err := f.render(f.models.want)
+	if err == nil {
+		err = f.haproxy.Check(ctx, rendered)
+	}
+	if err == nil {
+		err = f.haproxy.Install(rendered)
+	}
+	f.offerErr = err
+	if errors.As(err, new(*haproxy.ConfigError)) {
+		f.offerErr = errors.New(err.Error()) // as plain text, so that the isolator acts on it only this once
+	}
+	return err
+}

@@ -1,0 +1,214 @@
+package reconcile
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/lbctl/lbctl/internal/haproxy"
+)
+
+// shutdownGrace is how long work in flight has to finish when HAProxy is stopped.
+const shutdownGrace = 30 * time.Second
+
+// env is what all the parts share.
+type env struct {
+	store   Store
+	haproxy haproxy.Client
+	alarm   alarm
+	// settings and state are those of the last update.
+	settings Settings
+	state    State
+}
+
+// Loop keeps one HAProxy in step with a store.
+type Loop struct {
+	*env
+	models   *models
+	process  *process
+	syncer   *syncer
+	auditor  *auditor
+	files    *files
+	drains   *drains
+	handover *handover
+	pacer    *pacer
+	reloader *reloader
+	isolator *isolator
+	tracker  *tracker
+}
+
+// New returns a loop, and starts nothing.
+func New(store Store, host haproxy.Host) *Loop {
+	e := &env{store: store, haproxy: haproxy.Client{Host: host}}
+	l := &Loop{env: e}
+	l.models = newModels(e)
+	l.process = newProcess(e)
+	l.syncer = newSyncer(e, l.models)
+	l.auditor = &auditor{env: e, models: l.models, syncer: l.syncer}
+	l.files = &files{env: e, models: l.models, syncer: l.syncer}
+	l.drains = &drains{env: e}
+	l.handover = newHandover(e, l.models, l.process, l.syncer)
+	l.pacer = newPacer(e, l.models, l.process, l.syncer, l.handover)
+	l.reloader = &reloader{
+		env:      e,
+		models:   l.models,
+		process:  l.process,
+		syncer:   l.syncer,
+		files:    l.files,
+		handover: l.handover,
+		pacer:    l.pacer,
+	}
+	l.isolator = newIsolator(e, l.models, l.process, l.files)
+	l.tracker = &tracker{env: e, models: l.models, syncer: l.syncer}
+	return l
+}
+
+// Run starts or adopts HAProxy, and keeps it in step until ctx ends. Call [Loop.Shutdown] then.
+// It fails only if HAProxy cannot be started the first time, which leaves nothing to shut down.
+func (l *Loop) Run(ctx context.Context) error {
+	// A pass is not cut short, which could leave a reload half done. Each step has its own timeout.
+	work := context.WithoutCancel(ctx)
+	timer := time.NewTimer(0)
+	defer timer.Stop()
+	for ctx.Err() == nil {
+		if err := l.pass(work); err != nil {
+			l.handover.forget()
+			return err
+		}
+		timer.Reset(time.Until(l.alarm.at))
+		select {
+		case <-ctx.Done():
+		case <-l.store.Changed():
+		case <-timer.C:
+		}
+	}
+	return nil
+}
+
+// pass does all that is due. The steps on the way from an event to traffic come first.
+func (l *Loop) pass(ctx context.Context) error {
+	l.alarm.clear()
+	l.takeChanges()
+	if err := l.connect(ctx); err != nil {
+		return err
+	}
+	if l.process.connected {
+		l.syncer.sync(ctx)
+		l.publish()
+		l.drains.count(ctx)
+		l.handover.carryOn(ctx, l.pacer.places.isParting())
+		l.auditor.watchStarting(ctx)
+		l.auditor.auditSome(ctx)
+		l.files.writeIfDue()
+		l.reloadIfDue(ctx)
+		l.isolator.retryRefused(ctx)
+	}
+	l.publish()
+	return nil
+}
+
+// takeChanges brings the wanted model up to date with the store.
+func (l *Loop) takeChanges() {
+	update := l.store.Take()
+	l.settings = update.Settings
+	l.state = update.State
+	l.models.update(update)
+	l.drains.notice(update)
+	l.tracker.add(update.Changes)
+
+	var redefined []string
+	for _, c := range update.Changes {
+		redefined = slices.AppendSeq(redefined, maps.Keys(c.Services))
+	}
+	if update.Frame == nil && len(redefined) == 0 {
+		return
+	}
+	l.reloader.forgetFailure()
+	// A definition that needs no reload cannot be refused by HAProxy, so the store can take it as the last good one.
+	if l.process.connected && l.models.foreignReason == "" && l.models.frameReason == "" {
+		l.store.Observe(Accepted{Services: slices.DeleteFunc(redefined, l.models.needsReload)})
+	}
+}
+
+// reloadIfDue makes the reload that the config needs or a re-add forces, if this is the moment for it.
+func (l *Loop) reloadIfDue(ctx context.Context) {
+	l.pacer.oldWorkers.forgetCut()
+	structural := l.reloader.structuralReason() != ""
+	if !structural && ForcedReason(l.state.Readds()) == "" {
+		l.store.Observe(Problem{Condition: ReloadFailing})
+		l.pacer.endWait()
+		return
+	}
+	if !l.pacer.isTime(ctx, structural) {
+		return
+	}
+	defer l.pacer.endWait()
+
+	// The old worker takes no commands after the reload, so it must learn of every drain now.
+	l.takeChanges()
+	l.syncer.sync(ctx)
+	l.publish()
+	reason := strings.Trim(l.reloader.structuralReason()+"; "+ForcedReason(l.state.Readds()), "; ")
+	if reason == "" {
+		return
+	}
+
+	err := l.reloader.reload(ctx, reason)
+	l.alarm.soon()
+	if err != nil && l.isolator.isolate(ctx, err) {
+		return
+	}
+	l.store.Observe(Problem{Condition: ReloadFailing, Err: err})
+	if err != nil {
+		l.reloader.noteFailure(err)
+		l.files.write()
+		return
+	}
+	l.auditor.noteLoad()
+}
+
+// publish tells the store which changes are live.
+func (l *Loop) publish() {
+	report := l.tracker.report(l.process.connected, l.reloader.failure)
+	report.Ready = l.process.served
+	report.Trouble = l.process.trouble
+	report.HAProxy.Reloads = l.reloader.count
+	if p := l.process; p.connected {
+		report.HAProxy.Version = p.Version
+		report.HAProxy.Master = p.Master
+		report.HAProxy.Worker = p.worker()
+		report.HAProxy.OldWorkers = len(p.Workers) - 1
+		report.HAProxy.PendingReload = l.reloader.structuralReason()
+	}
+	l.store.Publish(report)
+}
+
+// Shutdown sends and writes the last changes, and stops HAProxy gracefully unless it is to be left running.
+// The store should take no more changes by now.
+func (l *Loop) Shutdown(ctx context.Context) error {
+	l.takeChanges()
+	if l.process.connected {
+		l.pacer.endWait()
+		l.syncer.sync(ctx)
+		l.publish()
+		l.files.write()
+	}
+	l.files.join()
+	l.handover.forget()
+	if l.settings.KeepRunning || l.isAttached() || !l.haproxy.Running() {
+		return nil
+	}
+
+	ctx, cancel := context.WithTimeout(ctx, shutdownGrace)
+	defer cancel()
+	if err := l.haproxy.Shutdown(ctx); err != nil {
+		return fmt.Errorf("stop HAProxy: %w", err)
+	}
+	return nil
+}
+
+// isAttached reports whether someone else runs HAProxy.
+func (e *env) isAttached() bool { return e.settings.MasterSocket != "" }

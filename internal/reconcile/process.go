@@ -1,0 +1,196 @@
+package reconcile
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/lbctl/lbctl/internal/haproxy"
+	"github.com/lbctl/lbctl/internal/retry"
+	"github.com/lbctl/lbctl/render"
+)
+
+const (
+	// lookInterval is how soon an exit, or someone else's reload, is noticed.
+	lookInterval = 250 * time.Millisecond
+	// longestSilence is how long the master may fail to answer before that is a problem.
+	longestSilence = 5 * time.Second
+	// stableAfter is how long HAProxy must have run for its next start to come with no delay.
+	stableAfter = 10 * time.Second
+)
+
+// process is what is known of the running HAProxy.
+type process struct {
+	*env
+	// connected is whether have describes a running HAProxy, and served is whether it ever has.
+	connected, served bool
+	haproxy.Processes
+	// seen is when the master last listed these workers.
+	seen time.Time
+
+	// stamp identifies the config that the worker has loaded, and binds are the addresses that it listens on for us.
+	stamp string
+	binds []netip.AddrPort
+	// firstChecks is how long a new worker takes to begin every health check.
+	firstChecks time.Duration
+
+	// trouble is why HAProxy cannot be reached.
+	trouble  error
+	nextLook time.Time
+	attempts retry.Schedule
+}
+
+// A bindError is a listener whose port cannot be had.
+type bindError struct{ error }
+
+func newProcess(e *env) *process {
+	return &process{env: e, attempts: retry.New(100*time.Millisecond, 10*time.Second)}
+}
+
+// worker returns the process id of the current one.
+func (p *process) worker() int { return p.Workers[0] }
+
+func (p *process) setTrouble(err error) {
+	if err == nil && p.trouble == nil {
+		return
+	}
+	p.trouble = err
+	p.store.Observe(Problem{Condition: Unreachable, Err: err})
+}
+
+// noteAttempt notes how a start or an adoption went. Even a success puts off the next, in case it does not last.
+func (p *process) noteAttempt(err error) {
+	p.setTrouble(err)
+	p.attempts.Fail()
+	if p.isAttached() { // a look costs nothing
+		p.attempts.At = time.Now().Add(lookInterval)
+	}
+	if err != nil {
+		p.alarm.by(p.attempts.At)
+		return
+	}
+	p.connected = true
+	p.served = true
+	p.seen = time.Now()
+	p.nextLook = p.alarm.after(lookInterval)
+}
+
+// look asks the master for its workers. It reports false if there is no answer, and notes why.
+func (p *process) look(ctx context.Context) (haproxy.Processes, bool) {
+	p.nextLook = p.alarm.after(lookInterval)
+	now, err := p.haproxy.Processes(ctx)
+	switch {
+	case err == nil:
+		return now, true
+	case !p.haproxy.Running():
+		p.connected = false
+		p.setTrouble(errors.New(strings.TrimSuffix("HAProxy has exited: "+p.haproxy.Alerts(), ": ")))
+	case time.Since(p.seen) > longestSilence && !p.mayBeLoading(ctx, err):
+		p.setTrouble(fmt.Errorf("HAProxy does not answer: %w", err))
+	}
+	return now, false
+}
+
+// lookSoon has the next pass look, whenever the last one did.
+func (p *process) lookSoon() { p.nextLook = p.alarm.after(0) }
+
+// mayBeLoading reports whether a silent master can be put down to someone else's reload.
+// Up to 3.0 it answers nobody until the config has loaded, while its worker serves on.
+func (p *process) mayBeLoading(ctx context.Context, silence error) bool {
+	if errors.Is(silence, os.ErrDeadlineExceeded) { // it would not have taken the connection
+		return false
+	}
+	_, err := p.haproxy.Read(ctx, haproxy.Current, haproxy.Query{Info: true})
+	return err == nil && time.Since(p.seen) < haproxy.LoadLimit
+}
+
+// noteWorkers takes the master's list.
+func (p *process) noteWorkers(now haproxy.Processes) {
+	p.Processes = now
+	p.seen = time.Now()
+}
+
+// noteSteady notes that the worker is the one that it was.
+func (p *process) noteSteady(now haproxy.Processes) {
+	if time.Since(p.attempts.At) > stableAfter {
+		p.attempts.Reset()
+	}
+	p.noteWorkers(now)
+	p.setTrouble(nil)
+}
+
+// identify reads which config a running HAProxy has loaded.
+func (p *process) identify(ctx context.Context) error {
+	processes, err := p.haproxy.Processes(ctx)
+	if err != nil {
+		return err
+	}
+	stamp, err := p.haproxy.Stamp(ctx, processes.Workers[0])
+	if err != nil {
+		return err
+	}
+	binds, err := p.haproxy.Binds(ctx, processes.Workers[0])
+	if err != nil {
+		return err
+	}
+	p.Processes = processes
+	p.stamp = stamp
+	p.binds = binds
+	return nil
+}
+
+// confirm makes sure that a new worker has loaded the files of a model.
+func (p *process) confirm(ctx context.Context, processes haproxy.Processes, files render.Files, m model) error {
+	stamp, err := p.haproxy.Stamp(ctx, processes.Workers[0])
+	if err != nil {
+		return fmt.Errorf("confirm the new worker: %w", err)
+	}
+	if stamp != files.Stamp {
+		return errors.New("the new worker did not load the config that was written for it")
+	}
+	p.Processes = processes
+	p.stamp = stamp
+	p.firstChecks = files.FirstChecks
+	p.binds = nil
+	for _, f := range m.frontends {
+		p.binds = append(p.binds, f.Bind)
+	}
+	return nil
+}
+
+// forgetConfig is for an HAProxy that has exited, and so holds no port.
+func (p *process) forgetConfig() {
+	p.stamp = ""
+	p.binds = nil
+}
+
+// testBinds tries the addresses of a model that HAProxy does not hold already.
+func (p *process) testBinds(m model) error {
+	for _, f := range m.frontends {
+		// An HAProxy that v0.1.0 started tells only its ports.
+		if p.binds == nil && slices.Contains(portsIn(p.stamp), f.Bind.Port()) {
+			continue
+		}
+		if err := p.haproxy.TestBind(f.Bind, p.binds); err != nil {
+			return bindError{fmt.Errorf("listener %s: %w", f.Name, err)}
+		}
+	}
+	return nil
+}
+
+// portsIn returns those that follow the hash in a [render.Files.Stamp].
+func portsIn(stamp string) []uint16 {
+	var ports []uint16
+	for _, field := range strings.Split(stamp, ":")[1:] {
+		if port, err := strconv.ParseUint(field, 10, 16); err == nil {
+			ports = append(ports, uint16(port))
+		}
+	}
+	return ports
+}

@@ -1,0 +1,135 @@
+package reconcile
+
+import (
+	"math"
+	"slices"
+
+	"github.com/lbctl/lbctl/internal/haproxy"
+	"github.com/lbctl/lbctl/internal/reconcile/carry"
+	"github.com/lbctl/lbctl/internal/route"
+	"github.com/lbctl/lbctl/internal/set"
+	"github.com/lbctl/lbctl/render"
+)
+
+// query asks for all that is needed to compare some backends and routes.
+func (m *models) query(backends []string, routes []route.ID) haproxy.Query {
+	q := haproxy.Query{Backends: backends}
+	for _, name := range backends {
+		if b := m.have.backends[name]; b != nil && isLimited(b.Pool) { // only its counters show the limits
+			q.Stats = append(q.Stats, name)
+		}
+	}
+	for _, id := range routes {
+		q.Entries = append(q.Entries, m.entry(id))
+	}
+	return q
+}
+
+func (m *models) entry(id route.ID) haproxy.Entry {
+	return haproxy.Entry{Map: m.have.global.MapPath(id.Listener), Key: id.Key}
+}
+
+// absorbRoutes takes the map entries that were read from HAProxy as what it has.
+func (m *models) absorbRoutes(live haproxy.Live, routes []route.ID) {
+	for _, id := range routes {
+		if value, ok := live.Entries[m.entry(id)]; ok {
+			m.have.routes[id] = value
+		} else {
+			delete(m.have.routes, id)
+		}
+	}
+}
+
+// absorb takes the servers that were read from HAProxy as what it has, and tells the store of their
+// health. The backends in renewed have just accepted all the commands for their wanted generations.
+func (m *models) absorb(live haproxy.Live, backends []string, renewed set.Set[subject]) {
+	var news HealthChanged
+	for _, name := range backends {
+		have, want := m.have.backends[name], m.want.backends[name]
+		if have == nil || want == nil {
+			continue
+		}
+		if _, exists := live.Servers[name]; !exists {
+			delete(m.have.backends, name)
+			m.compare(name)
+			continue
+		}
+
+		servers := completeServers(live, have, want, renewed.Has(subject{backend: name}))
+		if slices.Equal(servers, want.Servers) {
+			servers = want.Servers // one copy serves both
+		} else if isChecked(have.Pool) {
+			news = append(news, healthOf(name, servers, want.Servers)...)
+		}
+		m.have.backends[name] = &render.Backend{Name: name, Pool: have.Pool, Servers: servers}
+	}
+	m.tellHealth(news)
+}
+
+// completeServers returns our servers in a backend that was read, with what HAProxy does not show filled in.
+func completeServers(live haproxy.Live, have, want *render.Backend, renewed bool) []render.Server {
+	servers := live.Servers[have.Name]
+	if have.Pool.Snippet != "" {
+		servers = slices.DeleteFunc(servers, func(s render.Server) bool { return have.Pool.InSnippet(s.Name) })
+	}
+	// HAProxy does not know of generations, so they carry over from what was last sent.
+	sent := have.Servers
+	if renewed {
+		sent = want.Servers
+	}
+
+	checked := isChecked(have.Pool)
+	for i := range servers {
+		s := &servers[i]
+		if known, ok := carry.Find(have.Servers, s.Name); ok {
+			s.Backup = known.Backup
+			s.MaxConn = known.MaxConn
+		} else if wanted, ok := carry.Find(want.Servers, s.Name); ok {
+			s.Backup = wanted.Backup
+		}
+		if known, ok := carry.Find(sent, s.Name); ok {
+			s.Generation = known.Generation
+		}
+		if stats, ok := live.Stats[have.Name].Servers[s.Name]; ok && isLimited(have.Pool) {
+			s.MaxConn = ownLimit(stats.Limit, have.Pool)
+		}
+		s.Unchecked = s.Unchecked && checked
+		if s.Admin == render.Maint {
+			s.Down = checked
+		}
+	}
+	return servers
+}
+
+// ownLimit returns the [render.Server.MaxConn] for a limit that HAProxy shows.
+func ownLimit(shown int, pool render.Pool) int {
+	switch shown {
+	case pool.MaxConn:
+		return 0
+	case 0:
+		return math.MaxInt32
+	default:
+		return shown
+	}
+}
+
+// healthOf returns the servers whose checks say otherwise than the wanted ones do.
+// It believes a server only while it is the very one that is wanted, and is being checked.
+func healthOf(backend string, live, wanted []render.Server) HealthChanged {
+	var news HealthChanged
+	for _, s := range live {
+		w, ok := carry.Find(wanted, s.Name)
+		same := ok && s.Generation == w.Generation && s.Address == w.Address
+		checked := s.Admin != render.Maint && !s.Unchecked
+		if same && checked && s.Down != w.Down {
+			news = append(news, Health{Backend: backend, Server: s})
+		}
+	}
+	return news
+}
+
+func (m *models) tellHealth(news HealthChanged) {
+	if len(news) > 0 {
+		m.store.Observe(news)
+	}
+}

@@ -1,0 +1,192 @@
+package reconcile
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/lbctl/lbctl/internal/haproxy"
+	"github.com/lbctl/lbctl/internal/spelling"
+	"github.com/lbctl/lbctl/render"
+)
+
+const (
+	// bindPatience is how long HAProxy tries for a port that is taken, with all its other ports closed.
+	bindPatience = 2 * time.Second
+	// stallPause is the wait after such a reload, which is not repeated lightly.
+	stallPause = 5 * time.Minute
+)
+
+// A stall is a reload that passed every check, and that HAProxy then spent its time failing to bind a port on.
+type stall struct{ error }
+
+// The reloader gives HAProxy a new worker: the first, or the next.
+type reloader struct {
+	*env
+	models   *models
+	process  *process
+	syncer   *syncer
+	files    *files
+	handover *handover
+	pacer    *pacer
+
+	// count is how many reloads have succeeded, and failure is why the last did not.
+	count   int
+	failure error
+}
+
+// structuralReason says why the wanted config needs a reload, or is empty.
+func (r *reloader) structuralReason() string {
+	parts := slices.AppendSeq(r.syncer.reloadReasons(), maps.Values(r.models.backendsNeedingReload))
+	slices.Sort(parts)
+	reasons := append([]string{r.models.foreignReason, r.models.frameReason}, parts...)
+	reasons = slices.DeleteFunc(reasons, func(reason string) bool { return reason == "" })
+	return spelling.Few(slices.Values(reasons))
+}
+
+// class picks one of the reasons for the reload that is about to be made.
+func (r *reloader) class() ReloadClass {
+	switch {
+	case r.models.foreignReason != "":
+		return ReloadForeign
+	case r.models.frameReason != "":
+		return ReloadConfig
+	case len(r.models.backendsNeedingReload) > 0:
+		return ReloadService
+	case len(r.syncer.reloadReasons()) > 0:
+		return ReloadSocket
+	default:
+		return ReloadReadd
+	}
+}
+
+// start launches HAProxy on what is wanted. Nothing is serving, so the config is checked only if that fails.
+func (r *reloader) start(ctx context.Context) error {
+	r.handover.forget()
+	r.process.forgetConfig()
+	first := r.models.want.clone()
+	if err := r.process.testBinds(first); err != nil {
+		return err
+	}
+	installed, err := r.files.install(first)
+	if err != nil {
+		return err
+	}
+
+	began := time.Now()
+	processes, err := r.haproxy.Launch(ctx)
+	if err != nil {
+		return r.explain(ctx, installed, err)
+	}
+	r.pacer.loadTime = time.Since(began)
+	if err := r.process.confirm(ctx, processes, installed, first); err != nil {
+		return err
+	}
+
+	r.models.markLoaded(first)
+	r.settle()
+	r.store.Observe(Started{Message: fmt.Sprintf("HAProxy %s, as process %d", processes.Version, processes.Master)})
+	return nil
+}
+
+// reload replaces the worker with one that has all that is wanted, and all that its predecessor knew.
+func (r *reloader) reload(ctx context.Context, reason string) error {
+	forced := r.structuralReason() == ""
+	knownGood := forced && r.failure == nil // HAProxy is running these very settings
+	if !knownGood {
+		if err := r.vet(ctx); err != nil {
+			return err
+		}
+	}
+	r.pacer.oldWorkers.makeRoom(ctx, forced)
+	lastLook := r.handover.lastLook(ctx, r.pacer.loadTime)
+	next := r.handover.successor()
+	installed, err := r.files.install(next)
+	if err != nil {
+		return err
+	}
+
+	processes, err := r.signal(ctx)
+	if err != nil && knownGood {
+		return r.explain(ctx, installed, err)
+	}
+	if err != nil {
+		return err
+	}
+	class := r.class()
+	old := outgoing{pid: r.process.worker(), model: r.models.have, lastLook: lastLook}
+	if err := r.process.confirm(ctx, processes, installed, next); err != nil {
+		return err
+	}
+
+	r.models.markLoaded(next)
+	r.pacer.places.forget() // the limits that the old worker parted with are the new one's
+	r.handover.takeOver(ctx, old)
+	r.settle()
+	r.count++
+	r.store.Observe(Reloaded{Class: class, Reason: reason})
+	return nil
+}
+
+// vet reports why HAProxy could not reload with what is wanted.
+func (r *reloader) vet(ctx context.Context) error {
+	rendered, err := r.files.render(r.models.want)
+	if err != nil {
+		return err
+	}
+	if err := r.process.testBinds(r.models.want); err != nil {
+		return err
+	}
+	return r.haproxy.Check(ctx, rendered)
+}
+
+// signal has the master reload, and waits for the outcome.
+func (r *reloader) signal(ctx context.Context) (haproxy.Processes, error) {
+	began := time.Now()
+	processes, err := r.haproxy.Reload(ctx)
+	r.pacer.noteReload()
+	switch {
+	case err == nil:
+		r.pacer.loadTime = time.Since(began)
+	case processes.Failed && time.Since(began) > bindPatience:
+		err = stall{err}
+	}
+	return processes, err
+}
+
+// explain returns what a check finds wrong with files that failed to load unchecked, or else the failure itself.
+func (r *reloader) explain(ctx context.Context, installed render.Files, failure error) error {
+	if err := r.haproxy.Check(ctx, installed); err != nil {
+		return err
+	}
+	return failure
+}
+
+// settle ends all that was waiting for a new worker.
+func (r *reloader) settle() {
+	r.forgetFailure()
+	r.syncer.markLoaded()
+	for _, b := range r.models.want.backends {
+		r.models.starting.note(b)
+	}
+	r.store.Observe(Accepted{Services: r.models.want.backendNames()})
+	r.store.Observe(Loaded{})
+}
+
+// noteFailure puts off the next attempt.
+func (r *reloader) noteFailure(err error) {
+	r.failure = ReloadError{Cause: err}
+	r.pacer.attempts.Fail()
+	if errors.As(err, new(stall)) {
+		r.pacer.attempts.At = time.Now().Add(stallPause)
+	}
+}
+
+// forgetFailure lets the next attempt come at once, since what is wanted has changed.
+func (r *reloader) forgetFailure() {
+	r.failure = nil
+	r.pacer.attempts.Reset()
+}

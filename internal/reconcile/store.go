@@ -1,0 +1,144 @@
+package reconcile
+
+import (
+	"iter"
+	"time"
+
+	"github.com/lbctl/lbctl/drain"
+	"github.com/lbctl/lbctl/internal/certs"
+	"github.com/lbctl/lbctl/internal/haproxy"
+	"github.com/lbctl/lbctl/internal/route"
+	"github.com/lbctl/lbctl/internal/set"
+	"github.com/lbctl/lbctl/render"
+)
+
+// Store is the loop's whole view of what is wanted. The loop calls it from one goroutine.
+type Store interface {
+	// Changed has a value while there are changes to take.
+	Changed() <-chan struct{}
+	// Take returns what has changed since the last call. The first call returns everything.
+	Take() Update
+	// Observe tells of something that HAProxy did, or said, about the state that was last taken.
+	Observe(Observation)
+	// Publish tells which changes are live.
+	Publish(Report)
+}
+
+// Update is the changes to a store, compiled. The loop keeps its maps and backends, so the store must not change them.
+type Update struct {
+	Changes []Change
+
+	// Frame is set if the settings changed. Certificates, Backends and Routes then have everything.
+	Frame *Frame
+	// Certificates is set if any changed.
+	Certificates *certs.Pool
+	// Backends has those that the changes touched, with nil for one that is gone.
+	Backends map[string]*render.Backend
+	// Routes has the map entries that they touched, with "" for one that is gone.
+	Routes map[route.ID]string
+
+	// Settings and State are as of the last of the changes.
+	Settings Settings
+	State    State
+}
+
+// Config returns the config for an Update that has everything, beside the user's own config, if there is one.
+func (u Update) Config(base *render.Guest) render.Config {
+	m := model{backends: u.Backends, routes: u.Routes}
+	f := framer{base: base, certificates: *u.Certificates}
+	f.setFrame(&m, *u.Frame)
+	return m.config()
+}
+
+// Change lists what one transaction of the store touched.
+type Change struct {
+	// Revision is zero if it only noted something that HAProxy reported.
+	Revision uint64
+	// Owner is set if the change is that owner's snapshot.
+	Owner string
+	Made  time.Time
+
+	Settings     bool
+	Certificates bool
+	// Services are those whose definition changed, and Servers those whose endpoints did.
+	Services, Servers set.Set[string]
+	Routes            set.Set[route.ID]
+}
+
+// Frame is the part of a config around the backends: the global settings and the frontends.
+type Frame struct {
+	// Global has no Guest and no Confinement, which the loop finds out.
+	Global render.Global
+	// Frontends have no routes, and no real certificates.
+	Frontends []render.Frontend
+}
+
+// Settings say how the loop is to work.
+type Settings struct {
+	ReloadInterval, AuditInterval time.Duration
+	MaxOldWorkers                 int
+	// MasterSocket is set if someone else runs HAProxy.
+	MasterSocket string
+	// KeepRunning leaves HAProxy serving after [Loop.Shutdown].
+	KeepRunning bool
+
+	// FrameTrial is what HAProxy has made of the frame.
+	FrameTrial Trial
+	// RefusedFrame is set while the frame in force stands in for one that HAProxy refused.
+	RefusedFrame *RefusedFrame
+}
+
+// State answers the questions that the loop seldom asks, so that an [Update] need not. It never changes.
+type State interface {
+	// Drains yields those that are under way, in order of backend.
+	Drains() iter.Seq[Drain]
+	// Readds yields the re-adds that have yet to get their forced reload.
+	Readds() iter.Seq[Readd]
+	// RunStarts returns when each server of a backend was last added, re-added or moved.
+	RunStarts(backend string) map[string]time.Time
+	// Trial returns what HAProxy has made of the settings of a backend that is wanted.
+	Trial(backend string) Trial
+	// Refused returns the definitions of services that HAProxy refused.
+	Refused() []RefusedService
+}
+
+// Drain is one server's.
+type Drain struct {
+	drain.Drain
+	Server haproxy.ServerName
+	// Cut says to end what is still open at the deadline.
+	Cut bool
+}
+
+// Readd is an endpoint that has come back.
+type Readd struct {
+	// Name is "service/id".
+	Name string
+	// Flapping is whether it keeps going and coming back.
+	Flapping bool
+}
+
+// Trial is what HAProxy has made of some settings, which it may turn out to refuse.
+type Trial int
+
+// The stages of a trial.
+const (
+	Untried Trial = iota // it has accepted no version of them
+	Revised              // it has accepted an earlier version, which is there to go back to
+	Passed               // it has accepted them as they are
+)
+
+// RefusedService is an owner's definition that HAProxy refused.
+type RefusedService struct {
+	Service, Owner string
+	Reason         string
+	// Compile returns its backend, for another trial.
+	Compile func() *render.Backend
+}
+
+// RefusedFrame is a frame that HAProxy refused.
+type RefusedFrame struct {
+	Reason string
+	// Compile returns it, for another trial.
+	Compile func() Frame
+}

@@ -1,0 +1,215 @@
+package reconcile
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/lbctl/lbctl/internal/retry"
+	"github.com/lbctl/lbctl/internal/route"
+	"github.com/lbctl/lbctl/internal/set"
+	"github.com/lbctl/lbctl/render"
+)
+
+// A subject is what a command changes: a backend, a frontend's map, or a frontend's certificates.
+type subject struct {
+	backend, frontend, certificates string
+}
+
+func subjectOf(c render.Command) subject { return subject{backend: c.Backend, frontend: c.Frontend} }
+
+// needsReload is a change that the socket cannot make, however often it is tried.
+type needsReload struct{ error }
+
+// The syncer sends what the socket can change, and reads it back on the same connection.
+type syncer struct {
+	*env
+	models *models
+
+	// failures holds what the socket has not managed to put right.
+	failures map[subject]*failure
+	// repairs holds what the audit found, until it is put right.
+	repairs map[subject]Repaired
+	// unsure is set when an exchange broke off, and HAProxy may have run any part of it.
+	unsure   bool
+	attempts retry.Schedule
+}
+
+type failure struct {
+	since time.Time
+	tries int
+	err   error
+	// final is set when the socket is given up on, and a reload is to make the change.
+	final bool
+}
+
+func newSyncer(e *env, m *models) *syncer {
+	return &syncer{
+		env:      e,
+		models:   m,
+		failures: map[subject]*failure{},
+		repairs:  map[subject]Repaired{},
+		attempts: retry.New(2*time.Millisecond, time.Second),
+	}
+}
+
+// sync puts right all that is dirty, and needs no reload.
+func (s *syncer) sync(ctx context.Context) {
+	s.syncServersAndRoutes(ctx)
+	s.syncCertificates(ctx)
+}
+
+func (s *syncer) syncServersAndRoutes(ctx context.Context) {
+	backends := slices.Sorted(maps.Keys(s.models.dirtyBackends))
+	routes := s.sendableRoutes()
+	if len(backends) == 0 && len(routes) == 0 {
+		return
+	}
+	if s.unsure && !s.alarm.due(s.attempts.At) {
+		return
+	}
+	failed, err := s.send(ctx, backends, routes)
+	s.unsure = err != nil
+
+	outcomes := map[subject]error{}
+	for _, name := range backends {
+		outcomes[subject{backend: name}] = err
+	}
+	for _, id := range routes {
+		outcomes[subject{frontend: id.Listener}] = err
+	}
+	maps.Copy(outcomes, failed)
+
+	again := false
+	for sub, outcome := range outcomes {
+		if s.settle(sub, outcome) {
+			delete(s.models.dirtyBackends, sub.backend)
+		} else {
+			again = true
+		}
+	}
+	for _, id := range routes {
+		if outcomes[subject{frontend: id.Listener}] == nil {
+			delete(s.models.dirtyRoutes, id)
+			s.models.unwritten = true
+		}
+	}
+	if again {
+		s.attempts.Fail()
+		s.alarm.by(s.attempts.At)
+	} else if err == nil {
+		s.attempts.Reset()
+	}
+}
+
+// send returns why each subject that is still wrong is so.
+func (s *syncer) send(ctx context.Context, backends []string, routes []route.ID) (map[subject]error, error) {
+	m := s.models
+	if s.unsure { // read first, or a repeated "add map" would leave two entries
+		live, err := s.haproxy.Send(ctx, nil, m.query(backends, routes))
+		if err != nil {
+			return nil, err
+		}
+		m.absorbRoutes(live, routes)
+		m.absorb(live, backends, nil)
+	}
+	commands, failed, err := s.commands(backends, routes)
+	if err != nil || len(commands) == 0 {
+		return failed, err
+	}
+
+	var sent set.Set[subject]
+	for _, c := range commands {
+		sent.Add(subjectOf(c))
+	}
+	backends = slices.DeleteFunc(slices.Clone(backends), func(name string) bool { return !sent.Has(subject{backend: name}) })
+	live, err := s.haproxy.Send(ctx, commands, m.query(backends, routes))
+	if err != nil {
+		return nil, err
+	}
+	for _, refusal := range slices.Backward(live.Refused) { // so that each subject keeps its first
+		failed[subjectOf(refusal.Command)] = refusal
+		delete(sent, subjectOf(refusal.Command))
+	}
+	m.absorbRoutes(live, routes)
+	m.absorb(live, backends, sent)
+
+	left, err := s.plan(backends, routes)
+	for _, c := range left.Commands {
+		if !c.MayFail && failed[subjectOf(c)] == nil { // a delete is tried again at each audit
+			failed[subjectOf(c)] = noEffect(c)
+		}
+	}
+	return failed, err
+}
+
+func noEffect(c render.Command) error {
+	return errors.New("HAProxy does not show the effect of: " + c.Line)
+}
+
+// commands returns those for some backends and routes, and the backends that the socket cannot wholly change.
+func (s *syncer) commands(backends []string, routes []route.ID) ([]render.Command, map[subject]error, error) {
+	failed := map[subject]error{}
+	plan, err := s.plan(backends, routes)
+	if len(plan.Reload) == 0 {
+		return plan.Commands, failed, err
+	}
+
+	// Plan each backend alone, to find which needs the reload.
+	var commands []render.Command
+	for _, name := range backends {
+		alone, _ := s.plan([]string{name}, nil)
+		commands = append(commands, alone.Commands...)
+		if len(alone.Reload) > 0 {
+			failed[subject{backend: name}] = needsReload{errors.New(alone.Reload[0])}
+		}
+	}
+	plan, _ = s.plan(nil, routes)
+	return append(commands, plan.Commands...), failed, nil
+}
+
+// plan diffs just the given backends and routes. It goes by the settings
+// that HAProxy runs, whatever a coming reload will make of them.
+func (s *syncer) plan(backends []string, routes []route.ID) (render.Plan, error) {
+	m := s.models
+	from := render.Config{Global: m.have.global}
+	to := from
+	if len(routes) > 0 {
+		from = m.have.frame(pick(m.have.routes, routes))
+		to = m.have.frame(pick(m.want.routes, routes))
+	}
+	for _, name := range backends {
+		have := m.have.backends[name]
+		if have != nil && m.want.backends[name] != nil {
+			from.Backends = append(from.Backends, *have)
+			to.Backends = append(to.Backends, render.Backend{Name: name, Pool: have.Pool, Servers: m.serversFor(name)})
+		}
+	}
+	return render.Diff(from, to)
+}
+
+func pick(all map[route.ID]string, ids []route.ID) map[route.ID]string {
+	some := map[route.ID]string{}
+	for _, id := range ids {
+		if value, ok := all[id]; ok {
+			some[id] = value
+		}
+	}
+	return some
+}
+
+// sendableRoutes returns the dirty routes that differ, and need not wait for a reload.
+func (s *syncer) sendableRoutes() []route.ID {
+	m := s.models
+	var routes []route.ID
+	for id := range m.dirtyRoutes {
+		if m.have.routes[id] == m.want.routes[id] {
+			delete(m.dirtyRoutes, id)
+		} else if !s.routeAwaitsReload(id) {
+			routes = append(routes, id)
+		}
+	}
+	return routes
+}

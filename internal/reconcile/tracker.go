@@ -1,0 +1,125 @@
+package reconcile
+
+import (
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/lbctl/lbctl/internal/route"
+)
+
+// The tracker follows each change until HAProxy is confirmed to have it. Each is
+// judged by itself, so one that the socket can make does not wait behind a reload.
+type tracker struct {
+	*env
+	models *models
+	syncer *syncer
+
+	// seen is the last revision taken from the store, and open holds the changes that are not live yet.
+	seen uint64
+	open []Change
+}
+
+func (t *tracker) add(changes []Change) {
+	for _, c := range changes {
+		if c.Revision != 0 {
+			t.seen = c.Revision
+			t.open = append(t.open, t.withUnfinished(c))
+		}
+	}
+}
+
+// withUnfinished adds to a snapshot what its owner's last one is still waiting for, since it asks for that again.
+func (t *tracker) withUnfinished(c Change) Change {
+	if c.Owner == "" {
+		return c
+	}
+	for _, last := range slices.Backward(t.open) {
+		if last.Owner != c.Owner {
+			continue
+		}
+		services := maps.Clone(last.Services)
+		for _, refused := range t.state.Refused() { // the owner was told of those when it made the snapshot
+			delete(services, refused.Service)
+		}
+		c.Settings = c.Settings || last.Settings
+		c.Certificates = c.Certificates || last.Certificates
+		c.Services = c.Services.Union(services)
+		c.Servers = c.Servers.Union(last.Servers)
+		c.Routes = c.Routes.Union(last.Routes)
+		break
+	}
+	return c
+}
+
+// report closes the changes that are live, and returns what the rest are waiting for.
+func (t *tracker) report(connected bool, reloadFailure error) Report {
+	r := Report{Seen: t.seen, Open: map[uint64]error{}, Foreign: t.models.foreignReason != ""}
+	t.open = slices.DeleteFunc(t.open, func(c Change) bool {
+		refusal := t.refusal(c)
+		switch {
+		case refusal != nil:
+			r.Open[c.Revision] = refusal
+		case connected && t.awaitsReload(c):
+			r.Open[c.Revision] = reloadFailure
+		case !connected || t.awaitsSocket(c):
+			r.Open[c.Revision] = nil
+		default:
+			t.store.Observe(WentLive{After: time.Since(c.Made)})
+			return true
+		}
+		return false
+	})
+
+	for name := range t.models.backendsNeedingReload {
+		if t.models.have.backends[name] == nil {
+			r.Absent.Add(name)
+		}
+	}
+	r.Behind = maps.Clone(r.Absent)
+	for sub := range t.syncer.failures {
+		r.Behind.Add(sub.backend)
+	}
+	return r
+}
+
+func (t *tracker) awaitsSocket(c Change) bool {
+	m := t.models
+	return c.Certificates && m.dirtyCertificates ||
+		c.Services.Any(m.dirtyBackends.Has) ||
+		c.Servers.Any(m.dirtyBackends.Has) ||
+		c.Routes.Any(m.dirtyRoutes.Has)
+}
+
+func (t *tracker) awaitsReload(c Change) bool {
+	m := t.models
+	routeAwaits := func(id route.ID) bool { return m.dirtyRoutes.Has(id) && t.syncer.routeAwaitsReload(id) }
+	return c.Settings && m.frameReason != "" ||
+		(c.Settings || len(c.Services) > 0) && m.foreignReason != "" ||
+		c.Certificates && t.syncer.certificatesAwaitReload() ||
+		c.Services.Any(m.needsReload) ||
+		c.Servers.Any(t.syncer.serversAwaitReload) ||
+		c.Routes.Any(routeAwaits)
+}
+
+// refusal returns why HAProxy refused a change, or nil.
+func (t *tracker) refusal(c Change) error {
+	if frame := t.settings.RefusedFrame; c.Settings && frame != nil {
+		return ReloadError{Cause: errors.New(frame.Reason)}
+	}
+	if len(c.Services) == 0 {
+		return nil
+	}
+	var reasons []string
+	for _, refused := range t.state.Refused() {
+		if refused.Owner == c.Owner && c.Services.Has(refused.Service) {
+			reasons = append(reasons, refused.Service+": "+refused.Reason)
+		}
+	}
+	if len(reasons) == 0 {
+		return nil
+	}
+	slices.Sort(reasons)
+	return RefusalError{Reasons: reasons}
+}

@@ -1,0 +1,51 @@
+package lb
+
+import (
+	"context"
+	"errors"
+	"time"
+)
+
+// runTimers acts on the endpoints' timers as they run out, until ctx ends.
+func (s *store) runTimers(ctx context.Context) {
+	for {
+		var due <-chan time.Time
+		if e := endpoints.First(s.view(), byTimer); e != nil {
+			due = time.After(time.Until(e.Due))
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-s.retimed:
+		case <-due:
+			if _, err := s.update(origin{}, (*txn).expire); errors.Is(err, ErrClosed) {
+				return
+			}
+		}
+	}
+}
+
+// expire re-adds the drained endpoints whose time has come, and forgets the removed ones.
+func (tx *txn) expire() error {
+	var due []*endpoint
+	for e := range endpoints.All(tx, byTimer) {
+		if e.Due.After(tx.now) {
+			break
+		}
+		due = append(due, e)
+	}
+	for _, old := range due {
+		e := *old
+		switch {
+		case !e.Removed:
+			tx.readd(&e, "rejoin_after has passed, and nobody said that it stopped")
+			tx.put(old, &e)
+		case e.awaitsReload():
+			e.Due = tx.now.Add(time.Second)
+			endpoints.Put(tx, &e)
+		default:
+			endpoints.Delete(tx, old)
+		}
+	}
+	return nil
+}

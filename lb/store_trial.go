@@ -1,0 +1,127 @@
+package lb
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/lbctl/lbctl/internal/reconcile"
+)
+
+// A trial is a value that HAProxy may turn out to refuse, with the way back.
+type trial[T any] struct {
+	// Accepted is whether HAProxy has accepted the value in force. Until it has, Good is the last that it did.
+	Accepted bool `json:"proven,omitempty"`
+	Good     *T   `json:"good,omitempty"`
+	// Refused is what was asked for and refused, and Reason is why.
+	Refused *T     `json:"refused,omitempty"`
+	Reason  string `json:"reason,omitempty"`
+}
+
+// next returns the trial for a value that replaces present, whose trial is t.
+func (t trial[T]) next(present T) trial[T] {
+	if t.Accepted {
+		return trial[T]{Good: &present}
+	}
+	return trial[T]{Good: t.Good}
+}
+
+func (t trial[T]) stage() reconcile.Trial {
+	switch {
+	case t.Accepted:
+		return reconcile.Passed
+	case t.Good != nil:
+		return reconcile.Revised
+	default:
+		return reconcile.Untried
+	}
+}
+
+// accept notes that HAProxy runs a value: the one in force or, if that has changed again, the one before it.
+func (t *trial[T]) accept(running T, inForce bool) {
+	t.Accepted = inForce
+	t.Good = nil
+	if !inForce {
+		t.Good = &running
+	}
+}
+
+// markAccepted notes that HAProxy runs the frame, and the given services, as a view has them.
+func (tx *txn) markAccepted(seen view, services []string) {
+	for _, name := range services {
+		running := seen.definition(name)
+		if running == nil || running.Accepted || seen.stranded(running) {
+			continue
+		}
+		if row := definitions.Get(tx, name, running.Owner); row != nil && !row.Void {
+			d := *row
+			d.accept(running.Service, row == running)
+			definitions.Put(tx, &d)
+		}
+	}
+	if running := seen.settings(); !running.Accepted {
+		s := *tx.settings()
+		s.accept(running.frame(), sameJSON(s.frame(), running.frame()))
+		settings.Put(tx, &s)
+	}
+}
+
+// refuseServices takes HAProxy's words on the services of a view, but for those that have changed since.
+func (tx *txn) refuseServices(seen view, words map[string]string) {
+	for _, name := range slices.Sorted(maps.Keys(words)) {
+		if d := tx.definition(name); d != nil && sameJSON(d.Service, *seen.service(name)) {
+			tx.refuse(d, "HAProxy refused it: "+words[name])
+		}
+	}
+}
+
+// refuse puts a definition's last good version back in force. With none, the
+// service is not served at all: what was refused may have been its access rules.
+func (tx *txn) refuse(old *definition, reason string) {
+	d := *old
+	d.trial = trial[Service]{Refused: cmp.Or(old.Refused, &old.Service), Reason: cmp.Or(old.Reason, reason)}
+	d.Void = old.Good == nil
+	if !d.Void {
+		d.Service = *old.Good
+		d.Accepted = true
+	}
+	tx.putDefinition(old, &d)
+	tx.record(Record{Kind: KindRejected, Service: d.Service.Name, Owner: d.Owner, Message: reason})
+}
+
+// reinstate gives a refused definition another trial, unless it has changed since.
+func (tx *txn) reinstate(old *definition) {
+	if definitions.Get(tx, old.Service.Name, old.Owner) != old {
+		return
+	}
+	d := *old
+	d.Service = *old.Refused
+	d.Void = false
+	d.trial = old.next(old.Service)
+	tx.putDefinition(old, &d)
+	tx.record(Record{Kind: KindDefined, Service: d.Service.Name, Owner: d.Owner})
+}
+
+// refuseFrame puts back the last good frame in place of one that was tried, unless that has changed since.
+func (tx *txn) refuseFrame(tried *setup, cause error) {
+	s := *tx.settings()
+	refused := s.frame()
+	if !sameJSON(refused, tried.frame()) {
+		return
+	}
+	s.setFrame(*tried.Good)
+	s.trial = trial[frame]{Accepted: true, Refused: &refused, Reason: cause.Error()}
+	tx.putSetup(&s)
+	tx.record(Record{Kind: KindRejected, Owner: configOwner, Message: cause.Error()})
+}
+
+// reinstateFrame gives a refused frame another trial, unless the settings have changed since.
+func (tx *txn) reinstateFrame(old *setup) {
+	if tx.settings() != old {
+		return
+	}
+	s := *old
+	s.setFrame(*old.Refused)
+	s.trial = old.next(old.frame())
+	tx.putSetup(&s)
+}
