@@ -23,9 +23,10 @@ name of its own. Applying the same file again changes nothing.`,
 	}
 	file := cmd.Flags().StringP("file", "f", "", "the services `file`, or - for standard input")
 	owner := cmd.Flags().String("owner", "", "whose services these are; there is no default")
-	return talk(cmd, func(r remote, _ []string) error {
+	return withDaemon(cmd, func(r remote, _ []string) error {
 		if *file == "" || *owner == "" {
-			return usagef("apply needs -f FILE and --owner NAME. There is no default owner: two writers who shared one would remove each other's services")
+			return usagef("apply needs -f FILE and --owner NAME. " +
+				"There is no default owner: two writers who shared one would remove each other's services")
 		}
 		document, path, err := readDocument(cmd, *file)
 		if err != nil {

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -25,57 +24,71 @@ printed as FILE:LINE, and any makes the exit code 2.`,
 		Args:    cobra.MaximumNArgs(1),
 	}
 	extra := cmd.Flags().StringArrayP("file", "f", nil, "a `file` or folder of services, to check beside the config")
-	alone := cmd.Flags().Bool("no-haproxy", false, "leave out HAProxy's check, which alone can judge a snippet")
+	noHAProxy := cmd.Flags().Bool("no-haproxy", false, "leave out HAProxy's check, which alone can judge a snippet")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if len(args) > 0 {
 			_ = cmd.Flags().Set("config", args[0])
 		}
-		file, err := config.Load(configPath(cmd))
-		paths := slices.Clone(*extra)
-		for _, s := range file.Platforms {
-			if s.Path != "" {
-				paths = append(paths, s.Path)
-			}
+		validate := func(c lb.Config) error { return lb.Check(cmd.Context(), c) }
+		if *noHAProxy {
+			validate = renderOnly
 		}
-		judge := func(c lb.Config) error { return lb.Check(cmd.Context(), c) }
-		if *alone {
-			judge = func(c lb.Config) error {
-				_, err := lb.Render(c)
-				return err
-			}
+		checked, err := checkFiles(configPath(cmd), *extra, validate)
+		if err != nil {
+			return err
 		}
-		if err == nil {
-			err = judge(file.Config)
+		for _, path := range checked {
+			printf(cmd, "%s is valid\n", path)
 		}
-		sound := err == nil
-		checked := []string{configPath(cmd)}
-		for _, path := range paths {
-			documents, unlisted := config.ServiceFiles(path)
-			err = errors.Join(err, unlisted)
-			for _, document := range documents {
-				beside := file.Config
-				services, fault := config.LoadServices(document, file.Listeners)
-				beside.Services = withNames(services)
-				if fault == nil && sound {
-					fault = judge(beside)
-					if fault != nil {
-						fault = fmt.Errorf("%s: %w", document, fault)
-					}
-				}
-				err = errors.Join(err, fault)
-				checked = append(checked, document)
-			}
-		}
-		if err == nil {
-			printf(cmd, "%s is valid\n", strings.Join(checked, " is valid\n"))
-		}
-		return err
+		return nil
 	}
 	return cmd
 }
 
-// withNames adds the bare name of every service that a route is split to, since another file may define it.
-func withNames(services []lb.Service) []lb.Service {
+func renderOnly(c lb.Config) error {
+	_, err := lb.Render(c)
+	return err
+}
+
+// checkFiles checks a config file, the extra files or folders of services, and those of its file sources.
+// It goes on after an error, so as to return them all.
+func checkFiles(configFile string, extra []string, validate func(lb.Config) error) (checked []string, err error) {
+	file, err := config.Load(configFile)
+	if err == nil {
+		err = validate(file.Config)
+	}
+	configValid := err == nil
+
+	paths := slices.Clone(extra)
+	for _, s := range file.Platforms {
+		if s.Path != "" {
+			paths = append(paths, s.Path)
+		}
+	}
+
+	checked = []string{configFile}
+	for _, path := range paths {
+		documents, listErr := config.ServiceFiles(path)
+		err = errors.Join(err, listErr)
+		for _, document := range documents {
+			checked = append(checked, document)
+			services, loadErr := config.LoadServices(document, file.Listeners)
+			if loadErr != nil || !configValid {
+				err = errors.Join(err, loadErr)
+				continue
+			}
+			combined := file.Config
+			combined.Services = withSplitTargets(services)
+			if invalid := validate(combined); invalid != nil {
+				err = errors.Join(err, fmt.Errorf("%s: %w", document, invalid))
+			}
+		}
+	}
+	return checked, err
+}
+
+// withSplitTargets adds the bare name of every service that a route is split to, since another file may define it.
+func withSplitTargets(services []lb.Service) []lb.Service {
 	for _, s := range services {
 		for _, route := range s.Routes {
 			for _, share := range route.Split {

@@ -23,8 +23,14 @@ func fromDaemon(words func(admin.Status) []string) cobra.CompletionFunc {
 		ctx, cancel := context.WithTimeout(cmd.Context(), 2*time.Second)
 		defer cancel()
 		status, _ := client.Status(ctx)
-		found := slices.DeleteFunc(words(status), func(word string) bool { return word == "" || !strings.HasPrefix(word, typed) })
-		return slices.Compact(slices.Sorted(slices.Values(found))), cobra.ShellCompDirectiveNoFileComp
+		var found []string
+		for _, word := range words(status) {
+			if word != "" && strings.HasPrefix(word, typed) {
+				found = append(found, word)
+			}
+		}
+		slices.Sort(found)
+		return slices.Compact(found), cobra.ShellCompDirectiveNoFileComp
 	}
 }
 

@@ -25,7 +25,7 @@ The file is one to take the config file's place or, with --owner, one for
 	}
 	file := cmd.Flags().StringP("file", "f", "", "the `file`, or - for standard input")
 	owner := cmd.Flags().String("owner", "", "whose services the file has")
-	return talk(cmd, func(r remote, _ []string) error {
+	return withDaemon(cmd, func(r remote, _ []string) error {
 		if *owner != "" && *file == "" {
 			return usagef("--owner needs -f FILE")
 		}
@@ -35,9 +35,11 @@ The file is one to take the config file's place or, with --owner, one for
 			return err
 		}
 		preview, err := r.Diff(cmd.Context(), *owner, name, document)
-		if err != nil && *owner == "" && !bytes.Contains(document, []byte("listeners")) && errors.Is(err, lb.ErrInvalid) {
+		servicesOnly := !bytes.Contains(document, []byte("listeners"))
+		if errors.Is(err, lb.ErrInvalid) && *owner == "" && servicesOnly {
 			return fmt.Errorf("%w\nFor a file of services alone, give --owner", err)
-		} else if err != nil {
+		}
+		if err != nil {
 			return err
 		}
 		if len(preview.Rejected) > 0 {
@@ -46,21 +48,38 @@ The file is one to take the config file's place or, with --owner, one for
 		if r.json {
 			return errors.Join(printJSON(cmd, preview), err)
 		}
-		p := painterFor(cmd.OutOrStdout())
-		for line := range strings.Lines(preview.Diff) {
-			printf(cmd, "%s\n", p.paint(cmp.Or(map[byte]string{'-': red, '+': green, '@': blue}[line[0]], plain), strings.TrimSuffix(line, "\n")))
-		}
-		for _, problem := range preview.Rejected {
-			printf(cmd, "%s %s: %s\n", p.paint(red, "Rejected:"), problem.Subject, problem.Message)
-		}
-		switch {
-		case len(preview.Reload) > 0:
-			printf(cmd, "%s %s\n", p.paint(yellow, "It needs a reload:"), strings.Join(preview.Reload, "; "))
-		case preview.Diff != "":
-			printf(cmd, "It needs no reload: the socket can make this change.\n")
-		default:
-			printf(cmd, "No change to HAProxy.\n")
-		}
+		printPreview(cmd, preview)
 		return err
 	})
+}
+
+func printPreview(cmd *cobra.Command, preview lb.Preview) {
+	p := painterFor(cmd.OutOrStdout())
+	for line := range strings.Lines(preview.Diff) {
+		printf(cmd, "%s\n", p.paint(diffColour(line), strings.TrimSuffix(line, "\n")))
+	}
+	for _, problem := range preview.Rejected {
+		printf(cmd, "%s %s: %s\n", p.paint(red, "Rejected:"), problem.Subject, problem.Message)
+	}
+	switch {
+	case len(preview.Reload) > 0:
+		printf(cmd, "%s %s\n", p.paint(yellow, "It needs a reload:"), strings.Join(preview.Reload, "; "))
+	case preview.Diff != "":
+		printf(cmd, "It needs no reload: the socket can make this change.\n")
+	default:
+		printf(cmd, "No change to HAProxy.\n")
+	}
+}
+
+func diffColour(line string) string {
+	switch line[0] {
+	case '-':
+		return red
+	case '+':
+		return green
+	case '@':
+		return blue
+	default:
+		return plain
+	}
 }

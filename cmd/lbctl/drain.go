@@ -40,9 +40,10 @@ covers endpoints that appear there later.`,
 func drainingCommand(cmd *cobra.Command) *cobra.Command {
 	cmd.Args = cobra.MaximumNArgs(1)
 	t := newTarget(cmd, true)
-	cmd.Flags().StringVar(&t.Timeout, "timeout", "", "the `duration` to wait for work in flight (default the service's drain_timeout)")
+	cmd.Flags().StringVar(&t.Timeout, "timeout", "",
+		"the `duration` to wait for work in flight (default the service's drain_timeout)")
 	cmd.Flags().BoolVar(&t.Cut, "cut", false, "end what is still open at the deadline")
-	return talk(cmd, func(r remote, args []string) error {
+	return withDaemon(cmd, func(r remote, args []string) error {
 		selector, err := t.parse(args)
 		if err != nil {
 			return err
@@ -90,7 +91,8 @@ func drainError(result drain.Result, cut bool) error {
 	case result.Outcome == drain.TimedOut && cut:
 		return exit{code: exitTimedOut, error: fmt.Errorf("the drain timed out, and %d still open were cut", result.Open)}
 	case result.Outcome == drain.TimedOut:
-		return exit{code: exitTimedOut, error: fmt.Errorf("the drain timed out with %d still open; --cut would end them", result.Open)}
+		err := fmt.Errorf("the drain timed out with %d still open; --cut would end them", result.Open)
+		return exit{code: exitTimedOut, error: err}
 	default:
 		return nil
 	}

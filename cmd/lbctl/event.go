@@ -25,7 +25,7 @@ this is a re-add: it returns to rotation, and a reload is forced.`,
 	wait := waitFlags(cmd)
 	cmd.Flags().StringVar(&t.Node, "node", "", "the machine that it runs on")
 	weight := cmd.Flags().Int("weight", 0, "its share of the traffic, from 1 to 256 (default 100, or its present weight)")
-	return talk(cmd, func(r remote, args []string) error {
+	return withDaemon(cmd, func(r remote, args []string) error {
 		t.Address = args[1]
 		if cmd.Flag("weight").Changed {
 			t.Weight = weight
@@ -43,7 +43,7 @@ func startCommand() *cobra.Command {
 	}
 	t := newTarget(cmd, false)
 	wait := waitFlags(cmd)
-	return talk(cmd, func(r remote, args []string) error { return r.send(t, args, wait()) })
+	return withDaemon(cmd, func(r remote, args []string) error { return r.send(t, args, wait()) })
 }
 
 func stopCommand() *cobra.Command {
@@ -73,9 +73,9 @@ func releaseCommand() *cobra.Command {
 	})
 }
 
-func eventCommand(wide bool, cmd *cobra.Command) *cobra.Command {
-	t := newTarget(cmd, wide)
-	return talk(cmd, func(r remote, args []string) error { return r.send(t, args, 0) })
+func eventCommand(allowsGroup bool, cmd *cobra.Command) *cobra.Command {
+	t := newTarget(cmd, allowsGroup)
+	return withDaemon(cmd, func(r remote, args []string) error { return r.send(t, args, 0) })
 }
 
 // waitFlags returns how long to wait for the endpoint to serve, which is zero without --wait.

@@ -32,7 +32,7 @@ time, as in 15:04, 2026-01-02 or "2026-01-02 15:04:05".`,
 	cmd.Flags().IntVarP(&filter.Last, "last", "n", 0, "only this many from the past")
 	cmd.Flags().BoolVarP(&filter.Follow, "follow", "f", false, "go on as they happen")
 	_ = cmd.RegisterFlagCompletionFunc("service", completeSubjects)
-	return talk(cmd, func(r remote, _ []string) (err error) {
+	return withDaemon(cmd, func(r remote, _ []string) (err error) {
 		filter.Service, filter.ID, _ = strings.Cut(*subject, "/")
 		if filter.Since, err = parseTime("--since", *since); err != nil {
 			return err
@@ -50,7 +50,8 @@ time, as in 15:04, 2026-01-02 or "2026-01-02 15:04:05".`,
 		})
 		if interrupted(cmd) {
 			return nil
-		} else if filter.Follow && filter.Until.IsZero() && err == nil {
+		}
+		if filter.Follow && filter.Until.IsZero() && err == nil {
 			return errors.New("the daemon has stopped")
 		}
 		return err
@@ -67,10 +68,11 @@ func eventLine(p painter, r lb.Record) string {
 		kind = p.paint(blue, kind)
 	}
 	line := r.Time.Local().Format("2006-01-02 15:04:05.000") + "  " + kind + rest + labelled("  owner=", r.Owner)
-	for _, field := range [][2]string{{"  caller=", r.Caller}, {"  cause=", r.Cause}} {
-		if field[1] != "" {
-			line += field[0] + strconv.Quote(field[1])
-		}
+	if r.Caller != "" {
+		line += "  caller=" + strconv.Quote(r.Caller)
+	}
+	if r.Cause != "" {
+		line += "  cause=" + strconv.Quote(r.Cause)
 	}
 	return line
 }
@@ -89,5 +91,6 @@ func parseTime(flag, text string) (time.Time, error) {
 			}
 		}
 	}
-	return time.Time{}, usagef("%s %q is neither how long ago, as in 10m, nor a time, as in 15:04 or 2026-01-02T15:04:05Z", flag, text)
+	const forms = "neither how long ago, as in 10m, nor a time, as in 15:04 or 2026-01-02T15:04:05Z"
+	return time.Time{}, usagef("%s %q is %s", flag, text, forms)
 }

@@ -89,13 +89,16 @@ with work still open, 4 a drain was superseded by a re-add.`,
 		for _, cmd := range commands {
 			cmd.GroupID = title
 			root.AddCommand(cmd)
-			for flag, complete := range map[string]cobra.CompletionFunc{"node": completeNodes, "owner": completeOwners} {
-				_ = cmd.RegisterFlagCompletionFunc(flag, complete) // it fails for a command without that flag
-			}
+			// These fail, harmlessly, for a command without the flag.
+			_ = cmd.RegisterFlagCompletionFunc("node", completeNodes)
+			_ = cmd.RegisterFlagCompletionFunc("owner", completeOwners)
 		}
 	}
 	group("Run:", runCommand(), demoCommand())
-	group("Change:", addCommand(), startCommand(), drainCommand(), stopCommand(), removeCommand(), holdCommand(), releaseCommand(), restartCommand(), applyCommand(), retireCommand())
+	group("Change:",
+		addCommand(), startCommand(), drainCommand(), stopCommand(), removeCommand(),
+		holdCommand(), releaseCommand(), restartCommand(), applyCommand(), retireCommand(),
+	)
 	group("Look:", statusCommand(), whyCommand(), eventsCommand(), diffCommand(), checkCommand(), renderCommand())
 	root.AddCommand(versionCommand(), manCommand())
 	return root

@@ -10,7 +10,14 @@ import (
 )
 
 // Colours. All are of one length, so a table's column stays straight if each of its cells has one.
-const red, green, yellow, blue, plain, bold = "31", "32", "33", "34", "39", "01"
+const (
+	red    = "31"
+	green  = "32"
+	yellow = "33"
+	blue   = "34"
+	plain  = "39"
+	bold   = "01"
+)
 
 // A painter colours text, if it is true.
 type painter bool

@@ -22,8 +22,8 @@ type remote struct {
 	json bool
 }
 
-// talk makes cmd one that talks to the daemon.
-func talk(cmd *cobra.Command, run func(r remote, args []string) error) *cobra.Command {
+// withDaemon gives cmd the flags for reaching the daemon, and has it call run with a connection.
+func withDaemon(cmd *cobra.Command, run func(r remote, args []string) error) *cobra.Command {
 	cmd.Flags().String("socket", "", "the daemon's socket (default $LBCTL_SOCKET, or the one in the config's state folder)")
 	asJSON := cmd.Flags().Bool("json", false, "print JSON")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -39,7 +39,7 @@ func talk(cmd *cobra.Command, run func(r remote, args []string) error) *cobra.Co
 
 func dial(cmd *cobra.Command) (*admin.Client, error) {
 	socket := cmd.Flag("socket").Value.String()
-	if !cmd.Flag("config").Changed { // what is typed beats the environment
+	if !cmd.Flag("config").Changed { // an explicit --config overrides the environment
 		socket = cmp.Or(socket, os.Getenv("LBCTL_SOCKET"))
 	}
 	if socket == "" {
@@ -65,16 +65,16 @@ func writeJSON[T any](out io.Writer, value T) error {
 // A target is the endpoints that a command names, and the event to send them.
 type target struct {
 	admin.Event
-	// wide is whether --node and --address may stand in for SERVICE/ID.
-	wide bool
+	// allowsGroup is whether --node and --address may stand in for SERVICE/ID.
+	allowsGroup bool
 }
 
-func newTarget(cmd *cobra.Command, wide bool) *target {
-	t := &target{Event: admin.Event{Type: cmd.Name(), Cause: "lbctl " + cmd.Name()}, wide: wide}
+func newTarget(cmd *cobra.Command, allowsGroup bool) *target {
+	t := &target{Event: admin.Event{Type: cmd.Name(), Cause: "lbctl " + cmd.Name()}, allowsGroup: allowsGroup}
 	cmd.ValidArgsFunction = completeEndpoints
 	cmd.Flags().StringVar(&t.Owner, "owner", "", "the endpoint's owner, if two owners use its id")
 	cmd.Flags().StringVar(&t.Run, "run", "", "the run that this is about: any `token` that changes at each restart")
-	if wide {
+	if allowsGroup {
 		cmd.Flags().StringVar(&t.Node, "node", "", "every endpoint on this node, in place of SERVICE/ID")
 		cmd.Flags().StringVar(&t.Address, "address", "", "every endpoint at this `IP`, in place of SERVICE/ID")
 	}
@@ -83,8 +83,10 @@ func newTarget(cmd *cobra.Command, wide bool) *target {
 
 // parse takes SERVICE/ID from the arguments, and returns the selector for what was named.
 func (t *target) parse(args []string) (lb.Selector, error) {
-	if t.wide && (t.Node != "" || t.Address != "") {
-		if len(args) > 0 || t.Node != "" && t.Address != "" || t.Owner != "" || t.Run != "" {
+	if t.allowsGroup && (t.Node != "" || t.Address != "") {
+		both := t.Node != "" && t.Address != ""
+		namesEndpoint := len(args) > 0 || t.Owner != "" || t.Run != ""
+		if both || namesEndpoint {
 			return lb.Selector{}, usagef("--node and --address each stand alone, with no SERVICE/ID, --owner or --run")
 		}
 		return lb.Selector{Node: t.Node, Address: t.Address}, nil
@@ -100,16 +102,18 @@ func (t *target) parse(args []string) (lb.Selector, error) {
 	return lb.Selector{Service: t.Service, ID: t.ID, Owner: t.Owner}, nil
 }
 
-// late reports whether the daemon ignored the event, as being about an earlier run.
-func (t *target) late(e lb.EndpointStatus) bool {
+// isStale reports whether the daemon ignored the event, as being about an earlier run.
+func (t *target) isStale(e lb.EndpointStatus) bool {
 	return t.Run != "" && e.Run != "" && e.Run != t.Run
 }
 
 func (r remote) printEndpoints(t *target, endpoints []lb.EndpointStatus) {
 	for _, e := range endpoints {
-		if t.late(e) {
+		if t.isStale(e) {
 			printf(r.cmd, "run %s is not the present one, which is %s: nothing was changed\n", t.Run, e.Run)
 		}
-		printf(r.cmd, "%s/%s is %s\n", e.Service, e.ID, strings.TrimSuffix(string(e.State)+": "+strings.TrimPrefix(e.Reason, string(e.State)+" "), ": "))
+		state := string(e.State)
+		reason := strings.TrimPrefix(e.Reason, state+" ")
+		printf(r.cmd, "%s/%s is %s\n", e.Service, e.ID, strings.TrimSuffix(state+": "+reason, ": "))
 	}
 }

@@ -13,7 +13,7 @@ again, it joins again.`,
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: completeMembers,
 	}
-	return talk(cmd, func(r remote, args []string) error {
+	return withDaemon(cmd, func(r remote, args []string) error {
 		status, err := r.Retire(cmd.Context(), args[0])
 		if err != nil {
 			return err

@@ -24,7 +24,7 @@ func statusCommand() *cobra.Command {
 		ValidArgsFunction: completeServices,
 	}
 	watch := cmd.Flags().BoolP("watch", "w", false, "show it again each time that it changes")
-	return talk(cmd, func(r remote, services []string) error {
+	return withDaemon(cmd, func(r remote, services []string) error {
 		for last := ""; ; {
 			text, err := r.statusText(services)
 			switch {
@@ -63,7 +63,11 @@ func (r remote) statusText(services []string) (string, error) {
 			return "", usagef("unknown service %q", name)
 		}
 	}
-	s.Services = slices.DeleteFunc(s.Services, func(s lb.ServiceStatus) bool { return len(services) > 0 && !slices.Contains(services, s.Name) })
+	if len(services) > 0 {
+		unwanted := func(s lb.ServiceStatus) bool { return !slices.Contains(services, s.Name) }
+		s.Services = slices.DeleteFunc(s.Services, unwanted)
+	}
+
 	var text strings.Builder
 	if r.json {
 		err = writeJSON(&text, s)
@@ -76,11 +80,15 @@ func (r remote) statusText(services []string) (string, error) {
 	t.members(s.Fleet)
 	t.footer(s)
 	err = t.Flush()
+	return trimLineEnds(text.String()), err
+}
+
+func trimLineEnds(text string) string {
 	var trimmed strings.Builder
-	for line := range strings.Lines(text.String()) {
+	for line := range strings.Lines(text) {
 		trimmed.WriteString(strings.TrimRight(line, " \n") + "\n")
 	}
-	return trimmed.String(), err
+	return trimmed.String()
 }
 
 type statusTable struct {
@@ -129,7 +137,8 @@ func (t statusTable) sources(sources []lb.SourceStatus) {
 		if s.Error != "" {
 			state = t.paint(red, "failing")
 		} else if !s.GraceUntil.IsZero() {
-			state = t.paint(yellow, "it came back much smaller: its removals wait until "+s.GraceUntil.Local().Format(time.TimeOnly))
+			until := s.GraceUntil.Local().Format(time.TimeOnly)
+			state = t.paint(yellow, "it came back much smaller: its removals wait until "+until)
 		}
 		t.row(s.Name, synced, state)
 	}
@@ -169,7 +178,8 @@ func (t statusTable) members(f *fleet.Status) {
 
 func (t statusTable) footer(s admin.Status) {
 	for _, h := range s.Holds {
-		t.row(fmt.Sprintf("%s is held by %s since %s", h.Selector, cmp.Or(h.By, "the library"), h.Since.Local().Format(time.DateTime)))
+		since := h.Since.Local().Format(time.DateTime)
+		t.row(fmt.Sprintf("%s is held by %s since %s", h.Selector, cmp.Or(h.By, "the library"), since))
 	}
 	if h := s.HAProxy; h.Worker == 0 {
 		t.row("HAProxy is not running")

@@ -24,7 +24,7 @@ request would take.`,
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: completeSubjects,
 	}
-	return talk(cmd, func(r remote, args []string) error {
+	return withDaemon(cmd, func(r remote, args []string) error {
 		found, err := r.Why(cmd.Context(), args[0])
 		if err != nil {
 			return err
@@ -36,7 +36,8 @@ request would take.`,
 		for i, x := range found {
 			if i > 0 && x.OK && x.ID != "" && found[0].ID == "" { // its service has counted it
 				continue
-			} else if i > 0 {
+			}
+			if i > 0 {
 				printf(cmd, "\n")
 			}
 			printExplanation(cmd, p, x)
@@ -54,17 +55,23 @@ func printExplanation(cmd *cobra.Command, p painter, x lb.Explanation) {
 	}
 	printf(cmd, "%s %s\n", p.paint(bold, x.Subject), p.verdict(x.OK, verdict))
 	for _, step := range x.Steps {
-		printf(cmd, "  %s  %-9s  %s\n", p.verdict(step.OK, map[bool]string{true: "ok  ", false: "STOP"}[step.OK]), step.Stage, step.Detail)
+		mark := "STOP"
+		if step.OK {
+			mark = "ok  "
+		}
+		printf(cmd, "  %s  %-9s  %s\n", p.verdict(step.OK, mark), step.Stage, step.Detail)
 	}
 	if !x.Since.IsZero() {
-		printf(cmd, "  Since %s (%s ago)%s\n", x.Since.Local().Format(time.DateTime), time.Since(x.Since).Round(time.Second), labelled(", by ", x.By))
+		since := x.Since.Local().Format(time.DateTime)
+		ago := time.Since(x.Since).Round(time.Second)
+		printf(cmd, "  Since %s (%s ago)%s\n", since, ago, labelled(", by ", x.By))
 	}
 	if x.Cure != "" {
 		printf(cmd, "  Cure: %s\n", x.Cure)
 	}
 }
 
-// labelled returns nothing for no text.
+// labelled returns text with a label in front, or "" if text is empty.
 func labelled(label, text string) string {
 	if text == "" {
 		return ""
