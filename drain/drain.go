@@ -55,11 +55,14 @@ func (d Drain) Observe(now time.Time, workers []Worker) Drain {
 	if d.Outcome != Pending {
 		return d
 	}
-	open, canSend := 0, false
+
+	open := 0
+	canSend := false
 	for _, w := range workers {
 		open += w.Open
 		canSend = canSend || w.CanSend
 	}
+
 	late := !now.Before(d.Deadline)
 	halfOver := now.Sub(d.Began) >= d.Deadline.Sub(now)
 	d.Open = open

@@ -14,50 +14,37 @@ import (
 
 // align brings the log and this member's state together, and returns etcd's revision at which they agree.
 func (s *session) align(ctx context.Context) (int64, error) {
-	for filled := ""; ; {
+	joined := "" // the lineage to which this member has added its own state
+	for {
 		log, revision, err := s.read(ctx)
 		if err != nil {
 			return 0, err
 		}
+
 		at := s.replica.Position()
-		switch stranger := at.Lineage != s.head.Lineage; {
-		case s.head == seam.Position{} || !stranger && at.Sequence > s.head.Sequence || len(log) == 0:
-			// etcd is new, has been wiped, or is from a backup. Then the members know best.
-			mine := s.replica.Export()
-			mine.Position = seam.Position{
-				Lineage:  cmp.Or(mine.Lineage, rand.Text()),
-				Sequence: mine.Sequence,
-				Mark:     rand.Text(),
-			}
-			mine.Cause = "the fleet's log was begun anew by " + s.options.Member
-			err = s.checkpoint(ctx, s.head, mine)
-		case stranger && filled != s.head.Lineage:
-			// What a newcomer has is added to what the fleet has, and neither loses anything.
+		newcomer := at.Lineage != s.head.Lineage
+		noLog := s.head == seam.Position{} || len(log) == 0
+		aheadOfLog := !newcomer && at.Sequence > s.head.Sequence
+		switch {
+		case noLog || aheadOfLog:
+			err = s.restartLog(ctx)
+		case newcomer && joined != s.head.Lineage:
 			var written bool
-			mine := s.replica.Export()
-			mine.Mark = rand.Text()
-			mine.Mode = seam.Fill
-			mine.Join = s.options.Member
-			mine.Cause = "it has joined the fleet"
-			written, err = s.put(ctx, s.head, mine)
+			written, err = s.mergeOwnState(ctx)
 			if written {
-				filled = s.head.Lineage
+				joined = s.head.Lineage
 			}
 		default:
-			if stranger {
+			if newcomer {
 				log[0].Mode = seam.Override
 			}
-			missed := log[slices.IndexFunc(log, func(e entry) bool { return e.Position == at && s.replica.Whole() })+1:]
-			err = s.apply(missed, true)
-			if err == nil && slices.Contains(s.replica.Members(), s.options.Member) {
-				return revision, nil
-			} else if err == nil {
-				_, err = s.put(ctx, s.head, entry{
-					Position: seam.Position{Mark: rand.Text()},
-					Time:     time.Now(),
-					Join:     s.options.Member,
-				})
+			if err := s.catchUp(log, at); err != nil {
+				return 0, err
 			}
+			if slices.Contains(s.replica.Members(), s.options.Member) {
+				return revision, nil
+			}
+			err = s.rejoin(ctx)
 		}
 		if err != nil {
 			return 0, err
@@ -65,24 +52,67 @@ func (s *session) align(ctx context.Context) (int64, error) {
 	}
 }
 
-// read takes in all the fleet's keys, and returns the checkpoint and the entries after it. That is empty if they do not lead to the head.
+// restartLog replaces the log with this member's state.
+// When etcd is new, has been wiped, or is from a backup, the members have the better copy.
+func (s *session) restartLog(ctx context.Context) error {
+	state := s.replica.Export()
+	state.Lineage = cmp.Or(state.Lineage, rand.Text())
+	state.Mark = rand.Text()
+	state.Cause = "the fleet's log was begun anew by " + s.options.Member
+	return s.checkpoint(ctx, s.head, state)
+}
+
+// mergeOwnState adds what a new member has to what the fleet has, so that neither loses anything.
+func (s *session) mergeOwnState(ctx context.Context) (written bool, err error) {
+	state := s.replica.Export()
+	state.Mark = rand.Text()
+	state.Mode = seam.Fill
+	state.Join = s.options.Member
+	state.Cause = "it has joined the fleet"
+	return s.put(ctx, s.head, state)
+}
+
+// catchUp applies the entries after a position. It applies them all if the log lacks that
+// position, or if this member's state is not whole.
+func (s *session) catchUp(log []entry, at seam.Position) error {
+	applied := slices.IndexFunc(log, func(e entry) bool { return e.Position == at && s.replica.Whole() })
+	return s.apply(log[applied+1:], true)
+}
+
+// rejoin puts this member back on the list of members.
+func (s *session) rejoin(ctx context.Context) error {
+	_, err := s.put(ctx, s.head, entry{
+		Position: seam.Position{Mark: rand.Text()},
+		Time:     time.Now(),
+		Join:     s.options.Member,
+	})
+	return err
+}
+
+// read takes in all the fleet's keys, and returns the checkpoint and the entries after it.
+// The log that it returns is empty if those do not lead to the head.
 func (s *session) read(ctx context.Context) (log []entry, revision int64, err error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, outageLimit)
 	defer cancel()
 	response, err := s.client.Get(ctx, s.prefix, clientv3.WithPrefix())
 	if err != nil {
 		return nil, 0, err
 	}
+
 	s.head = seam.Position{}
-	s.entries = 0
-	s.bytes = 0
+	s.resetLogSize()
 	s.update(func() { s.peers = map[string]*peer{} })
 	for _, kv := range response.Kvs { // in order of key, so the checkpoint is first
-		e, err := s.take(kv, false)
+		e, err := s.readKey(kv, false)
 		if err != nil {
 			return nil, 0, err
 		}
-		if e != nil && (len(log) == 0 && string(kv.Key) == s.prefix+checkpointKey || len(log) > 0 && e.Sequence == log[len(log)-1].Sequence+1) {
+		if e == nil {
+			continue
+		}
+		isFirst := len(log) == 0 && string(kv.Key) == s.prefix+checkpointKey
+		isNext := len(log) > 0 && e.Sequence == log[len(log)-1].Sequence+1
+		if isFirst || isNext {
 			log = append(log, *e)
 		}
 	}
@@ -98,8 +128,11 @@ func (s *session) rolledBack(ctx context.Context) bool {
 	defer cancel()
 	mine := s.replica.Position()
 	response, err := s.client.Get(ctx, s.prefix+headKey)
-	if err != nil || len(response.Kvs) == 0 {
-		return err == nil
+	if err != nil {
+		return false
+	}
+	if len(response.Kvs) == 0 {
+		return true
 	}
 	head, err := decode[seam.Position](response.Kvs[0].Key, response.Kvs[0].Value)
 	return err == nil && head != mine && head.Sequence <= mine.Sequence

@@ -22,7 +22,8 @@ func prefixOf(fleet string) string { return "/lbctl/" + fleet + "/" }
 func logKey(sequence uint64) string { return fmt.Sprintf("%s%020d", logPrefix, sequence) }
 
 const (
-	// format is the version of the keys and of what their values mean. Raise it for any change that an older member would misread.
+	// format is the version of the keys and of what their values mean.
+	// Raise it for any change that an older member would misread.
 	format = 1
 	// maxValue leaves room in etcd's default limit on a request, 1.5 MiB.
 	maxValue = 1400 << 10
@@ -50,8 +51,8 @@ func encode[T any](value T) string {
 	return packed.String()
 }
 
-// pack is encode for what may be too large.
-func pack(what string, e entry) (string, error) {
+// encodeEntry encodes an entry, and fails if that is too large for etcd. The error calls the entry what.
+func encodeEntry(what string, e entry) (string, error) {
 	value := encode(e)
 	if len(value) > maxValue {
 		return "", fmt.Errorf("%s is %d KiB compressed, past a fleet's limit of %d", what, len(value)>>10, maxValue>>10)
@@ -60,7 +61,7 @@ func pack(what string, e entry) (string, error) {
 }
 
 func decode[T any](key, data []byte) (value T, err error) {
-	if reader, notPacked := gzip.NewReader(bytes.NewReader(data)); notPacked == nil {
+	if reader, gzipErr := gzip.NewReader(bytes.NewReader(data)); gzipErr == nil {
 		data, err = io.ReadAll(io.LimitReader(reader, maxPlain))
 	}
 	var stored envelope[json.RawMessage]
@@ -68,7 +69,8 @@ func decode[T any](key, data []byte) (value T, err error) {
 		err = json.Unmarshal(data, &stored)
 	}
 	if stored.Format > format {
-		return value, fmt.Errorf("the key %s has format %d, and this lbctl reads format %d: upgrade lbctl", key, stored.Format, format)
+		return value, fmt.Errorf("the key %s has format %d, and this lbctl reads format %d: upgrade lbctl",
+			key, stored.Format, format)
 	}
 	if err == nil {
 		err = json.Unmarshal(stored.Value, &value)

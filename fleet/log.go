@@ -1,7 +1,6 @@
 package fleet
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -17,8 +16,8 @@ import (
 )
 
 const (
-	// patience is how long a call goes on without etcd. That covers the election of a leader.
-	patience = 10 * time.Second
+	// outageLimit is how long a call goes on without etcd. That covers the election of a leader.
+	outageLimit = 10 * time.Second
 	// checkpointEvery bounds the entries that a newcomer must read, and checkpointBytes their size.
 	checkpointEvery = 200
 	checkpointBytes = 8 << 20
@@ -29,7 +28,7 @@ const (
 // The entry is checked against this member's state, and is written only if the
 // log is still where that state is. So a write can be repeated safely when its outcome is unknown.
 func (m *Member) append(ctx context.Context, e entry) (sequence uint64, err error) {
-	if err := m.refusal(); err != nil {
+	if err := m.checkAvailable(); err != nil {
 		return 0, err
 	}
 	select {
@@ -38,59 +37,99 @@ func (m *Member) append(ctx context.Context, e entry) (sequence uint64, err erro
 	case <-ctx.Done():
 		return 0, context.Cause(ctx)
 	}
+
 	e.Mark = rand.Text()
 	m.update(func() { m.marks[e.Mark] = 0 })
 	defer m.update(func() { delete(m.marks, e.Mark) })
+	return m.writeUntilApplied(ctx, e)
+}
 
+// writeUntilApplied writes an entry again each time that the log has moved on without it. The caller holds the turn.
+func (m *Member) writeUntilApplied(ctx context.Context, e entry) (sequence uint64, err error) {
 	var tried seam.Position // where the last write that etcd answered was aimed
-	var doubt error         // why a write may have been made, though we have not seen it
+	var uncertain error     // why a write may have been made, though we have not seen it
 	for {
-		waiting, cancel := context.WithTimeout(ctx, patience)
+		waiting, cancel := context.WithTimeout(ctx, outageLimit)
 		var s *session
 		var at seam.Position
 		err := m.await(waiting, func() bool {
 			s = m.session
 			at = m.report.Position
 			sequence = m.marks[e.Mark]
-			return sequence != 0 || s != nil && at != tried || time.Since(m.lost) > patience && s == nil
+			canWrite := s != nil && at != tried
+			return sequence != 0 || canWrite || m.outOfTouch()
 		})
 		cancel()
-		switch {
-		case sequence != 0:
+		if sequence != 0 {
 			return sequence, nil
-		case (err != nil || s == nil || !e.Time.IsZero() && time.Since(e.Time) > patience) && doubt != nil:
-			return 0, fmt.Errorf("etcd failed during the write (%s), so the change may or may not have been made, and %w; repeating it is safe", plainly(doubt), ErrUnconfirmed)
-		case err != nil || s == nil:
-			return 0, cmp.Or(m.refusal(), fmt.Errorf("%w: etcd does not answer: %w", ErrUnavailable, err))
 		}
-		if err := m.replica.Check(e); err != nil && m.replica.Position() == at {
-			return 0, err
-		} else if tried = at; err != nil {
+
+		noEtcd := err != nil || s == nil
+		expired := !e.Time.IsZero() && time.Since(e.Time) > outageLimit
+		if uncertain != nil && (noEtcd || expired) {
+			return 0, uncertainWriteError(uncertain)
+		}
+		if noEtcd {
+			return 0, m.unavailableError(err)
+		}
+
+		tried = at
+		if err := m.replica.Check(e); err != nil {
+			if m.replica.Position() == at {
+				return 0, err
+			}
 			continue // it was checked against a later state
 		}
+
 		if e.Time.IsZero() {
 			e.Time = time.Now()
 		}
-		switch written, err := s.put(ctx, at, e); {
+		written, err := s.put(ctx, at, e)
+		switch {
 		case errors.Is(err, lb.ErrInvalid):
 			return 0, err
-		case doubt == nil && (errors.Is(err, rpctypes.ErrNoSpace) || errors.Is(err, rpctypes.ErrPermissionDenied) || errors.Is(err, rpctypes.ErrRequestTooLarge)):
+		case uncertain == nil && isRefusal(err):
 			return 0, fmt.Errorf("%w: %w", ErrUnavailable, err)
 		case err != nil:
 			tried = seam.Position{}
-			doubt = err
+			uncertain = err
 			wake.Pause(ctx, 100*time.Millisecond)
 		case written:
-			doubt = errors.New("it was written, and this member has not read it back")
+			uncertain = errors.New("it was written, and this member has not read it back")
 		}
 	}
 }
 
-// refusal is why changes are refused outright. A member that has only just lost touch, or started, may be back in a moment.
-func (m *Member) refusal() error {
+// isRefusal reports whether etcd turned a write down, so that it certainly was not made.
+func isRefusal(err error) bool {
+	return errors.Is(err, rpctypes.ErrNoSpace) ||
+		errors.Is(err, rpctypes.ErrPermissionDenied) ||
+		errors.Is(err, rpctypes.ErrRequestTooLarge)
+}
+
+func uncertainWriteError(cause error) error {
+	return fmt.Errorf("etcd failed during the write (%s), so the change may or may not have been made, "+
+		"and %w; repeating it is safe", describeError(cause), ErrUnconfirmed)
+}
+
+func (m *Member) unavailableError(cause error) error {
+	if err := m.checkAvailable(); err != nil {
+		return err
+	}
+	return fmt.Errorf("%w: etcd does not answer: %w", ErrUnavailable, cause)
+}
+
+// outOfTouch reports whether the member has been without etcd for too long. The caller holds mu.
+// One that has only just lost touch, or started, may be back in a moment.
+func (m *Member) outOfTouch() bool {
+	return m.session == nil && time.Since(m.lost) > outageLimit
+}
+
+// checkAvailable returns why changes are refused outright, if they are.
+func (m *Member) checkAvailable() error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.session == nil && time.Since(m.lost) > patience {
+	if m.outOfTouch() {
 		return fmt.Errorf("%w: %w", ErrUnavailable, m.fault)
 	}
 	return nil
@@ -100,11 +139,14 @@ func (m *Member) refusal() error {
 func (s *session) put(ctx context.Context, after seam.Position, e entry) (bool, error) {
 	e.Lineage = after.Lineage
 	e.Sequence = after.Sequence + 1
-	value, err := pack("the change", e)
+	value, err := encodeEntry("the change", e)
 	if err != nil {
 		return false, &lb.FieldError{Err: err}
 	}
-	return s.commit(ctx, s.headIs(after), clientv3.OpPut(s.prefix+headKey, encode(e.Position)), clientv3.OpPut(s.prefix+logKey(e.Sequence), value))
+	return s.commit(ctx, s.headIs(after),
+		clientv3.OpPut(s.prefix+headKey, encode(e.Position)),
+		clientv3.OpPut(s.prefix+logKey(e.Sequence), value),
+	)
 }
 
 // headIs takes the zero Position for no head at all.
@@ -124,24 +166,32 @@ func (s *session) commit(ctx context.Context, condition clientv3.Cmp, writes ...
 
 // checkpoint puts a state in the place of the whole log, if the head is still as given.
 func (s *session) checkpoint(ctx context.Context, head seam.Position, state entry) error {
-	value, err := pack("the shared state", state)
+	value, err := encodeEntry("the shared state", state)
 	if err != nil {
 		return err
 	}
-	_, err = s.commit(ctx, s.headIs(head), clientv3.OpPut(s.prefix+checkpointKey, value),
-		clientv3.OpPut(s.prefix+headKey, encode(state.Position)), clientv3.OpDelete(s.prefix+logPrefix, clientv3.WithPrefix()))
+	_, err = s.commit(ctx, s.headIs(head),
+		clientv3.OpPut(s.prefix+checkpointKey, value),
+		clientv3.OpPut(s.prefix+headKey, encode(state.Position)),
+		clientv3.OpDelete(s.prefix+logPrefix, clientv3.WithPrefix()),
+	)
 	return err
 }
 
-// trim replaces the entries so far with a checkpoint. Later entries do not get in its way, and an older checkpoint never replaces a newer.
+// trim replaces the entries so far with a checkpoint.
+// Later entries do not get in its way, and an older checkpoint never replaces a newer.
 func (s *session) trim(ctx context.Context) error {
 	state := s.replica.Export()
-	value, err := pack("the shared state", state)
+	value, err := encodeEntry("the shared state", state)
 	if err != nil {
 		return fmt.Errorf("it cannot be trimmed: %w", err)
 	}
 	last := s.prefix + logKey(state.Sequence)
-	_, _ = s.commit(ctx, clientv3.Compare(clientv3.CreateRevision(last), ">", 0), // if this fails, the next will do
-		clientv3.OpPut(s.prefix+checkpointKey, value), clientv3.OpDelete(s.prefix+logPrefix, clientv3.WithRange(last+"\x00")))
+	lastExists := clientv3.Compare(clientv3.CreateRevision(last), ">", 0)
+	// A failure does no harm: the next trim covers these entries too.
+	_, _ = s.commit(ctx, lastExists,
+		clientv3.OpPut(s.prefix+checkpointKey, value),
+		clientv3.OpDelete(s.prefix+logPrefix, clientv3.WithRange(last+"\x00")),
+	)
 	return nil
 }

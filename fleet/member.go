@@ -68,8 +68,8 @@ type Member struct {
 	process string
 	// turn is held by the one call that is appending to the log.
 	turn chan struct{}
-	// news has a value when the report has changed.
-	news chan struct{}
+	// reportChanged has a value when the report has changed.
+	reportChanged chan struct{}
 
 	mu sync.Mutex
 	// session is nil while it is out of touch, which it has been since lost, because of fault.
@@ -92,7 +92,8 @@ var namePattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]*$`)
 func New(controller *lb.Controller, options Options) (*Member, error) {
 	for field, name := range map[string]string{"name": options.Name, "member": options.Member} {
 		if !namePattern.MatchString(name) || len(name) > 253 {
-			return nil, &lb.FieldError{Field: field, Err: fmt.Errorf("%.60q is not a name: use letters, digits, dots, dashes and underscores", name)}
+			err := fmt.Errorf("%.60q is not a name: use letters, digits, dots, dashes and underscores", name)
+			return nil, &lb.FieldError{Field: field, Err: err}
 		}
 	}
 	if len(options.Etcd.Endpoints) == 0 {
@@ -101,15 +102,15 @@ func New(controller *lb.Controller, options Options) (*Member, error) {
 	options.TTL = max(cmp.Or(options.TTL, 5*time.Second), 2*time.Second)
 	replicaOf := seam.ReplicaOf.(func(*lb.Controller) seam.Replica[lb.Event, lb.Snapshot]) //nolint:forcetypeassert // lb set it
 	m := &Member{
-		options:    options,
-		controller: controller,
-		replica:    replicaOf(controller),
-		process:    rand.Text(),
-		turn:       make(chan struct{}, 1),
-		news:       make(chan struct{}, 1),
-		lost:       time.Now(),
-		fault:      errors.New("this member has not joined yet"),
-		marks:      map[string]uint64{},
+		options:       options,
+		controller:    controller,
+		replica:       replicaOf(controller),
+		process:       rand.Text(),
+		turn:          make(chan struct{}, 1),
+		reportChanged: make(chan struct{}, 1),
+		lost:          time.Now(),
+		fault:         errors.New("this member has not joined yet"),
+		marks:         map[string]uint64{},
 	}
 	position := m.replica.Position()
 	m.report = report{Process: m.process, Position: position, Since: position.Sequence, Outcomes: map[uint64]outcome{}}
@@ -136,31 +137,45 @@ func (m *Member) Replace(ctx context.Context, owner string, snapshot lb.Snapshot
 
 // Drain is [lb.Controller.Drain] on every member. It is finished when nothing is in flight on any.
 func (m *Member) Drain(ctx context.Context, s lb.Selector, options lb.DrainOptions) (drain.Result, error) {
+	ev := drainEvent(s, options)
 	var first drain.Result
-	ev := eventOn(s, options.Timeout)
-	ev.Type = lb.Drain
-	ev.Run = options.Run
-	ev.Cut = options.Cut
-	ev.Caller = options.Caller
-	ev.Cause = options.Cause
-	if options.Hold {
-		ev.Type = lb.Hold
-	}
 	for round := 1; ; round++ {
 		began := time.Now()
 		result, err := m.share(ctx, entry{Events: []lb.Event{ev}, Await: seam.Drained}, options.Progress)
+		took := time.Since(began)
 		if round == 1 || result.Outcome != drain.Finished {
 			first = result
 		}
 		emptied := result.Outcome == drain.Finished || result.Outcome == drain.TimedOut && options.Cut
-		// Where it ended early, rejoin_after has been running since. Another round starts that afresh.
-		switch took := time.Since(began); {
-		case err != nil || !emptied || options.Hold || took < time.Second || round == 3 && took < patience:
+		if err != nil || !emptied || options.Hold || took < time.Second {
 			return first, err
-		case round == 3:
-			return drain.Result{}, fmt.Errorf("%w: the endpoint may keep rejoining on one member while another drains it: hold it instead", ErrUnconfirmed)
 		}
+
+		// On a member where the drain ended early, rejoin_after has been running since. Another round restarts it.
+		if round < maxDrainRounds {
+			continue
+		}
+		if took < outageLimit {
+			return first, nil
+		}
+		const advice = "the endpoint may keep rejoining on one member while another drains it: hold it instead"
+		return drain.Result{}, fmt.Errorf("%w: %s", ErrUnconfirmed, advice)
 	}
+}
+
+const maxDrainRounds = 3
+
+func drainEvent(s lb.Selector, options lb.DrainOptions) lb.Event {
+	ev := eventOn(s, options.Timeout)
+	ev.Type = lb.Drain
+	if options.Hold {
+		ev.Type = lb.Hold
+	}
+	ev.Run = options.Run
+	ev.Cut = options.Cut
+	ev.Caller = options.Caller
+	ev.Cause = options.Cause
+	return ev
 }
 
 // WaitServing is [lb.Controller.WaitServing] on every member. It waits until ctx's deadline, or else a minute.
@@ -185,7 +200,9 @@ func (m *Member) Retire(ctx context.Context, name, caller string) error {
 	inTouch := m.session != nil
 	fault := m.fault
 	m.mu.Unlock()
-	switch members := m.replica.Members(); {
+
+	members := m.replica.Members()
+	switch {
 	case !inTouch:
 		return fmt.Errorf("%w: %w", ErrUnavailable, fault)
 	case !slices.Contains(members, name):
@@ -197,6 +214,7 @@ func (m *Member) Retire(ctx context.Context, name, caller string) error {
 	return err
 }
 
+// share appends an entry to the log, and waits for its outcome on every member.
 func (m *Member) share(ctx context.Context, e entry, progress func(drain.Result)) (drain.Result, error) {
 	sequence, err := m.append(ctx, e)
 	if err != nil {

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"slices"
 	"time"
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
@@ -16,7 +15,7 @@ import (
 	"github.com/lbctl/lbctl/internal/wake"
 )
 
-// A report is a member's word on what it has made of the log.
+// A report is what a member tells the others about the entries that it has applied.
 type report struct {
 	Process string `json:"process"`
 	// Position is that of the last entry that it has applied. It can answer for those after Since.
@@ -37,15 +36,16 @@ type outcome struct {
 }
 
 // outcomeMemory is far longer than a call goes on without etcd.
-const outcomeMemory = 3 * patience
+const outcomeMemory = 3 * outageLimit
 
-// A peer is the last word of a member that is live, which may be this one.
+// A peer is the latest report and health of a member that is live, which may be this one.
 type peer struct {
 	report
 	health health
 }
 
-func (s *session) hear(name string, kv *mvccpb.KeyValue, isReport, deleted bool) (err error) {
+// readPeerKey records a change to a member's report or health.
+func (s *session) readPeerKey(name string, kv *mvccpb.KeyValue, isReport, deleted bool) (err error) {
 	s.update(func() {
 		p := cmp.Or(s.peers[name], &peer{})
 		switch {
@@ -88,33 +88,37 @@ func (s *session) apply(entries []entry, late bool) error {
 		}
 	})
 	for i, e := range entries {
-		s.watching(func(ctx context.Context) {
-			slow := time.AfterFunc(time.Second, func() { wake.Nudge(s.news) }) // a quick entry is reported once, at its end
+		s.goBackground(func(ctx context.Context) {
+			// A quick entry is reported only once, at its end.
+			slow := time.AfterFunc(time.Second, func() { wake.Nudge(s.reportChanged) })
 			defer slow.Stop()
 			result, err := waits[i](ctx, func(progress drain.Result) {
 				if progress.Open > 0 {
-					s.settle(e.Sequence, outcome{Pending: true, Drain: progress})
+					s.recordOutcome(e.Sequence, outcome{Pending: true, Drain: progress})
 				}
 			})
-			s.settle(e.Sequence, outcome{Drain: result, err: err, ended: time.Now()})
+			s.recordOutcome(e.Sequence, outcome{Drain: result, err: err, ended: time.Now()})
 		})
 	}
 	return nil
 }
 
-func (m *Member) settle(sequence uint64, o outcome) {
+func (m *Member) recordOutcome(sequence uint64, o outcome) {
 	m.update(func() {
 		r := &m.report
 		if o.err != nil {
 			o.Error = fmt.Sprintf("%.2000s", o.err)
 		}
 		r.Outcomes[sequence] = o
-		if o == (outcome{ended: o.ended}) {
+		plainSuccess := o == outcome{ended: o.ended}
+		if plainSuccess {
 			delete(r.Outcomes, sequence)
 		}
-		maps.DeleteFunc(r.Outcomes, func(_ uint64, old outcome) bool { return !old.Pending && time.Since(old.ended) > outcomeMemory })
+		maps.DeleteFunc(r.Outcomes, func(_ uint64, old outcome) bool {
+			return !old.Pending && time.Since(old.ended) > outcomeMemory
+		})
 	})
-	wake.Nudge(m.news)
+	wake.Nudge(m.reportChanged)
 }
 
 func (m *Member) encodeReport() string {
@@ -125,100 +129,17 @@ func (m *Member) encodeReport() string {
 
 // publish keeps this member's report current. All that happens during one write shares the next.
 func (s *session) publish(ctx context.Context) error {
-	for wake.Nudge(s.news); ; {
+	wake.Nudge(s.reportChanged)
+	for {
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
-		case <-s.news:
+		case <-s.reportChanged:
 		}
-		if s.tell(ctx, livePrefix, s.encodeReport()) != nil { // if that lasts, the lease lapses
-			wake.Nudge(s.news)
+		if err := s.putOwnKey(ctx, livePrefix, s.encodeReport()); err != nil {
+			// Try again. If etcd stays away, the lease lapses and that ends the session.
+			wake.Nudge(s.reportChanged)
 			wake.Pause(ctx, 100*time.Millisecond)
 		}
 	}
-}
-
-// gather waits until every member has had its say on an entry, or cannot be heard.
-func (m *Member) gather(ctx context.Context, sequence uint64, progress func(drain.Result)) (drain.Result, error) {
-	began := time.Now()
-	final := map[string]outcome{}
-	shown := -1
-	for {
-		var drains []drain.Drain
-		var sum drain.Result
-		var pending bool
-		err := m.await(ctx, func() bool {
-			drains = nil
-			pending = false
-			for _, name := range m.replica.Members() {
-				o, settled := final[name]
-				if !settled {
-					o = m.outcomeOn(name, sequence, began)
-				}
-				pending = pending || o.Pending
-				if !o.Pending {
-					final[name] = o
-				}
-				if o.Error == "" {
-					drains = append(drains, drain.Drain{Outcome: o.Drain.Outcome, Open: o.Drain.Open})
-				}
-			}
-			sum = drain.Sum(drains...)
-			return !pending || progress != nil && sum.Open != shown
-		})
-		if err != nil {
-			return drain.Result{}, fmt.Errorf("%w: %w", ErrUnconfirmed, err)
-		}
-		if pending {
-			shown = sum.Open
-			progress(drain.Result{Open: sum.Open})
-			continue
-		}
-		if err := m.failures(final); err != nil {
-			return drain.Result{Open: sum.Open}, err
-		}
-		return sum, nil
-	}
-}
-
-// outcomeOn is called with mu held.
-func (m *Member) outcomeOn(name string, sequence uint64, began time.Time) outcome {
-	r := m.report
-	if name != m.options.Member {
-		switch p := m.peers[name]; {
-		case m.session == nil && time.Since(m.lost) < patience:
-			return outcome{Pending: true}
-		case m.session == nil:
-			return outcome{Error: "it cannot be heard, since this member has lost etcd"}
-		case p == nil:
-			return outcome{Error: fmt.Sprintf("it cannot be heard, and its HAProxy may still be serving without the change; if it is gone for good, run \"lbctl retire %s\"", name)}
-		default:
-			r = p.report
-		}
-	}
-	switch behind := r.Lineage != m.report.Lineage || r.Sequence < sequence; {
-	case behind && time.Since(began) < patience+m.options.TTL:
-		return outcome{Pending: true}
-	case behind:
-		return outcome{Error: "it is live, and has not applied the change"}
-	case r.Since >= sequence:
-		return outcome{Error: "it has only just caught up, and cannot answer for the change"}
-	default:
-		return r.Outcomes[sequence]
-	}
-}
-
-// failures returns this member's own error as it is, and of the others' those that say something else.
-func (m *Member) failures(outcomes map[string]outcome) error {
-	own := outcomes[m.options.Member]
-	var others error
-	for _, name := range slices.Sorted(maps.Keys(outcomes)) {
-		if o := outcomes[name]; o.Error != "" && (o.Error != own.Error || own.err == nil) {
-			others = errors.Join(others, fmt.Errorf("%s: %s", name, o.Error))
-		}
-	}
-	if others != nil {
-		others = fmt.Errorf("the change is made, but %w:\n%w", ErrUnconfirmed, others)
-	}
-	return errors.Join(own.err, others)
 }

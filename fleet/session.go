@@ -5,14 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
 	"sync"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
-	"go.etcd.io/etcd/api/v3/mvccpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/zap"
 	"golang.org/x/sync/errgroup"
@@ -25,26 +22,27 @@ import (
 // requestLimit bounds each request to etcd.
 const requestLimit = 3 * time.Second
 
-// A session is one spell of being in touch: a client, a lease and a watch. Any failure ends it, and the next reads all anew.
+// A session is one connection to etcd: a client, a lease and a watch.
+// Any failure ends it, and the next session reads everything again.
 type session struct {
 	*Member
 	client *clientv3.Client
 	prefix string
 	lease  clientv3.LeaseID
-	// watching runs a function on the side, until Run ends.
-	watching func(func(context.Context))
+	// goBackground runs a function on the side, until Run ends.
+	goBackground func(func(context.Context))
 	// head is the last that it has read. entries and bytes measure the log since its checkpoint.
 	head           seam.Position
 	entries, bytes int
-	overgrown      chan struct{}
+	trimWanted     chan struct{}
 }
 
 // Run keeps the member in touch with the fleet until ctx ends, and then returns
 // nil. It retries every failure, and shows it as a problem. Run the Controller beside it.
 func (m *Member) Run(ctx context.Context) error {
-	var side sync.WaitGroup
-	defer side.Wait()
-	side.Go(func() { m.review(ctx) })
+	var background sync.WaitGroup
+	defer background.Wait()
+	background.Go(func() { m.review(ctx) })
 	retry := backoff.ExponentialBackOff{
 		InitialInterval:     50 * time.Millisecond,
 		MaxInterval:         time.Second,
@@ -52,8 +50,8 @@ func (m *Member) Run(ctx context.Context) error {
 		RandomizationFactor: 0.2,
 	}
 	for {
-		s := &session{Member: m, prefix: prefixOf(m.options.Name), overgrown: make(chan struct{}, 1)}
-		s.watching = func(f func(context.Context)) { side.Go(func() { f(ctx) }) }
+		s := &session{Member: m, prefix: prefixOf(m.options.Name), trimWanted: make(chan struct{}, 1)}
+		s.goBackground = func(f func(context.Context)) { background.Go(func() { f(ctx) }) }
 		err := s.run(ctx)
 		m.update(func() {
 			if m.session != nil {
@@ -76,7 +74,7 @@ func (m *Member) Run(ctx context.Context) error {
 	}
 }
 
-func plainly(err error) string {
+func describeError(err error) string {
 	if errors.Is(err, context.DeadlineExceeded) {
 		return "no answer, or it has no quorum"
 	}
@@ -88,35 +86,30 @@ func (s *session) run(parent context.Context) (err error) {
 	config.DialTimeout = cmp.Or(config.DialTimeout, requestLimit)
 	config.Logger = cmp.Or(config.Logger, zap.NewNop())
 	unreachable := func(err error) error {
-		return fmt.Errorf("etcd at %s: %s", strings.Join(config.Endpoints, ", "), plainly(err))
+		return fmt.Errorf("etcd at %s: %s", strings.Join(config.Endpoints, ", "), describeError(err))
 	}
 	if s.client, err = clientv3.New(config); err != nil {
 		return unreachable(err)
 	}
 	defer func() { _ = s.client.Close() }()
+
 	group, ctx := errgroup.WithContext(clientv3.WithRequireLeader(parent))
-	asking, cancel := context.WithTimeout(ctx, requestLimit)
+	requestCtx, cancel := context.WithTimeout(ctx, requestLimit)
 	defer cancel()
-	lease, err := s.client.Grant(asking, int64(s.options.TTL/time.Second))
+	lease, err := s.client.Grant(requestCtx, int64(s.options.TTL/time.Second))
 	if err != nil {
 		return unreachable(err)
 	}
 	s.lease = lease.ID
 	defer func() {
 		if parent.Err() != nil { // so that a restart need not wait for the name
-			leaving, cancel := context.WithTimeout(context.WithoutCancel(parent), time.Second)
+			revokeCtx, cancel := context.WithTimeout(context.WithoutCancel(parent), time.Second)
 			defer cancel()
-			_, _ = s.client.Revoke(leaving, s.lease)
+			_, _ = s.client.Revoke(revokeCtx, s.lease)
 		}
 	}()
 
-	group.Go(func() error {
-		renewals, err := s.client.KeepAlive(ctx, s.lease)
-		for ok := err == nil; ok; {
-			_, ok = <-renewals
-		}
-		return unreachable(cmp.Or(err, errors.New("this member's lease has lapsed")))
-	})
+	group.Go(func() error { return unreachable(s.keepLease(ctx)) })
 	group.Go(func() error {
 		if err := s.claim(ctx); err != nil {
 			return err
@@ -128,10 +121,23 @@ func (s *session) run(parent context.Context) (err error) {
 		s.update(func() { s.session = s })
 		s.replica.SetProblem(string(ProblemFleetFailing), s.options.Name, nil)
 		group.Go(func() error { return s.publish(ctx) })
-		group.Go(func() error { return s.tend(ctx) })
+		group.Go(func() error { return s.maintain(ctx) })
 		return s.follow(ctx, revision)
 	})
 	return group.Wait()
+}
+
+// keepLease renews the lease for as long as it can, and returns why it cannot.
+func (s *session) keepLease(ctx context.Context) error {
+	renewals, err := s.client.KeepAlive(ctx, s.lease)
+	if err != nil {
+		return err
+	}
+	for {
+		if _, open := <-renewals; !open {
+			return errors.New("this member's lease has lapsed")
+		}
+	}
 }
 
 // claim takes the member's name. It never takes it from another process: one that has died loses it with its lease.
@@ -143,91 +149,43 @@ func (s *session) claim(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	taken := fmt.Errorf("the name %s is taken in the fleet %s: give each member its own. After a crash, it is free within %s", s.options.Member, s.options.Name, s.options.TTL)
+
+	taken := fmt.Errorf("the name %s is taken in the fleet %s: give each member its own. After a crash, it is free within %s",
+		s.options.Member, s.options.Name, s.options.TTL)
 	var revision int64
 	for _, kv := range response.Kvs {
 		holder, err := decode[report](kv.Key, kv.Value)
-		revision = kv.ModRevision
-		if err != nil || holder.Process != s.process {
-			return cmp.Or(err, taken)
+		if err != nil {
+			return err
 		}
+		if holder.Process != s.process {
+			return taken
+		}
+		revision = kv.ModRevision
 	}
-	ours, err := s.commit(ctx, clientv3.Compare(clientv3.ModRevision(key), "=", revision), clientv3.OpPut(key, s.encodeReport(), clientv3.WithLease(s.lease)))
-	if err == nil && !ours {
+
+	unchanged := clientv3.Compare(clientv3.ModRevision(key), "=", revision)
+	claimed, err := s.commit(ctx, unchanged, clientv3.OpPut(key, s.encodeReport(), clientv3.WithLease(s.lease)))
+	if err != nil {
+		return err
+	}
+	if !claimed {
 		return taken
 	}
-	return err
+	return nil
 }
 
-// take notes one key, and returns its entry if it has one.
-func (s *session) take(kv *mvccpb.KeyValue, deleted bool) (_ *entry, err error) {
-	key := strings.TrimPrefix(string(kv.Key), s.prefix)
-	switch kind, name, _ := strings.Cut(key, "/"); {
-	case key == headKey && deleted:
-		s.head = seam.Position{}
-	case key == headKey:
-		s.head, err = decode[seam.Position](kv.Key, kv.Value)
-	case kind+"/" == livePrefix || kind+"/" == healthPrefix:
-		err = s.hear(name, kv, kind+"/" == livePrefix, deleted)
-	case !deleted && (key == checkpointKey || kind+"/" == logPrefix):
-		s.entries = s.entries + 1
-		s.bytes = s.bytes + len(kv.Value)
-		if key == checkpointKey {
-			s.entries = 0
-			s.bytes = 0
-		}
-		e, err := decode[entry](kv.Key, kv.Value)
-		return &e, err
-	}
-	return nil, err
-}
-
-// follow applies the log as it grows.
-func (s *session) follow(ctx context.Context, revision int64) error {
-	for response := range s.client.Watch(ctx, s.prefix, clientv3.WithPrefix(), clientv3.WithRev(revision+1)) {
-		if err := response.Err(); err != nil {
-			return fmt.Errorf("watch etcd: %w", err)
-		}
-		for _, event := range response.Events {
-			e, err := s.take(event.Kv, event.Type == mvccpb.DELETE)
-			if at := s.replica.Position(); err == nil && e != nil && e.Lineage == at.Lineage && e.Sequence == at.Sequence+1 {
-				err = s.apply([]entry{*e}, false)
-			}
-			if err != nil {
-				return err
-			}
-		}
-		if s.head != s.replica.Position() {
-			return errors.New("the fleet's log has been wiped, or begun anew")
-		}
-		if !slices.Contains(s.replica.Members(), s.options.Member) {
-			return errors.New("this member was retired while it was running, and joins again")
-		}
-		// The first member that is live does the trimming or, if it does not, any.
-		if s.entries >= checkpointEvery || s.bytes > checkpointBytes {
-			s.mu.Lock()
-			overdue := s.entries >= 2*checkpointEvery || s.bytes > 2*checkpointBytes
-			if overdue || len(s.peers) > 0 && slices.Min(slices.Collect(maps.Keys(s.peers))) == s.options.Member {
-				s.entries = 0
-				s.bytes = 0
-				wake.Nudge(s.overgrown)
-			}
-			s.mu.Unlock()
-		}
-	}
-	return errors.New("etcd has ended the watch")
-}
-
-// tend keeps the log short, sees that it is still there, and tells the others what this member's checks say.
-func (s *session) tend(ctx context.Context) error {
-	var told string
+// maintain keeps the log short, sees that it is still there, and tells the others what this member's checks say.
+func (s *session) maintain(ctx context.Context) error {
+	var published string
 	verify := time.NewTicker(2 * time.Second)
 	defer verify.Stop()
-	for check := time.After(0); ; {
+	check := time.After(0)
+	for {
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
-		case <-s.overgrown:
+		case <-s.trimWanted:
 			if s.replica.Whole() {
 				s.replica.SetProblem(string(ProblemFleetFailing), "log", s.trim(ctx))
 			}
@@ -239,16 +197,18 @@ func (s *session) tend(ctx context.Context) error {
 			s.mu.Lock()
 			now := s.health
 			s.mu.Unlock()
-			if now != told && s.tell(ctx, healthPrefix, now) == nil {
-				told = now
+			if now != published {
+				if err := s.putOwnKey(ctx, healthPrefix, now); err == nil {
+					published = now
+				}
 			}
 			check = time.After(reviewInterval / 4)
 		}
 	}
 }
 
-// tell writes one of this member's own keys.
-func (s *session) tell(ctx context.Context, kind, value string) error {
+// putOwnKey writes one of this member's own keys.
+func (s *session) putOwnKey(ctx context.Context, kind, value string) error {
 	ctx, cancel := context.WithTimeout(ctx, requestLimit)
 	defer cancel()
 	_, err := s.client.Put(ctx, s.prefix+kind+s.options.Member, value, clientv3.WithLease(s.lease))

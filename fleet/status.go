@@ -70,17 +70,20 @@ func (m *Member) Status() Status {
 	return status
 }
 
-// observe also reports whether time alone may change what it found.
-func observe(status lb.Status) (h health, unsettled bool) {
+// observe sums up a Controller's status as its health. It also reports whether time alone may change what it found.
+func observe(status lb.Status) (h health, needsRecheck bool) {
 	h = health{Ready: status.Ready, Down: map[string]string{}}
 	up := map[string]bool{"": true}
 	nodes := map[string]bool{}
 	for _, service := range status.Services {
 		for _, e := range service.Endpoints {
-			unsettled = unsettled || e.State == lb.Starting && time.Since(e.Since) <= startLimit
-			if e.State == lb.Serving {
+			overdue := time.Since(e.Since) > startLimit
+			switch {
+			case e.State == lb.Serving:
 				up[e.Node] = true
-			} else if e.State == lb.Down || e.State == lb.Starting && time.Since(e.Since) > startLimit {
+			case e.State == lb.Starting && !overdue:
+				needsRecheck = true
+			case e.State == lb.Starting, e.State == lb.Down:
 				nodes[e.Node] = true
 				if len(h.Down) < maxDown {
 					h.Down[e.Service+"/"+e.ID] = e.Node
@@ -90,37 +93,40 @@ func observe(status lb.Status) (h health, unsettled bool) {
 	}
 	maps.DeleteFunc(nodes, func(node string, _ bool) bool { return up[node] })
 	h.Unreachable = slices.Sorted(maps.Keys(nodes))
-	return h, unsettled
+	return h, needsRecheck
 }
 
 // review keeps this member's health current, and raises the problems that come of comparing the members.
-// A problem must last through two looks, since their checks do not run in step.
+// A problem must last through two rounds, since their checks do not run in step.
 func (m *Member) review(ctx context.Context) {
-	stirred := make(chan struct{}, 1)
+	statusChanged := make(chan struct{}, 1)
 	defer func() {
 		for open := true; open; {
-			_, open = <-stirred
+			_, open = <-statusChanged
 		}
 	}()
 	go func() {
-		defer close(stirred)
+		defer close(statusChanged)
 		for range m.controller.Watch(ctx) {
-			wake.Nudge(stirred)
+			wake.Nudge(statusChanged)
 		}
 	}()
+
 	var seen, raised map[problem]error
-	for unsettled := true; ctx.Err() == nil; wake.Pause(ctx, reviewInterval) {
+	needsRecheck := true
+	for ctx.Err() == nil {
 		select {
-		case <-stirred:
-			unsettled = true
+		case <-statusChanged:
+			needsRecheck = true
 		default:
 		}
-		if unsettled { // a look at every endpoint is too dear for each idle second
+		if needsRecheck { // reading every endpoint costs too much to do each idle second
 			var h health
-			h, unsettled = observe(m.controller.Status())
-			unsettled = unsettled || !h.Ready
+			h, needsRecheck = observe(m.controller.Status())
+			needsRecheck = needsRecheck || !h.Ready
 			m.update(func() { m.health = encode(h) })
 		}
+
 		now := m.problems()
 		for p := range raised {
 			if now[p] == nil {
@@ -133,6 +139,7 @@ func (m *Member) review(ctx context.Context) {
 			m.replica.SetProblem(string(p.kind), p.subject, err)
 		}
 		seen = now
+		wake.Pause(ctx, reviewInterval)
 	}
 }
 
@@ -150,12 +157,22 @@ func (m *Member) problems() map[problem]error {
 	}
 	var live []string
 	for _, name := range m.replica.Members() {
-		if p := m.peers[name]; p == nil {
-			found[problem{ProblemMemberUnheard, name}] = fmt.Errorf("its HAProxy may be serving an old state, so no change is confirmed until it is back, or \"lbctl retire %s\" is run", name)
+		p := m.peers[name]
+		if p == nil {
+			found[problem{ProblemMemberUnheard, name}] = fmt.Errorf("its HAProxy may be serving an old state, "+
+				`so no change is confirmed until it is back, or "lbctl retire %s" is run`, name)
 		} else if p.health.Ready {
 			live = append(live, name)
 		}
 	}
+	m.addDisagreements(found, live)
+	return found
+}
+
+// addDisagreements adds a problem for each node or endpoint that is down for only some of the live members.
+// The caller holds mu.
+func (m *Member) addDisagreements(found map[problem]error, live []string) {
+	// These list the members for which each is down.
 	nodes := map[string][]string{}
 	endpoints := map[string][]string{}
 	for _, name := range live {
@@ -165,7 +182,9 @@ func (m *Member) problems() map[problem]error {
 	}
 	for _, name := range live {
 		for endpoint, node := range m.peers[name].health.Down {
-			if cut := nodes[node]; len(cut) == len(live) || !slices.Contains(cut, name) { // its node does not tell the story
+			cutOff := nodes[node]
+			reportedAsNode := len(cutOff) != len(live) && slices.Contains(cutOff, name)
+			if !reportedAsNode {
 				endpoints[endpoint] = append(endpoints[endpoint], name)
 			}
 		}
@@ -173,9 +192,9 @@ func (m *Member) problems() map[problem]error {
 	for _, down := range []map[string][]string{nodes, endpoints} {
 		for subject, members := range down {
 			if len(members) < len(live) {
-				found[problem{ProblemMembersDisagree, subject}] = fmt.Errorf("only %s cannot reach %s", strings.Join(members, " and "), subject)
+				err := fmt.Errorf("only %s cannot reach %s", strings.Join(members, " and "), subject)
+				found[problem{ProblemMembersDisagree, subject}] = err
 			}
 		}
 	}
-	return found
 }
