@@ -106,7 +106,9 @@ func watch(ctx context.Context, client dynamic.ResourceInterface, backends *kube
 	store, informer := cache.NewInformerWithOptions(cache.InformerOptions{
 		ObjectType: &unstructured.Unstructured{},
 		ListerWatcher: &cache.ListWatch{
-			ListWithContextFunc:  func(ctx context.Context, o metav1.ListOptions) (runtime.Object, error) { return client.List(ctx, o) },
+			ListWithContextFunc: func(ctx context.Context, o metav1.ListOptions) (runtime.Object, error) {
+				return client.List(ctx, o)
+			},
 			WatchFuncWithContext: client.Watch,
 		},
 		Handler: cache.ResourceEventHandlerFuncs{
@@ -124,8 +126,12 @@ func watch(ctx context.Context, client dynamic.ResourceInterface, backends *kube
 	for {
 		var all []kubernetes.Backend
 		for _, item := range store.List() {
+			object, ok := item.(*unstructured.Unstructured)
+			if !ok {
+				continue
+			}
 			var site Site
-			if object, ok := item.(*unstructured.Unstructured); ok && runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &site) == nil {
+			if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &site); err == nil {
 				all = append(all, site.backend())
 			}
 		}

@@ -61,7 +61,7 @@ func (o Options) config() (*api.Config, error) {
 	config := api.DefaultConfig()
 	config.Address = cmp.Or(o.Address, config.Address)
 	config.Transport.MaxIdleConnsPerHost = maxReads + 3
-	if o.CAFile+o.CertFile != "" {
+	if o.CAFile != "" || o.CertFile != "" {
 		config.Scheme = "https"
 		config.TLSConfig = api.TLSConfig{CAFile: o.CAFile, CertFile: o.CertFile, KeyFile: o.KeyFile}
 	}

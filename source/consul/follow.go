@@ -22,9 +22,9 @@ import (
 
 const (
 	// wait is how long a blocking query is held. Consul adds up to a sixteenth.
-	wait     = 30 * time.Second
-	patience = 10 * time.Second
-	maxReads = 8
+	wait           = 30 * time.Second
+	requestTimeout = 10 * time.Second
+	maxReads       = 8
 )
 
 // A follower has three blocking queries, on the services, the nodes and the checks.
@@ -43,47 +43,51 @@ type follower struct {
 func follow(ctx context.Context, o Options, sink lb.Sink, memory *roster.Memory) error {
 	f := &follower{Options: o, wake: make(chan struct{}, 1), stale: map[string]bool{}, staleNodes: map[string]bool{}}
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return block(ctx, o, o.Client.Catalog().Services, f.onCatalog) })
-	group.Go(func() error { return block(ctx, o, o.Client.Catalog().Nodes, f.onNodes()) })
+	group.Go(func() error { return watchQuery(ctx, o, o.Client.Catalog().Services, f.onCatalog) })
+	group.Go(func() error { return watchQuery(ctx, o, o.Client.Catalog().Nodes, f.onNodes()) })
 	group.Go(func() error {
 		checks := func(q *api.QueryOptions) (api.HealthChecks, *api.QueryMeta, error) {
 			return o.Client.Health().State(api.HealthAny, q)
 		}
-		return block(ctx, o, checks, f.onChecks())
+		return watchQuery(ctx, o, checks, f.onChecks())
 	})
 	group.Go(func() error { return f.report(ctx, sink, memory) })
 	return group.Wait()
 }
 
-// block repeats a blocking query, and hands on each answer: a token's rights can change
-// it though the index does not. It ends at any
-// error, and when the index falls: the source then starts again from 0, and is not believed at once.
-func block[T any](ctx context.Context, o Options, query func(*api.QueryOptions) (T, *api.QueryMeta, error), hear func(T) error) error {
+// A blockingQuery is a call of Consul's API that can wait for a change.
+type blockingQuery[T any] func(*api.QueryOptions) (T, *api.QueryMeta, error)
+
+// watchQuery repeats a blocking query, and handles every answer, since a token's rights can change
+// the answer though the index stays the same. It ends at any error, and when the index falls:
+// the source then starts again from 0, and is not believed at once.
+func watchQuery[T any](ctx context.Context, o Options, query blockingQuery[T], handle func(T) error) error {
 	limit := rate.NewLimiter(5, 10)
-	for index := uint64(0); limit.Wait(ctx) == nil; {
-		asking, cancel := context.WithTimeout(ctx, wait+patience)
-		answer, meta, err := query((&api.QueryOptions{
-			Datacenter: o.Datacenter,
-			WaitIndex:  index,
-			WaitTime:   wait,
-		}).WithContext(asking))
+	var index uint64
+	for {
+		if err := limit.Wait(ctx); err != nil {
+			return ctx.Err()
+		}
+		options := &api.QueryOptions{Datacenter: o.Datacenter, WaitIndex: index, WaitTime: wait}
+		requestCtx, cancel := context.WithTimeout(ctx, wait+requestTimeout)
+		answer, meta, err := query(options.WithContext(requestCtx))
 		cancel()
 		if err != nil {
 			return fmt.Errorf("ask Consul: %w", err)
 		}
-		was := index
-		index = max(meta.LastIndex, 1)
-		if index < was { // 0 would not block
-			return fmt.Errorf("the index of Consul fell from %d to %d, so it has lost data or been restored", was, index)
+
+		previous := index
+		index = max(meta.LastIndex, 1) // 0 would not block
+		if index < previous {
+			return fmt.Errorf("the index of Consul fell from %d to %d, so it has lost data or been restored", previous, index)
 		}
-		if err := hear(answer); err != nil {
+		if err := handle(answer); err != nil {
 			return err
 		}
 	}
-	return ctx.Err()
 }
 
-func (f *follower) note(change func()) {
+func (f *follower) update(change func()) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	change()
@@ -92,7 +96,7 @@ func (f *follower) note(change func()) {
 
 // onCatalog marks every service, since the answer does not show which has other instances.
 func (f *follower) onCatalog(catalog map[string][]string) (err error) {
-	f.note(func() {
+	f.update(func() {
 		if len(catalog) == 0 && len(f.catalog) > 0 {
 			err = errors.New("the catalog of Consul has become empty, which is also what a token without rights is told")
 			return
@@ -113,7 +117,9 @@ func (f *follower) onNodes() func([]*api.Node) error {
 		for _, n := range nodes {
 			now[n.Node] = n.Address
 		}
-		f.note(func() { differing(last, now, func(node string) { f.staleNodes[node] = true }) })
+		f.update(func() {
+			forEachChanged(last, now, func(node string) { f.staleNodes[node] = true })
+		})
 		last = now
 		return nil
 	}
@@ -128,8 +134,8 @@ func (f *follower) onChecks() func(api.HealthChecks) error {
 		for _, c := range checks {
 			now[check{c.Node, c.CheckID, c.ServiceName}] = c.Status + c.Notes
 		}
-		f.note(func() {
-			differing(last, now, func(c check) {
+		f.update(func() {
+			forEachChanged(last, now, func(c check) {
 				if c.service == "" {
 					f.staleNodes[c.node] = true
 				} else {
@@ -142,7 +148,8 @@ func (f *follower) onChecks() func(api.HealthChecks) error {
 	}
 }
 
-func differing[K comparable](a, b map[K]string, visit func(K)) {
+// forEachChanged visits, perhaps twice, each key whose value differs between a and b.
+func forEachChanged[K comparable](a, b map[K]string, visit func(K)) {
 	for _, m := range []map[K]string{a, b} {
 		for k := range m {
 			if a[k] != b[k] {
@@ -152,8 +159,8 @@ func differing[K comparable](a, b map[K]string, visit func(K)) {
 	}
 }
 
-// take returns the catalog, and those of our services that must be read again.
-func (f *follower) take(instances map[string][]*api.ServiceEntry) (catalog map[string][]string, stale []string) {
+// takeStale returns the catalog, and those of our services that must be read again.
+func (f *follower) takeStale(instances map[string][]*api.ServiceEntry) (catalog map[string][]string, stale []string) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.catalog == nil {
@@ -180,32 +187,46 @@ func (f *follower) report(ctx context.Context, sink lb.Sink, memory *roster.Memo
 		case <-f.wake:
 		case <-retry:
 		}
-		catalog, stale := f.take(instances)
+		catalog, stale := f.takeStale(instances)
 		if catalog == nil {
 			continue
 		}
 		incomplete := f.read(ctx, stale, instances)
 		if ctx.Err() != nil {
 			return ctx.Err()
-		} else if incomplete != nil {
+		}
+		if incomplete != nil {
 			retry = time.After(2 * time.Second)
 		}
-		maps.DeleteFunc(instances, func(name string, _ []*api.ServiceEntry) bool { return !labels.Any(parseTags(catalog[name])) })
-		r := memory.Fill(func(r *roster.Roster) {
-			for _, name := range slices.Sorted(maps.Keys(catalog)) {
-				if found, tagged := instances[name]; !tagged {
-					r.Read(name, nil)
-				} else if len(found) == 0 {
-					r.Pass("", name, "Consul shows no instance of it: the token needs service:read and node:read")
-				}
+
+		for name := range instances {
+			if !labels.Any(parseTags(catalog[name])) {
+				delete(instances, name)
 			}
-			enrol(r, slices.Concat(slices.Collect(maps.Values(instances))...))
-		})
+		}
+		r := memory.Fill(func(r *roster.Roster) { addCatalog(r, catalog, instances) })
 		r.Incomplete = incomplete
 		if err := r.Send(sink, "consul"); err != nil {
 			return err
 		}
 	}
+}
+
+// addCatalog adds the instances of the tagged services to a roster, and notes why the other services have none.
+func addCatalog(r *roster.Roster, catalog map[string][]string, instances map[string][]*api.ServiceEntry) {
+	for _, name := range slices.Sorted(maps.Keys(catalog)) {
+		found, tagged := instances[name]
+		if !tagged {
+			r.Read(name, nil)
+		} else if len(found) == 0 {
+			r.Pass("", name, "Consul shows no instance of it: the token needs service:read and node:read")
+		}
+	}
+	var all []*api.ServiceEntry
+	for _, entries := range instances {
+		all = append(all, entries...)
+	}
+	addInstances(r, all)
 }
 
 // read fetches every instance of some services, healthy or not. A service that fails stays as it was, and stale.
@@ -214,16 +235,19 @@ func (f *follower) read(ctx context.Context, services []string, into map[string]
 	group.SetLimit(maxReads)
 	for _, name := range services {
 		group.Go(func() error {
-			asking, cancel := context.WithTimeout(ctx, patience)
+			requestCtx, cancel := context.WithTimeout(ctx, requestTimeout)
 			defer cancel()
-			entries, _, err := f.Client.Health().Service(name, "", false, (&api.QueryOptions{Datacenter: f.Datacenter}).WithContext(asking))
+			options := &api.QueryOptions{Datacenter: f.Datacenter}
+			entries, _, err := f.Client.Health().Service(name, "", false, options.WithContext(requestCtx))
+
 			f.mu.Lock()
 			defer f.mu.Unlock()
 			if err != nil {
 				f.stale[name] = true
 				return fmt.Errorf("read the service %s: %w", name, err)
 			}
-			if len(entries) > 0 || into[name] == nil { // none is also what a token without rights is told; the catalog decides
+			// A token without rights also gets an empty list, so only the catalog can remove a service.
+			if len(entries) > 0 || into[name] == nil {
 				into[name] = entries
 			}
 			return nil

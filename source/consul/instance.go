@@ -14,13 +14,16 @@ import (
 	"github.com/lbctl/lbctl/lb"
 )
 
-// enrol adds instances to a roster. The one that was registered first decides its service's settings.
-func enrol(r *roster.Roster, instances []*api.ServiceEntry) {
+// addInstances adds instances to a roster. The one that was registered first decides its service's settings.
+func addInstances(r *roster.Roster, instances []*api.ServiceEntry) {
 	// A sidecar proxy inherits the tags of its service.
-	instances = slices.DeleteFunc(instances, func(e *api.ServiceEntry) bool { return e.Service.Kind == api.ServiceKindConnectProxy })
+	instances = slices.DeleteFunc(instances, func(e *api.ServiceEntry) bool {
+		return e.Service.Kind == api.ServiceKindConnectProxy
+	})
 	slices.SortFunc(instances, func(a, b *api.ServiceEntry) int {
 		return cmp.Or(cmp.Compare(a.Service.CreateIndex, b.Service.CreateIndex), cmp.Compare(idOf(a), idOf(b)))
 	})
+
 	sets := make([]labels.Set, len(instances))
 	heaviest := map[string]int{}
 	for i, e := range instances {
@@ -28,19 +31,22 @@ func enrol(r *roster.Roster, instances []*api.ServiceEntry) {
 		name := sets[i].Service.Name
 		heaviest[name] = max(heaviest[name], e.Service.Weights.Passing, e.Service.Weights.Warning)
 	}
+
 	for i, e := range instances {
 		part := sets[i].Service
 		if part.Name == "" {
 			continue
 		}
-		phase, reason, weight := judge(e)
+		phase, reason, weight := phaseOf(e)
+		host := cmp.Or(e.Service.Address, e.Node.Address)
+		port := cmp.Or(sets[i].Port, strconv.Itoa(e.Service.Port))
 		part.Endpoints = []lb.Endpoint{sets[i].Endpoint(lb.Endpoint{
 			ID:      idOf(e),
 			Node:    e.Node.Node,
 			Phase:   phase,
 			Reason:  reason,
 			Weight:  roster.Scale(weight, heaviest[part.Name]),
-			Address: net.JoinHostPort(cmp.Or(e.Service.Address, e.Node.Address), cmp.Or(sets[i].Port, strconv.Itoa(e.Service.Port))),
+			Address: net.JoinHostPort(host, port),
 		})}
 		r.Add("the instance "+idOf(e), part)
 	}
@@ -48,8 +54,8 @@ func enrol(r *roster.Roster, instances []*api.ServiceEntry) {
 
 func idOf(e *api.ServiceEntry) string { return roster.ID(e.Service.ID, e.Node.Node) }
 
-// judge goes by the worst of an instance's checks and its node's. Maintenance shows as a critical check.
-func judge(e *api.ServiceEntry) (phase lb.Phase, reason string, weight int) {
+// phaseOf goes by the worst of an instance's checks and its node's. Maintenance shows as a critical check.
+func phaseOf(e *api.ServiceEntry) (phase lb.Phase, reason string, weight int) {
 	weight = max(e.Service.Weights.Passing, 1)
 	for _, check := range e.Checks {
 		switch {

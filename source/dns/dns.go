@@ -72,33 +72,39 @@ type answer struct {
 	err       error
 }
 
-// errUnasked holds the place of a first answer that is slow, so that the other records need not wait for it.
-var errUnasked = errors.New("no answer yet")
+// errNoAnswerYet holds the place of a first answer that is slow, so that the other records need not wait for it.
+var errNoAnswerYet = errors.New("no answer yet")
 
 func (s *source) Run(ctx context.Context, sink lb.Sink) error {
 	resolver, err := newResolver(s.Servers)
 	if err != nil {
 		return err
 	}
-	var askers sync.WaitGroup
-	defer askers.Wait()
+	var pollers sync.WaitGroup
+	defer pollers.Wait()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	news, answers := make(chan answer), make([]answer, len(s.Records))
+
+	updates := make(chan answer)
+	answers := make([]answer, len(s.Records))
 	for i := range s.Records {
-		answers[i].err = errUnasked
-		askers.Go(func() { s.ask(ctx, resolver, i, news) })
+		answers[i].err = errNoAnswerYet
+		pollers.Go(func() { s.poll(ctx, resolver, i, updates) })
 	}
-	for impatient := time.After(time.Second); ; {
+
+	// The first report waits for every record's answer, but only for a second.
+	firstReport := time.After(time.Second)
+	unanswered := func(a answer) bool { return errors.Is(a.err, errNoAnswerYet) }
+	for {
 		select {
 		case <-ctx.Done():
 			return nil
-		case a := <-news:
+		case a := <-updates:
 			answers[a.record] = a
-		case <-impatient:
-			impatient = nil
+		case <-firstReport:
+			firstReport = nil
 		}
-		if impatient != nil && slices.ContainsFunc(answers, func(a answer) bool { return errors.Is(a.err, errUnasked) }) {
+		if firstReport != nil && slices.ContainsFunc(answers, unanswered) {
 			continue
 		}
 		if err := s.report(sink, answers); err != nil {
@@ -107,15 +113,16 @@ func (s *source) Run(ctx context.Context, sink lb.Sink) error {
 	}
 }
 
-// ask looks one record up until ctx ends. With a failure it sends the last good endpoints.
-func (s *source) ask(ctx context.Context, resolver resolver, record int, news chan<- answer) {
+// poll looks one record up until ctx ends. With a failure it sends the last good endpoints.
+func (s *source) poll(ctx context.Context, resolver resolver, record int, updates chan<- answer) {
 	retry := backoff.ExponentialBackOff{
 		InitialInterval:     s.MinTTL,
 		MaxInterval:         min(s.MaxTTL, 30*time.Second),
 		Multiplier:          2,
 		RandomizationFactor: 0.2,
 	}
-	for last := (answer{record: record}); ; {
+	last := answer{record: record}
+	for {
 		endpoints, ttl, err := resolver.endpoints(ctx, s.Records[record])
 		last.err = err
 		if err == nil {
@@ -126,7 +133,7 @@ func (s *source) ask(ctx context.Context, resolver resolver, record int, news ch
 			ttl = retry.NextBackOff()
 		}
 		select {
-		case news <- last:
+		case updates <- last:
 		case <-ctx.Done():
 		}
 		if !wake.Pause(ctx, ttl) {
@@ -159,7 +166,7 @@ func (s *source) report(sink lb.Sink, answers []answer) error {
 	}
 	for _, service := range r.Services { // one name's failure must not keep the others' old addresses
 		if !failing[service.Name] {
-			_, _ = sink.ReplaceEndpoints(service.Name, service.Endpoints) // any fault, Send has met
+			_, _ = sink.ReplaceEndpoints(service.Name, service.Endpoints) // Send has already met any error
 		}
 	}
 	return nil

@@ -1,7 +1,6 @@
 package dns
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -76,7 +75,7 @@ func endpointAt(ip netip.Addr, port int) lb.Endpoint {
 
 func (l *lookup) addresses(ctx context.Context, name string, only Type) (ips []netip.Addr, err error) {
 	for kind, code := range map[Type]uint16{A: dns.TypeA, AAAA: dns.TypeAAAA} {
-		if cmp.Or(only, kind) != kind {
+		if only != "" && only != kind {
 			continue
 		}
 		reply, err := l.query(ctx, name, code)
@@ -98,7 +97,8 @@ func (l *lookup) ipsAmong(records []dns.RR, name string) (ips []netip.Addr) {
 		case *dns.AAAA:
 			ip = record.AAAA
 		}
-		if addr, ok := netip.AddrFromSlice(ip); ok && (name == "" || strings.EqualFold(record.Header().Name, name)) {
+		addr, ok := netip.AddrFromSlice(ip)
+		if ok && (name == "" || strings.EqualFold(record.Header().Name, name)) {
 			ips = append(ips, addr.Unmap())
 			l.ttl = min(l.ttl, record.Header().Ttl)
 		}
@@ -121,6 +121,7 @@ func (l *lookup) services(ctx context.Context, name string) (endpoints []lb.Endp
 			heaviest = max(heaviest, int(srv.Weight))
 		}
 	}
+
 	for _, srv := range records {
 		ips := l.ipsAmong(reply.Extra, srv.Target)
 		if len(ips) == 0 {
@@ -151,7 +152,8 @@ func (l *lookup) services(ctx context.Context, name string) (endpoints []lb.Endp
 // query goes down the search list for as long as there is no such name.
 func (l *lookup) query(ctx context.Context, name string, code uint16) (*dns.Msg, error) {
 	for _, candidate := range l.search.NameList(name) {
-		reply, err := l.exchange(ctx, new(dns.Msg).SetQuestion(candidate, code).SetEdns0(1232, false))
+		question := new(dns.Msg).SetQuestion(candidate, code).SetEdns0(1232, false)
+		reply, err := l.exchange(ctx, question)
 		if err != nil {
 			return nil, err
 		}

@@ -39,7 +39,13 @@ func portOf(c *container.InspectResponse, label string) (network.Port, error) {
 		}
 		return port, nil
 	}
-	ports := slices.DeleteFunc(slices.Collect(maps.Keys(c.Config.ExposedPorts)), func(p network.Port) bool { return p.Proto() != network.TCP })
+
+	var ports []network.Port
+	for port := range c.Config.ExposedPorts {
+		if port.Proto() == network.TCP {
+			ports = append(ports, port)
+		}
+	}
 	if len(ports) == 1 {
 		return ports[0], nil
 	}
@@ -59,7 +65,10 @@ func (o Options) published(bindings []network.PortBinding, port network.Port) (s
 	if len(bindings) == 0 {
 		return "", fmt.Errorf("its port %s is not published", port.Port())
 	}
-	b := bindings[max(slices.IndexFunc(bindings, func(b network.PortBinding) bool { return !b.HostIP.Is6() }), 0)]
+	b := bindings[0]
+	if i := slices.IndexFunc(bindings, func(b network.PortBinding) bool { return !b.HostIP.Is6() }); i >= 0 {
+		b = bindings[i]
+	}
 	if !b.HostIP.IsValid() || b.HostIP.IsUnspecified() {
 		return net.JoinHostPort(o.HostAddress, b.HostPort), nil
 	}
@@ -69,7 +78,8 @@ func (o Options) published(bindings []network.PortBinding, port network.Port) (s
 func ipOf(c *container.InspectResponse, wanted string) (string, error) {
 	networks := c.NetworkSettings.Networks
 	names := slices.Sorted(maps.Keys(networks))
-	switch composed := c.Config.Labels["com.docker.compose.project"] + "_" + wanted; {
+	composed := c.Config.Labels["com.docker.compose.project"] + "_" + wanted // Compose's name for that network
+	switch {
 	case len(names) == 0:
 		return "", errors.New("it is on no network of its own")
 	case wanted == "" && len(names) > 1:
@@ -79,7 +89,9 @@ func ipOf(c *container.InspectResponse, wanted string) (string, error) {
 	case networks[wanted] == nil && networks[composed] != nil:
 		wanted = composed
 	}
-	switch n := networks[wanted]; {
+
+	n := networks[wanted]
+	switch {
 	case n == nil:
 		return "", fmt.Errorf("it is not on the network %.80q, but on %s", wanted, strings.Join(names, ", "))
 	case n.IPAddress.IsValid():

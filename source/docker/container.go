@@ -21,16 +21,16 @@ type tracked struct {
 	name string
 	// foreign is whether it has no label of ours.
 	foreign bool
-	// seen is the last good look at it, and err is why there is no later one.
+	// seen is the last good inspection of it, and err is why there is no later one.
 	seen *container.InspectResponse
 	err  error
-	// looking is whether a look has been under way since asked, and stale whether another must follow.
-	looking, stale bool
-	asked          time.Time
+	// inspecting is whether an inspection has been under way since inspectBegan, and stale whether another must follow.
+	inspecting, stale bool
+	inspectBegan      time.Time
 	// stopping is the run that got its stop signal. If that still runs at stopBy, it has survived.
 	stopping string
 	stopBy   time.Time
-	// halted is the run that an event said was paused or dead, until a later look says more.
+	// halted is the run that an event said was paused or dead, until a later inspection says more.
 	// The engine can be stuck on such a container, and not answer for it.
 	halted string
 }
@@ -42,16 +42,16 @@ func parseTime(text string) time.Time {
 
 func (c *tracked) created() time.Time { return parseTime(c.seen.Created) }
 
-// idleness is 0 for a container that has a process, or is about to have one again.
-func (c *tracked) idleness() int {
+// runningRank sorts first a container that has a process, or is about to have one again.
+func (c *tracked) runningRank() int {
 	if c.seen.State.Running {
 		return 0
 	}
 	return 1
 }
 
-// hear notes what an event says of the present run, and reports whether that takes it out of rotation.
-func (c *tracked) hear(event events.Message) bool {
+// handleEvent notes what an event says of the present run, and reports whether that takes it out of rotation.
+func (c *tracked) handleEvent(event events.Message) bool {
 	if c.seen == nil || time.Unix(0, event.TimeNano).Before(parseTime(c.seen.State.StartedAt)) {
 		return false
 	}
@@ -59,8 +59,7 @@ func (c *tracked) hear(event events.Message) bool {
 		c.halted = c.seen.State.StartedAt
 		return true
 	}
-	_, masked := c.seen.Config.Labels["signal"] // labels overwrite the event's own attributes
-	if event.Action != events.ActionKill || masked || event.Actor.Attributes["signal"] != strconv.Itoa(int(stopSignal(c.seen.Config.StopSignal))) {
+	if !c.isStopSignal(event) {
 		return false
 	}
 	timeout := 10
@@ -70,6 +69,17 @@ func (c *tracked) hear(event events.Message) bool {
 	c.stopping = c.seen.State.StartedAt
 	c.stopBy = time.Now().Add(time.Duration(timeout+1) * time.Second)
 	return true
+}
+
+func (c *tracked) isStopSignal(event events.Message) bool {
+	if event.Action != events.ActionKill {
+		return false
+	}
+	if _, masked := c.seen.Config.Labels["signal"]; masked { // labels overwrite the event's own attributes
+		return false
+	}
+	signal := stopSignal(c.seen.Config.StopSignal)
+	return event.Actor.Attributes["signal"] == strconv.Itoa(int(signal))
 }
 
 func stopSignal(name string) syscall.Signal {
@@ -87,7 +97,8 @@ func stopSignal(name string) syscall.Signal {
 
 // phase goes by Status, since Running is also true while it is paused or waits to be restarted.
 func (c *tracked) phase() (lb.Phase, string) {
-	switch state := c.seen.State; {
+	state := c.seen.State
+	switch {
 	case state.Status == container.StateExited:
 		return lb.PhaseStopped, fmt.Sprintf("the container exited with code %d", state.ExitCode)
 	case state.Status != container.StateRunning:
@@ -103,9 +114,9 @@ func (c *tracked) phase() (lb.Phase, string) {
 	}
 }
 
-// enrol adds the container to a roster. One that has exited gives only what no
+// addTo adds the container to a roster. One that has exited gives only what no
 // other has, so that its routes and rules stay until its successor's replace them.
-func (c *tracked) enrol(r *roster.Roster, o Options) {
+func (c *tracked) addTo(r *roster.Roster, o Options) {
 	set, ok := r.Read(c.name, c.seen.Config.Labels)
 	if !ok {
 		return
@@ -131,9 +142,9 @@ func (c *tracked) enrol(r *roster.Roster, o Options) {
 		Phase:   phase,
 		Reason:  reason,
 	})}
-	if c.idleness() > 0 {
-		r.AddSpare("the container "+c.name, part)
-	} else {
+	if c.seen.State.Running {
 		r.Add("the container "+c.name, part)
+	} else {
+		r.AddSpare("the container "+c.name, part)
 	}
 }

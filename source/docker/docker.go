@@ -60,7 +60,7 @@ func (s *source) Run(ctx context.Context, sink lb.Sink) error {
 		if o.Host != "" {
 			settings = []client.Opt{client.WithHost(o.Host)}
 		}
-		if o.CAFile+o.CertFile != "" {
+		if o.CAFile != "" || o.CertFile != "" {
 			settings = append(settings, client.WithTLSClientConfig(o.CAFile, o.CertFile, o.KeyFile))
 		}
 		engine, err := client.New(settings...) // it negotiates the API version
@@ -76,9 +76,10 @@ func (s *source) Run(ctx context.Context, sink lb.Sink) error {
 			o.HostAddress = host.Hostname()
 		}
 	}
-	asking, cancel := context.WithTimeout(ctx, patience)
+
+	requestCtx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	engine, err := o.Client.Info(asking, client.InfoOptions{})
+	engine, err := o.Client.Info(requestCtx, client.InfoOptions{})
 	if err != nil {
 		return fmt.Errorf("ask Docker about itself: %w", err)
 	}

@@ -22,28 +22,28 @@ import (
 )
 
 const (
-	// patience bounds each request to the engine.
-	patience = 10 * time.Second
-	// straggle is how long a report waits for the other containers that are being looked at.
-	straggle = 250 * time.Millisecond
-	maxLooks = 16
+	// requestTimeout bounds each request to the engine.
+	requestTimeout = 10 * time.Second
+	// reportDelay is how long a report waits for the other containers that are being inspected.
+	reportDelay    = 250 * time.Millisecond
+	maxInspections = 16
 )
 
 // A follower is one connection's view of the engine. One goroutine owns it.
 type follower struct {
 	Options
 	containers map[string]*tracked
-	// looks and lists bring the answers of requests, which run on the side so that none holds up another.
-	looks    chan look
-	lists    chan listing
-	slots    chan struct{}
-	requests sync.WaitGroup
-	// due is when to report. It is put off while looks are under way, until latest.
+	// inspections and lists bring the answers of requests, which run in the background so that none holds up another.
+	inspections chan inspection
+	lists       chan listing
+	slots       chan struct{}
+	requests    sync.WaitGroup
+	// due is when to report. It is put off while inspections are under way, until latest.
 	due, latest time.Time
 	cause       string
 }
 
-type look struct {
+type inspection struct {
 	id     string
 	result container.InspectResponse
 	err    error
@@ -57,17 +57,19 @@ type listing struct {
 // follow subscribes from since, which is by the engine's clock, and only then lists.
 func follow(ctx context.Context, o Options, sink lb.Sink, memory *roster.Memory, since string) error {
 	f := &follower{
-		Options:    o,
-		containers: map[string]*tracked{},
-		looks:      make(chan look),
-		lists:      make(chan listing),
-		slots:      make(chan struct{}, maxLooks),
+		Options:     o,
+		containers:  map[string]*tracked{},
+		inspections: make(chan inspection),
+		lists:       make(chan listing),
+		slots:       make(chan struct{}, maxInspections),
 	}
 	defer f.requests.Wait()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
+
 	// A filter by label would drop the network events, which carry none.
-	stream := o.Client.Events(ctx, client.EventsListOptions{Since: since, Filters: client.Filters{}.Add("type", "container", "network")})
+	filters := client.Filters{}.Add("type", "container", "network")
+	stream := o.Client.Events(ctx, client.EventsListOptions{Since: since, Filters: filters})
 	resync := time.After(0)
 	listed := false
 	for {
@@ -81,33 +83,38 @@ func follow(ctx context.Context, o Options, sink lb.Sink, memory *roster.Memory,
 		case err := <-stream.Err:
 			return fmt.Errorf("follow Docker's events: %w", err)
 		case event := <-stream.Messages:
-			f.hear(ctx, event)
+			f.handleEvent(ctx, event)
 		case <-resync:
 			f.list(ctx)
 		case l := <-f.lists:
 			if l.err != nil {
 				return fmt.Errorf("list Docker's containers: %w", l.err)
 			}
-			f.survey(ctx, l.items)
+			f.handleList(ctx, l.items)
 			resync = time.After(o.Resync)
 			listed = true
-		case l := <-f.looks:
-			f.learn(ctx, l)
+		case l := <-f.inspections:
+			f.handleInspection(ctx, l)
 		case <-report:
-			if err := memory.Fill(f.enrol).Send(sink, cmp.Or(f.cause, "docker: a look at the containers")); err != nil {
+			if err := f.report(sink, memory); err != nil {
 				return err
 			}
-			f.due = time.Time{}
-			f.latest = time.Time{}
-			f.cause = ""
 		}
 	}
 }
 
-func (f *follower) changed() {
+func (f *follower) report(sink lb.Sink, memory *roster.Memory) error {
+	cause := cmp.Or(f.cause, "docker: a look at the containers")
+	f.due = time.Time{}
+	f.latest = time.Time{}
+	f.cause = ""
+	return memory.Fill(f.addTo).Send(sink, cause)
+}
+
+func (f *follower) scheduleReport() {
 	if f.due.IsZero() {
 		f.due = time.Now()
-		f.latest = time.Now().Add(straggle)
+		f.latest = time.Now().Add(reportDelay)
 	}
 }
 
@@ -115,7 +122,7 @@ func (f *follower) changed() {
 func (f *follower) nextReport() time.Time {
 	when := f.due
 	for _, c := range f.containers {
-		if !when.IsZero() && c.looking && time.Since(c.asked) < straggle {
+		if !when.IsZero() && c.inspecting && time.Since(c.inspectBegan) < reportDelay {
 			when = f.latest
 		}
 	}
@@ -127,7 +134,7 @@ func (f *follower) nextReport() time.Time {
 	return when
 }
 
-func (f *follower) hear(ctx context.Context, event events.Message) {
+func (f *follower) handleEvent(ctx context.Context, event events.Message) {
 	id := event.Actor.ID
 	action := string(event.Action)
 	if event.Type == events.NetworkEventType {
@@ -138,9 +145,10 @@ func (f *follower) hear(ctx context.Context, event events.Message) {
 	}
 	c := f.track(id)
 	f.cause = "docker: " + action
-	if c.hear(event) {
+	if c.handleEvent(event) {
+		// It is leaving rotation, so the report must not wait for any inspection.
 		f.due = time.Now()
-		f.latest = time.Now() // every moment counts
+		f.latest = time.Now()
 	}
 	f.inspect(ctx, id)
 }
@@ -154,9 +162,9 @@ func (f *follower) track(id string) *tracked {
 
 func (f *follower) list(ctx context.Context) {
 	f.requests.Go(func() {
-		asking, cancel := context.WithTimeout(ctx, patience)
+		requestCtx, cancel := context.WithTimeout(ctx, requestTimeout)
 		defer cancel()
-		result, err := f.Client.ContainerList(asking, client.ContainerListOptions{All: true})
+		result, err := f.Client.ContainerList(requestCtx, client.ContainerListOptions{All: true})
 		select {
 		case f.lists <- listing{items: result.Items, err: err}:
 		case <-ctx.Done():
@@ -164,9 +172,9 @@ func (f *follower) list(ctx context.Context) {
 	})
 }
 
-// survey inspects all that may be ours, since a list shows neither health nor a restart.
+// handleList inspects all that may be ours, since a list shows neither health nor a restart.
 // One that the list lacks may be newer than the list, so that is inspected too.
-func (f *follower) survey(ctx context.Context, items []container.Summary) {
+func (f *follower) handleList(ctx context.Context, items []container.Summary) {
 	foreign := map[string]bool{}
 	for _, item := range items {
 		c := f.track(item.ID)
@@ -181,43 +189,43 @@ func (f *follower) survey(ctx context.Context, items []container.Summary) {
 			f.inspect(ctx, id)
 		}
 	}
-	f.changed()
+	f.scheduleReport()
 }
 
-// inspect has one look at a container under way at most, so that answers cannot cross.
+// inspect has at most one inspection of a container under way, so that answers cannot cross.
 func (f *follower) inspect(ctx context.Context, id string) {
 	c := f.containers[id]
-	c.stale = c.looking
-	if c.looking {
+	c.stale = c.inspecting
+	if c.inspecting {
 		return
 	}
-	c.looking = true
-	c.asked = time.Now()
+	c.inspecting = true
+	c.inspectBegan = time.Now()
 	f.requests.Go(func() {
 		f.slots <- struct{}{}
-		asking, cancel := context.WithTimeout(ctx, patience)
+		requestCtx, cancel := context.WithTimeout(ctx, requestTimeout)
 		defer cancel()
-		result, err := f.Client.ContainerInspect(asking, id, client.ContainerInspectOptions{})
+		result, err := f.Client.ContainerInspect(requestCtx, id, client.ContainerInspectOptions{})
 		<-f.slots
 		select {
-		case f.looks <- look{id: id, result: result.Container, err: err}:
+		case f.inspections <- inspection{id: id, result: result.Container, err: err}:
 		case <-ctx.Done():
 		}
 	})
 }
 
-// learn takes only a 404 for gone. After any other error, the container is as it was last seen.
-func (f *follower) learn(ctx context.Context, l look) {
-	f.changed()
+// handleInspection takes only a 404 for gone. After any other error, the container is as it was last seen.
+func (f *follower) handleInspection(ctx context.Context, l inspection) {
+	f.scheduleReport()
 	c := f.containers[l.id]
 	if errdefs.IsNotFound(l.err) {
 		delete(f.containers, l.id)
 		return
 	}
-	if l.err == nil && (l.result.State == nil || l.result.Config == nil || l.result.HostConfig == nil || l.result.NetworkSettings == nil) {
+	if l.err == nil && !isComplete(l.result) {
 		l.err = errors.New("a part of the answer is missing")
 	}
-	c.looking = false
+	c.inspecting = false
 	c.err = l.err
 	if l.err == nil {
 		c.seen = &l.result
@@ -231,8 +239,13 @@ func (f *follower) learn(ctx context.Context, l look) {
 	}
 }
 
-// enrol lets the oldest running container decide its service's settings, and a name go to the newest that has it.
-func (f *follower) enrol(r *roster.Roster) {
+func isComplete(c container.InspectResponse) bool {
+	return c.State != nil && c.Config != nil && c.HostConfig != nil && c.NetworkSettings != nil
+}
+
+// addTo adds every container to a roster.
+// It lets the oldest running container decide its service's settings, and a name go to the newest that has it.
+func (f *follower) addTo(r *roster.Roster) {
 	holders := map[string]*tracked{}
 	for _, c := range f.containers {
 		switch {
@@ -243,17 +256,24 @@ func (f *follower) enrol(r *roster.Roster) {
 		case c.seen == nil && c.name != "":
 			r.Incomplete = errors.Join(r.Incomplete, fmt.Errorf("the container %s has not been inspected yet", c.name))
 		}
-		if rival := holders[c.name]; c.seen != nil && !c.foreign && (rival == nil || c.created().After(rival.created())) {
-			holders[c.name] = c
+		if c.seen != nil && !c.foreign {
+			holder := holders[c.name]
+			if holder == nil || c.created().After(holder.created()) {
+				holders[c.name] = c
+			}
 		}
 		if !c.stopBy.After(time.Now()) {
 			c.stopBy = time.Time{}
 		}
 	}
 	seen := slices.SortedFunc(maps.Values(holders), func(a, b *tracked) int {
-		return cmp.Or(cmp.Compare(a.idleness(), b.idleness()), a.created().Compare(b.created()), cmp.Compare(a.name, b.name))
+		return cmp.Or(
+			cmp.Compare(a.runningRank(), b.runningRank()),
+			a.created().Compare(b.created()),
+			cmp.Compare(a.name, b.name),
+		)
 	})
 	for _, c := range seen {
-		c.enrol(r, f.Options)
+		c.addTo(r, f.Options)
 	}
 }

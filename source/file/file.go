@@ -64,16 +64,8 @@ func (s *source) Run(ctx context.Context, sink lb.Sink) error {
 			fail(err)
 			return
 		}
-		last, changed := documents, documents == nil || len(paths) != len(documents)
-		documents = map[string]*document{}
-		for _, path := range paths {
-			documents[path] = last[path]
-			if last[path] == nil {
-				documents[path] = &document{File: watch.File{Path: path}, err: errors.New("it is being written")}
-				changed = true
-			}
-			changed = documents[path].read() || changed
-		}
+		var changed bool
+		documents, changed = readAll(paths, documents)
 		if !changed {
 			return
 		}
@@ -82,6 +74,24 @@ func (s *source) Run(ctx context.Context, sink lb.Sink) error {
 		}
 	})
 	return context.Cause(ctx)
+}
+
+// readAll returns the documents at paths, and whether they differ from the last ones. At first, last is nil.
+func readAll(paths []string, last map[string]*document) (documents map[string]*document, changed bool) {
+	changed = last == nil || len(paths) != len(last)
+	documents = map[string]*document{}
+	for _, path := range paths {
+		d := last[path]
+		if d == nil {
+			d = &document{File: watch.File{Path: path}, err: errors.New("it is being written")}
+			changed = true
+		}
+		documents[path] = d
+		if d.read() {
+			changed = true
+		}
+	}
+	return documents, changed
 }
 
 // list looks twice before it takes a file for gone: an editor moves the old one away before it writes the new.
@@ -102,14 +112,14 @@ func (d *document) read() bool {
 	if !changed {
 		return false
 	}
+	var snapshot lb.Snapshot
+	if err == nil {
+		snapshot, err = config.ParseServices(d.Path, data)
+	}
 	d.err = err
 	if err == nil {
-		var snapshot lb.Snapshot
-		snapshot, d.err = config.ParseServices(d.Path, data)
-		if d.err == nil {
-			config.Anchor(d.Path, snapshot.Services)
-			d.good = &snapshot
-		}
+		config.Anchor(d.Path, snapshot.Services)
+		d.good = &snapshot
 	}
 	return true
 }

@@ -96,10 +96,12 @@ func (b *Backends) Run(ctx context.Context, sink lb.Sink) error {
 		return context.Cause(t.ctx)
 	case <-b.given:
 	}
-	return t.run(sink, func() plan {
+
+	latestPlan := func() plan {
 		b.mu.Lock()
 		defer b.mu.Unlock()
 		b.replan = t.replan
 		return *b.plan
-	}, func(lb.Revision) {})
+	}
+	return t.run(sink, latestPlan, func(lb.Revision) {})
 }

@@ -26,20 +26,18 @@ type clients struct {
 func connect(o Options) (c clients, err error) {
 	config := o.Config
 	if config == nil {
-		rules := clientcmd.NewDefaultClientConfigLoadingRules()
-		rules.ExplicitPath = o.Kubeconfig
-		rules.MigrationRules = nil
-		config, err = clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: o.Context}).ClientConfig()
-		if clientcmd.IsEmptyConfig(err) {
-			return c, errors.New("this is no pod, and there is no kubeconfig: name one")
-		} else if err != nil {
-			return c, fmt.Errorf("read the kubeconfig: %w", err)
+		config, err = loadKubeconfig(o.Kubeconfig, o.Context)
+		if err != nil {
+			return c, err
 		}
 	}
+
 	scheme := runtime.NewScheme()
-	if err := errors.Join(corev1.AddToScheme(scheme), discoveryv1.AddToScheme(scheme), networkingv1.AddToScheme(scheme)); err != nil {
+	builder := runtime.NewSchemeBuilder(corev1.AddToScheme, discoveryv1.AddToScheme, networkingv1.AddToScheme)
+	if err := builder.AddToScheme(scheme); err != nil {
 		return c, err
 	}
+
 	config = rest.CopyConfig(config)
 	config.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
 	config.ContentType = cmp.Or(config.ContentType, runtime.ContentTypeProtobuf)
@@ -47,12 +45,14 @@ func connect(o Options) (c clients, err error) {
 	config.QPS = cmp.Or(config.QPS, 50)
 	config.Burst = cmp.Or(config.Burst, 100)
 	config.WarningHandler = rest.NoWarnings{}
-	if config.Proxy == nil { // the same as the default, but it keeps client-go from sharing the transport, so it is ours to close
+	if config.Proxy == nil {
+		// This is the default, but setting it keeps client-go from sharing the transport, so it is ours to close.
 		config.Proxy = utilnet.NewProxierWithNoProxyCIDR(http.ProxyFromEnvironment)
 	}
 	if c.http, err = rest.HTTPClientFor(config); err != nil {
 		return c, err
 	}
+
 	group := func(path string, version schema.GroupVersion) rest.Interface {
 		config.APIPath = path
 		config.GroupVersion = &version
@@ -64,6 +64,21 @@ func connect(o Options) (c clients, err error) {
 	c.discovery = group("/apis", discoveryv1.SchemeGroupVersion)
 	c.networking = group("/apis", networkingv1.SchemeGroupVersion)
 	return c, err
+}
+
+func loadKubeconfig(path, contextName string) (*rest.Config, error) {
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.ExplicitPath = path
+	rules.MigrationRules = nil
+	overrides := &clientcmd.ConfigOverrides{CurrentContext: contextName}
+	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, overrides).ClientConfig()
+	if clientcmd.IsEmptyConfig(err) {
+		return nil, errors.New("this is no pod, and there is no kubeconfig: name one")
+	}
+	if err != nil {
+		return nil, fmt.Errorf("read the kubeconfig: %w", err)
+	}
+	return config, nil
 }
 
 func (c clients) close() { utilnet.CloseIdleConnectionsFor(c.http.Transport) }

@@ -33,11 +33,11 @@ type cluster struct {
 type planner struct {
 	*cluster
 	*roster.Roster
-	out      plan
-	verdicts []*verdict
+	out     plan
+	results []*ingressResult
 	// routes has the claims on each host and path, and hosts says which Ingress has each host's certificate.
 	routes map[string][]claim
-	hosts  map[string]*verdict
+	hosts  map[string]*ingressResult
 	// parsed caches, by UID and version, what Secrets were found to hold.
 	parsed map[string]parsedSecret
 }
@@ -53,25 +53,29 @@ type claim struct {
 // claim gives a route to an object, and reports whether it had it already. No listener stands for all.
 func (p *planner) claim(route lb.Route, o metav1.Object) (again bool, err error) {
 	key := render.Match{Host: route.Host, Path: route.Path, Exact: route.Match == lb.Exact}.Key()
+	where := route.Host + cmp.Or(route.Path, "/")
+	_, isService := o.(*corev1.Service)
 	for _, c := range p.routes[key] {
-		_, twins := o.(*corev1.Service) // Services of one namespace may feed one name
-		_, isService := c.holder.(*corev1.Service)
+		sharesListener := c.listener == route.Listener || c.listener == "" || route.Listener == ""
+		if !sharesListener {
+			continue
+		}
+		_, heldByService := c.holder.(*corev1.Service)
 		switch {
-		case c.listener != route.Listener && c.listener != "" && route.Listener != "":
 		case c.holder == o:
 			return true, nil
-		case !isService:
-			return false, fmt.Errorf("%s belongs to the Ingress %s", route.Host+cmp.Or(route.Path, "/"), keyOf(c.holder))
-		case !twins || c.holder.GetNamespace() != o.GetNamespace():
-			return false, fmt.Errorf("%s belongs to the Service %s", route.Host+cmp.Or(route.Path, "/"), keyOf(c.holder))
+		case !heldByService:
+			return false, fmt.Errorf("%s belongs to the Ingress %s", where, keyOf(c.holder))
+		case !isService || c.holder.GetNamespace() != o.GetNamespace(): // Services of one namespace may feed one name
+			return false, fmt.Errorf("%s belongs to the Service %s", where, keyOf(c.holder))
 		}
 	}
 	p.routes[key] = append(p.routes[key], claim{listener: route.Listener, holder: o})
 	return false, nil
 }
 
-// plan also tells w what became of each Ingress.
-func (c *cluster) plan(w *writer) plan {
+// oldestFirst returns the Ingresses and Services in order of creation.
+func (c *cluster) oldestFirst() []metav1.Object {
 	var objects []metav1.Object
 	for _, ingress := range c.ingresses.all() {
 		objects = append(objects, ingress)
@@ -82,10 +86,16 @@ func (c *cluster) plan(w *writer) plan {
 	slices.SortStableFunc(objects, func(a, b metav1.Object) int {
 		return cmp.Or(a.GetCreationTimestamp().Compare(b.GetCreationTimestamp().Time), cmp.Compare(keyOf(a), keyOf(b)))
 	})
+	return objects
+}
+
+// plan makes a plan from the present objects, and tells w what became of each Ingress.
+func (c *cluster) plan(w *writer) plan {
+	objects := c.oldestFirst()
 	p := planner{
 		cluster: c,
 		routes:  map[string][]claim{},
-		hosts:   map[string]*verdict{},
+		hosts:   map[string]*ingressResult{},
 		parsed:  map[string]parsedSecret{},
 	}
 	c.memory.Fill(func(r *roster.Roster) {
@@ -100,11 +110,11 @@ func (c *cluster) plan(w *writer) plan {
 		}
 		p.addDefaultBackends()
 	})
-	if err := w.trouble(); err != nil {
+	if err := w.lastError(); err != nil {
 		p.Fault("", "ingress status", err)
 	}
 	trustReadiness(p.Roster)
-	w.decide(p.verdicts)
+	w.stage(p.results)
 	p.out.Snapshot = p.Snapshot
 	c.lastParsed = p.parsed
 	return p.out
@@ -122,19 +132,22 @@ func (p *planner) addService(s *corev1.Service) {
 	}
 	part := set.Service
 	part.Name = s.Namespace + "." + part.Name
-	part.Routes = slices.DeleteFunc(slices.Clone(part.Routes), func(route lb.Route) bool {
-		_, err := p.claim(route, s)
-		if err != nil {
+	part.Routes = part.Routes[:0:0]
+	for _, route := range set.Service.Routes {
+		if _, err := p.claim(route, s); err != nil {
 			p.Fault(part.Name, s.Name, err)
+			continue
 		}
-		return err != nil
-	})
-	p.Add("the Service "+keyOf(s), part)
-	if port, err := portOf(s, set.Port); err != nil {
-		p.Fault(part.Name, s.Name, err)
-	} else {
-		p.out.feed(part.Name, target{key: keyOf(s), port: port, weight: set.Weight, backup: set.Backup})
+		part.Routes = append(part.Routes, route)
 	}
+	p.Add("the Service "+keyOf(s), part)
+
+	port, err := portOf(s, set.Port)
+	if err != nil {
+		p.Fault(part.Name, s.Name, err)
+		return
+	}
+	p.out.feed(part.Name, target{key: keyOf(s), port: port, weight: set.Weight, backup: set.Backup})
 }
 
 // portOf returns the name of the Service's port that has a name or a number, or with neither of its only one.
@@ -142,17 +155,27 @@ func portOf(s *corev1.Service, wanted string) (string, error) {
 	if s.Spec.Type == corev1.ServiceTypeExternalName {
 		return "", errors.New("a Service of type ExternalName has no pods to balance")
 	}
-	ports := slices.DeleteFunc(slices.Clone(s.Spec.Ports), func(p corev1.ServicePort) bool { return p.Protocol != corev1.ProtocolTCP })
+	var ports []corev1.ServicePort
+	for _, p := range s.Spec.Ports {
+		if p.Protocol == corev1.ProtocolTCP {
+			ports = append(ports, p)
+		}
+	}
+	if wanted == "" && len(ports) == 1 {
+		return ports[0].Name, nil
+	}
+
 	var candidates []string
 	for _, p := range ports {
 		number := strconv.Itoa(int(p.Port))
-		if wanted == "" && len(ports) == 1 || wanted != "" && (wanted == p.Name || wanted == number) {
+		if wanted != "" && (wanted == p.Name || wanted == number) {
 			return p.Name, nil
 		}
 		candidates = append(candidates, strings.TrimSpace(p.Name+" "+number))
 	}
+	list := strings.Join(candidates, ", ")
 	if wanted == "" && len(ports) > 1 {
-		return "", fmt.Errorf("the Service %s has the ports %s: choose one with lbctl.port", s.Name, strings.Join(candidates, ", "))
+		return "", fmt.Errorf("the Service %s has the ports %s: choose one with lbctl.port", s.Name, list)
 	}
-	return "", fmt.Errorf("the Service %s has no TCP port %.60q: it has %s", s.Name, wanted, cmp.Or(strings.Join(candidates, ", "), "none"))
+	return "", fmt.Errorf("the Service %s has no TCP port %.60q: it has %s", s.Name, wanted, cmp.Or(list, "none"))
 }

@@ -31,18 +31,27 @@ func Endpoints(list []*discoveryv1.EndpointSlice, port string, preferIPv6 bool) 
 	}
 	// Of two entries for one pod, the later wins: that of the preferred family, and then of the newer slice.
 	list = slices.SortedFunc(slices.Values(list), func(a, b *discoveryv1.EndpointSlice) int {
-		return cmp.Or(cmp.Compare(rank(a), rank(b)), cmp.Compare(len(a.ResourceVersion), len(b.ResourceVersion)), cmp.Compare(a.ResourceVersion, b.ResourceVersion))
+		return cmp.Or(
+			cmp.Compare(rank(a), rank(b)),
+			cmp.Compare(len(a.ResourceVersion), len(b.ResourceVersion)),
+			cmp.Compare(a.ResourceVersion, b.ResourceVersion),
+		)
 	})
+
 	pods := map[string]lb.Endpoint{}
 	for _, slice := range list {
 		number := portIn(slice, port)
+		if number == "" || slice.AddressType == discoveryv1.AddressTypeFQDN {
+			continue
+		}
 		for _, e := range slice.Endpoints {
-			if number != "" && len(e.Addresses) > 0 && slice.AddressType != discoveryv1.AddressTypeFQDN {
+			if len(e.Addresses) > 0 {
 				endpoint := endpointOf(e, number)
 				pods[endpoint.ID] = endpoint
 			}
 		}
 	}
+
 	endpoints := slices.SortedFunc(maps.Values(pods), func(a, b lb.Endpoint) int { return cmp.Compare(a.ID, b.ID) })
 	if !slices.ContainsFunc(endpoints, func(e lb.Endpoint) bool { return e.Phase == lb.PhaseRunning }) {
 		for i, e := range endpoints {
@@ -79,7 +88,9 @@ func endpointOf(e discoveryv1.Endpoint, port string) lb.Endpoint {
 		}
 		out.ID = roster.ID(cmp.Or(pod.Name, "pod"), uid)
 	}
-	switch c := e.Conditions; {
+
+	c := e.Conditions
+	switch {
 	case ptr.Deref(c.Terminating, false) && ptr.Deref(c.Serving, true): // also if publishNotReadyAddresses calls it ready
 		out.Phase = lb.PhaseDraining
 		out.Reason = "the pod is terminating"

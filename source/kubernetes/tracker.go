@@ -60,34 +60,45 @@ func newTracker(ctx context.Context, discovery rest.Interface, namespaces []stri
 		wake:       make(chan struct{}, 1),
 		dirty:      map[string]bool{},
 	}
-	t.slices = follow[*discoveryv1.EndpointSlice](t.watcher, discovery, "endpointslices", "", func(old, now metav1.Object) {
-		t.note(func() {
-			for _, version := range []metav1.Object{old, now} {
-				if version != nil {
-					t.dirty[serviceKey(version)] = true
-				}
-			}
-		})
-	})
+	t.slices = follow[*discoveryv1.EndpointSlice](t.watcher, discovery, "endpointslices", "", t.onSliceChange)
 	t.replan()
 	return t
 }
 
-func (t *tracker) note(change func()) {
+func (t *tracker) onSliceChange(old, now metav1.Object) {
+	t.update(func() {
+		if old != nil {
+			t.dirty[serviceKey(old)] = true
+		}
+		if now != nil {
+			t.dirty[serviceKey(now)] = true
+		}
+	})
+}
+
+func (t *tracker) update(change func()) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	change()
 	wake.Nudge(t.wake)
 }
 
-func (t *tracker) replan() { t.note(func() { t.outdated = true }) }
+func (t *tracker) replan() { t.update(func() { t.outdated = true }) }
 
 // replanOn ignores a change to an Ingress's status, which is our own doing.
 func (t *tracker) replanOn(old, now metav1.Object) {
-	if old == nil || now == nil || old.GetUID() != now.GetUID() || now.GetGeneration() == 0 || old.GetGeneration() != now.GetGeneration() ||
-		!reflect.DeepEqual(old.GetAnnotations(), now.GetAnnotations()) {
+	if !onlyStatusChanged(old, now) {
 		t.replan()
 	}
+}
+
+func onlyStatusChanged(old, now metav1.Object) bool {
+	if old == nil || now == nil || old.GetUID() != now.GetUID() {
+		return false
+	}
+	// Kinds that keep no generation have 0, and then any change may be to the spec.
+	sameSpec := now.GetGeneration() != 0 && old.GetGeneration() == now.GetGeneration()
+	return sameSpec && reflect.DeepEqual(old.GetAnnotations(), now.GetAnnotations())
 }
 
 func (t *tracker) take() (dirty map[string]bool, outdated bool) {
@@ -117,7 +128,8 @@ func (t *tracker) run(sink lb.Sink, makePlan func() plan, applied func(lb.Revisi
 		var err error
 		dirty, outdated := t.take()
 		if outdated {
-			if next := makePlan(); users == nil || !reflect.DeepEqual(next, present) {
+			next := makePlan()
+			if users == nil || !reflect.DeepEqual(next, present) {
 				present = next
 				users = next.users()
 				dirty = nil
@@ -130,7 +142,8 @@ func (t *tracker) run(sink lb.Sink, makePlan func() plan, applied func(lb.Revisi
 		}
 		for key := range dirty {
 			for _, service := range users[key] {
-				if _, err := sink.ReplaceEndpoints(service, t.endpoints(present.targets[service])); err != nil && !errors.Is(err, lb.ErrRejected) {
+				_, err := sink.ReplaceEndpoints(service, t.endpoints(present.targets[service]))
+				if err != nil && !errors.Is(err, lb.ErrRejected) {
 					return err
 				}
 			}
@@ -178,7 +191,8 @@ func (t *tracker) endpoints(targets []target) (all []lb.Endpoint) {
 // The kubelet has checked already, and a second opinion would only delay each new pod.
 func trustReadiness(r *roster.Roster) {
 	for i, s := range r.Services {
-		if s.Health == (lb.Health{}) && !reflect.DeepEqual(s, lb.Service{Name: s.Name}) {
+		nameOnly := reflect.DeepEqual(s, lb.Service{Name: s.Name})
+		if s.Health == (lb.Health{}) && !nameOnly {
 			r.Services[i].Health.Type = lb.HealthNone
 		}
 	}

@@ -28,7 +28,8 @@ type watcher struct {
 }
 
 func newWatcher(ctx context.Context, namespaces []string) *watcher {
-	w := &watcher{namespaces: slices.Compact(slices.Sorted(slices.Values(namespaces)))}
+	sorted := slices.Sorted(slices.Values(namespaces))
+	w := &watcher{namespaces: slices.Compact(sorted)}
 	if len(namespaces) == 0 || slices.Contains(namespaces, metav1.NamespaceAll) {
 		w.namespaces = []string{metav1.NamespaceAll}
 	}
@@ -57,12 +58,20 @@ func serviceKey(o metav1.Object) string {
 	return o.GetNamespace() + "/" + o.GetLabels()[discoveryv1.LabelServiceName]
 }
 
-// follow starts informers on a resource. It calls changed with an object's old and new versions, of which one may be nil.
-func follow[T object](w *watcher, client rest.Interface, resource, fields string, changed func(old, now metav1.Object)) (s store[T]) {
+// A changeFunc is given an object's old and new versions, of which one may be nil.
+type changeFunc func(old, now metav1.Object)
+
+// follow starts informers on the objects of a resource that match a field selector.
+func follow[T object](w *watcher, client rest.Interface, resource, fields string, changed changeFunc) (s store[T]) {
+	selectFields := func(o *metav1.ListOptions) { o.FieldSelector = fields }
 	for _, namespace := range w.namespaces {
 		example, _ := reflect.New(reflect.TypeFor[T]().Elem()).Interface().(T)
-		plain := cache.NewFilteredListWatchFromClient(client, resource, namespace, func(o *metav1.ListOptions) { o.FieldSelector = fields })
-		informer := cache.NewSharedIndexInformer(wary{ListWatch: plain, resource: resource, fail: w.fail}, example, 0, cache.Indexers{
+		listWatch := strictListWatch{
+			ListWatch: cache.NewFilteredListWatchFromClient(client, resource, namespace, selectFields),
+			resource:  resource,
+			fail:      w.fail,
+		}
+		informer := cache.NewSharedIndexInformer(listWatch, example, 0, cache.Indexers{
 			byService: func(o any) ([]string, error) { return []string{serviceKey(metaOf(o))}, nil },
 		})
 		_ = informer.SetTransform(func(o any) (any, error) { // these fail only once it runs
@@ -119,28 +128,28 @@ func (s store[T]) get(key string) (found T) {
 	return found
 }
 
-// wary lists and watches, and calls fail at any error but those that a new list cures.
-type wary struct {
+// strictListWatch lists and watches, and calls fail at any error but those that a new list cures.
+type strictListWatch struct {
 	*cache.ListWatch
 	resource string
 	fail     func(error)
 }
 
 // IsWatchListSemanticsUnSupported keeps to list and watch, where errors mean the same on every version of the server.
-func (wary) IsWatchListSemanticsUnSupported() bool { return true }
+func (strictListWatch) IsWatchListSemanticsUnSupported() bool { return true }
 
-func (w wary) ListWithContext(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+func (w strictListWatch) ListWithContext(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 	options.ResourceVersion = "" // any other may be answered from a stale cache, and remove what exists
 	list, err := w.ListWatch.ListWithContext(ctx, options)
 	return list, w.check("list", err)
 }
 
-func (w wary) WatchWithContext(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+func (w strictListWatch) WatchWithContext(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
 	stream, err := w.ListWatch.WatchWithContext(ctx, options)
 	return stream, w.check("watch", err)
 }
 
-func (w wary) check(verb string, err error) error {
+func (w strictListWatch) check(verb string, err error) error {
 	if err != nil && !apierrors.IsResourceExpired(err) && !apierrors.IsGone(err) {
 		w.fail(fmt.Errorf("%s %s: %w", verb, w.resource, err))
 	}

@@ -24,14 +24,17 @@ import (
 )
 
 const (
-	// review is the time between rounds when nothing changes. It also spaces the
+	// roundInterval is the time between rounds when nothing changes. It also spaces the
 	// writes of one status, so that two controllers with one class do not race each other.
-	review = 30 * time.Second
-	// reminder is the time between Events about one fault. They expire after an hour.
-	reminder = 30 * time.Minute
+	roundInterval = 30 * time.Second
+	// eventInterval is the time between Events about one fault. They expire after an hour.
+	eventInterval = 30 * time.Minute
 )
 
-// A writer tells each Ingress what became of it. It runs on the side, so that no route waits for a write.
+// A statusAddress is one of the addresses in an Ingress's status.
+type statusAddress = networkingv1.IngressLoadBalancerIngress
+
+// A writer tells each Ingress what became of it. It runs in the background, so that no route waits for a write.
 type writer struct {
 	api     clients
 	cluster *cluster
@@ -43,7 +46,7 @@ type writer struct {
 	until map[string]time.Time
 
 	mu            sync.Mutex
-	next, present []*verdict
+	next, present []*ingressResult
 	revision      lb.Revision
 	err           error
 }
@@ -60,8 +63,8 @@ func newWriter(api clients, c *cluster, sink lb.Sink, name string, replan func()
 	}
 }
 
-// decide takes the verdicts of a plan, which count once it is applied.
-func (w *writer) decide(verdicts []*verdict) { w.next = verdicts }
+// stage takes the results of a plan, which count once it is applied.
+func (w *writer) stage(results []*ingressResult) { w.next = results }
 
 func (w *writer) applied(revision lb.Revision) {
 	w.mu.Lock()
@@ -71,8 +74,8 @@ func (w *writer) applied(revision lb.Revision) {
 	wake.Nudge(w.wake)
 }
 
-// trouble returns the first error of the last round.
-func (w *writer) trouble() error {
+// lastError returns the first error of the last round.
+func (w *writer) lastError() error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	return w.err
@@ -84,14 +87,17 @@ func (w *writer) run(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case <-w.wake:
-		case <-time.After(review):
+		case <-time.After(roundInterval):
 		}
+
 		w.mu.Lock()
-		verdicts := w.present
+		results := w.present
 		revision := w.revision
 		was := w.err
 		w.mu.Unlock()
-		err := w.round(ctx, verdicts, revision)
+
+		err := w.round(ctx, results, revision)
+
 		w.mu.Lock()
 		w.err = err
 		w.mu.Unlock()
@@ -102,12 +108,13 @@ func (w *writer) run(ctx context.Context) {
 }
 
 // round waits until HAProxy has the plan, so that an address in a status means that the Ingress is served.
-func (w *writer) round(ctx context.Context, verdicts []*verdict, revision lb.Revision) error {
-	waiting, cancel := context.WithTimeout(ctx, review)
+func (w *writer) round(ctx context.Context, results []*ingressResult, revision lb.Revision) error {
+	waiting, cancel := context.WithTimeout(ctx, roundInterval)
 	defer cancel()
 	if err := w.sink.Wait(waiting, revision); err != nil && !errors.Is(err, lb.ErrRejected) {
 		return nil // the Controller reports why, and the next round tries again
 	}
+
 	for key, until := range w.until {
 		if until.Before(time.Now()) {
 			delete(w.until, key)
@@ -118,20 +125,37 @@ func (w *writer) round(ctx context.Context, verdicts []*verdict, revision lb.Rev
 		rejected[p.Subject] = append(rejected[p.Subject], p.Subject+": "+p.Message)
 	}
 	addresses := w.addresses()
-	var first error
-	for _, v := range verdicts {
+
+	var errs []error
+	for _, v := range results {
 		faults := slices.Clone(v.faults)
 		for _, service := range v.services {
 			faults = append(faults, rejected[service]...)
 		}
 		for _, fault := range faults {
-			first = cmp.Or(first, w.once(fmt.Sprint(v.UID, fault), reminder, func() error { return w.warn(ctx, v.Ingress, fault) }))
+			warn := func() error { return w.warn(ctx, v.Ingress, fault) }
+			if err := w.once(fmt.Sprint(v.UID, fault), eventInterval, warn); err != nil {
+				errs = append(errs, err)
+			}
 		}
-		if now := w.cluster.ingresses.get(keyOf(v)); now != nil && len(addresses) > 0 && !reflect.DeepEqual(now.Status.LoadBalancer.Ingress, addresses) {
-			first = cmp.Or(first, w.once(fmt.Sprint(v.UID, addresses), review, func() error { return w.publish(ctx, now, addresses) }))
+		if err := w.updateStatus(ctx, v, addresses); err != nil {
+			errs = append(errs, err)
 		}
 	}
-	return first
+	if len(errs) > 0 {
+		return errs[0]
+	}
+	return nil
+}
+
+// updateStatus writes the addresses to an Ingress's status, unless it has them already.
+func (w *writer) updateStatus(ctx context.Context, v *ingressResult, addresses []statusAddress) error {
+	now := w.cluster.ingresses.get(keyOf(v))
+	if now == nil || len(addresses) == 0 || reflect.DeepEqual(now.Status.LoadBalancer.Ingress, addresses) {
+		return nil
+	}
+	publish := func() error { return w.publish(ctx, now, addresses) }
+	return w.once(fmt.Sprint(v.UID, addresses), roundInterval, publish)
 }
 
 // once makes a write, unless it was made within span. It is no error if the Ingress, or its namespace, is going.
@@ -140,14 +164,15 @@ func (w *writer) once(key string, span time.Duration, write func() error) error 
 		return nil
 	}
 	err := write()
-	if err != nil && !apierrors.IsNotFound(err) && !apierrors.IsAlreadyExists(err) && !apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
+	going := apierrors.IsNotFound(err) || apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause)
+	if err != nil && !going && !apierrors.IsAlreadyExists(err) {
 		return err
 	}
 	w.until[key] = time.Now().Add(span)
 	return nil
 }
 
-func (w *writer) addresses() (list []networkingv1.IngressLoadBalancerIngress) {
+func (w *writer) addresses() (list []statusAddress) {
 	names := w.cluster.PublishAddress
 	if s := w.cluster.services.get(w.cluster.PublishService); s != nil {
 		names = slices.Clone(s.Spec.ExternalIPs)
@@ -157,28 +182,30 @@ func (w *writer) addresses() (list []networkingv1.IngressLoadBalancerIngress) {
 	}
 	for _, name := range names {
 		if net.ParseIP(name) != nil {
-			list = append(list, networkingv1.IngressLoadBalancerIngress{IP: name})
+			list = append(list, statusAddress{IP: name})
 		} else {
-			list = append(list, networkingv1.IngressLoadBalancerIngress{Hostname: name})
+			list = append(list, statusAddress{Hostname: name})
 		}
 	}
 	return list
 }
 
-func (w *writer) publish(ctx context.Context, ingress *networkingv1.Ingress, addresses []networkingv1.IngressLoadBalancerIngress) error {
-	patch, err := json.Marshal(map[string]networkingv1.IngressStatus{"status": {LoadBalancer: networkingv1.IngressLoadBalancerStatus{Ingress: addresses}}})
+func (w *writer) publish(ctx context.Context, ingress *networkingv1.Ingress, addresses []statusAddress) error {
+	status := networkingv1.IngressStatus{LoadBalancer: networkingv1.IngressLoadBalancerStatus{Ingress: addresses}}
+	patch, err := json.Marshal(map[string]networkingv1.IngressStatus{"status": status})
 	if err != nil {
 		return err
 	}
-	return w.api.networking.Patch(types.MergePatchType).Timeout(review).
+	return w.api.networking.Patch(types.MergePatchType).Timeout(roundInterval).
 		Namespace(ingress.Namespace).Resource("ingresses").Name(ingress.Name).SubResource("status").Body(patch).Do(ctx).Error()
 }
 
 // warn names the Event by what it says, so that replicas and restarts make one between them.
 func (w *writer) warn(ctx context.Context, ingress *networkingv1.Ingress, fault string) error {
 	now := metav1.Now()
-	return w.api.core.Post().Timeout(review).Namespace(ingress.Namespace).Resource("events").Body(&corev1.Event{
-		ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprintf("lbctl.%.10x", sha256.Sum256([]byte(string(ingress.UID)+fault)))},
+	digest := sha256.Sum256([]byte(string(ingress.UID) + fault))
+	event := &corev1.Event{
+		ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprintf("lbctl.%.10x", digest)},
 		InvolvedObject: corev1.ObjectReference{
 			APIVersion: networkingv1.SchemeGroupVersion.String(),
 			Kind:       "Ingress",
@@ -193,5 +220,6 @@ func (w *writer) warn(ctx context.Context, ingress *networkingv1.Ingress, fault 
 		Count:          1,
 		FirstTimestamp: now,
 		LastTimestamp:  now,
-	}).Do(ctx).Error()
+	}
+	return w.api.core.Post().Timeout(roundInterval).Namespace(ingress.Namespace).Resource("events").Body(event).Do(ctx).Error()
 }
