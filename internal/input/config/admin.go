@@ -19,19 +19,21 @@ type ServerTLS struct {
 	KeyFile  string `json:"key_file,omitempty"`
 }
 
-func (a *Admin) anchor(file string) {
-	a.TokenFile = beside(file, a.TokenFile)
-	a.TLS.CertFile = beside(file, a.TLS.CertFile)
-	a.TLS.KeyFile = beside(file, a.TLS.KeyFile)
+func (a *Admin) resolvePaths(file string) {
+	a.TokenFile = resolvePath(file, a.TokenFile)
+	a.TLS.CertFile = resolvePath(file, a.TLS.CertFile)
+	a.TLS.KeyFile = resolvePath(file, a.TLS.KeyFile)
 	if a.Listen != "" && strings.Trim(a.Listen, "0123456789") == "" {
-		a.Listen = "127.0.0.1:" + a.Listen // unlike a listener, it is not for the world unless that is said
+		a.Listen = "127.0.0.1:" + a.Listen // unlike a listener's, a bare port here means loopback only
 	}
 }
 
 func (c checker) admin(a Admin) {
 	_, port, _ := net.SplitHostPort(a.Listen)
 	n, _ := strconv.Atoi(port)
-	c.require(a.Listen == "" || n > 0 && n <= 65535, "listen", "%q must be an address and a port, such as 127.0.0.1:8404", a.Listen)
+	c.require(a.Listen == "" || isPort(n), "listen", "%q must be an address and a port, such as 127.0.0.1:8404", a.Listen)
 	c.require(a.Listen != "" || a.TokenFile+a.TLS.CertFile == "", "listen", "is required with token_file or tls")
 	c.require(a.TLS.CertFile != "" || a.TLS.KeyFile == "", "tls", "key_file needs cert_file")
 }
+
+func isPort(n int) bool { return n > 0 && n <= 65535 }

@@ -9,7 +9,6 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/lbctl/lbctl/lb"
@@ -62,7 +61,10 @@ func Load(path string) (File, error) {
 		return File{}, err
 	}
 	f, err := Parse(path, data)
-	return f, cmp.Or(err, f.Rejected)
+	if err != nil {
+		return f, err
+	}
+	return f, f.Rejected
 }
 
 // Parse validates data as the config file at path. Relative paths in it start
@@ -77,35 +79,46 @@ func ParseAs(path, name string, data []byte) (File, error) {
 		return f, err
 	}
 	doc.decode(&f)
-	f.StateDir = beside(path, cmp.Or(f.StateDir, ".lbctl"))
-	if strings.Contains(f.HAProxy.Binary, "/") {
-		f.HAProxy.Binary = beside(path, f.HAProxy.Binary)
-	}
-	f.HAProxy.BaseConfig = beside(path, f.HAProxy.BaseConfig)
-	f.HAProxy.MasterSocket = beside(path, f.HAProxy.MasterSocket)
-	for _, l := range f.Listeners {
-		for i := range l.Certificates {
-			l.Certificates[i] = beside(path, l.Certificates[i])
-		}
-	}
-	Anchor(path, f.Services)
-	for i := range f.Platforms {
-		f.Platforms[i].anchor(path)
-	}
-	f.Admin.anchor(path)
-	f.Fleet.anchor(path)
-	var faults []error
-	c := checker{faults: &faults}
-	c.sources(f.Platforms)
-	c.at("admin").admin(f.Admin)
-	c.at("fleet").fleet(f.Fleet)
-	doc.locate(errors.Join(faults...))
-	doc.locate(f.Validate())
+	f.resolvePaths(path)
+
+	doc.addValidationErrors(f.checkDaemonSettings())
+	doc.addValidationErrors(f.Validate())
 	if doc.unusable {
 		return f, doc.err()
 	}
 	f.Rejected = doc.err()
 	return f, nil
+}
+
+// resolvePaths makes the relative paths in f start at the folder of the config file.
+func (f *File) resolvePaths(file string) {
+	f.StateDir = resolvePath(file, cmp.Or(f.StateDir, ".lbctl"))
+	if strings.Contains(f.HAProxy.Binary, "/") {
+		f.HAProxy.Binary = resolvePath(file, f.HAProxy.Binary)
+	}
+	f.HAProxy.BaseConfig = resolvePath(file, f.HAProxy.BaseConfig)
+	f.HAProxy.MasterSocket = resolvePath(file, f.HAProxy.MasterSocket)
+	for _, l := range f.Listeners {
+		for i := range l.Certificates {
+			l.Certificates[i] = resolvePath(file, l.Certificates[i])
+		}
+	}
+	Anchor(file, f.Services)
+	for i := range f.Platforms {
+		f.Platforms[i].resolvePaths(file)
+	}
+	f.Admin.resolvePaths(file)
+	f.Fleet.resolvePaths(file)
+}
+
+// checkDaemonSettings validates the parts of the file that are not in [lb.Config].
+func (f *File) checkDaemonSettings() error {
+	var faults []error
+	c := checker{faults: &faults}
+	c.sources(f.Platforms)
+	c.at("admin").admin(f.Admin)
+	c.at("fleet").fleet(f.Fleet)
+	return errors.Join(faults...)
 }
 
 // StateDir returns the state folder that a config file names. It ignores the
@@ -128,80 +141,11 @@ func StateDir(path string) (string, error) {
 	if doc, err := parse(path, data); err == nil {
 		doc.decode(&f)
 	}
-	return beside(path, cmp.Or(f.StateDir, ".lbctl")), nil
+	return resolvePath(path, cmp.Or(f.StateDir, ".lbctl")), nil
 }
 
-// ParseServices validates a document that holds services alone. Its name is
-// for the errors. Faults that reject one service alone are left to the Controller.
-func ParseServices(name string, data []byte) (lb.Snapshot, error) {
-	snapshot, doc, err := decodeServices(name, data)
-	if err != nil {
-		return snapshot, err
-	}
-	doc.locate(snapshot.Validate())
-	if doc.unusable {
-		return snapshot, doc.err()
-	}
-	return snapshot, nil
-}
-
-// LoadServices reads such a document, and validates it against listeners, if there are any. Every fault is an error.
-func LoadServices(path string, listeners []lb.Listener) ([]lb.Service, error) {
-	data, err := Read(path)
-	if err != nil {
-		return nil, err
-	}
-	snapshot, doc, err := decodeServices(path, data)
-	if err != nil {
-		return nil, err
-	}
-	Anchor(path, snapshot.Services)
-	if c := (lb.Config{StateDir: "/", Listeners: listeners}); c.Validate() == nil {
-		c.Services = snapshot.Services
-		doc.locate(c.Validate())
-	} else {
-		doc.locate(snapshot.Validate())
-	}
-	return snapshot.Services, doc.err()
-}
-
-func decodeServices(name string, data []byte) (snapshot lb.Snapshot, doc *document, err error) {
-	if doc, err = parse(name, data); err != nil {
-		return snapshot, nil, err
-	}
-	if _, exact := doc.find("services"); !exact {
-		// An empty or half-written file must not pass for "remove everything".
-		doc.fail(doc.root, errors.New(`there is no "services" key; to have none, write "services: []"`))
-	}
-	doc.decode(&snapshot)
-	return snapshot, doc, nil
-}
-
-// ServiceFiles returns a path, or if it is a folder the service documents in it.
-func ServiceFiles(path string) (paths []string, err error) {
-	if info, _ := os.Stat(path); info == nil || !info.IsDir() {
-		return []string{path}, nil // reading it reports any fault
-	}
-	entries, err := os.ReadDir(path)
-	for _, entry := range entries {
-		name := strings.ToLower(entry.Name())
-		if slices.Contains([]string{".yaml", ".yml", ".json"}, filepath.Ext(name)) && name[0] != '.' && !entry.IsDir() {
-			paths = append(paths, filepath.Join(path, entry.Name()))
-		}
-	}
-	return paths, err
-}
-
-// Anchor makes the relative paths in services start at the folder of the file that they are from.
-func Anchor(file string, services []lb.Service) {
-	for _, s := range services {
-		if s.TLS != nil {
-			s.TLS.CAFile = beside(file, s.TLS.CAFile)
-		}
-	}
-}
-
-func beside(file, path string) string {
+// resolvePath makes a relative path start at the folder of the file that names it.
+func resolvePath(file, path string) string {
 	if path == "" || filepath.IsAbs(path) {
 		return path
 	}

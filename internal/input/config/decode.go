@@ -22,7 +22,8 @@ import (
 // takes "30" for a duration of 30 ns, refuses a quoted number, and cannot
 // suggest a key.
 func (d *document) decode(target any) {
-	decoder{document: d, fields: map[reflect.Type]map[string][]int{}}.value(d.root, "", reflect.ValueOf(target).Elem())
+	dec := decoder{document: d, fields: map[reflect.Type]map[string][]int{}}
+	dec.value(d.root, "", reflect.ValueOf(target).Elem())
 }
 
 type decoder struct {
@@ -32,7 +33,7 @@ type decoder struct {
 
 func (d decoder) value(n *yaml.Node, key string, v reflect.Value) {
 	n = unalias(n)
-	if isNull(n) || !d.spend(n) {
+	if isNull(n) || !d.countValue(n) {
 		return
 	}
 	switch v.Kind() {
@@ -100,13 +101,22 @@ func (d decoder) structure(n *yaml.Node, v reflect.Value) {
 			d.value(value, key.Value, v.FieldByIndex(index))
 		case n == d.root && strings.HasPrefix(key.Value, "x-"): // a place for anchors
 		default:
-			d.fail(key, fmt.Errorf("unknown key %.60q: %s", key.Value, spelling.Hint(key.Value, slices.Sorted(maps.Keys(fields)))))
+			hint := spelling.Hint(key.Value, slices.Sorted(maps.Keys(fields)))
+			d.fail(key, fmt.Errorf("unknown key %.60q: %s", key.Value, hint))
 		}
-		// To the library, zero means the default. Someone who writes it means no traffic.
-		if weight, err := strconv.Atoi(value.Value); err == nil && weight == 0 && key.Value == "weight" && v.Type() == reflect.TypeFor[lb.Endpoint]() {
-			d.fail(value, errors.New("weight: 0 is not from 1 to 256; drain or hold the endpoint to give it no traffic"))
+		if key.Value == "weight" && v.Type() == reflect.TypeFor[lb.Endpoint]() && isZero(value.Value) {
+			d.fail(value, fmt.Errorf("weight: %w", ErrZeroWeight))
 		}
 	}
+}
+
+// ErrZeroWeight refuses a weight that is written as 0. To the library zero means
+// the default, but someone who writes it means no traffic.
+var ErrZeroWeight = errors.New("0 is not from 1 to 256; drain or hold the endpoint to give it no traffic")
+
+func isZero(text string) bool {
+	n, err := strconv.Atoi(text)
+	return err == nil && n == 0
 }
 
 // fieldsOf maps the keys of a struct to the indexes of its fields.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"slices"
 	"strconv"
 	"strings"
@@ -54,11 +55,15 @@ func parse(name string, data []byte) (*document, error) {
 		d.join(jsonNode(text))
 		return d, nil
 	}
-	for decoder := yaml.NewDecoder(bytes.NewReader(data)); ; {
+
+	decoder := yaml.NewDecoder(bytes.NewReader(data))
+	for {
 		var node yaml.Node
-		if err := decoder.Decode(&node); errors.Is(err, io.EOF) {
+		err := decoder.Decode(&node)
+		if errors.Is(err, io.EOF) {
 			return d, nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return nil, Error{explainSyntax(name, data, err)}
 		}
 		d.join(node.Content[0])
@@ -101,23 +106,24 @@ func unalias(n *yaml.Node) *yaml.Node {
 	return n
 }
 
-// spend counts one value, and reports whether the document is still within its limit.
-func (d *document) spend(n *yaml.Node) bool {
+// countValue counts one value, and reports whether the document is still within its limit.
+func (d *document) countValue(n *yaml.Node) bool {
 	if d.values >= maxValues {
 		return false
 	}
-	d.values = d.values + 1
-	d.bytes = d.bytes + len(n.Value)
+	d.values++
+	d.bytes += len(n.Value)
 	if d.values == maxValues || d.bytes > MaxSize {
 		d.values = maxValues
 		d.unusable = true
-		d.faults = []fault{{line: n.Line, err: fmt.Errorf("its aliases expand to more than the limit of %d values, or of 64 MiB", maxValues)}}
+		err := fmt.Errorf("its aliases expand to more than the limit of %d values, or of 64 MiB", maxValues)
+		d.faults = []fault{{line: n.Line, err: err}}
 	}
 	return d.values < maxValues
 }
 
 // entries yields a mapping's keys and values, and then those merged in with "<<" that it lacks.
-func (d *document) entries(mapping *yaml.Node, depth int) func(func(key, value *yaml.Node) bool) {
+func (d *document) entries(mapping *yaml.Node, depth int) iter.Seq2[*yaml.Node, *yaml.Node] {
 	return func(yield func(key, value *yaml.Node) bool) {
 		if depth > maxDepth {
 			d.fail(mapping, fmt.Errorf("merges are nested deeper than the limit of %d", maxDepth))
@@ -127,10 +133,13 @@ func (d *document) entries(mapping *yaml.Node, depth int) func(func(key, value *
 		seen := map[string]*yaml.Node{}
 		var merged []*yaml.Node
 		for pair := range slices.Chunk(mapping.Content, 2) {
-			key, value := unalias(pair[0]), unalias(pair[1])
-			switch first := seen[key.Value]; {
-			case !d.spend(key):
+			key := unalias(pair[0])
+			value := unalias(pair[1])
+			if !d.countValue(key) {
 				return
+			}
+			first := seen[key.Value]
+			switch {
 			case key.Tag == "!!merge" && value.Kind == yaml.SequenceNode:
 				merged = append(merged, value.Content...)
 			case key.Tag == "!!merge":
@@ -144,6 +153,7 @@ func (d *document) entries(mapping *yaml.Node, depth int) func(func(key, value *
 				}
 			}
 		}
+
 		for _, source := range merged {
 			source = unalias(source)
 			if source.Kind != yaml.MappingNode {
@@ -164,9 +174,10 @@ func (d *document) entries(mapping *yaml.Node, depth int) func(func(key, value *
 
 // find returns the node at a path such as "services[0].name", or else the nearest above it.
 func (d *document) find(path string) (node *yaml.Node, exact bool) {
-	quiet := &document{}
+	quiet := &document{} // takes the faults that d has already
+	isSeparator := func(r rune) bool { return r == '.' || r == '[' || r == ']' }
 	node = d.root
-	for step := range strings.FieldsFuncSeq(path, func(r rune) bool { return r == '.' || r == '[' || r == ']' }) {
+	for step := range strings.FieldsFuncSeq(path, isSeparator) {
 		var next *yaml.Node
 		if i, err := strconv.Atoi(step); err == nil && node.Kind == yaml.SequenceNode && i < len(node.Content) {
 			next = unalias(node.Content[i])
@@ -194,9 +205,9 @@ func (d *document) fail(n *yaml.Node, err error) {
 	}
 }
 
-// locate adds the faults that validation found. It skips lines that did not
+// addValidationErrors adds the faults that validation found. It skips lines that did not
 // decode, whose values are missing only for that reason.
-func (d *document) locate(err error) {
+func (d *document) addValidationErrors(err error) {
 	if err == nil {
 		return
 	}
@@ -210,10 +221,13 @@ func (d *document) locate(err error) {
 			return
 		}
 		node, exact := d.root, false
-		if field := new(lb.FieldError); errors.As(err, &field) {
+		var field *lb.FieldError
+		if errors.As(err, &field) {
 			node, exact = d.find(field.Field)
 		}
-		if !slices.ContainsFunc(undecoded, func(f fault) bool { return f.line == node.Line && (!exact || node.Kind != yaml.ScalarNode) }) {
+		hasValue := exact && node.Kind == yaml.ScalarNode
+		onUndecodedLine := slices.ContainsFunc(undecoded, func(f fault) bool { return f.line == node.Line })
+		if hasValue || !onUndecodedLine {
 			d.fail(node, err)
 		}
 	}

@@ -21,10 +21,10 @@ type Fleet struct {
 	TLS          ClientTLS `json:"tls,omitzero"`
 }
 
-func (f *Fleet) anchor(file string) {
+func (f *Fleet) resolvePaths(file string) {
 	if f != nil {
-		f.PasswordFile = beside(file, f.PasswordFile)
-		f.TLS.anchor(file)
+		f.PasswordFile = resolvePath(file, f.PasswordFile)
+		f.TLS.resolvePaths(file)
 	}
 }
 
@@ -36,11 +36,14 @@ func (c checker) fleet(f *Fleet) {
 	c.name("member", f.Member)
 	c.require(len(f.Etcd) > 0, "etcd", "at least one address is required")
 	for i, address := range f.Etcd {
-		_, _, err := net.SplitHostPort(strings.TrimSuffix(strings.TrimPrefix(strings.TrimPrefix(address, "https://"), "http://"), "/"))
+		hostPort := strings.TrimPrefix(address, "https://")
+		hostPort = strings.TrimPrefix(hostPort, "http://")
+		_, _, err := net.SplitHostPort(strings.TrimSuffix(hostPort, "/"))
 		c.require(err == nil, fmt.Sprintf("etcd[%d]", i), "%q must be such as https://10.0.0.1:2379", address)
 	}
 	c.require(f.Password == "" || f.PasswordFile == "", "password", "give it or password_file, and not both")
-	c.require((f.Username == "") == (f.Password+f.PasswordFile == ""), "username", "goes with password or password_file")
+	hasPassword := f.Password != "" || f.PasswordFile != ""
+	c.require((f.Username != "") == hasPassword, "username", "goes with password or password_file")
 	c.require(f.TTL == 0 || f.TTL >= 2*time.Second, "ttl", "must be at least 2s")
 	c.tls(f.TLS)
 }

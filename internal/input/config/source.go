@@ -75,17 +75,17 @@ type Record struct {
 // RecordType is a, aaaa or srv.
 type RecordType string
 
-func (s *Source) anchor(file string) {
-	s.Path = beside(file, s.Path)
-	s.TokenFile = beside(file, s.TokenFile)
-	s.Kubeconfig = beside(file, s.Kubeconfig)
-	s.TLS.anchor(file)
+func (s *Source) resolvePaths(file string) {
+	s.Path = resolvePath(file, s.Path)
+	s.TokenFile = resolvePath(file, s.TokenFile)
+	s.Kubeconfig = resolvePath(file, s.Kubeconfig)
+	s.TLS.resolvePaths(file)
 }
 
-func (t *ClientTLS) anchor(file string) {
-	t.CAFile = beside(file, t.CAFile)
-	t.CertFile = beside(file, t.CertFile)
-	t.KeyFile = beside(file, t.KeyFile)
+func (t *ClientTLS) resolvePaths(file string) {
+	t.CAFile = resolvePath(file, t.CAFile)
+	t.CertFile = resolvePath(file, t.CertFile)
+	t.KeyFile = resolvePath(file, t.KeyFile)
 }
 
 func (c checker) sources(list []Source) {
@@ -104,31 +104,51 @@ func (c checker) sources(list []Source) {
 }
 
 func (c checker) source(s Source) {
-	for field, value := range reflect.ValueOf(s).Fields() {
-		key, _, _ := strings.Cut(field.Tag.Get("json"), ",")
-		types := strings.Fields(field.Tag.Get("for"))
-		c.require(len(types) == 0 || value.IsZero() || slices.Contains(types, string(s.Type)), key, "is for a source of type %s, and this is %s", strings.Join(types, " or "), s.Type)
-		c.require(field.Type != reflect.TypeFor[time.Duration]() || value.Int() >= 0, key, "cannot be negative")
-	}
+	c.sourceKeys(s)
 	c.tls(s.TLS)
 	c.require(s.Type != SourceFile || s.Path != "", "path", "is required")
-	c.require(s.Host == "" || strings.HasPrefix(s.Host, "unix://") || strings.HasPrefix(s.Host, "tcp://"), "host", "%q must begin with unix:// or tcp://", s.Host)
+	if s.Host != "" {
+		hasScheme := strings.HasPrefix(s.Host, "unix://") || strings.HasPrefix(s.Host, "tcp://")
+		c.require(hasScheme, "host", "%q must begin with unix:// or tcp://", s.Host)
+	}
 	c.require(s.Token == "" || s.TokenFile == "", "token", "give it or token_file, and not both")
-	c.require(s.PublishService == "" || strings.Count(s.PublishService, "/") == 1, "publish_service", "%q must be NAMESPACE/NAME", s.PublishService)
+	if s.PublishService != "" {
+		c.require(strings.Count(s.PublishService, "/") == 1, "publish_service", "%q must be NAMESPACE/NAME", s.PublishService)
+	}
+
 	c.require(s.Type != SourceDNS || len(s.Records) > 0, "records", "at least one is required")
 	for i, server := range s.Servers {
 		host, _, _ := net.SplitHostPort(server)
-		c.require(net.ParseIP(host) != nil || net.ParseIP(server) != nil, fmt.Sprintf("servers[%d]", i), "%q is not an IP address, with or without a port", server)
+		isIP := net.ParseIP(host) != nil || net.ParseIP(server) != nil
+		c.require(isIP, fmt.Sprintf("servers[%d]", i), "%q is not an IP address, with or without a port", server)
 	}
 	for i, r := range s.Records {
-		c := c.at("records[%d]", i)
-		c.name("service", r.Service)
-		c.require(r.Name != "", "name", "is required")
-		c.require(slices.Contains([]RecordType{"", "a", "aaaa", "srv"}, r.Type), "type", "%q is not one of a, aaaa, srv", r.Type)
-		if r.Type == "srv" || r.Type == "" && r.Port == 0 {
-			c.require(r.Port == 0, "port", "SRV records have their own")
-		} else {
-			c.require(r.Port > 0 && r.Port <= 65535, "port", "%d is not from 1 to 65535", r.Port)
+		c.at("records[%d]", i).record(r)
+	}
+}
+
+// sourceKeys checks that each key that is set belongs to the source's type, and that no duration is negative.
+func (c checker) sourceKeys(s Source) {
+	for field, value := range reflect.ValueOf(s).Fields() {
+		key, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+		types := strings.Fields(field.Tag.Get("for"))
+		belongs := len(types) == 0 || slices.Contains(types, string(s.Type))
+		c.require(belongs || value.IsZero(), key,
+			"is for a source of type %s, and this is %s", strings.Join(types, " or "), s.Type)
+		if field.Type == reflect.TypeFor[time.Duration]() {
+			c.require(value.Int() >= 0, key, "cannot be negative")
 		}
+	}
+}
+
+func (c checker) record(r Record) {
+	c.name("service", r.Service)
+	c.require(r.Name != "", "name", "is required")
+	knownType := slices.Contains([]RecordType{"", "a", "aaaa", "srv"}, r.Type)
+	c.require(knownType, "type", "%q is not one of a, aaaa, srv", r.Type)
+	if r.Type == "srv" || r.Type == "" && r.Port == 0 {
+		c.require(r.Port == 0, "port", "SRV records have their own")
+	} else {
+		c.require(isPort(r.Port), "port", "%d is not from 1 to 65535", r.Port)
 	}
 }

@@ -9,8 +9,8 @@ import (
 
 var yamlLine = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
 
-// slips are the usual causes of a syntax error, each with its fix.
-var slips = []struct {
+// commonMistakes are the usual causes of a syntax error, each with its fix.
+var commonMistakes = []struct {
 	pattern *regexp.Regexp
 	fix     string
 }{
@@ -35,9 +35,9 @@ func explainSyntax(name string, data []byte, err error) error {
 		if at != 0 && (number < at-2 || number > at+2) {
 			continue
 		}
-		for _, slip := range slips {
-			if slip.pattern.MatchString(line) {
-				return fmt.Errorf("%s:%d: %s: %s", name, number, message, slip.fix)
+		for _, mistake := range commonMistakes {
+			if mistake.pattern.MatchString(line) {
+				return fmt.Errorf("%s:%d: %s: %s", name, number, message, mistake.fix)
 			}
 		}
 	}

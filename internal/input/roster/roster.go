@@ -2,7 +2,6 @@
 package roster
 
 import (
-	"cmp"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -44,35 +43,24 @@ func (m *Memory) Fill(fill func(*Roster)) *Roster {
 // Add joins a part of a service, given by who, to the rest. Routes and
 // endpoints add up. The first part with settings decides them.
 func (r *Roster) Add(who string, part lb.Service) {
-	i, known := r.index[part.Name]
-	if !known {
-		if r.index == nil {
-			r.index = map[string]int{}
-			r.definers = map[string]string{}
-		}
-		i = len(r.Services)
-		r.index[part.Name] = len(r.Services)
-		r.Services = append(r.Services, lb.Service{Name: part.Name})
-	}
-	s := &r.Services[i]
-	s.Endpoints = append(s.Endpoints, part.Endpoints...)
+	s := r.service(part.Name)
 	routes := s.Routes
 	endpoints := s.Endpoints
-	asked := part.Routes
-	part.Routes = nil
-	part.Endpoints = nil
-	s.Routes = nil
-	s.Endpoints = nil
-	switch definer := r.definers[part.Name]; {
-	case reflect.DeepEqual(part, lb.Service{Name: part.Name}):
+	endpoints = append(endpoints, part.Endpoints...)
+
+	settings := settingsOf(part)
+	definer := r.definers[part.Name]
+	switch {
+	case reflect.DeepEqual(settings, lb.Service{Name: part.Name}): // it gives none
 	case definer == "":
-		*s = part
+		*s = settings
 		r.definers[part.Name] = who
-	case !reflect.DeepEqual(part, *s):
+	case !reflect.DeepEqual(settings, settingsOf(*s)):
 		r.Fault(part.Name, "", fmt.Errorf("%s gives it other settings than %s, whose are in force", who, definer))
-		asked = nil // they may count on rules that are not in force
+		part.Routes = nil // they may count on rules that are not in force
 	}
-	for _, route := range asked {
+
+	for _, route := range part.Routes {
 		if !slices.ContainsFunc(routes, func(have lb.Route) bool { return reflect.DeepEqual(have, route) }) {
 			routes = append(routes, route)
 		}
@@ -81,7 +69,30 @@ func (r *Roster) Add(who string, part lb.Service) {
 	s.Endpoints = endpoints
 }
 
-// AddSpare is Add for a part that may be out of date. It gives settings only if there are none, and routes only if there are none.
+// service returns the snapshot's service of a name, and adds it if it is new.
+func (r *Roster) service(name string) *lb.Service {
+	if r.index == nil {
+		r.index = map[string]int{}
+		r.definers = map[string]string{}
+	}
+	i, known := r.index[name]
+	if !known {
+		i = len(r.Services)
+		r.index[name] = i
+		r.Services = append(r.Services, lb.Service{Name: name})
+	}
+	return &r.Services[i]
+}
+
+// settingsOf returns a service without its routes and endpoints.
+func settingsOf(s lb.Service) lb.Service {
+	s.Routes = nil
+	s.Endpoints = nil
+	return s
+}
+
+// AddSpare is Add for a part that may be out of date.
+// It gives settings only if there are none, and routes only if there are none.
 func (r *Roster) AddSpare(who string, part lb.Service) {
 	if i, known := r.index[part.Name]; known && len(r.Services[i].Routes) > 0 {
 		part.Routes = nil
@@ -115,15 +126,15 @@ func (r *Roster) Settings(id string, given map[string]string) (labels.Set, bool)
 	if err == nil {
 		err = set.Validate()
 	}
-	if fault := cmp.Or(err, set.Unknown); fault != nil {
-		r.Fault(set.Service.Name, id, fault)
-	}
 	if err != nil {
+		r.Fault(set.Service.Name, id, err)
 		var ok bool
 		set, ok = r.before[id]
 		if !ok {
 			return set, false
 		}
+	} else if set.Unknown != nil {
+		r.Fault(set.Service.Name, id, set.Unknown)
 	}
 	if r.good == nil {
 		r.good = map[string]labels.Set{}
@@ -154,24 +165,40 @@ func (r *Roster) Send(sink lb.Sink, cause string) error {
 // ID joins a platform's names into an endpoint's id. A name that would not do
 // is mended and gets a hash, so that different names never give one id.
 func ID(names ...string) string {
-	const longest = 100
 	parts := make([]string, len(names))
 	for i, name := range names {
-		parts[i] = strings.TrimLeft(strings.Map(func(r rune) rune {
-			if r >= 'a' && r <= 'z' || r >= 'A' && r <= 'Z' || r >= '0' && r <= '9' || r == '.' || r == '_' {
-				return r
-			}
-			return '-'
-		}, name[:min(len(name), longest)]), "-._")
-		if parts[i] != name || name == "" {
-			parts[i] = strings.TrimPrefix(fmt.Sprintf("%s-%.4x", parts[i], sha256.Sum256([]byte(name))), "-")
-		}
+		parts[i] = idPart(name)
 	}
 	return strings.Join(parts, ":")
+}
+
+func idPart(name string) string {
+	const maxLength = 100
+	part := strings.Map(dashIfInvalid, name[:min(len(name), maxLength)])
+	part = strings.TrimLeft(part, "-._")
+	if part == name && name != "" {
+		return part
+	}
+	hash := fmt.Sprintf("%.4x", sha256.Sum256([]byte(name)))
+	if part == "" {
+		return hash
+	}
+	return part + "-" + hash
+}
+
+func dashIfInvalid(r rune) rune {
+	switch {
+	case r >= 'a' && r <= 'z', r >= 'A' && r <= 'Z', r >= '0' && r <= '9', r == '.', r == '_':
+		return r
+	default:
+		return '-'
+	}
 }
 
 // Scale fits a platform's weight to ours. A weight of 1 becomes the default of
 // 100, unless the heaviest would then pass HAProxy's limit. None becomes 0.
 func Scale(weight, heaviest int) int {
-	return max(int(math.Round(float64(weight)*min(100, 256/float64(max(heaviest, 1))))), 1)
+	factor := min(100, 256/float64(max(heaviest, 1)))
+	scaled := math.Round(float64(weight) * factor)
+	return max(int(scaled), 1)
 }

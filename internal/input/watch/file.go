@@ -25,13 +25,14 @@ func (f *File) Saw(data []byte) { f.digest = sha256.Sum256(data) }
 // Poll returns what read makes of the file, unless that is the same as last time or a writer has it open.
 func (f *File) Poll(read func(path string) ([]byte, error)) (data []byte, changed bool, err error) {
 	info, _ := os.Stat(f.Path)
-	if info != nil && f.settled != nil && os.SameFile(info, f.settled) && info.ModTime().Equal(f.settled.ModTime()) && info.Size() == f.settled.Size() {
+	if info != nil && f.settled != nil && os.SameFile(info, f.settled) && sameTimeAndSize(info, f.settled) {
 		return nil, false, nil
 	}
 	data, err = read(f.Path)
 	if info != nil && f.busy(info) {
 		return nil, false, nil
 	}
+
 	f.settled = nil
 	if err == nil && info != nil && time.Since(info.ModTime()) > time.Second { // a later write cannot share its time
 		f.settled = info
@@ -47,6 +48,15 @@ func (f *File) Poll(read func(path string) ([]byte, error)) (data []byte, change
 // busy reports whether the file has been written since before, or is about to be.
 func (f *File) busy(before os.FileInfo) bool {
 	now, err := os.Stat(f.Path)
-	return err == nil && (!now.ModTime().Equal(before.ModTime()) || now.Size() != before.Size() ||
-		time.Since(now.ModTime()) < writeLimit && openForWriting(f.Path))
+	if err != nil {
+		return false
+	}
+	if !sameTimeAndSize(now, before) {
+		return true
+	}
+	return time.Since(now.ModTime()) < writeLimit && openForWriting(f.Path)
+}
+
+func sameTimeAndSize(a, b os.FileInfo) bool {
+	return a.ModTime().Equal(b.ModTime()) && a.Size() == b.Size()
 }

@@ -24,7 +24,7 @@ func Folder(ctx context.Context, folder string, look func()) {
 	var events <-chan fsnotify.Event
 	var faults <-chan error
 	watcher, err := fsnotify.NewWatcher()
-	if err == nil { // if not, polling does alone
+	if err == nil { // otherwise it only polls
 		defer func() { _ = watcher.Close() }()
 		_ = watcher.Add(folder)
 		events = watcher.Events
@@ -32,7 +32,8 @@ func Folder(ctx context.Context, folder string, look func()) {
 	}
 	timer := time.NewTimer(quiet)
 	defer timer.Stop()
-	for last := time.Now(); ; {
+	last := time.Now()
+	for {
 		select {
 		case <-ctx.Done():
 			return

@@ -1,0 +1,83 @@
+package config
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/lbctl/lbctl/lb"
+)
+
+// ParseServices validates a document that holds services alone. Its name is
+// for the errors. Faults that reject one service alone are left to the Controller.
+func ParseServices(name string, data []byte) (lb.Snapshot, error) {
+	snapshot, doc, err := decodeServices(name, data)
+	if err != nil {
+		return snapshot, err
+	}
+	doc.addValidationErrors(snapshot.Validate())
+	if doc.unusable {
+		return snapshot, doc.err()
+	}
+	return snapshot, nil
+}
+
+// LoadServices reads such a document, and validates it against listeners, if there are any. Every fault is an error.
+func LoadServices(path string, listeners []lb.Listener) ([]lb.Service, error) {
+	data, err := Read(path)
+	if err != nil {
+		return nil, err
+	}
+	snapshot, doc, err := decodeServices(path, data)
+	if err != nil {
+		return nil, err
+	}
+	Anchor(path, snapshot.Services)
+	c := lb.Config{StateDir: "/", Listeners: listeners}
+	if c.Validate() == nil {
+		c.Services = snapshot.Services
+		doc.addValidationErrors(c.Validate())
+	} else {
+		doc.addValidationErrors(snapshot.Validate())
+	}
+	return snapshot.Services, doc.err()
+}
+
+func decodeServices(name string, data []byte) (snapshot lb.Snapshot, doc *document, err error) {
+	if doc, err = parse(name, data); err != nil {
+		return snapshot, nil, err
+	}
+	if _, exact := doc.find("services"); !exact {
+		// An empty or half-written file must not pass for "remove everything".
+		doc.fail(doc.root, errors.New(`there is no "services" key; to have none, write "services: []"`))
+	}
+	doc.decode(&snapshot)
+	return snapshot, doc, nil
+}
+
+// ServiceFiles returns a path, or if it is a folder the service documents in it.
+func ServiceFiles(path string) (paths []string, err error) {
+	if info, _ := os.Stat(path); info == nil || !info.IsDir() {
+		return []string{path}, nil // reading it reports any fault
+	}
+	entries, err := os.ReadDir(path)
+	for _, entry := range entries {
+		name := strings.ToLower(entry.Name())
+		isDocument := slices.Contains([]string{".yaml", ".yml", ".json"}, filepath.Ext(name))
+		if isDocument && name[0] != '.' && !entry.IsDir() {
+			paths = append(paths, filepath.Join(path, entry.Name()))
+		}
+	}
+	return paths, err
+}
+
+// Anchor makes the relative paths in services start at the folder of the file that they are from.
+func Anchor(file string, services []lb.Service) {
+	for _, s := range services {
+		if s.TLS != nil {
+			s.TLS.CAFile = resolvePath(file, s.TLS.CAFile)
+		}
+	}
+}
