@@ -29,8 +29,9 @@ func Run(ctx context.Context, path string, log logrus.FieldLogger, reread <-chan
 	defer cancel()
 	group, ctx := errgroup.WithContext(ctx)
 	api := &admin.API{Controller: k.controller, Daemon: k}
-	if api.Fleet, err = newMember(k.controller, k.fleet); err == nil {
-		err = serve(ctx, group, api, config.Socket(k.stateDir), k.admin, log)
+	api.Fleet, err = newMember(k.controller, k.fleet)
+	if err == nil {
+		err = k.serve(ctx, group, api)
 	}
 	if err != nil {
 		cancel()
@@ -38,7 +39,9 @@ func Run(ctx context.Context, path string, log logrus.FieldLogger, reread <-chan
 	}
 
 	notify := newNotifier()
-	defer context.AfterFunc(ctx, func() { notify("STOPPING=1") })()
+	cancelNotice := context.AfterFunc(ctx, func() { notify("STOPPING=1") })
+	defer cancelNotice()
+
 	group.Go(func() error { return k.controller.Run(ctx) })
 	if api.Fleet != nil {
 		group.Go(func() error { return api.Fleet.Run(ctx) })
@@ -48,7 +51,7 @@ func Run(ctx context.Context, path string, log logrus.FieldLogger, reread <-chan
 		return nil
 	})
 	group.Go(func() error {
-		settle(ctx, k.controller, k.attached, notify)
+		announceReady(ctx, k.controller, k.attached, notify)
 		return nil
 	})
 	for {
@@ -62,7 +65,8 @@ func Run(ctx context.Context, path string, log logrus.FieldLogger, reread <-chan
 }
 
 // serve starts the API on its socket and, if one is configured, its port.
-func serve(ctx context.Context, group *errgroup.Group, api *admin.API, socket string, c config.Admin, log logrus.FieldLogger) error {
+func (k *keeper) serve(ctx context.Context, group *errgroup.Group, api *admin.API) error {
+	c := k.admin
 	handler := api.Handler()
 	if c.Listen != "" {
 		token, err := admin.TokenIn(c.TokenFile)
@@ -73,10 +77,14 @@ func serve(ctx context.Context, group *errgroup.Group, api *admin.API, socket st
 		if err != nil {
 			return err
 		}
-		log.Infof("the dashboard is at %s://%s/", map[bool]string{false: "http", true: "https"}[c.TLS.CertFile != ""], c.Listen)
+		scheme := "http"
+		if c.TLS.CertFile != "" {
+			scheme = "https"
+		}
+		k.log.Infof("the dashboard is at %s://%s/", scheme, c.Listen)
 		group.Go(func() error { return admin.Serve(ctx, port, admin.Guard(token, handler)) })
 	}
-	listener, err := admin.ListenUnix(ctx, socket)
+	listener, err := admin.ListenUnix(ctx, config.Socket(k.stateDir))
 	if err != nil {
 		return err
 	}
@@ -84,12 +92,13 @@ func serve(ctx context.Context, group *errgroup.Group, api *admin.API, socket st
 	return nil
 }
 
-// settle does what follows the start.
-func settle(ctx context.Context, controller *lb.Controller, attached bool, notify func(string)) {
+// announceReady tells systemd once HAProxy is serving, and then gives back the memory that the start took.
+func announceReady(ctx context.Context, controller *lb.Controller, attached bool, notify func(string)) {
 	if attached { // that HAProxy's unit may be waiting for ours, and needs only our file
-		defer time.AfterFunc(3*time.Second, func() { notify("READY=1") }).Stop()
+		timer := time.AfterFunc(3*time.Second, func() { notify("READY=1") })
+		defer timer.Stop()
 	}
-	if controller.Wait(ctx, 0) != nil {
+	if err := controller.Wait(ctx, 0); err != nil {
 		return
 	}
 	notify("READY=1")

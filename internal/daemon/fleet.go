@@ -26,12 +26,11 @@ func newMember(controller *lb.Controller, f *config.Fleet) (_ *fleet.Member, err
 		}
 		etcd.Password = strings.TrimRight(string(text), "\r\n")
 	}
-	if f.TLS != (config.ClientTLS{}) || slices.ContainsFunc(f.Etcd, func(address string) bool { return strings.HasPrefix(address, "https://") }) {
-		if etcd.TLS, err = (transport.TLSInfo{
-			TrustedCAFile: f.TLS.CAFile,
-			CertFile:      f.TLS.CertFile,
-			KeyFile:       f.TLS.KeyFile,
-		}).ClientConfig(); err != nil {
+	isHTTPS := func(address string) bool { return strings.HasPrefix(address, "https://") }
+	if f.TLS != (config.ClientTLS{}) || slices.ContainsFunc(f.Etcd, isHTTPS) {
+		files := transport.TLSInfo{TrustedCAFile: f.TLS.CAFile, CertFile: f.TLS.CertFile, KeyFile: f.TLS.KeyFile}
+		etcd.TLS, err = files.ClientConfig()
+		if err != nil {
 			return nil, &lb.FieldError{Field: "fleet.tls", Err: err}
 		}
 	}

@@ -51,9 +51,9 @@ func open(path string, log logrus.FieldLogger) (*keeper, error) {
 		fleet:    f.Fleet,
 	}
 	k.file.Saw(data)
-	k.warn(f)
+	k.logRejected(f)
 	f.Logger = log
-	k.controller, err = lb.New(k.sources.complete(f))
+	k.controller, err = lb.New(k.sources.configFor(f))
 	return k, err
 }
 
@@ -78,37 +78,44 @@ func (k *keeper) read(always bool) {
 }
 
 func (k *keeper) apply(data []byte) error {
-	f, err := k.successor(k.path, data)
+	f, err := k.parseReplacement(k.path, data)
 	if err != nil {
 		return err
 	}
-	k.warn(f)
-	if _, err := k.controller.Configure(k.sources.complete(f)); !errors.Is(err, lb.ErrRejected) { // which the Controller reports
-		return err
+	k.logRejected(f)
+	_, err = k.controller.Configure(k.sources.configFor(f))
+	if errors.Is(err, lb.ErrRejected) {
+		return nil // the Controller reports it
 	}
-	return nil
+	return err
 }
 
-func (k *keeper) successor(name string, data []byte) (config.File, error) {
+// parseReplacement parses data as the next config file, and refuses a change that needs a restart.
+func (k *keeper) parseReplacement(name string, data []byte) (config.File, error) {
 	f, err := config.ParseAs(k.path, name, data)
-	for key, same := range map[string]bool{"admin": f.Admin == k.admin, "fleet": reflect.DeepEqual(f.Fleet, k.fleet)} {
-		if err == nil && !same {
-			err = &lb.FieldError{Field: key, Err: errors.New("cannot change without a restart")}
-		}
+	if err != nil {
+		return f, err
 	}
-	return f, err
+	needsRestart := errors.New("cannot change without a restart")
+	if f.Admin != k.admin {
+		return f, &lb.FieldError{Field: "admin", Err: needsRestart}
+	}
+	if !reflect.DeepEqual(f.Fleet, k.fleet) {
+		return f, &lb.FieldError{Field: "fleet", Err: needsRestart}
+	}
+	return f, nil
 }
 
-// warn gives the lines of the faults that the Controller will reject alone.
-func (k *keeper) warn(f config.File) {
+// logRejected logs, with their lines, the faults that the Controller will reject alone.
+func (k *keeper) logRejected(f config.File) {
 	if f.Rejected != nil {
 		k.log.Error(f.Rejected)
 	}
 }
 
 func (k *keeper) Parse(name string, data []byte) (lb.Config, error) {
-	f, err := k.successor(name, data)
-	return sources{}.complete(f), err
+	f, err := k.parseReplacement(name, data)
+	return sources{}.configFor(f), err
 }
 
 func (k *keeper) Problems() []lb.Problem {

@@ -22,8 +22,8 @@ type madeSource struct {
 	lb.Source
 }
 
-// complete returns the file's config with its sources.
-func (made sources) complete(f config.File) lb.Config {
+// configFor returns the file's config with its sources.
+func (made sources) configFor(f config.File) lb.Config {
 	c := f.Config
 	c.SourceOptions = map[string]lb.SourceOptions{}
 	for _, s := range f.Platforms {
@@ -39,11 +39,15 @@ func (made sources) complete(f config.File) lb.Config {
 	return c
 }
 
-// boundAddresses returns those of the listeners that are bound to one.
+// boundAddresses returns the IP addresses that listeners are bound to, leaving out the wildcards.
 func boundAddresses(listeners []lb.Listener) (list []string) {
 	for _, l := range listeners {
-		if bind, err := netip.ParseAddrPort(l.Bind); err == nil && !bind.Addr().IsUnspecified() && !slices.Contains(list, bind.Addr().String()) {
-			list = append(list, bind.Addr().String())
+		bind, err := netip.ParseAddrPort(l.Bind)
+		if err != nil || bind.Addr().IsUnspecified() {
+			continue
+		}
+		if ip := bind.Addr().String(); !slices.Contains(list, ip) {
+			list = append(list, ip)
 		}
 	}
 	return list

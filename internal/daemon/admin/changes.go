@@ -16,7 +16,7 @@ import (
 
 const maxEvents = 200_000
 
-// A changer makes changes, and returns when they are confirmed: a [fleet.Member], or alone.
+// A changer makes changes, and returns when they are confirmed: a [fleet.Member], or a standalone.
 type changer interface {
 	Apply(context.Context, ...lb.Event) (lb.Revision, error)
 	Replace(ctx context.Context, owner string, snapshot lb.Snapshot) (lb.Revision, error)
@@ -28,13 +28,13 @@ func (a *API) changer() changer {
 	if a.Fleet != nil {
 		return a.Fleet
 	}
-	return alone{a.Controller}
+	return standalone{a.Controller}
 }
 
-// alone is a Controller that is in no fleet.
-type alone struct{ *lb.Controller }
+// standalone is a Controller that is in no fleet.
+type standalone struct{ *lb.Controller }
 
-func (c alone) Apply(ctx context.Context, events ...lb.Event) (lb.Revision, error) {
+func (c standalone) Apply(ctx context.Context, events ...lb.Event) (lb.Revision, error) {
 	revision, err := c.Controller.Apply(events...)
 	if err != nil {
 		return 0, err
@@ -42,7 +42,7 @@ func (c alone) Apply(ctx context.Context, events ...lb.Event) (lb.Revision, erro
 	return revision, c.Confirm(ctx, revision)
 }
 
-func (c alone) Replace(ctx context.Context, owner string, snapshot lb.Snapshot) (lb.Revision, error) {
+func (c standalone) Replace(ctx context.Context, owner string, snapshot lb.Snapshot) (lb.Revision, error) {
 	revision, err := c.Owner(owner).Replace(snapshot)
 	if err == nil || errors.Is(err, lb.ErrRejected) {
 		err = errors.Join(err, c.Confirm(ctx, revision))
@@ -55,8 +55,9 @@ func (a *API) postEvents(w http.ResponseWriter, r *http.Request) error {
 	if token, err := decoder.Token(); token != json.Delim('[') {
 		return malformed("a JSON array of events", err)
 	}
+	who := caller(r)
 	var events []lb.Event
-	for who := caller(r); decoder.More(); {
+	for decoder.More() {
 		if len(events) == maxEvents {
 			return badRequest("there are more events than the limit of %d", maxEvents)
 		}
@@ -73,6 +74,7 @@ func (a *API) postEvents(w http.ResponseWriter, r *http.Request) error {
 	if _, err := decoder.Token(); err != nil || decoder.More() {
 		return malformed("one whole JSON array", err)
 	}
+
 	revision, err := a.changer().Apply(r.Context(), events...)
 	if err != nil {
 		return err
@@ -80,8 +82,8 @@ func (a *API) postEvents(w http.ResponseWriter, r *http.Request) error {
 	return reply(w, Applied{Revision: revision})
 }
 
-// servicesIn reads a services document, in JSON or YAML. The query may give the file's name, for errors.
-func servicesIn(r *http.Request) (lb.Snapshot, error) {
+// readServices reads a services document, in JSON or YAML. The query may give the file's name, for errors.
+func readServices(r *http.Request) (lb.Snapshot, error) {
 	data, err := io.ReadAll(r.Body)
 	if err != nil {
 		return lb.Snapshot{}, err
@@ -90,7 +92,7 @@ func servicesIn(r *http.Request) (lb.Snapshot, error) {
 }
 
 func (a *API) putOwner(w http.ResponseWriter, r *http.Request) error {
-	snapshot, err := servicesIn(r)
+	snapshot, err := readServices(r)
 	if err != nil {
 		return err
 	}
@@ -99,7 +101,8 @@ func (a *API) putOwner(w http.ResponseWriter, r *http.Request) error {
 	revision, err := a.changer().Replace(r.Context(), r.PathValue("name"), snapshot)
 	if errors.Is(err, lb.ErrRejected) {
 		return fmt.Errorf("the rest was applied, but this was rejected, and stays as it was:\n%w", err)
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	return reply(w, Applied{Revision: revision, Problems: a.Controller.Owner(r.PathValue("name")).Rejected()})
@@ -112,7 +115,7 @@ func strictDecoder(body io.Reader) *json.Decoder {
 }
 
 func malformed(expected string, err error) error {
-	if tooLarge := new(http.MaxBytesError); errors.As(err, &tooLarge) {
+	if isTooLarge(err) {
 		return err
 	}
 	if err == nil {
@@ -134,9 +137,10 @@ func (a *API) postDrain(w http.ResponseWriter, r *http.Request) error {
 	if e.Type != lb.Drain && e.Type != lb.Hold {
 		return badRequest("type must be drain or hold")
 	}
-	begun := false
+
+	streaming := false
 	send := func(update DrainUpdate) {
-		begun = true
+		streaming = true
 		stream(w, update)
 	}
 	selector := lb.Selector{Service: e.Service, ID: e.ID, Owner: e.Owner, Node: e.Node, Address: e.Address}
@@ -152,7 +156,7 @@ func (a *API) postDrain(w http.ResponseWriter, r *http.Request) error {
 	switch {
 	case err == nil:
 		send(DrainUpdate{Result: result})
-	case begun:
+	case streaming:
 		send(DrainUpdate{Error: err.Error()})
 	default:
 		return err
@@ -163,12 +167,15 @@ func (a *API) postDrain(w http.ResponseWriter, r *http.Request) error {
 // postDiff takes a config file or, with an owner, a services document.
 func (a *API) postDiff(w http.ResponseWriter, r *http.Request) error {
 	if owner := r.URL.Query().Get("owner"); owner != "" {
-		snapshot, err := servicesIn(r)
+		snapshot, err := readServices(r)
 		if err != nil {
 			return err
 		}
 		preview, err := a.Controller.Owner(owner).Preview(snapshot)
-		return replyUnless(err, w, preview)
+		if err != nil {
+			return err
+		}
+		return reply(w, preview)
 	}
 	if a.Daemon == nil {
 		return badRequest("this lbctl has no config file: name an owner")
@@ -182,7 +189,10 @@ func (a *API) postDiff(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	preview, err := a.Controller.Preview(next)
-	return replyUnless(err, w, preview)
+	if err != nil {
+		return err
+	}
+	return reply(w, preview)
 }
 
 func (a *API) deleteMember(w http.ResponseWriter, r *http.Request) error {

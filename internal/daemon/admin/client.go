@@ -27,11 +27,12 @@ type Client struct {
 
 // NewClient returns a client for the daemon at a socket.
 func NewClient(socket string) *Client {
-	return &Client{socket: socket, http: &http.Client{Transport: &http.Transport{
+	transport := &http.Transport{
 		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
 			return new(net.Dialer).DialContext(ctx, "unix", socket)
 		},
-	}}}
+	}
+	return &Client{socket: socket, http: &http.Client{Transport: transport}}
 }
 
 // Close drops the client's idle connections.
@@ -64,7 +65,8 @@ func (c *Client) explain(err error) error {
 	case errors.Is(err, os.ErrPermission):
 		return fmt.Errorf("you may not use %s: run this as the daemon's user, or join its group", c.socket)
 	case errors.As(err, &op) && op.Op == "dial" && !errors.Is(err, context.Canceled):
-		return fmt.Errorf("lbctl is not running at %s: start it with \"lbctl run\", or say where it is with -c, --socket or LBCTL_SOCKET", c.socket)
+		return fmt.Errorf("lbctl is not running at %s: start it with \"lbctl run\", "+
+			"or say where it is with -c, --socket or LBCTL_SOCKET", c.socket)
 	case errors.As(err, &request):
 		return fmt.Errorf("the daemon did not answer, so the outcome is unknown: %w", request.Err)
 	default:
@@ -83,7 +85,8 @@ func call[T any](ctx context.Context, c *Client, method, path string, body []byt
 	if err != nil {
 		return out, err
 	}
-	return out, json.Unmarshal(data, &out)
+	err = json.Unmarshal(data, &out)
+	return out, err
 }
 
 // Send applies events, and returns once HAProxy has them.
@@ -112,9 +115,12 @@ func (c *Client) Drain(ctx context.Context, event Event, progress func(drain.Res
 		return drain.Result{}, err
 	}
 	defer func() { _ = answer.Close() }()
-	for decoder := json.NewDecoder(answer); ; {
+
+	decoder := json.NewDecoder(answer)
+	for {
 		var update DrainUpdate
-		switch err := decoder.Decode(&update); {
+		err := decoder.Decode(&update)
+		switch {
 		case err != nil:
 			return drain.Result{}, fmt.Errorf("the drain was begun, but its outcome is unknown: %w", err)
 		case update.Error != "":
@@ -147,7 +153,8 @@ func (c *Client) Why(ctx context.Context, subject string) ([]lb.Explanation, err
 
 // Diff returns what a document would change: the config file or, with an owner, that owner's services.
 func (c *Client) Diff(ctx context.Context, owner, file string, document []byte) (lb.Preview, error) {
-	return call[lb.Preview](ctx, c, http.MethodPost, "/v1/diff?"+url.Values{"owner": {owner}, "file": {file}}.Encode(), document)
+	query := url.Values{"owner": {owner}, "file": {file}}
+	return call[lb.Preview](ctx, c, http.MethodPost, "/v1/diff?"+query.Encode(), document)
 }
 
 // Retire forgets a member of the fleet.
@@ -162,11 +169,15 @@ func (c *Client) Events(ctx context.Context, filter Filter, each func(lb.Record)
 		return err
 	}
 	defer func() { _ = answer.Close() }()
-	for decoder := json.NewDecoder(answer); ; {
+
+	decoder := json.NewDecoder(answer)
+	for {
 		var record lb.Record
-		if err := decoder.Decode(&record); errors.Is(err, io.EOF) {
+		err := decoder.Decode(&record)
+		if errors.Is(err, io.EOF) {
 			return nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return err
 		}
 		each(record)

@@ -19,16 +19,18 @@ type Filter struct {
 	Follow bool
 }
 
-func (f Filter) takes(r lb.Record) bool {
+func (f Filter) matches(r lb.Record) bool {
 	switch {
 	case r.Kind == lb.KindLost:
 		return true
-	case r.Time.Before(f.Since), !f.Until.IsZero() && r.Time.After(f.Until), f.Owner != "" && r.Owner != f.Owner:
+	case r.Time.Before(f.Since), !f.Until.IsZero() && r.Time.After(f.Until):
+		return false
+	case f.Owner != "" && r.Owner != f.Owner:
 		return false
 	case f.Service == "":
 		return true
 	case r.Service != "":
-		return r.Service == f.Service && (f.ID == "" || r.ID == "" || r.ID == f.ID)
+		return f.matchesSubject(r.Service, r.ID)
 	case r.Kind == lb.KindReloaded || r.Kind == lb.KindStarted: // these touch every service
 		return true
 	}
@@ -36,16 +38,22 @@ func (f Filter) takes(r lb.Record) bool {
 	words := strings.Fields(r.Message)
 	return slices.ContainsFunc(words[:min(len(words), 2)], func(word string) bool {
 		service, id, _ := strings.Cut(strings.TrimSuffix(word, ":"), "/")
-		return service == f.Service && (f.ID == "" || id == "" || id == f.ID)
+		return f.matchesSubject(service, id)
 	})
+}
+
+// matchesSubject takes an empty id, here or in the filter, for the whole service.
+func (f Filter) matchesSubject(service, id string) bool {
+	return service == f.Service && (f.ID == "" || id == "" || id == f.ID)
 }
 
 func (f Filter) query() url.Values {
 	query := selectorQuery(lb.Selector{Service: f.Service, ID: f.ID, Owner: f.Owner})
-	for name, t := range map[string]time.Time{"since": f.Since, "until": f.Until} {
-		if !t.IsZero() {
-			query.Set(name, t.Format(time.RFC3339Nano))
-		}
+	if !f.Since.IsZero() {
+		query.Set("since", f.Since.Format(time.RFC3339Nano))
+	}
+	if !f.Until.IsZero() {
+		query.Set("until", f.Until.Format(time.RFC3339Nano))
 	}
 	query.Set("last", strconv.Itoa(f.Last))
 	query.Set("follow", strconv.FormatBool(f.Follow))
@@ -59,12 +67,11 @@ func filterFrom(q url.Values) (f Filter, err error) {
 		Owner:   q.Get("owner"),
 		Follow:  q.Has("follow") && q.Get("follow") != "false",
 	}
-	for name, t := range map[string]*time.Time{"since": &f.Since, "until": &f.Until} {
-		if q.Has(name) {
-			if *t, err = time.Parse(time.RFC3339, q.Get(name)); err != nil {
-				return f, badRequest("%s: %.60q is not a time such as 2026-01-02T15:04:05Z", name, q.Get(name))
-			}
-		}
+	if f.Since, err = timeParameter(q, "since"); err != nil {
+		return f, err
+	}
+	if f.Until, err = timeParameter(q, "until"); err != nil {
+		return f, err
 	}
 	if q.Has("last") {
 		f.Last, err = strconv.Atoi(q.Get("last"))
@@ -73,4 +80,16 @@ func filterFrom(q url.Values) (f Filter, err error) {
 		}
 	}
 	return f, nil
+}
+
+// timeParameter returns the zero time if the query lacks it.
+func timeParameter(q url.Values, name string) (time.Time, error) {
+	if !q.Has(name) {
+		return time.Time{}, nil
+	}
+	t, err := time.Parse(time.RFC3339, q.Get(name))
+	if err != nil {
+		return t, badRequest("%s: %.60q is not a time such as 2026-01-02T15:04:05Z", name, q.Get(name))
+	}
+	return t, nil
 }

@@ -27,36 +27,75 @@ func Guard(token func() string, next http.Handler) http.Handler {
 	return handler(func(w http.ResponseWriter, r *http.Request) error {
 		w.Header().Set("X-Content-Type-Options", "nosniff")
 		w.Header().Set("Cross-Origin-Resource-Policy", "same-origin")
-		read := r.Method == http.MethodGet || r.Method == http.MethodHead
-		scheme, given, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-		if _, password, ok := r.BasicAuth(); ok && read {
-			given = password
-		} else if !strings.EqualFold(scheme, "Bearer") {
-			given = ""
-		}
-		switch {
-		case read && (r.URL.Path == "/healthz" || r.URL.Path == "/readyz"), read && given == "" && isLocal(r):
-		case origins.Check(r) != nil:
-			return &Error{Status: http.StatusForbidden, Message: "a page of another site may not make changes"}
-		case token() == "":
-			return &Error{Status: http.StatusForbidden, Message: "this needs the token, and admin.token_file gives none; or use the Unix socket"}
-		case !same(given, token()):
-			w.Header().Set("WWW-Authenticate", "Bearer")
-			if read && !strings.EqualFold(scheme, "Bearer") {
-				w.Header().Set("WWW-Authenticate", `Basic realm="lbctl: any name, and the token as the password"`)
+		if !isPublic(r) {
+			if err := origins.Check(r); err != nil {
+				return &Error{Status: http.StatusForbidden, Message: "a page of another site may not make changes"}
 			}
-			if given != "" {
-				return &Error{Status: http.StatusUnauthorized, Message: "that is not the token of admin.token_file"}
+			if err := checkToken(w, r, token()); err != nil {
+				return err
 			}
-			return &Error{Status: http.StatusUnauthorized, Message: `this needs the token of admin.token_file, as "Authorization: Bearer TOKEN"`}
 		}
 		next.ServeHTTP(w, r)
 		return nil
 	})
 }
 
-func same(a, b string) bool {
-	x, y := sha256.Sum256([]byte(a)), sha256.Sum256([]byte(b))
+// isPublic reports whether a request needs no token: it is a probe, or a local read that offers none.
+func isPublic(r *http.Request) bool {
+	if !isRead(r) {
+		return false
+	}
+	if r.URL.Path == "/healthz" || r.URL.Path == "/readyz" {
+		return true
+	}
+	given, _ := givenToken(r)
+	return given == "" && isLocal(r)
+}
+
+func isRead(r *http.Request) bool { return r.Method == http.MethodGet || r.Method == http.MethodHead }
+
+// givenToken returns a request's bearer token or, for a read, its password. It is "" if there is neither.
+func givenToken(r *http.Request) (token string, bearer bool) {
+	scheme, credentials, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	if strings.EqualFold(scheme, "Bearer") {
+		return credentials, true
+	}
+	if _, password, ok := r.BasicAuth(); ok && isRead(r) {
+		return password, false
+	}
+	return "", false
+}
+
+// checkToken returns the refusal for a request without the wanted token, and sets the header that asks for it.
+func checkToken(w http.ResponseWriter, r *http.Request, wanted string) error {
+	if wanted == "" {
+		return &Error{
+			Status:  http.StatusForbidden,
+			Message: "this needs the token, and admin.token_file gives none; or use the Unix socket",
+		}
+	}
+	given, bearer := givenToken(r)
+	if constantTimeEqual(given, wanted) {
+		return nil
+	}
+
+	challenge := "Bearer"
+	if isRead(r) && !bearer {
+		challenge = `Basic realm="lbctl: any name, and the token as the password"`
+	}
+	w.Header().Set("WWW-Authenticate", challenge)
+	if given != "" {
+		return &Error{Status: http.StatusUnauthorized, Message: "that is not the token of admin.token_file"}
+	}
+	return &Error{
+		Status:  http.StatusUnauthorized,
+		Message: `this needs the token of admin.token_file, as "Authorization: Bearer TOKEN"`,
+	}
+}
+
+func constantTimeEqual(a, b string) bool {
+	x := sha256.Sum256([]byte(a))
+	y := sha256.Sum256([]byte(b))
 	return subtle.ConstantTimeCompare(x[:], y[:]) == 1
 }
 
@@ -68,8 +107,9 @@ func isLocal(r *http.Request) bool {
 	}
 	asked, _ := netip.ParseAddr(host)
 	remote, _ := netip.ParseAddrPort(r.RemoteAddr)
-	return remote.Addr().IsLoopback() && (asked.IsLoopback() || strings.EqualFold(host, "localhost")) &&
-		r.Header.Get("X-Forwarded-For")+r.Header.Get("Forwarded") == ""
+	loopbackHost := asked.IsLoopback() || strings.EqualFold(host, "localhost")
+	forwarded := r.Header.Get("X-Forwarded-For") != "" || r.Header.Get("Forwarded") != ""
+	return remote.Addr().IsLoopback() && loopbackHost && !forwarded
 }
 
 // TokenIn returns a function that reads the token from a file, so that it can be

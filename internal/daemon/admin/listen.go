@@ -27,9 +27,10 @@ func ListenUnix(ctx context.Context, path string) (net.Listener, error) {
 		return nil, err
 	}
 	// On Linux the file is born with the socket's mode, so it is never open to others.
-	listener, err := (&net.ListenConfig{Control: func(_, _ string, raw syscall.RawConn) error {
+	listenConfig := net.ListenConfig{Control: func(_, _ string, raw syscall.RawConn) error {
 		return raw.Control(func(fd uintptr) { _ = syscall.Fchmod(int(fd), mode) })
-	}}).Listen(ctx, "unix", path)
+	}}
+	listener, err := listenConfig.Listen(ctx, "unix", path)
 	if err != nil {
 		return nil, fmt.Errorf("open the API socket: %w", err)
 	}
@@ -89,7 +90,7 @@ func Serve(ctx context.Context, listener net.Listener, handler http.Handler) err
 	}
 	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
 	defer cancel()
-	if server.Shutdown(grace) != nil {
+	if err := server.Shutdown(grace); err != nil {
 		return server.Close()
 	}
 	return nil

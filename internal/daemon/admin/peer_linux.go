@@ -15,7 +15,9 @@ import (
 func peer(conn *net.UnixConn) string {
 	var cred *syscall.Ucred
 	if raw, err := conn.SyscallConn(); err == nil {
-		_ = raw.Control(func(fd uintptr) { cred, _ = syscall.GetsockoptUcred(int(fd), syscall.SOL_SOCKET, syscall.SO_PEERCRED) })
+		_ = raw.Control(func(fd uintptr) {
+			cred, _ = syscall.GetsockoptUcred(int(fd), syscall.SOL_SOCKET, syscall.SO_PEERCRED)
+		})
 	}
 	if cred == nil {
 		return "a local user"

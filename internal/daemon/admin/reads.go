@@ -33,7 +33,7 @@ func (a *API) Status() Status {
 	return status
 }
 
-func (a *API) both() (lb.Status, *fleet.Status) {
+func (a *API) statusAndFleet() (lb.Status, *fleet.Status) {
 	status := a.Status()
 	return status.Status, status.Fleet
 }
@@ -44,6 +44,9 @@ func (a *API) getStatus(w http.ResponseWriter, _ *http.Request) error {
 
 func (a *API) getWhy(w http.ResponseWriter, r *http.Request) error {
 	found, err := a.Controller.Explain(r.Context(), r.URL.Query().Get("subject"))
+	if err != nil {
+		return err
+	}
 	if a.Fleet != nil {
 		members := a.Fleet.Status()
 		for i := range found {
@@ -52,7 +55,7 @@ func (a *API) getWhy(w http.ResponseWriter, r *http.Request) error {
 			}
 		}
 	}
-	return replyUnless(err, w, found)
+	return reply(w, found)
 }
 
 // addMembers adds a step that says what each member makes of an endpoint.
@@ -96,7 +99,10 @@ func addMembers(x *lb.Explanation, f fleet.Status) {
 
 func (a *API) getTraffic(w http.ResponseWriter, r *http.Request) error {
 	traffic, err := a.Controller.Traffic(r.Context(), r.URL.Query().Get("service"))
-	return replyUnless(err, w, traffic)
+	if err != nil {
+		return err
+	}
+	return reply(w, traffic)
 }
 
 // getEvents answers with a line of JSON for each record.
@@ -106,33 +112,52 @@ func (a *API) getEvents(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	ctx, cancel := context.WithCancel(r.Context())
-	if !filter.Until.IsZero() {
-		defer time.AfterFunc(time.Until(filter.Until), cancel).Stop()
-	}
 	defer cancel()
+	if !filter.Until.IsZero() {
+		timer := time.AfterFunc(time.Until(filter.Until), cancel)
+		defer timer.Stop()
+	}
+
+	// Watch before reading the history, so that no record falls between the two.
 	later := a.Controller.Watch(ctx)
 	past := a.Controller.History()
 	var last uint64
 	if len(past) > 0 {
 		last = past[len(past)-1].Sequence
 	}
-	past = slices.DeleteFunc(past, func(record lb.Record) bool { return !filter.takes(record) })
+	past = slices.DeleteFunc(past, func(record lb.Record) bool { return !filter.matches(record) })
 	if filter.Last > 0 {
 		past = past[max(len(past)-filter.Last, 0):]
 	}
-	if _, err := a.Controller.Endpoints(lb.Selector{Service: filter.Service}); filter.Service != "" && !filter.Follow && err != nil &&
-		!slices.ContainsFunc(a.Controller.History(), func(record lb.Record) bool { return record.Service == filter.Service }) {
-		return err
+	if filter.Service != "" && !filter.Follow {
+		if err := a.checkServiceKnown(filter.Service); err != nil {
+			return err
+		}
 	}
+
 	stream(w, past...)
 	if filter.Follow {
 		for record := range later {
-			if record.Sequence > last && filter.takes(record) {
+			if record.Sequence > last && filter.matches(record) {
 				stream(w, record)
 			}
 		}
 	}
 	return nil
+}
+
+// checkServiceKnown fails for a service that neither exists nor appears in the history.
+func (a *API) checkServiceKnown(service string) error {
+	_, err := a.Controller.Endpoints(lb.Selector{Service: service})
+	if err == nil {
+		return nil
+	}
+	for _, record := range a.Controller.History() {
+		if record.Service == service {
+			return nil
+		}
+	}
+	return err
 }
 
 // getEndpoints takes a selector, and may wait as long as "wait" says for all of them to serve.
@@ -151,7 +176,10 @@ func (a *API) getEndpoints(w http.ResponseWriter, r *http.Request) error {
 		}
 	}
 	endpoints, err := a.Controller.Endpoints(selector)
-	return replyUnless(err, w, endpoints)
+	if err != nil {
+		return err
+	}
+	return reply(w, endpoints)
 }
 
 func getHealth(w http.ResponseWriter, _ *http.Request) error {
@@ -168,7 +196,9 @@ func (a *API) getReady(w http.ResponseWriter, r *http.Request) error {
 		ctx, cancel := context.WithTimeout(r.Context(), 100*time.Millisecond)
 		defer cancel()
 		for _, s := range a.Controller.Status().Sources {
-			if err := a.Controller.Wait(ctx, s.Revision); s.LastSync.IsZero() || err != nil && !errors.Is(err, lb.ErrRejected) {
+			err := a.Controller.Wait(ctx, s.Revision)
+			applied := err == nil || errors.Is(err, lb.ErrRejected)
+			if s.LastSync.IsZero() || !applied {
 				return &Error{Status: http.StatusServiceUnavailable, Message: "a source has not synced yet"}
 			}
 		}

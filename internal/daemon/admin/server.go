@@ -41,7 +41,7 @@ func (h handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		r.Body = http.MaxBytesReader(w, r.Body, config.MaxSize)
 		err = h(w, r)
 	}
-	if tooLarge := new(http.MaxBytesError); errors.As(err, &tooLarge) {
+	if isTooLarge(err) {
 		err = &Error{Status: http.StatusRequestEntityTooLarge, Message: "the request is larger than the limit of 64 MiB"}
 	}
 	if err != nil {
@@ -51,17 +51,15 @@ func (h handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-func reply[T any](w http.ResponseWriter, body T) error {
-	w.Header().Set("Content-Type", "application/json")
-	_ = json.NewEncoder(w).Encode(body) // the client has gone
-	return nil
+func isTooLarge(err error) bool {
+	var tooLarge *http.MaxBytesError
+	return errors.As(err, &tooLarge)
 }
 
-func replyUnless[T any](err error, w http.ResponseWriter, body T) error {
-	if err != nil {
-		return err
-	}
-	return reply(w, body)
+func reply[T any](w http.ResponseWriter, body T) error {
+	w.Header().Set("Content-Type", "application/json")
+	_ = json.NewEncoder(w).Encode(body) // it fails only if the client has gone
+	return nil
 }
 
 // stream sends lines of JSON at once.
@@ -88,7 +86,7 @@ func (a *API) routes() map[string]http.Handler {
 		"GET /v1/traffic":           handler(a.getTraffic),
 		"GET /healthz":              handler(getHealth),
 		"GET /readyz":               handler(a.getReady),
-		"GET /metrics":              metrics.Handler(a.both, a.Controller.Stats),
+		"GET /metrics":              metrics.Handler(a.statusAndFleet, a.Controller.Stats),
 	}
 }
 
@@ -98,10 +96,11 @@ func (a *API) Handler() http.Handler {
 	for pattern, h := range a.routes() {
 		mux.Handle(pattern, h)
 	}
-	dashboard.Register(mux, a.both)
+	dashboard.Register(mux, a.statusAndFleet)
 	return handler(func(w http.ResponseWriter, r *http.Request) error {
 		if _, pattern := mux.Handler(r); pattern == "" {
-			return &Error{Status: http.StatusNotFound, Message: fmt.Sprintf("there is no route %s %.200s", r.Method, r.URL.EscapedPath())}
+			message := fmt.Sprintf("there is no route %s %.200s", r.Method, r.URL.EscapedPath())
+			return &Error{Status: http.StatusNotFound, Message: message}
 		}
 		mux.ServeHTTP(w, r)
 		return nil

@@ -2,6 +2,7 @@
 package admin
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/http"
@@ -41,15 +42,12 @@ func (e Event) decode(caller, cause string) (lb.Event, error) {
 		Run:     e.Run,
 		Cut:     e.Cut,
 		Caller:  caller,
-		Cause:   cause,
-	}
-	if e.Cause != "" {
-		out.Cause = e.Cause
+		Cause:   cmp.Or(e.Cause, cause),
 	}
 	if e.Weight != nil {
 		out.Weight = *e.Weight
 		if out.Weight == 0 {
-			return out, &lb.FieldError{Field: "weight", Err: errors.New("0 is not from 1 to 256; drain or hold the endpoint to give it no traffic")}
+			return out, &lb.FieldError{Field: "weight", Err: config.ErrZeroWeight}
 		}
 	}
 	if e.Timeout != "" {
@@ -93,7 +91,10 @@ func (e *Error) Error() string { return e.Message }
 
 // Is reports whether the status stands for target.
 func (e *Error) Is(target error) bool {
-	return target == lb.ErrInvalid && e.Status >= 400 && e.Status < 500 || target == lb.ErrNotFound && e.Status == http.StatusNotFound
+	if target == lb.ErrNotFound {
+		return e.Status == http.StatusNotFound
+	}
+	return target == lb.ErrInvalid && e.Status >= 400 && e.Status < 500
 }
 
 func badRequest(format string, args ...any) error {
@@ -126,13 +127,14 @@ func statusOf(err error) int {
 
 func selectorQuery(s lb.Selector) url.Values {
 	query := url.Values{}
-	for name, value := range map[string]string{
+	fields := map[string]string{
 		"service": s.Service,
 		"id":      s.ID,
 		"owner":   s.Owner,
 		"node":    s.Node,
 		"address": s.Address,
-	} {
+	}
+	for name, value := range fields {
 		if value != "" {
 			query.Set(name, value)
 		}

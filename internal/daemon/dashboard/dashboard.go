@@ -19,7 +19,8 @@ import (
 var static embed.FS
 
 // policy lets the page run only its own files, so that a name which did get into the markup could do nothing.
-const policy = "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'; base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'"
+const policy = "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'; " +
+	"base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'"
 
 // Register adds the page and its one route of its own, which is no part of the API's promise.
 func Register(mux *http.ServeMux, status func() (lb.Status, *fleet.Status)) {
@@ -34,13 +35,19 @@ func Register(mux *http.ServeMux, status func() (lb.Status, *fleet.Status)) {
 	mux.HandleFunc("GET /dashboard/overview", func(w http.ResponseWriter, r *http.Request) {
 		s, members := status()
 		q := r.URL.Query()
+		byNode := q.Get("by") == "node"
+		find := strings.ToLower(q.Get("find"))
 		w.Header().Set("Content-Type", "application/json")
-		_ = json.NewEncoder(w).Encode(summarize(s, members, q.Get("by") == "node", strings.ToLower(q.Get("find")), q.Get("group")))
+		_ = json.NewEncoder(w).Encode(summarize(s, members, byNode, find, q.Get("group")))
 	})
 }
 
 // The most that the page is sent, and so must draw, however large the fleet is.
-const maxGroups, maxEndpoints, maxProblems = 200, 100, 50
+const (
+	maxGroups    = 200
+	maxEndpoints = 100
+	maxProblems  = 50
+)
 
 type overview struct {
 	Ready   bool              `json:"ready"`
@@ -62,7 +69,8 @@ type page[T any] struct {
 }
 
 func firstOf[T any](all []T, most int) page[T] {
-	return page[T]{Items: append([]T{}, all[:min(len(all), most)]...), More: max(len(all)-most, 0)}
+	shown := min(len(all), most)
+	return page[T]{Items: append([]T{}, all[:shown]...), More: len(all) - shown}
 }
 
 // A group is a service or a node.
@@ -93,28 +101,16 @@ func summarize(s lb.Status, members *fleet.Status, byNode bool, find, open strin
 		Totals:   map[lb.State]int{},
 		Problems: firstOf(s.Problems, maxProblems),
 	}
-	groups := map[string]*group{}
-	named := func(name string) *group {
-		if groups[name] == nil {
-			groups[name] = &group{Name: name, States: map[lb.State]int{}}
-		}
-		return groups[name]
-	}
 	for _, service := range s.Services {
-		if !byNode && strings.Contains(strings.ToLower(service.Name), find) {
-			named(service.Name)
-		}
 		for _, e := range service.Endpoints {
 			o.Totals[e.State]++
-			if find != "" && !strings.Contains(strings.ToLower(e.Service+"/"+e.ID+" "+e.Address+" "+e.Node+" "+string(e.State)), find) {
-				continue
-			}
-			g := named(map[bool]string{false: e.Service, true: cmp.Or(e.Node, "(no node)")}[byNode])
-			g.States[e.State]++
-			g.endpoints = append(g.endpoints, e)
 		}
 	}
-	sorted := slices.SortedFunc(maps.Values(groups), func(a, b *group) int { return cmp.Or(a.rank()-b.rank(), cmp.Compare(a.Name, b.Name)) })
+
+	groups := groupEndpoints(s.Services, byNode, find)
+	sorted := slices.SortedFunc(maps.Values(groups), func(a, b *group) int {
+		return cmp.Or(a.rank()-b.rank(), cmp.Compare(a.Name, b.Name))
+	})
 	o.Groups = firstOf(sorted, maxGroups)
 	o.Endpoints = firstOf[lb.EndpointStatus](nil, 0)
 	if len(sorted) > 0 {
@@ -126,6 +122,40 @@ func summarize(s lb.Status, members *fleet.Status, byNode bool, find, open strin
 		o.Endpoints = firstOf(g.endpoints, maxEndpoints)
 	}
 	return o
+}
+
+// groupEndpoints sorts the endpoints that match find into services or nodes.
+// A service whose name matches gets a group even if it has no endpoints.
+func groupEndpoints(services []lb.ServiceStatus, byNode bool, find string) map[string]*group {
+	groups := map[string]*group{}
+	groupNamed := func(name string) *group {
+		if groups[name] == nil {
+			groups[name] = &group{Name: name, States: map[lb.State]int{}}
+		}
+		return groups[name]
+	}
+	for _, service := range services {
+		if !byNode && strings.Contains(strings.ToLower(service.Name), find) {
+			groupNamed(service.Name)
+		}
+		for _, e := range service.Endpoints {
+			if find != "" && !strings.Contains(searchText(e), find) {
+				continue
+			}
+			name := e.Service
+			if byNode {
+				name = cmp.Or(e.Node, "(no node)")
+			}
+			g := groupNamed(name)
+			g.States[e.State]++
+			g.endpoints = append(g.endpoints, e)
+		}
+	}
+	return groups
+}
+
+func searchText(e lb.EndpointStatus) string {
+	return strings.ToLower(e.Service + "/" + e.ID + " " + e.Address + " " + e.Node + " " + string(e.State))
 }
 
 func serving(e lb.EndpointStatus) int {

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"net/http"
 	"os"
 	"time"
 
@@ -21,8 +20,8 @@ import (
 )
 
 const (
-	service = "shop"
-	longest = time.Hour
+	service   = "shop"
+	timeLimit = time.Hour
 )
 
 type demo struct {
@@ -30,8 +29,8 @@ type demo struct {
 	controller *lb.Controller
 	backends   []*backend
 	load       *traffic.Load
-	// beat is the time that each step stays on screen.
-	beat time.Duration
+	// stepTime is the time that each step stays on screen.
+	stepTime time.Duration
 }
 
 // Run plays the demo. It fails if any request does. With stay, it then goes on behind a dashboard.
@@ -42,7 +41,7 @@ func Run(ctx context.Context, out io.Writer, haproxy string, stay bool) (err err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
 
-	d := &demo{out: out, beat: 400 * time.Millisecond}
+	d := &demo{out: out, stepTime: 400 * time.Millisecond}
 	shop := lb.Service{Name: service, Routes: []lb.Route{{}}, Health: lb.Health{Path: "/healthz"}}
 	for i, name := range []string{"shop-1", "shop-2", "shop-3"} {
 		b := &backend{name: name, address: "127.0.0.1:0"}
@@ -57,16 +56,15 @@ func Run(ctx context.Context, out io.Writer, haproxy string, stay bool) (err err
 			Node:    []string{"host-a", "host-b"}[i%2],
 		})
 	}
-	front := &backend{address: "127.0.0.1:0"} // only to find a free port
-	if err := front.start(ctx); err != nil {
+	address, err := freeAddress(ctx)
+	if err != nil {
 		return err
 	}
-	front.kill()
 
 	d.controller, err = lb.New(lb.Config{
 		StateDir:  dir,
 		HAProxy:   lb.HAProxy{Binary: haproxy},
-		Listeners: []lb.Listener{{Name: "web", Bind: front.address}},
+		Listeners: []lb.Listener{{Name: "web", Bind: address}},
 		Services:  []lb.Service{shop},
 	})
 	if err != nil {
@@ -80,12 +78,22 @@ func Run(ctx context.Context, out io.Writer, haproxy string, stay bool) (err err
 		err = errors.Join(err, <-stopped)
 	}()
 
-	ctx, cancel := context.WithTimeout(ctx, longest)
+	ctx, cancel := context.WithTimeout(ctx, timeLimit)
 	defer cancel()
-	if err := d.play(ctx, front.address); err != nil || !stay {
+	if err := d.play(ctx, address); err != nil || !stay {
 		return err
 	}
-	return d.stay(ctx, front.address)
+	return d.stay(ctx, address)
+}
+
+// freeAddress returns a loopback address on which nothing listens.
+func freeAddress(ctx context.Context) (string, error) {
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
+	if err != nil {
+		return "", err
+	}
+	defer port.Free(listener)
+	return listener.Addr().String(), nil
 }
 
 // stay serves the dashboard, and restarts a backend now and then so that there is something to see.
@@ -95,20 +103,21 @@ func (d *demo) stay(ctx context.Context, address string) error {
 		return err
 	}
 	token := rand.Text()
+	api := &admin.API{Controller: d.controller}
+	handler := admin.Guard(func() string { return token }, api.Handler())
 	served := make(chan error)
-	go func() {
-		served <- admin.Serve(ctx, listener, admin.Guard(func() string { return token }, (&admin.API{Controller: d.controller}).Handler()))
-	}()
+	go func() { served <- admin.Serve(ctx, listener, handler) }()
 	d.printf("\nThe dashboard is at http://%s/#token=%s\nPress Ctrl-C to stop.\n", listener.Addr(), token)
+
 	d.out = io.Discard
-	d.beat = 3 * time.Second
-	d.load = traffic.Start(address, 8, 20*time.Millisecond, longest)
+	d.stepTime = 3 * time.Second
+	d.load = traffic.Start(address, 8, 20*time.Millisecond, timeLimit)
 	defer d.load.Stop()
 	for i := 0; ; i++ {
 		select {
 		case err := <-served:
 			return err
-		case <-time.After(d.beat):
+		case <-time.After(d.stepTime):
 		}
 		b := d.backends[i%len(d.backends)]
 		if found, _ := d.controller.Endpoints(b.selector()); len(found) > 0 && found[0].State == lb.Serving {
@@ -177,9 +186,9 @@ func (d *demo) restart(ctx context.Context, b *backend) error {
 	return nil
 }
 
-// show lets traffic flow for a beat, and prints each backend's state and request count.
+// show lets traffic flow for one step, and prints each backend's state and request count.
 func (d *demo) show(step string) {
-	time.Sleep(d.beat)
+	time.Sleep(d.stepTime)
 	tally := d.load.Tally()
 	d.printf("%-26s", step)
 	for _, e := range d.controller.Status().Services[0].Endpoints {
@@ -190,35 +199,4 @@ func (d *demo) show(step string) {
 
 func (d *demo) printf(format string, args ...any) {
 	_, _ = fmt.Fprintf(d.out, format, args...)
-}
-
-// A backend answers with its name, after a little work.
-type backend struct {
-	name, address string
-	server        *http.Server
-	listener      net.Listener
-}
-
-func (b *backend) selector() lb.Selector { return lb.Selector{Service: service, ID: b.name} }
-
-func (b *backend) start(ctx context.Context) error {
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", b.address)
-	if err != nil {
-		return err
-	}
-	server := &http.Server{ReadHeaderTimeout: time.Minute, Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		time.Sleep(10 * time.Millisecond)
-		_, _ = io.WriteString(w, b.name)
-	})}
-	b.address = listener.Addr().String()
-	b.listener = listener
-	b.server = server
-	go func() { _ = server.Serve(listener) }()
-	return nil
-}
-
-// kill drops every connection at once, as SIGKILL would.
-func (b *backend) kill() {
-	port.Free(b.listener)
-	_ = b.server.Close()
 }

@@ -15,7 +15,10 @@ import (
 // Handler serves the metrics. The fleet's status may be nil.
 func Handler(status func() (lb.Status, *fleet.Status), stats func() lb.Stats) http.Handler {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(collector{status: status, stats: stats}, collectors.NewProcessCollector(collectors.ProcessCollectorOpts{Namespace: "lbctl"}))
+	registry.MustRegister(
+		collector{status: status, stats: stats},
+		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{Namespace: "lbctl"}),
+	)
 	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError, MaxRequestsInFlight: 4})
 }
 
@@ -53,25 +56,39 @@ func oneIf(holds bool) float64 {
 
 func (c collector) Collect(out chan<- prometheus.Metric) {
 	status, members := c.status()
-	output(out).status(status)
-	output(out).stats(c.stats())
+	o := output(out)
+	o.haproxy(status)
+	o.endpoints(status.Services)
+	o.problems(status.Problems)
+	o.sources(status.Sources)
+	o.certificates(status)
+	o.stats(c.stats())
 	if members != nil {
-		live := output(out).gauge("member_up", "Whether a member of the fleet can be heard.", "member")
-		behind := output(out).gauge("member_behind_changes", "Changes that a member has yet to apply.", "member")
-		for _, m := range members.Members {
-			live(oneIf(m.Live), m.Name)
-			behind(float64(m.Behind), m.Name)
-		}
+		o.members(members.Members)
 	}
 }
 
-func (o output) status(status lb.Status) {
-	o.gauge("ready", "Whether HAProxy is confirmed to be serving.")(oneIf(status.Ready))
-	o.gauge("old_workers", "Workers that reloads have left finishing their connections.")(float64(status.HAProxy.OldWorkers))
-	o.gauge("reload_pending", "Whether a reload is needed or owed.")(oneIf(status.HAProxy.PendingReload != ""))
+func (o output) members(members []fleet.MemberStatus) {
+	live := o.gauge("member_up", "Whether a member of the fleet can be heard.", "member")
+	behind := o.gauge("member_behind_changes", "Changes that a member has yet to apply.", "member")
+	for _, m := range members {
+		live(oneIf(m.Live), m.Name)
+		behind(float64(m.Behind), m.Name)
+	}
+}
 
+func (o output) haproxy(status lb.Status) {
+	ready := o.gauge("ready", "Whether HAProxy is confirmed to be serving.")
+	oldWorkers := o.gauge("old_workers", "Workers that reloads have left finishing their connections.")
+	reloadPending := o.gauge("reload_pending", "Whether a reload is needed or owed.")
+	ready(oneIf(status.Ready))
+	oldWorkers(float64(status.HAProxy.OldWorkers))
+	reloadPending(oneIf(status.HAProxy.PendingReload != ""))
+}
+
+func (o output) endpoints(services []lb.ServiceStatus) {
 	endpoints := o.gauge("endpoints", "Endpoints, by service and state.", "service", "state")
-	for _, service := range status.Services {
+	for _, service := range services {
 		counts := map[lb.State]float64{
 			lb.Starting: 0,
 			lb.Serving:  0,
@@ -88,7 +105,9 @@ func (o output) status(status lb.Status) {
 			endpoints(n, service.Name, string(state))
 		}
 	}
+}
 
+func (o output) problems(present []lb.Problem) {
 	problems := o.gauge("problems", "Present problems, by kind.", "kind")
 	kinds := map[lb.ProblemKind]float64{
 		lb.ProblemServiceUnserved:    0,
@@ -103,23 +122,28 @@ func (o output) status(status lb.Status) {
 		lb.ProblemStorageFailing:     0,
 		lb.ProblemConnectionsCut:     0,
 	}
-	for _, p := range status.Problems {
+	for _, p := range present {
 		kinds[p.Kind]++
 	}
 	for kind, n := range kinds {
 		problems(n, string(kind))
 	}
+}
 
+func (o output) sources(sources []lb.SourceStatus) {
 	up := o.gauge("source_up", "Whether a source has synced, and is not failing.", "source")
 	synced := o.gauge("source_last_sync_timestamp_seconds", "When a source last reported.", "source")
-	for _, s := range status.Sources {
+	for _, s := range sources {
 		up(oneIf(s.Error == "" && !s.LastSync.IsZero()), s.Name)
 		if !s.LastSync.IsZero() {
 			synced(float64(s.LastSync.Unix()), s.Name)
 		}
 	}
+}
 
-	expiry := o.gauge("certificate_expiry_timestamp_seconds", "When a certificate that is in force expires.", "name", "owner", "listener")
+func (o output) certificates(status lb.Status) {
+	expiry := o.gauge("certificate_expiry_timestamp_seconds", "When a certificate that is in force expires.",
+		"name", "owner", "listener")
 	for _, c := range status.Certificates {
 		expiry(float64(c.Expires.Unix()), c.Name, c.Owner, c.Listener)
 	}
@@ -134,12 +158,14 @@ func (o output) stats(stats lb.Stats) {
 	for outcome, n := range stats.Drains {
 		drains(float64(n), string(outcome))
 	}
-	o.counter("drift_repairs_total", "Corrections that the audit has made to HAProxy's live state.")(float64(stats.Repairs))
+	repairs := o.counter("drift_repairs_total", "Corrections that the audit has made to HAProxy's live state.")
+	repairs(float64(stats.Repairs))
 
 	buckets := map[float64]uint64{}
 	for bound, n := range stats.Applied.AtMost {
 		buckets[bound.Seconds()] = n
 	}
-	o <- prometheus.MustNewConstHistogram(prometheus.NewDesc("lbctl_apply_duration_seconds", "Time from a change until HAProxy is confirmed to have it.", nil, nil),
-		stats.Applied.Count, stats.Applied.Sum.Seconds(), buckets)
+	applyDuration := prometheus.NewDesc("lbctl_apply_duration_seconds",
+		"Time from a change until HAProxy is confirmed to have it.", nil, nil)
+	o <- prometheus.MustNewConstHistogram(applyDuration, stats.Applied.Count, stats.Applied.Sum.Seconds(), buckets)
 }

@@ -5,6 +5,7 @@ package traffic
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -73,23 +74,8 @@ func (c *Conn) exchange(r Request) (Response, error) {
 	if err := c.Connect(); err != nil {
 		return Response{}, err
 	}
-	method := http.MethodGet
-	host := c.Address
-	path := "/"
-	header := append([]string{}, r.Header...)
-	if r.Body != "" {
-		method = http.MethodPost
-		header = append(header, fmt.Sprint("Content-Length: ", len(r.Body)))
-	}
-	if r.Host != "" {
-		host = r.Host
-	}
-	if r.Path != "" {
-		path = r.Path
-	}
 	_ = c.conn.SetDeadline(time.Now().Add(time.Minute))
-	head := strings.Join(append([]string{method + " " + path + " HTTP/1.1", "Host: " + host}, header...), "\r\n")
-	if _, err := io.WriteString(c.conn, head+"\r\n\r\n"+r.Body); err != nil {
+	if _, err := io.WriteString(c.conn, r.encode(c.Address)); err != nil {
 		return Response{}, err
 	}
 	response, err := http.ReadResponse(c.reader, nil)
@@ -102,6 +88,23 @@ func (c *Conn) exchange(r Request) (Response, error) {
 		c.Close()
 	}
 	return Response{Status: response.StatusCode, Header: response.Header, Body: string(body)}, err
+}
+
+// encode returns the request as it is sent.
+func (r Request) encode(defaultHost string) string {
+	method := http.MethodGet
+	if r.Body != "" {
+		method = http.MethodPost
+	}
+	lines := []string{
+		method + " " + cmp.Or(r.Path, "/") + " HTTP/1.1",
+		"Host: " + cmp.Or(r.Host, defaultHost),
+	}
+	lines = append(lines, r.Header...)
+	if r.Body != "" {
+		lines = append(lines, fmt.Sprint("Content-Length: ", len(r.Body)))
+	}
+	return strings.Join(lines, "\r\n") + "\r\n\r\n" + r.Body
 }
 
 // Close drops the connection.
@@ -157,7 +160,8 @@ func (l *Load) count(response Response, err error) {
 	}
 	l.tally.Failed++
 	if l.tally.Failed == 1 {
-		l.tally.FirstFailure = fmt.Sprintf("at %s: status %d, error %v", time.Now().Format("15:04:05.000"), response.Status, err)
+		at := time.Now().Format("15:04:05.000")
+		l.tally.FirstFailure = fmt.Sprintf("at %s: status %d, error %v", at, response.Status, err)
 	}
 }
 
