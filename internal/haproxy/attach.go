@@ -25,7 +25,8 @@ type Attached struct {
 
 // Attach returns the HAProxy behind a master socket, which need not be up.
 func Attach(files Files, masterSocket string) *Attached {
-	return &Attached{Files: files, Sockets: Sockets{Master: masterSocket, Admin: filepath.Join(files.Dir, render.AdminSocket)}}
+	sockets := Sockets{Master: masterSocket, Admin: filepath.Join(files.Dir, render.AdminSocket)}
+	return &Attached{Files: files, Sockets: sockets}
 }
 
 // Exchange implements [Host].
@@ -40,10 +41,10 @@ func (a *Attached) Exchange(ctx context.Context, to Target, lines ...string) ([]
 // Running implements [Host]. Up to 3.0 the master takes no connection while it
 // loads a config, however long that takes, so the worker's socket is tried too.
 func (a *Attached) Running() bool {
-	if err := knock(a.Master); err == nil || errors.Is(err, os.ErrPermission) {
+	if err := tryDial(a.Master); err == nil || errors.Is(err, os.ErrPermission) {
 		return true
 	}
-	err := knock(a.Admin)
+	err := tryDial(a.Admin)
 	if err == nil {
 		return true
 	}
@@ -55,7 +56,7 @@ func (a *Attached) Running() bool {
 	return answered != nil && time.Since(*answered) < gap
 }
 
-func knock(socket string) error {
+func tryDial(socket string) error {
 	conn, err := dial(socket)
 	if err != nil {
 		return err
@@ -111,10 +112,12 @@ func (c Client) LoadsOurFile(ctx context.Context, g render.Global, masterSocket 
 	ours := filepath.Join(g.Dir, render.ConfigFile)
 	resolved, _ := filepath.EvalSymlinks(ours)
 	for _, path := range files {
-		if target, _ := filepath.EvalSymlinks(path); path == ours || target == resolved && target != "" {
+		target, _ := filepath.EvalSymlinks(path)
+		if path == ours || target == resolved && target != "" {
 			return nil
 		}
 	}
 	return fmt.Errorf("HAProxy loads %s, and not lbctl's file: add \"-f %s\" to its command line, and restart it. "+
-		"On Debian and Ubuntu, put this line in /etc/default/haproxy: EXTRAOPTS=\"-S %s -f %[2]s\"", strings.Join(files, " and "), ours, masterSocket)
+		"On Debian and Ubuntu, put this line in /etc/default/haproxy: EXTRAOPTS=\"-S %s -f %[2]s\"",
+		strings.Join(files, " and "), ours, masterSocket)
 }

@@ -54,20 +54,22 @@ func expand(path string) []string {
 func (f *Files) readBase(files []string) {
 	ours, _ := os.Stat(filepath.Join(f.Dir, render.ConfigFile))
 	var version string
-	files = slices.DeleteFunc(slices.Clone(files), func(path string) bool {
+	var theirs []string
+	for _, path := range files {
 		info, err := os.Stat(path)
 		if err != nil || ours != nil && os.SameFile(info, ours) {
-			return true
+			continue
 		}
+		theirs = append(theirs, path)
 		version += fmt.Sprint(path, info.Size(), info.ModTime())
-		return false
-	})
+	}
 	if version == f.base.version {
 		return
 	}
-	f.base = base{files: files, version: version, proxies: map[string]string{}}
+
+	f.base = base{files: theirs, version: version, proxies: map[string]string{}}
 	hash := sha256.New()
-	for _, path := range files {
+	for _, path := range theirs {
 		text, _ := os.ReadFile(path)
 		hash.Write(text)
 		f.base.read(path, text)
@@ -82,19 +84,8 @@ func (b *base) read(path string, text []byte) {
 	if err != nil {
 		return
 	}
-	global := func(name string) string {
-		switch value, _ := p.Get(parser.Global, parser.GlobalSectionName, name); value := value.(type) {
-		case *types.StringC:
-			if strings.HasPrefix(value.Value, `"`) { // HAProxy fills in variables only here
-				return os.ExpandEnv(strings.Trim(value.Value, `"`))
-			}
-			return strings.Trim(value.Value, `'`)
-		case *types.Int64C:
-			return fmt.Sprint(value.Value)
-		default:
-			return ""
-		}
-	}
+
+	global := func(name string) string { return globalSetting(p, name) }
 	b.guest.Chroot = cmp.Or(b.guest.Chroot, global("chroot"))
 	b.guest.User = cmp.Or(b.guest.User, global("user"), global("uid"))
 	b.guest.HasStateFile = b.guest.HasStateFile || global("server-state-file") != ""
@@ -102,9 +93,26 @@ func (b *base) read(path string, text []byte) {
 	for _, kind := range []parser.Section{parser.Backends, parser.Listen} {
 		names, _ := p.SectionsGet(kind)
 		for number, line := range strings.Split(string(text), "\n") {
-			if words := strings.Fields(line); len(words) > 1 && words[0] == string(kind) && slices.Contains(names, words[1]) {
+			words := strings.Fields(line)
+			if len(words) > 1 && words[0] == string(kind) && slices.Contains(names, words[1]) {
 				b.proxies[words[1]] = fmt.Sprintf("%s:%d has \"%s %s\"", path, number+1, kind, words[1])
 			}
 		}
+	}
+}
+
+// globalSetting returns the value of a keyword in the global section, or "".
+func globalSetting(p parser.Parser, name string) string {
+	value, _ := p.Get(parser.Global, parser.GlobalSectionName, name)
+	switch value := value.(type) {
+	case *types.StringC:
+		if strings.HasPrefix(value.Value, `"`) { // HAProxy fills in variables only here
+			return os.ExpandEnv(strings.Trim(value.Value, `"`))
+		}
+		return strings.Trim(value.Value, `'`)
+	case *types.Int64C:
+		return fmt.Sprint(value.Value)
+	default:
+		return ""
 	}
 }

@@ -77,6 +77,7 @@ func (c Client) send(ctx context.Context, worker Target, commands []render.Comma
 	if len(lines) == 0 {
 		return Live{}, nil
 	}
+
 	replies, err := c.Exchange(ctx, worker, lines...)
 	if err != nil {
 		return Live{}, err
@@ -127,17 +128,19 @@ func (q Query) parse(replies []string) (Live, error) {
 		live.Info = parseInfo(next())
 	}
 	for _, name := range q.Backends {
-		if reply := next(); !strings.HasPrefix(reply, "Can't find backend") {
-			servers, err := parseServers(reply, func(server string, p Progress) {
-				if q.Progress {
-					live.Progress[ServerName{Backend: name, Server: server}] = p
-				}
-			})
-			if err != nil {
-				return Live{}, fmt.Errorf("servers of backend %s: %w", name, err)
-			}
-			live.Servers[name] = servers
+		reply := next()
+		if strings.HasPrefix(reply, "Can't find backend") {
+			continue
 		}
+		servers, err := parseServers(reply, func(server string, p Progress) {
+			if q.Progress {
+				live.Progress[ServerName{Backend: name, Server: server}] = p
+			}
+		})
+		if err != nil {
+			return Live{}, fmt.Errorf("servers of backend %s: %w", name, err)
+		}
+		live.Servers[name] = servers
 	}
 	for range statCommands(q.Stats) {
 		if err := parseStats(next(), live.Stats); err != nil {
@@ -145,13 +148,15 @@ func (q Query) parse(replies []string) (Live, error) {
 		}
 	}
 	for _, path := range q.Maps {
-		if reply := next(); !strings.HasPrefix(reply, "Unknown map") {
-			entries, err := parseMap(reply)
-			if err != nil {
-				return Live{}, fmt.Errorf("map %s: %w", path, err)
-			}
-			live.Maps[path] = entries
+		reply := next()
+		if strings.HasPrefix(reply, "Unknown map") {
+			continue
 		}
+		entries, err := parseMap(reply)
+		if err != nil {
+			return Live{}, fmt.Errorf("map %s: %w", path, err)
+		}
+		live.Maps[path] = entries
 	}
 	for _, e := range q.Entries {
 		if value, ok := parseEntry(next(), e.Key); ok {
@@ -179,7 +184,8 @@ func accepted(line, reply string) bool {
 	case strings.HasPrefix(line, "set server ") && strings.Contains(line, " addr "):
 		return startsWith("IP changed", "port changed", "no need to change", "nothing changed")
 	case strings.HasPrefix(line, "set ssl cert "):
-		return strings.HasPrefix(reply, "Transaction ") && strings.HasSuffix(reply, " "+strings.TrimPrefix(line, "set ssl cert ")+"!")
+		file := strings.TrimPrefix(line, "set ssl cert ")
+		return strings.HasPrefix(reply, "Transaction ") && strings.HasSuffix(reply, " "+file+"!")
 	case strings.HasPrefix(line, "commit ssl cert "), strings.HasPrefix(line, "add ssl crt-list "):
 		return strings.Contains(reply, "Success!")
 	case strings.HasPrefix(line, "del ssl crt-list "):

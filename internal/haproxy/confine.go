@@ -24,7 +24,8 @@ func Confinement(g render.Global) render.Confinement {
 		c.User = snippet.guest.User
 	}
 	guest := cmp.Or(g.Guest, &render.Guest{})
-	chroot, name := cmp.Or(c.Chroot, guest.Chroot, "/"), cmp.Or(c.User, guest.User)
+	chroot := cmp.Or(c.Chroot, guest.Chroot, "/")
+	name := cmp.Or(c.User, guest.User)
 	// If the workers' user cannot enter our folder, the master, which reads it, is root.
 	if chroot == "/" && name != "" && isShutOut(name, g.Dir) {
 		c.SocketDir = runDir
@@ -34,15 +35,8 @@ func Confinement(g render.Global) render.Confinement {
 
 // isShutOut reports whether a user is known to be unable to reach the files in a folder.
 func isShutOut(name, dir string) bool {
-	account, err := user.Lookup(name)
-	if err != nil {
-		account, err = user.LookupId(name)
-	}
-	if _, notID := strconv.Atoi(name); err != nil && notID == nil {
-		account = &user.User{Uid: name}
-		err = nil // an id needs no account
-	}
-	if err != nil || account.Uid == "0" {
+	account := findAccount(name)
+	if account == nil || account.Uid == "0" {
 		return false
 	}
 	if resolved, err := filepath.EvalSymlinks(dir); err == nil && resolved != dir && !mayReach(account, resolved) {
@@ -51,7 +45,21 @@ func isShutOut(name, dir string) bool {
 	return !mayReach(account, dir)
 }
 
-// mayReach leaves groups out of account but for the user's own, since HAProxy drops the others.
+// findAccount takes a user's name or id, and returns nil for an unknown name.
+func findAccount(name string) *user.User {
+	if account, err := user.Lookup(name); err == nil {
+		return account
+	}
+	if account, err := user.LookupId(name); err == nil {
+		return account
+	}
+	if _, err := strconv.Atoi(name); err == nil {
+		return &user.User{Uid: name} // an id needs no account
+	}
+	return nil
+}
+
+// mayReach ignores every group but the user's own, since HAProxy drops the others.
 func mayReach(account *user.User, dir string) bool {
 	for ; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
 		info, err := os.Stat(dir)

@@ -47,10 +47,12 @@ func (e *ConfigError) Error() string { return "HAProxy refused the config: " + e
 
 // Check implements [Host].
 func (f *Files) Check(ctx context.Context, files render.Files) error {
-	if err := f.clashes(files.Config); err != nil || f.Binary == "" {
+	if err := f.checkNameClashes(files.Config); err != nil || f.Binary == "" {
 		return err
 	}
-	for _, file := range files.Support { // those that are new: the installed config does not refer to them
+
+	// Write only the support files that are new, since the installed config does not refer to those.
+	for _, file := range files.Support {
 		if _, err := os.Stat(filepath.Join(f.Dir, file.Name)); errors.Is(err, os.ErrNotExist) {
 			if err := f.write(file); err != nil {
 				return err
@@ -61,6 +63,7 @@ func (f *Files) Check(ctx context.Context, files render.Files) error {
 	if err := os.WriteFile(candidate, files.Config, 0o640); err != nil {
 		return err
 	}
+
 	ctx, cancel := context.WithTimeout(ctx, LoadLimit)
 	defer cancel()
 	out, err := exec.CommandContext(ctx, f.Binary, f.arguments(candidate, "-c")...).CombinedOutput()
@@ -105,16 +108,23 @@ func Blame(config []byte, path, output string) *ConfigError {
 	backends := backendsByLine(config)
 	citation := regexp.MustCompile(regexp.QuoteMeta(path) + `:(\d+)`)
 	for _, alert := range alertLines(output) {
-		if cited := citation.FindStringSubmatch(alert); cited != nil {
-			if line, _ := strconv.Atoi(cited[1]); line < len(backends) && backends[line] != "" && refusal.Backends[backends[line]] == "" {
-				refusal.Backends[backends[line]] = alert
-			}
+		cited := citation.FindStringSubmatch(alert)
+		if cited == nil {
+			continue
+		}
+		line, _ := strconv.Atoi(cited[1])
+		if line >= len(backends) {
+			continue
+		}
+		if backend := backends[line]; backend != "" && refusal.Backends[backend] == "" {
+			refusal.Backends[backend] = alert
 		}
 	}
 	return refusal
 }
 
-func (f *Files) clashes(config []byte) error {
+// checkNameClashes refuses a backend whose name is taken in the user's own config.
+func (f *Files) checkNameClashes(config []byte) error {
 	if len(f.base.proxies) == 0 {
 		return nil
 	}
@@ -164,7 +174,8 @@ func (f *Files) write(file render.File) error {
 	if present, err := os.ReadFile(path); err == nil && bytes.Equal(present, file.Data) {
 		return nil
 	}
-	if err := os.MkdirAll(filepath.Dir(path), 0o750); err != nil {
+	dir := filepath.Dir(path)
+	if err := os.MkdirAll(dir, 0o750); err != nil {
 		return err
 	}
 	mode := fs.FileMode(0o640)
@@ -172,5 +183,5 @@ func (f *Files) write(file render.File) error {
 		mode = 0o600
 	}
 	// Made in the same folder, a file takes that folder's group.
-	return renameio.WriteFile(path, file.Data, mode, renameio.WithStaticPermissions(mode), renameio.WithTempDir(filepath.Dir(path)))
+	return renameio.WriteFile(path, file.Data, mode, renameio.WithStaticPermissions(mode), renameio.WithTempDir(dir))
 }

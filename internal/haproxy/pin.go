@@ -22,7 +22,7 @@ func (s Sockets) Pin(ctx context.Context) (Pin, error) {
 	}
 	release := func() { _ = conn.Close() }
 	var replies []string
-	err = watch(ctx, conn, func(conn *net.UnixConn) (err error) {
+	err = closeOnCancel(ctx, conn, func(conn *net.UnixConn) (err error) {
 		replies, err = pipeline(conn, workerPrompts, []string{"set timeout cli 120", "show info"})
 		return err
 	})

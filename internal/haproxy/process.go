@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -39,7 +38,11 @@ type Process struct {
 
 // NewProcess returns the HAProxy that runs, or will run, on files. It starts nothing.
 func NewProcess(files Files) *Process {
-	return &Process{Files: files, Sockets: Sockets{Master: filepath.Join(files.Dir, "master.sock"), Admin: filepath.Join(files.Dir, render.AdminSocket)}}
+	sockets := Sockets{
+		Master: filepath.Join(files.Dir, "master.sock"),
+		Admin:  filepath.Join(files.Dir, render.AdminSocket),
+	}
+	return &Process{Files: files, Sockets: sockets}
 }
 
 var versionPattern = regexp.MustCompile(`HA-?Proxy version (\d+)\.(\d+)`)
@@ -53,8 +56,10 @@ func Find(ctx context.Context, binary string) (string, error) {
 		}
 	}
 	if err != nil {
-		return "", fmt.Errorf("HAProxy was not found at %q: install HAProxy 2.6 or later (apt-get install haproxy), or set haproxy.binary", binary)
+		return "", fmt.Errorf("HAProxy was not found at %q: "+
+			"install HAProxy 2.6 or later (apt-get install haproxy), or set haproxy.binary", binary)
 	}
+
 	out, err := exec.CommandContext(ctx, path, "-v").CombinedOutput()
 	version := versionPattern.FindStringSubmatch(string(out))
 	if err != nil || version == nil {
@@ -87,8 +92,8 @@ func (p *Process) Start() error {
 	}
 	defer func() { _ = log.Close() }()
 
-	//nolint:noctx // it must outlive any context of ours
-	cmd := exec.Command(p.Binary, p.arguments(filepath.Join(p.Dir, render.ConfigFile), "-W", "-db", "-S", p.Master+",mode,600")...)
+	args := p.arguments(filepath.Join(p.Dir, render.ConfigFile), "-W", "-db", "-S", p.Master+",mode,600")
+	cmd := exec.Command(p.Binary, args...) //nolint:noctx // it must outlive any context of ours
 	cmd.Stderr = log
 	cmd.ExtraFiles = []*os.File{lock}
 	if p.Stdout != nil {
@@ -110,8 +115,8 @@ func (p *Process) Running() bool {
 		return false
 	}
 	defer func() { _ = lock.Close() }()
-	if syscall.Flock(int(lock.Fd()), syscall.LOCK_SH|syscall.LOCK_NB) != nil {
-		return true
+	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_SH|syscall.LOCK_NB); err != nil {
+		return true // HAProxy holds it
 	}
 	// Unlock by hand: a child that is being started elsewhere may share the descriptor for a moment.
 	_ = syscall.Flock(int(lock.Fd()), syscall.LOCK_UN)
@@ -171,43 +176,4 @@ func signal(pid int, sig syscall.Signal) error {
 		return fmt.Errorf("signal HAProxy process %d: %w", pid, err)
 	}
 	return nil
-}
-
-// Alerts implements [Host].
-func (p *Process) Alerts() string {
-	log, err := os.Open(filepath.Join(p.Dir, logFile))
-	if err != nil {
-		return ""
-	}
-	defer func() { _ = log.Close() }()
-	text, _ := io.ReadAll(io.NewSectionReader(log, p.logRead, 2*maxLogSize))
-	p.logRead += int64(len(text))
-	return alerts(string(text))
-}
-
-// trimLog bounds the log, to which HAProxy adds a line at each change of a server's state.
-func (p *Process) trimLog() {
-	path := filepath.Join(p.Dir, logFile)
-	if info, err := os.Stat(path); err == nil && info.Size() > maxLogSize && os.Truncate(path, 0) == nil {
-		p.logRead = 0
-	}
-}
-
-var alertPattern = regexp.MustCompile(`(?m)^\[ALERT\] *(?:\(\d+\))? *: *(?:config : )?(.*)$`)
-
-// alertLines picks HAProxy's own words for what went wrong out of its output.
-func alertLines(output string) []string {
-	var lines []string
-	for _, match := range alertPattern.FindAllStringSubmatch(output, -1) {
-		if line := match[1]; !strings.HasPrefix(line, "Error(s) found") && !strings.HasPrefix(line, "Fatal errors found") {
-			lines = append(lines, strings.TrimSpace(line))
-		}
-	}
-	return lines
-}
-
-// alerts joins the first few.
-func alerts(output string) string {
-	lines := alertLines(output)
-	return strings.Join(lines[:min(len(lines), 5)], " ")
 }

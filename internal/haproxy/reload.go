@@ -21,7 +21,7 @@ const (
 
 // Launch starts HAProxy on the installed files, and waits until its worker answers.
 func (c Client) Launch(ctx context.Context) (Processes, error) {
-	c.Alerts()
+	c.Alerts() // discard the old ones
 	if err := c.Start(); err != nil {
 		return Processes{}, err
 	}
@@ -37,13 +37,15 @@ func (c Client) Reload(ctx context.Context) (Processes, error) {
 	if err != nil {
 		return Processes{}, err
 	}
-	c.Alerts()
+
+	c.Alerts()                                      // discard the old ones
 	replies, _ := c.Exchange(ctx, Master, "reload") // the master may hang up as it goes
 	reply := strings.Join(replies, "")
 	sent := time.Now()
 	after, err := c.await(ctx, func(p Processes) bool {
-		moved := p.Master != before.Master || p.Reloads != before.Reloads && (p.Failed || p.Workers[0] != before.Workers[0])
-		return moved || time.Since(sent) > commandLost
+		restarted := p.Master != before.Master
+		reloadEnded := p.Reloads != before.Reloads && (p.Failed || p.Workers[0] != before.Workers[0])
+		return restarted || reloadEnded || time.Since(sent) > commandLost
 	})
 	switch {
 	case err != nil:
@@ -63,7 +65,10 @@ func (c Client) awaitStopping(ctx context.Context, pid int) {
 	defer cancel()
 	for {
 		live, err := c.Read(ctx, Target(pid), Query{Info: true})
-		if err != nil || live.Stopping || !wake.Pause(ctx, time.Millisecond) {
+		if err != nil || live.Stopping {
+			return
+		}
+		if !wake.Pause(ctx, time.Millisecond) {
 			return
 		}
 	}
@@ -135,6 +140,7 @@ func (c Client) Shutdown(ctx context.Context) error {
 	if err := c.Stop(false); err != nil {
 		return err
 	}
+
 	// Left alone, the workers would also wait for every idle client.
 	for ctx.Err() == nil && c.Running() && c.busy(ctx) {
 		wake.Pause(ctx, 20*time.Millisecond)
@@ -142,7 +148,8 @@ func (c Client) Shutdown(ctx context.Context) error {
 	if err := c.Stop(true); err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
+
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), stallLimit)
 	defer cancel()
 	for c.Running() {
 		if !wake.Pause(ctx, 2*time.Millisecond) {

@@ -45,10 +45,16 @@ const (
 
 // Values in those columns.
 const (
-	stateStopped, stateStarting = 0, 1
-	forcedMaint, forcedDrain    = 0x01, 0x08
-	checkRunning, checkEnabled  = 0x01, 0x04
-	firstFinishedStatus         = 3
+	stateStopped  = 0
+	stateStarting = 1
+
+	forcedMaint = 0x01
+	forcedDrain = 0x08
+
+	checkRunning = 0x01
+	checkEnabled = 0x04
+
+	firstFinishedStatus = 3
 )
 
 // parseServers reads "show servers state", and returns the servers in order of name.
@@ -93,7 +99,8 @@ func parseServer(row string) (s render.Server, p Progress, valid bool) {
 		Unchecked: number(columnCheckFlags)&checkEnabled == 0,
 	}
 	// Other flags say how the state came about, and outlast it.
-	switch admin := number(columnAdmin); {
+	admin := number(columnAdmin)
+	switch {
 	case admin&forcedMaint != 0:
 		s.Admin = render.Maint
 	case admin&forcedDrain != 0:

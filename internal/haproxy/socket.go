@@ -37,8 +37,8 @@ var (
 )
 
 const (
-	// patience is how long HAProxy may be silent in the middle of an exchange.
-	patience = 10 * time.Second
+	// stallLimit is how long HAProxy may be silent in the middle of an exchange.
+	stallLimit = 10 * time.Second
 	// maxCommand is the longest command that every version reads. Past it, some hang or crash.
 	maxCommand = 15000
 )
@@ -55,9 +55,8 @@ type Sockets struct {
 // Exchange sends lines and returns one reply for each. After an error, any of them may have run.
 func (s Sockets) Exchange(ctx context.Context, to Target, lines ...string) ([]string, error) {
 	for _, line := range lines {
-		command, payload, _ := strings.Cut(line, " <<\n")
-		if len(line) > maxCommand || strings.ContainsAny(command, "\r\n") || strings.HasSuffix(command, "<<") || strings.Contains("\n"+payload, "\n\n") {
-			return nil, fmt.Errorf("command %.40q is not one line of at most %d bytes", command, maxCommand)
+		if err := checkFraming(line); err != nil {
+			return nil, err
 		}
 	}
 	switch {
@@ -67,13 +66,25 @@ func (s Sockets) Exchange(ctx context.Context, to Target, lines ...string) ([]st
 		return ask(ctx, s.Master, masterPrompts, lines)
 	case to == Current:
 		replies, err := ask(ctx, s.Admin, workerPrompts, lines)
-		if op := new(net.OpError); errors.As(err, &op) && op.Op == "dial" { // HAProxy may have made it as another user
+		var op *net.OpError
+		if errors.As(err, &op) && op.Op == "dial" { // HAProxy may have made it as another user
 			return ask(ctx, s.Master, masterPrompts, prefixed("@1 ", lines))
 		}
 		return replies, err
 	default:
 		return ask(ctx, s.Master, masterPrompts, prefixed("@!"+strconv.Itoa(int(to))+" ", lines))
 	}
+}
+
+// checkFraming refuses a line that HAProxy would not read as exactly one command, with its payload if it has one.
+func checkFraming(line string) error {
+	command, payload, _ := strings.Cut(line, " <<\n")
+	commandRunsOn := strings.ContainsAny(command, "\r\n") || strings.HasSuffix(command, "<<")
+	payloadEndsEarly := strings.Contains("\n"+payload, "\n\n") // a blank line ends it
+	if len(line) > maxCommand || commandRunsOn || payloadEndsEarly {
+		return fmt.Errorf("command %.40q is not one line of at most %d bytes", command, maxCommand)
+	}
+	return nil
 }
 
 func prefixed(prefix string, lines []string) []string {
@@ -84,13 +95,14 @@ func prefixed(prefix string, lines []string) []string {
 	return out
 }
 
-// reload does without a prompt, since the command ends the connection. From 3.0 on, its reply comes when the config has loaded.
+// reload does without a prompt, since the command ends the connection.
+// From 3.0 on, its reply comes when the config has loaded.
 //
 // No other exchange may half-close. After a command for a worker that is missing,
 // the master would keep the connection for good, and with ten such it answers nobody.
 func (s Sockets) reload(ctx context.Context) ([]string, error) {
 	var reply []byte
-	err := converse(ctx, s.Master, func(conn *net.UnixConn) (err error) {
+	err := withConnection(ctx, s.Master, func(conn *net.UnixConn) (err error) {
 		if _, err := io.WriteString(conn, "reload\n"); err != nil {
 			return err
 		}
@@ -105,7 +117,7 @@ func (s Sockets) reload(ctx context.Context) ([]string, error) {
 }
 
 func ask(ctx context.Context, socket string, prompts, lines []string) (replies []string, err error) {
-	err = converse(ctx, socket, func(conn *net.UnixConn) (err error) {
+	err = withConnection(ctx, socket, func(conn *net.UnixConn) (err error) {
 		replies, err = pipeline(conn, prompts, lines)
 		return err
 	})
@@ -117,10 +129,12 @@ func ask(ctx context.Context, socket string, prompts, lines []string) (replies [
 func pipeline(conn *net.UnixConn, prompts, lines []string) ([]string, error) {
 	request := []byte("prompt\n")
 	for _, line := range lines {
-		request = append(append(request, line...), '\n')
+		request = append(request, line...)
+		request = append(request, '\n')
 	}
+
 	// HAProxy stops reading while its replies go unread, so a long request is
-	// written on the side. If the write fails, so will a read.
+	// written in the background. If the write fails, so will a read.
 	if len(request) <= 4096 {
 		_, _ = conn.Write(request)
 	} else {
@@ -134,9 +148,10 @@ func pipeline(conn *net.UnixConn, prompts, lines []string) ([]string, error) {
 			<-written
 		}()
 	}
+
 	// Waking for each of an audit's small replies would cost more than reading them.
 	lazy := len(lines) >= 20 && strings.HasPrefix(lines[0], "show ")
-	scanner := bufio.NewScanner(patient{conn, lazy})
+	scanner := bufio.NewScanner(deadlineReader{conn, lazy})
 	scanner.Buffer(make([]byte, min(2048*len(lines), 1<<14)), 1<<30)
 	scanner.Split(splitAt(prompts...))
 	replies := make([]string, 0, len(lines)+1)
@@ -144,9 +159,10 @@ func pipeline(conn *net.UnixConn, prompts, lines []string) ([]string, error) {
 		if !scanner.Scan() {
 			return nil, fmt.Errorf("%d of %d replies: %w", max(len(replies)-1, 0), len(lines), orEOF(scanner.Err()))
 		}
-		replies = append(replies, string(bytes.TrimSpace(bytes.TrimLeft(scanner.Bytes(), "+ \n")))) // 2.6 prompts for a payload with "+"
+		reply := bytes.TrimLeft(scanner.Bytes(), "+ \n") // 2.6 prompts for a payload with "+"
+		replies = append(replies, string(bytes.TrimSpace(reply)))
 	}
-	return replies[1:], nil
+	return replies[1:], nil // the first answers "prompt"
 }
 
 // splitAt ends a reply at each prompt that begins a line.
@@ -159,7 +175,8 @@ func splitAt(prompts ...string) bufio.SplitFunc {
 		for {
 			for _, prompt := range prompts {
 				if bytes.HasPrefix(data[line:], []byte(prompt)) {
-					advance, reply := line+len(prompt), data[:line]
+					advance := line + len(prompt)
+					reply := data[:line]
 					line = 0
 					return advance, reply, nil
 				}
@@ -177,22 +194,23 @@ func dial(socket string) (*net.UnixConn, error) {
 	return net.DialUnix("unix", nil, &net.UnixAddr{Net: "unix", Name: socket})
 }
 
-// converse talks on a connection of its own.
-func converse(ctx context.Context, socket string, talk func(*net.UnixConn) error) error {
+// withConnection calls talk with a new connection, and closes that afterwards.
+func withConnection(ctx context.Context, socket string, talk func(*net.UnixConn) error) error {
 	conn, err := dial(socket)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = conn.Close() }()
-	if err := watch(ctx, conn, talk); err != nil {
+	if err := closeOnCancel(ctx, conn, talk); err != nil {
 		return fmt.Errorf("talk to %s: %w", socket, err)
 	}
 	return nil
 }
 
-// watch breaks off the talk if ctx ends.
-func watch(ctx context.Context, conn *net.UnixConn, talk func(*net.UnixConn) error) error {
-	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+// closeOnCancel calls talk, and breaks it off by closing the connection if ctx ends.
+func closeOnCancel(ctx context.Context, conn *net.UnixConn, talk func(*net.UnixConn) error) error {
+	stop := context.AfterFunc(ctx, func() { _ = conn.Close() })
+	defer stop()
 	err := talk(conn)
 	if err != nil && ctx.Err() != nil {
 		return ctx.Err()
@@ -200,18 +218,18 @@ func watch(ctx context.Context, conn *net.UnixConn, talk func(*net.UnixConn) err
 	return err
 }
 
-// patient waits anew after each read, so a long exchange fails only if it stalls.
-type patient struct {
+// A deadlineReader sets a new deadline for each read, so a long exchange fails only if it stalls.
+type deadlineReader struct {
 	*net.UnixConn
 	// lazy lets replies gather before each read.
 	lazy bool
 }
 
-func (p patient) Read(b []byte) (int, error) {
+func (p deadlineReader) Read(b []byte) (int, error) {
 	if p.lazy {
 		time.Sleep(time.Millisecond)
 	}
-	_ = p.SetReadDeadline(time.Now().Add(patience))
+	_ = p.SetReadDeadline(time.Now().Add(stallLimit))
 	return p.UnixConn.Read(b)
 }
 

@@ -47,7 +47,8 @@ func (c Client) Stats(ctx context.Context, backend string) (BackendStats, error)
 // statCommands returns the commands that show the backends, with their servers, and perhaps others too.
 func statCommands(backends []string) []string {
 	const backendsAndServers = " 6 -1"
-	isNumber := func(name string) bool { return strings.Trim(name, "0123456789") == "" } // some versions would take it for an id
+	// Some versions would take a name that is a number for an id.
+	isNumber := func(name string) bool { return strings.Trim(name, "0123456789") == "" }
 	if len(backends) > 50 || slices.ContainsFunc(backends, isNumber) {
 		return []string{"show stat -1" + backendsAndServers}
 	}
@@ -76,6 +77,7 @@ func parseStats(reply string, stats map[string]BackendStats) error {
 	for i, name := range header {
 		row.columns[name] = i
 	}
+
 	for {
 		row.fields, err = reader.Read()
 		if errors.Is(err, io.EOF) {

@@ -112,7 +112,8 @@ func (h *HAProxy) Check(_ context.Context, files render.Files) error {
 	if !bad {
 		return nil
 	}
-	alert := fmt.Sprintf("[ALERT] : parsing [%s:%d] : unknown keyword '%s'", render.ConfigFile, 1+strings.Count(before, "\n"), BadKeyword)
+	line := 1 + strings.Count(before, "\n")
+	alert := fmt.Sprintf("[ALERT] : parsing [%s:%d] : unknown keyword '%s'", render.ConfigFile, line, BadKeyword)
 	return haproxy.Blame(files.Config, render.ConfigFile, alert)
 }
 
@@ -187,7 +188,11 @@ func (h *HAProxy) Exchange(_ context.Context, to haproxy.Target, lines ...string
 		return h.reload()
 	}
 	defer h.lock()()
-	if to != haproxy.Current && !h.masterAnswers() || to == haproxy.Current && len(h.workers) == 0 {
+	reachable := h.masterAnswers()
+	if to == haproxy.Current {
+		reachable = len(h.workers) > 0
+	}
+	if !reachable {
 		return nil, errRefused
 	}
 	i := slices.IndexFunc(h.workers, func(w *worker) bool { return to == haproxy.Current || w.pid == int(to) })

@@ -13,14 +13,11 @@ func (h *HAProxy) masterAnswers() bool {
 }
 
 func (h *HAProxy) showProcesses() string {
-	failed, workers := 0, h.workers
-	if h.failed {
-		failed = 1
-	}
+	workers := h.workers
 	if h.loading != nil {
 		workers = slices.Concat([]*worker{h.loading}, workers)
 	}
-	list := fmt.Sprintf("%d master %d [failed: %d] 0d %s-fake", h.master, h.attempts, failed, h.Version)
+	list := fmt.Sprintf("%d master %d [failed: %d] 0d %s-fake", h.master, h.attempts, oneIf(h.failed), h.Version)
 	for age, w := range workers {
 		list += fmt.Sprintf("\n%d worker %d 0d %s-fake", w.pid, age, h.Version)
 	}
@@ -100,7 +97,8 @@ func (h *HAProxy) endLoad(next *worker) {
 func revivals(old, next *worker) (n int) {
 	for backend, servers := range old.backends {
 		for name, was := range servers {
-			if is := next.backends[backend][name]; is != nil && is.address == was.address && was.down && was.judged && is.serving() {
+			is := next.backends[backend][name]
+			if is != nil && is.address == was.address && was.down && was.judged && is.serving() {
 				n++
 			}
 		}

@@ -105,7 +105,8 @@ func (h *HAProxy) Reach(routes, key string, client netip.Addr) []string {
 	defer h.lock()()
 	w := h.current()
 	value := longestPrefix(w.maps[routes], key)[1]
-	tag := append(strings.Split(value, "/"), "")[1]
+	_, rest, _ := strings.Cut(value, "/")
+	tag, _, _ := strings.Cut(rest, "/")
 	backends := slices.DeleteFunc(render.Backends(value), func(name string) bool {
 		return w.access[name] == nil || !w.access[name].allows(client, tag)
 	})

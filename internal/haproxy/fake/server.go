@@ -64,13 +64,44 @@ func (s *server) set(args []string) string {
 		s.address = netip.AddrPortFrom(netip.MustParseAddr(args[1]), uint16(port))
 		return "IP changed"
 	case "state":
-		s.setAdmin(map[string]render.Admin{
-			"ready": render.Ready,
-			"drain": render.Drain,
-			"maint": render.Maint,
-		}[args[1]])
+		s.setAdmin(parseAdmin(args[1]))
 	}
 	return ""
+}
+
+func parseAdmin(word string) render.Admin {
+	switch word {
+	case "drain":
+		return render.Drain
+	case "maint":
+		return render.Maint
+	default:
+		return render.Ready
+	}
+}
+
+// stateColumns returns the coded columns of the server's row in "show servers state".
+func (s *server) stateColumns() (state, admin, checkStatus, checkFlags int) {
+	if !s.down {
+		state = 2 // running
+	}
+	switch s.admin {
+	case render.Drain:
+		admin = 0x08
+	case render.Maint:
+		admin = 0x01
+	}
+	checkStatus = 1 // initializing
+	if s.judged {
+		checkStatus = 6 // a layer 4 result
+	}
+	if s.enabled {
+		checkFlags = 0x06 // configured and enabled
+	}
+	if s.running {
+		checkFlags |= 0x01
+	}
+	return state, admin, checkStatus, checkFlags
 }
 
 func (s *server) setHealth(up bool) {

@@ -45,7 +45,7 @@ func (w *worker) open(backend, server string) (n int) {
 
 func (w *worker) command(line string) string {
 	line, payload, _ := strings.Cut(line, " <<\n")
-	f := append(words(line), "", "", "", "")
+	f := append(words(line), "", "", "", "") // so that a missing argument reads as empty
 	if f[1] == "ssl" {
 		return w.sslCommand(f[0], f[2:], payload)
 	}
@@ -53,7 +53,7 @@ func (w *worker) command(line string) string {
 	case "get var":
 		return f[2] + ": type=str value=<" + w.variables[f[2]] + ">"
 	case "show info":
-		return fmt.Sprintf("Name: HAProxy\nPid: %d\nStopping: %d", w.pid, map[bool]int{true: 1}[w.old])
+		return fmt.Sprintf("Name: HAProxy\nPid: %d\nStopping: %d", w.pid, oneIf(w.old))
 	case "show servers":
 		return w.showServers(f[3])
 	case "show stat":
@@ -88,10 +88,7 @@ func (w *worker) showServers(backend string) string {
 	var list strings.Builder
 	list.WriteString("1\n# be_id be_name srv_id srv_name\n")
 	for name, s := range servers {
-		state := map[bool]int{false: 2}[s.down]
-		admin := map[render.Admin]int{render.Drain: 8, render.Maint: 1}[s.admin]
-		status := map[bool]int{false: 1, true: 6}[s.judged]
-		flags := map[bool]int{true: 6}[s.enabled] + map[bool]int{true: 1}[s.running]
+		state, admin, status, flags := s.stateColumns()
 		fmt.Fprintf(&list, "1 %s 1 %s %s %d %d %d 1 0 %d 0 %d %d 0 0 0 - %d -\n",
 			backend, name, s.address.Addr(), state, admin, s.weight, status, s.score, flags, s.address.Port())
 	}
@@ -116,10 +113,11 @@ func (w *worker) showStat(only, kinds string) string {
 			if s.admin == render.Maint {
 				status = "MAINT"
 			}
-			queued := map[bool]int{true: 1}[!w.old && time.Since(s.refused) < 100*time.Millisecond]
+			queued := oneIf(!w.old && time.Since(s.refused) < 100*time.Millisecond)
 			total += open + queued
 			if kinds != "2" {
-				fmt.Fprintf(&list, "%s,%s,%d,%d,%d,%d,%s,%d,2,%d\n", backend, name, queued, open, s.limit, s.total, status, s.weight, s.took.Milliseconds())
+				fmt.Fprintf(&list, "%s,%s,%d,%d,%d,%d,%s,%d,2,%d\n",
+					backend, name, queued, open, s.limit, s.total, status, s.weight, s.took.Milliseconds())
 			}
 		}
 		fmt.Fprintf(&list, "%s,BACKEND,0,%d,,,UP,,1,\n", backend, total)
@@ -224,4 +222,11 @@ func words(line string) []string {
 		list[i] = strings.ReplaceAll(list[i], "\x00", " ")
 	}
 	return list
+}
+
+func oneIf(holds bool) int {
+	if holds {
+		return 1
+	}
+	return 0
 }

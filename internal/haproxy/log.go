@@ -1,0 +1,54 @@
+package haproxy
+
+import (
+	"io"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+)
+
+// Alerts implements [Host].
+func (p *Process) Alerts() string {
+	log, err := os.Open(filepath.Join(p.Dir, logFile))
+	if err != nil {
+		return ""
+	}
+	defer func() { _ = log.Close() }()
+	text, _ := io.ReadAll(io.NewSectionReader(log, p.logRead, 2*maxLogSize))
+	p.logRead += int64(len(text))
+	return alerts(string(text))
+}
+
+// trimLog bounds the log, to which HAProxy adds a line at each change of a server's state.
+func (p *Process) trimLog() {
+	path := filepath.Join(p.Dir, logFile)
+	info, err := os.Stat(path)
+	if err != nil || info.Size() <= maxLogSize {
+		return
+	}
+	if err := os.Truncate(path, 0); err == nil {
+		p.logRead = 0
+	}
+}
+
+var alertPattern = regexp.MustCompile(`(?m)^\[ALERT\] *(?:\(\d+\))? *: *(?:config : )?(.*)$`)
+
+// alertLines picks HAProxy's own words for what went wrong out of its output.
+func alertLines(output string) []string {
+	var lines []string
+	for _, match := range alertPattern.FindAllStringSubmatch(output, -1) {
+		line := match[1]
+		isSummary := strings.HasPrefix(line, "Error(s) found") || strings.HasPrefix(line, "Fatal errors found")
+		if !isSummary {
+			lines = append(lines, strings.TrimSpace(line))
+		}
+	}
+	return lines
+}
+
+// alerts joins the first few of alertLines.
+func alerts(output string) string {
+	lines := alertLines(output)
+	return strings.Join(lines[:min(len(lines), 5)], " ")
+}
