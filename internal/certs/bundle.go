@@ -2,6 +2,7 @@
 package certs
 
 import (
+	"bytes"
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rsa"
@@ -41,7 +42,8 @@ func Digest(text string) string { return fmt.Sprintf("%.12x", sha256.Sum256([]by
 func Parse(text string) (Bundle, error) {
 	var chain [][]byte
 	var key []byte
-	for block, rest := pem.Decode([]byte(strings.TrimPrefix(text, "\ufeff"))); block != nil; block, rest = pem.Decode(rest) {
+	data := []byte(strings.TrimPrefix(text, "\ufeff"))
+	for block, rest := pem.Decode(data); block != nil; block, rest = pem.Decode(rest) {
 		clean := pem.EncodeToMemory(&pem.Block{Type: block.Type, Bytes: block.Bytes})
 		switch {
 		case strings.Contains(block.Type+block.Headers["Proc-Type"], "ENCRYPTED"):
@@ -60,6 +62,8 @@ func Parse(text string) (Bundle, error) {
 	case key == nil:
 		return Bundle{}, errors.New("it has no private key")
 	}
+
+	// The leaf is the one that fits the key, and must come first.
 	leaf := slices.IndexFunc(chain, func(c []byte) bool {
 		_, err := tls.X509KeyPair(c, key)
 		return err == nil
@@ -68,7 +72,9 @@ func Parse(text string) (Bundle, error) {
 		_, err := tls.X509KeyPair(chain[0], key)
 		return Bundle{}, err
 	}
-	ordered := slices.Concat(chain[leaf], slices.Concat(chain[:leaf]...), slices.Concat(chain[leaf+1:]...))
+	others := slices.Concat(chain[:leaf], chain[leaf+1:])
+	ordered := slices.Concat(chain[leaf], bytes.Join(others, nil))
+
 	pair, err := tls.X509KeyPair(ordered, key)
 	if err != nil {
 		return Bundle{}, err
@@ -104,11 +110,11 @@ func checkStrength(der []byte) error {
 
 func describe(leaf *x509.Certificate, text string) Bundle {
 	b := Bundle{
-		ID:      fmt.Sprintf("%X", sha1.Sum(leaf.Raw)),
+		ID:      fmt.Sprintf("%X", sha1.Sum(leaf.Raw)), //nolint:gosec // see the import
 		PEM:     text,
 		KeyType: leaf.PublicKeyAlgorithm.String(),
 		Expires: leaf.NotAfter,
-	} //nolint:gosec // see the import
+	}
 	names := leaf.DNSNames
 	if len(names) == 0 {
 		names = []string{leaf.Subject.CommonName}
@@ -133,8 +139,11 @@ func Placeholder(secret []byte) Bundle {
 		NotBefore:    time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC),
 		NotAfter:     time.Date(2100, 1, 1, 0, 0, 0, 0, time.UTC),
 	}
-	der, _ := x509.CreateCertificate(nil, template, template, key.Public(), key) // with no randomness the signature is deterministic; none of these can fail
+	// With no source of randomness the signature is deterministic. None of these calls can fail.
+	der, _ := x509.CreateCertificate(nil, template, template, key.Public(), key)
 	leaf, _ := x509.ParseCertificate(der)
 	private, _ := x509.MarshalPKCS8PrivateKey(key)
-	return describe(leaf, string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}))+string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private})))
+	certPEM := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})
+	keyPEM := pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private})
+	return describe(leaf, string(certPEM)+string(keyPEM))
 }

@@ -33,7 +33,8 @@ func find(path string) ([][]string, error) {
 	var found [][]string
 	for _, entry := range entries {
 		name := filepath.Join(path, entry.Name())
-		switch chain := filepath.Join(name, "fullchain.pem"); {
+		chain := filepath.Join(name, "fullchain.pem")
+		switch {
 		case strings.HasPrefix(entry.Name(), "."), entry.Name() == "ca.crt": // as in a mounted Kubernetes Secret
 		case exists(chain):
 			found = append(found, withKey(chain))
@@ -69,7 +70,7 @@ func Read(path string) ([]File, error) {
 		var failed error
 		for _, part := range parts {
 			text, err := os.ReadFile(part)
-			file.PEM = file.PEM + strings.TrimPrefix(string(text), "\ufeff") + "\n"
+			file.PEM += strings.TrimPrefix(string(text), "\ufeff") + "\n"
 			failed = errors.Join(failed, err)
 		}
 		err = errors.Join(err, failed)

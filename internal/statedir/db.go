@@ -51,17 +51,23 @@ func (db *DB) Load(visit func(Row) error) error {
 			return fmt.Errorf("create the state file %s: %w", db.path, err)
 		}
 	}
+
+	err := catchPanic(func() error { return db.read(visit) })
 	var newer newerFormat
-	switch err := guard(func() error { return db.read(visit) }); {
+	switch {
 	case errors.As(err, &newer):
-		return fmt.Errorf("the state file %s has format %d, and this lbctl reads format %d: upgrade lbctl", db.path, int(newer), format)
+		return fmt.Errorf("the state file %s has format %d, and this lbctl reads format %d: upgrade lbctl",
+			db.path, int(newer), format)
 	case errors.Is(err, os.ErrPermission):
 		return fmt.Errorf("the state file cannot be read: %w", err)
 	case err != nil:
-		return fmt.Errorf("the state file %s is damaged, and was left as it is: restore it, or move it away to start afresh: %w", db.path, err)
+		return fmt.Errorf("the state file %s is damaged, and was left as it is: "+
+			"restore it, or move it away to start afresh: %w", db.path, err)
 	}
-	err := guard(func() (err error) {
-		db.bolt, err = bbolt.Open(db.path, 0o600, &bbolt.Options{Timeout: time.Second, FreelistType: bbolt.FreelistMapType})
+
+	options := &bbolt.Options{Timeout: time.Second, FreelistType: bbolt.FreelistMapType}
+	err = catchPanic(func() (err error) {
+		db.bolt, err = bbolt.Open(db.path, 0o600, options)
 		return err
 	})
 	if err != nil {
@@ -120,7 +126,8 @@ func (db *DB) read(visit func(Row) error) error {
 		if tx.Size() > info.Size() {
 			return errors.New("it has been cut short")
 		}
-		meta, rows := tx.Bucket([]byte(metaBucket)), tx.Bucket([]byte(rowsBucket))
+		meta := tx.Bucket([]byte(metaBucket))
+		rows := tx.Bucket([]byte(rowsBucket))
 		if meta == nil {
 			return errors.New("it is not lbctl's")
 		}
@@ -131,56 +138,69 @@ func (db *DB) read(visit func(Row) error) error {
 		if err != nil || version < 1 || rows == nil {
 			return errors.New("it has no format version, or no rows")
 		}
-		count := uint64(0)
-		err = rows.ForEach(func(key, sealed []byte) error {
-			count++
-			if len(sealed) < 4 || count > rows.Sequence() || !bytes.Equal(sealed[:4], checksum(key, sealed[4:])) {
-				return fmt.Errorf("the row %.80q fails its checksum", key)
-			}
-			return visit(Row{Key: string(key), Value: sealed[4:]})
-		})
-		if err == nil && count != rows.Sequence() {
-			err = fmt.Errorf("it has %d rows of %d", count, rows.Sequence())
-		}
-		return err
+		return readRows(rows, visit)
 	})
 }
 
+// readRows visits each row, and checks the checksums and the count.
+func readRows(rows *bbolt.Bucket, visit func(Row) error) error {
+	var count uint64
+	err := rows.ForEach(func(key, stored []byte) error {
+		count++
+		intact := len(stored) >= crc32.Size && bytes.Equal(stored[:crc32.Size], checksum(key, stored[crc32.Size:]))
+		if !intact || count > rows.Sequence() {
+			return fmt.Errorf("the row %.80q fails its checksum", key)
+		}
+		return visit(Row{Key: string(key), Value: stored[crc32.Size:]})
+	})
+	if err != nil {
+		return err
+	}
+	if count != rows.Sequence() {
+		return fmt.Errorf("it has %d rows of %d", count, rows.Sequence())
+	}
+	return nil
+}
+
 func checksum(key, value []byte) []byte {
-	return binary.BigEndian.AppendUint32(nil, crc32.Update(crc32.ChecksumIEEE(key), crc32.IEEETable, value))
+	sum := crc32.Update(crc32.ChecksumIEEE(key), crc32.IEEETable, value)
+	return binary.BigEndian.AppendUint32(nil, sum)
 }
 
 // Commit writes all of rows or none, and returns when they are on disk. It sorts them.
 func (db *DB) Commit(rows []Row) error {
 	slices.SortFunc(rows, func(a, b Row) int { return strings.Compare(a.Key, b.Key) }) // bbolt is quadratic otherwise
-	err := guard(func() error {
+	err := catchPanic(func() error {
 		return db.bolt.Update(func(tx *bbolt.Tx) error {
-			bucket := tx.Bucket([]byte(rowsBucket))
-			bucket.FillPercent = 0.8
-			count := bucket.Sequence()
-			for _, row := range rows {
-				key := []byte(row.Key)
-				if bucket.Get(key) != nil {
-					count--
-				}
-				var err error
-				if row.Value == nil {
-					err = bucket.Delete(key)
-				} else {
-					count = count + 1
-					err = bucket.Put(key, append(checksum(key, row.Value), row.Value...))
-				}
-				if err != nil {
-					return err
-				}
-			}
-			return bucket.SetSequence(count)
+			return writeRows(tx.Bucket([]byte(rowsBucket)), rows)
 		})
 	})
 	if err != nil {
 		return fmt.Errorf("write the state file %s: %w", db.path, err)
 	}
 	return nil
+}
+
+func writeRows(bucket *bbolt.Bucket, rows []Row) error {
+	bucket.FillPercent = 0.8
+	count := bucket.Sequence()
+	for _, row := range rows {
+		key := []byte(row.Key)
+		if bucket.Get(key) != nil {
+			count--
+		}
+		var err error
+		if row.Value == nil {
+			err = bucket.Delete(key)
+		} else {
+			count++
+			err = bucket.Put(key, append(checksum(key, row.Value), row.Value...))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return bucket.SetSequence(count)
 }
 
 func (db *DB) close() error {
@@ -190,8 +210,8 @@ func (db *DB) close() error {
 	return db.bolt.Close()
 }
 
-// guard turns into an error the panic or memory fault with which bbolt meets a damaged page.
-func guard(do func() error) (err error) {
+// catchPanic turns into an error the panic or memory fault with which bbolt meets a damaged page.
+func catchPanic(do func() error) (err error) {
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
 		if cause := recover(); cause != nil {
