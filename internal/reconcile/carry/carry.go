@@ -17,7 +17,9 @@ import (
 
 // Find returns the named one of some servers, which must be in order.
 func Find(servers []render.Server, name string) (render.Server, bool) {
-	i, ok := slices.BinarySearchFunc(servers, name, func(s render.Server, name string) int { return strings.Compare(s.Name, name) })
+	i, ok := slices.BinarySearchFunc(servers, name, func(s render.Server, name string) int {
+		return strings.Compare(s.Name, name)
+	})
 	if !ok {
 		return render.Server{}, false
 	}

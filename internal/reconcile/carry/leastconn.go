@@ -7,8 +7,8 @@ import (
 	"github.com/lbctl/lbctl/render"
 )
 
-// leastHorizon keeps one or two old connections from deciding where a burst of new ones goes.
-const leastHorizon = 16
+// minHorizon keeps one or two old connections from deciding where a burst of new ones goes.
+const minHorizon = 16
 
 // level reweights servers so that a worker's own connections even out those that the servers have elsewhere.
 //
@@ -29,7 +29,8 @@ func level(servers []render.Server, shares []share) {
 	if others == 0 {
 		return
 	}
-	horizon := max(busiest*weights-others, 1.25*own, others/4, leastHorizon)
+
+	horizon := max(busiest*weights-others, 1.25*own, others/4, minHorizon)
 	perWeight := (others + horizon) / weights
 	due := make([]float64, len(servers))
 	top := 100

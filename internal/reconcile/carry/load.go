@@ -1,7 +1,6 @@
 package carry
 
 import (
-	"maps"
 	"slices"
 	"strings"
 
@@ -13,16 +12,17 @@ import (
 // only its own connections, so the current one gets limits and weights that allow for the others'.
 type Load struct {
 	backends map[string]map[string]usage // by backend and server
-	// partings has the servers on which the current worker is leaving room for its successor.
-	partings map[haproxy.ServerName]parting
+	// trials has the servers on which the current worker is leaving room for its successor.
+	trials map[haproxy.ServerName]limitTrial
 }
 
 // usage is what the workers have on one server.
 type usage struct {
 	old, current work
-	// These are the current worker's limit, the requests in its queues that count on this server, and all that it has let through.
-	limit, queued int
-	admitted      uint64
+	// These are about the current worker.
+	limit    int
+	queued   int    // the requests in its queues that count on this server
+	admitted uint64 // all the requests that it has let through
 }
 
 type work struct {
@@ -46,14 +46,14 @@ func (l *Load) Observe(backends []string, workers []haproxy.Worker) {
 			}
 			for name, s := range stats.Servers {
 				u := servers[name]
-				its := workOn(s, max(waiting, 0))
+				own := workOn(s, max(waiting, 0))
 				if i == 0 {
-					u.current = its
+					u.current = own
 					u.limit = s.Limit
 					u.admitted = s.Total
 					u.queued = s.Queued + (stats.Queued+len(stats.Servers)-1)/len(stats.Servers)
 				} else {
-					u.old = work{open: u.old.open + its.open, most: u.old.most + its.most}
+					u.old = work{open: u.old.open + own.open, most: u.old.most + own.most}
 				}
 				servers[name] = u
 			}
@@ -72,7 +72,7 @@ func workOn(s haproxy.ServerStats, waiting int) work {
 
 // Succeed notes that the current worker has become an old one. Until the next Observe, it is taken to use all of its limits.
 func (l *Load) Succeed() {
-	l.partings = nil
+	l.trials = nil
 	for _, servers := range l.backends {
 		for name, u := range servers {
 			servers[name] = usage{old: u.all()}
@@ -90,21 +90,24 @@ func (u usage) taken() int { return u.old.most + u.current.most }
 
 // Shared returns, in order, the backends on which an old worker has anything.
 func (l *Load) Shared() []string {
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(l.backends)), func(backend string) bool {
-		for _, u := range l.backends[backend] {
+	var shared []string
+	for backend, servers := range l.backends {
+		for _, u := range servers {
 			if u.old.most > 0 {
-				return false
+				shared = append(shared, backend)
+				break
 			}
 		}
-		return true
-	})
+	}
+	slices.Sort(shared)
+	return shared
 }
 
 // ForCurrent returns a backend's servers as the current worker should have them.
 func (l *Load) ForCurrent(b render.Backend) []render.Server {
 	return l.adjust(b, func(server string, u usage) share {
 		limit := b.Pool.MaxConn - u.old.most
-		if p, ok := l.partings[haproxy.ServerName{Backend: b.Name, Server: server}]; ok {
+		if p, ok := l.trials[haproxy.ServerName{Backend: b.Name, Server: server}]; ok {
 			limit = min(limit, p.limit)
 		}
 		return share{limit: limit, others: u.old, own: u.current.open}

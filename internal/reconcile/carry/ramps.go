@@ -47,7 +47,8 @@ func (r *Ramps) Inherit(now time.Time, old haproxy.Live, b *render.Backend) {
 // Resume takes up the ramps of an earlier controller: a server that has only part of its weight is that far on.
 func (r *Ramps) Resume(now time.Time, live []render.Server, wanted *render.Backend) {
 	for _, want := range wanted.Servers {
-		if s, _ := Find(live, want.Name); s.Address == want.Address && 0 < s.Weight && s.Weight < want.Weight {
+		s, _ := Find(live, want.Name)
+		if s.Address == want.Address && 0 < s.Weight && s.Weight < want.Weight {
 			step := (s.Weight*rampSteps + want.Weight - 1) / want.Weight
 			elapsed := wanted.Pool.SlowStart / rampSteps * time.Duration(step-1)
 			r.Begin(wanted.Name, want, now.Add(-elapsed))

@@ -23,14 +23,15 @@ type streak struct {
 	// server is as the old workers last had it, and check is how it is checked.
 	server render.Server
 	check  render.Check
-	// news is set while the current worker may not know of that state.
-	news bool
+	// untold is set while the current worker may not know of that state.
+	untold bool
 	// parts has each old worker's share, oldest first.
 	parts []part
 	// awaited is an old worker whose last check has yet to end, or 0.
 	awaited int
-	// found is when the streak was first seen. The old workers had made first checks by then, and all had made counted at the last look.
-	found          time.Time
+	// found is when the streak was first seen.
+	found time.Time
+	// first is how many checks the old workers had made by then, and counted how many all had made at the last look.
 	first, counted int
 	// period is the longest that was seen between two of its checks.
 	period time.Duration
@@ -51,18 +52,21 @@ func (s *Streaks) Inherit(old haproxy.Live, b *render.Backend, successors []rend
 		server.Generation = known.Generation
 		next.Generation = known.Generation // Judge looks at that
 		checks := ChecksOf(old, b, server)
+
 		st := s.streaks[name]
-		if st != nil && (!SameRun(st.server, server) || st.server.Down != server.Down && !st.stands(checks)) {
+		if st != nil && st.isOutdated(server, checks) {
 			st = nil
 		}
-		if !SameRun(server, next) || st == nil && checks.Against == 0 && !checks.Checking && server.Down == next.Down {
+		nothingToCarry := st == nil && checks.Against == 0 && !checks.Checking && server.Down == next.Down
+		if !SameRun(server, next) || nothingToCarry {
 			delete(s.streaks, name)
 			continue
 		}
+
 		if st == nil {
 			st = &streak{server: server, check: *b.Pool.Check}
 		}
-		st.news = true
+		st.untold = true
 		if st.server.Down == server.Down {
 			st.parts = append(st.parts, part{worker: old.PID})
 			st.note(old.PID, checks)
@@ -77,6 +81,14 @@ func (s *Streaks) Inherit(old haproxy.Live, b *render.Backend, successors []rend
 	}
 }
 
+// isOutdated reports whether a newer worker has another run of the server, or has overruled the streak.
+func (st *streak) isOutdated(server render.Server, checks Checks) bool {
+	if !SameRun(st.server, server) {
+		return true
+	}
+	return st.server.Down != server.Down && !st.stands(checks)
+}
+
 // noticeLag is about the longest that a worker runs before it is first looked at.
 const noticeLag = 500 * time.Millisecond
 
@@ -84,7 +96,7 @@ const noticeLag = 500 * time.Millisecond
 // server in the other state. It does unless that worker's own checks may have put it there.
 func (st *streak) stands(newer Checks) bool {
 	ownVerdictTakes := time.Duration(needed(&st.check, st.server.Down)-1) * st.check.Interval
-	return st.news && (!newer.confirmed() || ownVerdictTakes > noticeLag)
+	return st.untold && (!newer.confirmed() || ownVerdictTakes > noticeLag)
 }
 
 // note takes what an old worker shows.
@@ -94,7 +106,7 @@ func (st *streak) note(worker int, checks Checks) {
 	case i < 0: // a later check has broken the streak
 	case checks.Down != st.server.Down:
 		st.server.Down = checks.Down
-		st.news = true
+		st.untold = true
 		st.restart(nil)
 	case checks.confirmed():
 		st.parts[i].checks = 0
@@ -177,10 +189,13 @@ func (s *Streaks) Judge(now time.Time, current haproxy.Live, backends map[string
 			verdicts = append(verdicts, Verdict{ServerName: name, Down: st.server.Down})
 		case st.server.Down != server.Down || checks.confirmed():
 			delete(s.streaks, name)
-		case st.count(now, checks):
-			verdicts = append(verdicts, Verdict{ServerName: name, Down: st.server.Down})
-		case st.counted == 0 && st.awaited == 0:
-			delete(s.streaks, name)
+		default:
+			turned := st.count(now, checks)
+			if turned {
+				verdicts = append(verdicts, Verdict{ServerName: name, Down: st.server.Down})
+			} else if st.counted == 0 && st.awaited == 0 {
+				delete(s.streaks, name)
+			}
 		}
 	}
 	return verdicts
@@ -191,7 +206,7 @@ func (s *Streaks) Judge(now time.Time, current haproxy.Live, backends map[string
 // Each new worker checks at once, so reloads add checks. Lest they hasten a
 // verdict, the streak must also have lasted as long as it would without them.
 func (st *streak) count(now time.Time, current Checks) bool {
-	st.news = false
+	st.untold = false
 	st.period = max(st.period, current.Period)
 	inherited := 0
 	for _, p := range st.parts {
@@ -211,7 +226,7 @@ func (st *streak) count(now time.Time, current Checks) bool {
 		return false
 	}
 	st.server.Down = !st.server.Down
-	st.news = true
+	st.untold = true
 	st.awaited = 0
 	st.restart(nil)
 	return true

@@ -8,12 +8,13 @@ import (
 	"github.com/lbctl/lbctl/render"
 )
 
-// A parting is the current worker's giving up of part of a server's limit, since its successor cannot have less than 1.
+// A limitTrial lowers the current worker's limit on a server to make room for its successor,
+// whose own limit cannot be less than 1.
 //
 // Once the worker is old its limit cannot be raised, nor its queue handed on. Requests
-// would time out there if long ones held its last places. So a parting is a trial: it stands
+// would time out there if long ones held its last places. So the lower limit stands
 // only if the worker has a free place left, or its queue is seen to move fast enough.
-type parting struct {
+type limitTrial struct {
 	limit int
 	// began is when the limit was lowered, and base was the server's count of requests then.
 	began time.Time
@@ -37,19 +38,19 @@ func (l *Load) Part(now time.Time, b render.Backend, queues bool) {
 			continue
 		}
 		if u.current.most < limit || queues && u.queued > 0 {
-			if l.partings == nil {
-				l.partings = map[haproxy.ServerName]parting{}
+			if l.trials == nil {
+				l.trials = map[haproxy.ServerName]limitTrial{}
 			}
-			l.partings[haproxy.ServerName{Backend: b.Name, Server: s.Name}] = parting{limit: limit, began: now, moved: now}
+			l.trials[haproxy.ServerName{Backend: b.Name, Server: s.Name}] = limitTrial{limit: limit, began: now, moved: now}
 		}
 	}
 }
 
 // Lowered notes that the worker has the limits of [Load.Part], as of the last [Load.Observe].
 func (l *Load) Lowered() {
-	for name, p := range l.partings {
+	for name, p := range l.trials {
 		p.base = l.backends[name.Backend][name.Server].admitted
-		l.partings[name] = p
+		l.trials[name] = p
 	}
 }
 
@@ -59,17 +60,17 @@ func (l *Load) Try(now time.Time, b render.Backend, final bool) (pending, failed
 	timeout := cmp.Or(b.Pool.Timeouts.Queue, b.Pool.Timeouts.Connect, 5*time.Second)
 	for _, s := range b.Servers {
 		name := haproxy.ServerName{Backend: b.Name, Server: s.Name}
-		p, ok := l.partings[name]
+		p, ok := l.trials[name]
 		if !ok {
 			continue
 		}
 		u := l.backends[b.Name][s.Name]
 		p.note(now, u)
-		l.partings[name] = p
+		l.trials[name] = p
 		switch {
 		case p.isSafe(now, u, timeout):
 		case final || p.isHarmful(now, u, timeout):
-			delete(l.partings, name)
+			delete(l.trials, name)
 			failed++
 		default:
 			pending++
@@ -78,7 +79,7 @@ func (l *Load) Try(now time.Time, b render.Backend, final bool) (pending, failed
 	return pending, failed
 }
 
-func (p *parting) note(now time.Time, u usage) {
+func (p *limitTrial) note(now time.Time, u usage) {
 	if admitted := int(u.admitted - p.base); admitted > p.admitted { //nolint:gosec // a few seconds' requests
 		p.admitted = admitted
 		p.moved = now
@@ -90,7 +91,7 @@ func (p *parting) note(now time.Time, u usage) {
 }
 
 // isSafe reports whether the worker has a free place, or gets through its queue well within the timeout.
-func (p parting) isSafe(now time.Time, u usage, timeout time.Duration) bool {
+func (p limitTrial) isSafe(now time.Time, u usage, timeout time.Duration) bool {
 	if u.current.most < p.limit {
 		return true
 	}
@@ -102,22 +103,22 @@ func (p parting) isSafe(now time.Time, u usage, timeout time.Duration) bool {
 }
 
 // isHarmful reports whether the queue has stopped, or would be too slow even if every place were about to come free.
-func (p parting) isHarmful(now time.Time, u usage, timeout time.Duration) bool {
+func (p limitTrial) isHarmful(now time.Time, u usage, timeout time.Duration) bool {
 	turn := now.Sub(p.began) / time.Duration(p.admitted+p.limit)
 	return now.Sub(p.moved) > timeout/3 || time.Duration(u.queued)*turn > timeout*4/5
 }
 
-// RestoreAll ends every parting.
-func (l *Load) RestoreAll() { l.partings = nil }
+// RestoreAll ends every trial, which gives the worker its limits back.
+func (l *Load) RestoreAll() { l.trials = nil }
 
 // Full reports whether a further worker would take a server of a backend past its
 // limit, and whether old workers have a part in that.
 func (l *Load) Full(b render.Backend) (full, inherited bool) {
 	usages := l.backends[b.Name]
-	spared := b.Pool.Cookie == nil && canSetAside(b, func(i int) int { return usages[b.Servers[i].Name].taken() })
+	canAvoidFull := b.Pool.Cookie == nil && canSetAside(b, func(i int) int { return usages[b.Servers[i].Name].taken() })
 	for _, s := range b.Servers {
 		u := usages[s.Name]
-		if b.Pool.MaxConn > 0 && s.Admin != render.Maint && u.taken() >= b.Pool.MaxConn && !spared {
+		if b.Pool.MaxConn > 0 && s.Admin != render.Maint && u.taken() >= b.Pool.MaxConn && !canAvoidFull {
 			full = true
 			inherited = inherited || u.old.most > 0
 		}
