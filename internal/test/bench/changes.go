@@ -11,8 +11,8 @@ import (
 	"github.com/lbctl/lbctl/internal/daemon/demo/traffic"
 )
 
-// lineUp starts every contender on one fleet.
-func (b *bench) lineUp(endpoints int) []contender {
+// startAll starts every contender on one fleet.
+func (b *bench) startAll(endpoints int) []contender {
 	starts := []func(int) contender{b.startLbctl, b.startFloor, b.startReloader}
 	if b.traefik != "" {
 		starts = append(starts, b.startTraefik)
@@ -23,12 +23,16 @@ func (b *bench) lineUp(endpoints int) []contender {
 		c.awaitService(0)
 		all = append(all, c)
 	}
-	time.Sleep(2 * time.Second) // for what each does behind its start
+	time.Sleep(2 * time.Second) // let each finish the background work of its start
 	return all
 }
 
-// The contenders' places in a line-up.
-const lbctl, floor, reload = 0, 1, 2
+// The contenders' places in what startAll returns.
+const (
+	lbctl = iota
+	floor
+	reload
+)
 
 var lastID int
 
@@ -65,13 +69,17 @@ func (c contender) latency(last change, send func()) time.Duration {
 		if !last.remove || without == perService+2 {
 			took = time.Since(began)
 		}
-		return last.remove && without > 3*perService || !last.remove && port == last.port
+		if last.remove {
+			return without > 3*perService
+		}
+		return port == last.port
 	})
 	check(sending.Wait())
 	return took
 }
 
-// rounds runs a measurement on each of some contenders in turn, so that they share the machine's moods, and returns the medians.
+// rounds runs a measurement on each of some contenders in turn, and returns the medians.
+// Taking turns spreads any other load on the machine over all of them.
 func rounds(all []contender, n int, measure func(c contender, round int) time.Duration) []time.Duration {
 	times := make([][]time.Duration, len(all))
 	for round := range n {
@@ -95,11 +103,11 @@ func row(title string, times ...time.Duration) {
 }
 
 func (b *bench) changes() {
-	fmt.Print("\n| Time until traffic shows it | lbctl | Raw socket | Check and reload | Traefik |\n|---|---|---|---|---|\n")
+	header("Time until traffic shows it", "lbctl", "Raw socket", "Check and reload", "Traefik")
 	var smallest [2]time.Duration
 	for _, size := range []int{100, 1000, 10_000} {
 		func() {
-			all := b.lineUp(size)
+			all := b.startAll(size)
 			for _, c := range all {
 				defer c.stop()
 			}
@@ -189,11 +197,13 @@ func (b *bench) manyChanges(all []contender) {
 	}))
 	row("1,000 calls from 16 clients", calls...)
 	b.atMost("1,000 calls from 16 clients, to the raw socket", ratio(calls[lbctl], calls[floor]), 3, "x")
-	b.atMost("Reloads for all the endpoint changes at 10000", float64(must(all[lbctl].client().Status(b.ctx)).HAProxy.Reloads), 0, "")
+	status := must(all[lbctl].client().Status(b.ctx))
+	b.atMost("Reloads for all the endpoint changes at 10000", float64(status.HAProxy.Reloads), 0, "")
 }
 
 func (b *bench) newService(all []contender, services int) {
-	times := rounds(slices.Delete(slices.Clone(all), floor, floor+1), 9, func(c contender, round int) time.Duration {
+	withoutFloor := slices.Concat(all[:floor], all[floor+1:])
+	times := rounds(withoutFloor, 9, func(c contender, round int) time.Duration {
 		time.Sleep(600 * time.Millisecond) // a round is then longer than reload_interval
 		add := change{service: services + round, endpoint: newEndpoint(addedPort)}
 		return c.latency(add, func() { c.send(add) })

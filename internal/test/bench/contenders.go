@@ -1,19 +1,11 @@
 package main
 
 import (
-	"crypto/ecdsa"
-	"crypto/elliptic"
-	"crypto/rand"
-	"crypto/x509"
-	"encoding/pem"
 	"fmt"
 	"io"
-	"math/big"
 	"net"
-	"net/http"
 	"os/exec"
 	"strings"
-	"time"
 
 	"github.com/lbctl/lbctl/internal/daemon/admin"
 	"github.com/lbctl/lbctl/internal/input/config"
@@ -44,7 +36,8 @@ func (b *bench) startLbctl(endpoints int) contender {
 	p := b.newProcess()
 	f := newFleet(endpoints)
 	initial := len(f)
-	p.write("lbctl.yaml", fmt.Sprintf("haproxy: {binary: %q}\nlisteners: [{name: web, bind: %q}]\n%s", b.haproxy, p.address, f.yaml(0)))
+	settings := fmt.Sprintf("haproxy: {binary: %q}\nlisteners: [{name: web, bind: %q}]\n", b.haproxy, p.address)
+	p.write("lbctl.yaml", settings+f.yaml(0))
 	b.launch(p, b.lbctl, "run", "-c", p.path("lbctl.yaml"))
 	client := p.client()
 	return contender{name: "lbctl", process: p, send: func(changes ...change) {
@@ -62,7 +55,7 @@ func (p *process) client() *admin.Client { return admin.NewClient(config.Socket(
 func events(changes []change) []admin.Event {
 	list := make([]admin.Event, len(changes))
 	for i, c := range changes {
-		list[i] = (admin.Event{Type: "add", Service: fmt.Sprint("s", c.service), ID: c.id, Address: c.address()})
+		list[i] = admin.Event{Type: "add", Service: fmt.Sprint("s", c.service), ID: c.id, Address: c.address()}
 		if c.remove {
 			list[i].Type = "remove"
 			list[i].Address = ""
@@ -117,7 +110,8 @@ func (b *bench) startFloor(endpoints int) contender {
 	p := b.startHAProxy(newFleet(endpoints))
 	return contender{name: "socket", process: p, send: func(changes ...change) {
 		for _, c := range changes {
-			if server := fmt.Sprintf("s%d/%s", c.service, c.id); c.remove {
+			server := fmt.Sprintf("s%d/%s", c.service, c.id)
+			if c.remove {
 				ask(p.path("admin.sock"), fmt.Sprintf("set server %s state maint; del server %[1]s", server))
 			} else {
 				ask(p.path("admin.sock"), fmt.Sprintf("add server %s %s; set server %[1]s state ready", server, c.address()))
@@ -135,55 +129,5 @@ func (b *bench) startReloader(endpoints int) contender {
 		f.writeMinimal(p)
 		check(exec.CommandContext(b.ctx, b.haproxy, "-c", "-f", p.path("haproxy.cfg")).Run())
 		ask(p.path("master.sock"), "reload")
-	}}
-}
-
-// startTraefik uses the REST provider with no throttle. It gets a default
-// certificate, or it would generate one at every change.
-func (b *bench) startTraefik(endpoints int) contender {
-	p := b.newProcess()
-	f := newFleet(endpoints)
-	api := fmt.Sprint("127.77.0.2:", lastPort+1)
-	key := must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
-	template := &x509.Certificate{
-		SerialNumber: big.NewInt(1),
-		NotAfter:     time.Now().Add(time.Hour),
-		DNSNames:     []string{"bench.test"},
-	}
-	p.write("cert.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: must(x509.CreateCertificate(rand.Reader, template, template, key.Public(), key))})))
-	p.write("key.pem", string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: must(x509.MarshalPKCS8PrivateKey(key))})))
-	b.launch(p, b.traefik, "--global.checknewversion=false", "--global.sendanonymoususage=false", "--log.level=ERROR",
-		"--entrypoints.web.address="+p.address, "--entrypoints.web.transport.lifecycle.gracetimeout=1ms", "--entrypoints.traefik.address="+api,
-		"--providers.rest.insecure=true", "--providers.providersthrottleduration=0s")
-
-	put := func() error {
-		var routers, services []string
-		for i, endpoints := range f {
-			var urls []string
-			for _, e := range endpoints {
-				urls = append(urls, `{"url":"http://`+e.address()+`"}`)
-			}
-			routers = append(routers, fmt.Sprintf(`"s%d":{"entryPoints":["web"],"rule":"Host(`+"`%s`"+`)","service":"s%[1]d"}`, i, host(i)))
-			services = append(services, fmt.Sprintf(`"s%d":{"loadBalancer":{"servers":[%s]}}`, i, strings.Join(urls, ",")))
-		}
-		body := fmt.Sprintf(`{"http":{"routers":{%s},"services":{%s}},"tls":{"stores":{"default":{"defaultCertificate":{"certFile":%q,"keyFile":%q}}}}}`,
-			strings.Join(routers, ","), strings.Join(services, ","), p.path("cert.pem"), p.path("key.pem"))
-		response, err := http.DefaultClient.Do(must(http.NewRequestWithContext(b.ctx, http.MethodPut, "http://"+api+"/api/providers/rest", strings.NewReader(body))))
-		if err != nil {
-			return err
-		}
-		defer func() { _ = response.Body.Close() }()
-		_, _ = io.Copy(io.Discard, response.Body)
-		if response.StatusCode != http.StatusOK {
-			return fmt.Errorf("traefik answered %s", response.Status)
-		}
-		return nil
-	}
-	for tries := 0; put() != nil && tries < 300; tries++ {
-		time.Sleep(100 * time.Millisecond)
-	}
-	return contender{name: "Traefik", process: p, send: func(changes ...change) {
-		f.apply(changes)
-		check(put())
 	}}
 }

@@ -13,8 +13,9 @@ type footprint struct {
 }
 
 func (b *bench) footprint() {
-	fmt.Print("\n| Endpoints | Cold start | Bare HAProxy's | Resident memory | At its peak | Idle CPU |\n|---|---|---|---|---|---|\n")
-	small, large := b.footprintAt(10_000, 5), b.footprintAt(100_000, 3)
+	header("Endpoints", "Cold start", "Bare HAProxy's", "Resident memory", "At its peak", "Idle CPU")
+	small := b.footprintAt(10_000, 5)
+	large := b.footprintAt(100_000, 3)
 	b.atMost("Resident memory at 10000", small.resident, 80, " MiB")
 	b.atMost("Idle CPU at 10000, audit on", small.idle, 2, "%")
 	b.atMost("Cold start at 10000, to bare HAProxy's", ratio(small.start, small.bareStart), 3, "x")
@@ -51,6 +52,7 @@ func (b *bench) footprintAt(endpoints, starts int) (f footprint) {
 	}
 	f.start = median(ours)
 	f.bareStart = median(bare)
-	fmt.Printf("| %d | %s | %s | %.0f MiB | %.0f MiB | %.1f%% |\n", endpoints, ms(f.start), ms(f.bareStart), f.resident, f.peak, f.idle)
+	fmt.Printf("| %d | %s | %s | %.0f MiB | %.0f MiB | %.1f%% |\n",
+		endpoints, ms(f.start), ms(f.bareStart), f.resident, f.peak, f.idle)
 	return f
 }

@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"os/signal"
 	"slices"
+	"strings"
 	"syscall"
 	"time"
 )
@@ -53,17 +54,25 @@ func (b *bench) run(parts []string) (err error) {
 	if b.traefik, err = exec.LookPath(b.traefik); err != nil {
 		fmt.Println("Traefik was not found, and is left out.")
 	}
-	defer b.startBackends().stop()
+	backends := b.startBackends()
+	defer backends.stop()
 
-	for _, part := range []struct {
+	all := []struct {
 		name    string
 		measure func()
-	}{{"changes", b.changes}, {"reloads", b.reloads}, {"throughput", b.throughput}, {"footprint", b.footprint}, {"fleet", b.members}} {
+	}{
+		{"changes", b.changes},
+		{"reloads", b.reloads},
+		{"throughput", b.throughput},
+		{"footprint", b.footprint},
+		{"fleet", b.members},
+	}
+	for _, part := range all {
 		if len(parts) == 0 || slices.Contains(parts, part.name) {
 			part.measure()
 		}
 	}
-	fmt.Print("\n| Target | Measured | Limit | Met |\n|---|---|---|---|\n")
+	header("Target", "Measured", "Limit", "Met")
 	for _, row := range b.targets {
 		fmt.Println(row)
 	}
@@ -76,7 +85,16 @@ func (b *bench) atMost(what string, value, limit float64, unit string) {
 }
 
 func (b *bench) target(what string, value float64, limit, unit string, met bool) {
-	b.targets = append(b.targets, fmt.Sprintf("| %s | %.2f%s | %s | %s |", what, value, unit, limit, map[bool]string{true: "yes", false: "**no**"}[met]))
+	verdict := "**no**"
+	if met {
+		verdict = "yes"
+	}
+	b.targets = append(b.targets, fmt.Sprintf("| %s | %.2f%s | %s | %s |", what, value, unit, limit, verdict))
+}
+
+// header begins a Markdown table.
+func header(columns ...string) {
+	fmt.Printf("\n| %s |\n|%s\n", strings.Join(columns, " | "), strings.Repeat("---|", len(columns)))
 }
 
 // must ends the run on any error: a figure measured past one would mean nothing.

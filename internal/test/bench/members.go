@@ -11,6 +11,7 @@ import (
 	"go.uber.org/zap"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/lbctl/lbctl/internal/daemon/admin"
 	"github.com/lbctl/lbctl/internal/daemon/demo/traffic"
 	"github.com/lbctl/lbctl/internal/test/testbed"
 )
@@ -28,12 +29,12 @@ func (b *bench) members() {
 		command := testbed.EtcdCommand(p.path("etcd"), ip, ips...)
 		b.launch(p, command[0], command[1:]...)
 		defer func() {
-			_ = p.Process.Kill()
+			_ = p.Process.Kill() // at SIGTERM, a leader would wait to hand over
 			_ = p.Wait()
-		}() // a leader would wait to hand over
+		}()
 		urls = append(urls, "http://"+ip+":2379")
 	}
-	fmt.Print("\n| Members | Shared endpoints | Traffic on every member | The call returns | Bare write and watch | Checkpoint |\n|---|---|---|---|---|---|\n")
+	header("Members", "Shared endpoints", "Traffic on every member", "The call returns", "Bare write and watch", "Checkpoint")
 	for _, size := range [][2]int{{1, 100}, {3, 100}, {5, 100}, {3, 10_000}} {
 		b.fleetOf(size[0], size[1], urls)
 	}
@@ -46,7 +47,8 @@ func (b *bench) fleetOf(count, endpoints int, urls []string) {
 	var etcd *clientv3.Client
 	for i := range count {
 		p := b.newProcess()
-		p.write("lbctl.yaml", fmt.Sprintf("haproxy: {binary: %q}\nlisteners: [{name: web, bind: %q}]\nfleet: {name: %s, member: m%d, etcd: [%q, %q, %q]}\n",
+		p.write("lbctl.yaml", fmt.Sprintf("haproxy: {binary: %q}\nlisteners: [{name: web, bind: %q}]\n"+
+			"fleet: {name: %s, member: m%d, etcd: [%q, %q, %q]}\n",
 			b.haproxy, p.address, name, i, urls[0], urls[1], urls[2]))
 		b.launch(p, b.lbctl, "run", "-c", p.path("lbctl.yaml"))
 		defer p.stop()
@@ -57,14 +59,11 @@ func (b *bench) fleetOf(count, endpoints int, urls []string) {
 		<-watchers[i]
 	}
 	client := members[0].client()
-	for joined := 0; joined < count; time.Sleep(100 * time.Millisecond) {
-		if status, err := client.Status(b.ctx); err == nil {
-			joined = len(status.Fleet.Members)
-		}
-		check(b.ctx.Err())
-	}
+	b.awaitMembers(client, count)
+
 	// A new endpoint outweighs the rest, or most of the time would go on asking until its turn came.
-	must(client.Put(b.ctx, "bench", "", "", []byte(strings.ReplaceAll(newFleet(endpoints).yaml(0), "{id:", "{weight: 1, id:"))))
+	services := strings.ReplaceAll(newFleet(endpoints).yaml(0), "{id:", "{weight: 1, id:")
+	must(client.Put(b.ctx, "bench", "", "", []byte(services)))
 	conns := make([]*traffic.Conn, count)
 	for i, p := range members {
 		conns[i] = &traffic.Conn{Address: p.address}
@@ -94,21 +93,40 @@ func (b *bench) fleetOf(count, endpoints int, urls []string) {
 		must(client.Send(b.ctx, events([]change{add})...))
 		time.Sleep(5 * time.Millisecond)
 
-		began = time.Now()
-		call.Go(func() error {
-			_, err := etcd.Put(b.ctx, "bare/"+name, add.id)
-			return err
-		})
-		for _, watcher := range watchers {
-			<-watcher
-		}
-		bare = append(bare, time.Since(began))
-		check(call.Wait())
+		bare = append(bare, b.bareWrite(etcd, watchers, "bare/"+name, add.id))
 		time.Sleep(5 * time.Millisecond)
 	}
+
 	checkpoint := must(etcd.Get(b.ctx, "/lbctl/"+name+"/checkpoint")).Kvs[0].Value
-	fmt.Printf("| %d | %d | %s | %s | %s | %d KiB |\n", count, endpoints, ms(median(shown)), ms(median(returned)), ms(median(bare)), len(checkpoint)>>10)
+	fmt.Printf("| %d | %d | %s | %s | %s | %d KiB |\n",
+		count, endpoints, ms(median(shown)), ms(median(returned)), ms(median(bare)), len(checkpoint)>>10)
 	if count == 3 {
-		b.atMost(fmt.Sprintf("Traffic on 3 members at %d, to a bare etcd write and watch", endpoints), ratio(median(shown), median(bare)), 3, "x")
+		title := fmt.Sprintf("Traffic on 3 members at %d, to a bare etcd write and watch", endpoints)
+		b.atMost(title, ratio(median(shown), median(bare)), 3, "x")
 	}
+}
+
+func (b *bench) awaitMembers(client *admin.Client, count int) {
+	for joined := 0; joined < count; time.Sleep(100 * time.Millisecond) {
+		if status, err := client.Status(b.ctx); err == nil {
+			joined = len(status.Fleet.Members)
+		}
+		check(b.ctx.Err())
+	}
+}
+
+// bareWrite returns the time from a write to etcd until every watcher has seen it.
+func (b *bench) bareWrite(etcd *clientv3.Client, watchers []clientv3.WatchChan, key, value string) time.Duration {
+	var call errgroup.Group
+	began := time.Now()
+	call.Go(func() error {
+		_, err := etcd.Put(b.ctx, key, value)
+		return err
+	})
+	for _, watcher := range watchers {
+		<-watcher
+	}
+	took := time.Since(began)
+	check(call.Wait())
+	return took
 }

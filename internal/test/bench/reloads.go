@@ -23,7 +23,8 @@ func (b *bench) reloads() {
 	p.writeCertificates(1000)
 	services := strings.ReplaceAll(newFleet(100).yaml(0), "health: {type: none}", "health: {type: tcp}")
 	p.write("lbctl.yaml", fmt.Sprintf("haproxy: {binary: %q, keep_running: true}\nlisteners:\n  - {name: web, bind: %q}\n"+
-		"  - {name: secure, bind: '127.77.0.2:%d', protocol: https, certificates: [certs]}\n%s", b.haproxy, p.address, lastPort+1, services))
+		"  - {name: secure, bind: '127.77.0.2:%d', protocol: https, certificates: [certs]}\n%s",
+		b.haproxy, p.address, lastPort+1, services))
 	master := haproxy.Client{Host: haproxy.NewProcess(haproxy.Files{Dir: p.path(".lbctl")})}
 	defer func() { check(master.Stop(true)) }()
 
@@ -37,28 +38,35 @@ func (b *bench) reloads() {
 		bare = append(bare, b.haproxyCPU(master)-before)
 		ratios = append(ratios, ratio(forced[len(forced)-1], bare[len(bare)-1]))
 	}
-	fmt.Print("\n| CPU time, with 1,000 certificates | Forced by lbctl | Bare |\n|---|---|---|\n")
+	header("CPU time, with 1,000 certificates", "Forced by lbctl", "Bare")
 	fmt.Printf("| One reload | %s | %s |\n", ms(median(forced)), ms(median(bare)))
 	b.atMost("A forced reload's CPU time, to a bare one's", median(ratios), 1.2, "x")
 }
 
-// forcedReload runs lbctl for one re-add, and returns the CPU time that it and HAProxy spent from then until a second after the reload.
+// forcedReload runs lbctl for one re-add.
+// It returns the CPU time that it and HAProxy spent from then until a second after the reload.
 func (b *bench) forcedReload(p *process, master haproxy.Client) time.Duration {
 	b.launch(p, b.lbctl, "run", "-c", p.path("lbctl.yaml"))
 	defer p.stop()
 	client := p.client()
 	defer client.Close()
 	await := func(reloads int) {
-		for status, err := client.Status(b.ctx); err != nil || !status.Ready || status.HAProxy.Reloads < reloads; status, err = client.Status(b.ctx) {
+		for {
+			status, err := client.Status(b.ctx)
+			if err == nil && status.Ready && status.HAProxy.Reloads >= reloads {
+				return
+			}
 			check(b.ctx.Err())
 			time.Sleep(time.Second)
 		}
 	}
 	await(0)
-	time.Sleep(3 * time.Second) // for what it does behind its start
+	time.Sleep(3 * time.Second) // let it finish the background work of its start
 
 	before := p.cpu() + b.haproxyCPU(master)
-	must(client.Send(b.ctx, admin.Event{Type: "stop", Service: "s0", ID: "e0"}, admin.Event{Type: "start", Service: "s0", ID: "e0"}))
+	stop := admin.Event{Type: "stop", Service: "s0", ID: "e0"}
+	start := admin.Event{Type: "start", Service: "s0", ID: "e0"}
+	must(client.Send(b.ctx, stop, start))
 	time.Sleep(time.Second)
 	await(1)
 	time.Sleep(time.Second)
@@ -77,7 +85,8 @@ func (b *bench) haproxyCPU(master haproxy.Client) time.Duration {
 
 // cpuOf returns the CPU time of a process, and of its children that have exited.
 func cpuOf(pid int) time.Duration {
-	_, rest, _ := strings.Cut(string(must(os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid)))), ") ")
+	stat := must(os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid)))
+	_, rest, _ := strings.Cut(string(stat), ") ")
 	ticks := 0
 	for _, field := range strings.Fields(rest)[11:15] {
 		ticks += must(strconv.Atoi(field))
@@ -89,7 +98,7 @@ func cpuOf(pid int) time.Duration {
 func (p *process) writeCertificates(n int) {
 	check(os.Mkdir(p.path("certs"), 0o700))
 	key := must(rsa.GenerateKey(rand.Reader, 2048))
-	private := pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: must(x509.MarshalPKCS8PrivateKey(key))})
+	private := encodePEM("PRIVATE KEY", must(x509.MarshalPKCS8PrivateKey(key)))
 	for i := range n {
 		template := &x509.Certificate{
 			SerialNumber: big.NewInt(int64(i + 1)),
@@ -97,6 +106,10 @@ func (p *process) writeCertificates(n int) {
 			DNSNames:     []string{host(i)},
 		}
 		der := must(x509.CreateCertificate(rand.Reader, template, template, key.Public(), key))
-		p.write(fmt.Sprintf("certs/%d.pem", i), string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}))+string(private))
+		p.write(fmt.Sprintf("certs/%d.pem", i), encodePEM("CERTIFICATE", der)+private)
 	}
+}
+
+func encodePEM(kind string, der []byte) string {
+	return string(pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der}))
 }

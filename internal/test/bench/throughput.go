@@ -31,7 +31,7 @@ func (b *bench) throughput() {
 		}
 		ratios = append(ratios, rates[lbctl][round]/rates[floor][round])
 	}
-	fmt.Print("\n| 1,000 services | Requests a second |\n|---|---|\n")
+	header("1,000 services", "Requests a second")
 	for i, name := range []string{"lbctl's config", "A minimal map config", "Traefik"}[:len(all)] {
 		fmt.Printf("| %s | %.0f |\n", name, median(rates[i]))
 	}

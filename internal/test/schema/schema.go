@@ -12,7 +12,6 @@ import (
 	"path/filepath"
 	"reflect"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -45,7 +44,10 @@ func JSON[T any](value T) string {
 // Sources parses the files of a package in the checkout, but its tests.
 func Sources(t *testing.T, dir string) (files []*ast.File) {
 	paths, _ := filepath.Glob(testbed.Root(dir) + "/*.go")
-	for _, path := range slices.DeleteFunc(paths, func(path string) bool { return strings.HasSuffix(path, "_test.go") }) {
+	for _, path := range paths {
+		if strings.HasSuffix(path, "_test.go") {
+			continue
+		}
 		file, err := parser.ParseFile(token.NewFileSet(), path, nil, parser.ParseComments)
 		require.NoError(t, err)
 		files = append(files, file)
@@ -100,8 +102,9 @@ func (g *Generator) learn(pkg string, node ast.Node) {
 	case *ast.TypeSpec:
 		if structure, ok := node.Type.(*ast.StructType); ok {
 			for _, field := range structure.Fields.List {
+				comment := strings.Join(strings.Fields(field.Doc.Text()), " ")
 				for _, name := range field.Names {
-					g.comments[pkg+"."+node.Name.Name+"."+name.Name] = link.ReplaceAllString(strings.Join(strings.Fields(field.Doc.Text()), " "), "$1")
+					g.comments[pkg+"."+node.Name.Name+"."+name.Name] = link.ReplaceAllString(comment, "$1")
 				}
 			}
 		}
@@ -161,8 +164,8 @@ func (g *Generator) Structure(t reflect.Type) *jsonschema.Schema {
 		}
 		s.Properties[name] = g.Of(field.Type)
 		s.Properties[name].Description = g.comments[holder.String()+"."+field.Name]
-		if field.Tag.Get("for") != "" {
-			s.Properties[name].Description = "For a source of type " + strings.ReplaceAll(field.Tag.Get("for"), " ", " or ") + "."
+		if types := field.Tag.Get("for"); types != "" {
+			s.Properties[name].Description = "For a source of type " + strings.ReplaceAll(types, " ", " or ") + "."
 		}
 		if options == "" {
 			s.Required = append(s.Required, name)

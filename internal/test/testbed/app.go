@@ -1,9 +1,7 @@
 package testbed
 
 import (
-	"bufio"
 	"context"
-	"fmt"
 	"io"
 	"log"
 	"net"
@@ -157,10 +155,7 @@ func (a *App) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		_, _ = w.Write(dump)
 		return
 	case r.URL.Path == "/work":
-		n := a.working.Add(1)
-		for peak := a.Peak.Load(); n > peak && !a.Peak.CompareAndSwap(peak, n); {
-			peak = a.Peak.Load()
-		}
+		a.raisePeak(a.working.Add(1))
 		time.Sleep(50 * time.Millisecond)
 		a.working.Add(-1)
 	case r.URL.Path == "/hold":
@@ -173,50 +168,17 @@ func (a *App) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	_, _ = io.WriteString(w, a.Name)
 }
 
-func (a *App) tunnel(w http.ResponseWriter) {
-	conn, buffered, err := http.NewResponseController(w).Hijack()
-	if err != nil {
-		return
+func (a *App) raisePeak(n int64) {
+	for {
+		peak := a.Peak.Load()
+		if n <= peak {
+			return
+		}
+		if a.Peak.CompareAndSwap(peak, n) {
+			return
+		}
 	}
-	defer func() { _ = conn.Close() }()
-	_, _ = fmt.Fprintf(conn, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n"+
-		"Sec-WebSocket-Accept: s3pPLMBiTxaQ9kYGzzhZRbK+xOo=\r\nApp: %s\r\n\r\n", a.Name)
-	_, _ = io.Copy(conn, buffered)
 }
-
-// Tunnel is an open WebSocket.
-type Tunnel struct {
-	// App is the name of the App at its far end.
-	App    string
-	conn   net.Conn
-	reader *bufio.Reader
-}
-
-// Upgrade turns a connection into a Tunnel.
-func Upgrade(t testing.TB, conn net.Conn, host string) *Tunnel {
-	t.Helper()
-	t.Cleanup(func() { _ = conn.Close() })
-	_ = conn.SetDeadline(time.Now().Add(Patience))
-	_, err := fmt.Fprintf(conn, "GET / HTTP/1.1\r\nHost: %s\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n"+
-		"Sec-WebSocket-Key: dGhlIHNhbXBsZSBub25jZQ==\r\nSec-WebSocket-Version: 13\r\n\r\n", host)
-	require.NoError(t, err)
-	reader := bufio.NewReader(conn)
-	response, err := http.ReadResponse(reader, nil) //nolint:bodyclose // a 101 has no body
-	require.NoError(t, err)
-	require.Equal(t, http.StatusSwitchingProtocols, response.StatusCode)
-	return &Tunnel{App: response.Header.Get("App"), conn: conn, reader: reader}
-}
-
-// Alive reports whether the tunnel still echoes.
-func (t *Tunnel) Alive() bool {
-	_ = t.conn.SetDeadline(time.Now().Add(Patience))
-	_, _ = io.WriteString(t.conn, "ping\n")
-	line, _ := t.reader.ReadString('\n')
-	return line == "ping\n"
-}
-
-// Close ends the tunnel.
-func (t *Tunnel) Close() { _ = t.conn.Close() }
 
 // Dial opens a TCP connection.
 func Dial(t testing.TB, address string) net.Conn {

@@ -30,9 +30,12 @@ func StartBrowser(t testing.TB) *Browser {
 	out, replies, err := os.Pipe()
 	require.NoError(t, err)
 	// Making a network namespace takes root, and as root Chromium has no sandbox.
-	cmd := exec.Command("chromium", "--headless", "--no-sandbox", "--remote-debugging-pipe", "--user-data-dir="+Dir(t), "--disable-gpu", //nolint:noctx // Launch ends it
-		"--no-first-run", "--disable-background-networking", "--disable-component-update", "--disable-sync", "--hide-scrollbars",
-		"--host-resolver-rules=MAP *.test 127.0.0.1")
+	args := []string{
+		"--headless", "--no-sandbox", "--remote-debugging-pipe", "--user-data-dir=" + Dir(t), "--disable-gpu",
+		"--no-first-run", "--disable-background-networking", "--disable-component-update", "--disable-sync",
+		"--hide-scrollbars", "--host-resolver-rules=MAP *.test 127.0.0.1",
+	}
+	cmd := exec.Command("chromium", args...) //nolint:noctx // Launch ends it
 	cmd.ExtraFiles = []*os.File{commands, replies}
 	process := Launch(t, cmd)
 	_ = commands.Close()
@@ -81,7 +84,8 @@ func ask[T any](b *Browser, result *T, method, parameters string) {
 
 // Resize sets the size of the window.
 func (b *Browser) Resize(width, height int) {
-	ask(b, new(struct{}), "Emulation.setDeviceMetricsOverride", fmt.Sprintf(`{"width": %d, "height": %d, "deviceScaleFactor": 1, "mobile": false}`, width, height))
+	metrics := fmt.Sprintf(`{"width": %d, "height": %d, "deviceScaleFactor": 1, "mobile": false}`, width, height)
+	ask(b, new(struct{}), "Emulation.setDeviceMetricsOverride", metrics)
 }
 
 // Open goes to a URL.
@@ -92,7 +96,8 @@ func (b *Browser) Open(url string) {
 // Eval returns the value of some JavaScript, or what it threw, as text. In it, $ is document.querySelector.
 func (b *Browser) Eval(script string) string {
 	b.t.Helper()
-	expression, _ := json.Marshal("(async ($) => String(await (" + script + ")))((s) => document.querySelector(s)).catch((e) => 'threw ' + e)")
+	const wrapper = "(async ($) => String(await (%s)))((s) => document.querySelector(s)).catch((e) => 'threw ' + e)"
+	expression, _ := json.Marshal(fmt.Sprintf(wrapper, script))
 	var reply struct{ Result struct{ Value string } }
 	ask(b, &reply, "Runtime.evaluate", fmt.Sprintf(`{"expression": %s, "awaitPromise": true}`, expression))
 	return reply.Result.Value

@@ -33,19 +33,26 @@ func StartDocker(t testing.TB) *Docker {
 	cgroup := filepath.Base(dir)
 	t.Cleanup(func() { removeCgroups(cgroup) })
 	Write(t, dir+"/daemon.json", fmt.Sprintf(`{"deprecated-key-path": %q}`, dir+"/key.json"))
-	d.Server = StartServer(t, func() bool { return exec.CommandContext(t.Context(), "docker", "-H", d.Host, "version").Run() == nil },
-		"unshare", "--mount", "--propagation", "private", "sh", "-c", `mount -t tmpfs tmpfs /run && mount -t tmpfs tmpfs /opt && exec "$0" "$@"`,
-		"dockerd", "--config-file", dir+"/daemon.json", "--host", d.Host, "--data-root", dir+"/data", "--exec-root", dir+"/exec",
-		"--pidfile", dir+"/docker.pid", "--iptables=false", "--ip-masq=false", "--ip-forward=false", "--bridge=none",
-		"--storage-driver", "vfs", "--cgroup-parent", cgroup, "--shutdown-timeout", "1", "--log-level", "warn")
 
-	build := exec.CommandContext(t.Context(), "go", "build", "-trimpath", "-o", dir+"/web", "github.com/lbctl/lbctl/internal/test/testbed/web")
+	ready := func() bool { return exec.CommandContext(t.Context(), "docker", "-H", d.Host, "version").Run() == nil }
+	d.Server = StartServer(t, ready,
+		"unshare", "--mount", "--propagation", "private",
+		"sh", "-c", `mount -t tmpfs tmpfs /run && mount -t tmpfs tmpfs /opt && exec "$0" "$@"`,
+		"dockerd", "--config-file", dir+"/daemon.json", "--host", d.Host,
+		"--data-root", dir+"/data", "--exec-root", dir+"/exec", "--pidfile", dir+"/docker.pid",
+		"--iptables=false", "--ip-masq=false", "--ip-forward=false", "--bridge=none",
+		"--storage-driver", "vfs", "--cgroup-parent", cgroup, "--shutdown-timeout", "1", "--log-level", "warn",
+	)
+
+	const web = "github.com/lbctl/lbctl/internal/test/testbed/web"
+	build := exec.CommandContext(t.Context(), "go", "build", "-trimpath", "-o", dir+"/web", web)
 	build.Env = append(os.Environ(), "CGO_ENABLED=0")
 	out, err := build.CombinedOutput()
 	require.NoError(t, err, string(out))
 	Command(t, "tar", "-C", dir, "-cf", dir+"/web.tar", "web")
 	d.Do("import", "-c", `ENTRYPOINT ["/web"]`, "-c", "EXPOSE 8080", dir+"/web.tar", "web")
-	d.Do("import", "-c", `ENTRYPOINT ["/web"]`, "-c", "EXPOSE 8080", "-c", `HEALTHCHECK --interval=200ms --retries=1 CMD ["/web", "check"]`, dir+"/web.tar", "checked")
+	const healthCheck = `HEALTHCHECK --interval=200ms --retries=1 CMD ["/web", "check"]`
+	d.Do("import", "-c", `ENTRYPOINT ["/web"]`, "-c", "EXPOSE 8080", "-c", healthCheck, dir+"/web.tar", "checked")
 	d.Network("lb")
 	return d
 }
@@ -86,5 +93,7 @@ func (d *Docker) Web(name, options string) {
 	if !strings.HasSuffix(options, " checked") {
 		options += " web"
 	}
-	d.Do(append([]string{"run", "--detach", "--pull", "never", "--name", name, "--env", "NAME=" + name}, strings.Fields(options)...)...)
+	args := []string{"run", "--detach", "--pull", "never", "--name", name, "--env", "NAME=" + name}
+	args = append(args, strings.Fields(options)...)
+	d.Do(args...)
 }

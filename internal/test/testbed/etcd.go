@@ -18,7 +18,8 @@ func StartEtcd(t testing.TB) *Etcd {
 	Need(t, "etcd")
 	ip := IP()
 	e := &Etcd{URL: "http://" + ip + ":2379", Dir: Dir(t) + "/etcd"}
-	e.Server = StartServer(t, func() bool { return e.Healthy(t) }, append(EtcdCommand(e.Dir, ip, ip), "--heartbeat-interval=10", "--election-timeout=100")...)
+	command := append(EtcdCommand(e.Dir, ip, ip), "--heartbeat-interval=10", "--election-timeout=100")
+	e.Server = StartServer(t, func() bool { return e.Healthy(t) }, command...)
 	return e
 }
 
@@ -29,7 +30,8 @@ func EtcdCommand(dir, ip string, all ...string) []string {
 		peers[i] = peer + "=http://" + peer + ":2380"
 	}
 	return []string{
-		"etcd", "--name", ip, "--data-dir", dir, "--logger=zap", "--log-level=error", "--initial-cluster", strings.Join(peers, ","),
+		"etcd", "--name", ip, "--data-dir", dir, "--logger=zap", "--log-level=error",
+		"--initial-cluster", strings.Join(peers, ","),
 		"--listen-client-urls", "http://" + ip + ":2379", "--advertise-client-urls", "http://" + ip + ":2379",
 		"--listen-peer-urls", "http://" + ip + ":2380", "--initial-advertise-peer-urls", "http://" + ip + ":2380",
 	}

@@ -19,14 +19,23 @@ const isolatedVariable = "LBCTL_TEST_ISOLATED"
 // no route out, and exits as that does. It returns in that second process, or if
 // it has no right to make a namespace. Call it from TestMain.
 func Isolate() {
-	if os.Getenv(isolatedVariable) != "" || exec.Command("unshare", "--net", "ip", "link", "set", "lo", "up").Run() != nil { //nolint:noctx // it ends at once
+	if os.Getenv(isolatedVariable) != "" {
 		return
 	}
+	probe := exec.Command("unshare", "--net", "ip", "link", "set", "lo", "up") //nolint:noctx // it ends at once
+	if err := probe.Run(); err != nil {
+		return
+	}
+
 	self, _ := os.Executable()
 	// With a process namespace too, all that the tests started ends with them, even after a panic.
 	// Its first process must reap orphans, as a shell does.
-	cmd := exec.CommandContext(context.Background(), "unshare", append([]string{"--net", "--pid", "--fork", "--kill-child", "--mount-proc",
-		"bash", "-c", `ip link set lo up && "$0" "$@"; exit`, self}, os.Args[1:]...)...)
+	args := []string{
+		"--net", "--pid", "--fork", "--kill-child", "--mount-proc",
+		"bash", "-c", `ip link set lo up && "$0" "$@"; exit`, self,
+	}
+	args = append(args, os.Args[1:]...)
+	cmd := exec.CommandContext(context.Background(), "unshare", args...)
 	cmd.Env = append(os.Environ(), isolatedVariable+"=1")
 	cmd.Stdout = os.Stdout
 	cmd.Stderr = os.Stderr

@@ -33,27 +33,39 @@ func StartKubernetes(t testing.TB) *Kubernetes {
 	Write(t, dir+"/accounts.key", key.Key)
 	Write(t, dir+"/accounts.crt", key.Chain)
 	Write(t, dir+"/tokens.csv", "admin,admin,1,system:masters\n")
-	k := &Kubernetes{url: "https://" + ip + ":6443", client: &http.Client{Transport: &http.Transport{TLSClientConfig: AnyCert("")}}}
-	k.Server = StartServer(t, func() bool {
+
+	k := &Kubernetes{
+		Kubeconfig:  dir + "/lbctl.yaml",
+		AdminConfig: dir + "/admin.yaml",
+		url:         "https://" + ip + ":6443",
+		client:      &http.Client{Transport: &http.Transport{TLSClientConfig: AnyCert("")}},
+	}
+	ready := func() bool {
 		status, _ := k.try(t, "GET", "/readyz", "", "")
 		return status == http.StatusOK
-	},
+	}
+	k.Server = StartServer(t, ready,
 		"kube-apiserver", "--etcd-servers="+etcd, "--cert-dir="+dir+"/certs", "--bind-address="+ip, "--advertise-address="+ip,
-		"--endpoint-reconciler-type=none", "--service-cluster-ip-range=10.96.0.0/16", "--service-account-issuer=https://kubernetes.default.svc",
-		"--service-account-key-file="+dir+"/accounts.crt", "--service-account-signing-key-file="+dir+"/accounts.key", "--token-auth-file="+dir+"/tokens.csv",
-		"--authorization-mode=RBAC", "--disable-admission-plugins=ServiceAccount", "--shutdown-watch-termination-grace-period=1s")
+		"--endpoint-reconciler-type=none", "--service-cluster-ip-range=10.96.0.0/16",
+		"--service-account-issuer=https://kubernetes.default.svc",
+		"--service-account-key-file="+dir+"/accounts.crt", "--service-account-signing-key-file="+dir+"/accounts.key",
+		"--token-auth-file="+dir+"/tokens.csv", "--authorization-mode=RBAC", "--disable-admission-plugins=ServiceAccount",
+		"--shutdown-watch-termination-grace-period=1s",
+	)
 
 	k.Apply(t, Read(t, Root("deploy/kubernetes.yaml")))
+	answer := k.Do(t, "POST", "/api/v1/namespaces/lbctl/serviceaccounts/lbctl/token", `{"spec": {}}`)
 	var request struct{ Status struct{ Token string } }
-	require.NoError(t, json.Unmarshal([]byte(k.Do(t, "POST", "/api/v1/namespaces/lbctl/serviceaccounts/lbctl/token", `{"spec": {}}`)), &request))
-	k.Kubeconfig = dir + "/lbctl.yaml"
-	k.AdminConfig = dir + "/admin.yaml"
-	for path, token := range map[string]string{k.Kubeconfig: request.Status.Token, k.AdminConfig: "admin"} {
-		Write(t, path, fmt.Sprintf(`{apiVersion: v1, kind: Config, current-context: c, contexts: [{name: c, context: {cluster: c, user: u}}],
-  clusters: [{name: c, cluster: {server: %q, certificate-authority: certs/apiserver.crt}}], users: [{name: u, user: {token: %q}}]}`, k.url, token))
-	}
+	require.NoError(t, json.Unmarshal([]byte(answer), &request))
+	Write(t, k.Kubeconfig, fmt.Sprintf(kubeconfigTemplate, k.url, request.Status.Token))
+	Write(t, k.AdminConfig, fmt.Sprintf(kubeconfigTemplate, k.url, "admin"))
 	return k
 }
+
+const kubeconfigTemplate = `{apiVersion: v1, kind: Config, current-context: c,
+  contexts: [{name: c, context: {cluster: c, user: u}}],
+  clusters: [{name: c, cluster: {server: %q, certificate-authority: certs/apiserver.crt}}],
+  users: [{name: u, user: {token: %q}}]}`
 
 func (k *Kubernetes) try(t testing.TB, method, path, contentType, body string) (int, string) {
 	return Fetch(t, k.client, method, k.url+path, body, "Authorization: Bearer admin", "Content-Type: "+contentType)
@@ -84,14 +96,15 @@ func (k *Kubernetes) Apply(t testing.TB, documents string) {
 		}
 		require.NoError(t, yaml.Unmarshal([]byte(document), &o), document)
 		path := "/apis/" + o.APIVersion
-		plural := strings.ToLower(o.Kind) + "s"
 		if o.APIVersion == "v1" {
 			path = "/api/v1"
 		}
 		if o.Metadata.Namespace != "" {
 			path += "/namespaces/" + o.Metadata.Namespace
 		}
-		k.Do(t, "PATCH", path+"/"+strings.Replace(plural, "sss", "sses", 1)+"/"+o.Metadata.Name+"?fieldManager=test&fieldValidation=Strict", document)
+		plural := strings.Replace(strings.ToLower(o.Kind)+"s", "sss", "sses", 1)
+		path += "/" + plural + "/" + o.Metadata.Name
+		k.Do(t, "PATCH", path+"?fieldManager=test&fieldValidation=Strict", document)
 	}
 }
 
@@ -108,10 +121,15 @@ func (a *App) IP() string {
 func ServiceOf(namespace, name, annotations string, pods ...*App) string {
 	var endpoints []string
 	for _, pod := range pods {
-		endpoints = append(endpoints, fmt.Sprintf("{addresses: [%s], targetRef: {kind: Pod, name: %s, uid: u-%[2]s}}", pod.IP(), pod.Name))
+		endpoint := fmt.Sprintf("{addresses: [%s], targetRef: {kind: Pod, name: %s, uid: u-%[2]s}}", pod.IP(), pod.Name)
+		endpoints = append(endpoints, endpoint)
 	}
-	return fmt.Sprintf(`{apiVersion: v1, kind: Service, metadata: {namespace: %s, name: %s, annotations: {%s}}, spec: {ports: [{name: http, port: 80}]}}
----
-{apiVersion: discovery.k8s.io/v1, kind: EndpointSlice, metadata: {namespace: %[1]s, name: %[2]s, labels: {kubernetes.io/service-name: %[2]s}},
-  addressType: IPv4, ports: [{name: http, port: 8080}], endpoints: [%[4]s]}`, namespace, name, annotations, strings.Join(endpoints, ", "))
+	return fmt.Sprintf(serviceTemplate, namespace, name, annotations, strings.Join(endpoints, ", "))
 }
+
+const serviceTemplate = `{apiVersion: v1, kind: Service, metadata: {namespace: %s, name: %s, annotations: {%s}},
+  spec: {ports: [{name: http, port: 80}]}}
+---
+{apiVersion: discovery.k8s.io/v1, kind: EndpointSlice,
+  metadata: {namespace: %[1]s, name: %[2]s, labels: {kubernetes.io/service-name: %[2]s}},
+  addressType: IPv4, ports: [{name: http, port: 8080}], endpoints: [%[4]s]}`

@@ -57,8 +57,10 @@ func WrapHAProxy(t testing.TB, script string) string {
 	binary := HAProxy(t)
 	path := filepath.Join(Dir(t), "haproxy")
 	launch := fmt.Sprintf("exec -a \"$0\" '%s' \"$@\"", binary)
-	if text, _ := os.ReadFile(binary); strings.HasPrefix(string(text), "#!") { // the one from scripts/get-haproxy
-		launch = strings.Replace(strings.SplitN(string(text), "\n", 2)[1], " exec ", ` exec -a "$0" `, 1)
+	text, _ := os.ReadFile(binary)
+	if strings.HasPrefix(string(text), "#!") { // the one from scripts/get-haproxy
+		_, body, _ := strings.Cut(string(text), "\n")
+		launch = strings.Replace(body, " exec ", ` exec -a "$0" `, 1)
 	}
 	Script(t, path, script+"\n"+launch)
 	return path
