@@ -67,12 +67,13 @@ func (b *Backends) Set(backends []Backend, certificates ...lb.Certificate) {
 	p.Certificates = certificates
 
 	b.mu.Lock()
-	defer b.mu.Unlock()
 	if b.plan == nil {
 		close(b.given)
 	}
 	b.plan = &p
-	b.replan()
+	replan := b.replan
+	b.mu.Unlock()
+	replan()
 }
 
 // Name implements [lb.Source].
