@@ -13,6 +13,7 @@ require (
 	github.com/haproxytech/client-native/v5 v5.1.27
 	github.com/hashicorp/consul/api v1.34.1
 	github.com/hashicorp/go-memdb v1.3.5
+	github.com/huandu/go-clone/generic v1.7.3
 	github.com/miekg/dns v1.1.73
 	github.com/moby/moby/api v1.57.0
 	github.com/moby/moby/client v0.6.3
@@ -93,6 +94,7 @@ require (
 	github.com/hashicorp/go-rootcerts v1.0.2 // indirect
 	github.com/hashicorp/golang-lru v0.5.4 // indirect
 	github.com/hashicorp/serf v0.10.1 // indirect
+	github.com/huandu/go-clone v1.7.3 // indirect
 	github.com/inconshreveable/mousetrap v1.1.0 // indirect
 	github.com/json-iterator/go v1.1.12 // indirect
 	github.com/mattn/go-colorable v0.1.13 // indirect

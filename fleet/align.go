@@ -9,7 +9,7 @@ import (
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
-	"github.com/lbctl/lbctl/internal/seam"
+	"github.com/lbctl/lbctl/internal/replica"
 )
 
 // align brings the log and this member's state together, and returns etcd's revision at which they agree.
@@ -23,7 +23,7 @@ func (s *session) align(ctx context.Context) (int64, error) {
 
 		at := s.replica.Position()
 		newcomer := at.Lineage != s.head.Lineage
-		noLog := s.head == seam.Position{} || len(log) == 0
+		noLog := s.head == replica.Position{} || len(log) == 0
 		aheadOfLog := !newcomer && at.Sequence > s.head.Sequence
 		switch {
 		case noLog || aheadOfLog:
@@ -36,9 +36,9 @@ func (s *session) align(ctx context.Context) (int64, error) {
 			}
 		default:
 			if newcomer {
-				log[0].Mode = seam.Override
+				log[0].Mode = replica.Override
 			}
-			if err := s.catchUp(log, at); err != nil {
+			if err := s.catchUp(ctx, log, at); err != nil {
 				return 0, err
 			}
 			if slices.Contains(s.replica.Members(), s.options.Member) {
@@ -66,7 +66,7 @@ func (s *session) restartLog(ctx context.Context) error {
 func (s *session) mergeOwnState(ctx context.Context) (written bool, err error) {
 	state := s.replica.Export()
 	state.Mark = rand.Text()
-	state.Mode = seam.Fill
+	state.Mode = replica.Fill
 	state.Join = s.options.Member
 	state.Cause = "it has joined the fleet"
 	return s.put(ctx, s.head, state)
@@ -74,15 +74,15 @@ func (s *session) mergeOwnState(ctx context.Context) (written bool, err error) {
 
 // catchUp applies the entries after a position. It applies them all if the log lacks that
 // position, or if this member's state is not whole.
-func (s *session) catchUp(log []entry, at seam.Position) error {
+func (s *session) catchUp(ctx context.Context, log []entry, at replica.Position) error {
 	applied := slices.IndexFunc(log, func(e entry) bool { return e.Position == at && s.replica.Whole() })
-	return s.apply(log[applied+1:], true)
+	return s.apply(ctx, log[applied+1:], true)
 }
 
 // rejoin puts this member back on the list of members.
 func (s *session) rejoin(ctx context.Context) error {
 	_, err := s.put(ctx, s.head, entry{
-		Position: seam.Position{Mark: rand.Text()},
+		Position: replica.Position{Mark: rand.Text()},
 		Time:     time.Now(),
 		Join:     s.options.Member,
 	})
@@ -99,7 +99,7 @@ func (s *session) read(ctx context.Context) (log []entry, revision int64, err er
 		return nil, 0, err
 	}
 
-	s.head = seam.Position{}
+	s.head = replica.Position{}
 	s.resetLogSize()
 	s.update(func() { s.peers = map[string]*peer{} })
 	for _, kv := range response.Kvs { // in order of key, so the checkpoint is first
@@ -134,6 +134,6 @@ func (s *session) rolledBack(ctx context.Context) bool {
 	if len(response.Kvs) == 0 {
 		return true
 	}
-	head, err := decode[seam.Position](response.Kvs[0].Key, response.Kvs[0].Value)
+	head, err := decode[replica.Position](response.Kvs[0].Key, response.Kvs[0].Value)
 	return err == nil && head != mine && head.Sequence <= mine.Sequence
 }

@@ -11,7 +11,7 @@ import (
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
-	"github.com/lbctl/lbctl/internal/seam"
+	"github.com/lbctl/lbctl/internal/replica"
 	"github.com/lbctl/lbctl/internal/wake"
 )
 
@@ -22,7 +22,7 @@ func (s *session) follow(ctx context.Context, revision int64) error {
 			return fmt.Errorf("watch etcd: %w", err)
 		}
 		for _, event := range response.Events {
-			if err := s.handleEvent(event); err != nil {
+			if err := s.handleEvent(ctx, event); err != nil {
 				return err
 			}
 		}
@@ -41,7 +41,7 @@ func (s *session) follow(ctx context.Context, revision int64) error {
 }
 
 // handleEvent records a changed key and, if it is the next entry of the log, applies it.
-func (s *session) handleEvent(event *clientv3.Event) error {
+func (s *session) handleEvent(ctx context.Context, event *clientv3.Event) error {
 	e, err := s.readKey(event.Kv, event.Type == mvccpb.DELETE)
 	if err != nil || e == nil {
 		return err
@@ -50,7 +50,7 @@ func (s *session) handleEvent(event *clientv3.Event) error {
 	if e.Lineage != at.Lineage || e.Sequence != at.Sequence+1 {
 		return nil
 	}
-	return s.apply([]entry{*e}, false)
+	return s.apply(ctx, []entry{*e}, false)
 }
 
 // readKey notes one key, and returns its entry if it has one.
@@ -60,9 +60,9 @@ func (s *session) readKey(kv *mvccpb.KeyValue, deleted bool) (_ *entry, err erro
 	folder += "/"
 	switch {
 	case key == headKey && deleted:
-		s.head = seam.Position{}
+		s.head = replica.Position{}
 	case key == headKey:
-		s.head, err = decode[seam.Position](kv.Key, kv.Value)
+		s.head, err = decode[replica.Position](kv.Key, kv.Value)
 	case folder == livePrefix || folder == healthPrefix:
 		err = s.readPeerKey(name, kv, folder == livePrefix, deleted)
 	case !deleted && (key == checkpointKey || folder == logPrefix):

@@ -10,7 +10,7 @@ import (
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
-	"github.com/lbctl/lbctl/internal/seam"
+	"github.com/lbctl/lbctl/internal/replica"
 	"github.com/lbctl/lbctl/internal/wake"
 	"github.com/lbctl/lbctl/lb"
 )
@@ -46,12 +46,12 @@ func (m *Member) append(ctx context.Context, e entry) (sequence uint64, err erro
 
 // writeUntilApplied writes an entry again each time that the log has moved on without it. The caller holds the turn.
 func (m *Member) writeUntilApplied(ctx context.Context, e entry) (sequence uint64, err error) {
-	var tried seam.Position // where the last write that etcd answered was aimed
-	var uncertain error     // why a write may have been made, though we have not seen it
+	var tried replica.Position // where the last write that etcd answered was aimed
+	var uncertain error        // why a write may have been made, though we have not seen it
 	for {
 		waiting, cancel := context.WithTimeout(ctx, outageLimit)
 		var s *session
-		var at seam.Position
+		var at replica.Position
 		err := m.await(waiting, func() bool {
 			s = m.session
 			at = m.report.Position
@@ -74,7 +74,7 @@ func (m *Member) writeUntilApplied(ctx context.Context, e entry) (sequence uint6
 		}
 
 		tried = at
-		if err := m.replica.Check(e); err != nil {
+		if err := m.replica.Check(ctx, e); err != nil {
 			if m.replica.Position() == at {
 				return 0, err
 			}
@@ -91,7 +91,7 @@ func (m *Member) writeUntilApplied(ctx context.Context, e entry) (sequence uint6
 		case uncertain == nil && isRefusal(err):
 			return 0, fmt.Errorf("%w: %w", ErrUnavailable, err)
 		case err != nil:
-			tried = seam.Position{}
+			tried = replica.Position{}
 			uncertain = err
 			wake.Pause(ctx, 100*time.Millisecond)
 		case written:
@@ -136,7 +136,7 @@ func (m *Member) checkAvailable() error {
 }
 
 // put writes the entry that follows a position, and reports false if the log has moved on from there.
-func (s *session) put(ctx context.Context, after seam.Position, e entry) (bool, error) {
+func (s *session) put(ctx context.Context, after replica.Position, e entry) (bool, error) {
 	e.Lineage = after.Lineage
 	e.Sequence = after.Sequence + 1
 	value, err := encodeEntry("the change", e)
@@ -150,8 +150,8 @@ func (s *session) put(ctx context.Context, after seam.Position, e entry) (bool, 
 }
 
 // headIs takes the zero Position for no head at all.
-func (s *session) headIs(p seam.Position) clientv3.Cmp {
-	if p == (seam.Position{}) {
+func (s *session) headIs(p replica.Position) clientv3.Cmp {
+	if p == (replica.Position{}) {
 		return clientv3.Compare(clientv3.CreateRevision(s.prefix+headKey), "=", 0)
 	}
 	return clientv3.Compare(clientv3.Value(s.prefix+headKey), "=", encode(p))
@@ -165,7 +165,7 @@ func (s *session) commit(ctx context.Context, condition clientv3.Cmp, writes ...
 }
 
 // checkpoint puts a state in the place of the whole log, if the head is still as given.
-func (s *session) checkpoint(ctx context.Context, head seam.Position, state entry) error {
+func (s *session) checkpoint(ctx context.Context, head replica.Position, state entry) error {
 	value, err := encodeEntry("the shared state", state)
 	if err != nil {
 		return err

@@ -27,7 +27,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/lbctl/lbctl/drain"
-	"github.com/lbctl/lbctl/internal/seam"
+	"github.com/lbctl/lbctl/internal/replica"
 	"github.com/lbctl/lbctl/internal/wake"
 	"github.com/lbctl/lbctl/lb"
 )
@@ -57,13 +57,13 @@ type Options struct {
 	TTL time.Duration
 }
 
-type entry = seam.Entry[lb.Event, lb.Snapshot]
+type entry = replica.Entry[lb.Event, lb.Snapshot]
 
 // Member is one balancer of a fleet.
 type Member struct {
 	options    Options
 	controller *lb.Controller
-	replica    seam.Replica[lb.Event, lb.Snapshot]
+	replica    replica.Follower[lb.Event, lb.Snapshot]
 	// process tells this member from an earlier one, or another, of its name.
 	process string
 	// turn is held by the one call that is appending to the log.
@@ -100,11 +100,10 @@ func New(controller *lb.Controller, options Options) (*Member, error) {
 		return nil, &lb.FieldError{Field: "etcd", Err: errors.New("at least one address is required")}
 	}
 	options.TTL = max(cmp.Or(options.TTL, 5*time.Second), 2*time.Second)
-	replicaOf := seam.ReplicaOf.(func(*lb.Controller) seam.Replica[lb.Event, lb.Snapshot]) //nolint:forcetypeassert // lb set it
 	m := &Member{
 		options:       options,
 		controller:    controller,
-		replica:       replicaOf(controller),
+		replica:       controller.Follower(),
 		process:       rand.Text(),
 		turn:          make(chan struct{}, 1),
 		reportChanged: make(chan struct{}, 1),
@@ -141,7 +140,7 @@ func (m *Member) Drain(ctx context.Context, s lb.Selector, options lb.DrainOptio
 	var first drain.Result
 	for round := 1; ; round++ {
 		began := time.Now()
-		result, err := m.share(ctx, entry{Events: []lb.Event{ev}, Await: seam.Drained}, options.Progress)
+		result, err := m.share(ctx, entry{Events: []lb.Event{ev}, Await: replica.Drained}, options.Progress)
 		took := time.Since(began)
 		if round == 1 || result.Outcome != drain.Finished {
 			first = result
@@ -184,7 +183,7 @@ func (m *Member) WaitServing(ctx context.Context, s lb.Selector) error {
 	if deadline, ok := ctx.Deadline(); ok {
 		ev.Timeout = time.Until(deadline) * 9 / 10 // so that there is time to hear why not
 	}
-	_, err := m.share(ctx, entry{Events: []lb.Event{ev}, Await: seam.Serving}, nil)
+	_, err := m.share(ctx, entry{Events: []lb.Event{ev}, Await: replica.Serving}, nil)
 	return err
 }
 

@@ -11,7 +11,7 @@ import (
 	"go.etcd.io/etcd/api/v3/mvccpb"
 
 	"github.com/lbctl/lbctl/drain"
-	"github.com/lbctl/lbctl/internal/seam"
+	"github.com/lbctl/lbctl/internal/replica"
 	"github.com/lbctl/lbctl/internal/wake"
 )
 
@@ -19,7 +19,7 @@ import (
 type report struct {
 	Process string `json:"process"`
 	// Position is that of the last entry that it has applied. It can answer for those after Since.
-	seam.Position
+	replica.Position
 	Since uint64 `json:"since"`
 	// Outcomes lacks the entries that simply succeeded, and those that ended long ago.
 	Outcomes map[uint64]outcome `json:"outcomes,omitempty"`
@@ -66,11 +66,11 @@ func (s *session) readPeerKey(name string, kv *mvccpb.KeyValue, isReport, delete
 }
 
 // apply applies entries, and sees that their outcomes are reported.
-func (s *session) apply(entries []entry, late bool) error {
+func (s *session) apply(ctx context.Context, entries []entry, late bool) error {
 	if len(entries) == 0 {
 		return nil
 	}
-	waits, err := s.replica.Apply(entries, late)
+	waits, err := s.replica.Apply(ctx, entries, late)
 	if err != nil {
 		return err
 	}
@@ -79,7 +79,7 @@ func (s *session) apply(entries []entry, late bool) error {
 			if _, ours := s.marks[e.Mark]; ours {
 				s.marks[e.Mark] = e.Sequence
 			}
-			if e.State != nil && e.Mode != seam.Fill { // it stands for entries that this member never saw
+			if e.State != nil && e.Mode != replica.Fill { // it stands for entries that this member never saw
 				s.report.Since = e.Sequence
 				clear(s.report.Outcomes)
 			}

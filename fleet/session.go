@@ -14,7 +14,7 @@ import (
 	"go.uber.org/zap"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/lbctl/lbctl/internal/seam"
+	"github.com/lbctl/lbctl/internal/replica"
 	"github.com/lbctl/lbctl/internal/wake"
 	"github.com/lbctl/lbctl/lb"
 )
@@ -32,7 +32,7 @@ type session struct {
 	// goBackground runs a function on the side, until Run ends.
 	goBackground func(func(context.Context))
 	// head is the last that it has read. entries and bytes measure the log since its checkpoint.
-	head           seam.Position
+	head           replica.Position
 	entries, bytes int
 	trimWanted     chan struct{}
 }

@@ -2,6 +2,7 @@ package lb
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -33,7 +34,8 @@ func (v view) readCertificateFiles(listeners []Listener) (parsed []parsedCertifi
 			}
 			unread = append(unread, rejection{"certificate " + path, err})
 			for c := range certificates.All(v, primary, configOwner, l.Name) {
-				if strings.HasPrefix(c.Name, path) && !slices.ContainsFunc(files, func(f certs.File) bool { return f.Path == c.Name }) {
+				wasRead := slices.ContainsFunc(files, func(f certs.File) bool { return f.Path == c.Name })
+				if strings.HasPrefix(c.Name, path) && !wasRead {
 					parsed = append(parsed, parsedCertificate{certificate: *c})
 					first = false
 				}
@@ -45,24 +47,36 @@ func (v view) readCertificateFiles(listeners []Listener) (parsed []parsedCertifi
 
 // followCertificateFiles loads certificates as their files change, until ctx ends.
 func (c *Controller) followCertificateFiles(ctx context.Context) {
-	for last := ""; wake.Pause(ctx, filePoll); {
-		c.configuring.Lock()
+	var last string
+	for wake.Pause(ctx, filePoll) {
+		// A change of config reads the files too, and may store them after we do, so we read them again after each.
+		version := fmt.Sprint(c.configs.Load())
 		v := c.store.view()
-		var version string
 		for _, l := range v.settings().listeners() {
 			for _, path := range l.Certificates {
 				version += certs.Version(path)
 			}
 		}
-		if version != last {
+		if version != last && c.loadCertificateFiles(v) {
 			last = version
-			parsed, rejections := v.readCertificateFiles(v.settings().listeners())
-			_, _ = c.store.update(origin{caller: configOwner, cause: "its file changed"}, func(tx *txn) error {
-				rejections = append(rejections, tx.replaceCertificates(configOwner, parsed, false)...)
-				return nil
-			})
-			_ = c.problems.reject(fileOwner, "", rejections)
 		}
-		c.configuring.Unlock()
 	}
+}
+
+// loadCertificateFiles reads and stores the files of a view's listeners. It reports false if those have changed meanwhile.
+func (c *Controller) loadCertificateFiles(v view) bool {
+	listeners := v.settings().listeners()
+	parsed, rejections := v.readCertificateFiles(listeners)
+
+	c.configuring.Lock()
+	defer c.configuring.Unlock()
+	if !sameJSON(listeners, c.store.view().settings().listeners()) {
+		return false
+	}
+	_, _ = c.store.update(origin{caller: configOwner, cause: "its file changed"}, func(tx *txn) error {
+		rejections = append(rejections, tx.replaceCertificates(configOwner, parsed, false)...)
+		return nil
+	})
+	_ = c.problems.reject(fileOwner, "", rejections)
+	return true
 }

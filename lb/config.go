@@ -1,8 +1,9 @@
 package lb
 
 import (
+	clone "github.com/huandu/go-clone/generic"
+
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -42,7 +43,8 @@ type Config struct {
 	// SourceOptions is keyed by the name of the source.
 	SourceOptions map[string]SourceOptions `json:"-"`
 
-	// Logger gets a line for each change and each problem. Nil logs nothing.
+	// Logger gets a line for each change and each problem and, at the debug level, each command sent to HAProxy.
+	// It is called in order, from a goroutine of its own, so a hook may call the Controller. Nil logs nothing.
 	Logger logrus.FieldLogger `json:"-"`
 }
 
@@ -141,9 +143,7 @@ func (c Config) withDefaults() (Config, error) {
 	c.AuditInterval = cmp.Or(c.AuditInterval, 2*time.Second)
 	c.HAProxy.Binary = cmp.Or(c.HAProxy.Binary, defaultBinary)
 	c.HAProxy.MaxOldWorkers = cmp.Or(c.HAProxy.MaxOldWorkers, 16)
-	listeners := c.Listeners
-	c.Listeners = nil
-	must(c, json.Unmarshal(must(json.Marshal(listeners)), &c.Listeners)) // a copy that shares nothing with the caller's
+	c.Listeners = clone.Clone(c.Listeners)
 	for i := range c.Listeners {
 		c.Listeners[i].Protocol = cmp.Or(c.Listeners[i].Protocol, HTTP)
 	}

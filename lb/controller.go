@@ -12,10 +12,14 @@ import (
 
 	"github.com/lbctl/lbctl/internal/haproxy"
 	"github.com/lbctl/lbctl/internal/journal"
+	"github.com/lbctl/lbctl/internal/logqueue"
 	"github.com/lbctl/lbctl/internal/reconcile"
 	"github.com/lbctl/lbctl/internal/resolve"
 	"github.com/lbctl/lbctl/internal/statedir"
 )
+
+// logPatience is how long a Controller that is closing waits for its logger.
+const logPatience = 2 * time.Second
 
 // Controller keeps one HAProxy in step with a store of services and endpoints.
 type Controller struct {
@@ -32,6 +36,8 @@ type Controller struct {
 	used    atomic.Bool
 	// configuring makes a change of config, with the sources that it starts and stops, one step.
 	configuring sync.Mutex
+	// configs counts those changes.
+	configs atomic.Uint64
 }
 
 // New validates config, takes its state folder, which it creates if need be,
@@ -45,17 +51,20 @@ func New(config Config) (*Controller, error) {
 	if err != nil {
 		return nil, err
 	}
-	host, err := newHost(context.Background(), config)
+	log := logqueue.New(config.Logger)
+	host, err := newHost(context.Background(), config, log)
 	if err != nil {
 		return nil, err
 	}
 	dir, err := statedir.Open(config.StateDir)
 	if errors.Is(err, statedir.ErrLocked) {
 		return nil, errorf(ErrLocked, "%w", err)
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
-	c := newController(config, host, dir.DB, dir.Secret)
+
+	c := newController(host, dir.DB, dir.Secret, log)
 	c.release = dir.Close
 	if err := c.open(config); err != nil {
 		return nil, errors.Join(err, dir.Close())
@@ -63,6 +72,18 @@ func New(config Config) (*Controller, error) {
 	return c, nil
 }
 
+// NewOn is for package lbtest, which other programs should use in its place.
+// It is [New] for an HAProxy that is given, and with no state folder.
+func NewOn(host haproxy.Host, config Config) (*Controller, error) {
+	config, err := prepare(config)
+	if err != nil {
+		return nil, err
+	}
+	c := newController(host, nil, nil, logqueue.New(config.Logger))
+	return c, c.open(config)
+}
+
+// prepare refuses a config that cannot be used even in part, and fills in its defaults.
 func prepare(config Config) (Config, error) {
 	if err := fatal(config.Validate()); err != nil {
 		return config, err
@@ -70,7 +91,7 @@ func prepare(config Config) (Config, error) {
 	return config.withDefaults()
 }
 
-func newHost(ctx context.Context, config Config) (haproxy.Host, error) {
+func newHost(ctx context.Context, config Config, log *logqueue.Queue) (haproxy.Host, error) {
 	h := config.HAProxy
 	if h.BaseConfig != "" {
 		if _, err := os.Stat(h.BaseConfig); err != nil {
@@ -80,9 +101,13 @@ func newHost(ctx context.Context, config Config) (haproxy.Host, error) {
 	binary, err := haproxy.Find(ctx, h.Binary)
 	files := haproxy.Files{Dir: config.StateDir, Binary: binary, Base: h.BaseConfig}
 	if h.MasterSocket != "" && (err == nil || h.Binary == defaultBinary) { // a sidecar may have no binary
-		return haproxy.Attach(files, h.MasterSocket), nil
+		attached := haproxy.Attach(files, h.MasterSocket)
+		attached.Log = log
+		return attached, nil
 	}
+
 	process := haproxy.NewProcess(files)
+	process.Log = log
 	if config.AccessLog == "stdout" { // and not otherwise: HAProxy may outlive us, and would hold a pipe open
 		process.Stdout = os.Stdout
 	}
@@ -90,17 +115,12 @@ func newHost(ctx context.Context, config Config) (haproxy.Host, error) {
 }
 
 // newController returns one with an empty store. Without a disk, nothing is stored.
-func newController(config Config, host haproxy.Host, disk journal.Disk, secret []byte) *Controller {
+func newController(host haproxy.Host, disk journal.Disk, secret []byte, log *logqueue.Queue) *Controller {
 	journal := journal.New(disk)
-	history := &history{logger: config.Logger, journal: journal, stats: newStats()}
+	history := &history{logger: log, journal: journal, stats: newStats()}
 	c := &Controller{
-		history: history,
-		problems: &problems{
-			history:  history,
-			raised:   map[problemKey]string{},
-			rejected: map[string][]Problem{},
-			notes:    map[string][]Note{},
-		},
+		history:   history,
+		problems:  newProblems(history),
 		rivalries: rivalries{seed: maphash.MakeSeed(), owners: map[string]*rivalry{}},
 		host:      host,
 		lookup:    net.DefaultResolver.LookupNetIP,
@@ -115,10 +135,11 @@ func (c *Controller) open(config Config) error {
 	if err := c.store.restore(); err != nil {
 		return err
 	}
-	if _, err := c.configure(config, true); !errors.Is(err, ErrRejected) {
-		return err
+	_, err := c.configure(context.Background(), config, true)
+	if errors.Is(err, ErrRejected) {
+		return nil // it shows as a problem
 	}
-	return nil
+	return err
 }
 
 // Run starts HAProxy, or adopts the one that is running, and keeps it in step
@@ -126,17 +147,17 @@ func (c *Controller) open(config Config) error {
 // MasterSocket is set, and returns nil. It fails early only if HAProxy cannot
 // be started the first time; after that it retries, and reports through Status.
 //
-// Run leaves no goroutine behind, and may be called once.
+// Run may be called once. It leaves no goroutine behind, but for one that is stuck in the Logger.
 func (c *Controller) Run(ctx context.Context) error {
 	if c.used.Swap(true) {
 		return ErrClosed
 	}
 	helpers, stopHelpers := context.WithCancel(context.WithoutCancel(ctx))
 	var group sync.WaitGroup
+	group.Go(func() { c.feeds.run(helpers) })
 	group.Go(func() { c.followNames(helpers) })
 	group.Go(func() { c.followCertificateFiles(helpers) })
 	group.Go(func() { c.reviewProblems(helpers) })
-	group.Go(func() { c.runSources(helpers) })
 	group.Go(func() { c.keepJournal(helpers) })
 	group.Go(func() { c.store.runTimers(helpers) })
 
@@ -155,12 +176,15 @@ func (c *Controller) Run(ctx context.Context) error {
 // keepJournal stores changes until ctx ends. It lets each go out to HAProxy
 // first, since the two would compete for the cores, but does not wait out a reload.
 func (c *Controller) keepJournal(ctx context.Context) {
-	_ = c.progress.await(ctx, func(r reconcile.Report) (bool, error) { return r.Seen > 0, nil }) // the first state can be large
+	awaitLoop := func(ctx context.Context, revision uint64) {
+		_ = c.progress.await(ctx, func(r reconcile.Report) (bool, error) { return r.Seen >= revision, nil })
+	}
 	yield := func(revision uint64) {
 		ctx, cancel := context.WithTimeout(ctx, 10*time.Millisecond)
 		defer cancel()
-		_ = c.progress.await(ctx, func(r reconcile.Report) (bool, error) { return r.Seen >= revision, nil })
+		awaitLoop(ctx, revision)
 	}
+	awaitLoop(ctx, 1) // the first state can be large
 	c.store.journal.Run(ctx, yield, func(err error) { c.problems.set(ProblemStorageFailing, "state", err) })
 }
 
@@ -173,6 +197,7 @@ func (c *Controller) Close() error {
 }
 
 func (c *Controller) close(cause error) error {
+	defer c.history.logger.Flush(logPatience)
 	c.store.close()
 	if cause != nil {
 		c.progress.end(errorf(ErrClosed, "%w", cause))
@@ -181,39 +206,4 @@ func (c *Controller) close(cause error) error {
 	}
 	c.history.close()
 	return errors.Join(c.store.journal.Close(), c.release())
-}
-
-// Apply applies events in order: all of them or, with an error, none. It
-// returns at once; [Controller.Wait] tells when HAProxy has the change.
-//
-// It acts as an operator: on any endpoint, whoever owns it. Only the owner can
-// remove an endpoint or change its address.
-func (c *Controller) Apply(events ...Event) (Revision, error) {
-	return c.apply("", events)
-}
-
-func (c *Controller) apply(owner string, events []Event) (Revision, error) {
-	a, err := c.actorFor(owner, events)
-	if err != nil {
-		return 0, err
-	}
-	return c.store.update(origin{}, func(tx *txn) error { return tx.applyAll(a, events) })
-}
-
-// actorFor validates events, and resolves their host names.
-func (c *Controller) actorFor(owner string, events []Event) (actor, error) {
-	var addresses []string
-	for i, ev := range events {
-		if err := ev.validate(); err != nil {
-			return actor{}, inBatch(events, i, err)
-		}
-		if ev.Address != "" {
-			addresses = append(addresses, ev.Address)
-		} else if ev.Type == Start { // it may have come back at another IP address
-			for e := range endpoints.All(c.store.view(), byHostName, ev.Service, ev.ID) {
-				addresses = append(addresses, e.Address)
-			}
-		}
-	}
-	return actor{owner: owner, names: c.lookup.All(context.Background(), addresses)}, nil
 }

@@ -36,6 +36,8 @@ func (s Service) spec() []byte {
 	return must(json.Marshal(s))
 }
 
+func (s Service) sameSpec(other Service) bool { return bytes.Equal(s.spec(), other.spec()) }
+
 // bare reports whether a service has a name, and no settings or routes.
 func (s Service) bare() bool {
 	s.Endpoints = nil

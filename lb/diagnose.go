@@ -1,7 +1,6 @@
 package lb
 
 import (
-	"bytes"
 	"cmp"
 	"fmt"
 	"time"
@@ -96,7 +95,7 @@ func (v view) overruled(service string) []string {
 	}
 	var messages []string
 	for d := range definitions.All(v, primary, service) {
-		if d != winner && !d.Bare && !d.Void && !bytes.Equal(d.Service.spec(), winner.Service.spec()) {
+		if d != winner && !d.Bare && !d.Void && !d.Service.sameSpec(winner.Service) {
 			messages = append(messages, fmt.Sprintf("%s defines it differently from %s, whose definition is in force", d.Owner, winner.Owner))
 		}
 	}

@@ -55,10 +55,10 @@ func (x *Explanation) stop(stage, cure, format string, args ...any) {
 // An inquiry is one call of Explain.
 type inquiry struct {
 	view
-	report reconcile.Report
-	host   haproxy.Host
-	raised *problems
-	feeds  []*feed
+	report  reconcile.Report
+	host    haproxy.Host
+	raised  *problems
+	sources []SourceStatus
 }
 
 // Explain follows a subject from its source to HAProxy's live state. The subject is one of:
@@ -70,11 +70,11 @@ type inquiry struct {
 //   - the name of a container, or of anything else that a source has seen
 func (c *Controller) Explain(ctx context.Context, subject string) ([]Explanation, error) {
 	q := inquiry{
-		view:   c.store.view(),
-		report: c.progress.latest(),
-		host:   c.host,
-		raised: c.problems,
-		feeds:  c.feeds.list(),
+		view:    c.store.view(),
+		report:  c.progress.latest(),
+		host:    c.host,
+		raised:  c.problems,
+		sources: c.feeds.states(),
 	}
 	if strings.Contains(subject, "://") {
 		return q.request(subject)

@@ -1,7 +1,6 @@
 package lb
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"fmt"
@@ -49,8 +48,8 @@ func (q inquiry) bySource(x *Explanation, e *endpoint, notes []Note) {
 	if e.Run != "" {
 		about += ", run " + e.Run
 	}
-	for _, f := range q.feeds {
-		if s := f.state(); s.Name == e.Owner && s.Error != "" {
+	for _, s := range q.sources {
+		if s.Name == e.Owner && s.Error != "" {
 			about += "; that is its last word, since it is failing: " + s.Error
 		}
 	}
@@ -111,7 +110,7 @@ func (q inquiry) inConfig(x *Explanation, s serviceView, e *endpoint, route Step
 		x.stop("config", "lbctl why "+e.Service, "no route leads to the service")
 	case s.rivals[e] != nil:
 		x.pass("config", "its address gets its traffic as %s", s.rivals[e].ID)
-	case own != nil && own != s.definition && !own.Bare && !bytes.Equal(own.Service.spec(), s.definition.Service.spec()):
+	case own != nil && own != s.definition && !own.Bare && !own.Service.sameSpec(s.definition.Service):
 		x.pass("config", "it is in the service as %s defines it: the routes and settings from %s are ignored", s.definition.Owner, e.Owner)
 	case e.Backup:
 		x.pass("config", "it is a backup, and gets traffic only while no other can")

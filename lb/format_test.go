@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/lbctl/lbctl/internal/seam"
+	"github.com/lbctl/lbctl/internal/replica"
 	"github.com/lbctl/lbctl/internal/test/testbed"
 	"github.com/lbctl/lbctl/lb"
 )
@@ -29,10 +29,6 @@ func (o once) Run(ctx context.Context, sink lb.Sink) (err error) {
 	}
 	<-ctx.Done()
 	return err
-}
-
-func replicaOf(b *testbed.Balancer) seam.Replica[lb.Event, lb.Snapshot] {
-	return seam.ReplicaOf.(func(*lb.Controller) seam.Replica[lb.Event, lb.Snapshot])(b.Controller) //nolint:forcetypeassert // lb set it
 }
 
 // TestTheFirstFormatStillOpens opens a state file that v0.1.0 wrote, with a row in every table. The file must never change.
@@ -64,7 +60,7 @@ func TestTheFirstFormatStillOpens(t *testing.T) {
 			Certificates: []lb.Certificate{{Name: "blog", PEM: testbed.NewCert(t, "a key for this test alone", "blog.test").PEM()}},
 		}))
 		b.Put("rival", lb.Service{Name: "a-later-one", Routes: []lb.Route{{Listener: "web", Host: "blog.test"}}})
-		_, err := replicaOf(b).Apply([]seam.Entry[lb.Event, lb.Snapshot]{{Position: seam.Position{Lineage: "l", Sequence: 7, Mark: "m"}, Join: "lb-1"}}, false)
+		_, err := b.Follower().Apply(t.Context(), []replica.Entry[lb.Event, lb.Snapshot]{{Position: replica.Position{Lineage: "l", Sequence: 7, Mark: "m"}, Join: "lb-1"}}, false)
 		require.NoError(t, err)
 		b.Stop()
 		testbed.Write(t, fixture, b.File("state.db"))
@@ -95,6 +91,6 @@ func TestTheFirstFormatStillOpens(t *testing.T) {
 	assert.Contains(t, b.Ask("show map "+config.StateDir+"/maps/web.map"), "blog.test/ blog")
 	assert.Regexp(t, `(?s)backend blog.*leastconn.*timeout server 7`, b.File("haproxy.cfg"))
 	assert.Contains(t, b.Records(lb.KindReadded)[0].Message, "r2")
-	assert.Equal(t, seam.Position{Lineage: "l", Sequence: 7, Mark: "m"}, replicaOf(b).Position())
-	assert.Equal(t, []string{"lb-1"}, replicaOf(b).Members())
+	assert.Equal(t, replica.Position{Lineage: "l", Sequence: 7, Mark: "m"}, b.Follower().Position())
+	assert.Equal(t, []string{"lb-1"}, b.Follower().Members())
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/lbctl/lbctl/internal/escape"
 	"github.com/lbctl/lbctl/internal/journal"
+	"github.com/lbctl/lbctl/internal/logqueue"
 	"github.com/lbctl/lbctl/internal/wake"
 )
 
@@ -85,7 +86,7 @@ const (
 
 // history keeps the latest records, and logs them.
 type history struct {
-	logger  logrus.FieldLogger // may be nil
+	logger  *logqueue.Queue
 	journal *journal.Journal
 	stats   *stats
 
@@ -144,24 +145,32 @@ func (h *history) log(records []Record) {
 	}
 	for i, r := range records {
 		if i == maxLogLines {
-			h.logger.Infof("and %d more like these", len(records)-i)
+			h.logger.Log(logrus.InfoLevel, nil, fmt.Sprintf("and %d more like these", len(records)-i))
 			return
 		}
-		if r.quiet {
-			continue
+		if !r.quiet {
+			h.logger.Log(r.level(), r.fields(), r.String())
 		}
-		fields := logrus.Fields{}
-		for name, value := range map[string]string{"owner": r.Owner, "caller": r.Caller, "cause": r.Cause} {
-			if value != "" {
-				fields[name] = value
-			}
-		}
-		level := logrus.InfoLevel
-		if r.Kind == KindProblem || r.Kind == KindRepaired || r.Kind == KindDown || r.Kind == KindRejected {
-			level = logrus.WarnLevel
-		}
-		h.logger.WithFields(fields).Log(level, r.String())
 	}
+}
+
+func (r Record) level() logrus.Level {
+	switch r.Kind {
+	case KindProblem, KindRepaired, KindDown, KindRejected:
+		return logrus.WarnLevel
+	default:
+		return logrus.InfoLevel
+	}
+}
+
+func (r Record) fields() logrus.Fields {
+	fields := logrus.Fields{}
+	for name, value := range map[string]string{"owner": r.Owner, "caller": r.Caller, "cause": r.Cause} {
+		if value != "" {
+			fields[name] = value
+		}
+	}
+	return fields
 }
 
 // after returns the kept records that follow a sequence number. If there are

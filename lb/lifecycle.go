@@ -9,7 +9,6 @@ import (
 
 	"github.com/lbctl/lbctl/drain"
 	"github.com/lbctl/lbctl/internal/resolve"
-	"github.com/lbctl/lbctl/internal/valid"
 )
 
 // Owners that are built in.
@@ -51,7 +50,7 @@ func inBatch(events []Event, i int, err error) error {
 
 // apply applies one event, which must be valid.
 func (tx *txn) apply(a actor, ev Event) error {
-	tx.origin = origin{caller: valid.AsLabel(ev.Caller), cause: valid.AsLabel(ev.Cause)}
+	tx.origin = newOrigin(ev.Caller, ev.Cause)
 	selector := ev.selector()
 	if a.owner != "" {
 		if selector.ID == "" || cmp.Or(ev.Owner, a.owner) != a.owner {
@@ -136,7 +135,7 @@ func (tx *txn) add(a actor, s Selector, ev Event) error {
 	}
 
 	// Its address may be another's by now, and nothing would tell the source to say so again.
-	if old != nil && a.owner == "" && old.Stopped && old.Phase == PhaseStopped && cmp.Or(ev.Run, old.Run) == old.Run && sources.Get(tx, owner) != nil {
+	if old != nil && a.owner == "" && old.Stopped && old.Phase == PhaseStopped && cmp.Or(ev.Run, old.Run) == old.Run && tx.isSource(owner) {
 		return errorf(ErrNotOwner, "%s says that %s is %s. It comes back by itself when it runs; if you know better, give a new run",
 			owner, old.name(), strings.TrimSuffix("stopped: "+old.Reason, ": "))
 	}

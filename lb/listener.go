@@ -90,8 +90,10 @@ func (l Listener) frontend() render.Frontend {
 		AcceptProxy:   l.AcceptProxy,
 		Trusted:       trusted,
 		ClientTimeout: l.ClientTimeout,
-		ErrorPages:    l.ErrorPages,
 		Snippet:       l.Snippet,
+	}
+	if len(l.ErrorPages) > 0 { // an empty map must compare equal to none
+		f.ErrorPages = l.ErrorPages
 	}
 	if l.Protocol.endsTLS() {
 		placeholder := certs.Placeholder(nil)

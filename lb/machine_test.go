@@ -82,7 +82,7 @@ func (m *machine) boot() {
 	config.Sources = []Source{platform{l}}
 	config, err := prepare(config)
 	require.NoError(m.t, err)
-	c := newController(config, l, l, nil)
+	c := newController(l, l, nil, nil)
 	require.NoError(m.t, c.open(config))
 	m.c = c
 	m.life = l

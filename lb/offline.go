@@ -24,9 +24,8 @@ func Render(config Config) (render.Files, error) {
 	if err != nil {
 		return render.Files{}, err
 	}
-	config.Logger = nil
-	c := newController(config, nil, nil, nil)
-	if _, err := c.configure(config, true); err != nil {
+	c := newController(nil, nil, nil, nil)
+	if _, err := c.configure(context.Background(), config, true); err != nil {
 		return render.Files{}, errorf(ErrInvalid, "%w", err)
 	}
 	v := c.store.view()
@@ -64,7 +63,7 @@ func Check(ctx context.Context, config Config) (err error) {
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(config.StateDir)) }()
 	config.HAProxy.MasterSocket = ""
-	host, err := newHost(ctx, config)
+	host, err := newHost(ctx, config, nil)
 	if err != nil {
 		return err
 	}

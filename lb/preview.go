@@ -17,28 +17,43 @@ type Preview struct {
 	Rejected []Problem `json:"rejected"`
 }
 
-// Preview returns what [Controller.Configure] would do, and changes nothing. It cannot know what a new source would report.
+// Preview is [Controller.PreviewContext] with a context that never ends.
 func (c *Controller) Preview(config Config) (Preview, error) {
-	config, err := c.successor(config)
+	return c.PreviewContext(context.Background(), config)
+}
+
+// PreviewContext returns what [Controller.Configure] would do, and changes nothing.
+// It cannot know what a new source would report.
+func (c *Controller) PreviewContext(ctx context.Context, config Config) (Preview, error) {
+	config, err := c.prepareNext(config)
 	if err != nil {
 		return Preview{}, err
 	}
-	configure := c.configuration(config, false)
-	return c.preview(configOwner, func(tx *txn) []rejection {
-		result := configure(tx)
-		return append(result.services, result.files...)
+	loaded, err := c.loadConfig(ctx, config)
+	if err != nil {
+		return Preview{}, err
+	}
+	return c.preview(ctx, configOwner, func(tx *txn) []rejection {
+		result := tx.configure(loaded, false)
+		return append(result.badServices, result.badFiles...)
 	})
 }
 
-// Preview returns what Replace would do, and changes nothing.
+// Preview is [Sink.PreviewContext] with a context that never ends.
 func (s Sink) Preview(snapshot Snapshot) (Preview, error) {
-	if err := s.checkSnapshot(snapshot); err != nil {
-		return Preview{}, err
-	}
-	return s.c.preview(s.owner, s.c.replacement(s.owner, snapshot, nil))
+	return s.PreviewContext(context.Background(), snapshot)
 }
 
-func (c *Controller) preview(owner string, edit func(*txn) []rejection) (Preview, error) {
+// PreviewContext returns what [Sink.Replace] would do, and changes nothing.
+func (s Sink) PreviewContext(ctx context.Context, snapshot Snapshot) (Preview, error) {
+	loaded, err := s.load(ctx, snapshot)
+	if err != nil {
+		return Preview{}, err
+	}
+	return s.c.preview(ctx, s.owner, func(tx *txn) []rejection { return tx.replaceSnapshot(s.owner, loaded, nil) })
+}
+
+func (c *Controller) preview(ctx context.Context, owner string, edit func(*txn) []rejection) (Preview, error) {
 	var rejections []rejection
 	before, after, err := c.store.rehearse(func(tx *txn) error {
 		rejections = edit(tx)
@@ -47,11 +62,14 @@ func (c *Controller) preview(owner string, edit func(*txn) []rejection) (Preview
 	if err != nil {
 		return Preview{}, err
 	}
-	base := readBaseConfig(context.Background(), before.settings().Config)
-	plan, err := render.Diff(before.compileAll(c.store.secret).Config(base), after.compileAll(c.store.secret).Config(base))
+	base := readBaseConfig(ctx, before.settings().Config)
+	from := before.compileAll(c.store.secret).Config(base)
+	to := after.compileAll(c.store.secret).Config(base)
+	plan, err := render.Diff(from, to)
 	if err != nil {
 		return Preview{}, err
 	}
+
 	p := Preview{Reload: append([]string{}, plan.Reload...), Rejected: []Problem{}}
 	for e := range endpoints.All(after, byPendingReload) {
 		if old := endpoints.Get(before, e.Service, e.ID, e.Owner); old != nil && old.Generation < e.Generation {
@@ -63,7 +81,11 @@ func (c *Controller) preview(owner string, edit func(*txn) []rejection) (Preview
 	}
 	for _, name := range after.serviceNames() {
 		known := before.rejected(name)
-		p.Rejected = append(p.Rejected, slices.DeleteFunc(after.rejected(name), func(problem Problem) bool { return slices.Contains(known, problem) })...)
+		for _, problem := range after.rejected(name) {
+			if !slices.Contains(known, problem) {
+				p.Rejected = append(p.Rejected, problem)
+			}
+		}
 	}
 	p.Diff, err = plan.Unified()
 	return p, err

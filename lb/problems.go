@@ -60,6 +60,16 @@ type problems struct {
 	notes map[string][]Note
 }
 
+func newProblems(h *history) *problems {
+	return &problems{history: h, raised: map[problemKey]string{}, rejected: map[string][]Problem{}, notes: map[string][]Note{}}
+}
+
+// forget clears what an owner's snapshots had wrong.
+func (p *problems) forget(owner string) {
+	p.note(owner, nil)
+	_ = p.reject(owner, "", nil)
+}
+
 // set raises a problem or, if err is nil, clears it. Only a change is recorded.
 func (p *problems) set(kind ProblemKind, subject string, err error) {
 	k := problemKey{kind: kind, subject: subject}

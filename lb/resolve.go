@@ -17,20 +17,20 @@ func (c *Controller) followNames(ctx context.Context) {
 		for e := range endpoints.All(c.store.view(), byHostName) {
 			addresses = append(addresses, e.Address)
 		}
-		if len(addresses) == 0 {
-			continue
+		names, err := c.lookup.All(ctx, addresses)
+		if err == nil && len(names) > 0 {
+			c.store.note("its host name resolves to a new address", func(tx *txn) { tx.relocate(names) })
 		}
-		names := c.lookup.All(ctx, addresses)
-		_, _ = c.store.update(origin{cause: "its host name resolves to a new address"}, func(tx *txn) error {
-			for _, old := range endpoints.List(tx, byHostName) {
-				e := *old
-				if e.locate(e.Address, names) == nil && e.Target != old.Target {
-					tx.put(old, &e)
-					tx.recordOn(&e, KindChanged, "now at "+e.Target.String())
-				}
-			}
-			return nil
-		})
+	}
+}
+
+func (tx *txn) relocate(names resolve.Answers) {
+	for _, old := range endpoints.List(tx, byHostName) {
+		e := *old
+		if err := e.locate(e.Address, names); err == nil && e.Target != old.Target {
+			tx.put(old, &e)
+			tx.recordOn(&e, KindChanged, "now at "+e.Target.String())
+		}
 	}
 }
 

@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/lbctl/lbctl/internal/escape"
+	"github.com/lbctl/lbctl/internal/replica"
 	"github.com/lbctl/lbctl/internal/resolve"
-	"github.com/lbctl/lbctl/internal/seam"
 	"github.com/lbctl/lbctl/internal/set"
 	"github.com/lbctl/lbctl/internal/valid"
 )
@@ -25,7 +25,7 @@ type shared struct {
 	Endpoints    []sharedEndpoint         `json:"endpoints"`
 	Certificates map[string][]Certificate `json:"certificates"`
 	Holds        []HoldStatus             `json:"holds"`
-	Fates        []fate                   `json:"fates"`
+	States       []lifecycleState         `json:"fates"`
 }
 
 type sharedDefinition struct {
@@ -39,8 +39,8 @@ type sharedEndpoint struct {
 	Endpoint
 }
 
-// A fate is what events have made of an endpoint, beyond what its owner says.
-type fate struct {
+// A lifecycleState is what events have made of an endpoint, beyond what its owner says.
+type lifecycleState struct {
 	Selector
 	Run     string `json:"run,omitempty"`
 	Stopped bool   `json:"stopped,omitempty"`
@@ -48,8 +48,8 @@ type fate struct {
 	Until time.Time `json:"until,omitzero"`
 }
 
-func (v view) fateOf(e *endpoint) fate {
-	l := fate{Selector: e.selector(), Run: e.Run, Stopped: e.Stopped && e.Phase != PhaseStopped}
+func (v view) lifecycleOf(e *endpoint) lifecycleState {
+	l := lifecycleState{Selector: e.selector(), Run: e.Run, Stopped: e.Stopped && e.Phase != PhaseStopped}
 	if e.Drain != nil && !e.Stopped && e.Hold == nil && e.Phase != PhaseDraining {
 		l.Until = cmp.Or(e.Due, e.Drain.Deadline.Add(v.service(e.Service).rejoinAfter()))
 	}
@@ -57,7 +57,7 @@ func (v view) fateOf(e *endpoint) fate {
 }
 
 // local reports whether an owner's rows come from this Controller's own config or sources.
-func (v view) local(owner string) bool { return owner == configOwner || sources.Get(v, owner) != nil }
+func (v view) local(owner string) bool { return owner == configOwner || v.isSource(owner) }
 
 func (v view) cookieSecret(own []byte) []byte {
 	if secret := v.fleet().Secret; secret != nil {
@@ -79,8 +79,8 @@ func (v view) share(secret []byte) shared {
 			said.Run = e.Reported
 			s.Endpoints = append(s.Endpoints, sharedEndpoint{Owner: e.Owner, Service: e.Service, Endpoint: said})
 		}
-		if l := v.fateOf(e); !e.Removed && l != (fate{Selector: l.Selector, Run: e.Reported}) {
-			s.Fates = append(s.Fates, l)
+		if l := v.lifecycleOf(e); !e.Removed && l != (lifecycleState{Selector: l.Selector, Run: e.Reported}) {
+			s.States = append(s.States, l)
 		}
 	}
 	for c := range certificates.All(v, primary) {
@@ -100,34 +100,9 @@ func (v view) share(secret []byte) shared {
 	return s
 }
 
-// adoption returns the edit that takes on a shared state. What is the same already, it leaves alone.
-func (c *Controller) adoption(state []byte, mode seam.Mode) (func(*txn) error, error) {
-	var s shared
-	if err := json.Unmarshal(state, &s); err != nil {
-		return nil, err
-	}
-	var addresses []string
-	for _, e := range s.Endpoints {
-		addresses = append(addresses, e.Address)
-	}
-	names := c.lookup.All(context.Background(), addresses)
-	parsed := map[string][]parsedCertificate{}
-	for owner, list := range s.Certificates {
-		parsed[owner] = c.store.view().parseCertificates(owner, list)
-	}
-	return func(tx *txn) error {
-		tx.adoptFleet(s, mode, c.store.secret)
-		taken := tx.adoptRows(s, mode, names)
-		tx.adoptCertificates(parsed, mode)
-		tx.adoptHolds(s.Holds, mode)
-		tx.adoptFates(s.Fates, mode, taken)
-		return nil
-	}, nil
-}
-
-func (tx *txn) adoptFleet(s shared, mode seam.Mode, own []byte) {
+func (tx *txn) adoptFleet(s shared, mode replica.Mode, own []byte) {
 	row := tx.fleet()
-	if mode == seam.Fill { // a newcomer's other members are not this fleet's
+	if mode == replica.Fill { // a newcomer's other members are not this fleet's
 		return
 	}
 	if !slices.Equal(tx.cookieSecret(own), s.Secret) {
@@ -140,11 +115,11 @@ func (tx *txn) adoptFleet(s shared, mode seam.Mode, own []byte) {
 }
 
 // adoptRows returns the endpoints that it took from the state.
-func (tx *txn) adoptRows(s shared, mode seam.Mode, names resolve.Answers) (taken set.Set[Selector]) {
+func (tx *txn) adoptRows(s shared, mode replica.Mode, names resolve.Answers) (taken set.Set[Selector]) {
 	var listed set.Set[Selector]
 	for _, d := range s.Definitions {
 		listed.Add(Selector{Service: d.Service.Name, Owner: d.Owner})
-		if !tx.local(d.Owner) && valid.Name(d.Service.Name) == nil && (mode != seam.Fill || definitions.Get(tx, d.Service.Name, d.Owner) == nil) {
+		if !tx.local(d.Owner) && valid.Name(d.Service.Name) == nil && (mode != replica.Fill || definitions.Get(tx, d.Service.Name, d.Owner) == nil) {
 			if err := tx.defineWhatIsSound(d.Owner, d.Service); err != nil {
 				tx.record(Record{
 					Kind:    KindRejected,
@@ -158,12 +133,12 @@ func (tx *txn) adoptRows(s shared, mode seam.Mode, names resolve.Answers) (taken
 	for _, e := range s.Endpoints {
 		listed.Add(Selector{Service: e.Service, ID: e.ID, Owner: e.Owner})
 		old := endpoints.Get(tx, e.Service, e.ID, e.Owner)
-		if !tx.local(e.Owner) && e.validate() == nil && (mode != seam.Fill || old == nil || old.Removed) {
+		if !tx.local(e.Owner) && e.validate() == nil && (mode != replica.Fill || old == nil || old.Removed) {
 			tx.report(e.Owner, e.Service, e.Endpoint, names)
 			taken.Add(Selector{Service: e.Service, ID: e.ID, Owner: e.Owner})
 		}
 	}
-	if mode != seam.Exactly {
+	if mode != replica.Exactly {
 		return taken
 	}
 	for _, old := range endpoints.List(tx, primary) {
@@ -180,22 +155,22 @@ func (tx *txn) adoptRows(s shared, mode seam.Mode, names resolve.Answers) (taken
 	return taken
 }
 
-func (tx *txn) adoptCertificates(byOwner map[string][]parsedCertificate, mode seam.Mode) {
+func (tx *txn) adoptCertificates(byOwner map[string][]parsedCertificate, mode replica.Mode) {
 	owners := slices.Collect(maps.Keys(byOwner))
 	for c := range certificates.All(tx, primary) {
 		owners = append(owners, c.Owner)
 	}
 	for _, owner := range slices.Compact(slices.Sorted(slices.Values(owners))) {
 		list := slices.DeleteFunc(byOwner[owner], func(c parsedCertificate) bool {
-			return mode == seam.Fill && certificates.Get(tx, owner, c.Listener, c.Name) != nil
+			return mode == replica.Fill && certificates.Get(tx, owner, c.Listener, c.Name) != nil
 		})
 		if !tx.local(owner) {
-			tx.replaceCertificates(owner, list, mode != seam.Exactly)
+			tx.replaceCertificates(owner, list, mode != replica.Exactly)
 		}
 	}
 }
 
-func (tx *txn) adoptHolds(list []HoldStatus, mode seam.Mode) {
+func (tx *txn) adoptHolds(list []HoldStatus, mode replica.Mode) {
 	for _, h := range list {
 		if holds.Get(tx, h.key()...) == nil {
 			rows, _ := tx.find(h.Selector)
@@ -203,30 +178,30 @@ func (tx *txn) adoptHolds(list []HoldStatus, mode seam.Mode) {
 		}
 	}
 	for _, h := range holds.List(tx, primary) {
-		if mode == seam.Exactly && !slices.ContainsFunc(list, func(listed HoldStatus) bool { return listed.Selector == h.Selector }) {
+		if mode == replica.Exactly && !slices.ContainsFunc(list, func(listed HoldStatus) bool { return listed.Selector == h.Selector }) {
 			rows, _ := tx.find(h.Selector)
 			tx.deleteHold(h, rows)
 		}
 	}
 }
 
-// adoptFates goes by the state for the endpoints that were taken from it. For those of the config and the sources, it goes by the fleet's and never a newcomer's.
-func (tx *txn) adoptFates(list []fate, mode seam.Mode, taken set.Set[Selector]) {
-	fates := map[Selector]fate{}
+// adoptStates goes by the state for the endpoints that were taken from it. For those of the config and the sources, it goes by the fleet's and never a newcomer's.
+func (tx *txn) adoptStates(list []lifecycleState, mode replica.Mode, taken set.Set[Selector]) {
+	states := map[Selector]lifecycleState{}
 	for _, l := range list {
-		fates[l.Selector] = l
+		states[l.Selector] = l
 	}
 	for _, old := range endpoints.List(tx, primary) {
 		e := *old
-		have := tx.fateOf(old)
-		want, listed := fates[e.selector()]
+		have := tx.lifecycleOf(old)
+		want, listed := states[e.selector()]
 		if !listed && !tx.local(e.Owner) {
 			want.Run = e.Reported
 			listed = true
 		}
-		followed := sources.Get(tx, e.Owner) != nil
+		followed := tx.isSource(e.Owner)
 		drained := want.Until.After(tx.now)
-		if e.Removed || followed && e.outlived(want.Run) || !taken.Has(e.selector()) && (mode == seam.Fill || !tx.local(e.Owner)) {
+		if e.Removed || followed && e.outlived(want.Run) || !taken.Has(e.selector()) && (mode == replica.Fill || !tx.local(e.Owner)) {
 			continue
 		}
 		switch {
@@ -245,4 +220,33 @@ func (tx *txn) adoptFates(list []fate, mode seam.Mode, taken set.Set[Selector]) 
 			tx.put(old, &e)
 		}
 	}
+}
+
+// loadShared returns the edit that takes on a shared state. What is the same already, it leaves alone.
+func (c *Controller) loadShared(ctx context.Context, state []byte, mode replica.Mode) (func(*txn) error, error) {
+	var s shared
+	if err := json.Unmarshal(state, &s); err != nil {
+		return nil, err
+	}
+	var addresses []string
+	for _, e := range s.Endpoints {
+		addresses = append(addresses, e.Address)
+	}
+	names, err := c.lookup.All(ctx, addresses)
+	if err != nil {
+		return nil, err
+	}
+	parsed := map[string][]parsedCertificate{}
+	for owner, list := range s.Certificates {
+		parsed[owner] = c.store.view().parseCertificates(owner, list)
+	}
+
+	return func(tx *txn) error {
+		tx.adoptFleet(s, mode, c.store.secret)
+		taken := tx.adoptRows(s, mode, names)
+		tx.adoptCertificates(parsed, mode)
+		tx.adoptHolds(s.Holds, mode)
+		tx.adoptStates(s.States, mode, taken)
+		return nil
+	}, nil
 }

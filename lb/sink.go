@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 
-	"github.com/lbctl/lbctl/internal/set"
 	"github.com/lbctl/lbctl/internal/valid"
 )
 
@@ -32,51 +31,68 @@ func (s Sink) check() error {
 	return nil
 }
 
-// checkSnapshot reports what refuses a snapshot whole.
-func (s Sink) checkSnapshot(snapshot Snapshot) error {
-	return errors.Join(s.check(), checkSize(snapshot.Services))
+// Apply is [Sink.ApplyContext] with a context that never ends.
+func (s Sink) Apply(events ...Event) (Revision, error) {
+	return s.ApplyContext(context.Background(), events...)
 }
 
-// Apply is [Controller.Apply], confined to the owner's endpoints.
-func (s Sink) Apply(events ...Event) (Revision, error) {
+// ApplyContext is [Controller.ApplyContext], confined to the owner's endpoints.
+func (s Sink) ApplyContext(ctx context.Context, events ...Event) (Revision, error) {
 	if err := s.check(); err != nil {
 		return 0, err
 	}
-	return s.c.apply(s.owner, events)
+	return s.c.apply(ctx, s.owner, events)
 }
 
-// Replace makes the owner's services, endpoints and certificates those of the snapshot. The
-// same snapshot again, in any order, changes nothing.
+// Replace is [Sink.ReplaceContext] with a context that never ends.
+func (s Sink) Replace(snapshot Snapshot) (Revision, error) {
+	return s.ReplaceContext(context.Background(), snapshot)
+}
+
+// ReplaceContext makes the owner's services, endpoints and certificates those of the
+// snapshot. The same snapshot again, in any order, changes nothing. It may wait up to
+// five seconds to look up new host names, and fails if ctx ends first.
 //
 // A bad service, route, endpoint or certificate is rejected alone, and its last good version
 // stays. The rest is applied, and the revision comes with an error that matches
 // [ErrRejected]. With any other error, nothing has changed.
-func (s Sink) Replace(snapshot Snapshot) (Revision, error) {
-	if err := s.checkSnapshot(snapshot); err != nil {
+func (s Sink) ReplaceContext(ctx context.Context, snapshot Snapshot) (Revision, error) {
+	loaded, err := s.load(ctx, snapshot)
+	if err != nil {
 		return 0, err
 	}
 	if s.feed != nil {
-		return s.feed.replace(snapshot)
+		return s.feed.replace(loaded)
 	}
-	revision, err := s.c.replace(s.owner, false, snapshot, nil)
+	revision, err := s.c.replace(s.owner, false, loaded, nil)
 	if revision != 0 {
 		s.c.rivalries.observe(s.owner, snapshot)
 	}
 	return revision, err
 }
 
-// ReplaceEndpoints is Replace for the endpoints of one service, and leaves the
-// owner's other rows alone. Its cost is in proportion to that service.
+// ReplaceEndpoints is [Sink.ReplaceEndpointsContext] with a context that never ends.
 func (s Sink) ReplaceEndpoints(service string, endpoints []Endpoint) (Revision, error) {
+	return s.ReplaceEndpointsContext(context.Background(), service, endpoints)
+}
+
+// ReplaceEndpointsContext is [Sink.ReplaceContext] for the endpoints of one service,
+// and leaves the owner's other rows alone. Its cost is in proportion to that service.
+func (s Sink) ReplaceEndpointsContext(ctx context.Context, service string, endpoints []Endpoint) (Revision, error) {
 	var f faults
 	f.add("service", valid.Name(service))
 	if err := errors.Join(s.check(), f.err()); err != nil {
 		return 0, err
 	}
-	if s.feed != nil {
-		return s.feed.replaceEndpoints(Service{Name: service, Endpoints: endpoints})
+	reported := Service{Name: service, Endpoints: endpoints}
+	names, err := s.c.lookup.All(ctx, s.c.store.view().newAddresses(s.owner, []Service{reported}))
+	if err != nil {
+		return 0, err
 	}
-	return s.c.replaceEndpoints(s.owner, false, Service{Name: service, Endpoints: endpoints}, nil)
+	if s.feed != nil {
+		return s.feed.replaceEndpoints(reported, names)
+	}
+	return s.c.replaceEndpoints(s.owner, false, reported, names, nil)
 }
 
 // Wait is [Controller.Wait].
@@ -99,51 +115,4 @@ func (s Sink) Fail(err error) {
 	if s.feed != nil && err != nil {
 		s.feed.fail(err)
 	}
-}
-
-// replacement returns the edit that applies a snapshot. It leaves the spared rows, though the snapshot lacks them.
-func (c *Controller) replacement(owner string, snapshot Snapshot, keptRows set.Set[rowName]) func(*txn) []rejection {
-	names := c.lookup.All(context.Background(), c.store.view().news(owner, snapshot.Services))
-	parsed := c.store.view().parseCertificates(owner, snapshot.Certificates)
-	return func(tx *txn) []rejection {
-		return append(tx.replace(owner, snapshot.Services, names, keptRows), tx.replaceCertificates(owner, parsed, len(keptRows) > 0)...)
-	}
-}
-
-func (c *Controller) replace(owner string, source bool, snapshot Snapshot, keptRows set.Set[rowName]) (Revision, error) {
-	var rejections []rejection
-	edit := c.replacement(owner, snapshot, keptRows)
-	revision, err := c.updateAs(owner, source, origin{caller: valid.AsLabel(snapshot.Caller), cause: valid.AsLabel(snapshot.Cause)}, func(tx *txn) { rejections = edit(tx) })
-	if err != nil {
-		return 0, err
-	}
-	c.problems.note(owner, snapshot.Notes)
-	return revision, c.problems.reject(owner, "", rejections)
-}
-
-func (c *Controller) replaceEndpoints(owner string, source bool, s Service, keptRows set.Set[rowName]) (Revision, error) {
-	names := c.lookup.All(context.Background(), c.store.view().news(owner, []Service{s}))
-	var rejections []rejection
-	revision, err := c.updateAs(owner, source, origin{caller: owner}, func(tx *txn) {
-		if definitions.Get(tx, s.Name, owner) == nil {
-			tx.define(owner, Service{Name: s.Name})
-		}
-		tx.asked.Add(s.Name)
-		rejections = tx.replaceEndpoints(owner, s, names, keptRows)
-	})
-	if err != nil {
-		return 0, err
-	}
-	return revision, c.problems.reject(owner, s.Name+"/", rejections)
-}
-
-// updateAs refuses a writer whose name has passed to a source, or from one, since it was checked.
-func (c *Controller) updateAs(owner string, source bool, by origin, edit func(*txn)) (Revision, error) {
-	return c.store.update(by, func(tx *txn) error {
-		if source != (sources.Get(tx, owner) != nil) {
-			return errorf(ErrNotOwner, "the config has changed, and %q is no longer this writer's name", owner)
-		}
-		edit(tx)
-		return nil
-	})
 }

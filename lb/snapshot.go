@@ -56,28 +56,6 @@ func addressesOf(services []Service) []string {
 	return addresses
 }
 
-// news is addressesOf, less the host names that an owner has reported before for
-// the same run. Those are being followed, and one that is slow must not delay each report.
-func (v view) news(owner string, services []Service) (addresses []string) {
-	if endpoints.First(v, byHostName) == nil {
-		return addressesOf(services)
-	}
-	for _, s := range services {
-		for _, e := range s.Endpoints {
-			if old := endpoints.Get(v, s.Name, e.ID, owner); old == nil || old.Removed || old.Address != e.Address || old.Reported != e.Run || old.Phase != e.Phase {
-				addresses = append(addresses, e.Address)
-			}
-		}
-	}
-	return addresses
-}
-
-func (s Snapshot) clone() Snapshot {
-	clone := Snapshot{Notes: slices.Clone(s.Notes), Incomplete: s.Incomplete, Caller: s.Caller, Cause: s.Cause}
-	must(s, json.Unmarshal(must(json.Marshal(s)), &clone))
-	return clone
-}
-
 // A rejection is a part of a snapshot that was left out.
 type rejection struct {
 	subject string
@@ -133,7 +111,7 @@ func (tx *txn) defineWhatIsSound(owner string, s Service) error {
 	listeners := tx.settings().askedListeners()
 	old := definitions.Get(tx, s.Name, owner)
 	validate := func() error {
-		if s.Snippet != "" && sources.Get(tx, owner) != nil && !tx.settings().SourceOptions[owner].AllowSnippets {
+		if s.Snippet != "" && tx.isSource(owner) && !tx.settings().SourceOptions[owner].AllowSnippets {
 			return &FieldError{Field: "snippet", Err: errors.New("this source is not allowed snippets")}
 		}
 		return s.validate(listeners)

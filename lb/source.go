@@ -1,14 +1,9 @@
 package lb
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"reflect"
-	"slices"
-	"sync"
 	"time"
 
 	"github.com/lbctl/lbctl/internal/set"
@@ -48,66 +43,6 @@ type SourceStatus struct {
 	GraceUntil time.Time `json:"grace_until,omitzero"`
 }
 
-// feeds holds the sources that are configured, by name.
-type feeds struct {
-	mu  sync.Mutex
-	ctx context.Context // nil until Run
-	all map[string]*feed
-}
-
-// set runs the given sources, and stops any other. A source that is the same value as before runs on.
-func (fs *feeds) set(c *Controller, sources []Source) {
-	fs.mu.Lock()
-	old, ctx := fs.all, fs.ctx
-	fs.all = map[string]*feed{}
-	old = maps.Clone(old)
-	var fresh []*feed
-	for _, s := range sources {
-		f := old[s.Name()]
-		if f != nil && reflect.ValueOf(s).Comparable() && f.source == s {
-			delete(old, s.Name())
-		} else {
-			f = &feed{
-				c:           c,
-				source:      s,
-				afterOutage: true,
-				status:      SourceStatus{Name: s.Name()},
-				regrace:     make(chan struct{}, 1),
-			}
-			fresh = append(fresh, f)
-		}
-		fs.all[s.Name()] = f
-	}
-	fs.mu.Unlock()
-	for _, f := range old {
-		f.end()
-	}
-	for _, f := range fresh {
-		f.begin(ctx)
-	}
-}
-
-func (fs *feeds) list() []*feed {
-	fs.mu.Lock()
-	defer fs.mu.Unlock()
-	return slices.SortedFunc(maps.Values(fs.all), func(a, b *feed) int { return cmp.Compare(a.source.Name(), b.source.Name()) })
-}
-
-// runSources runs the sources, and those configured later, until ctx ends.
-func (c *Controller) runSources(ctx context.Context) {
-	each := func(ctx context.Context, do func(*feed)) {
-		c.configuring.Lock()
-		defer c.configuring.Unlock()
-		c.feeds.ctx = ctx
-		for _, f := range c.feeds.list() {
-			do(f)
-		}
-	}
-	each(ctx, func(f *feed) { f.begin(ctx) })
-	<-ctx.Done()
-	each(nil, (*feed).end)
-}
-
 func validateSources(list []Source) error {
 	var f faults
 	seen := set.Set[string]{configOwner: {}, apiOwner: {}}
@@ -121,24 +56,4 @@ func validateSources(list []Source) error {
 		}
 	}
 	return f.err()
-}
-
-// setSources notes which owners are sources, and removes the rows of those that no longer are.
-func (tx *txn) setSources(list []Source) (gone []string) {
-	var names set.Set[string]
-	for _, s := range list {
-		names.Add(s.Name())
-		if sources.Get(tx, s.Name()) == nil {
-			sources.Put(tx, &sourceRow{Name: s.Name()})
-		}
-	}
-	for _, row := range sources.List(tx, primary) {
-		if !names.Has(row.Name) {
-			sources.Delete(tx, row)
-			tx.replace(row.Name, nil, nil, nil)
-			tx.replaceCertificates(row.Name, nil, false)
-			gone = append(gone, row.Name)
-		}
-	}
-	return gone
 }

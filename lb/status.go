@@ -97,9 +97,7 @@ func (c *Controller) Status() Status {
 		}
 		status.Services = append(status.Services, out)
 	}
-	for _, f := range c.feeds.list() {
-		status.Sources = append(status.Sources, f.state())
-	}
+	status.Sources = c.feeds.states()
 	for c := range certificates.All(v, primary) {
 		status.Certificates = append(status.Certificates, CertificateStatus{
 			Name:     c.Name,

@@ -11,6 +11,7 @@ import (
 	"github.com/lbctl/lbctl/internal/reconcile"
 	"github.com/lbctl/lbctl/internal/set"
 	"github.com/lbctl/lbctl/internal/table"
+	"github.com/lbctl/lbctl/internal/valid"
 	"github.com/lbctl/lbctl/internal/wake"
 )
 
@@ -90,6 +91,11 @@ func (s *store) close() {
 // origin is who asked for a change, and why.
 type origin struct {
 	caller, cause string
+}
+
+// newOrigin takes a caller's own words.
+func newOrigin(caller, cause string) origin {
+	return origin{caller: valid.AsLabel(caller), cause: valid.AsLabel(cause)}
 }
 
 // A txn is one update in progress.

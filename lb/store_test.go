@@ -30,9 +30,9 @@ func newIdle(t *testing.T) idle {
 		Services:  []Service{{Name: "shop", Endpoints: []Endpoint{{ID: "fixed", Address: "127.0.0.1:9000"}}}},
 	})
 	require.NoError(t, err)
-	c := idle{Controller: newController(config, nil, nil, nil), t: t, config: config}
+	c := idle{Controller: newController(nil, nil, nil, nil), t: t, config: config}
 	c.lookup = func(context.Context, string, string) ([]netip.Addr, error) { return nil, errors.New("no such host") }
-	_, err = c.configure(config, true)
+	_, err = c.configure(t.Context(), config, true)
 	require.NoError(t, err)
 	return c
 }

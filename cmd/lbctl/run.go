@@ -23,7 +23,7 @@ reported and changes nothing. SIGTERM stops it gracefully.`,
 		Args:    cobra.NoArgs,
 	}
 	format := cmd.Flags().String("log-format", "text", "text or json")
-	level := cmd.Flags().String("log-level", "info", "info, warn or error")
+	level := cmd.Flags().String("log-level", "info", "debug, info, warn or error; debug shows each command sent to HAProxy")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		log, err := newLogger(*format, *level)
 		if err != nil {
@@ -50,7 +50,7 @@ func newLogger(format, level string) (*logrus.Logger, error) {
 	}
 	parsed, err := logrus.ParseLevel(level)
 	if err != nil {
-		return nil, usagef("--log-level %q is not info, warn or error", level)
+		return nil, usagef("--log-level %q is not debug, info, warn or error", level)
 	}
 	log.SetLevel(parsed)
 	return log, nil

@@ -92,7 +92,7 @@ func TestSoak(t *testing.T) {
 			}
 			s.daemon.Kill()
 			s.daemon = s.launch("run")
-			killed = killed + 1
+			killed++
 		}
 		<-finished
 		status, err := client.Status(t.Context())

@@ -158,7 +158,7 @@ func (t statusTable) members(f *fleet.Status) {
 			name += " (this one)"
 		}
 		switch {
-		case name == f.Member && f.Error != "":
+		case m.Name == f.Member && f.Error != "":
 			state = "without etcd"
 			behind = "-"
 		case !m.Live:

@@ -36,19 +36,16 @@ func run(listen string, backends []string) error {
 	}
 	defer func() { _ = controller.Close() }()
 
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+
 	// A real controller sends these as containers start, drain and stop.
 	for i, address := range backends {
-		if _, err := controller.Apply(lb.Event{
-			Type:    lb.Add,
-			Service: "app",
-			ID:      fmt.Sprint("app-", i+1),
-			Address: address,
-		}); err != nil {
+		event := lb.Event{Type: lb.Add, Service: "app", ID: fmt.Sprint("app-", i+1), Address: address}
+		if _, err := controller.ApplyContext(ctx, event); err != nil {
 			return err
 		}
 	}
 
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	defer stop()
 	return controller.Run(ctx)
 }

@@ -47,7 +47,7 @@ func Run(ctx context.Context, path string, log logrus.FieldLogger, reread <-chan
 		group.Go(func() error { return api.Fleet.Run(ctx) })
 	}
 	group.Go(func() error {
-		watch.Folder(ctx, filepath.Dir(path), func() { k.read(false) })
+		watch.Folder(ctx, filepath.Dir(path), func() { k.read(ctx, false) })
 		return nil
 	})
 	group.Go(func() error {
@@ -57,7 +57,7 @@ func Run(ctx context.Context, path string, log logrus.FieldLogger, reread <-chan
 	for {
 		select {
 		case <-reread:
-			k.read(true)
+			k.read(ctx, true)
 		case <-ctx.Done():
 			return group.Wait()
 		}

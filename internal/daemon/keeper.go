@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"context"
 	"errors"
 	"reflect"
 	"strings"
@@ -24,9 +25,12 @@ type keeper struct {
 	admin    config.Admin
 	fleet    *config.Fleet
 
-	mu      sync.Mutex
+	// turn is held by the one read that is under way, and guards file and sources.
+	turn    chan struct{}
 	file    watch.File
 	sources sources
+
+	mu sync.Mutex
 	// fault is why the file, as it was last read, is not in force.
 	fault error
 }
@@ -43,6 +47,7 @@ func open(path string, log logrus.FieldLogger) (*keeper, error) {
 	k := &keeper{
 		path:     path,
 		log:      log,
+		turn:     make(chan struct{}, 1),
 		file:     watch.File{Path: path},
 		sources:  sources{},
 		stateDir: f.StateDir,
@@ -58,9 +63,13 @@ func open(path string, log logrus.FieldLogger) (*keeper, error) {
 }
 
 // read applies the config file if it has changed, or if always is set.
-func (k *keeper) read(always bool) {
-	k.mu.Lock()
-	defer k.mu.Unlock()
+func (k *keeper) read(ctx context.Context, always bool) {
+	select {
+	case k.turn <- struct{}{}:
+		defer func() { <-k.turn }()
+	case <-ctx.Done():
+		return
+	}
 	if always {
 		k.file = watch.File{Path: k.path}
 	}
@@ -69,25 +78,32 @@ func (k *keeper) read(always bool) {
 		return
 	}
 	if err == nil {
-		err = k.apply(data)
+		err = k.apply(ctx, data)
 	}
-	k.fault = err
-	if err != nil && !errors.Is(err, lb.ErrClosed) {
+	k.setFault(err)
+	if err != nil && ctx.Err() == nil {
 		k.log.Errorf("the config file is ignored, and the last good one stays in force: %v", err)
 	}
 }
 
-func (k *keeper) apply(data []byte) error {
+func (k *keeper) apply(ctx context.Context, data []byte) error {
 	f, err := k.parseReplacement(k.path, data)
 	if err != nil {
 		return err
 	}
 	k.logRejected(f)
-	_, err = k.controller.Configure(k.sources.configFor(f))
+	k.setFault(nil) // first, so that nobody sees the old file's fault beside the new config
+	_, err = k.controller.ConfigureContext(ctx, k.sources.configFor(f))
 	if errors.Is(err, lb.ErrRejected) {
 		return nil // the Controller reports it
 	}
 	return err
+}
+
+func (k *keeper) setFault(err error) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.fault = err
 }
 
 // parseReplacement parses data as the next config file, and refuses a change that needs a restart.

@@ -21,11 +21,13 @@ func (s Sockets) Pin(ctx context.Context) (Pin, error) {
 		return Pin{}, err
 	}
 	release := func() { _ = conn.Close() }
+	lines := []string{"set timeout cli 120", "show info"}
 	var replies []string
 	err = closeOnCancel(ctx, conn, func(conn *net.UnixConn) (err error) {
-		replies, err = pipeline(conn, workerPrompts, []string{"set timeout cli 120", "show info"})
+		replies, err = pipeline(conn, workerPrompts, lines)
 		return err
 	})
+	s.trace(Current, lines, replies, err)
 	if err == nil && parseInfo(replies[1]).Stopping {
 		err = errors.New("it is stopping")
 	}

@@ -16,6 +16,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/lbctl/lbctl/internal/logqueue"
 )
 
 // Target is the process that a command is for: Master, Current, or a worker's process id.
@@ -50,10 +52,18 @@ const (
 type Sockets struct {
 	Master string // the path of the master's socket
 	Admin  string // the path of the current worker's own socket, which is faster
+	// Log gets each command and its reply, and may be nil.
+	Log *logqueue.Queue
 }
 
 // Exchange sends lines and returns one reply for each. After an error, any of them may have run.
 func (s Sockets) Exchange(ctx context.Context, to Target, lines ...string) ([]string, error) {
+	replies, err := s.exchange(ctx, to, lines)
+	s.trace(to, lines, replies, err)
+	return replies, err
+}
+
+func (s Sockets) exchange(ctx context.Context, to Target, lines []string) ([]string, error) {
 	for _, line := range lines {
 		if err := checkFraming(line); err != nil {
 			return nil, err

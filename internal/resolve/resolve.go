@@ -49,7 +49,8 @@ func (a Answers) Target(e address.Endpoint) (netip.AddrPort, error) {
 }
 
 // All looks up the host names among addresses. It can take seconds, so call it with no lock held.
-func (lookup Lookup) All(ctx context.Context, addresses []string) Answers {
+// It fails only if ctx ends. A name that cannot be resolved has that as its answer.
+func (lookup Lookup) All(ctx context.Context, addresses []string) (Answers, error) {
 	var names set.Set[string]
 	for _, s := range addresses {
 		if e, err := address.Parse(s); err == nil && e.Name != "" {
@@ -57,10 +58,10 @@ func (lookup Lookup) All(ctx context.Context, addresses []string) Answers {
 		}
 	}
 	if len(names) == 0 {
-		return nil
+		return nil, context.Cause(ctx)
 	}
 
-	ctx, cancel := context.WithTimeout(ctx, timeout)
+	limited, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	var (
 		group   errgroup.Group
@@ -70,7 +71,7 @@ func (lookup Lookup) All(ctx context.Context, addresses []string) Answers {
 	group.SetLimit(atOnce)
 	for name := range names {
 		group.Go(func() error {
-			ip, err := lookup.one(ctx, name)
+			ip, err := lookup.one(limited, name)
 			mu.Lock()
 			defer mu.Unlock()
 			answers[name] = answer{ip: ip, err: err}
@@ -78,7 +79,7 @@ func (lookup Lookup) All(ctx context.Context, addresses []string) Answers {
 		})
 	}
 	_ = group.Wait()
-	return answers
+	return answers, context.Cause(ctx)
 }
 
 // one prefers IPv4, and does not guess: a name with several addresses is refused.

@@ -16,9 +16,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/lbctl/lbctl/internal/haproxy"
 	"github.com/lbctl/lbctl/internal/haproxy/fake"
-	"github.com/lbctl/lbctl/internal/seam"
+	"github.com/lbctl/lbctl/internal/route"
 	"github.com/lbctl/lbctl/lb"
 )
 
@@ -31,6 +30,8 @@ type Balancer struct {
 	t       testing.TB
 	haproxy *fake.HAProxy
 	sick    sync.Map // of netip.AddrPort
+	// listeners has the names of those in the first config, in its order.
+	listeners []string
 }
 
 // New runs a Controller until the test ends. With no Listeners it has one named
@@ -46,12 +47,16 @@ func New(t testing.TB, config lb.Config) *Balancer {
 	config.AuditInterval = cmp.Or(config.AuditInterval, 5*time.Millisecond)
 
 	b := &Balancer{t: t}
+	for _, l := range config.Listeners {
+		b.listeners = append(b.listeners, l.Name)
+	}
 	b.haproxy = fake.New(config.StateDir, b.passes)
 	b.haproxy.FirstCheck = 0
 	var err error
-	if b.Controller, err = seam.InMemory.(func(lb.Config, haproxy.Host) (*lb.Controller, error))(config, b.haproxy); err != nil { //nolint:forcetypeassert // lb set it
+	if b.Controller, err = lb.NewOn(b.haproxy, config); err != nil {
 		t.Fatalf("lbtest: %v", err)
 	}
+
 	stopped := make(chan error, 1)
 	go func() { stopped <- b.Run(t.Context()) }()
 	t.Cleanup(func() {
@@ -73,54 +78,87 @@ func (b *Balancer) passes(address netip.AddrPort) bool {
 // a change that a Source has yet to report: for that, use [Balancer.Await].
 func (b *Balancer) Settle() {
 	b.t.Helper()
-	b.until(func() bool {
-		status := b.Status()
-		ctx, cancel := context.WithTimeout(b.t.Context(), 10*time.Millisecond)
-		defer cancel()
-		_ = b.Wait(ctx, status.Revision)
-		if ctx.Err() != nil { // a rejection is as settled as a success
-			return false
+	if !eventually(b.isSettled) {
+		b.t.Fatalf("lbtest: it did not settle: %+v", b.Status())
+	}
+}
+
+func (b *Balancer) isSettled() bool {
+	status := b.Status()
+	ctx, cancel := context.WithTimeout(b.t.Context(), 10*time.Millisecond)
+	defer cancel()
+	_ = b.Wait(ctx, status.Revision) // a rejection is as settled as a success
+	if ctx.Err() != nil {
+		return false
+	}
+	b.haproxy.CheckNow()
+	if slices.ContainsFunc(status.Services, b.lagsBehindChecks) {
+		return false
+	}
+	now := b.Status()
+	reloaded := now.HAProxy.PendingReload == "" && now.HAProxy.Reloads == b.haproxy.Counts().Loads-1
+	return reloaded && now.Revision == status.Revision
+}
+
+// lagsBehindChecks reports whether the Controller has yet to see what the checks found in a service.
+func (b *Balancer) lagsBehindChecks(s lb.ServiceStatus) bool {
+	serving := b.haproxy.Serving(s.Name)
+	for _, e := range s.Endpoints {
+		address, err := netip.ParseAddrPort(e.Address)
+		if err == nil && (e.State == lb.Serving) != slices.Contains(serving, address.String()) && !sharesAddress(s, e) {
+			return true
 		}
-		b.haproxy.CheckNow()
-		for _, s := range status.Services { // until the Controller has seen what the checks found
-			serving := b.haproxy.Serving(s.Name)
-			for _, e := range s.Endpoints {
-				address, err := netip.ParseAddrPort(e.Address)
-				if err == nil && (e.State == lb.Serving) != slices.Contains(serving, address.String()) && !sharesAddress(s, e) {
-					return false
-				}
-			}
-		}
-		now := b.Status()
-		return now.Revision == status.Revision && now.HAProxy.PendingReload == "" && now.HAProxy.Reloads == b.haproxy.Counts().Loads-1
-	}, func() { b.t.Fatalf("lbtest: it did not settle: %+v", b.Status()) })
+	}
+	return false
 }
 
 func sharesAddress(s lb.ServiceStatus, e lb.EndpointStatus) bool {
-	return slices.ContainsFunc(s.Endpoints, func(other lb.EndpointStatus) bool { return other != e && other.Address == e.Address })
+	return slices.ContainsFunc(s.Endpoints, func(other lb.EndpointStatus) bool {
+		return other != e && other.Address == e.Address
+	})
 }
 
-func (b *Balancer) until(holds func() bool, giveUp func()) {
-	b.t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(200 * time.Microsecond) {
+// eventually reports whether a condition came to hold in time.
+func eventually(holds func() bool) bool {
+	deadline := time.Now().Add(patience)
+	for !holds() {
 		if time.Now().After(deadline) {
-			giveUp()
+			return false
 		}
+		time.Sleep(200 * time.Microsecond)
 	}
+	return true
 }
 
-// services returns those that a URL leads to.
-func (b *Balancer) services(url string) (names []string) {
+// services returns those that a URL leads to, by the config and the maps that HAProxy has been given.
+func (b *Balancer) services(url string) []string {
 	b.t.Helper()
 	b.Settle()
-	found, err := b.Explain(b.t.Context(), url)
+	u, err := route.ParseURL(url)
 	if err != nil {
 		b.t.Fatalf("lbtest: %v", err)
 	}
-	for _, x := range found[1:] {
-		names = append(names, x.Service)
+
+	// Of two listeners that fit a URL equally well, the config's first takes it.
+	frontends := b.haproxy.Frontends()
+	slices.SortStableFunc(frontends, func(x, y fake.Frontend) int { return b.place(x.Name) - b.place(y.Name) })
+	var listeners route.Listeners
+	for _, f := range frontends {
+		listeners = append(listeners, route.Listener{Name: f.Name, Protocol: f.Protocol, Bind: f.Bind.String()})
 	}
-	return names
+	taker, err := listeners.Taking(u)
+	if err != nil {
+		return nil
+	}
+	return b.haproxy.Route(frontends[slices.Index(listeners, taker)], u.Hostname(), cmp.Or(u.EscapedPath(), "/"))
+}
+
+// place returns a listener's in the first config. One that was added since comes last.
+func (b *Balancer) place(listener string) int {
+	if i := slices.Index(b.listeners, listener); i >= 0 {
+		return i
+	}
+	return len(b.listeners)
 }
 
 // Where returns, in order, every address that a new client's request for a URL
@@ -138,7 +176,9 @@ func (b *Balancer) Where(url string) (addresses []string) {
 func (b *Balancer) Await(url string, addresses ...string) {
 	b.t.Helper()
 	want := slices.Sorted(slices.Values(addresses))
-	b.until(func() bool { return slices.Equal(b.Where(url), want) }, func() { b.t.Fatalf("lbtest: %s goes to %v, and not to %v", url, b.Where(url), want) })
+	if !eventually(func() bool { return slices.Equal(b.Where(url), want) }) {
+		b.t.Fatalf("lbtest: %s goes to %v, and not to %v", url, b.Where(url), want)
+	}
 }
 
 // Hold leaves a request in flight on each endpoint that a URL could go to, until finish is called. A drain waits for it.

@@ -206,7 +206,7 @@ func (f *follower) report(ctx context.Context, sink lb.Sink, memory *roster.Memo
 		}
 		r := memory.Fill(func(r *roster.Roster) { addCatalog(r, catalog, instances) })
 		r.Incomplete = incomplete
-		if err := r.Send(sink, "consul"); err != nil {
+		if err := r.Send(ctx, sink, "consul"); err != nil {
 			return err
 		}
 	}

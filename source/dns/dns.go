@@ -107,7 +107,7 @@ func (s *source) Run(ctx context.Context, sink lb.Sink) error {
 		if firstReport != nil && slices.ContainsFunc(answers, unanswered) {
 			continue
 		}
-		if err := s.report(sink, answers); err != nil {
+		if err := s.report(ctx, sink, answers); err != nil {
 			return err
 		}
 	}
@@ -142,7 +142,7 @@ func (s *source) poll(ctx context.Context, resolver resolver, record int, update
 	}
 }
 
-func (s *source) report(sink lb.Sink, answers []answer) error {
+func (s *source) report(ctx context.Context, sink lb.Sink, answers []answer) error {
 	r := &roster.Roster{}
 	seen := map[[2]string]bool{}
 	failing := map[string]bool{}
@@ -161,12 +161,12 @@ func (s *source) report(sink lb.Sink, answers []answer) error {
 		}
 		r.Add(record.Name, part)
 	}
-	if err := r.Send(sink, "dns"); err != nil || r.Incomplete == nil {
+	if err := r.Send(ctx, sink, "dns"); err != nil || r.Incomplete == nil {
 		return err
 	}
 	for _, service := range r.Services { // one name's failure must not keep the others' old addresses
 		if !failing[service.Name] {
-			_, _ = sink.ReplaceEndpoints(service.Name, service.Endpoints) // Send has already met any error
+			_, _ = sink.ReplaceEndpointsContext(ctx, service.Name, service.Endpoints) // Send has already met any error
 		}
 	}
 	return nil

@@ -96,19 +96,19 @@ func follow(ctx context.Context, o Options, sink lb.Sink, memory *roster.Memory,
 		case l := <-f.inspections:
 			f.handleInspection(ctx, l)
 		case <-report:
-			if err := f.report(sink, memory); err != nil {
+			if err := f.report(ctx, sink, memory); err != nil {
 				return err
 			}
 		}
 	}
 }
 
-func (f *follower) report(sink lb.Sink, memory *roster.Memory) error {
+func (f *follower) report(ctx context.Context, sink lb.Sink, memory *roster.Memory) error {
 	cause := cmp.Or(f.cause, "docker: a look at the containers")
 	f.due = time.Time{}
 	f.latest = time.Time{}
 	f.cause = ""
-	return memory.Fill(f.addTo).Send(sink, cause)
+	return memory.Fill(f.addTo).Send(ctx, sink, cause)
 }
 
 func (f *follower) scheduleReport() {

@@ -69,7 +69,7 @@ func (s *source) Run(ctx context.Context, sink lb.Sink) error {
 		if !changed {
 			return
 		}
-		if err := gather(documents).Send(sink, "a change in "+s.path); err != nil {
+		if err := gather(documents).Send(ctx, sink, "a change in "+s.path); err != nil {
 			fail(err)
 		}
 	})

@@ -133,7 +133,7 @@ func (t *tracker) run(sink lb.Sink, makePlan func() plan, applied func(lb.Revisi
 				present = next
 				users = next.users()
 				dirty = nil
-				revision, err = sink.Replace(t.fill(present))
+				revision, err = sink.ReplaceContext(t.ctx, t.fill(present))
 			}
 			applied(revision)
 		}
@@ -142,7 +142,7 @@ func (t *tracker) run(sink lb.Sink, makePlan func() plan, applied func(lb.Revisi
 		}
 		for key := range dirty {
 			for _, service := range users[key] {
-				_, err := sink.ReplaceEndpoints(service, t.endpoints(present.targets[service]))
+				_, err := sink.ReplaceEndpointsContext(t.ctx, service, t.endpoints(present.targets[service]))
 				if err != nil && !errors.Is(err, lb.ErrRejected) {
 					return err
 				}

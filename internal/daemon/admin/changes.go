@@ -35,7 +35,7 @@ func (a *API) changer() changer {
 type standalone struct{ *lb.Controller }
 
 func (c standalone) Apply(ctx context.Context, events ...lb.Event) (lb.Revision, error) {
-	revision, err := c.Controller.Apply(events...)
+	revision, err := c.ApplyContext(ctx, events...)
 	if err != nil {
 		return 0, err
 	}
@@ -43,7 +43,7 @@ func (c standalone) Apply(ctx context.Context, events ...lb.Event) (lb.Revision,
 }
 
 func (c standalone) Replace(ctx context.Context, owner string, snapshot lb.Snapshot) (lb.Revision, error) {
-	revision, err := c.Owner(owner).Replace(snapshot)
+	revision, err := c.Owner(owner).ReplaceContext(ctx, snapshot)
 	if err == nil || errors.Is(err, lb.ErrRejected) {
 		err = errors.Join(err, c.Confirm(ctx, revision))
 	}
@@ -171,7 +171,7 @@ func (a *API) postDiff(w http.ResponseWriter, r *http.Request) error {
 		if err != nil {
 			return err
 		}
-		preview, err := a.Controller.Owner(owner).Preview(snapshot)
+		preview, err := a.Controller.Owner(owner).PreviewContext(r.Context(), snapshot)
 		if err != nil {
 			return err
 		}
@@ -188,7 +188,7 @@ func (a *API) postDiff(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	preview, err := a.Controller.Preview(next)
+	preview, err := a.Controller.PreviewContext(r.Context(), next)
 	if err != nil {
 		return err
 	}

@@ -33,19 +33,26 @@ func (h *HAProxy) newWorker(pid int, ready time.Time) *worker {
 
 func (w *worker) readConfig(text string) {
 	var backend string
+	var frontend *Frontend
 	for line := range strings.Lines(text) {
 		f := strings.Fields(line)
+		if frontend != nil && len(f) > 1 {
+			frontend.read(line)
+		}
 		switch {
 		case len(f) < 2:
 		case f[0] == "set-var" && len(f) > 2:
 			w.variables[f[1]] = strings.TrimSuffix(strings.TrimPrefix(f[2], "str("), ")")
 		case f[0] == "frontend":
 			backend = ""
+			frontend = &Frontend{Name: f[1][strings.LastIndex(f[1], ":")+1:]}
+			w.frontends = append(w.frontends, frontend)
 		case f[0] == "bind":
 			if address, err := netip.ParseAddrPort(f[1]); err == nil {
 				w.binds = append(w.binds, address)
 			}
 		case f[0] == "backend":
+			frontend = nil
 			backend = f[1]
 			w.backends[backend] = map[string]*server{}
 			w.access[backend] = &access{}

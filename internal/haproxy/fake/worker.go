@@ -24,6 +24,7 @@ type worker struct {
 
 	variables    map[string]string
 	binds        []netip.AddrPort
+	frontends    []*Frontend
 	backends     map[string]map[string]*server
 	access       map[string]*access
 	maps         map[string][][2]string // each a list of keys and values, since a key can repeat

@@ -2,6 +2,7 @@
 package roster
 
 import (
+	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -154,9 +155,9 @@ func (r *Roster) Fault(service, id string, err error) {
 }
 
 // Send reports the snapshot. A part that is rejected is no error: the Controller shows it.
-func (r *Roster) Send(sink lb.Sink, cause string) error {
+func (r *Roster) Send(ctx context.Context, sink lb.Sink, cause string) error {
 	r.Cause = cause
-	if _, err := sink.Replace(r.Snapshot); !errors.Is(err, lb.ErrRejected) {
+	if _, err := sink.ReplaceContext(ctx, r.Snapshot); !errors.Is(err, lb.ErrRejected) {
 		return err
 	}
 	return nil

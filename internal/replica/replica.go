@@ -1,4 +1,6 @@
-package seam
+// Package replica is what lb and fleet have in common: the entries of a fleet's log, and the interface
+// of a Controller that follows one. The types are generic because lb, which has Event and Snapshot, imports this.
+package replica
 
 import (
 	"context"
@@ -8,8 +10,8 @@ import (
 	"github.com/lbctl/lbctl/drain"
 )
 
-// Replica is a Controller as a follower of a fleet's log.
-type Replica[Event, Snapshot any] interface {
+// Follower is a Controller as a follower of a fleet's log.
+type Follower[Event, Snapshot any] interface {
 	// Position is that of the last entry that it has applied. The two are stored together.
 	Position() Position
 	// Revision is the Controller's own.
@@ -19,10 +21,10 @@ type Replica[Event, Snapshot any] interface {
 	// Members lists, in order, those that have joined and have not been retired.
 	Members() []string
 	// Check returns the error that an entry would meet here, and changes nothing.
-	Check(Entry[Event, Snapshot]) error
+	Check(context.Context, Entry[Event, Snapshot]) error
 	// Apply applies entries as one change, and returns a Wait for each. With late
 	// set, they are what it has missed, and some may be long out of date.
-	Apply(entries []Entry[Event, Snapshot], late bool) ([]Wait, error)
+	Apply(ctx context.Context, entries []Entry[Event, Snapshot], late bool) ([]Wait, error)
 	// Export returns an entry with the whole shared State, at the present Position.
 	Export() Entry[Event, Snapshot]
 	// SetProblem raises a problem or, if err is nil, clears it.

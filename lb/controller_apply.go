@@ -1,0 +1,45 @@
+package lb
+
+import "context"
+
+// Apply is [Controller.ApplyContext] with a context that never ends.
+func (c *Controller) Apply(events ...Event) (Revision, error) {
+	return c.ApplyContext(context.Background(), events...)
+}
+
+// ApplyContext applies events in order: all of them or, with an error, none.
+// It does not wait for HAProxy: [Controller.Wait] does. It may wait up to five
+// seconds to look up host names, and changes nothing if ctx ends first.
+//
+// It acts as an operator: on any endpoint, whoever owns it. Only the owner can
+// remove an endpoint or change its address.
+func (c *Controller) ApplyContext(ctx context.Context, events ...Event) (Revision, error) {
+	return c.apply(ctx, "", events)
+}
+
+func (c *Controller) apply(ctx context.Context, owner string, events []Event) (Revision, error) {
+	a, err := c.actorFor(ctx, owner, events)
+	if err != nil {
+		return 0, err
+	}
+	return c.store.update(origin{}, func(tx *txn) error { return tx.applyAll(a, events) })
+}
+
+// actorFor validates events, and resolves their host names.
+func (c *Controller) actorFor(ctx context.Context, owner string, events []Event) (actor, error) {
+	var addresses []string
+	for i, ev := range events {
+		if err := ev.validate(); err != nil {
+			return actor{}, inBatch(events, i, err)
+		}
+		if ev.Address != "" {
+			addresses = append(addresses, ev.Address)
+		} else if ev.Type == Start { // it may have come back at another IP address
+			for e := range endpoints.All(c.store.view(), byHostName, ev.Service, ev.ID) {
+				addresses = append(addresses, e.Address)
+			}
+		}
+	}
+	names, err := c.lookup.All(ctx, addresses)
+	return actor{owner: owner, names: names}, err
+}

@@ -1,0 +1,241 @@
+package lb
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/lbctl/lbctl/internal/resolve"
+	"github.com/lbctl/lbctl/internal/retry"
+	"github.com/lbctl/lbctl/internal/set"
+	"github.com/lbctl/lbctl/internal/wake"
+)
+
+const defaultEmptyGrace = 30 * time.Second
+
+// A feed is a running Source, and what is remembered of its reports.
+type feed struct {
+	c      *Controller
+	name   string
+	source Source
+	// stop is nil until it is started, and done closes when it has ended.
+	stop context.CancelFunc
+	done chan struct{}
+	// graceMoved has a value when the end of the grace has changed.
+	graceMoved chan struct{}
+
+	mu     sync.Mutex // orders its reports, and guards what follows
+	status SourceStatus
+	// afterOutage is set from an outage, or the start, until the next report.
+	afterOutage bool
+	// keptRows holds the rows from before an outage that it has not reported since. They stay
+	// while its reports are incomplete, and until status.GraceUntil, when last is applied in full.
+	keptRows set.Set[rowName]
+	last     loadedSnapshot
+}
+
+func newFeed(c *Controller, name string, source Source) *feed {
+	return &feed{
+		c:           c,
+		name:        name,
+		source:      source,
+		done:        make(chan struct{}),
+		graceMoved:  make(chan struct{}, 1),
+		status:      SourceStatus{Name: name},
+		afterOutage: true,
+	}
+}
+
+// run runs the source until ctx ends, and then clears the problems that go with it.
+func (f *feed) run(ctx context.Context) {
+	var group sync.WaitGroup
+	group.Go(func() { f.timeGrace(ctx) })
+	f.supervise(ctx)
+	group.Wait()
+
+	f.c.problems.set(ProblemSourceFailing, f.name, nil)
+	if !f.c.store.view().isSource(f.name) {
+		f.c.problems.forget(f.name)
+	}
+}
+
+func (f *feed) hasEnded() bool {
+	select {
+	case <-f.done:
+		return true
+	default:
+		return false
+	}
+}
+
+// supervise runs the source again, with backoff, each time that it returns.
+func (f *feed) supervise(ctx context.Context) {
+	attempts := retry.New(100*time.Millisecond, 5*time.Second)
+	for {
+		began := time.Now()
+		err := f.source.Run(ctx, Sink{c: f.c, owner: f.name, feed: f})
+		if ctx.Err() != nil {
+			return
+		}
+		if err == nil {
+			err = errors.New("it stopped, and gave no reason")
+		}
+		f.fail(err)
+
+		if time.Since(began) > 10*time.Second {
+			attempts.Reset()
+		}
+		attempts.Fail()
+		if !wake.Pause(ctx, time.Until(attempts.At)) {
+			return
+		}
+	}
+}
+
+func (f *feed) fail(err error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.afterOutage = true
+	f.status.Error = err.Error()
+	f.status.GraceUntil = time.Time{}
+	wake.Nudge(f.graceMoved)
+	f.c.problems.set(ProblemSourceFailing, f.name, err)
+}
+
+func (f *feed) state() SourceStatus {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.status
+}
+
+// replace applies a report. After an outage, its removals may have to wait for a grace.
+func (f *feed) replace(snapshot loadedSnapshot) (Revision, error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.afterOutage {
+		v := f.c.store.view()
+		f.keptRows = v.owned(f.name)
+		if hasLostHalf(f.keptRows, snapshot.Services) {
+			grace := cmp.Or(v.settings().SourceOptions[f.name].EmptyGrace, defaultEmptyGrace)
+			f.status.GraceUntil = time.Now().Add(grace)
+			wake.Nudge(f.graceMoved)
+		}
+	}
+	return f.apply(snapshot)
+}
+
+// hasLostHalf reports whether a report has half of the endpoints or services that
+// there were, or fewer. Its platform may have lost its data, and be filling up again.
+func hasLostHalf(had set.Set[rowName], reported []Service) bool {
+	var hadServices, hadEndpoints int
+	for row := range had {
+		if row.id == "" {
+			hadServices++
+		} else {
+			hadEndpoints++
+		}
+	}
+	lostEndpoints := hadEndpoints > 0 && 2*len(addressesOf(reported)) <= hadEndpoints
+	lostServices := hadServices > 0 && 2*len(reported) <= hadServices
+	return lostEndpoints || lostServices
+}
+
+// apply stores a report, and keeps the rows that the grace, or an incomplete report, calls for.
+func (f *feed) apply(snapshot loadedSnapshot) (Revision, error) {
+	complete := snapshot.Incomplete == nil
+	if f.status.GraceUntil.IsZero() && complete {
+		f.keptRows = nil
+	}
+	for _, s := range snapshot.Services {
+		f.believe(s, complete)
+	}
+	if len(f.keptRows) > 0 {
+		f.last = snapshot.forLater()
+	} else {
+		f.last = loadedSnapshot{}
+		f.status.GraceUntil = time.Time{}
+	}
+
+	snapshot.Caller = cmp.Or(snapshot.Caller, f.name)
+	revision, err := f.c.replace(f.name, true, snapshot, f.keptRows)
+	if err != nil && !errors.Is(err, ErrRejected) {
+		return revision, err
+	}
+
+	f.afterOutage = false
+	f.status.LastSync = time.Now()
+	f.status.Revision = cmp.Or(f.status.Revision, revision)
+	f.status.Error = ""
+	if !complete {
+		f.status.Error = snapshot.Incomplete.Error()
+	}
+	f.c.problems.set(ProblemSourceFailing, f.name, snapshot.Incomplete)
+	return revision, err
+}
+
+// believe stops keeping the rows that have been reported. A service's settings are believed if they
+// are whole: if they are what they were, or come from a complete report and are more than a name.
+func (f *feed) believe(s Service, complete bool) {
+	if name := (rowName{service: s.Name}); f.keptRows.Has(name) {
+		stored := definitions.Get(f.c.store.view(), s.Name, f.name)
+		if complete && !s.bare() || stored == nil || stored.Service.sameSpec(s) {
+			delete(f.keptRows, name)
+		}
+	}
+	for _, e := range s.Endpoints {
+		delete(f.keptRows, rowName{service: s.Name, id: e.ID})
+	}
+}
+
+func (f *feed) replaceEndpoints(s Service, names resolve.Answers) (Revision, error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.believe(s, false)
+	if f.status.GraceUntil.IsZero() { // of this service, it has seen everything
+		for row := range f.keptRows {
+			if row.service == s.Name && row.id != "" {
+				delete(f.keptRows, row)
+			}
+		}
+	}
+	if i := slices.IndexFunc(f.last.Services, func(last Service) bool { return last.Name == s.Name }); i >= 0 {
+		f.last.Services[i].Endpoints = slices.Clone(s.Endpoints)
+	}
+
+	revision, err := f.c.replaceEndpoints(f.name, true, s, names, f.keptRows)
+	if revision != 0 && !f.afterOutage {
+		f.status.LastSync = time.Now()
+	}
+	return revision, err
+}
+
+// timeGrace ends each grace when its time comes, until ctx ends.
+func (f *feed) timeGrace(ctx context.Context) {
+	for {
+		var over <-chan time.Time
+		if until := f.state().GraceUntil; !until.IsZero() {
+			over = time.After(time.Until(until))
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-f.graceMoved:
+		case <-over:
+			f.endGrace()
+		}
+	}
+}
+
+func (f *feed) endGrace() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if until := f.status.GraceUntil; until.IsZero() || until.After(time.Now()) {
+		return
+	}
+	f.status.GraceUntil = time.Time{}
+	f.last.Cause = "empty_grace has passed"
+	_, _ = f.apply(f.last)
+}
