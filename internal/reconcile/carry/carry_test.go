@@ -199,3 +199,10 @@ func TestAnOldWorkersVerdictIsForItsOwnRunOnly(t *testing.T) {
 		assert.Equal(t, want, streaks.Judge(start, checking, map[string]*render.Backend{"shop": &now}))
 	}
 }
+
+func TestAPlaceThatIsFreeBetweenTwoRequestsIsSpokenFor(t *testing.T) {
+	b := backend(render.Pool{MaxConn: 2}, 100, 100)
+	// The oldest worker has a request on server 0. The current one has none there just now, and a queue.
+	load := observed(worker(1, 5, 0, 1), worker(1, 0, 1, 0))
+	assert.Equal(t, []int{0, 100}, weights(load.ForSuccessor(b)))
+}

@@ -146,17 +146,28 @@ func (l *Load) adjust(b render.Backend, shareOf func(server string, u usage) sha
 			servers[i].MaxConn = limit
 		}
 	}
-	if canSetAside(b, func(i int) int { return shares[i].others.open }) {
-		for i := range servers {
-			if shares[i].others.open >= b.Pool.MaxConn {
-				servers[i].Weight = 0
-			}
-		}
-	}
+	setAside(b, servers, shares)
 	if b.Pool.Balance == "leastconn" {
 		level(servers, shares)
 	}
 	return servers
+}
+
+// setAside gives no weight to the servers that other workers could fill: a place that is free
+// between two of their requests is spoken for. If that leaves none, it goes by what is open now.
+func setAside(b render.Backend, servers []render.Server, shares []share) {
+	taken := func(i int) int { return shares[i].others.most }
+	if !canSetAside(b, taken) {
+		taken = func(i int) int { return shares[i].others.open }
+	}
+	if !canSetAside(b, taken) {
+		return
+	}
+	for i := range servers {
+		if taken(i) >= b.Pool.MaxConn {
+			servers[i].Weight = 0
+		}
+	}
 }
 
 // canSetAside reports whether the servers that other workers fill can be given no weight: another
