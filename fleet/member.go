@@ -18,7 +18,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -28,6 +27,7 @@ import (
 
 	"github.com/lbctl/lbctl/drain"
 	"github.com/lbctl/lbctl/internal/replica"
+	"github.com/lbctl/lbctl/internal/valid"
 	"github.com/lbctl/lbctl/internal/wake"
 	"github.com/lbctl/lbctl/lb"
 )
@@ -86,13 +86,10 @@ type Member struct {
 	changed wake.Signal
 }
 
-var namePattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]*$`)
-
 // New returns a member for a Controller, and starts nothing.
 func New(controller *lb.Controller, options Options) (*Member, error) {
 	for field, name := range map[string]string{"name": options.Name, "member": options.Member} {
-		if !namePattern.MatchString(name) || len(name) > 253 {
-			err := fmt.Errorf("%.60q is not a name: use letters, digits, dots, dashes and underscores", name)
+		if err := valid.Name(name); err != nil {
 			return nil, &lb.FieldError{Field: field, Err: err}
 		}
 	}

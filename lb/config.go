@@ -96,33 +96,41 @@ func (c Config) Validate() error {
 		return err
 	}
 	var f faults
-	if err := (render.Global{Dir: c.StateDir}).Validate(); err != nil {
+	global := render.Global{Dir: c.StateDir}
+	if err := global.Validate(); err != nil {
 		f.add("state_dir", fmt.Errorf("%w: set it to another, such as /var/lib/lbctl", err))
 	}
+	// Each of these is checked beside a folder that is fine, so that its fault is its own.
 	confinement := haproxy.Confinement(render.Global{Dir: c.StateDir, Snippet: c.Snippets.Global})
 	f.add("snippets.global", render.Global{Dir: "/", Confinement: confinement}.Validate())
 	f.add("snippets.defaults", render.Global{Dir: "/", Defaults: c.Snippets.Defaults}.Validate())
-	if _, err := netip.ParseAddrPort(c.AccessLog); err != nil && c.AccessLog != "" && c.AccessLog != "stdout" && !filepath.IsAbs(c.AccessLog) {
-		f.add("access_log", fmt.Errorf("%q is not stdout, an IP address and port, or the full path of a socket", c.AccessLog))
-	} else {
-		f.add("access_log", render.Global{Dir: "/", AccessLog: c.AccessLog}.Validate())
-	}
+	f.add("access_log", validateAccessLog(c.AccessLog))
+
 	f.add("readd", valid.OneOf(c.Readd, ReaddReload, ReaddRuntime))
 	f.add("reload_interval", valid.Duration(c.ReloadInterval))
 	f.add("audit_interval", valid.Duration(c.AuditInterval))
 	f.add("haproxy.max_old_workers", valid.Count(c.HAProxy.MaxOldWorkers, 1000))
+
 	if len(c.Listeners) == 0 {
 		f.add("listeners", errors.New("at least one is required"))
 	}
 	for i, l := range c.Listeners {
-		f.addAt("listeners", i, l.validate(c.Listeners[:i], render.Global{Dir: c.StateDir}))
+		f.addAt("listeners", i, l.validate(c.Listeners[:i], global))
 	}
 	if c.HAProxy.Exporter != "" {
-		f.add("haproxy.exporter", exporter(c.HAProxy.Exporter).validate(c.Listeners, render.Global{Dir: c.StateDir}))
+		f.add("haproxy.exporter", exporter(c.HAProxy.Exporter).validate(c.Listeners, global))
 	}
 	f.add("", validateSources(c.Sources))
 	f.add("", validateServices(c.Services, routingListeners(c.Listeners)))
 	return f.err()
+}
+
+func validateAccessLog(to string) error {
+	_, err := netip.ParseAddrPort(to)
+	if err != nil && to != "" && to != "stdout" && !filepath.IsAbs(to) {
+		return fmt.Errorf("%q is not stdout, an IP address and port, or the full path of a socket", to)
+	}
+	return render.Global{Dir: "/", AccessLog: to}.Validate()
 }
 
 // withDefaults returns a copy with every default filled in.

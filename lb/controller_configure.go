@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/lbctl/lbctl/internal/haproxy"
 	"github.com/lbctl/lbctl/internal/resolve"
@@ -121,36 +120,4 @@ func (c *Controller) commitConfig(config loadedConfig, start bool) (Revision, []
 	badServices := c.problems.reject(configOwner, "", result.badServices)
 	badFiles := c.problems.reject(fileOwner, "", result.badFiles)
 	return revision, stopping, errors.Join(badServices, badFiles)
-}
-
-// configured is what came of storing a config.
-type configured struct {
-	badServices, badFiles []rejection
-	goneSources           []string
-}
-
-func (tx *txn) configure(config loadedConfig, start bool) (result configured) {
-	tx.setUp(config.Config, start)
-	result.goneSources = tx.setSources(config.sourceNames)
-	result.badServices = tx.replace(configOwner, config.Services, config.names, nil)
-	result.badFiles = slices.Concat(config.unreadFiles, tx.replaceCertificates(configOwner, config.certificates, false))
-	return result
-}
-
-// setSources notes which owners are sources, and removes the rows of those that no longer are.
-func (tx *txn) setSources(names []string) (gone []string) {
-	for _, name := range names {
-		if !tx.isSource(name) {
-			sources.Put(tx, &sourceRow{Name: name})
-		}
-	}
-	for _, row := range sources.List(tx, primary) {
-		if !slices.Contains(names, row.Name) {
-			sources.Delete(tx, row)
-			tx.replace(row.Name, nil, nil, nil)
-			tx.replaceCertificates(row.Name, nil, false)
-			gone = append(gone, row.Name)
-		}
-	}
-	return gone
 }

@@ -22,3 +22,12 @@
 // and handles no signals, so one process may run several Controllers, each with
 // its own StateDir.
 package lb
+
+// The files are named for their layer:
+//
+//	service.go, rules.go, config.go ...  the public types, each with its validation
+//	controller*, sink*, source*          the ways in: they do what is slow, and then update the store
+//	store*                               the tables, and the transactions that keep the lifecycle's rules
+//	compile, loop*                       the store as package reconcile sees it
+//	status*, explain*                    reading the store, for people
+//	fleet*                               the store as a follower of a fleet's log

@@ -141,3 +141,7 @@ func (e Event) validate() error {
 	f.add("timeout", valid.Duration(e.Timeout))
 	return errors.Join(e.selector().validate(), f.err())
 }
+
+func (s Selector) key() []string {
+	return []string{s.Service, s.ID, s.Owner, s.Node, s.Address}
+}

@@ -79,55 +79,71 @@ func (c *Controller) Explain(ctx context.Context, subject string) ([]Explanation
 	if strings.Contains(subject, "://") {
 		return q.request(subject)
 	}
-	service, id, _ := strings.Cut(subject, "/")
-	var found []Explanation
-	switch {
-	case id == "" && slices.Contains(q.allServices(), service):
-		found = append([]Explanation{q.service(service)}, q.endpoints(ctx, service, func(*endpoint) bool { return true })...)
-	case id != "":
-		found = q.endpoints(ctx, service, func(e *endpoint) bool { return knownAs(e.ID, id) })
-	case service != "":
-		for _, name := range q.allServices() {
-			found = append(found, q.endpoints(ctx, name, func(e *endpoint) bool { return knownAs(e.ID, service) || e.Node == service || e.Address == service })...)
-		}
-	}
-	explained := found
-	found = append(found, q.passedOver(func(n Note) bool {
-		_, object, _ := strings.Cut(n.ID, " ") // as in "ingress default/shop"
-		if len(explained) > 0 {
-			return n.Service == subject && n.ID != "" && !slices.ContainsFunc(explained, func(x Explanation) bool { return x.ID == n.ID })
-		}
-		return subject != "" && (knownAs(n.ID, cmp.Or(id, service)) || n.ID == subject || n.Service == subject || object == subject)
-	})...)
+	stored := q.stored(ctx, subject)
+	found := slices.Concat(stored, q.passedOver(func(n Note) bool { return n.bearsOn(subject, stored) }))
 	if len(found) == 0 {
 		return nil, q.unknown(subject)
 	}
 	return found, nil
 }
 
-func (q inquiry) unknown(subject string) error {
-	service, id, _ := strings.Cut(subject, "/")
-	names := q.allServices()
-	switch e := endpoints.First(q, primary, service, id); {
-	case e != nil:
-		return errorf(ErrNotFound, "%s has been removed by its owner, %s: \"lbctl events --service %s\" tells when and why", subject, e.Owner, service)
-	case slices.Contains(names, service):
-		return q.notFound(Selector{Service: service, ID: id})
-	default:
-		return errorf(ErrNotFound, "%.300q is no service, endpoint or node, and no source has seen it%s", subject,
-			cmp.Or(suggest(service, names), "; a URL begins with http://"))
+// stored explains what the store has by some name.
+func (q inquiry) stored(ctx context.Context, subject string) (found []Explanation) {
+	name, id, _ := strings.Cut(subject, "/")
+	switch {
+	case id != "":
+		return q.endpoints(ctx, name, func(e *endpoint) bool { return knownAs(e.ID, id) })
+	case slices.Contains(q.allServices(), name):
+		all := q.endpoints(ctx, name, func(*endpoint) bool { return true })
+		return append([]Explanation{q.service(name)}, all...)
+	case name == "":
+		return nil
 	}
+	isNamed := func(e *endpoint) bool { return knownAs(e.ID, name) || e.Node == name || e.Address == name }
+	for _, service := range q.allServices() {
+		found = append(found, q.endpoints(ctx, service, isNamed)...)
+	}
+	return found
 }
 
+// bearsOn reports whether a note adds anything to what has been explained of a subject.
+func (n Note) bearsOn(subject string, explained []Explanation) bool {
+	if len(explained) > 0 {
+		covered := slices.ContainsFunc(explained, func(x Explanation) bool { return x.ID == n.ID })
+		return n.Service == subject && n.ID != "" && !covered
+	}
+	name, id, _ := strings.Cut(subject, "/")
+	_, object, _ := strings.Cut(n.ID, " ") // as in "ingress default/shop"
+	named := n.ID == subject || n.Service == subject || object == subject
+	return subject != "" && (named || knownAs(n.ID, cmp.Or(id, name)))
+}
+
+func (q inquiry) unknown(subject string) error {
+	service, id, _ := strings.Cut(subject, "/")
+	if e := endpoints.First(q, primary, service, id); e != nil {
+		return errorf(ErrNotFound, `%s has been removed by its owner, %s: "lbctl events --service %s" tells when and why`,
+			subject, e.Owner, service)
+	}
+	names := q.allServices()
+	if slices.Contains(names, service) {
+		return q.notFound(Selector{Service: service, ID: id})
+	}
+	hint := cmp.Or(suggest(service, names), "; a URL begins with http://")
+	return errorf(ErrNotFound, "%.300q is no service, endpoint or node, and no source has seen it%s", subject, hint)
+}
+
+// passedOver explains some of what the sources have seen, and did not act on.
 func (q inquiry) passedOver(wanted func(Note) bool) (found []Explanation) {
 	notes := q.raised.allNotes()
 	for _, owner := range slices.Sorted(maps.Keys(notes)) {
 		for _, n := range notes[owner] {
-			if wanted(n) {
-				x := Explanation{Subject: n.subject(), By: owner}
-				x.stop("source", "see to that on the platform that "+owner+" follows", "%s has seen it, but: %s", owner, n.Message)
-				found = append(found, x)
+			if !wanted(n) {
+				continue
 			}
+			x := Explanation{Subject: n.subject(), By: owner}
+			cure := "see to that on the platform that " + owner + " follows"
+			x.stop("source", cure, "%s has seen it, but: %s", owner, n.Message)
+			found = append(found, x)
 		}
 	}
 	return found
@@ -144,33 +160,29 @@ func (q inquiry) service(name string) Explanation {
 	for _, p := range append(q.rejected(name), q.raised.about(name)...) {
 		x.stop("config", "mend its definition", "%s", p.Message)
 	}
-	if routes := q.routesTo(name); len(routes) > 0 {
+
+	switch routes := q.routesTo(name); {
+	case len(routes) > 0:
 		x.pass("route", "%s", spelling.Few(slices.Values(routes)))
-	} else if h := q.settings().HAProxy; h.BaseConfig != "" || h.MasterSocket != "" {
+	case q.hasOwnConfig():
 		x.pass("route", "none of ours leads to it; a frontend of your own may")
-	} else {
+	default:
 		x.stop("route", "give it routes, or the label lbctl.host or lbctl.listener", "no route leads to it")
 	}
-	states := map[State]int{}
-	for _, e := range s.rows {
-		state, _ := s.state(e)
-		states[state]++
-	}
-	switch {
+
+	switch states := s.states(); {
 	case len(s.rows) == 0:
 		x.stop("endpoints", "lbctl add "+name+"/ID ADDRESS", "it has none, so its requests get 503")
 	case states[Serving] == 0:
-		x.stop("endpoints", "lbctl why "+s.rows[0].name(), "none is serving, so its requests get 503: %s", countStates(states))
+		x.stop("endpoints", "lbctl why "+s.rows[0].name(), "none is serving, so its requests get 503: %s", states)
 	default:
-		x.pass("endpoints", "%s", countStates(states))
+		x.pass("endpoints", "%s", states)
 	}
 	return x
 }
 
-func countStates(states map[State]int) string {
-	var counts []string
-	for _, state := range slices.Sorted(maps.Keys(states)) {
-		counts = append(counts, fmt.Sprintf("%d %s", states[state], state))
-	}
-	return strings.Join(counts, ", ")
+// hasOwnConfig reports whether HAProxy also loads a config of the user's own.
+func (q inquiry) hasOwnConfig() bool {
+	h := q.settings().HAProxy
+	return h.BaseConfig != "" || h.MasterSocket != ""
 }

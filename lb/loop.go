@@ -17,7 +17,12 @@ type loopStore struct {
 }
 
 func (c *Controller) newLoop() *reconcile.Loop {
-	return reconcile.New(&loopStore{store: c.store, history: c.history, problems: c.problems, progress: &c.progress}, c.host)
+	return reconcile.New(&loopStore{
+		store:    c.store,
+		history:  c.history,
+		problems: c.problems,
+		progress: &c.progress,
+	}, c.host)
 }
 
 // Changed implements [reconcile.Store].
@@ -65,7 +70,12 @@ func (l *loopStore) Observe(observation reconcile.Observation) {
 		l.history.add(Record{Kind: KindReloaded, Message: o.Reason, class: string(o.Class)})
 	case reconcile.ReloadedByOthers:
 		message := fmt.Sprintf("by someone else, to worker %d", o.Worker)
-		l.history.add(Record{Kind: KindReloaded, Cause: "someone else", Message: message, class: string(reconcile.ReloadForeign)})
+		l.history.add(Record{
+			Kind:    KindReloaded,
+			Cause:   "someone else",
+			Message: message,
+			class:   string(reconcile.ReloadForeign),
+		})
 	case reconcile.WorkerEnded:
 		l.history.add(Record{Kind: KindStopped, Cause: "max_old_workers", Message: o.Message})
 	case reconcile.Repaired:

@@ -22,7 +22,7 @@ type Rules struct {
 	RequestHeaders  map[string]string `json:"request_headers,omitempty"`
 	ResponseHeaders map[string]string `json:"response_headers,omitempty"`
 	// ErrorPages has the HTML for statuses that HAProxy itself answers with, such as 503.
-	ErrorPages map[int]string `json:"error_pages,omitempty"`
+	ErrorPages map[int]string `json:"error_pages,omitempty" label:"-"`
 }
 
 // validate checks the rules for a service of the given mode. What HAProxy cannot be told, render refuses.

@@ -5,10 +5,12 @@ import (
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/hex"
-	"strings"
+	"errors"
+	"fmt"
 	"time"
 
 	"github.com/lbctl/lbctl/internal/route"
+	"github.com/lbctl/lbctl/internal/valid"
 	"github.com/lbctl/lbctl/render"
 )
 
@@ -17,8 +19,8 @@ import (
 // service as another owner defines it.
 type Service struct {
 	// Name is also the name of HAProxy's backend: letters, digits and "-_.".
-	Name   string  `json:"name"`
-	Routes []Route `json:"routes,omitempty"`
+	Name   string  `json:"name" label:"service"`
+	Routes []Route `json:"routes,omitempty" label:"-"`
 	Rules
 
 	// Protocol is what the endpoints speak: [HTTP], [HTTP2], [GRPC] or [TCP].
@@ -53,7 +55,7 @@ type Service struct {
 	// Snippet is HAProxy config for the backend, written as given.
 	Snippet string `json:"snippet,omitempty"`
 
-	Endpoints []Endpoint `json:"endpoints,omitempty"`
+	Endpoints []Endpoint `json:"endpoints,omitempty" label:"-"`
 }
 
 // Balance is a way to pick an endpoint.
@@ -84,7 +86,7 @@ type EndpointTLS struct {
 	// ServerName is asked for, and verified. It is required unless Insecure is set.
 	ServerName string `json:"server_name,omitempty"`
 	// CAFile is the path of the authorities to trust. Default: the system's.
-	CAFile string `json:"ca_file,omitempty"`
+	CAFile string `json:"ca_file,omitempty" label:"-"`
 	// Insecure accepts any certificate.
 	Insecure bool `json:"insecure,omitempty"`
 }
@@ -101,93 +103,93 @@ type Timeouts struct {
 	Tunnel time.Duration `json:"tunnel,omitempty"`
 }
 
-// Health is a service's health check. The zero value is a TCP check.
-type Health struct {
-	// Type defaults to [HealthHTTP] with any of Path, Method, Host, Status and Body, and otherwise to [HealthTCP].
-	Type HealthType `json:"type,omitempty"`
-	// Path is what an HTTP check asks for. Default "/".
-	Path string `json:"path,omitempty"`
-	// Method and Host are those of its request. Default: GET, and the service's name.
-	Method string `json:"method,omitempty"`
-	Host   string `json:"host,omitempty"`
-	// Status lists the codes that pass, as in "200,300-399". Default "200-399".
-	Status string `json:"status,omitempty"`
-	// Body is text that the answer must contain.
-	Body string `json:"body,omitempty"`
-	// Port is one to check in place of the endpoint's own, without TLS or the PROXY protocol.
-	Port int `json:"port,omitempty"`
-	// Timeout bounds the wait for an answer. Default: Interval.
-	Timeout time.Duration `json:"timeout,omitempty"`
-	// Interval is the time between checks. Default 2s.
-	Interval time.Duration `json:"interval,omitempty"`
-	// Rise is how many passes in a row bring an endpoint in. Default 1.
-	Rise int `json:"rise,omitempty"`
-	// Fall is how many failures in a row take it out. Default 2.
-	Fall int `json:"fall,omitempty"`
-}
-
-// HealthType is a kind of health check.
-type HealthType string
-
-// The kinds of health check.
-const (
-	HealthTCP  HealthType = "tcp"  // passes if a connection opens
-	HealthHTTP HealthType = "http" // passes on a status of 2xx or 3xx
-	HealthNone HealthType = "none" // no check: an endpoint serves at once
-)
-
 // Sticky keeps each client on one endpoint.
 type Sticky struct {
 	// Cookie is the name of the cookie to set. Empty turns stickiness off.
 	Cookie string `json:"cookie,omitempty"`
 	// Secret keys the cookie's value. Balancers with the same one agree on where
 	// a cookie leads. Default: a random one, kept in the state folder.
-	Secret string `json:"secret,omitempty"`
+	Secret string `json:"secret,omitempty" label:"-"`
 }
 
-// Endpoint is one instance of a service.
-type Endpoint struct {
-	// ID, with the service and the owner, is the endpoint's identity, and names
-	// HAProxy's server: letters, digits and "-_.:".
-	ID string `json:"id"`
-	// Address is "host:port". The host is an IP address, or a name that has
-	// one, which is looked up again every few seconds. IPv4 is preferred.
-	// A source may leave it empty for an endpoint that is stopped, which then keeps the one it had.
-	Address string `json:"address"`
-	// Node is the machine that it runs on.
-	Node string `json:"node,omitempty"`
-	// Weight is its share of the traffic, from 1 to 256. Default 100.
-	Weight int `json:"weight,omitempty"`
-	// Backup takes traffic only while no other endpoint can.
-	Backup bool `json:"backup,omitempty"`
-	// Run is any token that changes when its process restarts, such as the start time.
-	Run string `json:"run,omitempty"`
-	// Phase is what its owner knows of its process. Only a change of Phase has
-	// an effect, so repeating a snapshot never undoes someone's drain or stop.
-	Phase Phase `json:"phase,omitempty"`
-	// Reason is the owner's word on why it is in that Phase, and is only shown.
-	Reason string `json:"reason,omitempty"`
-}
-
-// Phase is what an owner's [Snapshot] says of an endpoint's process.
-type Phase string
-
-// The phases. A change from draining or stopped to running or unready is a
-// re-add. So is one from unready to running, but for a run's first readiness.
-const (
-	PhaseRunning  Phase = ""         // running, or the owner cannot tell
-	PhaseUnready  Phase = "unready"  // running, and not fit for traffic; requests in flight finish
-	PhaseDraining Phase = "draining" // about to stop; it does not rejoin by itself
-	PhaseStopped  Phase = "stopped"
-)
+// Every setting is also a label, unless its tag says label:"-". That is for what a tenant
+// must not choose, such as a local file, a secret or another service, and for lists of structs.
 
 const (
-	defaultWeight       = 100
 	defaultDrainTimeout = 30 * time.Second
 	defaultRejoinAfter  = 60 * time.Second
+	maxRetries          = 100
 )
 
-func (s *Service) rejoinAfter() time.Duration { return cmp.Or(s.RejoinAfter, defaultRejoinAfter) }
+// validate checks a service's settings and routes. With no listeners, it does not check the routes against them.
+func (s Service) validate(listeners route.Listeners) error {
+	var f faults
+	f.add("protocol", valid.OneOf(s.Protocol, HTTP, HTTP2, GRPC, TCP))
+	if s.HashHeader != "" && s.Balance != HashHeader {
+		f.add("hash_header", errors.New(`goes with "balance: header"`))
+	}
+	f.add("maxconn", valid.Count(s.MaxConn, 1_000_000))
+	if s.Retries != nil && (*s.Retries < 0 || *s.Retries > maxRetries) {
+		f.add("retries", fmt.Errorf("%d is not from 0 to %d", *s.Retries, maxRetries))
+	}
+	f.add("slow_start", valid.Duration(s.SlowStart))
+	f.add("timeouts", s.Timeouts.validate())
+	f.add("health", s.Health.validate())
+	f.add("drain_timeout", valid.Duration(s.DrainTimeout))
+	f.add("rejoin_after", valid.Duration(s.RejoinAfter))
+	f.add("", s.pool(listeners, nil).Validate()) // what HAProxy cannot be told, render refuses
+
+	mode := s.mode(listeners)
+	f.add("", s.Rules.validate(mode))
+	for i, r := range s.Routes {
+		f.addAt("routes", i, r.validate(listeners, mode))
+	}
+	return f.err()
+}
+
+func (t Timeouts) validate() error {
+	var f faults
+	f.add("connect", valid.Duration(t.Connect))
+	f.add("response", valid.Duration(t.Response))
+	f.add("queue", valid.Duration(t.Queue))
+	f.add("tunnel", valid.Duration(t.Tunnel))
+	return f.err()
+}
+
+// pool gives the settings the form in which they are rendered. The secret keys its sticky cookie, unless it has its own.
+func (s Service) pool(listeners route.Listeners, secret []byte) render.Pool {
+	p := render.Pool{
+		Mode:       s.mode(listeners),
+		Balance:    string(cmp.Or(s.Balance, RoundRobin)),
+		HashHeader: s.HashHeader,
+		Check:      s.Health.check(),
+		Cookie:     s.Sticky.cookie(s.Name, secret),
+		HTTP2:      s.Protocol == HTTP2 || s.Protocol == GRPC,
+		SendProxy:  s.SendProxy,
+		MaxConn:    s.MaxConn,
+		SlowStart:  s.SlowStart,
+		Timeouts:   render.Timeouts(s.Timeouts),
+		Retries:    s.Retries,
+		Replay:     string(cmp.Or(s.Replay, ReplayIdempotent)),
+		Snippet:    s.Snippet,
+	}
+	if s.TLS != nil {
+		p.ServerTLS = &render.ServerTLS{Name: s.TLS.ServerName, CAFile: s.TLS.CAFile, Insecure: s.TLS.Insecure}
+	}
+	return p
+}
+
+func (s Sticky) cookie(service string, secret []byte) *render.Cookie {
+	if s.Cookie == "" {
+		return nil
+	}
+	if s.Secret != "" {
+		secret = []byte(s.Secret)
+	}
+	mac := hmac.New(sha256.New, secret)
+	mac.Write([]byte(service))
+	return &render.Cookie{Name: s.Cookie, Key: hex.EncodeToString(mac.Sum(nil)[:16])}
+}
 
 // mode returns the layer at which a service is balanced. Without a Protocol, that is its first listener's.
 func (s Service) mode(listeners route.Listeners) render.Mode {
@@ -208,52 +210,4 @@ func (s Service) routing(listeners route.Listeners) route.Service {
 	return route.Service{Name: s.Name, Mode: s.mode(listeners), Rules: s.compile()}
 }
 
-func (s Service) pool(listeners route.Listeners, secret []byte) render.Pool {
-	p := render.Pool{
-		Mode:       s.mode(listeners),
-		Balance:    string(cmp.Or(s.Balance, RoundRobin)),
-		HashHeader: s.HashHeader,
-		Check:      s.Health.check(),
-		HTTP2:      s.Protocol == HTTP2 || s.Protocol == GRPC,
-		SendProxy:  s.SendProxy,
-		MaxConn:    s.MaxConn,
-		SlowStart:  s.SlowStart,
-		Timeouts:   render.Timeouts(s.Timeouts),
-		Retries:    s.Retries,
-		Replay:     string(cmp.Or(s.Replay, ReplayIdempotent)),
-		Snippet:    s.Snippet,
-	}
-	if s.TLS != nil {
-		p.ServerTLS = &render.ServerTLS{Name: s.TLS.ServerName, CAFile: s.TLS.CAFile, Insecure: s.TLS.Insecure}
-	}
-	if s.Sticky.Cookie != "" {
-		if s.Sticky.Secret != "" {
-			secret = []byte(s.Sticky.Secret)
-		}
-		mac := hmac.New(sha256.New, secret)
-		mac.Write([]byte(s.Name))
-		p.Cookie = &render.Cookie{Name: s.Sticky.Cookie, Key: hex.EncodeToString(mac.Sum(nil)[:16])}
-	}
-	return p
-}
-
-func (h Health) check() *render.Check {
-	if h.Type == HealthNone {
-		return nil
-	}
-	if h.Type == HealthHTTP || h.asksHTTP() {
-		h.Path = cmp.Or(h.Path, "/")
-	}
-	return &render.Check{
-		Path:     h.Path,
-		Method:   strings.ToUpper(h.Method),
-		Host:     h.Host,
-		Status:   strings.ReplaceAll(h.Status, " ", ""),
-		Body:     h.Body,
-		Port:     h.Port,
-		Interval: cmp.Or(h.Interval, 2*time.Second),
-		Timeout:  h.Timeout,
-		Rise:     cmp.Or(h.Rise, 1),
-		Fall:     cmp.Or(h.Fall, 2),
-	}
-}
+func (s *Service) rejoinAfter() time.Duration { return cmp.Or(s.RejoinAfter, defaultRejoinAfter) }

@@ -71,12 +71,6 @@ func (c *Controller) replace(owner string, source bool, snapshot loadedSnapshot,
 	return revision, c.problems.reject(owner, "", rejections)
 }
 
-func (tx *txn) replaceSnapshot(owner string, snapshot loadedSnapshot, kept set.Set[rowName]) []rejection {
-	badServices := tx.replace(owner, snapshot.Services, snapshot.names, kept)
-	badCertificates := tx.replaceCertificates(owner, snapshot.certificates, len(kept) > 0)
-	return append(badServices, badCertificates...)
-}
-
 func (c *Controller) replaceEndpoints(
 	owner string, source bool, s Service, names resolve.Answers, kept set.Set[rowName],
 ) (Revision, error) {

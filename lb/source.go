@@ -57,3 +57,9 @@ func validateSources(list []Source) error {
 	}
 	return f.err()
 }
+
+// Owners that are built in.
+const (
+	configOwner = "config"
+	apiOwner    = "api"
+)

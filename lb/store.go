@@ -6,12 +6,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/lbctl/lbctl/drain"
 	"github.com/lbctl/lbctl/internal/journal"
 	"github.com/lbctl/lbctl/internal/reconcile"
-	"github.com/lbctl/lbctl/internal/set"
 	"github.com/lbctl/lbctl/internal/table"
-	"github.com/lbctl/lbctl/internal/valid"
 	"github.com/lbctl/lbctl/internal/wake"
 )
 
@@ -88,35 +85,6 @@ func (s *store) close() {
 	s.closed = true
 }
 
-// origin is who asked for a change, and why.
-type origin struct {
-	caller, cause string
-}
-
-// newOrigin takes a caller's own words.
-func newOrigin(caller, cause string) origin {
-	return origin{caller: valid.AsLabel(caller), cause: valid.AsLabel(cause)}
-}
-
-// A txn is one update in progress.
-type txn struct {
-	view
-	*table.Txn
-	origin
-	now time.Time
-	// next is the revision that the update has if it sets revised.
-	next    Revision
-	revised bool
-	// timed is whether it has put an endpoint that has a timer.
-	timed   bool
-	touched reconcile.Change
-	// asked holds the services whose endpoints the caller named, whether or not that changed them.
-	asked   set.Set[string]
-	totals  totals
-	records []Record
-	claims  int // made so far
-}
-
 // update runs edit, and keeps all that it did or, if it fails, nothing.
 // It returns a revision that is live only once HAProxy has what was asked for. That
 // is a new one only if something changed, or if the last one would give a wrong answer.
@@ -147,37 +115,42 @@ func (s *store) commit(by origin, edit func(*txn) error) (Revision, []Record, er
 	}
 	tx.Commit()
 	s.totals = tx.totals
+
 	latest := s.reported()
 	s.unseen = slices.DeleteFunc(s.unseen, func(c reconcile.Change) bool { return c.Revision <= latest.Seen })
-	tx.revised = tx.revised || s.needsOwnRevision(tx, latest)
-	if tx.revised {
-		s.revision = tx.next
-		tx.touched.Revision = uint64(tx.next)
-		tx.touched.Made = tx.now
-		for service := range tx.asked {
-			tx.touched.Servers.Add(service)
-		}
-		s.unseen = append(s.unseen, tx.touched)
-		s.start = cmp.Or(s.start, s.revision)
+	revised := tx.revised || s.needsOwnRevision(tx, latest)
+	if revised {
+		s.revise(tx)
 	}
-	if tx.revised || len(tx.touched.Servers) > 0 {
+	if revised || len(tx.touched.Servers) > 0 {
 		s.changes = append(s.changes, tx.touched)
 		wake.Nudge(s.wake)
 	}
 	if tx.timed {
 		wake.Nudge(s.retimed)
 	}
+
 	for i := range tx.records {
 		tx.records[i].Revision = Revision(tx.touched.Revision)
 	}
 	s.history.append(tx.records, Revision(tx.touched.Revision), tx.Changed)
-	if !tx.revised {
+	if !revised {
 		return s.repeated(tx, latest), tx.records, nil
 	}
-	if tx.touched.Owner != "" {
-		s.snapshots[tx.touched.Owner] = s.revision
-	}
 	return s.revision, tx.records, nil
+}
+
+// revise gives a transaction the next revision.
+func (s *store) revise(tx *txn) {
+	s.revision = tx.next
+	s.start = cmp.Or(s.start, s.revision)
+	tx.touched.Revision = uint64(s.revision)
+	tx.touched.Made = tx.now
+	tx.touched.Servers.AddAll(tx.asked)
+	s.unseen = append(s.unseen, tx.touched)
+	if owner := tx.touched.Owner; owner != "" {
+		s.snapshots[owner] = s.revision
+	}
 }
 
 // rehearse runs edit on a copy of the store, and returns that as it was and as it would be.
@@ -192,87 +165,4 @@ func (s *store) rehearse(edit func(*txn) error) (before, after view, err error) 
 func (s *store) begin(db *table.DB, by origin) *txn {
 	tx := db.Begin()
 	return &txn{view: view{tx.Reader()}, Txn: tx, origin: by, now: time.Now(), next: s.revision + 1, totals: s.totals}
-}
-
-func (tx *txn) run(edit func(*txn) error) error {
-	if err := edit(tx); err != nil {
-		return err
-	}
-	return checkTotals(tx.totals.services, tx.totals.endpoints)
-}
-
-func (v view) settings() *setup { return settings.Get(v, "") }
-
-// put replaces old, which may be nil, with e, and keeps e's derived fields true.
-func (tx *txn) put(old, e *endpoint) {
-	if old == nil {
-		old = &endpoint{Removed: true}
-	}
-	if old.Removed && !e.Removed {
-		tx.totals.endpoints++
-		e.Server = tx.serverName(e)
-	} else if e.Removed && !old.Removed {
-		tx.totals.endpoints--
-	}
-	e.Hold = tx.holdOn(e)
-	if e.Drain != nil && !e.Drain.Closed && (e.Stopped || e.Removed || e.Phase == PhaseUnready || !old.enabled()) {
-		closed := *e.Drain
-		closed.Closed = true
-		e.Drain = &closed
-	}
-	if e.Generation != old.Generation || e.Target != old.Target {
-		e.Claimed = tx.next
-		e.Began = tx.now
-		e.Health = unproven
-	} else if !e.enabled() {
-		e.Health = unproven
-	}
-	if e.Generation != old.Generation || e.Stopped != old.Stopped || !e.Stopped && (e.draining() != old.draining() || e.live() != old.live()) {
-		e.Since = tx.now
-		e.By = cmp.Or(tx.caller, e.By)
-	}
-
-	rejoins := e.Drain != nil && !e.Stopped && e.Hold == nil && e.Phase != PhaseDraining
-	if e.draining() || !rejoins && !e.Removed {
-		e.Due = time.Time{}
-	} else if e.Due.IsZero() || e.Removed != old.Removed {
-		e.Due = tx.now.Add(tx.service(e.Service).rejoinAfter())
-	}
-	endpoints.Put(tx, e)
-	tx.timed = tx.timed || !e.Due.IsZero()
-	tx.revised = true
-	tx.touched.Servers.Add(e.Service)
-}
-
-// serverName is the endpoint's id, unless another owner's endpoint has that name.
-func (tx *txn) serverName(e *endpoint) string {
-	for other := range endpoints.All(tx, primary, e.Service, e.ID) {
-		if other.Owner != e.Owner && other.Server == e.ID && (!other.Removed || other.draining()) {
-			return e.ID + ownerSeparator + e.Owner
-		}
-	}
-	return e.ID
-}
-
-func (tx *txn) record(r Record) {
-	r.Time = tx.now
-	r.Caller = tx.caller
-	r.Cause = tx.cause
-	tx.records = append(tx.records, r)
-}
-
-func (tx *txn) recordOn(e *endpoint, kind Kind, message string) {
-	tx.record(Record{
-		Kind:    kind,
-		Service: e.Service,
-		ID:      e.ID,
-		Owner:   e.Owner,
-		Message: message,
-		quiet:   e.flapping(tx.now),
-	})
-}
-
-func (tx *txn) recordDrained(e *endpoint, outcome drain.Outcome, detail string) {
-	tx.recordOn(e, KindDrained, string(outcome)+detail)
-	tx.records[len(tx.records)-1].class = string(outcome)
 }

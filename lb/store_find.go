@@ -1,6 +1,15 @@
 package lb
 
-import "github.com/lbctl/lbctl/internal/set"
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/lbctl/lbctl/internal/set"
+	"github.com/lbctl/lbctl/internal/spelling"
+)
 
 // present returns a service's endpoints, less those that were removed.
 func (v view) present(service string) []*endpoint {
@@ -13,10 +22,19 @@ func (v view) present(service string) []*endpoint {
 	return rows
 }
 
-func (v view) isSource(owner string) bool { return sources.Get(v, owner) != nil }
-
-// A rowName is a service or, with an id, one of its endpoints.
-type rowName struct{ service, id string }
+// allServices also returns those that have endpoints and that nobody defines.
+func (v view) allServices() []string {
+	names := v.serviceNames()
+	last := ""
+	for e := range endpoints.All(v, primary) {
+		if !e.Removed && e.Service != last {
+			names = append(names, e.Service)
+			last = e.Service
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
 
 // owned returns the names of an owner's services and endpoints.
 func (v view) owned(owner string) set.Set[rowName] {
@@ -30,4 +48,106 @@ func (v view) owned(owner string) set.Set[rowName] {
 		}
 	}
 	return names
+}
+
+func (v view) isSource(owner string) bool { return sources.Get(v, owner) != nil }
+
+// local reports whether an owner's rows come from this Controller's own config or sources.
+func (v view) local(owner string) bool { return owner == configOwner || v.isSource(owner) }
+
+func (v view) pick(s Selector) ([]*endpoint, error) {
+	if s.Service != "" && s == (Selector{Service: s.Service, Owner: s.Owner}) {
+		rows := slices.DeleteFunc(v.present(s.Service), func(e *endpoint) bool { return cmp.Or(s.Owner, e.Owner) != e.Owner })
+		if len(rows) == 0 && v.definition(s.Service) == nil {
+			return nil, v.notFound(s)
+		}
+		return rows, nil
+	}
+	if err := s.validate(); err != nil {
+		return nil, err
+	}
+	rows, err := v.find(s)
+	if err == nil && rows[0].Removed {
+		return nil, v.notFound(s)
+	}
+	return rows, err
+}
+
+// find returns the endpoints that a selector picks. One that it names by id
+// may be a removed one, so that an event which comes twice is no error.
+func (v view) find(s Selector) ([]*endpoint, error) {
+	if s.ID == "" {
+		return v.findAt(s)
+	}
+	var found, removed []*endpoint
+	var owners []string
+	for e := range endpoints.All(v, primary, s.Service, s.ID) {
+		switch {
+		case s.Owner != "" && e.Owner != s.Owner:
+		case e.Removed:
+			removed = append(removed, e)
+		default:
+			found = append(found, e)
+			owners = append(owners, e.Owner)
+		}
+	}
+	switch {
+	case len(found) > 1:
+		return nil, errorf(ErrAmbiguous, "the owners %s each have %s: say which with --owner", strings.Join(owners, " and "), s)
+	case len(found) == 1:
+		return found, nil
+	case len(removed) > 0:
+		return removed[:1], nil
+	default:
+		return nil, v.notFound(s)
+	}
+}
+
+// findAt returns the endpoints on a selector's node, or at its address.
+func (v view) findAt(s Selector) (found []*endpoint, err error) {
+	ip, _ := netip.ParseAddr(s.Address)
+	for e := range endpoints.All(v, primary) {
+		onNode := s.Node != "" && e.Node == s.Node
+		atAddress := ip.IsValid() && e.Target.Addr() == ip.Unmap()
+		if !e.Removed && (onNode || atAddress) {
+			found = append(found, e)
+		}
+	}
+	if len(found) == 0 {
+		return nil, errorf(ErrNotFound, "no endpoint has the %s", s)
+	}
+	return found, nil
+}
+
+func (v view) notFound(s Selector) error {
+	var ids []string
+	for _, e := range v.present(s.Service) {
+		ids = append(ids, e.ID)
+	}
+	switch d := definitions.First(v, primary, s.Service); {
+	case d != nil && v.definition(s.Service) == nil:
+		return errorf(ErrNotFound, "the service %q is not in force, since its definition was rejected", s.Service)
+	case d == nil:
+		hint := cmp.Or(suggest(s.Service, v.serviceNames()), ": define it in the config file, or apply it")
+		return errorf(ErrNotFound, "unknown service %q%s", s.Service, hint)
+	case s.Owner != "":
+		return errorf(ErrNotFound, "owner %s has no endpoint %s", s.Owner, s)
+	default:
+		return errorf(ErrNotFound, "service %s has no endpoint %q%s", s.Service, s.ID, suggest(s.ID, ids))
+	}
+}
+
+// knownAs reports whether an id is a name, or that name with what a source adds to make it unique.
+func knownAs(id, name string) bool { return id == name || strings.HasPrefix(id, name+":") }
+
+// suggest returns the end of a message, or "".
+func suggest(word string, known []string) string {
+	meant := spelling.Closest(word, known)
+	if i := slices.IndexFunc(known, func(id string) bool { return knownAs(id, word) }); i >= 0 {
+		meant = known[i]
+	}
+	if meant == "" || len(word) < 3 && !knownAs(meant, word) { // all short words are close
+		return ""
+	}
+	return fmt.Sprintf(": did you mean %q?", meant)
 }

@@ -49,3 +49,15 @@ func (tx *txn) expire() error {
 	}
 	return nil
 }
+
+// setTimer sees that a drained endpoint rejoins after a while, and that a removed one is forgotten.
+func (tx *txn) setTimer(old, e *endpoint) {
+	if e.draining() || !e.rejoinsByItself() && !e.Removed {
+		e.Due = time.Time{}
+		return
+	}
+	if e.Due.IsZero() || e.Removed != old.Removed {
+		e.Due = tx.now.Add(tx.service(e.Service).rejoinAfter())
+	}
+	tx.timed = true
+}

@@ -5,33 +5,95 @@ import (
 	"errors"
 	"fmt"
 	"path"
-	"regexp"
-	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/haproxytech/client-native/v5/config-parser/parsers"
-	"github.com/haproxytech/client-native/v5/config-parser/parsers/actions"
-	"github.com/haproxytech/client-native/v5/config-parser/parsers/http"
 	httpactions "github.com/haproxytech/client-native/v5/config-parser/parsers/http/actions"
 	"github.com/haproxytech/client-native/v5/config-parser/types"
+
+	"github.com/lbctl/lbctl/internal/valid"
 )
+
+// Backend is a pool of servers.
+type Backend struct {
+	Name string
+	// Pool holds the settings, which only a reload can change.
+	Pool Pool
+	// Servers can change at run time.
+	Servers []Server
+}
+
+// Pool holds the settings of a backend.
+type Pool struct {
+	Mode Mode
+	// Balance is "roundrobin", which is the default, "leastconn", or a
+	// consistent hash of "source", "uri" or "header".
+	Balance string
+	// HashHeader is the header that "header" hashes.
+	HashHeader string
+	// Check is the health check. Nil turns checks off.
+	Check *Check
+	// Cookie keeps each client on one server. Nil turns that off.
+	Cookie *Cookie
+
+	// HTTP2 speaks HTTP/2 to the servers, and ServerTLS speaks TLS.
+	HTTP2     bool
+	ServerTLS *ServerTLS
+	// SendProxy is the version of the PROXY protocol to send: 1, 2, or 0 for none.
+	SendProxy int
+	// MaxConn bounds each server's requests in flight, and SlowStart is the time for a new one to reach its weight.
+	MaxConn   int
+	SlowStart time.Duration
+	Timeouts  Timeouts
+	// Retries bounds the further tries of a failed request. Nil means 3.
+	Retries *int
+	// Replay says which requests are tried again after a server may have acted
+	// on them: "idempotent", which is the default, "all" or "none".
+	Replay string
+
+	Rules   []Rules
+	Snippet string
+}
+
+// ServerTLS is how to reach servers over TLS.
+type ServerTLS struct {
+	// Name is the server name to ask for, and to verify.
+	Name string
+	// CAFile has the authorities to trust. Empty means the system's.
+	CAFile   string
+	Insecure bool
+}
+
+// Timeouts are a backend's. Zero values leave the defaults in force.
+type Timeouts struct {
+	Connect, Response, Queue, Tunnel time.Duration
+}
+
+// Cookie is a sticky cookie. Its value is a hash of Key and the server's address.
+type Cookie struct {
+	Name string
+	Key  string
+}
 
 // Validate reports why the settings cannot be rendered. Whether HAProxy
 // accepts the snippet, only HAProxy can tell.
 func (p Pool) Validate() error {
-	errs := []error{checkMode(p.Mode), checkSnippet(p.Snippet), p.Check.validate(), p.ServerTLS.validate()}
-	fail := func(wrong bool, format string, args ...any) {
-		if wrong {
-			errs = append(errs, fmt.Errorf(format, args...))
-		}
+	errs := []error{
+		checkMode(p.Mode),
+		valid.In("balance", valid.OneOf(p.Balance, "roundrobin", "leastconn", "source", "uri", "header")),
+		valid.In("replay", valid.OneOf(p.Replay, "idempotent", "all", "none")),
+		valid.In("send_proxy", valid.Count(p.SendProxy, 2)),
+		checkSnippet(p.Snippet),
+		p.Check.validate(),
+		p.ServerTLS.validate(),
 	}
-	fail(!slices.Contains([]string{"", "roundrobin", "leastconn", "source", "uri", "header"}, p.Balance), "there is no balance %q", p.Balance)
-	fail(!slices.Contains([]string{"", "idempotent", "all", "none"}, p.Replay), "there is no replay %q", p.Replay)
-	fail(p.SendProxy < 0 || p.SendProxy > 2, "there is no version %d of the PROXY protocol", p.SendProxy)
-	fail(p.Mode == TCP && (p.Cookie != nil || p.HTTP2 || p.Balance == "uri" || p.Balance == "header"), "sticky cookies, HTTP/2, and hashing a URI or header need HTTP")
+	if p.Mode == TCP && (p.Cookie != nil || p.HTTP2 || p.Balance == "uri" || p.Balance == "header") {
+		errs = append(errs, errors.New("sticky cookies, HTTP/2, and hashing a URI or header need HTTP"))
+	}
 	if p.Balance == "header" {
-		errs = append(errs, checkWord("the header to hash", p.HashHeader, "-_."))
+		errs = append(errs, valid.In("hash_header", checkWord("the header to hash", p.HashHeader, "-_.")))
 	}
 	if p.Cookie != nil {
 		errs = append(errs, checkWord("cookie name", p.Cookie.Name, "-_."), checkText("cookie key", p.Cookie.Key))
@@ -42,20 +104,6 @@ func (p Pool) Validate() error {
 	return errors.Join(errs...)
 }
 
-var statusList = regexp.MustCompile(`^([1-5]\d\d(-[1-5]\d\d)?(,|$))*$`)
-
-func (c *Check) validate() error {
-	if c == nil || c.Path == "" {
-		return nil
-	}
-	err := errors.Join(checkPath("health path", c.Path), checkWord("health method", cmp.Or(c.Method, "GET"), "-"),
-		checkWord("health host", cmp.Or(c.Host, "-"), "-_.:[]"), checkText("health body", c.Body))
-	if !statusList.MatchString(c.Status) || strings.HasSuffix(c.Status, ",") {
-		return errors.Join(err, fmt.Errorf("health status %q is not a list of codes and ranges, such as 200,300-399", c.Status))
-	}
-	return err
-}
-
 // validate allows only what needs no quoting, since these words go both into the file and over the socket.
 func (t *ServerTLS) validate() error {
 	if t == nil {
@@ -64,7 +112,10 @@ func (t *ServerTLS) validate() error {
 	if t.Name == "" && !t.Insecure {
 		return errors.New("TLS to the endpoints needs the server name to verify")
 	}
-	return errors.Join(checkWord("server name", cmp.Or(t.Name, "-"), "-_."), checkWord("CA file", cmp.Or(t.CAFile, "-"), "-_./+=@~"))
+	return errors.Join(
+		checkWord("server name", cmp.Or(t.Name, "-"), "-_."),
+		checkWord("CA file", cmp.Or(t.CAFile, "-"), "-_./+=@~"),
+	)
 }
 
 // validate expects the servers in order.
@@ -97,7 +148,12 @@ func (p Pool) hashes() bool {
 // InSnippet reports whether the snippet defines a server, which is then the user's own.
 func (p Pool) InSnippet(server string) bool {
 	for words := range snippetLines(p.Snippet) {
-		if len(words) > 1 && (words[0] == "server" && words[1] == server || words[0] == "server-template" && strings.HasPrefix(server, words[1])) {
+		if len(words) < 2 {
+			continue
+		}
+		named := words[0] == "server" && words[1] == server
+		numbered := words[0] == "server-template" && strings.HasPrefix(server, words[1])
+		if named || numbered {
 			return true
 		}
 	}
@@ -154,32 +210,5 @@ func (s *section) retries(p Pool) {
 	s.set("retry-on", "conn-failure empty-response")
 	if p.Replay != "all" {
 		s.request(&httpactions.DisableL7Retry{Cond: "unless", CondTest: "{ method GET HEAD OPTIONS PUT DELETE TRACE }"})
-	}
-}
-
-func (s *section) check(backend string, p Pool) {
-	c := p.Check
-	if c == nil {
-		return
-	}
-	s.timeoutIfSet("check", c.Timeout)
-	if c.Path == "" {
-		return
-	}
-	s.add(&parsers.OptionHttpchk{}, types.OptionHttpchk{})
-	if t := p.ServerTLS; t != nil && t.Name == "" { // or, from 3.3 on, HAProxy asks for the check's Host as the server name
-		s.add(&http.Checks{}, types.Action(&actions.CheckConnect{Default: true}))
-	}
-	s.add(&http.Checks{}, types.Action(&httpactions.CheckSend{
-		Method:  cmp.Or(c.Method, "GET"),
-		URI:     quote(c.Path),
-		Version: "HTTP/1.1",
-		Header:  []httpactions.CheckSendHeader{{Name: "Host", Format: cmp.Or(c.Host, backend)}},
-	}))
-	if c.Status != "" || c.Body != "" {
-		s.add(&http.Checks{}, types.Action(&actions.CheckExpect{Match: "status", Pattern: cmp.Or(c.Status, "200-399")}))
-	}
-	if c.Body != "" {
-		s.add(&http.Checks{}, types.Action(&actions.CheckExpect{Match: "string", Pattern: quote(c.Body)}))
 	}
 }

@@ -10,6 +10,22 @@ import (
 	"github.com/lbctl/lbctl/internal/escape"
 )
 
+// TLS is a frontend's certificates.
+type TLS struct {
+	// Default is for a client whose server name no other has. Its Hosts are ignored.
+	Default      Certificate
+	Certificates []Certificate
+}
+
+// Certificate is a chain with its private key.
+type Certificate struct {
+	// ID is letters and digits that change whenever PEM or Hosts do.
+	ID  string
+	PEM string
+	// Hosts are the server names that get it. No two certificates with one kind of key may share one.
+	Hosts []string
+}
+
 // maxPayload is the most that a command can carry on every version.
 const maxPayload = 14000
 

@@ -41,7 +41,8 @@ func (p *Plan) servers(running Backend, servers []Server) {
 		case s == nil:
 			script.remove(*old)
 		case old == nil && static:
-			p.Reload = append(p.Reload, fmt.Sprintf("server %s/%s is new, and a snippet has default-server", running.Name, s.Name))
+			reason := fmt.Sprintf("server %s/%s is new, and a snippet has default-server", running.Name, s.Name)
+			p.Reload = append(p.Reload, reason)
 		case old == nil:
 			script.add(*s, false)
 			script.enter(*s)
@@ -160,7 +161,8 @@ func (c *script) change(old, s Server) {
 func mapCommands(g Global, frontend string, from, to map[string]string) []Command {
 	var commands []Command
 	send := func(verb, args string) {
-		commands = append(commands, Command{Line: verb + " map " + escape.Socket(g.MapPath(frontend)) + " " + args, Frontend: frontend})
+		line := verb + " map " + escape.Socket(g.MapPath(frontend)) + " " + args
+		commands = append(commands, Command{Line: line, Frontend: frontend})
 	}
 	for _, key := range slices.Sorted(maps.Keys(to)) {
 		if old, ok := from[key]; !ok {

@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/haproxytech/client-native/v5/config-parser/common"
 	"github.com/haproxytech/client-native/v5/config-parser/params"
@@ -17,6 +18,30 @@ import (
 	tcptypes "github.com/haproxytech/client-native/v5/config-parser/parsers/tcp/types"
 	"github.com/haproxytech/client-native/v5/config-parser/types"
 )
+
+// Frontend accepts connections and routes them to backends.
+type Frontend struct {
+	Name string
+	// Bind is the address to listen on.
+	Bind netip.AddrPort
+	Mode Mode
+	// SNI routes a TCP frontend by the name in the TLS handshake, which it passes through.
+	SNI bool
+	// AcceptProxy requires the PROXY protocol of every client.
+	AcceptProxy bool
+	// Trusted lists the clients whose X-Forwarded headers are believed.
+	Trusted []netip.Prefix
+	// ClientTimeout is how long a client may be silent. Zero means a minute.
+	ClientTimeout time.Duration
+	// ErrorPages has the HTML for the statuses that HAProxy itself answers with.
+	ErrorPages map[int]string
+	Snippet    string
+
+	// Routes is the frontend's map, from [Match.Key] to [Target.Value]. It can change at run time.
+	Routes map[string]string
+	// TLS, if set, ends TLS here. What is in it can change at run time.
+	TLS *TLS
+}
 
 // handingOff holds in an old worker. The variable is set before a final stop,
 // when no newer worker will exist to hand anything to.
@@ -118,7 +143,10 @@ func (s *section) binds(g Global, f Frontend) (inside string) {
 	var shared, public []string
 	if f.TLS != nil {
 		// TLS 1.2 with forward secrecy and authenticated encryption, or any TLS 1.3.
-		shared = []string{"ssl", "crt-list", quote(g.CertificateList(f.Name)), "ssl-min-ver", "TLSv1.2", "ciphers", "ECDHE+AESGCM:ECDHE+CHACHA20"}
+		shared = []string{
+			"ssl", "crt-list", quote(g.CertificateList(f.Name)),
+			"ssl-min-ver", "TLSv1.2", "ciphers", "ECDHE+AESGCM:ECDHE+CHACHA20",
+		}
 		if f.Mode == HTTP {
 			public = []string{"alpn", "h2,http/1.1"}
 		}

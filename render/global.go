@@ -14,6 +14,42 @@ import (
 	"github.com/haproxytech/client-native/v5/config-parser/types"
 )
 
+// Global holds the settings that belong to no one frontend or backend.
+type Global struct {
+	// Dir is the absolute path of the folder for the files and sockets.
+	Dir string
+	// Guest is set when HAProxy also loads a config of the user's own.
+	Guest *Guest
+	// AccessLog is "stdout", or a syslog server's address or socket. Empty logs nothing.
+	AccessLog string
+	// HTTPSPort replaces the port, if a request's host has one, in a redirect to HTTPS.
+	HTTPSPort uint16
+	// Snippet goes at the end of the global section, and may open sections of its own.
+	Snippet string
+	// Defaults is a snippet for the defaults of our frontends and backends.
+	Defaults string
+	// Confinement is what Snippet does to the workers. It overrides what Guest says.
+	Confinement Confinement
+}
+
+// Confinement is what keeps workers from reaching the sockets in [Global.Dir], through which they hand off.
+type Confinement struct {
+	// Chroot and User are as in [Guest].
+	Chroot, User string
+	// SocketDir is a folder for those sockets, if the workers have no chroot and their user cannot enter Dir.
+	SocketDir string
+}
+
+// Guest is what our file must know of the user's config, which it is loaded beside.
+type Guest struct {
+	// Chroot and User are the folder that workers are confined to, and the name or id that they run as.
+	Chroot, User string
+	// HasStateFile is whether that config names a server-state-file, of which HAProxy takes only one.
+	HasStateFile bool
+	// Version is any text that changes when that config does, if that is to cause a reload.
+	Version string
+}
+
 // Our own sections have a colon in their names, to stay clear of services.
 const (
 	sectionPrefix  = "lbctl:"
@@ -33,7 +69,8 @@ func (g Global) Validate() error {
 		return fmt.Errorf("folder %q contains %q, which HAProxy cannot take in the path of a map or socket", g.Dir, g.Dir[i])
 	}
 	if limit := maxSocketPath - len("/"+handoffSocket("")); len(g.Dir) > limit {
-		return fmt.Errorf("folder %q is too long for a socket path: it has %d bytes, and the limit is %d", g.Dir, len(g.Dir), limit)
+		return fmt.Errorf("folder %q is too long for a socket path: it has %d bytes, and the limit is %d",
+			g.Dir, len(g.Dir), limit)
 	}
 	if g.AccessLog != "" {
 		if err := checkWord("access log", g.AccessLog, "-_.:/[]"); err != nil {

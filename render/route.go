@@ -144,7 +144,8 @@ func (s *section) findRoute(f Frontend, mapPath string) {
 // followRoute picks the backend. A route that is not split stops at the first rule.
 func (s *section) followRoute() {
 	field := func(n int) string { return fmt.Sprintf("var(txn.lbctl_route),field(%d,/)", n) }
-	s.useBackend("%["+field(1)+"]", fmt.Sprintf("unless { %s -m found } { rand(%d),set-var(txn.lbctl_roll) -m found }", field(4), dieSides))
+	unsplit := fmt.Sprintf("unless { %s -m found } { rand(%d),set-var(txn.lbctl_roll) -m found }", field(4), dieSides)
+	s.useBackend("%["+field(1)+"]", unsplit)
 	for share := 1; share < MaxShares; share++ {
 		s.useBackend("%["+field(2*share+1)+"]", fmt.Sprintf("if { %s,sub(txn.lbctl_roll) -m int gt 0 }", field(2*share+2)))
 	}

@@ -1,7 +1,6 @@
 package render
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -10,32 +9,50 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/haproxytech/client-native/v5/config-parser/common"
 	"github.com/haproxytech/client-native/v5/config-parser/parsers/actions"
 	"github.com/haproxytech/client-native/v5/config-parser/parsers/http"
 	httpactions "github.com/haproxytech/client-native/v5/config-parser/parsers/http/actions"
 	"github.com/haproxytech/client-native/v5/config-parser/types"
 )
 
-// Limits that keep a page, or a message with our headers, within one of HAProxy's buffers.
-const (
-	maxPage    = 12000
-	maxHeaders = 1000
-)
+// Rules say what to do to a backend's requests.
+type Rules struct {
+	// Tag confines them to the routes whose [Target] has it. Empty means every request.
+	Tag           string
+	Allow         []netip.Prefix
+	RedirectHTTPS bool
+	// StripPrefix is taken off the path.
+	StripPrefix string
+	// The headers are set or, if their value is empty, deleted.
+	RequestHeaders, ResponseHeaders map[string]string
+	ErrorPages                      map[int]string
+}
+
+// maxHeaders keeps a message with our headers within one of HAProxy's buffers.
+const maxHeaders = 1000
 
 // Validate reports why the rules cannot be rendered in a backend of the given mode.
 func (r Rules) Validate(mode Mode) error {
-	errs := []error{checkPrefixes(r.Allow), checkPages(r.ErrorPages), checkHeaders(r.RequestHeaders), checkHeaders(r.ResponseHeaders)}
+	errs := []error{
+		checkPrefixes(r.Allow),
+		checkPages(r.ErrorPages),
+		checkHeaders(r.RequestHeaders),
+		checkHeaders(r.ResponseHeaders),
+	}
 	if r.Tag != "" {
 		errs = append(errs, checkWord("tag", r.Tag, "_"))
 	}
 	if r.StripPrefix != "" {
 		errs = append(errs, checkPath("prefix", r.StripPrefix))
 	}
-	if mode == TCP && (r.RedirectHTTPS || r.StripPrefix != "" || len(r.RequestHeaders)+len(r.ResponseHeaders)+len(r.ErrorPages) > 0) {
+	if mode == TCP && r.needHTTP() {
 		errs = append(errs, errors.New("redirects, prefixes, headers and error pages need HTTP"))
 	}
 	return errors.Join(errs...)
+}
+
+func (r Rules) needHTTP() bool {
+	return r.RedirectHTTPS || r.StripPrefix != "" || len(r.RequestHeaders)+len(r.ResponseHeaders)+len(r.ErrorPages) > 0
 }
 
 func checkPrefixes(prefixes []netip.Prefix) error {
@@ -48,27 +65,15 @@ func checkPrefixes(prefixes []netip.Prefix) error {
 func checkHeaders(headers map[string]string) error {
 	size := 0
 	for _, name := range slices.Sorted(maps.Keys(headers)) {
-		if err := cmp.Or(checkWord("header name", name, "-_."), checkText("the value of header "+name, headers[name])); err != nil {
+		if err := checkWord("header name", name, "-_."); err != nil {
+			return err
+		}
+		if err := checkText("the value of header "+name, headers[name]); err != nil {
 			return err
 		}
 		size += len(name) + len(headers[name])
 		if size > maxHeaders {
 			return fmt.Errorf("the headers to set are longer than the limit of %d bytes", maxHeaders)
-		}
-	}
-	return nil
-}
-
-func checkPages(pages map[int]string) error {
-	statuses := []int{400, 403, 404, 408, 429, 500, 502, 503, 504}
-	for _, status := range slices.Sorted(maps.Keys(pages)) {
-		switch page := pages[status]; {
-		case !slices.Contains(statuses, status):
-			return fmt.Errorf("there can be no error page for %d, only for %v", status, statuses)
-		case page == "" || len(page) > maxPage:
-			return fmt.Errorf("the error page for %d must have from 1 to %d bytes", status, maxPage)
-		case checkText("", strings.NewReplacer("\n", "", "\r", "", "\t", "").Replace(page)) != nil:
-			return fmt.Errorf("the error page for %d contains a control character", status)
 		}
 	}
 	return nil
@@ -93,20 +98,7 @@ const disguised = `/\.\.?(/|$)|//|[;\\]|%(2[d-f]|3[0-9]|[46][1-9a-f]|[57][0-9a]|
 func (s *section) rules(g Global, mode Mode, all []Rules) {
 	s.errorPages(all)
 	for i, r := range all {
-		if len(r.Allow) == 0 {
-			continue
-		}
-		allowed := fmt.Sprint("lbctl_allow_", i)
-		s.sources(allowed, r.Allow)
-		cond, test := r.when("!" + allowed)
-		if mode == TCP {
-			s.act(TCP, &actions.Reject{Cond: cond, CondTest: test})
-			continue
-		}
-		s.request(&httpactions.Deny{Cond: cond, CondTest: test})
-		if r.Tag != "" { // or /public/../admin would reach /admin by the route for /public
-			s.request(&httpactions.Deny{Cond: "if", CondTest: "!" + allowed + " { path -i -m reg " + quote(disguised) + " }"})
-		}
+		s.allowList(mode, r, fmt.Sprint("lbctl_allow_", i))
 	}
 	for _, r := range all {
 		if r.RedirectHTTPS {
@@ -114,21 +106,45 @@ func (s *section) rules(g Global, mode Mode, all []Rules) {
 		}
 	}
 	for _, r := range all {
-		cond, test := r.when()
-		if prefix := strings.TrimRight(r.StripPrefix, "/"); prefix != "" {
-			s.request(&httpactions.ReplacePath{
-				MatchRegex: quote("^" + regexp.QuoteMeta(prefix) + "/?(.*)"),
-				ReplaceFmt: `'/\1'`,
-				Cond:       cond,
-				CondTest:   test,
-			})
-		}
-		for _, name := range slices.Sorted(maps.Keys(r.RequestHeaders)) {
-			s.request(headerAction(name, r.RequestHeaders[name], cond, test))
-		}
-		for _, name := range slices.Sorted(maps.Keys(r.ResponseHeaders)) { // also on HAProxy's own answers
-			s.add(&http.AfterResponses{}, headerAction(name, r.ResponseHeaders[name], cond, test))
-		}
+		s.stripPrefix(r)
+		s.headers(r)
+	}
+}
+
+// allowList refuses the clients that the rules do not list, through an ACL of the given name.
+func (s *section) allowList(mode Mode, r Rules, acl string) {
+	if len(r.Allow) == 0 {
+		return
+	}
+	s.sources(acl, r.Allow)
+	cond, test := r.when("!" + acl)
+	if mode == TCP {
+		s.act(TCP, &actions.Reject{Cond: cond, CondTest: test})
+		return
+	}
+	s.request(&httpactions.Deny{Cond: cond, CondTest: test})
+	if r.Tag != "" { // or /public/../admin would reach /admin by the route for /public
+		s.request(&httpactions.Deny{Cond: "if", CondTest: "!" + acl + " { path -i -m reg " + quote(disguised) + " }"})
+	}
+}
+
+func (s *section) stripPrefix(r Rules) {
+	prefix := strings.TrimRight(r.StripPrefix, "/")
+	if prefix == "" {
+		return
+	}
+	cond, test := r.when()
+	pattern := quote("^" + regexp.QuoteMeta(prefix) + "/?(.*)")
+	s.request(&httpactions.ReplacePath{MatchRegex: pattern, ReplaceFmt: `'/\1'`, Cond: cond, CondTest: test})
+}
+
+func (s *section) headers(r Rules) {
+	cond, test := r.when()
+	for _, name := range slices.Sorted(maps.Keys(r.RequestHeaders)) {
+		s.request(headerAction(name, r.RequestHeaders[name], cond, test))
+	}
+	for _, name := range slices.Sorted(maps.Keys(r.ResponseHeaders)) { // also on HAProxy's own answers
+		s.add(&http.AfterResponses{}, headerAction(name, r.ResponseHeaders[name], cond, test))
 	}
 }
 
@@ -154,51 +170,4 @@ func (s *section) redirectHTTPS(g Global, r Rules) {
 		Cond:     cond,
 		CondTest: test,
 	})
-}
-
-// errorPages goes through a variable where a route has a page, since http-error takes no condition.
-func (s *section) errorPages(all []Rules) {
-	byStatus := map[int][]Rules{}
-	for _, r := range all {
-		for status := range r.ErrorPages {
-			byStatus[status] = append(byStatus[status], r)
-		}
-	}
-	for _, status := range slices.Sorted(maps.Keys(byStatus)) {
-		page := &httpactions.Status{
-			Status:        new(int64(status)),
-			ContentType:   "'text/html; charset=utf-8'",
-			ContentFormat: "string",
-		}
-		owners := byStatus[status]
-		page.Content = multiline(owners[0].ErrorPages[status])
-		if len(owners) > 1 || owners[0].Tag != "" {
-			name := fmt.Sprint("lbctl_page_", status)
-			if owners[0].Tag != "" {
-				owners = slices.Insert(owners, 0, Rules{ErrorPages: map[int]string{status: fmt.Sprintf("<h1>Error %d</h1>\n", status)}})
-			}
-			// HAProxy would percent-encode the variable's line breaks, so they
-			// travel as a separator, and the format puts them back.
-			lines := 0
-			for _, r := range owners {
-				lines = max(lines, 1+strings.Count(r.ErrorPages[status], "\n"))
-				text := strings.NewReplacer("\\r", "", "\\n", `\x1f`, `\\`, `\\`, "%", "%%").Replace(multiline(r.ErrorPages[status]))
-				cond, test := r.when()
-				s.request(&actions.SetVarFmt{
-					VarScope: "txn",
-					VarName:  name,
-					Fmt:      common.Expression{Expr: []string{text}},
-					Cond:     cond,
-					CondTest: test,
-				})
-			}
-			fields := make([]string, lines)
-			for i := range fields {
-				fields[i] = fmt.Sprintf(`%%[var(txn.%s),field(%d,\x1f)]`, name, i+1)
-			}
-			page.ContentFormat = "lf-string"
-			page.Content = `"` + strings.Join(fields, `\n`) + `"`
-		}
-		s.add(&http.HTTPErrors{}, types.Action(page))
-	}
 }

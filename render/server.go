@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"hash/crc32"
+	"net/netip"
 	"strconv"
 	"strings"
 
@@ -11,6 +12,50 @@ import (
 	"github.com/haproxytech/client-native/v5/config-parser/parsers"
 	"github.com/haproxytech/client-native/v5/config-parser/types"
 )
+
+// Server is one endpoint of a backend.
+type Server struct {
+	Name    string
+	Address netip.AddrPort
+	// Weight is from 0 to 256. At 0 the server gets sticky clients only.
+	Weight int
+	// MaxConn, if it is not zero, stands for the pool's.
+	MaxConn int
+	Admin   Admin
+	// Backup takes traffic only while no other server can.
+	Backup bool
+	// Down keeps a checked server out of rotation after a start or reload,
+	// until its check passes. Any other stays in until as many checks fail as [Check.Fall] says.
+	Down bool
+	// Unchecked is a server whose health check someone has turned off. It
+	// describes live state, for [Diff] to repair, and is not rendered.
+	Unchecked bool
+	// Generation tells one run of the server from the next, and is not
+	// rendered. When it changes, [Diff] makes the server pass its check anew.
+	Generation uint64
+}
+
+// Admin is a server's administrative state.
+type Admin uint8
+
+// The administrative states.
+const (
+	Ready Admin = iota // takes traffic
+	Drain              // takes sticky clients only; the files say this as weight 0
+	Maint              // takes no traffic, and is not checked
+)
+
+// String returns HAProxy's word for the state.
+func (a Admin) String() string {
+	switch a {
+	case Ready:
+		return "ready"
+	case Drain:
+		return "drain"
+	default:
+		return "maint"
+	}
+}
 
 func (s *section) server(p Pool, server Server, id int) {
 	if server.Admin == Drain {

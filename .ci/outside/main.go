@@ -28,7 +28,9 @@ func run() error {
 	defer func() { _ = os.RemoveAll(dir) }()
 	shop := lb.Service{Name: "shop", Routes: []lb.Route{{}}, Health: lb.Health{Type: lb.HealthNone}}
 	for _, name := range []string{"a", "b"} {
-		app := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, name) }))
+		app := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			_, _ = io.WriteString(w, name)
+		}))
 		defer app.Close()
 		shop.Endpoints = append(shop.Endpoints, lb.Endpoint{ID: name, Address: app.Listener.Addr().String()})
 	}

@@ -37,7 +37,8 @@ func (i inventory) Run(ctx context.Context, sink lb.Sink) error {
 			return err
 		}
 		// The whole state, each time: the same again changes nothing. A bad instance is rejected alone, and shown as a problem.
-		_, err = sink.ReplaceContext(ctx, lb.Snapshot{Services: []lb.Service{{Name: "app", Routes: []lb.Route{{}}, Endpoints: endpoints}}})
+		app := lb.Service{Name: "app", Routes: []lb.Route{{}}, Endpoints: endpoints}
+		_, err = sink.ReplaceContext(ctx, lb.Snapshot{Services: []lb.Service{app}})
 		if err != nil && !errors.Is(err, lb.ErrRejected) {
 			return err
 		}

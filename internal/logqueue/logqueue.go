@@ -86,7 +86,8 @@ func (q *Queue) write() {
 func (q *Queue) take() (lines []line, dropped int) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	lines, dropped = q.lines, q.dropped
+	lines = q.lines
+	dropped = q.dropped
 	q.lines = nil
 	q.dropped = 0
 	if len(lines) == 0 {

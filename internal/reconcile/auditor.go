@@ -92,7 +92,8 @@ func (a *auditor) inspect(ctx context.Context, backends []string) bool {
 	m.absorb(live, backends, nil)
 
 	for i, name := range backends {
-		have, servers := m.have.backends[name], m.serversFor(name)
+		have := m.have.backends[name]
+		servers := m.serversFor(name)
 		if have == nil || m.want.backends[name] == nil || slices.Equal(have.Servers, servers) {
 			continue
 		}

@@ -89,7 +89,8 @@ func (l *Loop) followReload(ctx context.Context, now haproxy.Processes) {
 	}
 	l.store.Observe(ReloadedByOthers{Worker: now.Workers[0]})
 
-	outgoing, seen := l.process.worker(), l.process.seen
+	outgoing := l.process.worker()
+	seen := l.process.seen
 	l.process.noteWorkers(now)
 	l.pacer.noteReload()
 	l.auditor.beginAgain()

@@ -84,7 +84,12 @@ func (h *handover) followChecks(ctx context.Context) {
 	}
 
 	backends := h.streaks.Backends()
-	live, err := h.haproxy.Send(ctx, nil, haproxy.Query{Info: true, Backends: backends, Progress: true, Stats: backends})
+	live, err := h.haproxy.Send(ctx, nil, haproxy.Query{
+		Info:     true,
+		Backends: backends,
+		Progress: true,
+		Stats:    backends,
+	})
 	switch {
 	case err != nil:
 	case live.PID != h.process.worker(): // someone else has reloaded, and that must be followed first

@@ -15,7 +15,8 @@ import (
 )
 
 const (
-	// longestPause is the longest load for which health checks are paused. Past it, a late verdict does more harm than a lost one.
+	// longestPause is the longest load for which health checks are paused.
+	// Past it, a late verdict does more harm than a lost one.
 	longestPause = 5 * time.Second
 	// checkGrace is how long a reload waits for the paused checks that had begun.
 	checkGrace = 50 * time.Millisecond
@@ -168,13 +169,16 @@ func (h *handover) takeOver(ctx context.Context, old outgoing) {
 	h.inherit(ctx, old, successors)
 }
 
-// takeOverFromOthers follows someone else's reload of our files. The worker with that pid was the current one when it was last seen.
+// takeOverFromOthers follows someone else's reload of our files.
+// The worker with that pid was the current one when it was last seen.
 func (h *handover) takeOverFromOthers(ctx context.Context, pid int, seen time.Time) {
 	live, _ := h.haproxy.Send(ctx, nil, haproxy.Query{Backends: h.models.have.backendsWhere(isChecked)})
 	for name, servers := range live.Servers {
 		starts := h.state.RunStarts(name)
 		// The old worker's checks say nothing of a run that it may never have heard of.
-		live.Servers[name] = slices.DeleteFunc(servers, func(s render.Server) bool { return s.Down && starts[s.Name].After(seen) })
+		live.Servers[name] = slices.DeleteFunc(servers, func(s render.Server) bool {
+			return s.Down && starts[s.Name].After(seen)
+		})
 	}
 	h.inherit(ctx, outgoing{pid: pid, model: h.models.have}, live.Servers)
 	h.observeAllLoad(ctx)

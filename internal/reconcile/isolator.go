@@ -164,7 +164,8 @@ func (i *isolator) check(ctx context.Context, m model) error {
 // retryRefused tries the refused frame again, and one refused service. What was
 // in their way, such as a missing file or a taken port, may have gone.
 func (i *isolator) retryRefused(ctx context.Context) {
-	frame, services := i.settings.RefusedFrame, i.state.Refused()
+	frame := i.settings.RefusedFrame
+	services := i.state.Refused()
 	if frame == nil && len(services) == 0 {
 		i.retrials.Reset()
 		return

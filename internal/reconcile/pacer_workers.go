@@ -26,7 +26,8 @@ type oldWorker struct {
 	open int
 }
 
-// surplus returns the old workers that must end if there is to be one more: first those with nothing in flight, and then the oldest.
+// surplus returns the old workers that must end if there is to be one more:
+// first those with nothing in flight, and then the oldest.
 func (o *oldWorkers) surplus(ctx context.Context) []oldWorker {
 	limit := o.settings.MaxOldWorkers
 	processes, err := o.haproxy.Processes(ctx)

@@ -93,7 +93,7 @@ func (t Table) target(c Claim) render.Target {
 	claimant, _ := t.Service(c.Service)
 	var target render.Target
 	for _, share := range c.Route.Split {
-		if share.Weight > 0 && t.CanShare(claimant, share.Backend) {
+		if share.Weight > 0 && t.CanShare(c.Service, share.Backend) {
 			target.Shares = append(target.Shares, share)
 		}
 	}
@@ -107,9 +107,10 @@ func (t Table) target(c Claim) render.Target {
 }
 
 // CanShare reports whether a service's routes can be split to another: it must exist, and have the same mode.
-func (t Table) CanShare(s Service, other string) bool {
+func (t Table) CanShare(service, other string) bool {
+	giver, _ := t.Service(service)
 	receiver, ok := t.Service(other)
-	return ok && receiver.Mode == s.Mode
+	return ok && receiver.Mode == giver.Mode
 }
 
 // BackendRules returns all the rules for a service's backend: its own, and then, in order of
@@ -130,8 +131,8 @@ func (t Table) BackendRules(s Service, routes []Route) []render.Rules {
 		add(inForce.rulesOn(c.Route))
 	}
 	for _, c := range t.ClaimsSplitTo(s.Name) {
-		claimant, _ := t.Service(c.Service)
-		if t.CanShare(claimant, s.Name) {
+		if t.CanShare(c.Service, s.Name) {
+			claimant, _ := t.Service(c.Service)
 			add(claimant.rulesOn(c.Route))
 		}
 	}

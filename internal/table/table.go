@@ -94,7 +94,12 @@ func (t Table[R]) restore(tx *Txn, stored []byte) error {
 func (t Table[R]) schema() *memdb.TableSchema {
 	schema := &memdb.TableSchema{Name: t.name, Indexes: map[string]*memdb.IndexSchema{}}
 	for name, index := range t.indexes {
-		schema.Indexes[name] = &memdb.IndexSchema{Name: name, Unique: true, AllowMissing: name != Primary, Indexer: index}
+		schema.Indexes[name] = &memdb.IndexSchema{
+			Name:         name,
+			Unique:       true,
+			AllowMissing: name != Primary,
+			Indexer:      index,
+		}
 	}
 	return schema
 }

@@ -1,10 +1,10 @@
 package config
 
 import (
-	"errors"
 	"fmt"
 	"strings"
 
+	"github.com/lbctl/lbctl/internal/valid"
 	"github.com/lbctl/lbctl/lb"
 )
 
@@ -26,10 +26,8 @@ func (c checker) require(holds bool, key, format string, args ...any) {
 
 // name checks the name of an owner or a service, which have the same form.
 func (c checker) name(key, name string) {
-	var fault *lb.FieldError
-	if errors.As(lb.Snapshot{Services: []lb.Service{{Name: name}}}.Validate(), &fault) {
-		c.require(false, key, "%w", fault.Err)
-	}
+	err := valid.Name(name)
+	c.require(err == nil, key, "%w", err)
 }
 
 func (c checker) tls(t ClientTLS) {

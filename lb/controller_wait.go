@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -106,5 +107,40 @@ func (c *Controller) Confirm(ctx context.Context, revision Revision) error {
 		case !errors.Is(err, context.DeadlineExceeded) || ctx.Err() != nil:
 			return err
 		}
+	}
+}
+
+// WaitServing returns nil once every endpoint that a selector picks is serving.
+// It fails at once for one that is in a state which no health check can end.
+// For a service that has no endpoints, it waits for the first.
+func (c *Controller) WaitServing(ctx context.Context, s Selector) error {
+	_, revision := c.store.snapshot()
+	var behind EndpointStatus
+	var empty bool
+	err := c.progress.await(ctx, func(r reconcile.Report) (bool, error) {
+		all, err := c.Endpoints(s)
+		empty = len(all) == 0
+		if err != nil {
+			return false, err
+		}
+		i := slices.IndexFunc(all, func(e EndpointStatus) bool { return e.State != Serving })
+		if i < 0 {
+			return r.Seen >= uint64(revision) && !empty, nil
+		}
+		behind = all[i]
+		if behind.State != Starting && behind.State != Down {
+			return false, fmt.Errorf("%s/%s will not serve: it is %s: %s", behind.Service, behind.ID, behind.State, behind.Reason)
+		}
+		return false, nil
+	})
+	switch {
+	case err == nil || ctx.Err() == nil:
+		return err
+	case empty:
+		return fmt.Errorf("%s has no endpoints: %w", s.Service, err)
+	case behind.State != "":
+		return fmt.Errorf("%s/%s is still %s: %s: %w", behind.Service, behind.ID, behind.State, behind.Reason, err)
+	default:
+		return err
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"net/netip"
 	"slices"
 	"strconv"
 	"strings"
@@ -12,6 +13,7 @@ import (
 	"github.com/lbctl/lbctl/internal/escape"
 	"github.com/lbctl/lbctl/internal/haproxy"
 	"github.com/lbctl/lbctl/internal/valid"
+	"github.com/lbctl/lbctl/render"
 )
 
 // endpoints explains some of a service's.
@@ -20,7 +22,7 @@ func (q inquiry) endpoints(ctx context.Context, service string, wanted func(*end
 		return nil
 	}
 	s := q.look(service, q.report)
-	routed := q.service(service).Steps
+	routed := len(q.routesTo(service)) > 0 || q.hasOwnConfig()
 	stats, err := haproxy.Client{Host: q.host}.Stats(ctx, service)
 	notes := q.raised.allNotes()
 	for _, e := range s.rows {
@@ -30,13 +32,17 @@ func (q inquiry) endpoints(ctx context.Context, service string, wanted func(*end
 		x := Explanation{Subject: e.name(), Service: service, ID: e.ID, Since: e.Since, By: e.By}
 		q.bySource(&x, e, notes[e.Owner])
 		q.inStore(&x, s, e)
-		q.inConfig(&x, s, e, routed[slices.IndexFunc(routed, func(s Step) bool { return s.Stage == "route" })])
-		if gauge, has := stats.Servers[e.Server]; err != nil {
+		q.inConfig(&x, s, e, routed)
+
+		live, has := stats.Servers[e.Server]
+		switch {
+		case err != nil:
 			x.stop("haproxy", "lbctl status", "it cannot be asked: %v", cmp.Or(q.report.Trouble, err))
-		} else if !has {
+		case !has:
 			x.stop("haproxy", "lbctl status", "it has no server %s/%s", service, e.Server)
-		} else {
-			inHAProxy(&x, s, e, gauge)
+		default:
+			inHAProxy(&x, s, e, live)
+			byHealth(&x, s, e, live)
 		}
 		found = append(found, x)
 	}
@@ -58,13 +64,14 @@ func (q inquiry) bySource(x *Explanation, e *endpoint, notes []Note) {
 			about += "; " + n.Message
 		}
 	}
-	switch word := strings.TrimSuffix(string(e.Phase)+": "+e.Reason, ": "); {
+	switch word := e.ownersWord(); {
 	case e.Phase == PhaseRunning:
 		x.pass("source", "%s", about)
 	case e.live():
 		x.pass("source", "%s; it was started since, though %s says that it is %s", about, e.Owner, word)
 	default:
-		x.stop("source", "it comes back by itself when "+e.Owner+" says that it is running", "%s, and says that it is %s", about, word)
+		cure := "it comes back by itself when " + e.Owner + " says that it is running"
+		x.stop("source", cure, "%s, and says that it is %s", about, word)
 	}
 }
 
@@ -100,18 +107,19 @@ func inState(state State, reason string) string {
 	return "it is " + string(state) + ": " + reason
 }
 
-func (q inquiry) inConfig(x *Explanation, s serviceView, e *endpoint, route Step) {
+func (q inquiry) inConfig(x *Explanation, s serviceView, e *endpoint, routed bool) {
 	switch own := definitions.Get(q, e.Service, e.Owner); {
 	case s.definition == nil:
 		x.stop("config", "lbctl why "+e.Service, "no definition of the service is in force")
 	case !s.loaded:
 		x.stop("config", "lbctl status", "the service waits for a reload: %s", q.report.HAProxy.PendingReload)
-	case !route.OK:
+	case !routed:
 		x.stop("config", "lbctl why "+e.Service, "no route leads to the service")
 	case s.rivals[e] != nil:
 		x.pass("config", "its address gets its traffic as %s", s.rivals[e].ID)
-	case own != nil && own != s.definition && !own.Bare && !own.Service.sameSpec(s.definition.Service):
-		x.pass("config", "it is in the service as %s defines it: the routes and settings from %s are ignored", s.definition.Owner, e.Owner)
+	case own != nil && own.differsFrom(s.definition):
+		x.pass("config", "it is in the service as %s defines it: the routes and settings from %s are ignored",
+			s.definition.Owner, e.Owner)
 	case e.Backup:
 		x.pass("config", "it is a backup, and gets traffic only while no other can")
 	default:
@@ -119,38 +127,50 @@ func (q inquiry) inConfig(x *Explanation, s serviceView, e *endpoint, route Step
 	}
 }
 
-func inHAProxy(x *Explanation, s serviceView, e *endpoint, g haproxy.ServerStats) {
-	live := fmt.Sprintf("%s, with weight %d and %d in flight; %d sent since the last reload", g.Status, g.Weight, g.Open, g.Total)
-	off := strings.HasPrefix(g.Status, "MAINT")
-	if setAside := g.Weight == 0 && g.Limit == 1 && !off && e.live() && s.rivals[e] == nil; setAside {
-		x.pass("haproxy", "it is %s; requests from before that reload fill its maxconn, so new ones go to the others", live)
-	} else if out := off || strings.HasPrefix(g.Status, "DRAIN") || g.Weight == 0 && s.rivals[e] == nil; out && e.live() {
-		x.stop("haproxy", "the audit repairs this within audit_interval; lbctl events shows it", "it is %s, which is not what is wanted", live)
-	} else if out {
-		x.stop("haproxy", "", "it is %s", live)
-	} else {
-		x.pass("haproxy", "it is %s", live)
+func inHAProxy(x *Explanation, s serviceView, e *endpoint, live haproxy.ServerStats) {
+	shown := fmt.Sprintf("%s, with weight %d and %d in flight; %d sent since the last reload",
+		live.Status, live.Weight, live.Open, live.Total)
+	off := strings.HasPrefix(live.Status, "MAINT")
+	weightless := live.Weight == 0 && s.rivals[e] == nil
+	out := off || weightless || strings.HasPrefix(live.Status, "DRAIN")
+	switch {
+	case weightless && live.Limit == 1 && !off && e.live():
+		x.pass("haproxy", "it is %s; requests from before that reload fill its maxconn, so new ones go to the others", shown)
+	case out && e.live():
+		const cure = "the audit repairs this within audit_interval; lbctl events shows it"
+		x.stop("haproxy", cure, "it is %s, which is not what is wanted", shown)
+	case out:
+		x.stop("haproxy", "", "it is %s", shown)
+	default:
+		x.pass("haproxy", "it is %s", shown)
 	}
+}
+
+func byHealth(x *Explanation, s serviceView, e *endpoint, live haproxy.ServerStats) {
 	if s.definition == nil {
 		return
 	}
-	check := s.definition.Service.Health.check()
-	switch {
+	switch check := s.definition.Service.Health.check(); {
 	case check == nil:
 		x.pass("health", "there is no check")
-	case off:
+	case strings.HasPrefix(live.Status, "MAINT"):
 		x.pass("health", "it is not checked while it is out")
-	case strings.HasPrefix(g.Status, "UP "): // as in "UP 1/2"
-		x.pass("health", "its last check failed, and it goes out if more do: %s", g.Check)
-	case !strings.HasPrefix(g.Status, "DOWN"):
-		x.pass("health", "its check passes: %s", cmp.Or(g.Check, "as of the last reload"))
+	case strings.HasPrefix(live.Status, "UP "): // as in "UP 1/2"
+		x.pass("health", "its last check failed, and it goes out if more do: %s", live.Check)
+	case !strings.HasPrefix(live.Status, "DOWN"):
+		x.pass("health", "its check passes: %s", cmp.Or(live.Check, "as of the last reload"))
 	default:
-		ip := e.Target.Addr().String()
-		port := strconv.Itoa(cmp.Or(check.Port, int(e.Target.Port())))
-		probe := "nc -vz " + ip + " " + port
-		if check.Path != "" {
-			probe = "curl -i " + escape.Shell("http://"+net.JoinHostPort(ip, port)+check.Path)
-		}
-		x.stop("health", "make this succeed on the balancer's machine: "+probe, "its check does not pass: %s", cmp.Or(g.Check, "it has not run yet"))
+		cure := "make this succeed on the balancer's machine: " + probeCommand(check, e.Target)
+		x.stop("health", cure, "its check does not pass: %s", cmp.Or(live.Check, "it has not run yet"))
 	}
+}
+
+// probeCommand returns one that does what a health check does.
+func probeCommand(check *render.Check, target netip.AddrPort) string {
+	ip := target.Addr().String()
+	port := strconv.Itoa(cmp.Or(check.Port, int(target.Port())))
+	if check.Path == "" {
+		return "nc -vz " + ip + " " + port
+	}
+	return "curl -i " + escape.Shell("http://"+net.JoinHostPort(ip, port)+check.Path)
 }

@@ -61,7 +61,8 @@ func (rs *rivalries) observe(owner string, snapshot Snapshot) {
 	case undone && writer != r.writer:
 		r.undos = r.undos + 1
 		r.quiet = 0
-		r.message = fmt.Sprintf("two writers keep undoing each other: [%s] and [%s]; give each an owner name of its own", r.writer, writer)
+		r.message = fmt.Sprintf("two writers keep undoing each other: [%s] and [%s]; give each an owner name of its own",
+			r.writer, writer)
 	case changed:
 		r.undos = 0
 	}

@@ -3,33 +3,20 @@ package lb
 import (
 	"errors"
 	"slices"
-	"time"
 )
-
-// HoldStatus is an operator's lasting word that endpoints stay out of rotation.
-// It also covers endpoints that come to match it later.
-type HoldStatus struct {
-	Selector
-	// By is who set it.
-	By    string    `json:"by,omitempty"`
-	Cause string    `json:"cause,omitempty"`
-	Since time.Time `json:"since"`
-}
-
-func (s Selector) key() []string {
-	return []string{s.Service, s.ID, s.Owner, s.Node, s.Address}
-}
-
-func (e *endpoint) selector() Selector {
-	return Selector{Service: e.Service, ID: e.ID, Owner: e.Owner}
-}
 
 // holdOn returns the narrowest hold that covers an endpoint, or nil.
 func (v view) holdOn(e *endpoint) *HoldStatus {
 	if holds.First(v, primary) == nil {
 		return nil
 	}
-	for _, s := range []Selector{e.selector(), {Service: e.Service, ID: e.ID}, {Address: e.Target.Addr().String()}, {Node: e.Node}} {
+	narrowestFirst := []Selector{
+		e.selector(),
+		{Service: e.Service, ID: e.ID},
+		{Address: e.Target.Addr().String()},
+		{Node: e.Node},
+	}
+	for _, s := range narrowestFirst {
 		if h := holds.Get(v, s.key()...); h != nil {
 			return h
 		}
@@ -65,9 +52,7 @@ func (tx *txn) putHold(h HoldStatus, rows []*endpoint, ev Event) {
 		e := *old
 		e.Hold = tx.holdOn(&e)
 		tx.drain(&e, ev.Timeout, ev.Cut)
-		if e != *old {
-			tx.put(old, &e)
-		}
+		tx.putIfChanged(old, &e)
 	}
 }
 

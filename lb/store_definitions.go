@@ -4,11 +4,8 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
-	"maps"
 	"reflect"
 	"slices"
-
-	"github.com/lbctl/lbctl/internal/route"
 )
 
 // A definition is one owner's word on a service, apart from its endpoints.
@@ -61,7 +58,8 @@ func (tx *txn) define(owner string, s Service) {
 			d.Since = old.Since
 		}
 	}
-	must(d, json.Unmarshal(spec, &d.Service)) // a copy that shares nothing with the caller's
+	// What is in force is read from its stored form, so that it is exactly the same after a restart.
+	must(d, json.Unmarshal(spec, &d.Service))
 	tx.record(Record{Kind: KindDefined, Service: s.Name, Owner: owner})
 	tx.putDefinition(old, d)
 }
@@ -126,80 +124,7 @@ func (v view) serviceNames() []string {
 	return slices.Compact(names)
 }
 
-// A setup is the Config in force, without its services, sources and logger.
-// Its frame is on trial, as a definition is.
-type setup struct {
-	Config `json:"config"`
-	trial[frame]
+// differsFrom reports whether a definition asks for other settings than the one in force has.
+func (d *definition) differsFrom(inForce *definition) bool {
+	return d != inForce && !d.Bare && !d.Service.sameSpec(inForce.Service)
 }
-
-// A frame is the part of a Config that HAProxy loads, and may refuse.
-type frame struct {
-	Listeners []Listener `json:"listeners"`
-	AccessLog string     `json:"access_log,omitempty"`
-	Snippets  Snippets   `json:"snippets,omitzero"`
-	Exporter  string     `json:"exporter,omitempty"`
-}
-
-func (c *Config) frame() frame {
-	return frame{Listeners: c.Listeners, AccessLog: c.AccessLog, Snippets: c.Snippets, Exporter: c.HAProxy.Exporter}
-}
-
-func (c *Config) setFrame(f frame) {
-	c.Listeners = f.Listeners
-	c.AccessLog = f.AccessLog
-	c.Snippets = f.Snippets
-	c.HAProxy.Exporter = f.Exporter
-}
-
-func sameJSON[T any](a, b T) bool {
-	return bytes.Equal(must(json.Marshal(a)), must(json.Marshal(b)))
-}
-
-// setUp stores a valid Config. A frame that HAProxy has refused already stays refused, unless this is a start.
-func (tx *txn) setUp(config Config, start bool) {
-	config.Services = nil
-	config.Sources = nil
-	config.Logger = nil
-	s := &setup{Config: config}
-	old := tx.settings()
-	switch {
-	case old == nil:
-	case old.Refused != nil && !start && sameJSON(*old.Refused, config.frame()):
-		s.trial = old.trial
-		s.setFrame(old.frame())
-	case old.Refused == nil && sameJSON(old.frame(), config.frame()):
-		s.trial = old.trial
-	default:
-		s.trial = old.next(old.frame())
-	}
-	if !start && sameJSON(old, s) && maps.Equal(old.SourceOptions, s.SourceOptions) {
-		return
-	}
-	if old != nil && !sameJSON(old, s) {
-		tx.record(Record{Kind: KindConfigured, Owner: configOwner})
-	}
-	tx.putSetup(s)
-}
-
-func (tx *txn) putSetup(s *setup) {
-	settings.Put(tx, s)
-	tx.revised = true
-	tx.touched.Settings = true
-	for _, name := range tx.serviceNames() { // routes follow the listeners
-		tx.reclaim(name)
-	}
-}
-
-// listeners returns those that were asked for, against which routes are validated.
-func (s *setup) listeners() []Listener {
-	if s.Refused != nil {
-		return s.Refused.Listeners
-	}
-	return s.Listeners
-}
-
-func (s *setup) askedListeners() route.Listeners { return routingListeners(s.listeners()) }
-
-// loadedListeners returns those that are in force, on which routes are placed.
-func (s *setup) loadedListeners() route.Listeners { return routingListeners(s.Listeners) }

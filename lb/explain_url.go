@@ -24,7 +24,8 @@ func (q inquiry) request(text string) ([]Explanation, error) {
 	}
 	x.pass("listener", "%s takes %s on %s", l.Name, l.Protocol, l.Bind)
 
-	path, refusal := cmp.Or(u.EscapedPath(), "/"), "404"
+	path := cmp.Or(u.EscapedPath(), "/")
+	refusal := "404"
 	if l.Mode() == render.TCP {
 		path = "/"
 		refusal = "a closed connection"

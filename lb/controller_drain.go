@@ -74,8 +74,10 @@ func (c *Controller) Drain(ctx context.Context, s Selector, options DrainOptions
 }
 
 // awaitDrains takes the endpoints as they were when their drains were begun.
-func (c *Controller) awaitDrains(ctx context.Context, begun []*endpoint, run string, progress func(drain.Result)) (drain.Result, error) {
-	result := drain.Result{}
+func (c *Controller) awaitDrains(
+	ctx context.Context, begun []*endpoint, run string, progress func(drain.Result),
+) (drain.Result, error) {
+	var result drain.Result
 	shown := -1
 	err := c.progress.await(ctx, func(reconcile.Report) (bool, error) {
 		v := c.store.view()

@@ -1,0 +1,57 @@
+package lb
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/lbctl/lbctl/internal/valid"
+)
+
+// faults collects the FieldErrors of one value.
+type faults []error
+
+// add puts the faults in err, if any, under field.
+func (f *faults) add(field string, err error) {
+	switch err := err.(type) { //nolint:errorlint // it takes apart exactly what validators build
+	case nil:
+	case interface{ Unwrap() []error }:
+		for _, inner := range err.Unwrap() {
+			f.add(field, inner)
+		}
+	case *FieldError:
+		*f = append(*f, &FieldError{Field: strings.Trim(field+"."+err.Field, "."), Err: err.Err})
+	case valid.Fault:
+		f.add(field, &FieldError{Field: err.Field, Err: err.Err})
+	default:
+		*f = append(*f, &FieldError{Field: field, Err: err})
+	}
+}
+
+// addAt is add for an item of a list.
+func (f *faults) addAt(list string, index int, err error) {
+	if err != nil {
+		f.add(fmt.Sprintf("%s[%d]", list, index), err)
+	}
+}
+
+func (f *faults) err() error { return errors.Join(*f...) }
+
+// alone marks each fault in err as one that rejects its service and nothing else.
+func alone(err error) error {
+	var f faults
+	f.add("", err)
+	for _, fault := range f {
+		field := fault.(*FieldError) //nolint:errorlint,forcetypeassert // add made it
+		field.Err = kindError{kind: ErrRejected, err: field.Err}
+	}
+	return f.err()
+}
+
+// fatal returns the faults in err but those that are rejected alone.
+func fatal(err error) error {
+	var f faults
+	f.add("", err)
+	return errors.Join(slices.DeleteFunc(f, func(err error) bool { return errors.Is(err, ErrRejected) })...)
+}

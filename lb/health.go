@@ -1,0 +1,89 @@
+package lb
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/lbctl/lbctl/internal/valid"
+	"github.com/lbctl/lbctl/render"
+)
+
+// Health is a service's health check. The zero value is a TCP check.
+type Health struct {
+	// Type defaults to [HealthHTTP] with any of Path, Method, Host, Status and Body, and otherwise to [HealthTCP].
+	Type HealthType `json:"type,omitempty"`
+	// Path is what an HTTP check asks for. Default "/".
+	Path string `json:"path,omitempty"`
+	// Method and Host are those of its request. Default: GET, and the service's name.
+	Method string `json:"method,omitempty"`
+	Host   string `json:"host,omitempty"`
+	// Status lists the codes that pass, as in "200,300-399". Default "200-399".
+	Status string `json:"status,omitempty"`
+	// Body is text that the answer must contain.
+	Body string `json:"body,omitempty"`
+	// Port is one to check in place of the endpoint's own, without TLS or the PROXY protocol.
+	Port int `json:"port,omitempty"`
+	// Timeout bounds the wait for an answer. Default: Interval.
+	Timeout time.Duration `json:"timeout,omitempty"`
+	// Interval is the time between checks. Default 2s.
+	Interval time.Duration `json:"interval,omitempty"`
+	// Rise is how many passes in a row bring an endpoint in. Default 1.
+	Rise int `json:"rise,omitempty"`
+	// Fall is how many failures in a row take it out. Default 2.
+	Fall int `json:"fall,omitempty"`
+}
+
+// HealthType is a kind of health check.
+type HealthType string
+
+// The kinds of health check.
+const (
+	HealthTCP  HealthType = "tcp"  // passes if a connection opens
+	HealthHTTP HealthType = "http" // passes on a status of 2xx or 3xx
+	HealthNone HealthType = "none" // no check: an endpoint serves at once
+)
+
+func (h Health) asksHTTP() bool { return h.Path+h.Method+h.Host+h.Status+h.Body != "" }
+
+func (h Health) validate() error {
+	var f faults
+	f.add("type", valid.OneOf(h.Type, HealthTCP, HealthHTTP, HealthNone))
+	if h.asksHTTP() && h.Type != "" && h.Type != HealthHTTP {
+		f.add("type", fmt.Errorf("a check of type %s has no path, method, host, status or body", h.Type))
+	}
+	f.add("port", valid.Count(h.Port, 65535))
+	f.add("timeout", valid.Duration(h.Timeout))
+	f.add("interval", valid.Duration(h.Interval))
+	f.add("rise", valid.Count(h.Rise, 1000))
+	f.add("fall", valid.Count(h.Fall, 1000))
+	return f.err()
+}
+
+func (h Health) check() *render.Check {
+	if h.Type == HealthNone {
+		return nil
+	}
+	if h.Type == HealthHTTP || h.asksHTTP() {
+		h.Path = cmp.Or(h.Path, "/")
+	}
+	return &render.Check{
+		Path:     h.Path,
+		Method:   strings.ToUpper(h.Method),
+		Host:     h.Host,
+		Status:   strings.ReplaceAll(h.Status, " ", ""),
+		Body:     h.Body,
+		Port:     h.Port,
+		Interval: cmp.Or(h.Interval, 2*time.Second),
+		Timeout:  h.Timeout,
+		Rise:     cmp.Or(h.Rise, 1),
+		Fall:     cmp.Or(h.Fall, 2),
+	}
+}
+
+// patience is how long an endpoint may be starting before its check counts as failing.
+func (h Health) patience() time.Duration {
+	check := h.check()
+	return time.Duration(check.Rise+1) * check.Interval
+}

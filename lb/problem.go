@@ -1,0 +1,33 @@
+package lb
+
+import "fmt"
+
+// Problem is a condition that needs someone's attention. It clears itself when it ends.
+type Problem struct {
+	Kind ProblemKind `json:"kind"`
+	// Subject is the service, endpoint, node, owner or part that it is about.
+	Subject string `json:"subject"`
+	Message string `json:"message"`
+}
+
+// ProblemKind is the kind of a [Problem]. Later releases may add kinds.
+type ProblemKind string
+
+// The kinds of problem.
+const (
+	ProblemServiceUnserved    ProblemKind = "service-unserved"    // it has endpoints, and none is serving
+	ProblemNodeUnreachable    ProblemKind = "node-unreachable"    // all its checked endpoints fail, while others pass
+	ProblemAddressConflict    ProblemKind = "address-conflict"    // two live endpoints of a service have one address
+	ProblemOwnerConflict      ProblemKind = "owner-conflict"      // two writers with one owner name keep undoing each other
+	ProblemFlapping           ProblemKind = "flapping"            // an endpoint keeps going and coming back
+	ProblemSourceFailing      ProblemKind = "source-failing"      // its last state is serving
+	ProblemRejected           ProblemKind = "rejected"            // a definition or route is not in force
+	ProblemReloadFailed       ProblemKind = "reload-failed"       // the last good config is serving
+	ProblemHAProxyUnreachable ProblemKind = "haproxy-unreachable" // it has exited, or does not answer
+	ProblemConnectionsCut     ProblemKind = "connections-cut"     // a reload ended a busy old worker; it lasts ten minutes
+	ProblemStorageFailing     ProblemKind = "storage-failing"     // the state folder cannot be written
+)
+
+func problemf(kind ProblemKind, subject, format string, args ...any) Problem {
+	return Problem{Kind: kind, Subject: subject, Message: fmt.Sprintf(format, args...)}
+}

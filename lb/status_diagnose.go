@@ -1,0 +1,143 @@
+package lb
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"github.com/lbctl/lbctl/internal/reconcile"
+)
+
+// problems derives those that the store shows.
+func (v view) problems(r reconcile.Report) []Problem {
+	list := []Problem{}
+	if s := v.settings(); s.Refused != nil {
+		list = append(list,
+			problemf(ProblemReloadFailed, "config", "the last good listeners and snippets stay in force: %s", s.Reason),
+			problemf(ProblemRejected, "config", "its new listeners or snippets cannot be loaded: %s", s.Reason))
+	}
+	if gap := v.fleet().Gap; gap != "" {
+		list = append(list, problemf(ProblemRejected, "fleet",
+			"this member lacks a shared change: %s; make room, and restart it", gap))
+	}
+	nodes := nodeTallies{}
+	for _, name := range v.allServices() {
+		s := v.look(name, r)
+		nodes.count(s)
+		list = append(list, s.problems(name)...)
+		list = append(list, v.rejected(name)...)
+	}
+	return append(list, nodes.problems()...)
+}
+
+// problems returns those of a service's endpoints.
+func (s serviceView) problems(name string) (list []Problem) {
+	now := time.Now()
+	for _, e := range s.rows {
+		if rival := s.rivals[e]; rival != nil {
+			list = append(list, problemf(ProblemAddressConflict, name,
+				"%s (owner %s) and %s (owner %s) both have the address %s, which gets one share of the traffic",
+				e.ID, e.Owner, rival.ID, rival.Owner, e.Target))
+		}
+		if e.flapping(now) {
+			list = append(list, problemf(ProblemFlapping, e.name(),
+				"it keeps going and coming back, so its forced reloads are spaced out and its changes are not logged"))
+		}
+		if e.Unresolved != "" {
+			list = append(list, problemf(ProblemRejected, e.name(), "%s", e.Unresolved))
+		}
+	}
+	if states := s.states(); len(s.rows) > 0 && states[Serving] == 0 && s.loaded {
+		list = append(list, problemf(ProblemServiceUnserved, name, "no endpoint is serving: %s", states))
+	}
+	return list
+}
+
+// nodeTallies counts, for each node, the live endpoints that pass their checks and those that fail them.
+type nodeTallies map[string]struct{ passing, failing int }
+
+func (n nodeTallies) count(s serviceView) {
+	if !s.loaded || !s.isChecked() {
+		return
+	}
+	patience := s.definition.Service.Health.patience()
+	for _, e := range s.rows {
+		tally := n[e.Node]
+		switch {
+		case !e.live():
+		case e.Health == passing:
+			tally.passing++
+		case e.Health == failing || time.Since(e.Since) > patience:
+			tally.failing++
+		}
+		n[e.Node] = tally
+	}
+}
+
+// problems blames a node only if some check passes, since otherwise the fault is likely to be this machine's.
+func (n nodeTallies) problems() (list []Problem) {
+	anyPasses := false
+	for node, tally := range n {
+		anyPasses = anyPasses || tally.passing > 0
+		if node != "" && tally.failing > 0 && tally.passing == 0 {
+			list = append(list, problemf(ProblemNodeUnreachable, node,
+				"all %d of its checked endpoints fail, while endpoints elsewhere pass", tally.failing))
+		}
+	}
+	if !anyPasses {
+		return nil
+	}
+	return list
+}
+
+// rejected returns a problem for each thing that HAProxy refused, or that is overruled, in a service.
+func (v view) rejected(service string) (list []Problem) {
+	for d := range definitions.All(v, byRefusal, service) {
+		list = append(list, Problem{
+			Kind:    ProblemRejected,
+			Subject: service,
+			Message: fmt.Sprintf("from %s: %s", d.Owner, d.Reason),
+		})
+	}
+	for _, message := range v.overruled(service) {
+		list = append(list, Problem{Kind: ProblemRejected, Subject: service, Message: message})
+	}
+	return list
+}
+
+// overruled describes what owners have asked of a service that is not in force.
+func (v view) overruled(service string) (messages []string) {
+	winner := v.definition(service)
+	if winner == nil {
+		return nil
+	}
+	say := func(format string, args ...any) { messages = append(messages, fmt.Sprintf(format, args...)) }
+	for d := range definitions.All(v, primary, service) {
+		if !d.Void && d.differsFrom(winner) {
+			say("%s defines it differently from %s, whose definition is in force", d.Owner, winner.Owner)
+		}
+	}
+
+	listeners := v.settings().askedListeners()
+	for _, r := range winner.Service.Routes {
+		if err := r.validate(listeners, winner.Service.mode(listeners)); err != nil {
+			say("a route is left out: %v", err)
+		}
+	}
+	table := v.routes()
+	for _, r := range winner.Service.Routes {
+		for _, share := range r.Split {
+			if !table.CanShare(service, share.Service) {
+				say("a route is split to %s, which does not exist or has another protocol; the others get its share",
+					share.Service)
+			}
+		}
+	}
+	for c := range claims.All(v, byService, service) {
+		if holder, _ := table.Holder(c.ID); holder.Service != service {
+			say("its route %s%s on %s belongs to the service %s, which claimed it first",
+				c.Route.Host, cmp.Or(c.Route.Path, "/"), c.Listener, holder.Service)
+		}
+	}
+	return messages
+}

@@ -1,0 +1,159 @@
+package lb
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/lbctl/lbctl/drain"
+	"github.com/lbctl/lbctl/internal/reconcile"
+)
+
+// A serviceView has what it takes to tell the states of a service's endpoints.
+type serviceView struct {
+	definition *definition
+	rows       []*endpoint
+	// rivals maps each live endpoint that yields its address to the one that has it.
+	rivals map[*endpoint]*endpoint
+	// loaded is whether HAProxy has the backend.
+	loaded bool
+}
+
+func (v view) look(service string, r reconcile.Report) serviceView {
+	s := serviceView{
+		definition: v.definition(service),
+		rows:       v.present(service),
+		loaded:     r.Ready && !r.Absent.Has(service),
+	}
+	holders := addressHolders(s.rows)
+	for _, e := range s.rows {
+		if holder := holders[e.Target]; e.live() && holder != nil && holder != e {
+			if s.rivals == nil {
+				s.rivals = map[*endpoint]*endpoint{}
+			}
+			s.rivals[e] = holder
+		}
+	}
+	return s
+}
+
+func (s serviceView) status(e *endpoint) EndpointStatus {
+	status := EndpointStatus{
+		Service:    e.Service,
+		ID:         e.ID,
+		Owner:      e.Owner,
+		Address:    e.Address,
+		Node:       e.Node,
+		Weight:     e.Weight,
+		Run:        e.Run,
+		Generation: e.Generation,
+		Since:      e.Since,
+		RejoinAt:   e.Due,
+	}
+	status.State, status.Reason = s.state(e)
+	if e.Drain != nil {
+		status.InFlight = e.Drain.Open
+	}
+	return status
+}
+
+// state returns an endpoint's, with the reason. What people and owners have said comes before what HAProxy has.
+func (s serviceView) state(e *endpoint) (State, string) {
+	if state, reason := e.outOfRotation(); state != "" {
+		return state, reason
+	}
+	switch {
+	case s.definition == nil:
+		return Down, "the service has no definition in force"
+	case !e.Target.IsValid():
+		return Down, cmp.Or(e.Unresolved, "its host name is not resolved")
+	case !s.loaded:
+		return Starting, "HAProxy has not loaded the service yet"
+	case s.isChecked() && e.Health == unproven:
+		return Starting, "its health check has not passed yet"
+	case s.isChecked() && e.Health == failing:
+		return Down, "its health check fails"
+	case s.rivals[e] != nil:
+		return Serving, "its address gets its traffic as " + s.rivals[e].ID
+	default:
+		return Serving, ""
+	}
+}
+
+func (s serviceView) isChecked() bool {
+	return s.definition != nil && s.definition.Service.Health.Type != HealthNone
+}
+
+// outOfRotation returns the state of an endpoint that someone has taken out, or "" if nobody has.
+func (e *endpoint) outOfRotation() (State, string) {
+	ownersReason := ""
+	if e.Reason != "" {
+		ownersReason = ": " + e.Reason
+	}
+	switch {
+	case e.draining() && !e.Stopped:
+		reason := fmt.Sprintf("%d in flight; begun%s, deadline %s", e.Drain.Open, byWhom(e.By), clock(e.Drain.Deadline))
+		return Draining, reason + ownersReason
+	case e.Hold != nil:
+		reason := fmt.Sprintf("held%s since %s", byWhom(e.Hold.By), e.Hold.Since.Format(time.DateTime))
+		if e.Hold.ID == "" {
+			reason = e.Hold.String() + " " + reason
+		}
+		return Held, reason
+	case e.Stopped:
+		return Stopped, "reported stopped" + byWhom(e.By) + ownersReason
+	case e.Drain != nil:
+		return Drained, e.describeEndedDrain() + ownersReason
+	case e.Phase == PhaseUnready && e.Lapsed:
+		return Down, e.Owner + " says that it is not ready" + ownersReason
+	case e.Phase == PhaseUnready:
+		return Starting, e.Owner + " says that it is not ready yet" + ownersReason
+	default:
+		return "", ""
+	}
+}
+
+func (e *endpoint) describeEndedDrain() string {
+	text := "drained" + byWhom(e.By)
+	if e.Drain.Outcome == drain.TimedOut && e.Cut {
+		text = fmt.Sprintf("the drain timed out, and %d open were cut", e.Drain.Open)
+	} else if e.Drain.Outcome == drain.TimedOut {
+		text = fmt.Sprintf("the drain timed out with %d open", e.Drain.Open)
+	}
+	if !e.Due.IsZero() {
+		text += "; rejoins at " + clock(e.Due)
+	}
+	return text
+}
+
+func byWhom(caller string) string {
+	if caller == "" {
+		return ""
+	}
+	return " by " + caller
+}
+
+func clock(t time.Time) string { return t.Format(time.TimeOnly) }
+
+// stateCounts says how many endpoints are in each state.
+type stateCounts map[State]int
+
+func (s serviceView) states() stateCounts {
+	counts := stateCounts{}
+	for _, e := range s.rows {
+		state, _ := s.state(e)
+		counts[state]++
+	}
+	return counts
+}
+
+func (c stateCounts) String() string {
+	var counts []string
+	for _, state := range slices.Sorted(maps.Keys(c)) {
+		counts = append(counts, fmt.Sprintf("%d %s", c[state], state))
+	}
+	return strings.Join(counts, ", ")
+}

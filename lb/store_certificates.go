@@ -1,0 +1,115 @@
+package lb
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/lbctl/lbctl/internal/certs"
+	"github.com/lbctl/lbctl/internal/set"
+	"github.com/lbctl/lbctl/internal/spelling"
+	"github.com/lbctl/lbctl/internal/valid"
+	"github.com/lbctl/lbctl/render"
+)
+
+// A certificate is the last good version of one.
+type certificate struct {
+	Owner    string `json:"owner"`
+	Name     string `json:"name"`
+	Listener string `json:"listener,omitempty"`
+	Default  bool   `json:"default,omitempty"`
+	// Only, if set, stands for the bundle's hosts.
+	Only []string `json:"only,omitempty"`
+	certs.Bundle
+}
+
+func (c *certificate) hosts() []string {
+	if len(c.Only) > 0 {
+		return c.Only
+	}
+	return c.Hosts
+}
+
+func (c *certificate) status() CertificateStatus {
+	return CertificateStatus{
+		Name:     c.Name,
+		Owner:    c.Owner,
+		Listener: c.Listener,
+		Hosts:    slices.Clone(c.hosts()),
+		Expires:  c.Expires,
+	}
+}
+
+// A parsedCertificate is a row to be, or the reason why there is none.
+type parsedCertificate struct {
+	certificate
+	err error
+}
+
+// parseCertificates runs before a transaction, and only on what has changed, since checking a key is slow.
+func (v view) parseCertificates(owner string, list []Certificate) []parsedCertificate {
+	parsed := make([]parsedCertificate, len(list))
+	for i, c := range list {
+		p := parsedCertificate{certificate: certificate{
+			Owner:    owner,
+			Name:     valid.AsLabel(c.Name),
+			Listener: valid.AsLabel(c.Listener),
+			Default:  c.Default,
+		}}
+		if old := certificates.Get(v, owner, p.Listener, p.Name); old != nil && old.Source == certs.Digest(c.PEM) {
+			p.Bundle = old.Bundle
+		} else {
+			p.Bundle, p.err = certs.Parse(c.PEM)
+		}
+		for _, host := range c.Hosts {
+			p.Only = append(p.Only, strings.ToLower(strings.TrimSuffix(host, ".")))
+			p.err = cmp.Or(p.err, render.Match{Host: cmp.Or(host, ".")}.Validate())
+		}
+		slices.Sort(p.Only)
+		if c.Name == "" {
+			p.err = errors.New("a certificate needs a name")
+		}
+		parsed[i] = p
+	}
+	return parsed
+}
+
+// replaceCertificates keeps the last good version of one that is bad. With keepAll set, it removes none.
+func (tx *txn) replaceCertificates(owner string, list []parsedCertificate, keepAll bool) []rejection {
+	type identity struct{ listener, name string }
+	var rejected []rejection
+	var listed set.Set[identity]
+	for _, p := range list {
+		if !listed.Add(identity{p.Listener, p.Name}) {
+			p.err = errTwice
+		}
+		if p.err == nil && p.Listener != "" && !tx.settings().endsTLS(p.Listener) {
+			p.err = fmt.Errorf("there is no https or tls listener %q", p.Listener)
+		}
+		if p.err != nil {
+			rejected = append(rejected, rejection{"certificate " + p.Name, p.err})
+			continue
+		}
+		old := certificates.Get(tx, owner, p.Listener, p.Name)
+		if old == nil || old.PEM != p.PEM || old.Default != p.Default || !slices.Equal(old.Only, p.Only) {
+			certificates.Put(tx, &p.certificate)
+			tx.touchCertificate(KindDefined, &p.certificate)
+		}
+	}
+	for _, old := range certificates.List(tx, primary, owner) {
+		if !keepAll && !listed.Has(identity{old.Listener, old.Name}) {
+			certificates.Delete(tx, old)
+			tx.touchCertificate(KindRemoved, old)
+		}
+	}
+	return rejected
+}
+
+func (tx *txn) touchCertificate(kind Kind, c *certificate) {
+	tx.revised = true
+	tx.touched.Certificates = true
+	message := fmt.Sprintf("certificate %s for %s", c.Name, spelling.Few(slices.Values(c.hosts())))
+	tx.record(Record{Kind: kind, Owner: c.Owner, Message: message})
+}

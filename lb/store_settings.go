@@ -1,0 +1,126 @@
+package lb
+
+import (
+	"bytes"
+	"encoding/json"
+	"maps"
+	"slices"
+
+	"github.com/lbctl/lbctl/internal/route"
+)
+
+// A setup is the Config in force, without its services, sources and logger.
+// Its frame is on trial, as a definition is.
+type setup struct {
+	Config `json:"config"`
+	trial[frame]
+}
+
+// A frame is the part of a Config that HAProxy loads, and may refuse.
+type frame struct {
+	Listeners []Listener `json:"listeners"`
+	AccessLog string     `json:"access_log,omitempty"`
+	Snippets  Snippets   `json:"snippets,omitzero"`
+	Exporter  string     `json:"exporter,omitempty"`
+}
+
+func (c *Config) frame() frame {
+	return frame{Listeners: c.Listeners, AccessLog: c.AccessLog, Snippets: c.Snippets, Exporter: c.HAProxy.Exporter}
+}
+
+func (c *Config) setFrame(f frame) {
+	c.Listeners = f.Listeners
+	c.AccessLog = f.AccessLog
+	c.Snippets = f.Snippets
+	c.HAProxy.Exporter = f.Exporter
+}
+
+func (v view) settings() *setup { return settings.Get(v, "") }
+
+// listeners returns those that were asked for, against which routes and certificates are validated.
+func (s *setup) listeners() []Listener {
+	if s.Refused != nil {
+		return s.Refused.Listeners
+	}
+	return s.Listeners
+}
+
+func (s *setup) endsTLS(listener string) bool {
+	return slices.ContainsFunc(s.listeners(), func(l Listener) bool { return l.Name == listener && l.Protocol.endsTLS() })
+}
+
+func (s *setup) askedListeners() route.Listeners { return routingListeners(s.listeners()) }
+
+// loadedListeners returns those that are in force, on which routes are placed.
+func (s *setup) loadedListeners() route.Listeners { return routingListeners(s.Listeners) }
+
+// setUp stores a valid Config. A frame that HAProxy has refused already stays refused, unless this is a start.
+func (tx *txn) setUp(config Config, start bool) {
+	config.Services = nil
+	config.Sources = nil
+	config.Logger = nil
+	s := &setup{Config: config}
+	old := tx.settings()
+	switch {
+	case old == nil:
+	case old.Refused != nil && !start && sameJSON(*old.Refused, config.frame()):
+		s.trial = old.trial
+		s.setFrame(old.frame())
+	case old.Refused == nil && sameJSON(old.frame(), config.frame()):
+		s.trial = old.trial
+	default:
+		s.trial = old.next(old.frame())
+	}
+	if !start && sameJSON(old, s) && maps.Equal(old.SourceOptions, s.SourceOptions) {
+		return
+	}
+	if old != nil && !sameJSON(old, s) {
+		tx.record(Record{Kind: KindConfigured, Owner: configOwner})
+	}
+	tx.putSetup(s)
+}
+
+func (tx *txn) putSetup(s *setup) {
+	settings.Put(tx, s)
+	tx.revised = true
+	tx.touched.Settings = true
+	for _, name := range tx.serviceNames() { // routes follow the listeners
+		tx.reclaim(name)
+	}
+}
+
+func sameJSON[T any](a, b T) bool {
+	return bytes.Equal(must(json.Marshal(a)), must(json.Marshal(b)))
+}
+
+// configured is what came of storing a config.
+type configured struct {
+	badServices, badFiles []rejection
+	goneSources           []string
+}
+
+func (tx *txn) configure(config loadedConfig, start bool) (result configured) {
+	tx.setUp(config.Config, start)
+	result.goneSources = tx.setSources(config.sourceNames)
+	result.badServices = tx.replace(configOwner, config.Services, config.names, nil)
+	result.badFiles = slices.Concat(config.unreadFiles, tx.replaceCertificates(configOwner, config.certificates, false))
+	return result
+}
+
+// setSources notes which owners are sources, and removes the rows of those that no longer are.
+func (tx *txn) setSources(names []string) (gone []string) {
+	for _, name := range names {
+		if !tx.isSource(name) {
+			sources.Put(tx, &sourceRow{Name: name})
+		}
+	}
+	for _, row := range sources.List(tx, primary) {
+		if !slices.Contains(names, row.Name) {
+			sources.Delete(tx, row)
+			tx.replace(row.Name, nil, nil, nil)
+			tx.replaceCertificates(row.Name, nil, false)
+			gone = append(gone, row.Name)
+		}
+	}
+	return gone
+}

@@ -1,0 +1,98 @@
+package lb
+
+import (
+	"errors"
+	"slices"
+
+	clone "github.com/huandu/go-clone/generic"
+
+	"github.com/lbctl/lbctl/internal/route"
+)
+
+// refusedAgain is the rejection of what HAProxy has refused before. The store shows that problem already.
+type refusedAgain struct{ error }
+
+// standIns are the old routes that are kept in the place of some bad ones.
+type standIns struct {
+	For    []Route `json:"for"`
+	Routes []Route `json:"routes"`
+}
+
+func (s standIns) isEmpty() bool { return len(s.For)+len(s.Routes) == 0 }
+
+// defineWhatIsSound defines a service, less its faults. In the place of bad
+// routes, it keeps those that the service had and no longer lists. With bad
+// settings, it keeps all that it had.
+func (tx *txn) defineWhatIsSound(owner string, s Service) error {
+	old := definitions.Get(tx, s.Name, owner)
+	fault := tx.validateFrom(owner, s)
+	if fault == nil {
+		tx.define(owner, s)
+		tx.setStandIns(owner, s.Name, standIns{})
+		if d := definitions.Get(tx, s.Name, owner); d.Refused != nil {
+			return refusedAgain{errors.New(d.Reason)}
+		}
+		return nil
+	}
+
+	var kept standIns
+	s.Routes, kept = s.soundRoutes(old, tx.settings().askedListeners())
+	switch {
+	case tx.validateFrom(owner, s) == nil:
+		tx.define(owner, s)
+		tx.revised = tx.setStandIns(owner, s.Name, kept) || tx.revised
+	case old == nil:
+		tx.putDefinition(nil, &definition{Owner: owner, Service: Service{Name: s.Name}, Void: true, Since: tx.next})
+	}
+	return fault
+}
+
+// validateFrom checks a service against the listeners, and against what its owner may do.
+func (v view) validateFrom(owner string, s Service) error {
+	if s.Snippet != "" && v.isSource(owner) && !v.settings().SourceOptions[owner].AllowSnippets {
+		return &FieldError{Field: "snippet", Err: errors.New("this source is not allowed snippets")}
+	}
+	return s.validate(v.settings().askedListeners())
+}
+
+// setStandIns stores those of a definition, and reports whether they have changed.
+func (tx *txn) setStandIns(owner, service string, in standIns) bool {
+	old := definitions.Get(tx, service, owner)
+	if old.StandIns.isEmpty() && in.isEmpty() || sameJSON(old.StandIns, in) {
+		return false
+	}
+	d := *old
+	d.StandIns = clone.Clone(in)
+	definitions.Put(tx, &d)
+	return true
+}
+
+// soundRoutes returns a service's good routes, and those that it had and no longer lists.
+// While the bad ones stay the same, no further route is taken for one that they replace.
+func (s Service) soundRoutes(old *definition, listeners route.Listeners) (routes []Route, in standIns) {
+	mode := s.mode(listeners)
+	for _, r := range s.Routes {
+		if r.validate(listeners, mode) == nil {
+			routes = append(routes, r)
+		} else {
+			in.For = append(in.For, r)
+		}
+	}
+	if old == nil || old.Void {
+		return routes, in
+	}
+
+	candidates := old.Service.Routes
+	if sameJSON(old.StandIns.For, in.For) {
+		candidates = old.StandIns.Routes
+	}
+	for _, r := range candidates {
+		had := slices.ContainsFunc(old.Service.Routes, r.same)
+		listed := slices.ContainsFunc(routes, r.same)
+		if had && !listed && r.validate(listeners, mode) == nil {
+			routes = append(routes, r)
+			in.Routes = append(in.Routes, r)
+		}
+	}
+	return routes, in
+}

@@ -1,0 +1,77 @@
+package lb
+
+import (
+	"fmt"
+
+	"github.com/lbctl/lbctl/internal/table"
+)
+
+// The store's tables. Their names, and the JSON of their rows, are the format of the state file.
+var (
+	endpoints = table.New("endpoints", map[string]table.Index[endpoint]{
+		primary:         endpointKey,
+		byDrain:         table.Where(endpointKey, (*endpoint).draining),
+		byPendingReload: table.Where(endpointKey, (*endpoint).awaitsReload),
+		byHostName:      table.Where(endpointKey, (*endpoint).followsName),
+		byTimer:         timerKey,
+	})
+	definitions = table.New("definitions", map[string]table.Index[definition]{
+		primary:   definitionKey,
+		byOwner:   func(d *definition) []byte { return table.Key(d.Owner, d.Service.Name) },
+		byRefusal: table.Where(definitionKey, func(d *definition) bool { return d.Refused != nil }),
+	})
+	claims = table.New("claims", map[string]table.Index[claim]{
+		primary:   func(c *claim) []byte { return table.Key(c.Listener, c.Key, c.Service) },
+		byService: claimantKey,
+		bySplit:   table.Where(claimantKey, func(c *claim) bool { return len(c.Route.Split) > 0 }),
+	})
+	certificates = table.New("certificates", map[string]table.Index[certificate]{
+		primary: func(c *certificate) []byte { return table.Key(c.Owner, c.Listener, c.Name) },
+	})
+	holds = table.New("holds", map[string]table.Index[HoldStatus]{
+		primary: func(h *HoldStatus) []byte { return table.Key(h.key()...) },
+	})
+	sources = table.New("sources", map[string]table.Index[sourceRow]{
+		primary: func(s *sourceRow) []byte { return table.Key(s.Name) },
+	})
+	// settings has one row, and fleets has one or none.
+	settings = table.New("settings", map[string]table.Index[setup]{
+		primary: func(*setup) []byte { return table.Key("") },
+	})
+	fleets = table.New("fleet", map[string]table.Index[fleetRow]{
+		primary: func(*fleetRow) []byte { return table.Key("") },
+	})
+)
+
+// The indexes. All but the first three leave most rows out.
+const (
+	primary         = table.Primary
+	byOwner         = "owner"
+	byService       = "service"
+	byDrain         = "drain"   // endpoints whose drain is under way
+	byPendingReload = "reload"  // endpoints whose re-add still awaits its forced reload
+	byTimer         = "timer"   // endpoints with a timer, soonest first
+	byHostName      = "name"    // endpoints whose address is a host name
+	bySplit         = "split"   // claims that are split between services
+	byRefusal       = "refusal" // definitions that HAProxy refused
+)
+
+func openTables() *table.DB {
+	return table.Open(endpoints, definitions, claims, certificates, holds, sources, settings, fleets)
+}
+
+func endpointKey(e *endpoint) []byte     { return table.Key(e.Service, e.ID, e.Owner) }
+func definitionKey(d *definition) []byte { return table.Key(d.Service.Name, d.Owner) }
+func claimantKey(c *claim) []byte        { return table.Key(c.Service, c.Listener, c.Key) }
+
+func timerKey(e *endpoint) []byte {
+	if e.Due.IsZero() {
+		return nil
+	}
+	return table.Key(fmt.Sprintf("%016x", e.Due.UnixNano()), e.Service, e.ID, e.Owner)
+}
+
+// A sourceRow says that an owner is a source, so that its rows can go when it leaves the config.
+type sourceRow struct {
+	Name string `json:"name"`
+}

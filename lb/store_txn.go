@@ -1,0 +1,125 @@
+package lb
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/lbctl/lbctl/drain"
+	"github.com/lbctl/lbctl/internal/reconcile"
+	"github.com/lbctl/lbctl/internal/set"
+	"github.com/lbctl/lbctl/internal/table"
+	"github.com/lbctl/lbctl/internal/valid"
+)
+
+// origin is who asked for a change, and why.
+type origin struct {
+	caller, cause string
+}
+
+// newOrigin takes a caller's own words.
+func newOrigin(caller, cause string) origin {
+	return origin{caller: valid.AsLabel(caller), cause: valid.AsLabel(cause)}
+}
+
+// A txn is one update in progress.
+type txn struct {
+	view
+	*table.Txn
+	origin
+	now time.Time
+	// next is the revision that the update has if it sets revised.
+	next    Revision
+	revised bool
+	// timed is whether it has put an endpoint that has a timer.
+	timed   bool
+	touched reconcile.Change
+	// asked holds the services whose endpoints the caller named, whether or not that changed them.
+	asked   set.Set[string]
+	totals  totals
+	records []Record
+	claims  int // made so far
+}
+
+func (tx *txn) run(edit func(*txn) error) error {
+	if err := edit(tx); err != nil {
+		return err
+	}
+	return checkTotals(tx.totals.services, tx.totals.endpoints)
+}
+
+// put replaces old, which may be nil, with e, and keeps e's derived fields true.
+func (tx *txn) put(old, e *endpoint) {
+	if old == nil {
+		old = &endpoint{Removed: true}
+	}
+	if old.Removed && !e.Removed {
+		tx.totals.endpoints++
+		e.Server = tx.serverName(e)
+	} else if e.Removed && !old.Removed {
+		tx.totals.endpoints--
+	}
+	e.Hold = tx.holdOn(e)
+
+	// Sticky clients may stay on a draining endpoint only while it runs, and only if they could reach it before.
+	unfit := e.Stopped || e.Removed || e.Phase == PhaseUnready || !old.enabled()
+	if e.Drain != nil && !e.Drain.Closed && unfit {
+		closed := *e.Drain
+		closed.Closed = true
+		e.Drain = &closed
+	}
+	if e.Generation != old.Generation || e.Target != old.Target {
+		e.Claimed = tx.next
+		e.Began = tx.now
+		e.Health = unproven
+	} else if !e.enabled() {
+		e.Health = unproven
+	}
+	if e.changesState(old) {
+		e.Since = tx.now
+		e.By = cmp.Or(tx.caller, e.By)
+	}
+	tx.setTimer(old, e)
+
+	endpoints.Put(tx, e)
+	tx.revised = true
+	tx.touched.Servers.Add(e.Service)
+}
+
+func (tx *txn) putIfChanged(old, e *endpoint) {
+	if old == nil || *e != *old {
+		tx.put(old, e)
+	}
+}
+
+// serverName is the endpoint's id, unless another owner's endpoint has that name.
+func (tx *txn) serverName(e *endpoint) string {
+	for other := range endpoints.All(tx, primary, e.Service, e.ID) {
+		if other.Owner != e.Owner && other.Server == e.ID && (!other.Removed || other.draining()) {
+			return e.ID + ownerSeparator + e.Owner
+		}
+	}
+	return e.ID
+}
+
+func (tx *txn) record(r Record) {
+	r.Time = tx.now
+	r.Caller = tx.caller
+	r.Cause = tx.cause
+	tx.records = append(tx.records, r)
+}
+
+func (tx *txn) recordOn(e *endpoint, kind Kind, message string) {
+	tx.record(Record{
+		Kind:    kind,
+		Service: e.Service,
+		ID:      e.ID,
+		Owner:   e.Owner,
+		Message: message,
+		quiet:   e.flapping(tx.now),
+	})
+}
+
+func (tx *txn) recordDrained(e *endpoint, outcome drain.Outcome, detail string) {
+	tx.recordOn(e, KindDrained, string(outcome)+detail)
+	tx.records[len(tx.records)-1].class = string(outcome)
+}

@@ -1,0 +1,71 @@
+package render
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/haproxytech/client-native/v5/config-parser/parsers"
+	"github.com/haproxytech/client-native/v5/config-parser/parsers/actions"
+	"github.com/haproxytech/client-native/v5/config-parser/parsers/http"
+	httpactions "github.com/haproxytech/client-native/v5/config-parser/parsers/http/actions"
+	"github.com/haproxytech/client-native/v5/config-parser/types"
+)
+
+// Check is a health check. Zero values leave HAProxy's defaults in force.
+type Check struct {
+	// Path makes it an HTTP check. Without one, it only opens a connection.
+	Path string
+	// Method defaults to GET, and Host to the backend's name.
+	Method, Host string
+	// Status lists the codes that pass, as in "200,300-399". Body is text that the answer must have.
+	Status, Body string
+	// Port is the one to check, if it is not the server's.
+	Port              int
+	Interval, Timeout time.Duration
+	Rise, Fall        int
+}
+
+var statusList = regexp.MustCompile(`^([1-5]\d\d(-[1-5]\d\d)?(,|$))*$`)
+
+func (c *Check) validate() error {
+	if c == nil || c.Path == "" {
+		return nil
+	}
+	err := errors.Join(checkPath("health path", c.Path), checkWord("health method", cmp.Or(c.Method, "GET"), "-"),
+		checkWord("health host", cmp.Or(c.Host, "-"), "-_.:[]"), checkText("health body", c.Body))
+	if !statusList.MatchString(c.Status) || strings.HasSuffix(c.Status, ",") {
+		return errors.Join(err, fmt.Errorf("health status %q is not a list of codes and ranges, such as 200,300-399", c.Status))
+	}
+	return err
+}
+
+func (s *section) check(backend string, p Pool) {
+	c := p.Check
+	if c == nil {
+		return
+	}
+	s.timeoutIfSet("check", c.Timeout)
+	if c.Path == "" {
+		return
+	}
+	s.add(&parsers.OptionHttpchk{}, types.OptionHttpchk{})
+	if t := p.ServerTLS; t != nil && t.Name == "" { // or, from 3.3 on, HAProxy asks for the check's Host as the server name
+		s.add(&http.Checks{}, types.Action(&actions.CheckConnect{Default: true}))
+	}
+	s.add(&http.Checks{}, types.Action(&httpactions.CheckSend{
+		Method:  cmp.Or(c.Method, "GET"),
+		URI:     quote(c.Path),
+		Version: "HTTP/1.1",
+		Header:  []httpactions.CheckSendHeader{{Name: "Host", Format: cmp.Or(c.Host, backend)}},
+	}))
+	if c.Status != "" || c.Body != "" {
+		s.add(&http.Checks{}, types.Action(&actions.CheckExpect{Match: "status", Pattern: cmp.Or(c.Status, "200-399")}))
+	}
+	if c.Body != "" {
+		s.add(&http.Checks{}, types.Action(&actions.CheckExpect{Match: "string", Pattern: quote(c.Body)}))
+	}
+}
