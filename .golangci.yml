@@ -6,8 +6,10 @@ linters:
     - copyloopvar
     - errorlint
     - forcetypeassert
+    - gochecknoinits
     - gocritic
     - gosec
+    - lll
     - misspell
     - modernize
     - nilerr
@@ -23,6 +25,9 @@ linters:
       # lbctl's job is to run a program, open files and dial addresses that its user names,
       # and HAProxy reads its files through their group.
       excludes: [G204, G302, G304, G306, G702, G703, G704]
+    lll:
+      line-length: 130
+      tab-width: 4
     modernize:
       disable: [stringsbuilder]
     nolintlint:
@@ -33,7 +38,7 @@ linters:
       - path: _test\.go
         text: "G404" # random tests are seeded
       - path: _test\.go
-        linters: [unparam]
+        linters: [lll, unparam]
       - path: internal/test/testbed/|_test\.go
         text: "G705" # test backends echo on purpose
 formatters:

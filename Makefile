@@ -9,7 +9,7 @@ export PATH := $(CURDIR)/.tools/servers/bin:$(PATH)
 # Every build but the tests' has these settings, so that they share one cache.
 static = CGO_ENABLED=0 GOFLAGS="-trimpath $(shell go env GOFLAGS)"
 
-.PHONY: build demo test lint dist bench soak
+.PHONY: build demo test generate lint apidiff dist bench soak
 
 build:
 	$(static) go build -o bin/lbctl ./cmd/lbctl
@@ -20,15 +20,26 @@ demo: build
 # The race detector needs a C compiler.
 RACE ?= $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 
+# CONTRIBUTING.md shows how to run one test on one HAProxy version.
 test:
 	@[ -n "$(RACE)" ] || echo "There is no C compiler, so the tests run without the race detector."
-	$(with-haproxy) LBCTL_TEST_HAPROXY="$$haproxy" go test $(RACE) -count=1 -timeout=20m -parallel=4 $(if $(SKIP),-skip="$(SKIP)") $(or $(PACKAGES),./...)
+	$(with-haproxy) LBCTL_TEST_HAPROXY="$$haproxy" go test $(RACE) -count=1 -timeout=20m -parallel=4 $(if $(RUN),-run="$(RUN)") $(if $(SKIP),-skip="$(SKIP)") $(or $(PACKAGES),./...)
+
+# Writes the files in api/, and render's golden files, from the code. The promises are read from the rest, so they come last.
+generate:
+	$(static) go test ./render -update
+	$(static) go test ./internal/input/config -run Schemas -update
+	$(static) go test ./internal/daemon/admin -update
+	$(static) go test ./cmd/lbctl -run Promises -update
 
 # The linter caches findings with their paths, so checkouts that share a cache get each other's.
 lint:
 	$(static) go build ./...
 	$(static) go vet ./... ./.ci/outside
 	$(static) GOLANGCI_LINT_CACHE="$(CURDIR)/.tools/lint-cache" golangci-lint run ./... ./.ci/outside
+
+apidiff:
+	$(static) scripts/apidiff
 
 dist:
 	scripts/dist $(ARCHES)

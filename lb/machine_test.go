@@ -14,6 +14,7 @@ import (
 
 	"github.com/lbctl/lbctl/internal/haproxy"
 	"github.com/lbctl/lbctl/internal/haproxy/fake"
+	"github.com/lbctl/lbctl/internal/logqueue"
 	"github.com/lbctl/lbctl/internal/set"
 	"github.com/lbctl/lbctl/internal/statedir"
 	"github.com/lbctl/lbctl/render"
@@ -82,7 +83,7 @@ func (m *machine) boot() {
 	config.Sources = []Source{platform{l}}
 	config, err := prepare(config)
 	require.NoError(m.t, err)
-	c := newController(l, l, nil, nil)
+	c := newController(l, l, nil, logqueue.New(config.Logger))
 	require.NoError(m.t, c.open(config))
 	m.c = c
 	m.life = l
@@ -193,7 +194,7 @@ func (l *life) alive() (alive bool) {
 		if l.crashed {
 			l.cancel()
 		}
-		l.left = l.left - 1
+		l.left--
 		alive = !l.crashed
 	})
 	return alive
@@ -206,7 +207,7 @@ func (l *life) Exchange(ctx context.Context, to haproxy.Target, lines ...string)
 	through := -1
 	l.m.locked(func() {
 		if l.m.spoiled > 0 {
-			l.m.spoiled = l.m.spoiled - 1
+			l.m.spoiled--
 			through = min(l.m.throughput, len(lines))
 		}
 	})
@@ -245,7 +246,7 @@ func (l *life) Commit(rows []statedir.Row) error {
 	return l.do(func() (err error) {
 		l.m.locked(func() {
 			if l.m.badCommits > 0 {
-				l.m.badCommits = l.m.badCommits - 1
+				l.m.badCommits--
 				err = errors.New("no space left on device")
 				return
 			}

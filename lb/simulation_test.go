@@ -222,7 +222,7 @@ func (w *world) start(c *container, readd bool, before ...Event) {
 	}
 	c.exists = true
 	c.running = true
-	c.run = c.run + 1
+	c.run++
 	w.setListening(c.address, true)
 	w.setCheckTime(c.address, []time.Duration{0, 0, 40 * time.Millisecond, 1500 * time.Millisecond}[w.random.IntN(4)])
 	loads := w.haproxy.Counts().Loads

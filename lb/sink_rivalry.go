@@ -59,7 +59,7 @@ func (rs *rivalries) observe(owner string, snapshot Snapshot) {
 	r.quiet++
 	switch {
 	case undone && writer != r.writer:
-		r.undos = r.undos + 1
+		r.undos++
 		r.quiet = 0
 		r.message = fmt.Sprintf("two writers keep undoing each other: [%s] and [%s]; give each an owner name of its own",
 			r.writer, writer)

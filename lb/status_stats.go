@@ -63,8 +63,8 @@ func (s *stats) count(records []Record) {
 func (s *stats) applied(took time.Duration) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.Applied.Count = s.Applied.Count + 1
-	s.Applied.Sum = s.Applied.Sum + took
+	s.Applied.Count++
+	s.Applied.Sum += took
 	for bound := range s.Applied.AtMost {
 		if took <= bound {
 			s.Applied.AtMost[bound]++

@@ -88,7 +88,8 @@ func (tx *txn) takeOut(a actor, s Selector, ev Event) error {
 	rows, err := tx.find(s)
 	for _, old := range rows {
 		if ev.Type == Remove && !tx.owns(a, ev, old.Owner) {
-			return errorf(ErrNotOwner, "%s belongs to %s, and only its owner can remove it; stop or hold takes it out of rotation",
+			return errorf(ErrNotOwner,
+				"%s belongs to %s, and only its owner can remove it; stop or hold takes it out of rotation",
 				old.name(), old.Owner)
 		}
 		if old.Removed || tx.late(old, ev) {

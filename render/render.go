@@ -102,8 +102,8 @@ func (r *Renderer) Render(c Config) (Files, error) {
 		} else {
 			support = append(support, File{Name: name, Data: []byte(stateFormat + b.state)})
 		}
-		size = size + len(b.text)
-		checked = checked + b.checked
+		size += len(b.text)
+		checked += b.checked
 	}
 	stamp := fmt.Sprintf("%x%s", hash.Sum(nil)[:8], ports)
 	spread := global.firstChecks(checked)

@@ -1,0 +1,100 @@
+package route_test
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/lbctl/lbctl/internal/route"
+	"github.com/lbctl/lbctl/render"
+)
+
+// site is a Source with some claims. Every service is HTTP, but "db" is TCP and "gone" does not exist.
+type site []route.Claim
+
+func (s site) where(test func(route.Claim) bool) []route.Claim {
+	return slices.DeleteFunc(slices.Clone(s), func(c route.Claim) bool { return !test(c) })
+}
+
+func (s site) ClaimsOn(id route.ID) []route.Claim {
+	return s.where(func(c route.Claim) bool { return c.ID == id })
+}
+
+func (s site) ClaimsBy(service string) []route.Claim {
+	return s.where(func(c route.Claim) bool { return c.Service == service })
+}
+
+func (s site) ClaimsSplitTo(service string) []route.Claim {
+	return s.where(func(c route.Claim) bool {
+		return slices.ContainsFunc(c.Route.Split, func(share render.Share) bool { return share.Backend == service })
+	})
+}
+
+func (site) Service(name string) (route.Service, bool) {
+	s := route.Service{Name: name, Mode: render.HTTP}
+	switch name {
+	case "db":
+		s.Mode = render.TCP
+	case "staff":
+		s.Rules.Allow = []netip.Prefix{netip.MustParsePrefix("127.0.0.0/8")}
+	}
+	return s, name != "gone"
+}
+
+func claim(service string, since uint64, m render.Match, split ...render.Share) route.Claim {
+	id := route.ID{Listener: "web", Key: m.Key()}
+	return route.Claim{ID: id, Service: service, Since: since, Route: route.Route{Match: m, Split: split}}
+}
+
+func TestTheMostSpecificRouteAndThenTheEarliestClaimWins(t *testing.T) {
+	table := route.Table{Source: site{
+		claim("any", 1, render.Match{}),
+		claim("any-docs", 1, render.Match{Path: "/docs"}),
+		claim("wild", 1, render.Match{Host: "*.shop.test"}),
+		claim("late", 3, render.Match{Host: "www.shop.test"}),
+		claim("www", 2, render.Match{Host: "www.shop.test"}),
+		claim("api", 1, render.Match{Host: "www.shop.test", Path: "/api"}),
+		claim("exact", 1, render.Match{Host: "www.shop.test", Path: "/api", Exact: true}),
+	}}
+	for request, want := range map[string]string{
+		"other.test/": "any", "other.test/docs/x": "any-docs", "a.b.shop.test/": "any", "eu.shop.test/docs": "wild",
+		"WWW.shop.test./": "www", "www.shop.test/apix": "www", "www.shop.test/api/x": "api", "www.shop.test/api": "exact",
+	} {
+		host, path, _ := strings.Cut(request, "/")
+		decision, ok := table.Find("web", host, "/"+path)
+		require.True(t, ok, request)
+		assert.Equal(t, want, decision.Target.Value(), request)
+	}
+	_, ok := table.Find("other", "www.shop.test", "/")
+	assert.False(t, ok)
+	assert.Empty(t, table.Leading("late"))
+}
+
+func TestASplitKeepsItsRulesAndPassesOverWhatCannotTakeAShare(t *testing.T) {
+	split := claim("staff", 1, render.Match{},
+		render.Share{Backend: "staff", Weight: 3}, render.Share{Backend: "canary", Weight: 1},
+		render.Share{Backend: "db", Weight: 5}, render.Share{Backend: "gone", Weight: 5})
+	table := route.Table{Source: site{split}}
+	decision, _ := table.Lookup(split.ID)
+	assert.Equal(t, split.Route.Split[:2], decision.Target.Shares)
+
+	canary, _ := table.Service("canary")
+	rules := table.BackendRules(canary, nil)
+	require.Len(t, rules, 1)
+	assert.Equal(t, decision.Target.Tag, rules[0].Tag)
+	assert.Equal(t, "[127.0.0.0/8]", fmt.Sprint(rules[0].Allow))
+}
+
+func TestRoutesArePlacedOnTheListenersThatAdmitThem(t *testing.T) {
+	listeners := route.Listeners{{Name: "web", Protocol: "http"}, {Name: "secure", Protocol: "https"}, {Name: "db", Protocol: "tcp"}}
+	routes := []route.Route{{}, {Listener: "secure"}, {Listener: "db"}}
+	assert.Equal(t, []route.Placement{
+		{ID: route.ID{Listener: "web", Key: "/"}, Routes: []int{0}},
+		{ID: route.ID{Listener: "secure", Key: "/"}, Routes: []int{1, 0}},
+	}, route.Place(routes, listeners, render.HTTP))
+}

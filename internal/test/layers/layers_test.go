@@ -1,0 +1,64 @@
+package layers_test
+
+import (
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+// layers lists the packages from the bottom up. One may import only those in earlier layers, and in its own.
+// A pattern takes in the packages below it, and the longest that fits counts.
+var layers = [][]string{
+	{"internal/escape", "internal/retry", "internal/set", "internal/spelling", "internal/valid", "internal/wake"},
+	{"internal/address", "internal/logqueue", "internal/statedir", "internal/table"},
+	{"drain", "render", "internal/journal", "internal/resolve"},
+	{"internal/certs", "internal/haproxy", "internal/replica", "internal/route"},
+	{"internal/reconcile"},
+	{"lb"},
+	{"lb/lbtest", "internal/input"},
+	{"fleet", "source"},
+	{"internal/daemon", "examples"},
+	{"cmd"},
+	{"internal/test"},
+}
+
+// pure packages do no I/O, and so import nothing that could.
+var pure = []string{"drain", "render", "internal/route", "internal/reconcile/carry"}
+
+const module = "github.com/lbctl/lbctl/"
+
+// layerOf returns -1 for a package that is in none.
+func layerOf(pkg string) int {
+	layer, longest := -1, 0
+	for i, patterns := range layers {
+		for _, pattern := range patterns {
+			if strings.HasPrefix(pkg+"/", pattern+"/") && len(pattern) > longest {
+				layer, longest = i, len(pattern)
+			}
+		}
+	}
+	return layer
+}
+
+func TestImportsPointDownwards(t *testing.T) {
+	out, err := exec.CommandContext(t.Context(), "go", "list", "-f", `{{.ImportPath}} {{join .Imports " "}}`, module+"...").Output()
+	require.NoError(t, err)
+	require.Contains(t, string(out), module+"internal/reconcile ")
+	for line := range strings.Lines(string(out)) {
+		words := strings.Fields(line)
+		pkg := strings.TrimPrefix(words[0], module)
+		require.NotEqual(t, -1, layerOf(pkg), "%s needs a place in the layers", pkg)
+		for _, imported := range words[1:] {
+			if ours, ok := strings.CutPrefix(imported, module); ok {
+				assert.LessOrEqual(t, layerOf(ours), layerOf(pkg), "%s imports %s, which lies above it", pkg, ours)
+			}
+			if slices.Contains(pure, pkg) {
+				assert.NotContains(t, []string{"context", "net", "net/http", "os", "os/exec", "sync"}, imported, "%s is to be pure", pkg)
+			}
+		}
+	}
+}
