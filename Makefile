@@ -22,7 +22,7 @@ RACE ?= $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 
 # CONTRIBUTING.md shows how to run one test on one HAProxy version.
 test:
-	@[ -n "$(RACE)" ] || echo "There is no C compiler, so the tests run without the race detector."
+	@[ -n "$(RACE)" ] || echo "The tests run without the race detector, which needs a C compiler and RACE=-race."
 	$(with-haproxy) LBCTL_TEST_HAPROXY="$$haproxy" go test $(RACE) -count=1 -timeout=20m -parallel=4 $(if $(RUN),-run="$(RUN)") $(if $(SKIP),-skip="$(SKIP)") $(or $(PACKAGES),./...)
 
 # Writes the files in api/, and render's golden files, from the code. The promises are read from the rest, so they come last.

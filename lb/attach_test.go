@@ -193,3 +193,24 @@ func TestABaseConfigIsLoadedBeforeOurs(t *testing.T) {
 		})
 	}
 }
+
+func TestAnAttachedWorkerThatIsFrozenIsOnlyReported(t *testing.T) {
+	a, other := twoApps(t)
+	s := newSystem(t, false)
+	b, ourFile := s.attach(lb.HAProxy{}, checkedShop(a))
+	s.start("-f", ourFile)
+	b.Await(lb.Serving, "shop/a")
+	worker := b.Status().HAProxy.Worker
+	require.NoError(t, syscall.Kill(worker, syscall.SIGSTOP))
+	thaw := func() { _ = syscall.Kill(worker, syscall.SIGCONT) }
+	defer thaw()
+	revision, err := b.Apply(add(other))
+	require.NoError(t, err)
+	assert.Contains(t, b.AwaitProblem(lb.ProblemHAProxyUnreachable).Message, "does not answer")
+	assert.False(t, b.Ready())
+
+	thaw()
+	b.Live(revision, nil)
+	b.AwaitAnswering("a", "b")
+	assert.Equal(t, worker, b.Status().HAProxy.Worker)
+}

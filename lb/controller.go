@@ -30,6 +30,7 @@ type Controller struct {
 	rivalries rivalries
 	feeds     feeds
 	host      haproxy.Host
+	loop      *reconcile.Loop
 	lookup    resolve.Lookup
 	// release frees the state folder.
 	release func() error
@@ -64,7 +65,7 @@ func New(config Config) (*Controller, error) {
 		return nil, err
 	}
 
-	c := newController(host, dir.DB, dir.Secret, log)
+	c := newController(host, dir, dir.Secret, log)
 	c.release = dir.Close
 	if err := c.open(config); err != nil {
 		return nil, errors.Join(err, dir.Close())
@@ -116,17 +117,16 @@ func newHost(ctx context.Context, config Config, log *logqueue.Queue) (haproxy.H
 
 // newController returns one with an empty store. Without a disk, nothing is stored.
 func newController(host haproxy.Host, disk journal.Disk, secret []byte, log *logqueue.Queue) *Controller {
-	journal := journal.New(disk)
-	history := &history{logger: log, journal: journal, stats: newStats()}
 	c := &Controller{
-		history:   history,
-		problems:  newProblems(history),
 		rivalries: rivalries{seed: maphash.MakeSeed(), owners: map[string]*rivalry{}},
 		host:      host,
 		lookup:    net.DefaultResolver.LookupNetIP,
 		release:   func() error { return nil },
 	}
-	c.store = newStore(journal, history, secret, c.progress.latest)
+	c.store = newStore(disk, log, secret, c.progress.latest)
+	c.history = c.store.history
+	c.problems = newProblems(c.history)
+	c.loop = c.newLoop()
 	return c
 }
 
@@ -161,11 +161,10 @@ func (c *Controller) Run(ctx context.Context) error {
 	group.Go(func() { c.keepJournal(helpers) })
 	group.Go(func() { c.store.runTimers(helpers) })
 
-	loop := c.newLoop()
-	err := loop.Run(ctx)
+	err := c.loop.Run(ctx)
 	if err == nil {
 		c.store.close() // so that the loop's last look at it misses nothing
-		err = loop.Shutdown(context.WithoutCancel(ctx))
+		err = c.loop.Shutdown(context.WithoutCancel(ctx))
 	}
 
 	stopHelpers()

@@ -47,7 +47,7 @@ func (h *history) append(records []Record, revision Revision, rows journal.Rows)
 	}
 	records = records[max(len(records)-historySize, 0):]
 	for _, r := range records {
-		rows[fmt.Sprintf("%s%04d", historyPrefix, r.Sequence%historySize)] = r // over the oldest
+		rows[historyKey(r)] = r // over the oldest
 	}
 	h.journal.Add(uint64(revision), rows)
 	if len(records) > 0 {

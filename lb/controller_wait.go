@@ -27,6 +27,13 @@ func (p *progress) publish(r reconcile.Report) {
 	p.changed.Broadcast()
 }
 
+// setTrouble corrects the latest report, until the next.
+func (p *progress) setTrouble(err error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.report.Trouble = err
+}
+
 func (p *progress) end(err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -106,6 +113,8 @@ func (c *Controller) Confirm(ctx context.Context, revision Revision) error {
 			return fmt.Errorf("the change is stored, and waits for HAProxy: %w", err)
 		case !errors.Is(err, context.DeadlineExceeded) || ctx.Err() != nil:
 			return err
+		case !c.Alive():
+			return errorf(ErrUnreachable, "the change is made, and waits for lbctl: %w", errStalled)
 		}
 	}
 }

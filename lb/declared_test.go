@@ -91,7 +91,9 @@ func TestEverySettingAndRuleReachesTheConfig(t *testing.T) {
 			after.HashHeader = "X-A"
 		}
 		setSample(&after, path)
-		assert.NotEqual(t, renderedWith(t, before), renderedWith(t, after), path)
+		if renderedWith(t, before) == renderedWith(t, after) {
+			t.Errorf("%s changes nothing in the config", path)
+		}
 	}
 }
 

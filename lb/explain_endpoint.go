@@ -23,7 +23,7 @@ func (q inquiry) endpoints(ctx context.Context, service string, wanted func(*end
 	}
 	s := q.look(service, q.report)
 	routed := len(q.routesTo(service)) > 0 || q.hasOwnConfig()
-	stats, err := haproxy.Client{Host: q.host}.Stats(ctx, service)
+	stats, err := askStats(ctx, q.host, q.report, service)
 	notes := q.raised.allNotes()
 	for _, e := range s.rows {
 		if !wanted(e) {

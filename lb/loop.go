@@ -77,7 +77,7 @@ func (l *loopStore) Observe(observation reconcile.Observation) {
 			class:   string(reconcile.ReloadForeign),
 		})
 	case reconcile.WorkerEnded:
-		l.history.add(Record{Kind: KindStopped, Cause: "max_old_workers", Message: o.Message})
+		l.history.add(Record{Kind: KindStopped, Cause: o.Cause, Message: o.Message})
 	case reconcile.Repaired:
 		l.history.add(repairRecords(o)...)
 	case reconcile.WentLive:
@@ -86,6 +86,9 @@ func (l *loopStore) Observe(observation reconcile.Observation) {
 	case reconcile.CertificateRefused:
 		l.problems.set(ProblemRejected, "certificate "+o.ID, o.Err)
 	case reconcile.Problem:
+		if o.Condition == reconcile.Unreachable && o.Err != nil { // so that nobody sees the problem beside a report that is ready
+			l.progress.setTrouble(o.Err)
+		}
 		key := loopProblems[o.Condition]
 		l.problems.set(key.kind, key.subject, o.Err)
 	}
@@ -96,6 +99,8 @@ var loopProblems = map[reconcile.Condition]problemKey{
 	reconcile.ReloadFailing:   {kind: ProblemReloadFailed, subject: "haproxy"},
 	reconcile.ConnectionsCut:  {kind: ProblemConnectionsCut, subject: "haproxy"},
 	reconcile.FilesUnwritable: {kind: ProblemStorageFailing, subject: "config"},
+	reconcile.OldWorkerSilent: {kind: ProblemWorkerFrozen, subject: "haproxy"},
+	reconcile.DescriptorsLow:  {kind: ProblemDescriptorsLow, subject: "haproxy"},
 }
 
 func repairRecords(repairs []reconcile.Repair) []Record {

@@ -36,6 +36,8 @@ type machine struct {
 	// The coming exchanges that break off, and how many lines of each get through.
 	spoiled, throughput int
 	badCommits          int
+	// lost is whether the state has been deleted.
+	lost bool
 }
 
 // A life is one process. Once it has crashed, nothing that it does reaches HAProxy or the disk.
@@ -245,6 +247,10 @@ func (l *life) Commit(rows []statedir.Row) error {
 	time.Sleep(time.Millisecond)
 	return l.do(func() (err error) {
 		l.m.locked(func() {
+			if l.m.lost {
+				err = statedir.ErrLost
+				return
+			}
 			if l.m.badCommits > 0 {
 				l.m.badCommits--
 				err = errors.New("no space left on device")
@@ -259,4 +265,43 @@ func (l *life) Commit(rows []statedir.Row) error {
 		})
 		return err
 	})
+}
+
+func (l *life) Verify() (err error) {
+	l.m.locked(func() {
+		if l.m.lost {
+			err = statedir.ErrLost
+		}
+	})
+	return err
+}
+
+func (l *life) Rewrite(rows []statedir.Row) error {
+	return l.do(func() error {
+		l.m.locked(func() {
+			l.m.lost = false
+			for _, row := range rows {
+				l.m.stored[row.Key] = row.Value
+			}
+		})
+		return nil
+	})
+}
+
+// loseDisk deletes all that is stored, and returns when it has been written anew.
+func (m *machine) loseDisk() {
+	m.locked(func() { m.life.left = -1 }) // a crash meanwhile would lose it for good
+	m.revive()
+	time.Sleep(time.Second)
+	if m.life.ctx.Err() != nil {
+		return
+	}
+	m.locked(func() {
+		m.lost = true
+		clear(m.stored)
+	})
+	for i := 0; i < 100 && m.life.Verify() != nil; i++ {
+		time.Sleep(100 * time.Millisecond)
+	}
+	require.NoError(m.t, m.life.Verify(), "the state was not written anew")
 }

@@ -26,6 +26,9 @@ const (
 	ProblemHAProxyUnreachable ProblemKind = "haproxy-unreachable" // it has exited, or does not answer
 	ProblemConnectionsCut     ProblemKind = "connections-cut"     // a reload ended a busy old worker; it lasts ten minutes
 	ProblemStorageFailing     ProblemKind = "storage-failing"     // the state folder cannot be written
+	ProblemWorkerFrozen       ProblemKind = "worker-frozen"       // an old worker does not answer, so drains cannot finish
+	ProblemDescriptorsLow     ProblemKind = "descriptors-low"     // HAProxy is near its limit of open files
+	ProblemStalled            ProblemKind = "stalled"             // the Controller has stopped making changes; see Alive
 )
 
 func problemf(kind ProblemKind, subject, format string, args ...any) Problem {

@@ -115,3 +115,30 @@ func TestHostNamesAndIPv6WorkAsAddresses(t *testing.T) {
 	forceReload(b, "a")
 	b.AwaitAnswering("a", "b", "c", "d")
 }
+
+func TestAServiceThatRunsTakesTheRouteFromItsOwnersThatDoesNot(t *testing.T) {
+	blue, green := twoApps(t)
+	service := func(name string, app *testbed.App, phase lb.Phase) lb.Service {
+		e := app.Endpoint()
+		e.Phase = phase
+		return lb.Service{Name: name, Routes: []lb.Route{{}}, Endpoints: []lb.Endpoint{e}}
+	}
+	b := testbed.Run(t, lb.Config{HAProxy: lb.HAProxy{KeepRunning: true}})
+	b.Put("docker", service("blue", blue, lb.PhaseRunning))
+	b.Put("stranger", service("stranger", testbed.StartApp(t, "stranger"), lb.PhaseRunning))
+	b.Put("docker", service("blue", blue, lb.PhaseStopped))
+	assert.Equal(t, "503", b.Who("", "/"), "another owner does not get it")
+
+	b.Put("docker", service("blue", blue, lb.PhaseStopped), service("green", green, lb.PhaseRunning))
+	b.AwaitAnswering("b")
+	assert.Empty(t, b.Owner("docker").Rejected())
+
+	b.Put("docker", service("blue", blue, lb.PhaseRunning), service("green", green, lb.PhaseRunning))
+	b.Settle()
+	b.Stop()
+	b = testbed.Run(t, b.Config)
+	assert.Equal(t, []string{"b"}, b.Answering(), "it keeps it while it runs, through a reload and a restart")
+
+	b.Live(b.Owner("docker").ReplaceEndpoints("green", nil))
+	b.AwaitAnswering("a")
+}

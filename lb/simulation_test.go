@@ -297,7 +297,7 @@ func (w *world) replace(owner string) {
 }
 
 func (w *world) fault() {
-	kind := w.random.IntN(13)
+	kind := w.random.IntN(14)
 	service := simulated[w.random.IntN(2)]
 	w.tell("fault %d on %s", kind, service)
 	switch kind {
@@ -332,6 +332,8 @@ func (w *world) fault() {
 		w.changeSite()
 	case 11:
 		w.moveListener()
+	case 12:
+		w.loseDisk()
 	default:
 		choices := []*Service{nil, {Name: "extra", Routes: []Route{{Path: "/x"}}}, {Name: "extra", Balance: LeastConn}, {Name: "extra", Snippet: fake.BadKeyword}}
 		w.extra = choices[w.random.IntN(len(choices))]

@@ -57,6 +57,11 @@ func (s Sink) Replace(snapshot Snapshot) (Revision, error) {
 // stays. The rest is applied, and the revision comes with an error that matches
 // [ErrRejected]. With any other error, nothing has changed.
 func (s Sink) ReplaceContext(ctx context.Context, snapshot Snapshot) (Revision, error) {
+	done, err := s.feed.takeTurn(ctx)
+	if err != nil {
+		return 0, err
+	}
+	defer done()
 	loaded, err := s.load(ctx, snapshot)
 	if err != nil {
 		return 0, err
@@ -84,6 +89,11 @@ func (s Sink) ReplaceEndpointsContext(ctx context.Context, service string, endpo
 	if err := errors.Join(s.check(), f.err()); err != nil {
 		return 0, err
 	}
+	done, err := s.feed.takeTurn(ctx)
+	if err != nil {
+		return 0, err
+	}
+	defer done()
 	reported := Service{Name: service, Endpoints: endpoints}
 	names, err := s.c.lookup.All(ctx, s.c.store.view().newAddresses(s.owner, []Service{reported}))
 	if err != nil {

@@ -3,9 +3,6 @@ package lb
 import (
 	"context"
 	"errors"
-	"slices"
-
-	clone "github.com/huandu/go-clone/generic"
 
 	"github.com/lbctl/lbctl/internal/resolve"
 	"github.com/lbctl/lbctl/internal/set"
@@ -29,15 +26,6 @@ func (s Sink) load(ctx context.Context, snapshot Snapshot) (loadedSnapshot, erro
 	}
 	parsed := s.c.store.view().parseCertificates(s.owner, snapshot.Certificates)
 	return loadedSnapshot{Snapshot: snapshot, names: names, certificates: parsed}, nil
-}
-
-// forLater returns a copy that shares nothing with the caller's. It has no answers for host names, which would be out of date.
-func (s loadedSnapshot) forLater() loadedSnapshot {
-	s.Services = clone.Clone(s.Services)
-	s.Notes = slices.Clone(s.Notes)
-	s.Certificates = nil // they have been parsed
-	s.names = nil
-	return s
 }
 
 // newAddresses is addressesOf, less the host names that an owner has reported before for

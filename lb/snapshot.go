@@ -2,7 +2,10 @@ package lb
 
 import (
 	"fmt"
+	"slices"
 	"strings"
+
+	clone "github.com/huandu/go-clone/generic"
 
 	"github.com/lbctl/lbctl/internal/route"
 	"github.com/lbctl/lbctl/internal/set"
@@ -90,4 +93,12 @@ func addressesOf(services []Service) []string {
 		}
 	}
 	return addresses
+}
+
+// clone returns a copy that shares nothing with the caller's.
+func (s Snapshot) clone() Snapshot {
+	s.Services = clone.Clone(s.Services)
+	s.Certificates = clone.Clone(s.Certificates)
+	s.Notes = slices.Clone(s.Notes)
+	return s
 }

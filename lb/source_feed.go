@@ -27,14 +27,18 @@ type feed struct {
 	// graceMoved has a value when the end of the grace has changed.
 	graceMoved chan struct{}
 
-	mu     sync.Mutex // orders its reports, and guards what follows
+	// turn is held by the one report that is being loaded and stored, so that a grace cannot end in the middle of it.
+	// Nothing but the source's own reports waits for it.
+	turn chan struct{}
+
+	mu     sync.Mutex
 	status SourceStatus
 	// afterOutage is set from an outage, or the start, until the next report.
 	afterOutage bool
 	// keptRows holds the rows from before an outage that it has not reported since. They stay
 	// while its reports are incomplete, and until status.GraceUntil, when last is applied in full.
 	keptRows set.Set[rowName]
-	last     loadedSnapshot
+	last     Snapshot
 }
 
 func newFeed(c *Controller, name string, source Source) *feed {
@@ -43,6 +47,7 @@ func newFeed(c *Controller, name string, source Source) *feed {
 		name:        name,
 		source:      source,
 		done:        make(chan struct{}),
+		turn:        make(chan struct{}, 1),
 		graceMoved:  make(chan struct{}, 1),
 		status:      SourceStatus{Name: name},
 		afterOutage: true,
@@ -76,7 +81,7 @@ func (f *feed) supervise(ctx context.Context) {
 	attempts := retry.New(100*time.Millisecond, 5*time.Second)
 	for {
 		began := time.Now()
-		err := f.source.Run(ctx, Sink{c: f.c, owner: f.name, feed: f})
+		err := f.source.Run(ctx, f.sink())
 		if ctx.Err() != nil {
 			return
 		}
@@ -109,6 +114,21 @@ func (f *feed) state() SourceStatus {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	return f.status
+}
+
+func (f *feed) sink() Sink { return Sink{c: f.c, owner: f.name, feed: f} }
+
+// takeTurn waits until no other report is under way. For an owner that is no source, f is nil, and there is no wait.
+func (f *feed) takeTurn(ctx context.Context) (done func(), err error) {
+	if f == nil {
+		return func() {}, nil
+	}
+	select {
+	case f.turn <- struct{}{}:
+		return func() { <-f.turn }, nil
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
 }
 
 // replace applies a report. After an outage, its removals may have to wait for a grace.
@@ -153,9 +173,9 @@ func (f *feed) apply(snapshot loadedSnapshot) (Revision, error) {
 		f.believe(s, complete)
 	}
 	if len(f.keptRows) > 0 {
-		f.last = snapshot.forLater()
+		f.last = snapshot.clone()
 	} else {
-		f.last = loadedSnapshot{}
+		f.last = Snapshot{}
 		f.status.GraceUntil = time.Time{}
 	}
 
@@ -224,18 +244,29 @@ func (f *feed) timeGrace(ctx context.Context) {
 			return
 		case <-f.graceMoved:
 		case <-over:
-			f.endGrace()
+			f.endGrace(ctx)
 		}
 	}
 }
 
-func (f *feed) endGrace() {
+// endGrace applies the last report in full, unless the grace has been moved or ended meanwhile.
+func (f *feed) endGrace(ctx context.Context) {
+	done, err := f.takeTurn(ctx)
+	if err != nil {
+		return
+	}
+	defer done()
+	last, err := f.sink().load(ctx, f.last) // only a report changes f.last, and this is our turn
+	if err != nil {
+		return
+	}
+
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if until := f.status.GraceUntil; until.IsZero() || until.After(time.Now()) {
 		return
 	}
 	f.status.GraceUntil = time.Time{}
-	f.last.Cause = "empty_grace has passed"
-	_, _ = f.apply(f.last)
+	last.Cause = "empty_grace has passed"
+	_, _ = f.apply(last)
 }

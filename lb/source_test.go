@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/netip"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -214,6 +215,35 @@ func TestRepeatingAChangeThatIsNotLiveDoesNotConfirmIt(t *testing.T) {
 			require.NoError(t, err)
 			require.Error(t, m.c.Wait(m.life.ctx, revision))
 			m.insist(func() (Revision, error) { return m.sink("platform").Replace(ports(1, 2+port)) })
+		}
+	})
+}
+
+func TestAGraceDoesNotEndInTheMiddleOfAReport(t *testing.T) {
+	simulate(t, func(m *machine) {
+		sink := m.sink("platform")
+		synctest.Wait()
+		m.c.lookup = func(_ context.Context, _, name string) ([]netip.Addr, error) {
+			if name == "slow.test" {
+				time.Sleep(2 * time.Second)
+			}
+			return []netip.Addr{netip.AddrFrom4([4]byte{127, 0, 0, name[0]})}, nil
+		}
+		report := func(ids ...string) {
+			shop := Service{Name: "shop", Health: Health{Type: HealthNone}}
+			for _, id := range ids {
+				shop.Endpoints = append(shop.Endpoints, Endpoint{ID: id, Address: id + ".test:80"})
+			}
+			m.insist(func() (Revision, error) { return sink.Replace(Snapshot{Services: []Service{shop}}) })
+		}
+		report("a", "b", "c")
+		sink.Fail(assert.AnError)
+		report("a")
+		time.Sleep(defaultEmptyGrace - time.Second)
+		report("a", "b", "c", "slow")
+		for _, e := range m.c.Status().Services[0].Endpoints {
+			assert.Equal(m.t, Serving, e.State, e.ID)
+			assert.Equal(m.t, uint64(1), e.Generation, e.ID)
 		}
 	})
 }

@@ -11,7 +11,9 @@ import (
 type Status struct {
 	Revision Revision `json:"revision"`
 	// Ready is what [Controller.Ready] reports.
-	Ready        bool                `json:"ready"`
+	Ready bool `json:"ready"`
+	// AwaitsChecks is whether an endpoint that has just come in still waits for its health check to decide.
+	AwaitsChecks bool                `json:"awaits_checks,omitempty"`
 	HAProxy      HAProxyStatus       `json:"haproxy"`
 	Problems     []Problem           `json:"problems"`
 	Services     []ServiceStatus     `json:"services"`
@@ -88,22 +90,27 @@ type HoldStatus struct {
 	Since time.Time `json:"since"`
 }
 
-// Ready reports whether HAProxy has been confirmed to serve the first state, and can be reached.
+// Ready reports whether HAProxy has been confirmed to serve the first state and can be reached, and the Controller is alive.
 func (c *Controller) Ready() bool {
-	return c.progress.latest().Serving()
+	return c.progress.latest().Serving() && c.Alive()
 }
+
+// Alive is false while the loop that makes changes has been stuck for more than twelve seconds,
+// as on a disk that hangs. A wait for HAProxy does not count. Alive itself never waits.
+func (c *Controller) Alive() bool { return !c.loop.Stalled() }
 
 // Status returns the present state. Its cost is in proportion to the number of endpoints.
 func (c *Controller) Status() Status {
 	v, revision := c.store.snapshot()
 	r := c.progress.latest()
 	status := Status{
-		Revision: revision,
-		Ready:    r.Serving(),
-		HAProxy:  HAProxyStatus(r.HAProxy),
-		Problems: c.listProblems(v, r),
-		Services: []ServiceStatus{},
-		Sources:  c.feeds.states(),
+		Revision:     revision,
+		Ready:        r.Serving() && c.Alive(),
+		AwaitsChecks: r.AwaitsChecks,
+		HAProxy:      HAProxyStatus(r.HAProxy),
+		Problems:     c.listProblems(v, r),
+		Services:     []ServiceStatus{},
+		Sources:      c.feeds.states(),
 	}
 	forced := reconcile.ForcedReason(loopState{view: v}.Readds())
 	status.HAProxy.PendingReload = strings.Trim(r.HAProxy.PendingReload+"; "+forced, "; ")

@@ -134,7 +134,7 @@ func (v view) overruled(service string) (messages []string) {
 		}
 	}
 	for c := range claims.All(v, byService, service) {
-		if holder, _ := table.Holder(c.ID); holder.Service != service {
+		if holder, _ := table.Holder(c.ID); holder.Service != service && !v.hasYielded(service, holder.Service) {
 			say("its route %s%s on %s belongs to the service %s, which claimed it first",
 				c.Route.Host, cmp.Or(c.Route.Path, "/"), c.Listener, holder.Service)
 		}

@@ -126,14 +126,14 @@ func faultsAmong(owner string, notes []Note) (list []Problem) {
 
 // announce records the rejections that are new.
 func (p *problems) announce(owner string, old, now []Problem) {
+	var known set.Set[Problem]
+	for _, problem := range old {
+		known.Add(problem)
+	}
 	var news []Record
 	for _, problem := range now {
-		if !slices.Contains(old, problem) {
-			news = append(news, Record{
-				Kind:    KindRejected,
-				Owner:   owner,
-				Message: problem.Subject + " " + problem.Message,
-			})
+		if !known.Has(problem) {
+			news = append(news, Record{Kind: KindRejected, Owner: owner, Message: problem.Subject + " " + problem.Message})
 		}
 	}
 	p.history.add(news...)

@@ -3,6 +3,7 @@ package lb
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -12,14 +13,23 @@ import (
 )
 
 func (c *Controller) listProblems(v view, r reconcile.Report) []Problem {
-	list := v.problems(r)
-	list = append(list, c.rivalries.problems()...)
-	list = append(list, c.problems.list()...)
+	list := append(c.derivedProblems(v, r), c.problems.list()...)
 	slices.SortFunc(list, func(a, b Problem) int {
 		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Subject, b.Subject), cmp.Compare(a.Message, b.Message))
 	})
 	return list
 }
+
+// derivedProblems returns those that nobody raises, since they follow from the present state.
+func (c *Controller) derivedProblems(v view, r reconcile.Report) []Problem {
+	list := append(v.problems(r), c.rivalries.problems()...)
+	if !c.Alive() {
+		list = append(list, problemf(ProblemStalled, "lbctl", "%v", errStalled))
+	}
+	return list
+}
+
+var errStalled = errors.New("its loop has stopped turning, so no change reaches HAProxy; the disk may be hanging")
 
 // reviewProblems records the problems that are derived, and not raised, as they begin and end, until ctx does.
 func (c *Controller) reviewProblems(ctx context.Context) {
@@ -29,12 +39,12 @@ func (c *Controller) reviewProblems(ctx context.Context) {
 	var looked time.Time
 	for wake.Pause(ctx, c.store.view().settings().AuditInterval) {
 		quiet := c.history.latest() == lastRecord && len(review.seen) == len(review.recorded)
-		if quiet && time.Since(looked) < longestRest {
+		if quiet && c.Alive() && time.Since(looked) < longestRest {
 			continue
 		}
 		lastRecord = c.history.latest()
 		looked = time.Now()
-		derived := append(c.store.view().problems(c.progress.latest()), c.rivalries.problems()...)
+		derived := c.derivedProblems(c.store.view(), c.progress.latest())
 		c.history.add(review.look(derived)...)
 	}
 }

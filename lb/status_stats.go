@@ -18,6 +18,8 @@ type Stats struct {
 	Repairs uint64
 	// Applied is the time from each change until HAProxy was confirmed to have it.
 	Applied Histogram
+	// DroppedLogLines counts those that the Logger was too far behind to be given.
+	DroppedLogLines uint64
 }
 
 // Histogram counts durations.
@@ -81,5 +83,6 @@ func (c *Controller) Stats() Stats {
 	out.Reloads = maps.Clone(s.Reloads)
 	out.Drains = maps.Clone(s.Drains)
 	out.Applied.AtMost = maps.Clone(s.Applied.AtMost)
+	out.DroppedLogLines = c.history.logger.Dropped()
 	return out
 }

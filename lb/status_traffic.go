@@ -2,8 +2,10 @@ package lb
 
 import (
 	"context"
+	"errors"
 
 	"github.com/lbctl/lbctl/internal/haproxy"
+	"github.com/lbctl/lbctl/internal/reconcile"
 )
 
 // Traffic is what HAProxy's current worker has sent to one endpoint. A reload starts it from 0.
@@ -21,7 +23,7 @@ func (c *Controller) Traffic(ctx context.Context, service string) ([]Traffic, er
 	if err != nil {
 		return nil, err
 	}
-	stats, err := haproxy.Client{Host: c.host}.Stats(ctx, service)
+	stats, err := askStats(ctx, c.host, c.progress.latest(), service)
 	if err != nil {
 		return nil, errorf(ErrUnreachable, "ask HAProxy: %w", err)
 	}
@@ -35,4 +37,12 @@ func (c *Controller) Traffic(ctx context.Context, service string) ([]Traffic, er
 		}
 	}
 	return list, nil
+}
+
+// askStats reads a service's counters, but does not wait for an HAProxy that is known to be silent.
+func askStats(ctx context.Context, host haproxy.Host, r reconcile.Report, service string) (haproxy.BackendStats, error) {
+	if errors.Is(r.Trouble, haproxy.ErrSilent) {
+		return haproxy.BackendStats{}, r.Trouble
+	}
+	return haproxy.Client{Host: host}.Stats(ctx, service)
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/lbctl/lbctl/internal/journal"
+	"github.com/lbctl/lbctl/internal/logqueue"
 	"github.com/lbctl/lbctl/internal/reconcile"
 	"github.com/lbctl/lbctl/internal/table"
 	"github.com/lbctl/lbctl/internal/wake"
@@ -34,7 +35,7 @@ type store struct {
 	closed  bool
 	// snapshots has the revision of each owner's last snapshot that changed anything.
 	snapshots map[string]Revision
-	// unseen holds the changes that the reconciler has yet to report on, and reported returns its latest reconcile.Report.
+	// unseen holds the changes that the reconciler has yet to report on, and reported returns its latest report.
 	unseen   []reconcile.Change
 	reported func() reconcile.Report
 }
@@ -44,17 +45,18 @@ type view struct{ table.View }
 
 type totals struct{ services, endpoints int }
 
-func newStore(journal *journal.Journal, history *history, secret []byte, reported func() reconcile.Report) *store {
-	return &store{
+func newStore(disk journal.Disk, log *logqueue.Queue, secret []byte, reported func() reconcile.Report) *store {
+	s := &store{
 		db:        openTables(),
-		journal:   journal,
-		history:   history,
 		secret:    secret,
 		snapshots: map[string]Revision{},
 		reported:  reported,
 		wake:      make(chan struct{}, 1),
 		retimed:   make(chan struct{}, 1),
 	}
+	s.journal = journal.New(disk, s)
+	s.history = &history{logger: log, journal: s.journal, stats: newStats()}
+	return s
 }
 
 func (s *store) view() view { return view{s.db.View()} }

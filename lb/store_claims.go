@@ -113,11 +113,12 @@ func (v view) routes() route.Table { return route.Table{Source: routeSource{v}} 
 // routeSource implements [route.Source].
 type routeSource struct{ view view }
 
-func (s routeSource) ClaimsOn(id route.ID) (list []route.Claim) {
-	for c := range claims.All(s.view, primary, id.Listener, id.Key) {
-		list = append(list, c.compile())
+func (s routeSource) Holder(id route.ID) (route.Claim, bool) {
+	c := claims.First(s.view, byAge, id.Listener, id.Key)
+	if c == nil {
+		return route.Claim{}, false
 	}
-	return list
+	return c.compile(), true
 }
 
 func (s routeSource) ClaimsBy(service string) (list []route.Claim) {
@@ -145,5 +146,5 @@ func (s routeSource) Service(name string) (route.Service, bool) {
 }
 
 func (c *claim) compile() route.Claim {
-	return route.Claim{ID: c.ID, Service: c.Service, Route: c.Route.compile(), Since: uint64(c.Since), Order: c.Order}
+	return route.Claim{ID: c.ID, Service: c.Service, Route: c.Route.compile()}
 }

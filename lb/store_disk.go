@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"strings"
 
 	"github.com/lbctl/lbctl/internal/journal"
@@ -53,4 +54,22 @@ func (s *store) awaitStored(ctx context.Context, revision Revision) error {
 	default:
 		return err
 	}
+}
+
+func historyKey(r Record) string { return fmt.Sprintf("%s%04d", historyPrefix, r.Sequence%historySize) }
+
+// Dump implements [journal.Store].
+func (s *store) Dump() (uint64, journal.Rows) {
+	v, revision := s.snapshot()
+	rows := s.db.Dump(v.View)
+	records, _ := s.history.after(0)
+	for _, r := range records {
+		rows[historyKey(r)] = r
+	}
+	return uint64(revision), rows
+}
+
+// Rewritten implements [journal.Store].
+func (s *store) Rewritten(cause error) {
+	s.history.add(Record{Kind: KindProblem, Message: fmt.Sprintf("%v, and has been written anew from memory", cause)})
 }

@@ -92,6 +92,9 @@ func (e *endpoint) draining() bool {
 	return e.Drain != nil && e.Drain.Outcome == drain.Pending
 }
 
+// runs reports whether its process is there and is to stay, whether or not it is in rotation.
+func (e *endpoint) runs() bool { return !e.Removed && !e.Stopped && (!e.Phase.ending() || e.live()) }
+
 // live reports whether the endpoint should get traffic, if it is healthy.
 func (e *endpoint) live() bool {
 	return !e.Stopped && !e.Removed && e.Drain == nil && e.Hold == nil && e.Phase != PhaseUnready

@@ -105,13 +105,10 @@ func (v view) find(s Selector) ([]*endpoint, error) {
 
 // findAt returns the endpoints on a selector's node, or at its address.
 func (v view) findAt(s Selector) (found []*endpoint, err error) {
-	ip, _ := netip.ParseAddr(s.Address)
-	for e := range endpoints.All(v, primary) {
-		onNode := s.Node != "" && e.Node == s.Node
-		atAddress := ip.IsValid() && e.Target.Addr() == ip.Unmap()
-		if !e.Removed && (onNode || atAddress) {
-			found = append(found, e)
-		}
+	if s.Node != "" {
+		found = endpoints.List(v, byNode, s.Node)
+	} else if ip, err := netip.ParseAddr(s.Address); err == nil {
+		found = endpoints.List(v, byIP, ip.Unmap().String())
 	}
 	if len(found) == 0 {
 		return nil, errorf(ErrNotFound, "no endpoint has the %s", s)

@@ -14,6 +14,8 @@ var (
 		byPendingReload: table.Where(endpointKey, (*endpoint).awaitsReload),
 		byHostName:      table.Where(endpointKey, (*endpoint).followsName),
 		byTimer:         timerKey,
+		byNode:          nodeKey,
+		byIP:            ipKey,
 	})
 	definitions = table.New("definitions", map[string]table.Index[definition]{
 		primary:   definitionKey,
@@ -23,6 +25,7 @@ var (
 	claims = table.New("claims", map[string]table.Index[claim]{
 		primary:   func(c *claim) []byte { return table.Key(c.Listener, c.Key, c.Service) },
 		byService: claimantKey,
+		byAge:     ageKey,
 		bySplit:   table.Where(claimantKey, func(c *claim) bool { return len(c.Route.Split) > 0 }),
 	})
 	certificates = table.New("certificates", map[string]table.Index[certificate]{
@@ -43,11 +46,14 @@ var (
 	})
 )
 
-// The indexes. All but the first three leave most rows out.
+// The indexes. All but the first four leave most rows out.
 const (
 	primary         = table.Primary
 	byOwner         = "owner"
 	byService       = "service"
+	byAge           = "age"     // the claims on each entry, oldest first
+	byIP            = "ip"      // endpoints that are present, by their IP address
+	byNode          = "node"    // those that have a node
 	byDrain         = "drain"   // endpoints whose drain is under way
 	byPendingReload = "reload"  // endpoints whose re-add still awaits its forced reload
 	byTimer         = "timer"   // endpoints with a timer, soonest first
@@ -74,4 +80,22 @@ func timerKey(e *endpoint) []byte {
 // A sourceRow says that an owner is a source, so that its rows can go when it leaves the config.
 type sourceRow struct {
 	Name string `json:"name"`
+}
+
+func ipKey(e *endpoint) []byte {
+	if e.Removed || !e.Target.IsValid() {
+		return nil
+	}
+	return table.Key(e.Target.Addr().String(), e.Service, e.ID, e.Owner)
+}
+
+func nodeKey(e *endpoint) []byte {
+	if e.Removed || e.Node == "" {
+		return nil
+	}
+	return table.Key(e.Node, e.Service, e.ID, e.Owner)
+}
+
+func ageKey(c *claim) []byte {
+	return table.Key(c.Listener, c.Key, fmt.Sprintf("%016x%08x", uint64(c.Since), c.Order), c.Service)
 }

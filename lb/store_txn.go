@@ -33,6 +33,8 @@ type txn struct {
 	// timed is whether it has put an endpoint that has a timer.
 	timed   bool
 	touched reconcile.Change
+	// startedOrStopped holds the services in which an endpoint has begun or ceased to run.
+	startedOrStopped set.Set[string]
 	// asked holds the services whose endpoints the caller named, whether or not that changed them.
 	asked   set.Set[string]
 	totals  totals
@@ -44,6 +46,7 @@ func (tx *txn) run(edit func(*txn) error) error {
 	if err := edit(tx); err != nil {
 		return err
 	}
+	tx.passOnIdleRoutes()
 	return checkTotals(tx.totals.services, tx.totals.endpoints)
 }
 
@@ -80,6 +83,9 @@ func (tx *txn) put(old, e *endpoint) {
 	}
 	tx.setTimer(old, e)
 
+	if e.runs() != old.runs() {
+		tx.startedOrStopped.Add(e.Service)
+	}
 	endpoints.Put(tx, e)
 	tx.revised = true
 	tx.touched.Servers.Add(e.Service)

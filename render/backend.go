@@ -125,7 +125,7 @@ func (b Backend) validate() error {
 		if err := cmp.Or(checkName("server name", s.Name), checkAddress(s.Address)); err != nil {
 			errs = append(errs, err)
 		}
-		if s.Weight < 0 || s.Weight > 256 {
+		if valid.Weight(s.Weight) != nil {
 			errs = append(errs, fmt.Errorf("weight %d of server %q is not from 0 to 256", s.Weight, s.Name))
 		}
 		if s.MaxConn < 0 {

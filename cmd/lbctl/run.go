@@ -1,6 +1,7 @@
 package main
 
 import (
+	"io"
 	"os"
 	"os/signal"
 	"syscall"
@@ -25,11 +26,12 @@ reported and changes nothing. SIGTERM stops it gracefully.`,
 	format := cmd.Flags().String("log-format", "text", "text or json")
 	level := cmd.Flags().String("log-level", "info", "debug, info, warn or error; debug shows each command sent to HAProxy")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		log, err := newLogger(*format, *level)
+		log, err := newLogger(cmd.ErrOrStderr(), *format, *level)
 		if err != nil {
 			return err
 		}
-		log.SetOutput(cmd.ErrOrStderr())
+		// Otherwise a write to a closed pipe would kill us. Unlike Ignore, this is not passed on to HAProxy.
+		signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 		hangups := make(chan os.Signal, 1)
 		signal.Notify(hangups, syscall.SIGHUP)
 		defer signal.Stop(hangups)
@@ -38,11 +40,13 @@ reported and changes nothing. SIGTERM stops it gracefully.`,
 	return cmd
 }
 
-func newLogger(format, level string) (*logrus.Logger, error) {
+func newLogger(out io.Writer, format, level string) (*logrus.Logger, error) {
 	log := logrus.New()
+	log.SetOutput(out)
 	switch format {
 	case "text":
-		log.SetFormatter(&logrus.TextFormatter{FullTimestamp: true, DisableColors: os.Getenv("NO_COLOR") != ""})
+		colored := isTerminal(out) && os.Getenv("NO_COLOR") == ""
+		log.SetFormatter(&logrus.TextFormatter{FullTimestamp: true, ForceColors: colored, DisableColors: !colored})
 	case "json":
 		log.SetFormatter(&logrus.JSONFormatter{})
 	default:

@@ -64,8 +64,7 @@ func (r remote) statusText(services []string) (string, error) {
 		}
 	}
 	if len(services) > 0 {
-		unwanted := func(s lb.ServiceStatus) bool { return !slices.Contains(services, s.Name) }
-		s.Services = slices.DeleteFunc(s.Services, unwanted)
+		s.Status = narrow(s.Status, services)
 	}
 
 	var text strings.Builder

@@ -20,11 +20,14 @@ import (
 
 // Run serves the config file at path until ctx ends. It reads the file again
 // when it changes, and at each value from reread.
-func Run(ctx context.Context, path string, log logrus.FieldLogger, reread <-chan os.Signal) error {
+func Run(ctx context.Context, path string, log *logrus.Logger, reread <-chan os.Signal) error {
+	out := shield(log)
+	defer out.flush()
 	k, err := open(path, log)
 	if err != nil {
 		return err
 	}
+	k.output = out
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	group, ctx := errgroup.WithContext(ctx)
@@ -39,6 +42,7 @@ func Run(ctx context.Context, path string, log logrus.FieldLogger, reread <-chan
 	}
 
 	notify := newNotifier()
+	watchdog := takeWatchdogLimit()
 	cancelNotice := context.AfterFunc(ctx, func() { notify("STOPPING=1") })
 	defer cancelNotice()
 
@@ -52,6 +56,10 @@ func Run(ctx context.Context, path string, log logrus.FieldLogger, reread <-chan
 	})
 	group.Go(func() error {
 		announceReady(ctx, k.controller, k.attached, notify)
+		return nil
+	})
+	group.Go(func() error {
+		feedWatchdog(ctx, watchdog, k.controller.Alive, notify)
 		return nil
 	})
 	for {
@@ -84,11 +92,12 @@ func (k *keeper) serve(ctx context.Context, group *errgroup.Group, api *admin.AP
 		k.log.Infof("the dashboard is at %s://%s/", scheme, c.Listen)
 		group.Go(func() error { return admin.Serve(ctx, port, admin.Guard(token, handler)) })
 	}
-	listener, err := admin.ListenUnix(ctx, config.Socket(k.stateDir))
+	socket := config.Socket(k.stateDir)
+	listener, err := admin.ListenUnix(ctx, socket)
 	if err != nil {
 		return err
 	}
-	group.Go(func() error { return admin.Serve(ctx, listener, handler) })
+	group.Go(func() error { return admin.ServeUnix(ctx, socket, listener, handler) })
 	return nil
 }
 

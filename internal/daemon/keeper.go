@@ -4,11 +4,11 @@ import (
 	"context"
 	"errors"
 	"reflect"
-	"strings"
 	"sync"
 
 	"github.com/sirupsen/logrus"
 
+	"github.com/lbctl/lbctl/internal/escape"
 	"github.com/lbctl/lbctl/internal/input/config"
 	"github.com/lbctl/lbctl/internal/input/watch"
 	"github.com/lbctl/lbctl/lb"
@@ -18,6 +18,7 @@ import (
 type keeper struct {
 	path       string
 	log        logrus.FieldLogger
+	output     *output
 	controller *lb.Controller
 	// These are as the file had them at the start, and cannot change.
 	stateDir string
@@ -135,14 +136,13 @@ func (k *keeper) Parse(name string, data []byte) (lb.Config, error) {
 }
 
 func (k *keeper) Problems() []lb.Problem {
+	problems := k.output.problems()
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if k.fault == nil {
-		return nil
+	if k.fault != nil {
+		problems = append(problems, lb.Problem{Kind: lb.ProblemRejected, Subject: k.path, Message: escape.Line(k.fault.Error())})
 	}
-	return []lb.Problem{{
-		Kind:    lb.ProblemRejected,
-		Subject: k.path,
-		Message: strings.ReplaceAll(k.fault.Error(), "\n", "; "),
-	}}
+	return problems
 }
+
+func (k *keeper) DroppedLines() uint64 { return k.output.dropped.Load() }

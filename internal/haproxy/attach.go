@@ -82,6 +82,18 @@ func (a *Attached) Start() error { return errors.New("an attached HAProxy is not
 // Stop implements [Host], and does nothing.
 func (a *Attached) Stop(bool) error { return nil }
 
+// Inspect implements [Host]. Its process ids may be another container's.
+func (a *Attached) Inspect(int) Activity { return Activity{} }
+
+// DescriptorLimit implements [Host], and cannot tell either.
+func (a *Attached) DescriptorLimit(int) int { return 0 }
+
+// Kill implements [Host].
+func (a *Attached) Kill(...int) error { return errors.New("an attached HAProxy is not ours to kill") }
+
+// Orphans implements [Host].
+func (a *Attached) Orphans() []int { return nil }
+
 // Alerts implements [Host]. Its log is not ours to read.
 func (a *Attached) Alerts() string { return "" }
 

@@ -17,6 +17,7 @@ import (
 
 	"github.com/google/renameio/v2"
 
+	"github.com/lbctl/lbctl/internal/statedir"
 	"github.com/lbctl/lbctl/render"
 )
 
@@ -141,17 +142,20 @@ func (f *Files) checkNameClashes(config []byte) error {
 	return refusal
 }
 
-// Install implements [Host]. The config comes last, so that all it names exists.
+// Install implements [Host]. It writes all the files before it replaces any, so a full disk leaves
+// the last good set whole. The config comes last, so that all it names exists.
 func (f *Files) Install(files render.Files) error {
-	for _, file := range files.Support {
-		if err := f.write(file); err != nil {
-			return err
-		}
-	}
-	if err := f.write(render.File{Name: render.ConfigFile, Data: files.Config}); err != nil {
+	config := render.File{Name: render.ConfigFile, Data: files.Config}
+	if err := f.write(slices.Concat(files.Support, []render.File{config})...); err != nil {
 		return err
 	}
 	return f.deleteOldKeys(files)
+}
+
+// Installed implements [Host].
+func (f *Files) Installed() bool {
+	_, err := os.Stat(filepath.Join(f.Dir, render.ConfigFile))
+	return err == nil
 }
 
 func (f *Files) deleteOldKeys(files render.Files) error {
@@ -168,12 +172,42 @@ func (f *Files) deleteOldKeys(files render.Files) error {
 	return err
 }
 
-// write replaces a file atomically, unless it is right already.
-func (f *Files) write(file render.File) error {
-	path := filepath.Join(f.Dir, file.Name)
-	if present, err := os.ReadFile(path); err == nil && bytes.Equal(present, file.Data) {
-		return nil
+// write replaces, in order and each atomically, those of some files that are not right already.
+func (f *Files) write(files ...render.File) error {
+	if err := statedir.Make(f.Dir); err != nil { // it may have been deleted
+		return err
 	}
+	var staged []string
+	defer func() {
+		for _, path := range staged {
+			_ = os.Remove(stagingPath(path))
+		}
+	}()
+	for _, file := range files {
+		path := filepath.Join(f.Dir, file.Name)
+		if present, err := os.ReadFile(path); err == nil && bytes.Equal(present, file.Data) {
+			continue
+		}
+		staged = append(staged, path)
+		if err := stage(path, file); err != nil {
+			return err
+		}
+	}
+	for len(staged) > 0 {
+		if err := os.Rename(stagingPath(staged[0]), staged[0]); err != nil {
+			return err
+		}
+		staged = staged[1:]
+	}
+	return nil
+}
+
+func stagingPath(path string) string {
+	return filepath.Join(filepath.Dir(path), "."+filepath.Base(path)+".new")
+}
+
+// stage writes a file beside the one that it is to replace. Made in that folder, it takes the folder's group.
+func stage(path string, file render.File) error {
 	dir := filepath.Dir(path)
 	if err := os.MkdirAll(dir, 0o750); err != nil {
 		return err
@@ -182,6 +216,5 @@ func (f *Files) write(file render.File) error {
 	if file.Secret {
 		mode = 0o600
 	}
-	// Made in the same folder, a file takes that folder's group.
-	return renameio.WriteFile(path, file.Data, mode, renameio.WithStaticPermissions(mode), renameio.WithTempDir(dir))
+	return renameio.WriteFile(stagingPath(path), file.Data, mode, renameio.WithStaticPermissions(mode), renameio.WithTempDir(dir))
 }

@@ -25,9 +25,22 @@ type Host interface {
 	// Install puts files where the next start or reload will find them.
 	Install(files render.Files) error
 
+	// Probe returns once a process has answered, or cannot be reached. It has no timeout, and may run beside anything.
+	Probe(ctx context.Context, to Target)
+	// Inspect returns what the kernel shows of a process, and may run beside anything.
+	Inspect(pid int) Activity
+	// Kill ends processes that take no other signal.
+	Kill(pids ...int) error
+	// DescriptorLimit returns how many files a master's next worker may open, or 0 if that is not known.
+	DescriptorLimit(master int) int
+
 	// Running reports whether there is a process, responsive or not.
 	Running() bool
-	// Start launches a process on the installed files, and does not wait for it.
+	// Installed reports whether there are files to start on.
+	Installed() bool
+	// Orphans returns the masters that an earlier Start left behind, and whose folder has been deleted since.
+	Orphans() []int
+	// Start launches a process on the installed files, and does not wait for it. That takes the ports over from any orphans.
 	Start() error
 	// Alerts returns the errors that the process has logged since the last call.
 	Alerts() string

@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -34,6 +35,8 @@ type Process struct {
 	// Stdout is HAProxy's standard output, if it is to have one.
 	Stdout  *os.File
 	logRead int64
+	// children are the masters that we have started, and have yet to reap.
+	children []int
 }
 
 // NewProcess returns the HAProxy that runs, or will run, on files. It starts nothing.
@@ -86,30 +89,40 @@ func (p *Process) Start() error {
 	if err := lock.Truncate(0); err != nil {
 		return err
 	}
-	log, err := os.OpenFile(filepath.Join(p.Dir, logFile), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o640)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = log.Close() }()
 
-	args := p.arguments(filepath.Join(p.Dir, render.ConfigFile), "-W", "-db", "-S", p.Master+",mode,600")
+	args := p.arguments(filepath.Join(p.Dir, render.ConfigFile), "-W", "-db", "-S", p.masterArgument())
+	for _, orphan := range p.Orphans() { // it shares their ports, and then tells them to finish their work and exit
+		args = append(args, "-sf", strconv.Itoa(orphan))
+	}
 	cmd := exec.Command(p.Binary, args...) //nolint:noctx // it must outlive any context of ours
-	cmd.Stderr = log
 	cmd.ExtraFiles = []*os.File{lock}
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	if p.Stdout != nil {
 		cmd.Stdout = p.Stdout
 	}
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	// On a full disk, it runs with no log and no id on record.
+	if log, err := os.OpenFile(filepath.Join(p.Dir, logFile), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o640); err == nil {
+		defer func() { _ = log.Close() }()
+		cmd.Stderr = log
+	}
 	if err := cmd.Start(); err != nil {
 		return fmt.Errorf("start HAProxy: %w", err)
 	}
-	_, err = fmt.Fprintln(lock, cmd.Process.Pid)
-	return errors.Join(err, cmd.Process.Release())
+	_, _ = fmt.Fprintln(lock, cmd.Process.Pid)
+	p.children = append(p.children, cmd.Process.Pid)
+	return cmd.Process.Release()
 }
 
-// Running implements [Host].
+func (p *Process) masterArgument() string { return p.Master + ",mode,600" }
+
+// Running implements [Host]. If the lock has been deleted, the sockets still show that HAProxy is there.
 func (p *Process) Running() bool {
 	p.trimLog()
+	p.reap()
+	return p.isLocked() || tryDial(p.Master) == nil || tryDial(p.Admin) == nil
+}
+
+func (p *Process) isLocked() bool {
 	lock, err := os.Open(filepath.Join(p.Dir, lockFile))
 	if err != nil {
 		return false
@@ -120,10 +133,15 @@ func (p *Process) Running() bool {
 	}
 	// Unlock by hand: a child that is being started elsewhere may share the descriptor for a moment.
 	_ = syscall.Flock(int(lock.Fd()), syscall.LOCK_UN)
-	if pid, err := p.pid(); err == nil {
-		_, _ = syscall.Wait4(pid, nil, syscall.WNOHANG, nil) // if it was our child
-	}
 	return false
+}
+
+// reap collects the masters that we started and that have exited.
+func (p *Process) reap() {
+	p.children = slices.DeleteFunc(p.children, func(pid int) bool {
+		reaped, _ := syscall.Wait4(pid, nil, syscall.WNOHANG, nil)
+		return reaped != 0
+	})
 }
 
 func (p *Process) pid() (int, error) {
@@ -145,12 +163,12 @@ func (p *Process) Stop(now bool) error {
 		return nil
 	}
 	pid, err := p.pid()
-	if err != nil { // whoever started it died before writing the id down
-		processes, askErr := Client{p}.Processes(context.Background())
-		if askErr != nil {
-			return errors.Join(err, askErr)
+	if err != nil || !p.isLocked() { // the id was never written down, or the file is not the one that HAProxy holds
+		masters := p.masters()
+		if len(masters) == 0 {
+			return err
 		}
-		pid = processes.Master
+		pid = masters[0]
 	}
 	if now {
 		return signal(pid, syscall.SIGTERM)

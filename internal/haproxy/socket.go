@@ -32,6 +32,9 @@ const (
 // ErrGone is the error of an exchange with a worker that has exited or, from 3.2 on, is still loading.
 var ErrGone = errors.New("the worker has exited, or is still loading its config")
 
+// ErrSilent is the error of an exchange with a process that has stopped answering.
+var ErrSilent = errors.New("does not answer")
+
 // The prompts that end a reply. The master's tell of a failed reload, and of the experimental mode.
 var (
 	workerPrompts = []string{"> "}
@@ -64,6 +67,9 @@ func (s Sockets) Exchange(ctx context.Context, to Target, lines ...string) ([]st
 }
 
 func (s Sockets) exchange(ctx context.Context, to Target, lines []string) ([]string, error) {
+	if err := context.Cause(ctx); err != nil {
+		return nil, err
+	}
 	for _, line := range lines {
 		if err := checkFraming(line); err != nil {
 			return nil, err
@@ -223,7 +229,7 @@ func closeOnCancel(ctx context.Context, conn *net.UnixConn, talk func(*net.UnixC
 	defer stop()
 	err := talk(conn)
 	if err != nil && ctx.Err() != nil {
-		return ctx.Err()
+		return context.Cause(ctx)
 	}
 	return err
 }

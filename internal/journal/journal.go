@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"maps"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/lbctl/lbctl/internal/retry"
@@ -17,8 +18,16 @@ import (
 	"github.com/lbctl/lbctl/internal/wake"
 )
 
-// revisionKey is the row that holds the last revision on disk.
-const revisionKey = "revision/"
+const (
+	// revisionKey is the row that holds the last revision on disk.
+	revisionKey = "revision/"
+	// verifyInterval is how soon a state that was lost is noticed, if nothing changes.
+	verifyInterval = 2 * time.Second
+	// slowCommit is how long a commit may take before the disk is said to hang.
+	slowCommit = 12 * time.Second
+)
+
+var errHanging = errors.New("the disk does not finish writing the state file")
 
 // ErrClosed is a wait for a revision that will never be stored.
 var ErrClosed = errors.New("the journal is closed")
@@ -28,10 +37,21 @@ type CommitError struct{ error }
 
 func (e CommitError) Unwrap() error { return e.error }
 
-// Disk keeps rows through a crash. The real one is a [statedir.DB].
+// Disk keeps rows through a crash. The real one is a [statedir.Dir].
 type Disk interface {
 	Load(visit func(statedir.Row) error) error
+	// Commit and Verify fail with [statedir.ErrLost] once what was stored is gone. Rewrite then stores all anew.
 	Commit([]statedir.Row) error
+	Verify() error
+	Rewrite([]statedir.Row) error
+}
+
+// Store is the one whose rows are copied.
+type Store interface {
+	// Dump returns all of its rows, and their revision.
+	Dump() (uint64, Rows)
+	// Rewritten tells it why they had to be written anew.
+	Rewritten(cause error)
 }
 
 // Rows maps a key to its row, which is stored as JSON, or to nil to delete it.
@@ -39,8 +59,11 @@ type Rows map[string]any
 
 // Journal is safe for concurrent use, once it has been loaded.
 type Journal struct {
-	disk Disk
-	wake chan struct{}
+	disk  Disk
+	store Store
+	// hanging is set while a commit is taking longer than slowCommit.
+	hanging atomic.Bool
+	wake    chan struct{}
 
 	mu      sync.Mutex
 	pending Rows
@@ -54,8 +77,8 @@ type Journal struct {
 }
 
 // New returns a journal for a disk. With a nil disk it stores nothing, and nobody waits.
-func New(disk Disk) *Journal {
-	return &Journal{disk: disk, wake: make(chan struct{}, 1), pending: Rows{}}
+func New(disk Disk, store Store) *Journal {
+	return &Journal{disk: disk, store: store, wake: make(chan struct{}, 1), pending: Rows{}}
 }
 
 // Load visits the stored rows, and returns their revision.
@@ -88,29 +111,50 @@ func (j *Journal) Add(revision uint64, rows Rows) {
 	wake.Nudge(j.wake)
 }
 
-// Run commits what is queued until ctx ends. Before each commit it calls yield
-// with the last revision queued, and afterwards it tells report how that went.
+// Run commits what is queued, and watches that the disk keeps it, until ctx ends. Before each
+// commit it calls yield with the last revision queued. It tells report how each went, or that one hangs.
 func (j *Journal) Run(ctx context.Context, yield func(revision uint64), report func(error)) {
+	if j.disk == nil {
+		return
+	}
 	attempts := retry.New(100*time.Millisecond, 5*time.Second)
-	var again <-chan time.Time
+	next := time.NewTimer(verifyInterval)
+	defer next.Stop()
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-j.wake:
-		case <-again:
+			yield(j.lastQueued())
+		case <-next.C:
 		}
-		yield(j.lastQueued())
-		err := j.flush()
+		err := j.flushOrReport(report)
 		report(err)
 		if err == nil {
 			attempts.Reset()
+			next.Reset(verifyInterval)
 			continue
 		}
 		attempts.Fail()
-		again = time.After(time.Until(attempts.At))
+		next.Reset(time.Until(attempts.At))
 		wake.Pause(ctx, 50*time.Millisecond) // new changes get a new try, but no faster than this
 	}
+}
+
+// flushOrReport is flush, but tells report meanwhile if the disk hangs.
+func (j *Journal) flushOrReport(report func(error)) error {
+	reported := make(chan struct{})
+	alarm := time.AfterFunc(slowCommit, func() {
+		defer close(reported)
+		j.hanging.Store(true)
+		report(errHanging)
+	})
+	err := j.flush()
+	if !alarm.Stop() {
+		<-reported
+		j.hanging.Store(false)
+	}
+	return err
 }
 
 func (j *Journal) lastQueued() uint64 {
@@ -121,15 +165,18 @@ func (j *Journal) lastQueued() uint64 {
 
 // flush commits what is pending. If that fails, it stays pending, under any later changes.
 func (j *Journal) flush() error {
+	if j.disk == nil {
+		return nil
+	}
 	j.mu.Lock()
 	batch, revision := j.pending, j.queued
 	j.pending = Rows{}
 	j.mu.Unlock()
-	if len(batch) == 0 {
-		return nil
-	}
 
 	err := j.commit(batch)
+	if errors.Is(err, statedir.ErrLost) {
+		err = j.rewrite(err)
+	}
 
 	j.mu.Lock()
 	defer j.mu.Unlock()
@@ -146,18 +193,44 @@ func (j *Journal) flush() error {
 }
 
 func (j *Journal) commit(batch Rows) error {
+	if len(batch) == 0 {
+		return j.disk.Verify()
+	}
+	rows, err := encode(batch)
+	if err != nil {
+		return err
+	}
+	return j.disk.Commit(rows)
+}
+
+// rewrite stores all of the store's rows. They include the batch that failed, and what is pending is no older.
+func (j *Journal) rewrite(cause error) error {
+	revision, all := j.store.Dump()
+	all[revisionKey] = revision
+	rows, err := encode(all)
+	if err == nil {
+		err = j.disk.Rewrite(rows)
+	}
+	if err != nil {
+		return fmt.Errorf("%w; %w", cause, err)
+	}
+	j.store.Rewritten(cause)
+	return nil
+}
+
+func encode(batch Rows) ([]statedir.Row, error) {
 	rows := make([]statedir.Row, 0, len(batch))
 	for key, value := range batch {
 		row := statedir.Row{Key: key}
 		if value != nil {
 			var err error
 			if row.Value, err = json.Marshal(value); err != nil {
-				return fmt.Errorf("encode the row %q: %w", key, err)
+				return nil, fmt.Errorf("encode the row %q: %w", key, err)
 			}
 		}
 		rows = append(rows, row)
 	}
-	return j.disk.Commit(rows)
+	return rows, nil
 }
 
 // Close commits what is left. Run must have returned.
@@ -180,6 +253,9 @@ func (j *Journal) Wait(ctx context.Context, revision uint64) error {
 		select {
 		case <-changed:
 		case <-ctx.Done():
+			if j.hanging.Load() {
+				return CommitError{errHanging}
+			}
 			return context.Cause(ctx)
 		}
 	}

@@ -2,6 +2,7 @@ package journal_test
 
 import (
 	"context"
+	"errors"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -41,11 +42,14 @@ func (d *disk) Commit(rows []statedir.Row) error {
 	return nil
 }
 
+func (*disk) Verify() error                { return nil }
+func (*disk) Rewrite([]statedir.Row) error { return errors.ErrUnsupported }
+
 func TestAFailedCommitIsTriedAgainUnderLaterChanges(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		d := &disk{rows: map[string]string{"gone": "0"}}
 		d.full.Store(true)
-		j := journal.New(d)
+		j := journal.New(d, nil)
 		ctx, cancel := context.WithCancel(t.Context())
 		go j.Run(ctx, func(uint64) {}, func(error) {})
 
@@ -60,7 +64,7 @@ func TestAFailedCommitIsTriedAgainUnderLaterChanges(t *testing.T) {
 		require.ErrorIs(t, j.Wait(t.Context(), 3), journal.ErrClosed)
 
 		rows := map[string]string{}
-		revision, err := journal.New(d).Load(func(key string, value []byte) error {
+		revision, err := journal.New(d, nil).Load(func(key string, value []byte) error {
 			rows[key] = string(value)
 			return nil
 		})

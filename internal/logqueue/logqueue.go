@@ -5,6 +5,7 @@ package logqueue
 
 import (
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/sirupsen/logrus"
@@ -15,7 +16,8 @@ const capacity = 4096
 
 // Queue is safe for concurrent use. A nil Queue logs nothing.
 type Queue struct {
-	logger *logrus.Entry
+	logger      *logrus.Entry
+	droppedEver atomic.Uint64
 
 	mu      sync.Mutex
 	lines   []line
@@ -58,6 +60,7 @@ func (q *Queue) Log(level logrus.Level, fields logrus.Fields, message string) {
 	defer q.mu.Unlock()
 	if len(q.lines) >= limit {
 		q.dropped++
+		q.droppedEver.Add(1)
 		return
 	}
 	q.lines = append(q.lines, line{time: time.Now(), level: level, fields: fields, message: message})
@@ -95,6 +98,14 @@ func (q *Queue) take() (lines []line, dropped int) {
 		q.writing = nil
 	}
 	return lines, dropped
+}
+
+// Dropped counts the lines that have been.
+func (q *Queue) Dropped() uint64 {
+	if q == nil {
+		return 0
+	}
+	return q.droppedEver.Load()
 }
 
 // Flush waits until every line is written, or for at most the given time.

@@ -41,6 +41,7 @@ func TestAStuckLoggerBlocksNobodyAndItsLossesAreCounted(t *testing.T) {
 		close(stuck)
 		q.Flush(time.Second)
 
+		assert.Equal(t, uint64(1904), q.Dropped())
 		lines := hook.AllEntries()
 		require.Len(t, lines, 1+4096+1)
 		assert.Equal(t, "2047", lines[4096].Message, "debug lines leave half of the room")

@@ -19,8 +19,9 @@ const auditBatch = 50
 // sections. It repairs nothing itself: it corrects have, and the syncer does the rest.
 type auditor struct {
 	*env
-	models *models
-	syncer *syncer
+	models  *models
+	process *process
+	syncer  *syncer
 
 	// began is when the last round did, and queue holds the backends that it has yet to read.
 	began time.Time
@@ -36,6 +37,7 @@ func (a *auditor) auditSome(ctx context.Context) {
 		a.began = time.Now()
 		a.queue = a.models.have.backendNames()
 		a.inspectMaps(ctx)
+		a.store.Observe(Problem{Condition: DescriptorsLow, Err: a.checkDescriptors()})
 	}
 	batch := a.queue[:min(auditBatch, len(a.queue))]
 	a.queue = a.queue[len(batch):]
@@ -85,9 +87,14 @@ func (a *auditor) inspect(ctx context.Context, backends []string) bool {
 	for i, name := range backends {
 		before[i] = m.have.backends[name]
 	}
-	live, err := a.haproxy.Send(ctx, nil, m.query(backends, nil))
+	query := m.query(backends, nil)
+	query.Progress = m.starting.awaitsFirstChecks()
+	live, err := a.haproxy.Send(ctx, nil, query)
 	if err != nil {
 		return false // connect reports an HAProxy that cannot be reached
+	}
+	if query.Progress {
+		m.starting.noteChecks(live, m.have)
 	}
 	m.absorb(live, backends, nil)
 

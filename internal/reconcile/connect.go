@@ -4,10 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 
 	"github.com/lbctl/lbctl/internal/haproxy"
-	"github.com/lbctl/lbctl/render"
 )
 
 // connect sees that HAProxy runs, and that have describes it. It fails only if the first start does.
@@ -51,11 +49,22 @@ func (l *Loop) connect(ctx context.Context) error {
 }
 
 func (l *Loop) start(ctx context.Context) error {
-	if err := l.reloader.start(ctx); err != nil {
-		return err
+	err := l.reloader.start(ctx)
+	if errors.As(err, new(unwritable)) && l.haproxy.Installed() {
+		return l.startOnLastGood(ctx)
 	}
-	l.auditor.noteLoad()
-	return nil
+	if err == nil {
+		l.auditor.noteLoad()
+	}
+	return err
+}
+
+// startOnLastGood serves from the files that are there, when new ones cannot be written. The socket sends what it can of the rest.
+func (l *Loop) startOnLastGood(ctx context.Context) error {
+	if _, err := l.haproxy.Launch(ctx); err != nil {
+		return fmt.Errorf("the files cannot be written, and HAProxy does not start on the last good ones: %w", err)
+	}
+	return l.adopt(ctx)
 }
 
 // readBaseConfig follows the user's own config.
@@ -70,7 +79,7 @@ func (l *Loop) look(ctx context.Context) {
 	now, answered := l.process.look(ctx)
 	switch {
 	case !l.process.connected:
-		l.models.unwritten = true
+		l.models.markUnwritten()
 	case !answered:
 	case now.Workers[0] != l.process.worker():
 		l.followReload(ctx, now)
@@ -83,7 +92,11 @@ func (l *Loop) look(ctx context.Context) {
 
 // followReload catches up with a worker that someone else started. It has the files as they were, so all is read again.
 func (l *Loop) followReload(ctx context.Context, now haproxy.Processes) {
+	l.watchdog.follow(now)
 	stamp, err := l.haproxy.Stamp(ctx, now.Workers[0])
+	if errors.Is(err, haproxy.ErrSilent) {
+		l.process.disconnect()
+	}
 	if err != nil {
 		return // it may still be loading
 	}
@@ -94,9 +107,9 @@ func (l *Loop) followReload(ctx context.Context, now haproxy.Processes) {
 	l.process.noteWorkers(now)
 	l.pacer.noteReload()
 	l.auditor.beginAgain()
-	l.models.dirtyCertificates = true
+	l.models.doubtCertificates()
 	if stamp != l.process.stamp {
-		l.process.connected = false // and it is adopted anew
+		l.process.disconnect()
 		return
 	}
 	l.handover.takeOverFromOthers(ctx, outgoing, seen)
@@ -117,22 +130,14 @@ func (l *Loop) adopt(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	p.firstChecks = rendered.FirstChecks
+	p.noteFirstChecks(rendered)
 	l.handover.forget()
 
 	// Suppose that it runs the wanted config, and correct that by reading all of it.
-	m.have = m.want.clone()
+	m.suppose(p.stamp, rendered.Stamp)
 	if p.stamp == rendered.Stamp {
-		m.foreignReason = ""
 		l.store.Observe(Accepted{Services: m.want.backendNames()})
-	} else {
-		m.foreignReason = "HAProxy was not running the present config"
-		// A backend that we never loaded may be the user's own, by the same name.
-		maps.DeleteFunc(m.have.backends, func(name string, _ *render.Backend) bool {
-			return p.stamp == "" || l.state.Trial(name) == Untried
-		})
 	}
-	m.compareAll()
 	if !l.auditor.auditAll(ctx) {
 		return errors.New("HAProxy's state could not be read")
 	}

@@ -4,8 +4,10 @@
 // two models, what is wanted and what HAProxy is confirmed to have, and remembers
 // where they may differ, so that a change costs only what it touches.
 //
-// [Loop] calls its parts in turn. Each owns its state, and uses only those above it in this list:
+// [Loop] calls its parts in turn. Each owns its state, and uses only those above it in this list.
+// The models are what they all work on: any part may correct have, or mark what is dirty.
 //
+//	watchdog  notices a process that is silent, and a loop that has stalled, from a goroutine of its own
 //	models    want, have, and what the difference needs: the socket, or a reload
 //	process   whether HAProxy runs, and which config its worker has loaded
 //	syncer    sends the difference over the socket, and reads it back

@@ -41,14 +41,19 @@ func (d *drains) count(ctx context.Context) {
 	}
 	counts, err := d.haproxy.Count(ctx, slices.Compact(backends))
 	d.nextCount = d.alarm.after(max(youngest/10, 5*time.Millisecond))
-	if err != nil {
+	silent := isSilence(err)
+	if err != nil && !silent {
 		return // connect reports an HAProxy that cannot be reached
 	}
 
 	counted := make(DrainsCounted, len(all))
 	moved := false
 	for i, going := range all {
-		counted[i] = d.advance(ctx, going, counts[going.Server])
+		workers := counts[going.Server]
+		if silent { // that worker may have anything, so the drain runs until it answers, is killed, or the deadline comes
+			workers = []drain.Worker{{Open: max(going.Open, 1)}}
+		}
+		counted[i] = d.advance(ctx, going, workers)
 		moved = moved || counted[i] != going.Drain
 	}
 	if moved {

@@ -15,6 +15,9 @@ import (
 // writeInterval spaces the writes of the files. It leaves time for one to end within a second of a change.
 const writeInterval = 400 * time.Millisecond
 
+// slowWrite is how long a write may take before that is a problem.
+const slowWrite = 12 * time.Second
+
 // The files follow the socket, so that anyone's reload finds the present state.
 // Writing them costs in proportion to the whole config, so it is done on the side.
 type files struct {
@@ -23,9 +26,9 @@ type files struct {
 	syncer *syncer
 
 	// renderer belongs to the write in progress, if there is one. That sends its result on writing.
-	renderer render.Renderer
-	writing  chan error
-	due      time.Time
+	renderer   render.Renderer
+	writing    chan error
+	began, due time.Time
 	// offerErr is why the last offer failed.
 	offerErr error
 }
@@ -37,6 +40,9 @@ func (f *files) writeIfDue() {
 		case err := <-f.writing:
 			f.finish(err)
 		default:
+			if time.Since(f.began) > slowWrite {
+				f.store.Observe(Problem{Condition: FilesUnwritable, Err: errors.New("the disk does not finish writing HAProxy's files")})
+			}
 			return // the next look at the process starts a pass soon enough
 		}
 	}
@@ -54,7 +60,7 @@ func (f *files) writeIfDue() {
 // write starts to write the last good config.
 func (f *files) write() {
 	f.join()
-	f.models.unwritten = false
+	f.models.markWritten()
 	f.due = time.Time{}
 	if f.models.foreignReason != "" { // have's settings have passed no check
 		return
@@ -63,6 +69,7 @@ func (f *files) write() {
 	config := f.lastGood()
 	result := make(chan error, 1)
 	f.writing = result
+	f.began = time.Now()
 	go func() {
 		rendered, err := f.renderer.Render(config)
 		if err == nil {
@@ -82,7 +89,7 @@ func (f *files) join() {
 func (f *files) finish(err error) {
 	f.writing = nil
 	if err != nil {
-		f.models.unwritten = true
+		f.models.markUnwritten()
 		err = fmt.Errorf("write HAProxy's files: %w", err)
 	}
 	f.store.Observe(Problem{Condition: FilesUnwritable, Err: err})
@@ -131,11 +138,16 @@ func (f *files) install(m model) (render.Files, error) {
 	if err != nil {
 		return rendered, err
 	}
-	if err := f.haproxy.Install(rendered); err != nil {
-		return rendered, fmt.Errorf("write HAProxy's files: %w", err)
+	err = f.haproxy.Install(rendered)
+	if err != nil {
+		err = unwritable{fmt.Errorf("write HAProxy's files: %w", err)}
 	}
-	return rendered, nil
+	f.store.Observe(Problem{Condition: FilesUnwritable, Err: err})
+	return rendered, err
 }
+
+// unwritable is why the files could not be installed. The last good ones are still there.
+type unwritable struct{ error }
 
 // offer keeps the files current for an HAProxy that someone else has yet to start on them.
 func (f *files) offer(ctx context.Context) error {
@@ -143,7 +155,7 @@ func (f *files) offer(ctx context.Context) error {
 	if !f.models.unwritten {
 		return f.offerErr
 	}
-	f.models.unwritten = false
+	f.models.markWritten()
 
 	rendered, err := f.render(f.models.want)
 	if err == nil {

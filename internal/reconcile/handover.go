@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"maps"
-	"os"
 	"slices"
 	"time"
 
@@ -50,8 +49,8 @@ func (h *handover) forget() {
 }
 
 // carryOn keeps the current worker in step with what its predecessors had begun.
-// While a reload is parting the limits, that reload counts the load itself.
-func (h *handover) carryOn(ctx context.Context, parting bool) {
+// While a reload has lowered the limits, that reload counts the load itself.
+func (h *handover) carryOn(ctx context.Context, lowered bool) {
 	o := &h.models.overlay
 	shared := o.load.Shared()
 	carried := len(h.streaks.Backends()) + len(o.ramps.Backends()) + len(shared) + len(o.adjusted)
@@ -61,7 +60,7 @@ func (h *handover) carryOn(ctx context.Context, parting bool) {
 
 	began := time.Now()
 	h.followChecks(ctx)
-	if !parting {
+	if !lowered {
 		h.observeLoad(ctx, shared)
 	}
 	h.models.readjust()
@@ -78,7 +77,7 @@ func (h *handover) followChecks(ctx context.Context) {
 	for pid, backends := range h.streaks.Awaited() {
 		old, err := h.haproxy.Read(ctx, haproxy.Target(pid), haproxy.Query{Backends: backends, Progress: true, Stats: backends})
 		// Any other error is from a master that is reloading, and the worker is asked again.
-		if err == nil || errors.Is(err, haproxy.ErrGone) || errors.Is(err, os.ErrDeadlineExceeded) {
+		if err == nil || errors.Is(err, haproxy.ErrGone) || isSilence(err) {
 			h.streaks.Harvest(pid, old)
 		}
 	}

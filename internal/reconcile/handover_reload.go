@@ -85,7 +85,7 @@ func (h *handover) pauseChecks(ctx context.Context, live haproxy.Live, loadTime 
 	for {
 		now, err := h.haproxy.Send(ctx, commands, query)
 		if err != nil {
-			h.syncer.unsure = true
+			h.syncer.noteBrokenExchange()
 			return
 		}
 		commands = nil
@@ -162,7 +162,7 @@ func (h *handover) takeOver(ctx context.Context, old outgoing) {
 		if want := m.want.backends[name]; b != want {
 			news = append(news, healthOf(name, b.Servers, want.Servers)...)
 			m.overlay.set(name, b.Servers)
-			m.unwritten = true // the files are to have what is wanted, in case they are loaded without us
+			m.markUnwritten() // the files are to have what is wanted, in case they are loaded without us
 		}
 	}
 	m.tellHealth(news)

@@ -2,10 +2,12 @@ package reconcile
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/lbctl/lbctl/internal/haproxy"
@@ -16,9 +18,10 @@ const shutdownGrace = 30 * time.Second
 
 // env is what all the parts share.
 type env struct {
-	store   Store
-	haproxy haproxy.Client
-	alarm   alarm
+	store    Store
+	haproxy  haproxy.Client
+	alarm    alarm
+	watchdog *watchdog
 	// settings and state are those of the last update.
 	settings Settings
 	state    State
@@ -42,12 +45,13 @@ type Loop struct {
 
 // New returns a loop, and starts nothing.
 func New(store Store, host haproxy.Host) *Loop {
-	e := &env{store: store, haproxy: haproxy.Client{Host: host}}
+	dog := &watchdog{host: host, watches: map[haproxy.Target]*watch{}}
+	e := &env{store: store, haproxy: haproxy.Client{Host: watchedHost{Host: host, watchdog: dog}}, watchdog: dog}
 	l := &Loop{env: e}
 	l.models = newModels(e)
 	l.process = newProcess(e)
 	l.syncer = newSyncer(e, l.models)
-	l.auditor = &auditor{env: e, models: l.models, syncer: l.syncer}
+	l.auditor = &auditor{env: e, models: l.models, process: l.process, syncer: l.syncer}
 	l.files = &files{env: e, models: l.models, syncer: l.syncer}
 	l.drains = &drains{env: e}
 	l.handover = newHandover(e, l.models, l.process, l.syncer)
@@ -71,6 +75,12 @@ func New(store Store, host haproxy.Host) *Loop {
 func (l *Loop) Run(ctx context.Context) error {
 	// A pass is not cut short, which could leave a reload half done. Each step has its own timeout.
 	work := context.WithoutCancel(ctx)
+	watching, stopWatching := context.WithCancel(work)
+	var watchdog sync.WaitGroup
+	watchdog.Go(func() { l.watchdog.run(watching) })
+	defer watchdog.Wait()
+	defer stopWatching()
+
 	timer := time.NewTimer(0)
 	defer timer.Stop()
 	for ctx.Err() == nil {
@@ -79,14 +89,19 @@ func (l *Loop) Run(ctx context.Context) error {
 			return err
 		}
 		timer.Reset(time.Until(l.alarm.at))
+		_, done := l.watchdog.wait(work)
 		select {
 		case <-ctx.Done():
 		case <-l.store.Changed():
 		case <-timer.C:
 		}
+		done()
 	}
 	return nil
 }
+
+// Stalled reports whether the loop has stopped turning. Any goroutine may call it, and it never waits for the loop.
+func (l *Loop) Stalled() bool { return l.watchdog.hasStalled() }
 
 // pass does all that is due. The steps on the way from an event to traffic come first.
 func (l *Loop) pass(ctx context.Context) error {
@@ -95,11 +110,12 @@ func (l *Loop) pass(ctx context.Context) error {
 	if err := l.connect(ctx); err != nil {
 		return err
 	}
-	if l.process.connected {
+	l.process.endFrozen()
+	if l.process.isUsable() {
 		l.syncer.sync(ctx)
 		l.publish()
 		l.drains.count(ctx)
-		l.handover.carryOn(ctx, l.pacer.places.isParting())
+		l.handover.carryOn(ctx, l.pacer.places.areLowered())
 		l.auditor.watchStarting(ctx)
 		l.auditor.auditSome(ctx)
 		l.files.writeIfDue()
@@ -142,7 +158,7 @@ func (l *Loop) reloadIfDue(ctx context.Context) {
 		l.pacer.endWait()
 		return
 	}
-	if !l.pacer.isTime(ctx, structural) {
+	if l.process.silence() != nil || !l.pacer.isTime(ctx, structural) {
 		return
 	}
 	defer l.pacer.endWait()
@@ -174,6 +190,7 @@ func (l *Loop) reloadIfDue(ctx context.Context) {
 func (l *Loop) publish() {
 	report := l.tracker.report(l.process.connected, l.reloader.failure)
 	report.Ready = l.process.served
+	report.AwaitsChecks = l.models.starting.awaitsFirstChecks()
 	report.Trouble = l.process.trouble
 	report.HAProxy.Reloads = l.reloader.count
 	if p := l.process; p.connected {
@@ -190,7 +207,7 @@ func (l *Loop) publish() {
 // The store should take no more changes by now.
 func (l *Loop) Shutdown(ctx context.Context) error {
 	l.takeChanges()
-	if l.process.connected {
+	if l.process.isUsable() {
 		l.pacer.endWait()
 		l.syncer.sync(ctx)
 		l.publish()
@@ -202,10 +219,13 @@ func (l *Loop) Shutdown(ctx context.Context) error {
 		return nil
 	}
 
+	if l.watchdog.silence(haproxy.Master) != nil || l.watchdog.silence(haproxy.Current) != nil {
+		return l.process.kill() // it would act on no other signal
+	}
 	ctx, cancel := context.WithTimeout(ctx, shutdownGrace)
 	defer cancel()
 	if err := l.haproxy.Shutdown(ctx); err != nil {
-		return fmt.Errorf("stop HAProxy: %w", err)
+		return errors.Join(fmt.Errorf("stop HAProxy: %w", err), l.process.kill())
 	}
 	return nil
 }

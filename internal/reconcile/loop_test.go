@@ -29,6 +29,7 @@ import (
 type script struct {
 	haproxy *fake.HAProxy
 	changed chan struct{}
+	loop    *reconcile.Loop
 	stop    func()
 
 	mu       sync.Mutex
@@ -144,8 +145,8 @@ func backend(name string, ports ...uint16) *render.Backend {
 
 var everything = route.ID{Listener: "web", Key: "/"}
 
-// start runs a loop that wants one backend, "shop", with a server on port 1.
-func start(t *testing.T, host *fake.HAProxy) *script {
+// launch runs a loop that wants one backend, "shop", with a server on port 1.
+func launch(t *testing.T, host *fake.HAProxy) *script {
 	s := &script{haproxy: host, changed: make(chan struct{}, 1)}
 	web := render.Frontend{Name: "web", Mode: render.HTTP, Bind: netip.MustParseAddrPort("127.0.0.1:80")}
 	s.pending = reconcile.Update{
@@ -157,17 +158,22 @@ func start(t *testing.T, host *fake.HAProxy) *script {
 	s.change(func(c *reconcile.Change) { c.Settings = true })
 
 	ctx, cancel := context.WithCancel(t.Context())
+	s.loop = reconcile.New(s, host)
 	var running sync.WaitGroup
 	running.Go(func() {
-		loop := reconcile.New(s, host)
-		assert.NoError(t, loop.Run(ctx))
-		assert.NoError(t, loop.Shutdown(context.WithoutCancel(ctx)))
+		assert.NoError(t, s.loop.Run(ctx))
+		assert.NoError(t, s.loop.Shutdown(context.WithoutCancel(ctx)))
 	})
 	s.stop = func() {
 		cancel()
 		running.Wait()
 	}
 	t.Cleanup(s.stop)
+	return s
+}
+
+func start(t *testing.T, host *fake.HAProxy) *script {
+	s := launch(t, host)
 	time.Sleep(time.Second)
 	require.True(t, s.latest().IsLive(1))
 	return s

@@ -1,6 +1,7 @@
 package reconcile
 
 import (
+	"maps"
 	"reflect"
 	"strings"
 	"time"
@@ -160,6 +161,24 @@ func (m *models) compareAll() {
 
 func (m *models) needsReload(backend string) bool {
 	return m.backendsNeedingReload[backend] != ""
+}
+
+func (m *models) markUnwritten()     { m.unwritten = true }
+func (m *models) markWritten()       { m.unwritten = false }
+func (m *models) doubtCertificates() { m.dirtyCertificates = true }
+
+// suppose takes want for what an adopted HAProxy has, as far as the stamps of its config and of the wanted one allow.
+func (m *models) suppose(running, wanted string) {
+	m.have = m.want.clone()
+	m.foreignReason = ""
+	if running != wanted {
+		m.foreignReason = "HAProxy was not running the present config"
+		// A backend that we never loaded may be the user's own, by the same name.
+		maps.DeleteFunc(m.have.backends, func(name string, _ *render.Backend) bool {
+			return running == "" || m.state.Trial(name) == Untried
+		})
+	}
+	m.compareAll()
 }
 
 // markLoaded notes that a new worker has loaded a model, so that nothing differs.

@@ -64,8 +64,8 @@ type (
 	}
 	// ReloadedByOthers names the worker that someone else's reload started.
 	ReloadedByOthers struct{ Worker int }
-	// WorkerEnded says that an old worker was ended to make room for another.
-	WorkerEnded struct{ Message string }
+	// WorkerEnded says that a worker was ended: to make room for another, or because it was frozen.
+	WorkerEnded struct{ Cause, Message string }
 	// Problem begins a condition or, with a nil Err, ends it. Either may be repeated.
 	Problem struct {
 		Condition Condition
@@ -96,6 +96,8 @@ const (
 	ReloadFailing
 	ConnectionsCut
 	FilesUnwritable
+	OldWorkerSilent
+	DescriptorsLow
 )
 
 func (HealthChanged) observation()      {}

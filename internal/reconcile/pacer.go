@@ -13,6 +13,8 @@ const (
 	forcedPatience = 10 * time.Second
 	// flapInterval is the least time between reloads that only flapping endpoints force.
 	flapInterval = 10 * time.Second
+	// stallPause is the wait after a reload that closed every port for a while, and then failed.
+	stallPause = 5 * time.Minute
 	// restFactor keeps forced reloads to a fifth of the time: each is followed by four times its length without one.
 	restFactor = 4
 	// momentPoll is how often a reload that is waiting looks again.
@@ -55,7 +57,7 @@ func (p *pacer) isTime(ctx context.Context, structural bool) bool {
 		p.needed = time.Now()
 	}
 	if !p.alarm.due(p.last.Add(p.spacing(structural))) || !p.alarm.due(p.attempts.At) {
-		p.places.stopParting()
+		p.places.restore()
 		return false
 	}
 	if !p.alarm.due(p.nextLook) {
@@ -63,7 +65,7 @@ func (p *pacer) isTime(ctx context.Context, structural bool) bool {
 	}
 
 	began := time.Now()
-	if (structural || p.isCalm(ctx)) && p.places.areFree(ctx, structural, p.needed) {
+	if (structural || p.isCalm(ctx)) && p.places.makeFree(ctx, structural, p.needed) {
 		return true
 	}
 	patience := min(time.Since(p.needed)/100, time.Second)
@@ -99,12 +101,12 @@ func (p *pacer) isCalm(ctx context.Context) bool {
 	patient := time.Since(p.last) < forcedPatience
 	for _, w := range p.oldWorkers.surplus(ctx) {
 		if patient || w.open > 0 { // nobody's request is cut for an endpoint that is serving already
-			p.places.stopParting()
+			p.places.restore()
 			return false
 		}
 	}
 	switch {
-	case p.places.isParting():
+	case p.places.areLowered():
 		return true // it was calm, and the reload is under way
 	case patient:
 		return !p.awaitsCheck(ctx, p.models.have.backendsWhere(isChecked))
@@ -133,9 +135,21 @@ func (p *pacer) awaitsCheck(ctx context.Context, backends []string) bool {
 // noteReload notes that a reload has just ended, whoever made it and however it went.
 func (p *pacer) noteReload() { p.last = time.Now() }
 
-// endWait ends the wait of one reload, and gives the current worker its whole limits back if it had parted with any.
+func (p *pacer) noteLoadTime(took time.Duration) { p.loadTime = took }
+
+// backOff puts off the reload that follows a failure. One that stalled is not repeated lightly.
+func (p *pacer) backOff(stalled bool) {
+	p.attempts.Fail()
+	if stalled {
+		p.attempts.At = time.Now().Add(stallPause)
+	}
+}
+
+func (p *pacer) stopBackingOff() { p.attempts.Reset() }
+
+// endWait ends the wait of one reload, and gives the current worker its whole limits back if they were lowered.
 func (p *pacer) endWait() {
-	p.places.stopParting()
+	p.places.restore()
 	p.places.forget()
 	p.needed = time.Time{}
 	p.nextLook = time.Time{}

@@ -12,61 +12,62 @@ const (
 	longestTrial = 4 * time.Second
 )
 
-// places sees that the next worker gets a place under each endpoint's maxconn. It frees one by "parting": lowering
+// places sees that the next worker gets a place under each endpoint's maxconn. It frees one by lowering
 // the current worker's limit. It never does so at the risk of a request, since passing the limit by one does less harm.
 type places struct {
 	models   *models
 	syncer   *syncer
 	handover *handover
 
-	// wanted is when only a place was still wanting, and parted is when the limits were lowered.
-	wanted, parted time.Time
-	// tried is whether parting has failed once for this reload.
+	// began is when the reload had only these places left to wait for, and lowered is when the limits were lowered.
+	began, lowered time.Time
+	// tried is whether lowering them has failed once for this reload.
 	tried bool
 }
 
-func (p *places) isParting() bool { return !p.parted.IsZero() }
+func (p *places) areLowered() bool { return !p.lowered.IsZero() }
 
-// areFree reports whether each place is, or a reload that has been needed since some time has waited long enough.
-func (p *places) areFree(ctx context.Context, structural bool, needed time.Time) bool {
+// makeFree takes the next step towards a place on each server. It reports
+// whether all are free, or a reload that has been needed since some time has waited long enough.
+func (p *places) makeFree(ctx context.Context, structural bool, needed time.Time) bool {
 	limited := p.models.have.backendsWhere(isLimited)
 	if len(limited) == 0 {
 		return true
 	}
-	if p.wanted.IsZero() {
-		p.wanted = time.Now()
+	if p.began.IsZero() {
+		p.began = time.Now()
 	}
 	overdue := time.Since(needed) >= forcedPatience
 	trial := longestTrial
 	if structural {
-		overdue = time.Since(p.wanted) >= placePatience
+		overdue = time.Since(p.began) >= placePatience
 		trial = longestTrial / 2
 	}
 
 	p.handover.observeAllLoad(ctx)
-	if !p.isParting() {
+	if !p.areLowered() {
 		full, inherited := p.fullServers()
 		if !overdue && (inherited || full && p.tried) {
 			return false
 		}
-		p.beginParting(ctx, limited)
+		p.lower(ctx, limited)
 	}
 
-	pending, failed := p.tryPartings(time.Since(p.parted) >= trial)
+	pending, failed := p.judgeTrials(time.Since(p.lowered) >= trial)
 	if pending > 0 {
 		return false
 	}
 	if full, _ := p.fullServers(); !overdue && (full || failed > 0) {
 		p.tried = true
-		p.stopParting()
+		p.restore()
 		return false
 	}
 	return true
 }
 
-func (p *places) beginParting(ctx context.Context, limited []string) {
+func (p *places) lower(ctx context.Context, limited []string) {
 	load := &p.models.overlay.load
-	p.parted = time.Now()
+	p.lowered = time.Now()
 	for _, name := range limited {
 		load.Part(time.Now(), *p.models.have.backends[name], !p.tried)
 	}
@@ -76,10 +77,10 @@ func (p *places) beginParting(ctx context.Context, limited []string) {
 	load.Lowered()
 }
 
-// stopParting gives the current worker its whole limits back.
-func (p *places) stopParting() {
-	if p.isParting() {
-		p.parted = time.Time{}
+// restore gives the current worker its whole limits back.
+func (p *places) restore() {
+	if p.areLowered() {
+		p.lowered = time.Time{}
 		p.models.overlay.load.RestoreAll()
 		p.models.readjust()
 	}
@@ -87,8 +88,8 @@ func (p *places) stopParting() {
 
 // forget is for when a reload's wait is over. It restores nothing.
 func (p *places) forget() {
-	p.wanted = time.Time{}
-	p.parted = time.Time{}
+	p.began = time.Time{}
+	p.lowered = time.Time{}
 	p.tried = false
 }
 
@@ -104,8 +105,8 @@ func (p *places) fullServers() (full, inherited bool) {
 	return full, inherited
 }
 
-// tryPartings is [carry.Load.Try] for all backends.
-func (p *places) tryPartings(final bool) (pending, failed int) {
+// judgeTrials is [carry.Load.Try] for all backends.
+func (p *places) judgeTrials(final bool) (pending, failed int) {
 	for _, name := range p.models.have.backendsWhere(isLimited) {
 		going, ended := p.models.overlay.load.Try(time.Now(), *p.models.have.backends[name], final)
 		pending += going

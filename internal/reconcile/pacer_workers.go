@@ -67,7 +67,7 @@ func (o *oldWorkers) makeRoom(ctx context.Context, forced bool) {
 			err := fmt.Errorf("a reload at %s ended %s; raise haproxy.max_old_workers", o.cut.Format(time.TimeOnly), message)
 			o.store.Observe(Problem{Condition: ConnectionsCut, Err: err})
 		}
-		o.store.Observe(WorkerEnded{Message: message})
+		o.store.Observe(WorkerEnded{Cause: "max_old_workers", Message: message})
 	}
 }
 

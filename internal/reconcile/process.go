@@ -19,8 +19,8 @@ import (
 const (
 	// lookInterval is how soon an exit, or someone else's reload, is noticed.
 	lookInterval = 250 * time.Millisecond
-	// longestSilence is how long the master may fail to answer before that is a problem.
-	longestSilence = 5 * time.Second
+	// longestRefusal is how long the master may refuse to answer before that is a problem.
+	longestRefusal = 5 * time.Second
 	// stableAfter is how long HAProxy must have run for its next start to come with no delay.
 	stableAfter = 10 * time.Second
 )
@@ -68,7 +68,7 @@ func (p *process) setTrouble(err error) {
 func (p *process) noteAttempt(err error) {
 	p.setTrouble(err)
 	p.attempts.Fail()
-	if p.isAttached() { // a look costs nothing
+	if p.isAttached() || errors.Is(err, haproxy.ErrSilent) { // a look costs nothing
 		p.attempts.At = time.Now().Add(lookInterval)
 	}
 	if err != nil {
@@ -90,22 +90,59 @@ func (p *process) look(ctx context.Context) (haproxy.Processes, bool) {
 		return now, true
 	case !p.haproxy.Running():
 		p.connected = false
+		p.watchdog.follow(haproxy.Processes{})
 		p.setTrouble(errors.New(strings.TrimSuffix("HAProxy has exited: "+p.haproxy.Alerts(), ": ")))
-	case time.Since(p.seen) > longestSilence && !p.mayBeLoading(ctx, err):
+	case p.silence() != nil:
+		p.setTrouble(p.silence())
+	case errors.Is(err, os.ErrDeadlineExceeded): // the watchdog tells that from a pause of the machine
+	case time.Since(p.seen) > longestRefusal && !p.mayBeLoading(ctx):
 		p.setTrouble(fmt.Errorf("HAProxy does not answer: %w", err))
 	}
 	return now, false
 }
 
+// silence returns the error of the current worker, or else the master, if that has stopped answering.
+func (p *process) silence() error {
+	if err := p.watchdog.silence(haproxy.Current); err != nil {
+		return err
+	}
+	return p.watchdog.silence(haproxy.Master)
+}
+
+// isUsable reports whether there is a worker that takes commands.
+func (p *process) isUsable() bool {
+	return p.connected && p.watchdog.silence(haproxy.Current) == nil
+}
+
+// endFrozen kills the workers that stay frozen, and reports the old ones that are silent.
+// With the current worker it kills all of HAProxy, since a reload would wait for that worker's sockets.
+func (p *process) endFrozen() {
+	p.store.Observe(Problem{Condition: OldWorkerSilent, Err: p.watchdog.oldSilence()})
+	for _, pid := range p.watchdog.takeFrozen() {
+		message := fmt.Sprintf("old worker %d, which was frozen", pid)
+		var err error
+		if pid == p.worker() {
+			message = fmt.Sprintf("HAProxy, since its worker %d was frozen", pid)
+			err = p.kill()
+		} else {
+			err = p.haproxy.Kill(pid)
+		}
+		if err == nil {
+			p.store.Observe(WorkerEnded{Cause: "watchdog", Message: message})
+		}
+	}
+}
+
+func (p *process) kill() error {
+	return p.haproxy.Kill(append([]int{p.Master}, p.Workers...)...)
+}
+
 // lookSoon has the next pass look, whenever the last one did.
 func (p *process) lookSoon() { p.nextLook = p.alarm.after(0) }
 
-// mayBeLoading reports whether a silent master can be put down to someone else's reload.
-// Up to 3.0 it answers nobody until the config has loaded, while its worker serves on.
-func (p *process) mayBeLoading(ctx context.Context, silence error) bool {
-	if errors.Is(silence, os.ErrDeadlineExceeded) { // it would not have taken the connection
-		return false
-	}
+// mayBeLoading reports whether a master that takes no connection can be put down to someone else's reload.
+// Up to 3.0 it takes none until the config has loaded, while its worker serves on.
+func (p *process) mayBeLoading(ctx context.Context) bool {
 	_, err := p.haproxy.Read(ctx, haproxy.Current, haproxy.Query{Info: true})
 	return err == nil && time.Since(p.seen) < haproxy.LoadLimit
 }
@@ -114,6 +151,7 @@ func (p *process) mayBeLoading(ctx context.Context, silence error) bool {
 func (p *process) noteWorkers(now haproxy.Processes) {
 	p.Processes = now
 	p.seen = time.Now()
+	p.watchdog.follow(now)
 }
 
 // noteSteady notes that the worker is the one that it was.
@@ -122,7 +160,7 @@ func (p *process) noteSteady(now haproxy.Processes) {
 		p.attempts.Reset()
 	}
 	p.noteWorkers(now)
-	p.setTrouble(nil)
+	p.setTrouble(p.silence())
 }
 
 // identify reads which config a running HAProxy has loaded.
@@ -131,15 +169,15 @@ func (p *process) identify(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	stamp, err := p.haproxy.Stamp(ctx, processes.Workers[0])
+	p.noteWorkers(processes) // first, so that a frozen one is seen
+	stamp, err := p.haproxy.Stamp(ctx, p.worker())
 	if err != nil {
 		return err
 	}
-	binds, err := p.haproxy.Binds(ctx, processes.Workers[0])
+	binds, err := p.haproxy.Binds(ctx, p.worker())
 	if err != nil {
 		return err
 	}
-	p.Processes = processes
 	p.stamp = stamp
 	p.binds = binds
 	return nil
@@ -154,9 +192,9 @@ func (p *process) confirm(ctx context.Context, processes haproxy.Processes, file
 	if stamp != files.Stamp {
 		return errors.New("the new worker did not load the config that was written for it")
 	}
-	p.Processes = processes
+	p.noteWorkers(processes)
 	p.stamp = stamp
-	p.firstChecks = files.FirstChecks
+	p.noteFirstChecks(files)
 	p.binds = nil
 	for _, f := range m.frontends {
 		p.binds = append(p.binds, f.Bind)
@@ -164,8 +202,14 @@ func (p *process) confirm(ctx context.Context, processes haproxy.Processes, file
 	return nil
 }
 
+func (p *process) noteFirstChecks(files render.Files) { p.firstChecks = files.FirstChecks }
+
+// disconnect has HAProxy adopted anew.
+func (p *process) disconnect() { p.connected = false }
+
 // forgetConfig is for an HAProxy that has exited, and so holds no port.
 func (p *process) forgetConfig() {
+	p.watchdog.follow(haproxy.Processes{})
 	p.stamp = ""
 	p.binds = nil
 }

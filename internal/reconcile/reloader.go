@@ -13,12 +13,8 @@ import (
 	"github.com/lbctl/lbctl/render"
 )
 
-const (
-	// bindPatience is how long HAProxy tries for a port that is taken, with all its other ports closed.
-	bindPatience = 2 * time.Second
-	// stallPause is the wait after such a reload, which is not repeated lightly.
-	stallPause = 5 * time.Minute
-)
+// bindPatience is how long HAProxy tries for a port that is taken, with all its other ports closed.
+const bindPatience = 2 * time.Second
 
 // A stall is a reload that passed every check, and that HAProxy then spent its time failing to bind a port on.
 type stall struct{ error }
@@ -68,8 +64,11 @@ func (r *reloader) start(ctx context.Context) error {
 	r.handover.forget()
 	r.process.forgetConfig()
 	first := r.models.want.clone()
-	if err := r.process.testBinds(first); err != nil {
-		return err
+	orphans := r.haproxy.Orphans()
+	if len(orphans) == 0 { // or else they hold the ports, and will hand them over
+		if err := r.process.testBinds(first); err != nil {
+			return err
+		}
 	}
 	installed, err := r.files.install(first)
 	if err != nil {
@@ -81,14 +80,18 @@ func (r *reloader) start(ctx context.Context) error {
 	if err != nil {
 		return r.explain(ctx, installed, err)
 	}
-	r.pacer.loadTime = time.Since(began)
+	r.pacer.noteLoadTime(time.Since(began))
 	if err := r.process.confirm(ctx, processes, installed, first); err != nil {
 		return err
 	}
 
 	r.models.markLoaded(first)
 	r.settle()
-	r.store.Observe(Started{Message: fmt.Sprintf("HAProxy %s, as process %d", processes.Version, processes.Master)})
+	message := fmt.Sprintf("HAProxy %s, as process %d", processes.Version, processes.Master)
+	for _, pid := range orphans {
+		message += fmt.Sprintf("; it takes over from process %d, whose folder was deleted", pid)
+	}
+	r.store.Observe(Started{Message: message})
 	return nil
 }
 
@@ -123,7 +126,7 @@ func (r *reloader) reload(ctx context.Context, reason string) error {
 	}
 
 	r.models.markLoaded(next)
-	r.pacer.places.forget() // the limits that the old worker parted with are the new one's
+	r.pacer.places.forget() // the limits that the old worker gave up are the new one's
 	r.handover.takeOver(ctx, old)
 	r.settle()
 	r.count++
@@ -145,12 +148,14 @@ func (r *reloader) vet(ctx context.Context) error {
 
 // signal has the master reload, and waits for the outcome.
 func (r *reloader) signal(ctx context.Context) (haproxy.Processes, error) {
+	ctx, done := r.watchdog.wait(ctx, haproxy.Master, haproxy.Current)
+	defer done()
 	began := time.Now()
 	processes, err := r.haproxy.Reload(ctx)
 	r.pacer.noteReload()
 	switch {
 	case err == nil:
-		r.pacer.loadTime = time.Since(began)
+		r.pacer.noteLoadTime(time.Since(began))
 	case processes.Failed && time.Since(began) > bindPatience:
 		err = stall{err}
 	}
@@ -179,14 +184,11 @@ func (r *reloader) settle() {
 // noteFailure puts off the next attempt.
 func (r *reloader) noteFailure(err error) {
 	r.failure = ReloadError{Cause: err}
-	r.pacer.attempts.Fail()
-	if errors.As(err, new(stall)) {
-		r.pacer.attempts.At = time.Now().Add(stallPause)
-	}
+	r.pacer.backOff(errors.As(err, new(stall)))
 }
 
 // forgetFailure lets the next attempt come at once, since what is wanted has changed.
 func (r *reloader) forgetFailure() {
 	r.failure = nil
-	r.pacer.attempts.Reset()
+	r.pacer.stopBackingOff()
 }

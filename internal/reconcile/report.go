@@ -23,6 +23,8 @@ type Report struct {
 	// Behind holds those, and the services whose servers the socket is failing to change.
 	Behind  set.Set[string]
 	HAProxy Status
+	// AwaitsChecks is whether a server that has just come in still waits for its health check to decide.
+	AwaitsChecks bool
 	// Trouble is why HAProxy cannot be reached.
 	Trouble error
 }

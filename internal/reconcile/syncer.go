@@ -93,7 +93,7 @@ func (s *syncer) syncServersAndRoutes(ctx context.Context) {
 	for _, id := range routes {
 		if outcomes[subject{frontend: id.Listener}] == nil {
 			delete(s.models.dirtyRoutes, id)
-			s.models.unwritten = true
+			s.models.markUnwritten()
 		}
 	}
 	if again {

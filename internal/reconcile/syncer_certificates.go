@@ -29,7 +29,7 @@ func (s *syncer) syncCertificates(ctx context.Context) {
 		}
 		s.settle(sub, nil)
 		m.have.frontends[i].TLS = wanted.TLS
-		m.unwritten = true
+		m.markUnwritten()
 	}
 }
 

@@ -74,7 +74,9 @@ func (s *syncer) routeAwaitsReload(id route.ID) bool {
 		value = m.have.routes[id]
 	}
 	return slices.ContainsFunc(render.Backends(value), func(name string) bool {
-		return m.needsReload(name) && m.want.backends[name] != nil
+		want := m.want.backends[name]
+		// A config that we did not load may lack the rules that the route counts on.
+		return want != nil && (m.needsReload(name) || m.foreignReason != "" && len(want.Pool.Rules) > 0)
 	})
 }
 
@@ -103,6 +105,9 @@ func (s *syncer) tellRepairs(sub subject) {
 	}
 	delete(s.repairs, sub)
 }
+
+// noteBrokenExchange has the next sync read HAProxy first, since it may have run any part of another's commands.
+func (s *syncer) noteBrokenExchange() { s.unsure = true }
 
 // markLoaded notes that a new worker has put everything right.
 func (s *syncer) markLoaded() {

@@ -43,7 +43,7 @@ type Placement struct {
 }
 
 // Place returns the entries that a service's routes want, in the order in which they first come up.
-// A route that names its listener wins over one that is on all.
+// The first route that names its listener wins over the others, which keep their order.
 func Place(routes []Route, listeners Listeners, mode render.Mode) []Placement {
 	var placements []Placement
 	places := map[ID]int{}
@@ -58,18 +58,12 @@ func Place(routes []Route, listeners Listeners, mode render.Mode) []Placement {
 				placements = append(placements, Placement{ID: id})
 			}
 			p := &placements[places[id]]
-			p.Routes = append(p.Routes, i)
+			if len(p.Routes) > 0 && routes[p.Routes[0]].Listener == "" && r.Listener != "" {
+				p.Routes = slices.Insert(p.Routes, 0, i)
+			} else {
+				p.Routes = append(p.Routes, i)
+			}
 		}
-	}
-
-	onAll := func(i int) int {
-		if routes[i].Listener == "" {
-			return 1
-		}
-		return 0
-	}
-	for _, p := range placements {
-		slices.SortStableFunc(p.Routes, func(a, b int) int { return onAll(a) - onAll(b) })
 	}
 	return placements
 }

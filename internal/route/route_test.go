@@ -14,15 +14,18 @@ import (
 	"github.com/lbctl/lbctl/render"
 )
 
-// site is a Source with some claims. Every service is HTTP, but "db" is TCP and "gone" does not exist.
+// site is a Source with some claims, oldest first. Every service is HTTP, but "db" is TCP and "gone" does not exist.
 type site []route.Claim
 
 func (s site) where(test func(route.Claim) bool) []route.Claim {
 	return slices.DeleteFunc(slices.Clone(s), func(c route.Claim) bool { return !test(c) })
 }
 
-func (s site) ClaimsOn(id route.ID) []route.Claim {
-	return s.where(func(c route.Claim) bool { return c.ID == id })
+func (s site) Holder(id route.ID) (route.Claim, bool) {
+	if on := s.where(func(c route.Claim) bool { return c.ID == id }); len(on) > 0 {
+		return on[0], true
+	}
+	return route.Claim{}, false
 }
 
 func (s site) ClaimsBy(service string) []route.Claim {
@@ -46,20 +49,20 @@ func (site) Service(name string) (route.Service, bool) {
 	return s, name != "gone"
 }
 
-func claim(service string, since uint64, m render.Match, split ...render.Share) route.Claim {
+func claim(service string, m render.Match, split ...render.Share) route.Claim {
 	id := route.ID{Listener: "web", Key: m.Key()}
-	return route.Claim{ID: id, Service: service, Since: since, Route: route.Route{Match: m, Split: split}}
+	return route.Claim{ID: id, Service: service, Route: route.Route{Match: m, Split: split}}
 }
 
 func TestTheMostSpecificRouteAndThenTheEarliestClaimWins(t *testing.T) {
 	table := route.Table{Source: site{
-		claim("any", 1, render.Match{}),
-		claim("any-docs", 1, render.Match{Path: "/docs"}),
-		claim("wild", 1, render.Match{Host: "*.shop.test"}),
-		claim("late", 3, render.Match{Host: "www.shop.test"}),
-		claim("www", 2, render.Match{Host: "www.shop.test"}),
-		claim("api", 1, render.Match{Host: "www.shop.test", Path: "/api"}),
-		claim("exact", 1, render.Match{Host: "www.shop.test", Path: "/api", Exact: true}),
+		claim("any", render.Match{}),
+		claim("any-docs", render.Match{Path: "/docs"}),
+		claim("wild", render.Match{Host: "*.shop.test"}),
+		claim("www", render.Match{Host: "www.shop.test"}),
+		claim("late", render.Match{Host: "www.shop.test"}),
+		claim("api", render.Match{Host: "www.shop.test", Path: "/api"}),
+		claim("exact", render.Match{Host: "www.shop.test", Path: "/api", Exact: true}),
 	}}
 	for request, want := range map[string]string{
 		"other.test/": "any", "other.test/docs/x": "any-docs", "a.b.shop.test/": "any", "eu.shop.test/docs": "wild",
@@ -76,7 +79,7 @@ func TestTheMostSpecificRouteAndThenTheEarliestClaimWins(t *testing.T) {
 }
 
 func TestASplitKeepsItsRulesAndPassesOverWhatCannotTakeAShare(t *testing.T) {
-	split := claim("staff", 1, render.Match{},
+	split := claim("staff", render.Match{},
 		render.Share{Backend: "staff", Weight: 3}, render.Share{Backend: "canary", Weight: 1},
 		render.Share{Backend: "db", Weight: 5}, render.Share{Backend: "gone", Weight: 5})
 	table := route.Table{Source: site{split}}
@@ -92,9 +95,9 @@ func TestASplitKeepsItsRulesAndPassesOverWhatCannotTakeAShare(t *testing.T) {
 
 func TestRoutesArePlacedOnTheListenersThatAdmitThem(t *testing.T) {
 	listeners := route.Listeners{{Name: "web", Protocol: "http"}, {Name: "secure", Protocol: "https"}, {Name: "db", Protocol: "tcp"}}
-	routes := []route.Route{{}, {Listener: "secure"}, {Listener: "db"}}
+	routes := []route.Route{{}, {Listener: "secure"}, {Listener: "db"}, {Listener: "secure"}}
 	assert.Equal(t, []route.Placement{
 		{ID: route.ID{Listener: "web", Key: "/"}, Routes: []int{0}},
-		{ID: route.ID{Listener: "secure", Key: "/"}, Routes: []int{1, 0}},
+		{ID: route.ID{Listener: "secure", Key: "/"}, Routes: []int{1, 0, 3}},
 	}, route.Place(routes, listeners, render.HTTP))
 }

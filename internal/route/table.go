@@ -10,14 +10,11 @@ import (
 	"github.com/lbctl/lbctl/render"
 )
 
-// Claim is a service's route on one listener. Of the claims on one entry, the earliest gets it.
+// Claim is a service's route on one listener.
 type Claim struct {
 	ID
 	Service string
 	Route   Route
-	// Since is the revision in which it was made, and Order is its place among that revision's.
-	Since uint64
-	Order int
 }
 
 // String describes the requests that it takes.
@@ -32,8 +29,9 @@ func (c Claim) String() string {
 
 // Source has the claims and the services at one moment.
 type Source interface {
-	// ClaimsOn returns the claims on one entry, and ClaimsBy those of one service.
-	ClaimsOn(ID) []Claim
+	// Holder returns the claim that has an entry, which is the oldest on it, and false if there is none.
+	Holder(ID) (Claim, bool)
+	// ClaimsBy returns those of one service.
 	ClaimsBy(service string) []Claim
 	// ClaimsSplitTo returns the claims that give a service a share.
 	ClaimsSplitTo(service string) []Claim
@@ -59,17 +57,6 @@ func (t Table) Lookup(id ID) (Decision, bool) {
 		return Decision{}, false
 	}
 	return Decision{Claim: c, Target: t.target(c)}, true
-}
-
-// Holder returns the claim that has an entry, and false if there is none.
-func (t Table) Holder(id ID) (Claim, bool) {
-	claims := t.ClaimsOn(id)
-	if len(claims) == 0 {
-		return Claim{}, false
-	}
-	return slices.MinFunc(claims, func(a, b Claim) int {
-		return cmp.Or(cmp.Compare(a.Since, b.Since), cmp.Compare(a.Order, b.Order))
-	}), true
 }
 
 // Find looks a request up as HAProxy does: by its host, then by a wildcard, then

@@ -30,6 +30,9 @@ const (
 	rowsBucket = "rows"
 )
 
+// ErrLost is a state file that someone has deleted, replaced or damaged while it was open.
+var ErrLost = errors.New("the stored state was lost")
+
 // Row is one stored value. In a commit, a nil Value deletes the row.
 type Row struct {
 	Key   string
@@ -40,6 +43,8 @@ type Row struct {
 type DB struct {
 	path string
 	bolt *bbolt.DB
+	// left is the file as we last left it. It is nil once bbolt has met damage, and cannot be used again.
+	left os.FileInfo
 }
 
 // Load opens the state file, or creates it, and passes each row to visit in
@@ -47,7 +52,7 @@ type DB struct {
 // that is damaged or too new is left exactly as it was.
 func (db *DB) Load(visit func(Row) error) error {
 	if _, err := os.Stat(db.path); errors.Is(err, os.ErrNotExist) {
-		if err := db.create(); err != nil {
+		if err := db.create(nil); err != nil {
 			return fmt.Errorf("create the state file %s: %w", db.path, err)
 		}
 	}
@@ -65,21 +70,29 @@ func (db *DB) Load(visit func(Row) error) error {
 			"restore it, or move it away to start afresh: %w", db.path, err)
 	}
 
-	options := &bbolt.Options{Timeout: time.Second, FreelistType: bbolt.FreelistMapType}
-	err = catchPanic(func() (err error) {
-		db.bolt, err = bbolt.Open(db.path, 0o600, options)
-		return err
-	})
-	if err != nil {
+	if err := db.open(); err != nil {
 		return fmt.Errorf("the state file %s cannot be written: %w", db.path, err)
 	}
 	return nil
 }
 
+func (db *DB) open() error {
+	options := &bbolt.Options{Timeout: time.Second, FreelistType: bbolt.FreelistMapType}
+	err := catchPanic(func() (err error) {
+		db.bolt, err = bbolt.Open(db.path, 0o600, options)
+		return err
+	})
+	if err == nil {
+		db.left, err = os.Stat(db.path)
+	}
+	return err
+}
+
 // create makes the file whole or not at all, so that an empty one can only be damage.
-func (db *DB) create() error {
+func (db *DB) create(rows []Row) error {
 	fresh := db.path + ".new"
 	_ = os.Remove(fresh)
+	defer func() { _ = os.Remove(fresh) }()
 	bolt, err := bbolt.Open(fresh, 0o600, nil)
 	if err != nil {
 		return err
@@ -89,11 +102,23 @@ func (db *DB) create() error {
 		if err != nil {
 			return err
 		}
-		_, err = tx.CreateBucket([]byte(rowsBucket))
-		return errors.Join(err, meta.Put([]byte(formatKey), []byte(strconv.Itoa(format))))
+		if err := meta.Put([]byte(formatKey), []byte(strconv.Itoa(format))); err != nil {
+			return err
+		}
+		bucket, err := tx.CreateBucket([]byte(rowsBucket))
+		if err != nil {
+			return err
+		}
+		return writeRows(bucket, rows)
 	})
 	if err = errors.Join(err, bolt.Close()); err != nil {
 		return err
+	}
+
+	if info, err := os.Stat(db.path); err == nil && info.Size() > 0 { // it may be a backup that someone has put there
+		if err := os.Rename(db.path, db.path+".replaced"); err != nil {
+			return err
+		}
 	}
 	if err := os.Rename(fresh, db.path); err != nil {
 		return err
@@ -168,20 +193,69 @@ func checksum(key, value []byte) []byte {
 }
 
 // Commit writes all of rows or none, and returns when they are on disk. It sorts them.
+// If it fails with [ErrLost], only Rewrite can store anything again.
 func (db *DB) Commit(rows []Row) error {
-	slices.SortFunc(rows, func(a, b Row) int { return strings.Compare(a.Key, b.Key) }) // bbolt is quadratic otherwise
+	if err := db.Verify(); err != nil { // bbolt would write to a deleted file, and crash on a short one
+		return err
+	}
 	err := catchPanic(func() error {
 		return db.bolt.Update(func(tx *bbolt.Tx) error {
 			return writeRows(tx.Bucket([]byte(rowsBucket)), rows)
 		})
 	})
+	if errors.As(err, new(panicked)) { // it may still hold its locks, so it is not even closed
+		db.bolt = nil
+		db.left = nil
+		return db.Verify()
+	}
+	now, statErr := os.Stat(db.path)
+	if statErr != nil || !os.SameFile(now, db.left) || now.Size() < db.left.Size() {
+		return db.Verify()
+	}
+	db.left = now
 	if err != nil {
 		return fmt.Errorf("write the state file %s: %w", db.path, err)
 	}
 	return nil
 }
 
+// Verify fails with [ErrLost] if the file is not as we left it.
+func (db *DB) Verify() error {
+	now, err := os.Stat(db.path)
+	var fate string
+	switch {
+	case db.left == nil:
+		fate = "is damaged"
+	case errors.Is(err, os.ErrNotExist):
+		fate = "was deleted"
+	case err != nil:
+		return err
+	case !os.SameFile(now, db.left):
+		fate = "was replaced"
+	case now.Size() != db.left.Size() || !now.ModTime().Equal(db.left.ModTime()):
+		fate = "was changed by someone else"
+	default:
+		return nil
+	}
+	return fmt.Errorf("%w: the state file %s %s", ErrLost, db.path, fate)
+}
+
+// rewrite puts a new file, with just these rows, in the place of one that is lost.
+func (db *DB) rewrite(rows []Row) error {
+	if err := db.create(rows); err != nil {
+		return err
+	}
+	_ = db.close()
+	db.bolt = nil
+	db.left = nil
+	return db.open()
+}
+
+// panicked is what catchPanic caught.
+type panicked struct{ error }
+
 func writeRows(bucket *bbolt.Bucket, rows []Row) error {
+	slices.SortFunc(rows, func(a, b Row) int { return strings.Compare(a.Key, b.Key) }) // bbolt is quadratic otherwise
 	bucket.FillPercent = 0.8
 	count := bucket.Sequence()
 	for _, row := range rows {
@@ -215,7 +289,7 @@ func catchPanic(do func() error) (err error) {
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
 		if cause := recover(); cause != nil {
-			err = fmt.Errorf("%v", cause)
+			err = panicked{fmt.Errorf("%v", cause)}
 		}
 	}()
 	return do()

@@ -16,51 +16,106 @@ import (
 // ErrLocked is the error for a folder that someone else has open.
 var ErrLocked = errors.New("another lbctl is running on this state folder")
 
+// The files of the folder itself.
+const (
+	lockFile   = "lbctl.lock"
+	secretFile = "secret"
+	stateFile  = "state.db"
+)
+
 // Dir is an open state folder.
 type Dir struct {
+	*DB
 	// Secret is random, and the same each time the folder is opened.
 	Secret []byte
-	DB     *DB
+
+	folder string
 	lock   *os.File
 }
 
 // Open creates the folder if need be, and locks it until Close or the end of the process.
 func Open(path string) (*Dir, error) {
-	// Others may pass through, since HAProxy's workers can run as another user, but not list it.
-	if err := os.MkdirAll(path, 0o751); err != nil { //nolint:gosec // see above
-		return nil, fmt.Errorf("create the state folder: %w", err)
+	d := &Dir{folder: path, DB: &DB{path: filepath.Join(path, stateFile)}}
+	if err := d.claim(); err != nil {
+		return nil, err
 	}
-	lock, err := os.OpenFile(filepath.Join(path, "lbctl.lock"), os.O_CREATE|os.O_RDWR, 0o640)
+	var err error
+	d.Secret, err = os.ReadFile(filepath.Join(path, secretFile))
+	if errors.Is(err, os.ErrNotExist) {
+		d.Secret = []byte(rand.Text())
+		err = d.writeSecret()
+	}
 	if err != nil {
-		return nil, fmt.Errorf("lock the state folder: %w", err)
-	}
-	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err != nil {
-		holder, _ := os.ReadFile(lock.Name())
-		_ = lock.Close()
-		if errors.Is(err, syscall.EWOULDBLOCK) {
-			return nil, fmt.Errorf("%w: %s, as process %s", ErrLocked, path, strings.TrimSpace(string(holder)))
-		}
-		return nil, fmt.Errorf("lock the state folder %s: %w", path, err)
-	}
-	_, _ = fmt.Fprintf(lock, "%-10d\n", os.Getpid()) // only for the message above
-	d := &Dir{lock: lock, DB: &DB{path: filepath.Join(path, "state.db")}}
-	if d.Secret, err = secret(filepath.Join(path, "secret")); err != nil {
 		return nil, errors.Join(err, d.Close())
 	}
 	return d, nil
 }
 
-func secret(path string) ([]byte, error) {
-	text, err := os.ReadFile(path)
-	if errors.Is(err, os.ErrNotExist) {
-		text = []byte(rand.Text())
-		err = renameio.WriteFile(path, text, 0o600, renameio.WithTempDir(filepath.Dir(path)))
+// claim makes the folder, and locks it.
+func (d *Dir) claim() error {
+	if err := Make(d.folder); err != nil {
+		return fmt.Errorf("create the state folder: %w", err)
 	}
-	return text, err
+	lock, err := os.OpenFile(filepath.Join(d.folder, lockFile), os.O_CREATE|os.O_RDWR, 0o640)
+	if err != nil {
+		return fmt.Errorf("lock the state folder: %w", err)
+	}
+	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err != nil {
+		holder, _ := os.ReadFile(lock.Name())
+		_ = lock.Close()
+		if errors.Is(err, syscall.EWOULDBLOCK) {
+			return fmt.Errorf("%w: %s, as process %s", ErrLocked, d.folder, strings.TrimSpace(string(holder)))
+		}
+		return fmt.Errorf("lock the state folder %s: %w", d.folder, err)
+	}
+	_, _ = fmt.Fprintf(lock, "%-10d\n", os.Getpid()) // only for the message above
+	if d.lock != nil {
+		_ = d.lock.Close()
+	}
+	d.lock = lock
+	return nil
+}
+
+// Make creates a state folder if it is missing. Others may pass through
+// it, since HAProxy's workers can run as another user, but not list it.
+func Make(path string) error {
+	return os.MkdirAll(path, 0o751) //nolint:gosec // see above
+}
+
+func (d *Dir) writeSecret() error {
+	return renameio.WriteFile(filepath.Join(d.folder, secretFile), d.Secret, 0o600, renameio.WithTempDir(d.folder))
+}
+
+// Verify puts back the folder, its lock and its secret if they were deleted, and then is [DB.Verify].
+func (d *Dir) Verify() error {
+	held, _ := d.lock.Stat()
+	if present, err := os.Stat(d.lock.Name()); err != nil || !os.SameFile(held, present) {
+		if err := d.claim(); err != nil {
+			return err
+		}
+	}
+	if _, err := os.Stat(filepath.Join(d.folder, secretFile)); errors.Is(err, os.ErrNotExist) {
+		if err := d.writeSecret(); err != nil {
+			return err
+		}
+	}
+	return d.DB.Verify()
+}
+
+// Rewrite stores rows, and nothing else, in the place of a state that was lost.
+// It fails if another lbctl has taken the folder since.
+func (d *Dir) Rewrite(rows []Row) error {
+	if err := d.Verify(); err != nil && !errors.Is(err, ErrLost) {
+		return err
+	}
+	if err := d.rewrite(rows); err != nil {
+		return fmt.Errorf("write the state file %s anew: %w", d.path, err)
+	}
+	return nil
 }
 
 // Close closes the state file and unlocks the folder.
 func (d *Dir) Close() error {
 	// Closing alone would not do while a child that is being started shares the descriptor.
-	return errors.Join(d.DB.close(), syscall.Flock(int(d.lock.Fd()), syscall.LOCK_UN), d.lock.Close())
+	return errors.Join(d.close(), syscall.Flock(int(d.lock.Fd()), syscall.LOCK_UN), d.lock.Close())
 }

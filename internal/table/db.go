@@ -10,6 +10,7 @@ import (
 // Untyped is a [Table] of any type of row.
 type Untyped interface {
 	schema() *memdb.TableSchema
+	dump(v View, into map[string]any)
 	restore(tx *Txn, stored []byte) error
 }
 
@@ -42,6 +43,15 @@ func (db *DB) Copy() *DB {
 // View returns the rows as they are now.
 func (db *DB) View() View {
 	return View{db.rows.Txn(false)}
+}
+
+// Dump returns every row of a view, by its path.
+func (db *DB) Dump(v View) map[string]any {
+	rows := map[string]any{}
+	for _, table := range db.tables {
+		table.dump(v, rows)
+	}
+	return rows
 }
 
 // Begin starts a transaction, which must end in Commit or Abort.

@@ -82,6 +82,12 @@ func (t Table[R]) path(row *R) string {
 	return t.name + "/" + string(t.indexes[Primary](row))
 }
 
+func (t Table[R]) dump(v View, into map[string]any) {
+	for row := range t.All(v, Primary) {
+		into[t.path(row)] = row
+	}
+}
+
 func (t Table[R]) restore(tx *Txn, stored []byte) error {
 	row := new(R)
 	if err := json.Unmarshal(stored, row); err != nil {

@@ -12,6 +12,7 @@ import (
 	"net/url"
 	"os"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/lbctl/lbctl/drain"
@@ -38,8 +39,18 @@ func NewClient(socket string) *Client {
 // Close drops the client's idle connections.
 func (c *Client) Close() { c.http.CloseIdleConnections() }
 
-// open returns the body of a successful answer.
+// open returns the body of a successful answer. It, and a read of the body, fail if the daemon stops answering.
 func (c *Client) open(ctx context.Context, method, path string, body []byte) (io.ReadCloser, error) {
+	ctx, stop := c.watch(ctx)
+	answer, err := c.send(ctx, method, path, body)
+	if err != nil {
+		stop()
+		return nil, err
+	}
+	return watchedBody{ReadCloser: answer, stop: stop}, nil
+}
+
+func (c *Client) send(ctx context.Context, method, path string, body []byte) (io.ReadCloser, error) {
 	request, err := http.NewRequestWithContext(ctx, method, "http://lbctl"+path, bytes.NewReader(body))
 	if err != nil {
 		return nil, err
@@ -64,6 +75,8 @@ func (c *Client) explain(err error) error {
 	switch {
 	case errors.Is(err, os.ErrPermission):
 		return fmt.Errorf("you may not use %s: run this as the daemon's user, or join its group", c.socket)
+	case errors.Is(err, syscall.EAGAIN): // its backlog is full
+		return fmt.Errorf("lbctl at %s is running, but takes no connection: restart it", c.socket)
 	case errors.As(err, &op) && op.Op == "dial" && !errors.Is(err, context.Canceled):
 		return fmt.Errorf("lbctl is not running at %s: start it with \"lbctl run\", "+
 			"or say where it is with -c, --socket or LBCTL_SOCKET", c.socket)

@@ -15,7 +15,10 @@ import (
 	"syscall"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/lbctl/lbctl/internal/input/config"
+	"github.com/lbctl/lbctl/internal/wake"
 	"github.com/lbctl/lbctl/lb"
 )
 
@@ -94,6 +97,21 @@ func Serve(ctx context.Context, listener net.Listener, handler http.Handler) err
 		return server.Close()
 	}
 	return nil
+}
+
+// ServeUnix is [Serve] for the socket at a path, which it makes again if someone deletes it.
+func ServeUnix(ctx context.Context, path string, listener net.Listener, handler http.Handler) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return Serve(ctx, listener, handler) })
+	for wake.Pause(ctx, time.Second) {
+		if _, err := os.Lstat(path); !errors.Is(err, os.ErrNotExist) {
+			continue
+		}
+		if next, err := ListenUnix(ctx, path); err == nil { // or else its folder is not back yet
+			group.Go(func() error { return Serve(ctx, next, handler) })
+		}
+	}
+	return group.Wait()
 }
 
 // caller names who sent a request: the socket peer's user and process, or the remote address.

@@ -2,9 +2,7 @@ package admin
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"slices"
 	"strings"
@@ -182,27 +180,9 @@ func (a *API) getEndpoints(w http.ResponseWriter, r *http.Request) error {
 	return reply(w, endpoints)
 }
 
-func getHealth(w http.ResponseWriter, _ *http.Request) error {
-	_, _ = io.WriteString(w, "ok\n")
-	return nil
-}
-
-// getReady, with "sources" in the query, also waits for the first report of every source.
-func (a *API) getReady(w http.ResponseWriter, r *http.Request) error {
-	if !a.Controller.Ready() {
-		return &Error{Status: http.StatusServiceUnavailable, Message: "HAProxy is not confirmed to be serving"}
+func (a *API) droppedLines() uint64 {
+	if a.Daemon == nil {
+		return 0
 	}
-	if r.URL.Query().Has("sources") && !a.synced.Load() {
-		ctx, cancel := context.WithTimeout(r.Context(), 100*time.Millisecond)
-		defer cancel()
-		for _, s := range a.Controller.Status().Sources {
-			err := a.Controller.Wait(ctx, s.Revision)
-			applied := err == nil || errors.Is(err, lb.ErrRejected)
-			if s.LastSync.IsZero() || !applied {
-				return &Error{Status: http.StatusServiceUnavailable, Message: "a source has not synced yet"}
-			}
-		}
-		a.synced.Store(true) // a source that is added later must not take a balancer out
-	}
-	return getHealth(w, r)
+	return a.Daemon.DroppedLines()
 }

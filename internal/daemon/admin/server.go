@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"sync/atomic"
 
 	"github.com/lbctl/lbctl/fleet"
 	"github.com/lbctl/lbctl/internal/daemon/dashboard"
@@ -21,13 +20,16 @@ type API struct {
 	Fleet  *fleet.Member
 	Daemon Daemon
 
-	synced atomic.Bool
+	// These gate the first readiness, without and with the sources.
+	started, synced startGate
 }
 
 // Daemon is the keeper of the config file.
 type Daemon interface {
 	// Problems returns its own, to list with the Controller's.
 	Problems() []lb.Problem
+	// DroppedLines counts those of the log that could not be written.
+	DroppedLines() uint64
 	// Parse reads data as if it were the config file. The name is for errors.
 	Parse(name string, data []byte) (lb.Config, error)
 }
@@ -84,9 +86,9 @@ func (a *API) routes() map[string]http.Handler {
 		"GET /v1/events":            handler(a.getEvents),
 		"GET /v1/why":               handler(a.getWhy),
 		"GET /v1/traffic":           handler(a.getTraffic),
-		"GET /healthz":              handler(getHealth),
+		"GET /healthz":              handler(a.getHealth),
 		"GET /readyz":               handler(a.getReady),
-		"GET /metrics":              metrics.Handler(a.statusAndFleet, a.Controller.Stats),
+		"GET /metrics":              metrics.Handler(a.statusAndFleet, a.Controller.Stats, a.droppedLines),
 	}
 }
 

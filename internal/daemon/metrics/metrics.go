@@ -12,19 +12,23 @@ import (
 	"github.com/lbctl/lbctl/lb"
 )
 
+// ProblemLogFailing is the daemon's own kind of problem: lines of its log are being dropped.
+const ProblemLogFailing lb.ProblemKind = "log-failing"
+
 // Handler serves the metrics. The fleet's status may be nil.
-func Handler(status func() (lb.Status, *fleet.Status), stats func() lb.Stats) http.Handler {
+func Handler(status func() (lb.Status, *fleet.Status), stats func() lb.Stats, droppedLines func() uint64) http.Handler {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(
-		collector{status: status, stats: stats},
+		collector{status: status, stats: stats, droppedLines: droppedLines},
 		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{Namespace: "lbctl"}),
 	)
 	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError, MaxRequestsInFlight: 4})
 }
 
 type collector struct {
-	status func() (lb.Status, *fleet.Status)
-	stats  func() lb.Stats
+	status       func() (lb.Status, *fleet.Status)
+	stats        func() lb.Stats
+	droppedLines func() uint64
 }
 
 func (collector) Describe(chan<- *prometheus.Desc) {}
@@ -62,7 +66,10 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	o.problems(status.Problems)
 	o.sources(status.Sources)
 	o.certificates(status)
-	o.stats(c.stats())
+	stats := c.stats()
+	o.stats(stats)
+	dropped := o.counter("log_dropped_lines_total", "Lines of the log that were dropped, since its reader was behind or gone.")
+	dropped(float64(stats.DroppedLogLines + c.droppedLines()))
 	if members != nil {
 		o.members(members.Members)
 	}
@@ -121,6 +128,10 @@ func (o output) problems(present []lb.Problem) {
 		lb.ProblemHAProxyUnreachable: 0,
 		lb.ProblemStorageFailing:     0,
 		lb.ProblemConnectionsCut:     0,
+		lb.ProblemWorkerFrozen:       0,
+		lb.ProblemDescriptorsLow:     0,
+		lb.ProblemStalled:            0,
+		ProblemLogFailing:            0,
 	}
 	for _, p := range present {
 		kinds[p.Kind]++

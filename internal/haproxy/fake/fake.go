@@ -50,6 +50,8 @@ type HAProxy struct {
 	// failNext is how many of the coming reloads fail, and taken holds the addresses that others listen on.
 	failNext int
 	taken    map[netip.AddrPort]bool
+	// frozen has what the kernel shows of each process that does not answer.
+	frozen map[int]haproxy.Activity
 	// atFiles counts the checks and installs that are under way.
 	atFiles int
 }
@@ -79,6 +81,7 @@ func New(dir string, passes func(netip.AddrPort) bool) *HAProxy {
 		passes:     passes,
 		lastPID:    100,
 		taken:      map[netip.AddrPort]bool{},
+		frozen:     map[int]haproxy.Activity{},
 	}
 }
 
@@ -94,6 +97,18 @@ func (*HAProxy) Guest(context.Context) *render.Guest { return nil }
 
 // Alerts implements [haproxy.Host].
 func (*HAProxy) Alerts() string { return "" }
+
+// Orphans implements [haproxy.Host].
+func (*HAProxy) Orphans() []int { return nil }
+
+// DescriptorLimit implements [haproxy.Host].
+func (*HAProxy) DescriptorLimit(int) int { return 0 }
+
+// Installed implements [haproxy.Host].
+func (h *HAProxy) Installed() bool {
+	defer h.lock()()
+	return h.installed.Config != nil
+}
 
 // TestBind implements [haproxy.Host].
 func (h *HAProxy) TestBind(address netip.AddrPort, held []netip.AddrPort) error {
@@ -183,7 +198,10 @@ func (h *HAProxy) Pin(context.Context) (haproxy.Pin, error) {
 }
 
 // Exchange implements [haproxy.Host].
-func (h *HAProxy) Exchange(_ context.Context, to haproxy.Target, lines ...string) ([]string, error) {
+func (h *HAProxy) Exchange(ctx context.Context, to haproxy.Target, lines ...string) ([]string, error) {
+	if err := h.awaitThaw(ctx, to); err != nil {
+		return nil, err
+	}
 	if to == haproxy.Master && slices.Equal(lines, []string{"reload"}) {
 		return h.reload()
 	}

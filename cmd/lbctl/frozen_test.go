@@ -1,0 +1,209 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/lbctl/lbctl/internal/test/testbed"
+	"github.com/lbctl/lbctl/lb"
+)
+
+// freeze stops a process that the test, or its daemon, has started.
+func freeze(t *testing.T, pids ...int) (thaw func()) {
+	signal := func(sig syscall.Signal) {
+		for _, pid := range pids {
+			require.Greater(t, pid, 1)
+			_ = syscall.Kill(pid, sig)
+		}
+	}
+	signal(syscall.SIGSTOP)
+	thaw = sync.OnceFunc(func() { signal(syscall.SIGCONT) })
+	t.Cleanup(thaw)
+	return thaw
+}
+
+func (s *site) probe(path string) int {
+	status, _ := s.call("GET", path, "")
+	return status
+}
+
+func (s *site) metric(name string) float64 {
+	_, text := s.call("GET", "/metrics", "")
+	_, rest, found := strings.Cut(text, "\nlbctl_"+name+" ")
+	require.True(s.T, found, name)
+	var value float64
+	_, _ = fmt.Sscan(rest, &value)
+	return value
+}
+
+func checkedShopOf(apps ...*testbed.App) string {
+	return strings.Replace(shopOf(apps...), "    health: {type: none}\n", "", 1)
+}
+
+func TestFrozenWorkersAreReportedAndReplaced(t *testing.T) {
+	a, b := testbed.StartApp(t, "a"), testbed.StartApp(t, "b")
+	s := newSite(t, checkedShopOf(a)+"    maxconn: 100\n").start()
+	s.AwaitAnswering("a")
+
+	old := s.worker()
+	testbed.Upgrade(t, testbed.Dial(t, s.Address), "shop")
+	s.lbctl(0, "start", "shop/a", "--run", "r2", "--wait")
+	testbed.Eventually(t, "it has reloaded", func() bool { return s.status().HAProxy.OldWorkers == 1 })
+	freeze(t, old)
+	assert.Contains(t, s.awaitProblem(lb.ProblemWorkerFrozen).Message, fmt.Sprint("process ", old))
+	s.lbctl(0, "add", "shop/b", b.Address, "--wait")
+	assert.Equal(t, 1, s.status().HAProxy.OldWorkers, "the add did not wait for its end")
+	assert.Equal(t, 200, s.probe("/readyz"))
+
+	current := s.worker()
+	freeze(t, current)
+	hold := s.launch("hold", "shop/b")
+	assert.Contains(t, s.awaitProblem(lb.ProblemHAProxyUnreachable).Message, fmt.Sprintf("worker, process %d, does not answer", current))
+	assert.Equal(t, 503, s.probe("/readyz"))
+	assert.Equal(t, 200, s.probe("/healthz"))
+	assert.Zero(t, s.metric("ready"))
+	assert.Contains(t, s.lbctl(0, "why", "shop/a"), "does not answer")
+
+	testbed.Eventually(t, "it is replaced", func() bool { return s.status().Ready })
+	s.AwaitAnswering("a")
+	assert.Equal(t, exitFailed, hold.ExitCode(t), "it gave up, and its change was kept")
+	assert.Empty(t, s.status().Problems)
+	events := s.lbctl(0, "events")
+	assert.Contains(t, events, fmt.Sprintf("old worker %d, which was frozen", old))
+	assert.Contains(t, events, fmt.Sprintf("its worker %d was frozen", current))
+}
+
+// The commands that give up are the measure of the pause.
+func TestCommandsGiveUpOnAFrozenDaemonAndAPauseOfEverythingIsNoFault(t *testing.T) {
+	a := testbed.StartApp(t, "a")
+	s := newSite(t, checkedShopOf(a)).start()
+	before := s.status().HAProxy
+	follow := s.launch("events", "--follow")
+	testbed.Eventually(t, "it follows", func() bool { return strings.Contains(follow.Output(), "started") })
+
+	thaw := freeze(t, s.daemon.Process.Pid, before.Master, before.Worker)
+	commands := []*testbed.Process{follow}
+	for _, line := range []string{"status", "why shop", "drain shop/a --run gone", "diff", "restart shop -- true"} {
+		commands = append(commands, s.launch(strings.Fields(line)...))
+	}
+	for _, p := range commands {
+		assert.Equal(t, exitFailed, p.ExitCode(t), p.Args)
+		assert.Contains(t, p.Output(), "frozen or stuck", p.Args)
+	}
+
+	thaw()
+	s.lbctl(0, "start", "shop/a", "--wait")
+	assert.Equal(t, before.Master, s.status().HAProxy.Master)
+	assert.NotContains(t, s.lbctl(0, "events"), "haproxy-unreachable")
+}
+
+func TestALoopThatIsStuckShowsInTheProbesAndTheWatchdog(t *testing.T) {
+	a := testbed.StartApp(t, "a")
+	s := newSite(t, shopOf(a))
+	systemd, err := net.ListenUnixgram("unixgram", &net.UnixAddr{Net: "unixgram", Name: s.path("notify")})
+	require.NoError(t, err)
+	defer func() { _ = systemd.Close() }()
+	var fed atomic.Int64
+	go func() {
+		for message := make([]byte, 64); ; {
+			n, err := systemd.Read(message)
+			if err != nil {
+				return
+			}
+			if string(message[:n]) == "WATCHDOG=1" {
+				fed.Add(1)
+			}
+		}
+	}()
+	cmd := exec.Command("lbctl", "run", "-c", s.path("lbctl.yaml")) //nolint:noctx // Launch ends it
+	cmd.Env = append(os.Environ(), "NOTIFY_SOCKET="+s.path("notify"), "WATCHDOG_USEC=150000")
+	testbed.Launch(t, cmd)
+	testbed.Eventually(t, "it is ready, and feeds the watchdog", func() bool { return s.status().Ready && fed.Load() > 2 })
+
+	// To open a pipe that has no writer hangs, as a dead disk does.
+	pipe := s.path(".lbctl", "haproxy.cfg")
+	require.NoError(t, errors.Join(syscall.Mkfifo(s.path("pipe"), 0o600), os.Rename(s.path("pipe"), pipe)))
+	unstick := sync.OnceFunc(func() {
+		writer, err := os.OpenFile(pipe, os.O_RDWR, 0)
+		require.NoError(t, errors.Join(err, os.Remove(pipe), writer.Close()))
+	})
+	defer unstick()
+	s.lbctl(0, "start", "shop/a", "--run", "r2")
+	s.awaitProblem(lb.ProblemStalled)
+	assert.Equal(t, 503, s.probe("/healthz"))
+	assert.Equal(t, 503, s.probe("/readyz"))
+	assert.InDelta(t, 1, s.metric(`problems{kind="stalled"}`), 0)
+	starved := fed.Load()
+	assert.Contains(t, s.lbctl(exitFailed, "stop", "shop/a", "--run", "r2"), "stopped turning")
+	assert.LessOrEqual(t, fed.Load(), starved+1)
+
+	unstick()
+	testbed.Eventually(t, "it turns again", func() bool { return s.probe("/healthz") == 200 && fed.Load() > starved+2 })
+}
+
+func TestReadinessWaitsForTheFirstChecksOnly(t *testing.T) {
+	slow, later := testbed.StartScripted(t, "slow"), testbed.StartScripted(t, "later")
+	s := newSite(t, checkedShopOf(slow)+fmt.Sprintf("      - {id: dead, address: %q}\n", testbed.Address())+
+		"    health: {path: /healthz, timeout: 2m, interval: 1s}\n").start()
+	answer := slow.NextCheck()
+	for _, path := range []string{"/readyz", "/readyz?sources"} {
+		status, text := s.call("GET", path, "")
+		assert.Equal(t, 503, status)
+		assert.Contains(t, text, "first health checks")
+	}
+	answer(true)
+	testbed.Eventually(t, "it is ready", func() bool { return s.probe("/readyz") == 200 })
+	assert.False(t, s.status().AwaitsChecks, "the dead one has had its verdict")
+	assert.Equal(t, "slow", s.Who("", "/"))
+
+	s.lbctl(0, "add", "shop/later", later.Address)
+	assert.True(t, s.status().AwaitsChecks)
+	assert.Equal(t, 200, s.probe("/readyz"))
+}
+
+func TestALogThatNobodyReadsStopsNothing(t *testing.T) {
+	for _, closed := range []bool{false, true} {
+		t.Run(fmt.Sprint("closed ", closed), func(t *testing.T) {
+			a := testbed.StartApp(t, "a")
+			s := newSite(t, shopOf(a))
+			reader, writer, err := os.Pipe()
+			require.NoError(t, err)
+			defer func() { _ = reader.Close() }()
+			daemon := exec.CommandContext(t.Context(), "lbctl", "run", "-c", s.path("lbctl.yaml"))
+			daemon.Stderr = writer
+			require.NoError(t, errors.Join(daemon.Start(), writer.Close()))
+			testbed.Eventually(t, "it is ready", func() bool { return s.status().Ready })
+			if closed {
+				require.NoError(t, reader.Close())
+			}
+
+			for round := 0; s.metric("log_dropped_lines_total") == 0; round++ {
+				require.Less(t, round, 1000)
+				var events []string
+				for i := range 20 {
+					events = append(events, fmt.Sprintf(`{"type":"add","service":"shop","id":"a","address":%q,"weight":%d}`, a.Address, 1+i))
+				}
+				status, text := s.call("POST", "/v1/events", "["+strings.Join(events, ",")+"]")
+				require.Equal(t, 200, status, text)
+			}
+			s.awaitProblem("log-failing")
+
+			master := s.status().HAProxy.Master
+			require.NoError(t, syscall.Kill(-master, syscall.SIGKILL))
+			testbed.Eventually(t, "HAProxy is back", func() bool { h := s.status().HAProxy; return h.Master != master && h.Master != 0 })
+			assert.Equal(t, "a", s.Who("", "/"))
+			require.NoError(t, errors.Join(daemon.Process.Signal(syscall.SIGTERM), daemon.Wait()))
+		})
+	}
+}

@@ -1,0 +1,56 @@
+package lb
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+)
+
+// BenchmarkScale reports the cost of ten times the size as a multiple of the cost of one. Linear is 10.
+func BenchmarkScale(b *testing.B) {
+	for name, work := range map[string]func(*testing.B, *Controller, int){
+		"address holds":      holdEachAddress,
+		"one route's claims": claimOneRoute,
+	} {
+		b.Run(name, func(b *testing.B) {
+			var took [2]time.Duration
+			for b.Loop() {
+				for i, size := range []int{1000, 10_000} {
+					c, err := NewOn(nil, Config{StateDir: "/run/lbctl", Listeners: []Listener{{Name: "web", Bind: "80"}}})
+					require.NoError(b, err)
+					began := time.Now()
+					work(b, c, size)
+					c.Status()
+					c.store.view().compileAll(nil)
+					took[i] += time.Since(began)
+				}
+			}
+			b.ReportMetric(float64(took[1])/float64(took[0]), "times")
+		})
+	}
+}
+
+func holdEachAddress(b *testing.B, c *Controller, size int) {
+	shop := Service{Name: "shop"}
+	var holds []Event
+	for i := range size {
+		ip := fmt.Sprintf("127.1.%d.%d", i/250, 1+i%250)
+		shop.Endpoints = append(shop.Endpoints, Endpoint{ID: fmt.Sprint("e", i), Address: ip + ":80"})
+		holds = append(holds, Event{Type: Hold, Address: ip})
+	}
+	_, err := c.Owner("team").Replace(Snapshot{Services: []Service{shop}})
+	require.NoError(b, err)
+	_, err = c.Apply(holds...)
+	require.NoError(b, err)
+}
+
+func claimOneRoute(b *testing.B, c *Controller, size int) {
+	var services []Service
+	for i := range size {
+		services = append(services, Service{Name: fmt.Sprint("s", i), Routes: []Route{{Host: "shop.test"}}})
+	}
+	_, err := c.Owner("team").Replace(Snapshot{Services: services})
+	require.NoError(b, err)
+}
