@@ -19,7 +19,8 @@ type Activity struct {
 	Known bool
 	// Stopped is whether a signal or a debugger has stopped it, and Runnable is whether it wants a CPU.
 	Stopped, Runnable bool
-	// Work rises while it runs, or pages in.
+	// Work rises whenever it runs, wakes, or pages in. A worker whose socket is
+	// held full by other programs answers no probe, but still wakes for its traffic and checks.
 	Work uint64
 }
 
@@ -35,8 +36,15 @@ func (*Process) Inspect(pid int) Activity {
 		n, _ := strconv.ParseUint(fields[i], 10, 64)
 		a.Work += n
 	}
+	status, _ := os.ReadFile(procPath(pid, "status"))
+	if found := wakeUps.FindSubmatch(status); found != nil {
+		n, _ := strconv.ParseUint(string(found[1]), 10, 64)
+		a.Work += n
+	}
 	return a
 }
+
+var wakeUps = regexp.MustCompile(`(?m)^voluntary_ctxt_switches:\s+(\d+)`)
 
 // The places of some fields of /proc/PID/stat, after the command's name. See proc_pid_stat(5).
 const (

@@ -6,12 +6,7 @@ import (
 	"io"
 	"net"
 	"strconv"
-	"sync"
-	"time"
 )
-
-// secondRoute is how long a probe of the current worker waits before it also asks through the master.
-const secondRoute = time.Second
 
 // Probe implements [Host].
 //
@@ -21,43 +16,19 @@ func (s Sockets) Probe(ctx context.Context, to Target) {
 	const question = "show version"
 	switch to {
 	case Master:
-		probe(ctx, s.Master, masterPrompts, question)
-		return
+		_ = probe(ctx, s.Master, masterPrompts, question)
 	case Current:
-	default:
-		probe(ctx, s.Master, masterPrompts, "@!"+strconv.Itoa(int(to))+" "+question)
-		return
-	}
-
-	// A worker's own socket is also silent when other programs hold all its connections.
-	ctx, cancel := context.WithCancel(ctx)
-	var second sync.WaitGroup
-	defer second.Wait()
-	defer cancel()
-	throughMaster := func() bool { return probe(ctx, s.Master, masterPrompts, "@1 "+question) }
-	direct := make(chan struct{})
-	second.Go(func() {
-		select {
-		case <-direct:
-		case <-time.After(secondRoute):
-			if throughMaster() {
-				cancel()
-			}
+		if err := probe(ctx, s.Admin, workerPrompts, question); isDialError(err) {
+			_ = probe(ctx, s.Master, masterPrompts, "@1 "+question)
 		}
-	})
-	answered := probe(ctx, s.Admin, workerPrompts, question)
-	close(direct)
-	if !answered && ctx.Err() == nil { // HAProxy may have made that socket as another user
-		throughMaster()
+	default:
+		_ = probe(ctx, s.Master, masterPrompts, "@!"+strconv.Itoa(int(to))+" "+question)
 	}
 }
 
-// probe reports whether a socket answered a line.
-func probe(ctx context.Context, socket string, prompts []string, line string) bool {
-	if ctx.Err() != nil {
-		return false
-	}
-	err := withConnection(ctx, socket, func(conn *net.UnixConn) error {
+// probe returns nil once a socket has answered a line.
+func probe(ctx context.Context, socket string, prompts []string, line string) error {
+	return withConnection(ctx, socket, func(conn *net.UnixConn) error {
 		if _, err := io.WriteString(conn, "prompt\n"+line+"\n"); err != nil {
 			return err
 		}
@@ -70,5 +41,4 @@ func probe(ctx context.Context, socket string, prompts []string, line string) bo
 		}
 		return nil
 	})
-	return err == nil
 }

@@ -82,8 +82,7 @@ func (s Sockets) exchange(ctx context.Context, to Target, lines []string) ([]str
 		return ask(ctx, s.Master, masterPrompts, lines)
 	case to == Current:
 		replies, err := ask(ctx, s.Admin, workerPrompts, lines)
-		var op *net.OpError
-		if errors.As(err, &op) && op.Op == "dial" { // HAProxy may have made it as another user
+		if isDialError(err) { // HAProxy may have made it as another user
 			return ask(ctx, s.Master, masterPrompts, prefixed("@1 ", lines))
 		}
 		return replies, err
@@ -208,6 +207,11 @@ func splitAt(prompts ...string) bufio.SplitFunc {
 
 func dial(socket string) (*net.UnixConn, error) {
 	return net.DialUnix("unix", nil, &net.UnixAddr{Net: "unix", Name: socket})
+}
+
+func isDialError(err error) bool {
+	op, ok := errors.AsType[*net.OpError](err)
+	return ok && op.Op == "dial"
 }
 
 // withConnection calls talk with a new connection, and closes that afterwards.
