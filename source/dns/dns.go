@@ -55,11 +55,12 @@ func New(name string, options Options) lb.Source {
 	options.Servers = slices.Clone(options.Servers)
 	options.MinTTL = cmp.Or(options.MinTTL, time.Second)
 	options.MaxTTL = cmp.Or(options.MaxTTL, 5*time.Minute)
-	return &source{name: name, Options: options}
+	return &source{name: name, resolvConf: "/etc/resolv.conf", Options: options}
 }
 
 type source struct {
-	name string
+	name       string
+	resolvConf string
 	Options
 }
 
@@ -69,17 +70,15 @@ func (s *source) Name() string { return s.name }
 type answer struct {
 	record    int
 	endpoints []lb.Endpoint
-	err       error
+	// emptyTargets are the targets of SRV records that have no address.
+	emptyTargets []string
+	err          error
 }
 
 // errNoAnswerYet holds the place of a first answer that is slow, so that the other records need not wait for it.
 var errNoAnswerYet = errors.New("no answer yet")
 
 func (s *source) Run(ctx context.Context, sink lb.Sink) error {
-	resolver, err := newResolver(s.Servers)
-	if err != nil {
-		return err
-	}
 	var pollers sync.WaitGroup
 	defer pollers.Wait()
 	ctx, cancel := context.WithCancel(ctx)
@@ -89,7 +88,7 @@ func (s *source) Run(ctx context.Context, sink lb.Sink) error {
 	answers := make([]answer, len(s.Records))
 	for i := range s.Records {
 		answers[i].err = errNoAnswerYet
-		pollers.Go(func() { s.poll(ctx, resolver, i, updates) })
+		pollers.Go(func() { s.poll(ctx, i, updates) })
 	}
 
 	// The first report waits for every record's answer, but only for a second.
@@ -114,32 +113,51 @@ func (s *source) Run(ctx context.Context, sink lb.Sink) error {
 }
 
 // poll looks one record up until ctx ends. With a failure it sends the last good endpoints.
-func (s *source) poll(ctx context.Context, resolver resolver, record int, updates chan<- answer) {
+func (s *source) poll(ctx context.Context, record int, updates chan<- answer) {
 	retry := backoff.ExponentialBackOff{
 		InitialInterval:     s.MinTTL,
 		MaxInterval:         min(s.MaxTTL, 30*time.Second),
 		Multiplier:          2,
 		RandomizationFactor: 0.2,
 	}
-	last := answer{record: record}
+	r := &resolver{record: s.Records[record]}
 	for {
-		endpoints, ttl, err := resolver.endpoints(ctx, s.Records[record])
-		last.err = err
-		if err == nil {
-			last.endpoints = endpoints
-			ttl = max(min(ttl, s.MaxTTL), s.MinTTL)
+		f := s.lookUp(ctx, r)
+		pause := s.lifetime(f)
+		switch {
+		case f.err == nil:
 			retry.Reset()
-		} else {
-			ttl = retry.NextBackOff()
+		case f.matched: // the part that did not fail keeps to its TTL
+			pause = min(pause, retry.NextBackOff())
+		default:
+			pause = retry.NextBackOff()
 		}
 		select {
-		case updates <- last:
+		case updates <- answer{record: record, endpoints: r.last.endpoints, emptyTargets: r.last.emptyTargets, err: f.err}:
 		case <-ctx.Done():
 		}
-		if !wake.Pause(ctx, ttl) {
+		if !wake.Pause(ctx, pause) {
 			return
 		}
 	}
+}
+
+func (s *source) lookUp(ctx context.Context, r *resolver) finding {
+	conf, err := s.config()
+	if err != nil {
+		return finding{err: err}
+	}
+	return r.resolve(ctx, conf)
+}
+
+// lifetime is how long a finding holds. An empty one is soon checked again, since its service is down meanwhile.
+func (s *source) lifetime(f finding) time.Duration {
+	const emptyTTL = 5 * time.Second
+	ttl := time.Duration(f.ttl) * time.Second
+	if len(f.endpoints) == 0 {
+		ttl = min(ttl, emptyTTL)
+	}
+	return max(min(ttl, s.MaxTTL), s.MinTTL)
 }
 
 func (s *source) report(ctx context.Context, sink lb.Sink, answers []answer) error {
@@ -151,6 +169,9 @@ func (s *source) report(ctx context.Context, sink lb.Sink, answers []answer) err
 		if a.err != nil {
 			failing[record.Service] = true
 			r.Incomplete = errors.Join(r.Incomplete, fmt.Errorf("look up %s: %w", record.Name, a.err))
+		}
+		for _, target := range a.emptyTargets {
+			r.Pass(record.Service, target, "it is a target of "+record.Name+", and has no address")
 		}
 		part := lb.Service{Name: record.Service}
 		for _, e := range a.endpoints {

@@ -22,19 +22,21 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-// A zone is a DNS server, on UDP and TCP.
+// A zone is an authoritative DNS server. Like Consul, it cuts an answer that is too long and does not set TC.
 type zone struct {
 	address string
 	mu      sync.Mutex
 	records []miekg.RR
-	failing string // a name
+	scripts map[string]script // by "NAME" or "NAME TYPE"
 	asked   map[string]int
 }
 
-func serve(t *testing.T, lines ...string) *zone {
+func serve(t *testing.T, lines ...string) *zone { return serveOn(t, list("udp", "tcp"), lines...) }
+
+func serveOn(t *testing.T, networks []string, lines ...string) *zone {
 	z := &zone{address: testbed.Address(), asked: map[string]int{}}
 	z.set("", lines...)
-	for _, network := range []string{"udp", "tcp"} {
+	for _, network := range networks {
 		started := make(chan struct{})
 		server := &miekg.Server{Addr: z.address, Net: network, Handler: z, NotifyStartedFunc: func() { close(started) }}
 		go func() { _ = server.ListenAndServe() }()
@@ -44,15 +46,26 @@ func serve(t *testing.T, lines ...string) *zone {
 	return z
 }
 
+// set replaces the records, and drops every script. The name that is failing gets SERVFAIL.
 func (z *zone) set(failing string, lines ...string) {
 	z.mu.Lock()
 	defer z.mu.Unlock()
-	z.records = nil
-	z.failing = failing
+	z.records = parse(lines)
+	z.scripts = map[string]script{failing: servfail}
+}
+
+func (z *zone) script(question string, s script) {
+	z.mu.Lock()
+	defer z.mu.Unlock()
+	z.scripts[question] = s
+}
+
+func parse(lines []string) (records []miekg.RR) {
 	for _, line := range lines {
 		record, _ := miekg.NewRR(line)
-		z.records = append(z.records, record)
+		records = append(records, record)
 	}
+	return records
 }
 
 func (z *zone) count(name string) int {
@@ -62,26 +75,37 @@ func (z *zone) count(name string) int {
 }
 
 func (z *zone) ServeDNS(w miekg.ResponseWriter, request *miekg.Msg) {
+	reply := z.reply(request)
+	limit := miekg.MaxMsgSize
+	if w.LocalAddr().Network() == "udp" {
+		limit = 1232
+		reply.SetEdns0(1232, false)
+	}
+	reply.Truncate(limit)
+	reply.Truncated = false
+	_ = w.WriteMsg(reply)
+}
+
+func (z *zone) reply(request *miekg.Msg) *miekg.Msg {
 	z.mu.Lock()
 	defer z.mu.Unlock()
 	q := request.Question[0]
-	reply := new(miekg.Msg).SetRcode(request, miekg.RcodeNameError)
 	z.asked[q.Name]++
+	for _, key := range list(q.Name+" "+miekg.TypeToString[q.Qtype], q.Name) {
+		if s, ok := z.scripts[key]; ok {
+			return s.reply(request)
+		}
+	}
+	reply := script{rcode: miekg.RcodeNameError, authoritative: true}.reply(request)
 	for _, record := range z.records {
 		if h := record.Header(); h.Name == q.Name {
 			reply.Rcode = miekg.RcodeSuccess
-			if h.Rrtype == q.Qtype {
+			if h.Rrtype == q.Qtype || h.Rrtype == miekg.TypeCNAME {
 				reply.Answer = append(reply.Answer, record)
 			}
 		}
 	}
-	if q.Name == z.failing {
-		reply = new(miekg.Msg).SetRcode(request, miekg.RcodeServerFailure)
-	}
-	if w.LocalAddr().Network() == "udp" {
-		reply.Truncate(1232)
-	}
-	_ = w.WriteMsg(reply)
+	return reply
 }
 
 func split(app *testbed.App) (ip string, port int) {
