@@ -8,6 +8,7 @@ package consul
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"os"
 	"strings"
 
@@ -21,7 +22,7 @@ import (
 type Options struct {
 	// Address is the agent's, with "https://" in front for TLS. Default "127.0.0.1:8500".
 	Address string
-	// Token needs service:read and node:read. TokenFile is read in its place, again after each failure.
+	// Token needs service:read and node:read. TokenFile is read in its place, again after each failure, and must not be empty.
 	Token, TokenFile string
 	// CAFile, CertFile and KeyFile are for TLS, and turn it on.
 	CAFile, CertFile, KeyFile string
@@ -65,16 +66,32 @@ func (o Options) config() (*api.Config, error) {
 		config.Scheme = "https"
 		config.TLSConfig = api.TLSConfig{CAFile: o.CAFile, CertFile: o.CertFile, KeyFile: o.KeyFile}
 	}
+	if o.TokenFile == "" && o.Token == "" && config.Token == "" {
+		o.TokenFile = config.TokenFile // from the environment
+	}
 	if o.TokenFile != "" {
-		text, err := os.ReadFile(o.TokenFile)
+		token, err := readToken(o.TokenFile)
 		if err != nil {
 			return nil, err
 		}
-		o.Token = strings.TrimSpace(string(text))
+		o.Token = token
 	}
 	if o.Token != "" {
 		config.Token = o.Token
 		config.TokenFile = ""
 	}
 	return config, nil
+}
+
+// readToken refuses an empty file, since Consul answers a request without a token with an empty catalog, and no error.
+func readToken(file string) (string, error) {
+	text, err := os.ReadFile(file)
+	if err != nil {
+		return "", err
+	}
+	token := strings.TrimSpace(string(text))
+	if token == "" {
+		return "", fmt.Errorf("the token file %s is empty", file)
+	}
+	return token, nil
 }
