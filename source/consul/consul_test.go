@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"os"
 	"strconv"
 	"strings"
 	"sync"
@@ -19,6 +18,7 @@ import (
 	"github.com/lbctl/lbctl/internal/test/testbed"
 	"github.com/lbctl/lbctl/lb"
 	"github.com/lbctl/lbctl/source/consul"
+	"github.com/lbctl/lbctl/source/dns"
 )
 
 func TestMain(m *testing.M) {
@@ -47,7 +47,7 @@ func startAgent(t *testing.T, node string, hcl ...string) *agent {
 	a.Server = testbed.StartServer(t, func() bool {
 		nodes, _, _ := a.Catalog().Nodes(nil)
 		return len(nodes) > 0 && nodes[0].TaggedAddresses["lan"] != ""
-	}, "consul", "agent", "-dev", "-log-level=warn", "-node="+node, "-bind="+ip, "-client="+ip, "-dns-port=-1", "-grpc-port=-1",
+	}, "consul", "agent", "-dev", "-log-level=warn", "-node="+node, "-bind="+ip, "-client="+ip, "-grpc-port=-1",
 		"-hcl", "disable_update_check=true\n"+strings.Join(hcl, "\n"))
 	return a
 }
@@ -224,12 +224,13 @@ func TestTokenTLSAndDatacenter(t *testing.T) {
 		fmt.Sprintf(`primary_datacenter="east" acl{enabled=true default_policy="deny" tokens{master=%q agent=%[1]q}}`, rootToken))
 	agent.register(registration(a))
 
-	testbed.Write(t, dir+"/token", "wrong\n")
+	testbed.Write(t, dir+"/token", " \n")
 	options := consul.Options{Address: "localhost:" + port, CAFile: dir + "/cert.pem", TokenFile: dir + "/token", Datacenter: "east"}
 	front := testbed.Run(t, lb.Config{Sources: []lb.Source{consul.New("dc1", options)}})
-	assert.Contains(t, front.AwaitProblem(lb.ProblemSourceFailing).Message, "ACL not found")
-	testbed.Write(t, dir+"/token.new", rootToken+"\n")
-	require.NoError(t, os.Rename(dir+"/token.new", dir+"/token")) // read while empty, it would be the anonymous token
+	assert.Equal(t, "the token file "+dir+"/token is empty", front.AwaitProblem(lb.ProblemSourceFailing).Message)
+	testbed.Write(t, dir+"/token", "wrong\n")
+	testbed.Eventually(t, "the token is refused", func() bool { return strings.Contains(front.Status().Sources[0].Error, "ACL not found") })
+	testbed.Write(t, dir+"/token", rootToken+"\n")
 	front.AwaitAnswering("a")
 
 	options.Datacenter = "west"
@@ -237,4 +238,56 @@ func TestTokenTLSAndDatacenter(t *testing.T) {
 	front.Live(front.Configure(front.Config))
 	assert.Contains(t, front.AwaitProblem(lb.ProblemSourceFailing).Message, "No path to datacenter")
 	assert.Equal(t, []string{"a"}, front.Answering())
+}
+
+func TestAnEmptyTokenFileInTheEnvironmentIsAFailure(t *testing.T) {
+	file := testbed.Dir(t) + "/token"
+	testbed.Write(t, file, "")
+	t.Setenv(api.HTTPTokenFileEnvName, file)
+	t.Setenv(api.HTTPTokenEnvName, "")
+	err := consul.New("dc1", consul.Options{Address: testbed.Address()}).Run(t.Context(), lb.Sink{})
+	require.EqualError(t, err, "the token file "+file+" is empty")
+}
+
+func TestRepeatedTagsAddUpOrAreRefused(t *testing.T) {
+	a, b, c := apps(t)
+	agent := startAgent(t, "n1")
+	agent.register(registration(a, "lbctl.host=a.test", "lbctl.host=b.test", "lbctl.allow=127.0.0.0/8", "lbctl.allow=192.0.2.0/24"))
+	agent.register(registration(b, "lbctl.allow=192.0.2.0/24", "lbctl.allow=127.0.0.0/8", "lbctl.host=b.test", "lbctl.host=a.test"))
+	agent.register(registration(c, "lbctl.weight=7", "lbctl.weight=5"))
+	front := testbed.Run(t, lb.Config{Sources: []lb.Source{agent.source("dc1")}})
+	for _, host := range []string{"a.test", "b.test"} {
+		for _, name := range []string{"a", "b"} {
+			testbed.Eventually(t, name+" answers for "+host, func() bool { return front.Who(host, "/") == name })
+		}
+	}
+	problems := front.Problems(lb.ProblemRejected)
+	require.Len(t, problems, 1, "the order of tags makes no difference between a and b")
+	assert.Equal(t, `from dc1: lbctl.weight: takes one value, and is given both "5" and "7"`, problems[0].Message)
+	assert.Empty(t, front.Endpoint("shop/c:n1").ID)
+}
+
+// Consul cuts an answer over UDP to fit, and does not set TC.
+func TestTheDNSSourceGetsEveryInstanceFromConsul(t *testing.T) {
+	t.Parallel()
+	agent := startAgent(t, "n1")
+	const instances = 100
+	for i := range instances {
+		agent.register(&api.AgentServiceRegistration{ID: fmt.Sprint(i), Name: "big", Address: fmt.Sprint("127.9.9.", i+1), Port: 1})
+	}
+	unchecked := lb.Health{Type: lb.HealthNone}
+	front := testbed.Run(t, lb.Config{
+		Services: []lb.Service{{Name: "by-a", Health: unchecked}, {Name: "by-srv", Health: unchecked}},
+		Sources: []lb.Source{dns.New("names", dns.Options{
+			Servers: []string{strings.Replace(agent.address, ":8500", ":8600", 1)},
+			Records: []dns.Record{{Service: "by-a", Name: "big.service.consul", Port: 1}, {Service: "by-srv", Name: "big.service.consul"}},
+		})},
+	})
+	testbed.Eventually(t, "both have an answer", func() bool {
+		s := front.Status().Sources[0]
+		return !s.LastSync.IsZero() && s.Error == ""
+	})
+	for _, service := range front.Status().Services {
+		assert.Equal(t, instances, len(service.Endpoints), service.Name) //nolint:testifylint // Len would print them all
+	}
 }

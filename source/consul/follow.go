@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -168,7 +167,7 @@ func (f *follower) takeStale(instances map[string][]*api.ServiceEntry) (catalog 
 	}
 	for name, tags := range f.catalog {
 		moved := slices.ContainsFunc(instances[name], func(e *api.ServiceEntry) bool { return f.staleNodes[e.Node.Node] })
-		if labels.Any(parseTags(tags)) && (f.stale[name] || moved) {
+		if isTagged(tags) && (f.stale[name] || moved) {
 			stale = append(stale, name)
 		}
 	}
@@ -200,7 +199,7 @@ func (f *follower) report(ctx context.Context, sink lb.Sink, memory *roster.Memo
 		}
 
 		for name := range instances {
-			if !labels.Any(parseTags(catalog[name])) {
+			if !isTagged(catalog[name]) {
 				delete(instances, name)
 			}
 		}
@@ -256,11 +255,4 @@ func (f *follower) read(ctx context.Context, services []string, into map[string]
 	return group.Wait()
 }
 
-func parseTags(tags []string) map[string]string {
-	parsed := make(map[string]string, len(tags))
-	for _, tag := range tags {
-		key, value, _ := strings.Cut(tag, "=")
-		parsed[strings.TrimSpace(key)] = value
-	}
-	return parsed
-}
+func isTagged(tags []string) bool { return len(labels.FromTags(tags)) > 0 }

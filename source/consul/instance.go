@@ -27,7 +27,7 @@ func addInstances(r *roster.Roster, instances []*api.ServiceEntry) {
 	sets := make([]labels.Set, len(instances))
 	heaviest := map[string]int{}
 	for i, e := range instances {
-		sets[i], _ = r.Read(idOf(e), parseTags(e.Service.Tags))
+		sets[i], _ = r.ReadList(idOf(e), labels.FromTags(e.Service.Tags))
 		name := sets[i].Service.Name
 		heaviest[name] = max(heaviest[name], e.Service.Weights.Passing, e.Service.Weights.Warning)
 	}

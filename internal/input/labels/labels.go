@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -67,17 +66,18 @@ func Keys() []string {
 	return keys
 }
 
-// Parse reads the keys that are ours. It fails on a bad value, and on a key that
-// may be a misspelt lbctl.allow, since ignoring that would let everyone in.
-func Parse(labels map[string]string) (Set, error) {
+// Parse is [List.Parse] for a map.
+func Parse(labels map[string]string) (Set, error) { return FromMap(labels).Parse() }
+
+// Parse reads the labels. It fails on a bad value, on repeats of a key that disagree, and on
+// a key that may be a misspelt lbctl.allow, since ignoring that would let everyone in.
+func (l List) Parse() (Set, error) {
 	var s Set
 	var bad, unknown []error
-	for _, label := range slices.Sorted(maps.Keys(labels)) {
-		if !ours(strings.ToLower(label)) {
-			continue
-		}
-		key := strings.TrimPrefix(strings.ToLower(label), Prefix)
-		known, err := s.set(key, strings.TrimSpace(labels[label]))
+	for _, repeats := range l.byKey() {
+		label := repeats[0].written
+		key := repeats[0].key
+		known, err := s.setAll(repeats)
 		if err != nil {
 			bad = append(bad, fmt.Errorf("%s: %w", label, err))
 		}

@@ -39,6 +39,35 @@ func TestLabelsAsPeopleWriteThem(t *testing.T) {
 	require.ErrorContains(t, err, "400 routes, past the limit")
 }
 
+func TestARepeatedKeyMeansTheSameInAnyOrder(t *testing.T) {
+	parse := func(tags ...string) (labels.Set, error) {
+		set, err := labels.FromTags(tags).Parse()
+		slices.Reverse(tags)
+		reversed, reversedErr := labels.FromTags(tags).Parse()
+		assert.Equal(t, set, reversed)
+		assert.Equal(t, err, reversedErr)
+		return set, err
+	}
+	for _, key := range []string{"listener", "host", "path", "allow"} {
+		want, err := parse("lbctl." + key + "=a,b,c")
+		require.NoError(t, err)
+		got, err := parse("lbctl."+key+"=c,a", "lbctl."+key+"=b", "LBCTL."+key+"=a")
+		require.NoError(t, err)
+		assert.Equal(t, want, got, key)
+		_, err = parse("lbctl."+key+"=a", "lbctl."+key+"=")
+		require.ErrorContains(t, err, "is empty")
+	}
+	for _, key := range []string{"service", "port", "weight", "retries", "request_headers.x-team"} {
+		_, err := parse("lbctl."+key+"=1", "lbctl."+key+"=2")
+		require.EqualError(t, err, "lbctl."+key+`: takes one value, and is given both "1" and "2"`)
+	}
+	_, err := parse("lbctl.backup=true", "lbctl.backup=yes", "lbctl.slow_start=1m", "lbctl.slow_start=60s", "lbctl.port=1", "lbctl.port=1")
+	require.NoError(t, err)
+
+	_, err = labels.Parse(map[string]string{"lbctl.port": "1", "lbctl.Port": "2"})
+	require.ErrorContains(t, err, "takes one value")
+}
+
 func TestEachKeySetsTheFieldOfItsNameAndIsDocumented(t *testing.T) {
 	docs := testbed.Read(t, testbed.Root("docs/sources.md"))
 	for _, key := range labels.Keys() {

@@ -49,6 +49,46 @@ func fieldsOf(t reflect.Type, prefix string, parent []int) map[string]field {
 	return fields
 }
 
+// setAll is set for all the labels of one key. The values of a list add up, and any others must mean the same.
+func (s *Set) setAll(repeats List) (known bool, err error) {
+	first := repeats[0]
+	known, err = s.set(first.key, first.value)
+	if !known || err != nil || len(repeats) == 1 {
+		return known, err
+	}
+	if f, ok := vocabulary[first.key]; ok {
+		if list, isList := f.in(s).Addr().Interface().(*[]string); isList {
+			*list, err = joinLists(repeats)
+			return true, err
+		}
+	}
+	for _, other := range repeats[1:] {
+		if !meanTheSame(first, other) {
+			return true, fmt.Errorf("takes one value, and is given both %.60q and %.60q", first.value, other.value)
+		}
+	}
+	return true, nil
+}
+
+func joinLists(repeats List) (all []string, err error) {
+	for _, l := range repeats {
+		items, err := parseList(l.value)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, items...)
+	}
+	slices.Sort(all)
+	return slices.Compact(all), nil
+}
+
+func meanTheSame(a, b label) bool {
+	var withA, withB Set
+	_, errA := withA.set(a.key, a.value)
+	_, errB := withB.set(b.key, b.value)
+	return errA == nil && errB == nil && reflect.DeepEqual(withA, withB)
+}
+
 // set stores the value of a key, and reports whether there is such a key.
 func (s *Set) set(key, value string) (known bool, err error) {
 	if f, ok := vocabulary[key]; ok && !f.isMap {

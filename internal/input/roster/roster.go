@@ -106,11 +106,16 @@ func (r *Roster) AddSpare(who string, part lb.Service) {
 
 // Read parses the labels of id, and reports whether they opt in.
 func (r *Roster) Read(id string, given map[string]string) (labels.Set, bool) {
-	if !labels.Any(given) {
+	return r.ReadList(id, labels.FromMap(given))
+}
+
+// ReadList is Read for labels that may repeat a key.
+func (r *Roster) ReadList(id string, given labels.List) (labels.Set, bool) {
+	if len(given) == 0 {
 		r.Pass("", id, "it has no "+labels.Prefix+"service")
 		return labels.Set{}, false
 	}
-	set, ok := r.Settings(id, given)
+	set, ok := r.settings(id, given)
 	if ok && set.Service.Name == "" && set.Unknown == nil {
 		r.Fault("", id, errors.New("it has no "+labels.Prefix+"service, which opts in"))
 	}
@@ -120,10 +125,14 @@ func (r *Roster) Read(id string, given map[string]string) (labels.Set, bool) {
 // Settings parses the labels of id, and notes what is wrong with them. In the
 // place of bad ones it returns the last that were good, or else reports false.
 func (r *Roster) Settings(id string, given map[string]string) (labels.Set, bool) {
-	if !labels.Any(given) {
+	return r.settings(id, labels.FromMap(given))
+}
+
+func (r *Roster) settings(id string, given labels.List) (labels.Set, bool) {
+	if len(given) == 0 {
 		return labels.Set{}, true
 	}
-	set, err := labels.Parse(given)
+	set, err := given.Parse()
 	if err == nil {
 		err = set.Validate()
 	}
