@@ -1,17 +1,14 @@
 package docker
 
 import (
-	"cmp"
 	"fmt"
-	"strconv"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/api/types/events"
-	"golang.org/x/sys/unix"
 
+	"github.com/lbctl/lbctl/internal/input/labels"
 	"github.com/lbctl/lbctl/internal/input/roster"
 	"github.com/lbctl/lbctl/lb"
 )
@@ -27,9 +24,10 @@ type tracked struct {
 	// inspecting is whether an inspection has been under way since inspectBegan, and stale whether another must follow.
 	inspecting, stale bool
 	inspectBegan      time.Time
-	// stopping is the run that got its stop signal. If that still runs at stopBy, it has survived.
-	stopping string
-	stopBy   time.Time
+	// signals has the last time of each signal, by its number. Which of them stops it, only an inspection tells.
+	signals map[string]signalTime
+	// stopBy is when it will have survived its stop signal. It is zero unless it is stopping.
+	stopBy time.Time
 	// halted is the run that an event said was paused or dead, until a later inspection says more.
 	// The engine can be stuck on such a container, and not answer for it.
 	halted string
@@ -50,53 +48,30 @@ func (c *tracked) runningRank() int {
 	return 1
 }
 
-// handleEvent notes what an event says of the present run, and reports whether that takes it out of rotation.
-func (c *tracked) handleEvent(event events.Message) bool {
-	if c.seen == nil || time.Unix(0, event.TimeNano).Before(parseTime(c.seen.State.StartedAt)) {
+// isOneOff reports whether "docker compose run" made it. It has its service's labels, but runs some other command.
+func (c *tracked) isOneOff() bool {
+	return strings.EqualFold(c.seen.Config.Labels["com.docker.compose.oneoff"], "true")
+}
+
+// handleEvent notes an event that happened at a time of our clock, and reports whether it takes the present run out of rotation.
+func (c *tracked) handleEvent(event events.Message, at time.Time) bool {
+	sent := time.Unix(0, event.TimeNano)
+	if event.Action == events.ActionKill {
+		c.signals[event.Actor.Attributes["signal"]] = signalTime{engine: sent, local: at}
+	}
+	if c.seen == nil || sent.Before(parseTime(c.seen.State.StartedAt)) {
 		return false
 	}
 	if event.Action == events.ActionPause || event.Action == events.ActionDie {
 		c.halted = c.seen.State.StartedAt
 		return true
 	}
-	if !c.isStopSignal(event) {
-		return false
-	}
-	timeout := 10
-	if t := c.seen.Config.StopTimeout; t != nil && *t >= 0 {
-		timeout = *t
-	}
-	c.stopping = c.seen.State.StartedAt
-	c.stopBy = time.Now().Add(time.Duration(timeout+1) * time.Second)
-	return true
-}
-
-func (c *tracked) isStopSignal(event events.Message) bool {
-	if event.Action != events.ActionKill {
-		return false
-	}
-	if _, masked := c.seen.Config.Labels["signal"]; masked { // labels overwrite the event's own attributes
-		return false
-	}
-	signal := stopSignal(c.seen.Config.StopSignal)
-	return event.Actor.Attributes["signal"] == strconv.Itoa(int(signal))
-}
-
-func stopSignal(name string) syscall.Signal {
-	name = strings.TrimPrefix(strings.ToUpper(cmp.Or(name, "TERM")), "SIG")
-	const firstRealTime = 34
-	if n, err := strconv.Atoi(name); err == nil {
-		return syscall.Signal(n)
-	}
-	if offset, ok := strings.CutPrefix(name, "RTMIN"); ok {
-		n, _ := strconv.Atoi(offset)
-		return syscall.Signal(firstRealTime + n)
-	}
-	return unix.SignalNum("SIG" + name)
+	signalled, ok := c.stopSignalled()
+	return ok && signalled.Equal(at)
 }
 
 // phase goes by Status, since Running is also true while it is paused or waits to be restarted.
-func (c *tracked) phase() (lb.Phase, string) {
+func (c *tracked) phase(stopWait time.Duration) (lb.Phase, string) {
 	state := c.seen.State
 	switch {
 	case state.Status == container.StateExited:
@@ -105,8 +80,8 @@ func (c *tracked) phase() (lb.Phase, string) {
 		return lb.PhaseStopped, "the container is " + string(state.Status)
 	case c.halted == state.StartedAt:
 		return lb.PhaseStopped, "the container has exited or been paused"
-	case !c.stopBy.IsZero() && c.stopping == state.StartedAt:
-		return lb.PhaseDraining, "the container got its stop signal"
+	case !c.stopBy.IsZero():
+		return lb.PhaseDraining, "the container got its stop signal, and comes back if it outlives that by " + stopWait.String()
 	case state.Health != nil && (state.Health.Status == container.Starting || state.Health.Status == container.Unhealthy):
 		return lb.PhaseUnready, "the container's health is " + string(state.Health.Status)
 	default:
@@ -117,12 +92,19 @@ func (c *tracked) phase() (lb.Phase, string) {
 // addTo adds the container to a roster. One that has exited gives only what no
 // other has, so that its routes and rules stay until its successor's replace them.
 func (c *tracked) addTo(r *roster.Roster, o Options) {
+	if c.isOneOff() {
+		set, _ := labels.Parse(c.seen.Config.Labels) // its service's containers report any fault
+		r.Pass(set.Service.Name, c.name, `it is a one-off, from "docker compose run"`)
+		return
+	}
 	set, ok := r.Read(c.name, c.seen.Config.Labels)
 	if !ok {
 		return
 	}
 	part := set.Service
-	phase, reason := c.phase()
+	stopWait := c.stopWait(part.RejoinAfter)
+	c.timeStop(stopWait)
+	phase, reason := c.phase(stopWait)
 	address, err := o.locate(c.seen, set)
 	if err != nil && phase != lb.PhaseStopped {
 		r.Fault(part.Name, c.name, err)

@@ -84,5 +84,6 @@ func (s *source) Run(ctx context.Context, sink lb.Sink) error {
 		return fmt.Errorf("ask Docker about itself: %w", err)
 	}
 	o.Node = cmp.Or(o.Node, engine.Info.Name)
-	return follow(ctx, o, sink, &s.memory, engine.Info.SystemTime)
+	began := cmp.Or(parseTime(engine.Info.SystemTime), time.Now())
+	return follow(ctx, o, sink, &s.memory, began)
 }

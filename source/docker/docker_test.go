@@ -5,6 +5,7 @@ import (
 	"errors"
 	"maps"
 	"net"
+	"os/exec"
 	"slices"
 	"sync/atomic"
 	"testing"
@@ -118,6 +119,7 @@ func TestAnAddressPassesToAnotherContainer(t *testing.T) {
 
 func TestOnlyTheStopSignalDrainsAndPauseAndHealthAreRespected(t *testing.T) {
 	d := engine(t)
+	const shop = shop + "-l lbctl.rejoin_after=1s "
 	d.Web("w1", shop+"-e STOP=never --stop-timeout 1")
 	d.Web("w2", shop+"-e STOP=never --stop-signal SIGHUP --stop-timeout 1")
 	d.Web("w3", shop+"checked")
@@ -146,6 +148,54 @@ func TestOnlyTheStopSignalDrainsAndPauseAndHealthAreRespected(t *testing.T) {
 	b.AwaitAnswering("w1", "w2")
 	w3.Who("", "/well")
 	b.AwaitAnswering(three...)
+}
+
+func TestAStoppingContainerStaysOutHoweverItsTimeoutIsGiven(t *testing.T) {
+	d := engine(t)
+	const quick = "-e STOP=never -l lbctl.service=quick -l lbctl.health.type=none -l lbctl.rejoin_after=1s "
+	d.Web("plain", shop+"-e STOP=never")
+	d.Web("overruled", shop+"-e STOP=never --stop-timeout 1")
+	d.Web("endless", quick+"--stop-timeout -1")
+	d.Web("survivor", quick+"--stop-timeout 11")
+	stopping := []string{"shop/plain", "shop/overruled", "quick/endless"}
+	b := follow(t, d, docker.Options{Resync: time.Hour})
+	b.Await(lb.Serving, append(stopping, "quick/survivor")...)
+
+	testbed.Launch(t, exec.CommandContext(t.Context(), "docker", "-H", d.Host, "stop", "-t", "300", "plain", "overruled"))
+	testbed.Launch(t, exec.CommandContext(t.Context(), "docker", "-H", d.Host, "stop", "endless"))
+	b.Await(lb.Drained, stopping...)
+	d.Do("kill", "-s", "TERM", "survivor")
+	b.Await(lb.Drained, "quick/survivor")
+	assert.Contains(t, b.Endpoint("quick/survivor").Reason, "got its stop signal, and comes back if it outlives that by 12s")
+
+	b.Stop() // the signals count through a restart of lbctl
+	b = testbed.Run(t, b.Config)
+	awaitSync(b)
+	b.Await(lb.Serving, "quick/survivor") // by now, the others have outlived Docker's default timeout
+	for _, name := range stopping {
+		assert.Equal(t, lb.Drained, b.Endpoint(name).State, name)
+	}
+
+	b.Send(lb.Event{Type: lb.Start, Service: "quick", ID: "endless"})
+	b.Await(lb.Serving, "quick/endless")
+	d.Do("kill", "plain", "overruled", "endless", "survivor")
+	b.Await(lb.Stopped, stopping...)
+}
+
+func TestAOneOffOfComposeIsPassedOver(t *testing.T) {
+	d := engine(t)
+	d.Web("shop-run-1", shop+"-l com.docker.compose.oneoff=True -l lbctl.balance=leastconn")
+	d.Web("w1", shop+"-l com.docker.compose.oneoff=False")
+	b := follow(t, d, docker.Options{})
+	awaitSync(b)
+	b.Await(lb.Serving, "shop/w1")
+	require.Len(t, b.Status().Services[0].Endpoints, 1)
+	assert.Empty(t, b.Status().Problems, "its settings do not count")
+	for _, subject := range []string{"shop-run-1", "shop/shop-run-1", "shop"} {
+		found, err := b.Explain(t.Context(), subject)
+		require.NoError(t, err)
+		assert.Equal(t, `local has seen it, but: it is a one-off, from "docker compose run"`, found[len(found)-1].Steps[0].Detail)
+	}
 }
 
 func TestABadContainerIsNamedAndBlocksNoOther(t *testing.T) {

@@ -33,6 +33,8 @@ const (
 type follower struct {
 	Options
 	containers map[string]*tracked
+	// began is when the connection was made, by the engine's clock.
+	began time.Time
 	// inspections and lists bring the answers of requests, which run in the background so that none holds up another.
 	inspections chan inspection
 	lists       chan listing
@@ -54,11 +56,12 @@ type listing struct {
 	err   error
 }
 
-// follow subscribes from since, which is by the engine's clock, and only then lists.
-func follow(ctx context.Context, o Options, sink lb.Sink, memory *roster.Memory, since string) error {
+// follow subscribes, and only then lists. The engine's clock said began just before.
+func follow(ctx context.Context, o Options, sink lb.Sink, memory *roster.Memory, began time.Time) error {
 	f := &follower{
 		Options:     o,
 		containers:  map[string]*tracked{},
+		began:       began,
 		inspections: make(chan inspection),
 		lists:       make(chan listing),
 		slots:       make(chan struct{}, maxInspections),
@@ -69,6 +72,8 @@ func follow(ctx context.Context, o Options, sink lb.Sink, memory *roster.Memory,
 
 	// A filter by label would drop the network events, which carry none.
 	filters := client.Filters{}.Add("type", "container", "network")
+	// Only the engine's past events tell of a container that is already stopping.
+	since := began.Add(-endlessStopTimeout).Format(time.RFC3339Nano)
 	stream := o.Client.Events(ctx, client.EventsListOptions{Since: since, Filters: filters})
 	resync := time.After(0)
 	listed := false
@@ -143,9 +148,13 @@ func (f *follower) handleEvent(ctx context.Context, event events.Message) {
 	if id == "" || strings.HasPrefix(action, "exec_") { // each health probe is three of those
 		return
 	}
+	age := max(f.began.Sub(time.Unix(0, event.TimeNano)), 0)
+	if age > 0 && event.Action != events.ActionKill { // the first list shows what came of any other
+		return
+	}
 	c := f.track(id)
 	f.cause = "docker: " + action
-	if c.handleEvent(event) {
+	if c.handleEvent(event, time.Now().Add(-age)) {
 		// It is leaving rotation, so the report must not wait for any inspection.
 		f.due = time.Now()
 		f.latest = time.Now()
@@ -155,7 +164,7 @@ func (f *follower) handleEvent(ctx context.Context, event events.Message) {
 
 func (f *follower) track(id string) *tracked {
 	if f.containers[id] == nil {
-		f.containers[id] = &tracked{}
+		f.containers[id] = &tracked{signals: map[string]signalTime{}}
 	}
 	return f.containers[id]
 }

@@ -1,0 +1,71 @@
+package docker
+
+import (
+	"cmp"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	// defaultStopTimeout is Docker's.
+	defaultStopTimeout = 10 * time.Second
+	// endlessStopTimeout stands for a timeout of -1, so that a signal which is ignored takes no container out for good.
+	endlessStopTimeout = time.Hour
+	// defaultRejoinAfter is that of [lb.Service].
+	defaultRejoinAfter = time.Minute
+)
+
+// A signalTime is when a signal was sent, by the engine's clock and by ours.
+type signalTime struct{ engine, local time.Time }
+
+// stopSignalled returns when the present run last got its stop signal, by our clock.
+func (c *tracked) stopSignalled() (time.Time, bool) {
+	if _, masked := c.seen.Config.Labels["signal"]; masked { // labels overwrite the event's own attributes
+		return time.Time{}, false
+	}
+	number := int(stopSignal(c.seen.Config.StopSignal))
+	sent, ok := c.signals[strconv.Itoa(number)]
+	return sent.local, ok && !sent.engine.Before(parseTime(c.seen.State.StartedAt))
+}
+
+// stopWait is how long a container must outlive its stop signal to count as running again.
+//
+// The timeout of "docker stop -t" overrules the container's own, and shows in no event and no inspection. Nor does anything
+// tell that command from a "docker kill" with the same signal. So the wait is never less than rejoinAfter.
+func (c *tracked) stopWait(rejoinAfter time.Duration) time.Duration {
+	timeout := defaultStopTimeout
+	switch seconds := c.seen.Config.StopTimeout; {
+	case seconds == nil:
+	case *seconds < 0:
+		timeout = endlessStopTimeout
+	default:
+		timeout = time.Duration(*seconds) * time.Second
+	}
+	return max(timeout, cmp.Or(rejoinAfter, defaultRejoinAfter)) + time.Second
+}
+
+// timeStop sets stopBy, if the container has got its stop signal and has not outlived it by wait.
+func (c *tracked) timeStop(wait time.Duration) {
+	c.stopBy = time.Time{}
+	sent, ok := c.stopSignalled()
+	if ok && time.Since(sent) < wait {
+		c.stopBy = sent.Add(wait)
+	}
+}
+
+func stopSignal(name string) syscall.Signal {
+	name = strings.TrimPrefix(strings.ToUpper(cmp.Or(name, "TERM")), "SIG")
+	const firstRealTime = 34
+	if n, err := strconv.Atoi(name); err == nil {
+		return syscall.Signal(n)
+	}
+	if offset, ok := strings.CutPrefix(name, "RTMIN"); ok {
+		n, _ := strconv.Atoi(offset)
+		return syscall.Signal(firstRealTime + n)
+	}
+	return unix.SignalNum("SIG" + name)
+}
