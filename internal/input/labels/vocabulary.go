@@ -132,8 +132,8 @@ func parseInto(v reflect.Value, key, text string) (err error) {
 		*to, err = parseList(text)
 	case *int: // zero stands for the default, so it cannot be given
 		*to, err = parseNumber(text, 1)
-		if key == "weight" && err == nil {
-			err = valid.Weight(*to)
+		if key == "weight" && (err != nil || valid.Weight(*to) != nil) {
+			err = fmt.Errorf("%.60q is not a number from 1 to 256", text)
 		}
 	case **int:
 		*to = new(int)
