@@ -121,19 +121,3 @@ func (s *session) read(ctx context.Context) (log []entry, revision int64, err er
 	}
 	return log, response.Header.Revision, nil
 }
-
-// rolledBack reports whether the log has gone back. A backup can have our lease, and the watch then resumes in silence.
-func (s *session) rolledBack(ctx context.Context) bool {
-	ctx, cancel := context.WithTimeout(ctx, requestLimit)
-	defer cancel()
-	mine := s.replica.Position()
-	response, err := s.client.Get(ctx, s.prefix+headKey)
-	if err != nil {
-		return false
-	}
-	if len(response.Kvs) == 0 {
-		return true
-	}
-	head, err := decode[replica.Position](response.Kvs[0].Key, response.Kvs[0].Value)
-	return err == nil && head != mine && head.Sequence <= mine.Sequence
-}

@@ -21,10 +21,8 @@ func (s *session) follow(ctx context.Context, revision int64) error {
 		if err := response.Err(); err != nil {
 			return fmt.Errorf("watch etcd: %w", err)
 		}
-		for _, event := range response.Events {
-			if err := s.handleEvent(ctx, event); err != nil {
-				return err
-			}
+		if err := s.handleEvents(ctx, response.Events); err != nil {
+			return err
 		}
 		if s.head != s.replica.Position() {
 			return errors.New("the fleet's log has been wiped, or begun anew")
@@ -38,6 +36,19 @@ func (s *session) follow(ctx context.Context, revision int64) error {
 		}
 	}
 	return errors.New("etcd has ended the watch")
+}
+
+// handleEvents takes in events, and tells verify how far it has come.
+func (s *session) handleEvents(ctx context.Context, events []*clientv3.Event) error {
+	s.applying.Store(true)
+	defer s.applying.Store(false)
+	for _, event := range events {
+		if err := s.handleEvent(ctx, event); err != nil {
+			return err
+		}
+		s.watched.Store(event.Kv.ModRevision)
+	}
+	return nil
 }
 
 // handleEvent records a changed key and, if it is the next entry of the log, applies it.

@@ -158,9 +158,11 @@ func (s *session) headIs(p replica.Position) clientv3.Cmp {
 }
 
 func (s *session) commit(ctx context.Context, condition clientv3.Cmp, writes ...clientv3.Op) (bool, error) {
-	ctx, cancel := context.WithTimeout(ctx, requestLimit)
-	defer cancel()
-	response, err := s.client.Txn(ctx).If(condition).Then(writes...).Commit()
+	var response *clientv3.TxnResponse
+	err := s.request(ctx, func(ctx context.Context) (err error) {
+		response, err = s.client.Txn(ctx).If(condition).Then(writes...).Commit()
+		return err
+	})
 	return err == nil && response.Succeeded, err
 }
 

@@ -52,6 +52,7 @@ type Options struct {
 	// Name is the fleet's, and Member is this balancer's within it: letters, digits and "-_.".
 	Name, Member string
 	// Etcd says how to reach etcd. The member uses only the keys under "/lbctl/NAME/".
+	// DialKeepAliveTime defaults to 10s, and DialKeepAliveTimeout and DialTimeout to 3s.
 	Etcd clientv3.Config
 	// TTL is how long a member may be silent before the others give up on it. Default 5s, and at least 2s.
 	TTL time.Duration
@@ -96,6 +97,7 @@ func New(controller *lb.Controller, options Options) (*Member, error) {
 	if len(options.Etcd.Endpoints) == 0 {
 		return nil, &lb.FieldError{Field: "etcd", Err: errors.New("at least one address is required")}
 	}
+	options.Etcd = withDefaults(options.Etcd)
 	options.TTL = max(cmp.Or(options.TTL, 5*time.Second), 2*time.Second)
 	m := &Member{
 		options:       options,

@@ -137,7 +137,7 @@ func (s *session) publish(ctx context.Context) error {
 		case <-s.reportChanged:
 		}
 		if err := s.putOwnKey(ctx, livePrefix, s.encodeReport()); err != nil {
-			// Try again. If etcd stays away, the lease lapses and that ends the session.
+			// Try again. If etcd stays away, that ends the session.
 			wake.Nudge(s.reportChanged)
 			wake.Pause(ctx, 100*time.Millisecond)
 		}

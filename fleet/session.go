@@ -1,26 +1,21 @@
 package fleet
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
 	clientv3 "go.etcd.io/etcd/client/v3"
-	"go.uber.org/zap"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/lbctl/lbctl/internal/replica"
 	"github.com/lbctl/lbctl/internal/wake"
 	"github.com/lbctl/lbctl/lb"
 )
-
-// requestLimit bounds each request to etcd.
-const requestLimit = 3 * time.Second
 
 // A session is one connection to etcd: a client, a lease and a watch.
 // Any failure ends it, and the next session reads everything again.
@@ -35,6 +30,11 @@ type session struct {
 	head           replica.Position
 	entries, bytes int
 	trimWanted     chan struct{}
+	// watched is the revision of etcd's that it has taken in, and applying is set while it takes in more.
+	watched  atomic.Int64
+	applying atomic.Bool
+	// unanswered has a value when a request has timed out.
+	unanswered chan struct{}
 }
 
 // Run keeps the member in touch with the fleet until ctx ends, and then returns
@@ -49,10 +49,16 @@ func (m *Member) Run(ctx context.Context) error {
 		Multiplier:          2,
 		RandomizationFactor: 0.2,
 	}
+	servers := m.options.Etcd.Endpoints
 	for {
-		s := &session{Member: m, prefix: prefixOf(m.options.Name), trimWanted: make(chan struct{}, 1)}
+		s := &session{
+			Member:     m,
+			prefix:     prefixOf(m.options.Name),
+			trimWanted: make(chan struct{}, 1),
+			unanswered: make(chan struct{}, 1),
+		}
 		s.goBackground = func(f func(context.Context)) { background.Go(func() { f(ctx) }) }
-		err := s.run(ctx)
+		err := s.run(ctx, servers)
 		m.update(func() {
 			if m.session != nil {
 				m.lost = time.Now()
@@ -71,25 +77,15 @@ func (m *Member) Run(ctx context.Context) error {
 		}
 		m.replica.SetProblem(string(ProblemFleetFailing), m.options.Name, err)
 		wake.Pause(ctx, retry.NextBackOff())
+		servers = m.responsiveServers(ctx)
 	}
 }
 
-func describeError(err error) string {
-	if errors.Is(err, context.DeadlineExceeded) {
-		return "no answer, or it has no quorum"
-	}
-	return err.Error()
-}
-
-func (s *session) run(parent context.Context) (err error) {
+func (s *session) run(parent context.Context, servers []string) (err error) {
 	config := s.options.Etcd
-	config.DialTimeout = cmp.Or(config.DialTimeout, requestLimit)
-	config.Logger = cmp.Or(config.Logger, zap.NewNop())
-	unreachable := func(err error) error {
-		return fmt.Errorf("etcd at %s: %s", strings.Join(config.Endpoints, ", "), describeError(err))
-	}
+	config.Endpoints = servers
 	if s.client, err = clientv3.New(config); err != nil {
-		return unreachable(err)
+		return s.unreachable(err)
 	}
 	defer func() { _ = s.client.Close() }()
 
@@ -98,7 +94,7 @@ func (s *session) run(parent context.Context) (err error) {
 	defer cancel()
 	lease, err := s.client.Grant(requestCtx, int64(s.options.TTL/time.Second))
 	if err != nil {
-		return unreachable(err)
+		return s.unreachable(err)
 	}
 	s.lease = lease.ID
 	defer func() {
@@ -109,7 +105,7 @@ func (s *session) run(parent context.Context) (err error) {
 		}
 	}()
 
-	group.Go(func() error { return unreachable(s.keepLease(ctx)) })
+	group.Go(func() error { return s.unreachable(s.keepLease(ctx)) })
 	group.Go(func() error {
 		if err := s.claim(ctx); err != nil {
 			return err
@@ -118,10 +114,12 @@ func (s *session) run(parent context.Context) (err error) {
 		if err != nil {
 			return err
 		}
+		s.watched.Store(revision)
 		s.update(func() { s.session = s })
 		s.replica.SetProblem(string(ProblemFleetFailing), s.options.Name, nil)
 		group.Go(func() error { return s.publish(ctx) })
 		group.Go(func() error { return s.maintain(ctx) })
+		group.Go(func() error { return s.verify(ctx) })
 		return s.follow(ctx, revision)
 	})
 	return group.Wait()
@@ -175,11 +173,9 @@ func (s *session) claim(ctx context.Context) error {
 	return nil
 }
 
-// maintain keeps the log short, sees that it is still there, and tells the others what this member's checks say.
+// maintain keeps the log short, and tells the others what this member's checks say.
 func (s *session) maintain(ctx context.Context) error {
 	var published string
-	verify := time.NewTicker(2 * time.Second)
-	defer verify.Stop()
 	check := time.After(0)
 	for {
 		select {
@@ -188,10 +184,6 @@ func (s *session) maintain(ctx context.Context) error {
 		case <-s.trimWanted:
 			if s.replica.Whole() {
 				s.replica.SetProblem(string(ProblemFleetFailing), "log", s.trim(ctx))
-			}
-		case <-verify.C:
-			if s.rolledBack(ctx) {
-				return errors.New("etcd has been restored from a backup")
 			}
 		case <-check:
 			s.mu.Lock()
@@ -209,8 +201,8 @@ func (s *session) maintain(ctx context.Context) error {
 
 // putOwnKey writes one of this member's own keys.
 func (s *session) putOwnKey(ctx context.Context, kind, value string) error {
-	ctx, cancel := context.WithTimeout(ctx, requestLimit)
-	defer cancel()
-	_, err := s.client.Put(ctx, s.prefix+kind+s.options.Member, value, clientv3.WithLease(s.lease))
-	return err
+	return s.request(ctx, func(ctx context.Context) error {
+		_, err := s.client.Put(ctx, s.prefix+kind+s.options.Member, value, clientv3.WithLease(s.lease))
+		return err
+	})
 }

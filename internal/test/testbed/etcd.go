@@ -3,6 +3,7 @@ package testbed
 import (
 	"net/http"
 	"strings"
+	"syscall"
 	"testing"
 )
 
@@ -47,4 +48,33 @@ func (e *Etcd) Healthy(t testing.TB) bool {
 func (e *Etcd) Leads(t testing.TB) bool {
 	_, metrics := Fetch(t, http.DefaultClient, "GET", e.URL+"/metrics", "")
 	return strings.Contains(metrics, "\netcd_server_is_leader 1")
+}
+
+// StartEtcdCluster starts three servers with etcd's default timing, and returns them with the leader first.
+func StartEtcdCluster(t testing.TB) []*Etcd {
+	t.Helper()
+	Need(t, "etcd")
+	ips := []string{IP(), IP(), IP()}
+	var cluster []*Etcd
+	for _, ip := range ips {
+		e := &Etcd{URL: "http://" + ip + ":2379", Dir: Dir(t) + "/etcd"}
+		e.Server = StartServer(t, func() bool { return true }, EtcdCommand(e.Dir, ip, ips...)...)
+		cluster = append(cluster, e)
+	}
+	for _, e := range cluster {
+		Eventually(t, "etcd has a quorum", func() bool { return e.Healthy(t) })
+	}
+	Eventually(t, "etcd has a leader", func() bool {
+		cluster = append(cluster[1:], cluster[0])
+		return cluster[0].Leads(t)
+	})
+	return cluster
+}
+
+// Freeze stops the process and leaves its connections open, until thaw is called or the test ends.
+func (e *Etcd) Freeze(t testing.TB) (thaw func()) {
+	e.Signal(syscall.SIGSTOP)
+	thaw = func() { e.Signal(syscall.SIGCONT) }
+	t.Cleanup(thaw)
+	return thaw
 }
