@@ -128,7 +128,7 @@ func (c Config) Validate() error {
 func validateAccessLog(to string) error {
 	_, err := netip.ParseAddrPort(to)
 	if err != nil && to != "" && to != "stdout" && !filepath.IsAbs(to) {
-		return fmt.Errorf("%q is not stdout, an IP address and port, or the full path of a socket", to)
+		return fmt.Errorf("%.300q is not stdout, an IP address and port, or the full path of a socket", to)
 	}
 	return render.Global{Dir: "/", AccessLog: to}.Validate()
 }

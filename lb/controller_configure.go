@@ -41,7 +41,7 @@ func (c *Controller) prepareNext(config Config) (Config, error) {
 	var f faults
 	fixed := func(field, was, is string) {
 		if was != is {
-			f.add(field, fmt.Errorf("cannot change from %q without a restart", was))
+			f.add(field, fmt.Errorf("cannot change from %.300q without a restart", was))
 		}
 	}
 	present := c.store.view().settings()

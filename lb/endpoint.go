@@ -67,7 +67,7 @@ func validateEndpoints(endpoints []Endpoint) error {
 	for i, e := range endpoints {
 		f.addAt("endpoints", i, e.validate())
 		if !seen.Add(e.ID) {
-			f.addAt("endpoints", i, &FieldError{Field: "id", Err: fmt.Errorf("two endpoints have the id %q", e.ID)})
+			f.addAt("endpoints", i, &FieldError{Field: "id", Err: fmt.Errorf("two endpoints have the id %.300q", e.ID)})
 		}
 	}
 	return f.err()
@@ -75,7 +75,7 @@ func validateEndpoints(endpoints []Endpoint) error {
 
 func checkID(id string) error {
 	if strings.Contains(id, ownerSeparator) {
-		return fmt.Errorf("%q contains %q, which is kept for HAProxy's server names", id, ownerSeparator)
+		return fmt.Errorf("%.300q contains %q, which is kept for HAProxy's server names", id, ownerSeparator)
 	}
 	return valid.ID(id)
 }

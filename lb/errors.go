@@ -33,9 +33,9 @@ var (
 )
 
 // FieldError is one fault in a [Config], [Snapshot] or [Event], and matches
-// [ErrInvalid]. Validation reports all that it finds, with [errors.Join]. One
-// in a service's settings or routes also matches [ErrRejected]: it does not
-// keep the rest of a Config from being used.
+// [ErrInvalid]. Validation reports all that it finds, up to a thousand, with
+// [errors.Join]. One in a service's settings or routes also matches
+// [ErrRejected]: it does not keep the rest of a Config from being used.
 type FieldError struct {
 	// Field is the path to the value, in the config file's keys: "services[0].endpoints[2].weight".
 	Field string

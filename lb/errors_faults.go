@@ -9,6 +9,13 @@ import (
 	"github.com/lbctl/lbctl/internal/valid"
 )
 
+const (
+	// maxFaults bounds the faults that validation reports, and so its memory.
+	maxFaults = 1000
+	// maxNamed bounds the choices that a message lists.
+	maxNamed = 20
+)
+
 // faults collects the FieldErrors of one value.
 type faults []error
 
@@ -21,12 +28,23 @@ func (f *faults) add(field string, err error) {
 			f.add(field, inner)
 		}
 	case *FieldError:
-		*f = append(*f, &FieldError{Field: strings.Trim(field+"."+err.Field, "."), Err: err.Err})
+		f.keep(strings.Trim(field+"."+err.Field, "."), err.Err)
 	case valid.Fault:
 		f.add(field, &FieldError{Field: err.Field, Err: err.Err})
 	default:
-		*f = append(*f, &FieldError{Field: field, Err: err})
+		f.keep(field, err)
 	}
+}
+
+// keep adds one fault. Past maxFaults it adds only one that keeps the value from passing for one whose faults are rejected alone.
+func (f *faults) keep(field string, err error) {
+	if len(*f) >= maxFaults {
+		firstFatal := errors.Is((*f)[len(*f)-1], ErrRejected) && !errors.Is(err, ErrRejected)
+		if !firstFatal {
+			return
+		}
+	}
+	*f = append(*f, &FieldError{Field: field, Err: err})
 }
 
 // addAt is add for an item of a list.

@@ -51,7 +51,7 @@ func (h Health) validate() error {
 	var f faults
 	f.add("type", valid.OneOf(h.Type, HealthTCP, HealthHTTP, HealthNone))
 	if h.asksHTTP() && h.Type != "" && h.Type != HealthHTTP {
-		f.add("type", fmt.Errorf("a check of type %s has no path, method, host, status or body", h.Type))
+		f.add("type", fmt.Errorf("a check of type %.60s has no path, method, host, status or body", h.Type))
 	}
 	f.add("port", valid.Count(h.Port, 65535))
 	f.add("timeout", valid.Duration(h.Timeout))

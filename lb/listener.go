@@ -65,11 +65,11 @@ func (l Listener) validate(earlier []Listener, global render.Global) error {
 	f.add("bind", err)
 	for _, other := range earlier {
 		if other.Name == l.Name {
-			f.add("name", fmt.Errorf("two listeners are named %q", l.Name))
+			f.add("name", fmt.Errorf("two listeners are named %.300q", l.Name))
 		}
 		// HAProxy would bind both, and share the connections between them.
 		if taken, _ := address.ParseBind(other.Bind); err == nil && taken == bind {
-			f.add("bind", fmt.Errorf("listener %q is on %s already", other.Name, bind))
+			f.add("bind", fmt.Errorf("listener %.300q is on %s already", other.Name, bind))
 		}
 	}
 	if len(f) == 0 {

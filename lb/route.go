@@ -62,16 +62,22 @@ func (r Route) validate(listeners route.Listeners, mode render.Mode) error {
 
 func (r Route) validateListener(listeners route.Listeners, mode render.Mode) error {
 	if on := listeners.For(r.Listener); len(on) > 0 {
-		return on[0].Admits(r.match(), mode)
+		l := on[0]
+		l.Name = valid.AsLabel(l.Name) // for the message: the listener may have faults of its own
+		l.Protocol = valid.AsLabel(l.Protocol)
+		return l.Admits(r.match(), mode)
 	}
 	if r.Listener == "" {
 		return errors.New("is required, since there is no HTTP listener")
 	}
 	var names []string
-	for _, l := range listeners {
-		names = append(names, l.Name)
+	for _, l := range listeners[:min(len(listeners), maxNamed)] {
+		names = append(names, valid.AsLabel(l.Name))
 	}
-	return fmt.Errorf("there is no listener %q: there is %s", r.Listener, strings.Join(names, ", "))
+	if len(listeners) > maxNamed {
+		names = append(names, fmt.Sprintf("and %d more", len(listeners)-maxNamed))
+	}
+	return fmt.Errorf("there is no listener %.300q: there is %s", r.Listener, strings.Join(names, ", "))
 }
 
 func validateSplit(split []Share) error {

@@ -55,7 +55,7 @@ func validateServices(services []Service, listeners route.Listeners) error {
 		f.addAt("services", i, alone(s.validate(listeners)))
 		f.addAt("services", i, validateEndpoints(s.Endpoints))
 		if !seen.Add(s.Name) {
-			f.addAt("services", i, valid.In("name", fmt.Errorf("two services are named %q", s.Name)))
+			f.addAt("services", i, valid.In("name", fmt.Errorf("two services are named %.300q", s.Name)))
 		}
 	}
 	return f.err()

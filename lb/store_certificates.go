@@ -86,10 +86,10 @@ func (tx *txn) replaceCertificates(owner string, list []parsedCertificate, keepA
 			p.err = errTwice
 		}
 		if p.err == nil && p.Listener != "" && !tx.settings().endsTLS(p.Listener) {
-			p.err = fmt.Errorf("there is no https or tls listener %q", p.Listener)
+			p.err = fmt.Errorf("there is no https or tls listener %.300q", p.Listener)
 		}
 		if p.err != nil {
-			rejected = append(rejected, rejection{"certificate " + p.Name, p.err})
+			rejected = append(rejected, rejection{fmt.Sprintf("certificate %.300s", p.Name), p.err})
 			continue
 		}
 		old := certificates.Get(tx, owner, p.Listener, p.Name)

@@ -126,17 +126,17 @@ func (b Backend) validate() error {
 			errs = append(errs, err)
 		}
 		if valid.Weight(s.Weight) != nil {
-			errs = append(errs, fmt.Errorf("weight %d of server %q is not from 0 to 256", s.Weight, s.Name))
+			errs = append(errs, fmt.Errorf("weight %d of server %.300q is not from 0 to 256", s.Weight, s.Name))
 		}
 		if s.MaxConn < 0 {
-			errs = append(errs, fmt.Errorf("the limit of server %q is negative", s.Name))
+			errs = append(errs, fmt.Errorf("the limit of server %.300q is negative", s.Name))
 		}
 		if i > 0 && s.Name == b.Servers[i-1].Name {
-			errs = append(errs, fmt.Errorf("two servers are named %q", s.Name))
+			errs = append(errs, fmt.Errorf("two servers are named %.300q", s.Name))
 		}
 	}
 	if err := errors.Join(errs...); err != nil {
-		return fmt.Errorf("backend %q: %w", b.Name, err)
+		return fmt.Errorf("backend %.300q: %w", b.Name, err)
 	}
 	return nil
 }

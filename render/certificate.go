@@ -39,7 +39,7 @@ func (t *TLS) validate(g Global) error {
 		return nil
 	}
 	if strings.ContainsAny(g.Dir, " #") {
-		return fmt.Errorf("folder %q has a space or a #, which HAProxy cannot take in a list of certificates", g.Dir)
+		return fmt.Errorf("folder %.300q has a space or a #, which HAProxy cannot take in a list of certificates", g.Dir)
 	}
 	for _, c := range append([]Certificate{t.Default}, t.Certificates...) {
 		err := checkWord("certificate id", c.ID, "-")

@@ -38,7 +38,8 @@ func (c *Check) validate() error {
 	err := errors.Join(checkPath("health path", c.Path), checkWord("health method", cmp.Or(c.Method, "GET"), "-"),
 		checkWord("health host", cmp.Or(c.Host, "-"), "-_.:[]"), checkText("health body", c.Body))
 	if !statusList.MatchString(c.Status) || strings.HasSuffix(c.Status, ",") {
-		return errors.Join(err, fmt.Errorf("health status %q is not a list of codes and ranges, such as 200,300-399", c.Status))
+		const format = "health status %.300q is not a list of codes and ranges, such as 200,300-399"
+		return errors.Join(err, fmt.Errorf(format, c.Status))
 	}
 	return err
 }

@@ -66,21 +66,21 @@ func (f Frontend) Validate(g Global) error {
 		}
 	}
 	if err := errors.Join(errs...); err != nil {
-		return fmt.Errorf("frontend %q: %w", f.Name, err)
+		return fmt.Errorf("frontend %.300q: %w", f.Name, err)
 	}
 	return nil
 }
 
 func checkMode(m Mode) error {
 	if m != HTTP && m != TCP {
-		return fmt.Errorf("mode %q is neither http nor tcp", m)
+		return fmt.Errorf("mode %.300q is neither http nor tcp", m)
 	}
 	return nil
 }
 
 func checkAddress(a netip.AddrPort) error {
 	if !a.IsValid() || a.Port() == 0 || a.Addr().Zone() != "" {
-		return fmt.Errorf("%q is not an IP address and a port", a.String())
+		return fmt.Errorf("%.300q is not an IP address and a port", a.String())
 	}
 	return nil
 }

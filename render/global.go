@@ -60,16 +60,16 @@ const (
 // Validate reports why the settings cannot be rendered.
 func (g Global) Validate() error {
 	if !path.IsAbs(g.Dir) {
-		return fmt.Errorf("folder %q is not an absolute path", g.Dir)
+		return fmt.Errorf("folder %.300q is not an absolute path", g.Dir)
 	}
 	if err := checkText("folder", g.Dir); err != nil {
 		return err
 	}
 	if i := strings.IndexAny(g.Dir, `,()[]'"\$%`); i >= 0 {
-		return fmt.Errorf("folder %q contains %q, which HAProxy cannot take in the path of a map or socket", g.Dir, g.Dir[i])
+		return fmt.Errorf("folder %.300q contains %q, which HAProxy cannot take in the path of a map or socket", g.Dir, g.Dir[i])
 	}
 	if limit := maxSocketPath - len("/"+handoffSocket("")); len(g.Dir) > limit {
-		return fmt.Errorf("folder %q is too long for a socket path: it has %d bytes, and the limit is %d",
+		return fmt.Errorf("folder %.300q is too long for a socket path: it has %d bytes, and the limit is %d",
 			g.Dir, len(g.Dir), limit)
 	}
 	if g.AccessLog != "" {

@@ -76,7 +76,7 @@ func (r *Renderer) Render(c Config) (Files, error) {
 			return Files{}, err
 		}
 		if i > 0 && f.Name == frontends[i-1].Name {
-			return Files{}, fmt.Errorf("two frontends are named %q", f.Name)
+			return Files{}, fmt.Errorf("two frontends are named %.300q", f.Name)
 		}
 		proxies.frontend(c.Global, f)
 		support = append(support, File{Name: mapFile(f.Name), Data: mapText(f.Routes)})
@@ -133,7 +133,7 @@ func (r *Renderer) renderBackends(c Config) ([]*rendered, error) {
 	kept := make(map[string]*rendered, len(c.Backends))
 	for _, b := range sorted(c.Backends, backendName) {
 		if kept[b.Name] != nil {
-			return nil, fmt.Errorf("two backends are named %q", b.Name)
+			return nil, fmt.Errorf("two backends are named %.300q", b.Name)
 		}
 		b.Servers = sorted(b.Servers, serverName)
 		text := r.backends[b.Name]

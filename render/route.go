@@ -26,7 +26,7 @@ func (m Match) Validate() error {
 	if m.Host != "" {
 		name := strings.TrimSuffix(strings.TrimPrefix(m.Host, "*."), ".")
 		if strings.Contains(name, ":") {
-			return fmt.Errorf("host %q must be a name alone, with no scheme or port", m.Host)
+			return fmt.Errorf("host %.300q must be a name alone, with no scheme or port", m.Host)
 		}
 		if err := checkWord("host", name, "-_."); err != nil {
 			return err
@@ -35,11 +35,11 @@ func (m Match) Validate() error {
 			return errors.New("host is longer than the limit of 253 bytes")
 		}
 		if strings.Contains("."+name+".", "..") {
-			return fmt.Errorf("host %q has an empty label", m.Host)
+			return fmt.Errorf("host %.300q has an empty label", m.Host)
 		}
 	}
 	if strings.Contains(m.Path, "?") {
-		return fmt.Errorf("path %q contains '?': routes do not look at the query", m.Path)
+		return fmt.Errorf("path %.300q contains '?': routes do not look at the query", m.Path)
 	}
 	if m.Path == "" && !m.Exact {
 		return nil
@@ -63,7 +63,7 @@ func (m Match) Key() string {
 // checkEntry refuses what a map file would read as anything but one key and one value.
 func checkEntry(key, value string) error {
 	if key == "" || strings.ContainsFunc(key, func(r rune) bool { return r <= ' ' || r > '~' || r == '#' }) {
-		return fmt.Errorf("route key %q is not one that Match.Key makes", key)
+		return fmt.Errorf("route key %.300q is not one that Match.Key makes", key)
 	}
 	return checkWord("route target", value, "-_./")
 }

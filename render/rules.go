@@ -68,7 +68,7 @@ func checkHeaders(headers map[string]string) error {
 		if err := checkWord("header name", name, "-_."); err != nil {
 			return err
 		}
-		if err := checkText("the value of header "+name, headers[name]); err != nil {
+		if err := checkText(fmt.Sprintf("the value of header %.60s", name), headers[name]); err != nil {
 			return err
 		}
 		size += len(name) + len(headers[name])

@@ -33,7 +33,7 @@ func checkName(what, s string) error {
 func checkText(what, s string) error {
 	for _, r := range s {
 		if unicode.IsControl(r) {
-			return fmt.Errorf("%s %q contains the control character %q", what, s, r)
+			return fmt.Errorf("%s %.300q contains the control character %q", what, s, r)
 		}
 	}
 	return nil
@@ -42,14 +42,14 @@ func checkText(what, s string) error {
 // checkPath refuses what cannot be in the path of a request line.
 func checkPath(what, s string) error {
 	if !strings.HasPrefix(s, "/") {
-		return fmt.Errorf("%s %q must begin with /", what, s)
+		return fmt.Errorf("%s %.300q must begin with /", what, s)
 	}
 	if len(s) > 1024 {
 		return errors.New(what + " is longer than the limit of 1024 bytes")
 	}
 	for _, r := range s {
 		if r <= ' ' || r > '~' || r == '#' {
-			return fmt.Errorf("%s %q contains %q: percent-encode it", what, s, r)
+			return fmt.Errorf("%s %.300q contains %q: percent-encode it", what, s, r)
 		}
 	}
 	return nil
@@ -92,7 +92,7 @@ func checkSnippet(text string) error {
 	}
 	for words := range snippetLines(text) {
 		if slices.Contains(sections, strings.Trim(words[0], `"'`)) {
-			return fmt.Errorf("the snippet opens a %s section: only the global snippet may", words[0])
+			return fmt.Errorf("the snippet opens a %.60s section: only the global snippet may", words[0])
 		}
 	}
 	return nil

@@ -51,7 +51,7 @@ func (e Endpoint) String() string {
 func CheckHost(ip netip.Addr) error {
 	// To HAProxy, 0.0.0.0 means whichever address the client connected to.
 	if ip.IsUnspecified() || ip.IsMulticast() || ip.Zone() != "" {
-		return fmt.Errorf("%s is not the address of one host", ip)
+		return fmt.Errorf("%.300s is not the address of one host", ip)
 	}
 	return nil
 }
@@ -76,7 +76,7 @@ func ParseBind(s string) (netip.AddrPort, error) {
 	}
 	ip, err := netip.ParseAddr(host)
 	if err != nil || ip.Zone() != "" {
-		return netip.AddrPort{}, fmt.Errorf("%q must be an IP address and a port, such as 0.0.0.0:80", s)
+		return netip.AddrPort{}, fmt.Errorf("%.300q must be an IP address and a port, such as 0.0.0.0:80", s)
 	}
 	return netip.AddrPortFrom(ip.Unmap(), port), nil
 }

@@ -59,7 +59,7 @@ func identifier(s, punctuation string) error {
 		return err
 	}
 	if strings.IndexByte(punctuation, s[0]) >= 0 {
-		return fmt.Errorf("%q must begin with a letter or a digit", s)
+		return fmt.Errorf("%.300q must begin with a letter or a digit", s)
 	}
 	return Word(s, punctuation)
 }
@@ -69,7 +69,7 @@ func Word(s, punctuation string) error {
 	for _, r := range s {
 		if !isAlphanumeric(r) && !strings.ContainsRune(punctuation, r) {
 			allowed := strings.Join(strings.Split(punctuation, ""), " ")
-			return fmt.Errorf("%q contains %q: use letters, digits and %s", s, r, allowed)
+			return fmt.Errorf("%.300q contains %q: use letters, digits and %s", s, r, allowed)
 		}
 	}
 	return nil
@@ -85,7 +85,7 @@ func Label(s string) error {
 		return fmt.Errorf("%.20q... has %d bytes, past the limit of %d", s, len(s), maxLabel)
 	}
 	if !utf8.ValidString(s) || strings.ContainsFunc(s, unicode.IsControl) {
-		return fmt.Errorf("%q contains a character that cannot be printed", s)
+		return fmt.Errorf("%.300q contains a character that cannot be printed", s)
 	}
 	return nil
 }
@@ -123,5 +123,5 @@ func OneOf[T ~string](value T, choices ...T) error {
 	for i, choice := range choices {
 		names[i] = string(choice)
 	}
-	return fmt.Errorf("%q is not one of %s", value, strings.Join(names, ", "))
+	return fmt.Errorf("%.300q is not one of %s", value, strings.Join(names, ", "))
 }
