@@ -31,7 +31,7 @@ func (a *Admin) resolvePaths(file string) {
 func (c checker) admin(a Admin) {
 	_, port, _ := net.SplitHostPort(a.Listen)
 	n, _ := strconv.Atoi(port)
-	c.require(a.Listen == "" || isPort(n), "listen", "%q must be an address and a port, such as 127.0.0.1:8404", a.Listen)
+	c.require(a.Listen == "" || isPort(n), "listen", "%.300q must be an address and a port, such as 127.0.0.1:8404", a.Listen)
 	c.require(a.Listen != "" || a.TokenFile+a.TLS.CertFile == "", "listen", "is required with token_file or tls")
 	c.require(a.TLS.CertFile != "" || a.TLS.KeyFile == "", "tls", "key_file needs cert_file")
 }

@@ -19,7 +19,7 @@ func (c checker) at(format string, args ...any) checker {
 }
 
 func (c checker) require(holds bool, key, format string, args ...any) {
-	if !holds {
+	if !holds && len(*c.faults) <= maxFaults { // one more than is reported, to show that there are more
 		*c.faults = append(*c.faults, &lb.FieldError{Field: c.at("%s", key).path, Err: fmt.Errorf(format, args...)})
 	}
 }

@@ -11,6 +11,8 @@ import (
 	"path/filepath"
 	"strings"
 
+	"go.yaml.in/yaml/v3"
+
 	"github.com/lbctl/lbctl/lb"
 )
 
@@ -74,20 +76,22 @@ func Parse(path string, data []byte) (File, error) { return ParseAs(path, path, 
 // ParseAs is Parse for data that is not at path yet, and has another name in errors.
 func ParseAs(path, name string, data []byte) (File, error) {
 	var f File
-	doc, err := parse(name, data)
-	if err != nil {
-		return f, err
+	if abs, err := filepath.Abs(path); err == nil {
+		path = abs
 	}
-	doc.decode(&f)
-	f.resolvePaths(path)
+	err := withDocument(name, data, func(doc *document) error {
+		doc.decode(&f)
+		f.resolvePaths(path)
 
-	doc.addValidationErrors(f.checkDaemonSettings())
-	doc.addValidationErrors(f.Validate())
-	if doc.unusable {
-		return f, doc.err()
-	}
-	f.Rejected = doc.err()
-	return f, nil
+		doc.validate(f.checkDaemonSettings)
+		doc.validate(f.Validate)
+		if doc.unusable {
+			return doc.err()
+		}
+		f.Rejected = doc.err()
+		return nil
+	})
+	return f, err
 }
 
 // resolvePaths makes the relative paths in f start at the folder of the config file.
@@ -135,13 +139,14 @@ func StateDir(path string) (string, error) {
 			break
 		}
 	}
-	var f struct {
-		StateDir string `json:"state_dir"`
-	}
-	if doc, err := parse(path, data); err == nil {
-		doc.decode(&f)
-	}
-	return resolvePath(path, cmp.Or(f.StateDir, ".lbctl")), nil
+	var dir string
+	_ = withDocument(path, data, func(doc *document) error {
+		if value, exact := doc.find("state_dir"); exact && value.Kind == yaml.ScalarNode && !isNull(value) {
+			dir = value.Value
+		}
+		return nil
+	})
+	return resolvePath(path, cmp.Or(dir, ".lbctl")), nil
 }
 
 // resolvePath makes a relative path start at the folder of the file that names it.

@@ -120,11 +120,11 @@ func TestBrokenDocumentsAreRefused(t *testing.T) {
 		"- a\n":                   "must be a mapping",
 		"services: &a [*a]":       "must be a mapping",
 		"services: [&a {<<: *a}]": "nested deeper than the limit",
-		bomb:                      "aliases expand to more than the limit",
+		bomb:                      "endpoints are past the limit of 200000",
 		"x-: &a " + strings.Repeat("x", 1<<20) + "\nservices: [" + strings.Repeat("{snippet: *a},", 100) + "]": "aliases expand to more than the limit",
 		merges + "services: [*m30]":                            "aliases expand to more than the limit",
 		"services: " + strings.Repeat("[", 20_000):             "exceeded max depth",
-		"services: [" + strings.Repeat("1,", 4_000_000) + "]":  "more than the limit of 3000000 values",
+		"services: [" + strings.Repeat("1,", 4_000_000) + "]":  "more than the limit of 5000000 keys and values",
 		"services: [{name: " + strings.Repeat("a", 254) + "}]": "254 bytes, past the limit of 253",
 	} {
 		_, err := config.ParseServices("f", []byte(text))

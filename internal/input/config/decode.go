@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -22,13 +23,15 @@ import (
 // takes "30" for a duration of 30 ns, refuses a quoted number, and cannot
 // suggest a key.
 func (d *document) decode(target any) {
-	dec := decoder{document: d, fields: map[reflect.Type]map[string][]int{}}
+	dec := decoder{document: d, fields: map[reflect.Type]map[string][]int{}, items: map[reflect.Type]int{}}
 	dec.value(d.root, "", reflect.ValueOf(target).Elem())
 }
 
 type decoder struct {
 	*document
 	fields map[reflect.Type]map[string][]int
+	// items counts the items of all the lists of each type.
+	items map[reflect.Type]int
 }
 
 func (d decoder) value(n *yaml.Node, key string, v reflect.Value) {
@@ -47,7 +50,7 @@ func (d decoder) value(n *yaml.Node, key string, v reflect.Value) {
 	case reflect.Map:
 		if d.expect(n, yaml.MappingNode, key) {
 			v.Set(reflect.MakeMap(v.Type()))
-			for name, value := range d.entries(n, 0) {
+			for name, value := range d.entries(n) {
 				k := reflect.New(v.Type().Key()).Elem()
 				item := reflect.New(v.Type().Elem()).Elem()
 				d.value(name, key, k)
@@ -62,18 +65,39 @@ func (d decoder) value(n *yaml.Node, key string, v reflect.Value) {
 		} else if !d.expect(n, yaml.SequenceNode, key) || len(items) == 0 {
 			return
 		}
+		if !d.admits(n, key, v.Type().Elem(), len(items)) {
+			return
+		}
 		v.Set(reflect.MakeSlice(v.Type(), len(items), len(items)))
+		itemKey := "each item of " + key
 		for i, item := range items {
-			d.value(item, "each item of "+key, v.Index(i))
+			d.value(item, itemKey, v.Index(i))
 		}
 	default:
 		if !d.expect(n, yaml.ScalarNode, key) {
 			return
 		}
 		if err := scalar(n.Value, v); err != nil {
-			d.fail(n, fmt.Errorf("%s: %w", key, err))
+			d.fail(n, fmt.Errorf("%.60s: %w", key, err))
 		}
 	}
+}
+
+// admits counts the items of a list, null ones too, and reports whether they are within the limit for their type.
+func (d decoder) admits(list *yaml.Node, key string, item reflect.Type, count int) bool {
+	limit := maxValues
+	if item.Kind() == reflect.Struct {
+		limit = cmp.Or(itemLimits[item], maxItems)
+	}
+	d.items[item] += count
+	switch {
+	case d.items[item] <= limit:
+	case item.Kind() == reflect.Struct:
+		d.stop(list, fmt.Errorf("%s: %d %[1]s are past the limit of %[3]d", key, d.items[item], limit))
+	default:
+		d.stop(list, errTooManyValues)
+	}
+	return !d.stopped
 }
 
 func (d decoder) expect(n *yaml.Node, kind yaml.Kind, key string) bool {
@@ -83,7 +107,7 @@ func (d decoder) expect(n *yaml.Node, kind yaml.Kind, key string) bool {
 			yaml.SequenceNode: "a list",
 			yaml.ScalarNode:   "a single value",
 		}
-		d.fail(n, fmt.Errorf("%s must be %s, and is %s", key, shape[kind], shape[n.Kind]))
+		d.fail(n, fmt.Errorf("%.60s must be %s, and is %s", key, shape[kind], shape[n.Kind]))
 	}
 	return n.Kind == kind
 }
@@ -94,7 +118,7 @@ func (d decoder) structure(n *yaml.Node, v reflect.Value) {
 		fields = fieldsOf(v.Type())
 		d.fields[v.Type()] = fields
 	}
-	for key, value := range d.entries(n, 0) {
+	for key, value := range d.entries(n) {
 		index, known := fields[key.Value]
 		switch {
 		case known:
@@ -162,7 +186,7 @@ func ParseDuration(text string) (time.Duration, error) {
 		return d, nil
 	}
 	if _, err := strconv.ParseFloat(text, 64); err == nil {
-		return 0, fmt.Errorf("%s has no unit: write %[1]ss for seconds, or %[1]sms for milliseconds", text)
+		return 0, fmt.Errorf("%.60s has no unit: write %.60[1]ss for seconds, or %.60[1]sms for milliseconds", text)
 	}
 	return 0, fmt.Errorf("%.60q is not a duration, such as 500ms, 30s or 5m", text)
 }

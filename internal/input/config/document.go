@@ -6,22 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"iter"
 	"slices"
-	"strconv"
-	"strings"
 
 	"go.yaml.in/yaml/v3"
-
-	"github.com/lbctl/lbctl/lb"
-)
-
-const (
-	// maxValues bounds a document's values, aliases expanded, and so the memory
-	// that it takes. The largest valid config has about half as many.
-	maxValues = 3_000_000
-	maxDepth  = 32
-	maxFaults = 100
 )
 
 // A document is a parsed file, and the faults found in it so far.
@@ -31,8 +18,18 @@ type document struct {
 	faults []fault
 	// values and bytes count what has been read, with aliases expanded.
 	values, bytes int
+	// failures counts the faults, with their repeats.
+	failures int
+	// copied counts the items that joining has copied.
+	copied int
 	// unusable is set by any fault but one that rejects a service alone.
 	unusable bool
+	// stopped is set when the rest of the document is not to be read, and omitted when a fault was left out.
+	stopped, omitted bool
+	// rootKeys has the place of each key in root.Content.
+	rootKeys map[string]int
+	// indexes holds the entries of the mappings that find has been through.
+	indexes map[*yaml.Node]map[string]*yaml.Node
 }
 
 type fault struct {
@@ -42,22 +39,15 @@ type fault struct {
 
 // parse reads every YAML document in data as one, with their lists joined.
 func parse(name string, data []byte) (*document, error) {
-	d := &document{name: name, root: &yaml.Node{Kind: yaml.MappingNode, Line: 1}}
-	// Each value costs the parser 200 bytes, and needs one of these marks.
-	marks := 0
-	for _, mark := range []string{",", "[", "{", "\n", "- ", "? "} {
-		marks += bytes.Count(data, []byte(mark))
-	}
-	if marks > maxValues {
-		return nil, Error{fmt.Errorf("%s has more than the limit of %d values", name, maxValues)}
-	}
+	d := &document{name: name, root: &yaml.Node{Kind: yaml.MappingNode, Line: 1}, rootKeys: map[string]int{}}
+	d.indexes = map[*yaml.Node]map[string]*yaml.Node{}
 	if text := bytes.TrimPrefix(data, []byte("\ufeff")); json.Valid(text) {
 		d.join(jsonNode(text))
 		return d, nil
 	}
 
 	decoder := yaml.NewDecoder(bytes.NewReader(data))
-	for {
+	for !d.stopped {
 		var node yaml.Node
 		err := decoder.Decode(&node)
 		if errors.Is(err, io.EOF) {
@@ -68,6 +58,7 @@ func parse(name string, data []byte) (*document, error) {
 		}
 		d.join(node.Content[0])
 	}
+	return d, nil
 }
 
 func (d *document) join(top *yaml.Node) {
@@ -78,23 +69,47 @@ func (d *document) join(top *yaml.Node) {
 		d.fail(top, errors.New("the file must be a mapping of keys, such as listeners or services"))
 		return
 	}
-	earlier := d.root.Content
-	for key, value := range d.entries(top, 0) {
-		i := slices.IndexFunc(earlier, func(n *yaml.Node) bool { return n.Kind == yaml.ScalarNode && n.Value == key.Value })
+	for key, value := range d.entries(top) {
+		i, found := d.rootKeys[key.Value]
+		if !found {
+			d.rootKeys[key.Value] = len(d.root.Content)
+			d.root.Content = append(d.root.Content, key, detach(value))
+			continue
+		}
+		earlier := d.root.Content[i+1]
 		switch {
-		case i < 0 || i%2 == 1:
-			d.root.Content = append(d.root.Content, key, value)
 		case isNull(value):
-		case isNull(earlier[i+1]):
-			d.root.Content[i+1] = value
-		case earlier[i+1].Kind == yaml.SequenceNode && value.Kind == yaml.SequenceNode:
-			joined := *value
-			joined.Content = slices.Concat(d.root.Content[i+1].Content, value.Content)
-			d.root.Content[i+1] = &joined
+		case isNull(earlier):
+			d.root.Content[i+1] = detach(value)
+		case earlier.Kind == yaml.SequenceNode && value.Kind == yaml.SequenceNode:
+			d.extend(earlier, value)
 		default:
-			d.fail(key, fmt.Errorf("%s is set on line %d already: keep one", key.Value, earlier[i].Line))
+			d.failRepeated(key, d.root.Content[i])
 		}
 	}
+}
+
+// extend adds the items of one list to another.
+func (d *document) extend(list, more *yaml.Node) {
+	if len(list.Content) == cap(list.Content) {
+		d.copied += len(list.Content)
+	}
+	d.copied += len(more.Content)
+	if d.copied > maxValues {
+		d.stop(more, errTooManyValues)
+		return
+	}
+	list.Content = append(list.Content, more.Content...)
+}
+
+// detach returns a copy of a list that can be added to, with no effect on its aliases. It returns any other node as it is.
+func detach(n *yaml.Node) *yaml.Node {
+	if n.Kind != yaml.SequenceNode {
+		return n
+	}
+	list := *n
+	list.Content = slices.Clip(n.Content)
+	return &list
 }
 
 func isNull(n *yaml.Node) bool { return n.Kind == yaml.ScalarNode && n.Tag == "!!null" }
@@ -106,141 +121,23 @@ func unalias(n *yaml.Node) *yaml.Node {
 	return n
 }
 
-// countValue counts one value, and reports whether the document is still within its limit.
+var errTooManyValues = fmt.Errorf("it and its aliases expand to more than the limit of %d values, or of 64 MiB", maxValues)
+
+// countValue counts one value, and reports whether to read on.
 func (d *document) countValue(n *yaml.Node) bool {
-	if d.values >= maxValues {
-		return false
-	}
 	d.values++
 	d.bytes += len(n.Value)
-	if d.values == maxValues || d.bytes > MaxSize {
-		d.values = maxValues
+	if d.values > maxValues || d.bytes > MaxSize {
+		d.stop(n, errTooManyValues)
+	}
+	return !d.stopped
+}
+
+// stop refuses the document for being past a limit, which is then its only fault.
+func (d *document) stop(n *yaml.Node, err error) {
+	if !d.stopped {
+		d.stopped = true
 		d.unusable = true
-		err := fmt.Errorf("its aliases expand to more than the limit of %d values, or of 64 MiB", maxValues)
 		d.faults = []fault{{line: n.Line, err: err}}
 	}
-	return d.values < maxValues
-}
-
-// entries yields a mapping's keys and values, and then those merged in with "<<" that it lacks.
-func (d *document) entries(mapping *yaml.Node, depth int) iter.Seq2[*yaml.Node, *yaml.Node] {
-	return func(yield func(key, value *yaml.Node) bool) {
-		if depth > maxDepth {
-			d.fail(mapping, fmt.Errorf("merges are nested deeper than the limit of %d", maxDepth))
-			d.values = maxValues
-			return
-		}
-		seen := map[string]*yaml.Node{}
-		var merged []*yaml.Node
-		for pair := range slices.Chunk(mapping.Content, 2) {
-			key := unalias(pair[0])
-			value := unalias(pair[1])
-			if !d.countValue(key) {
-				return
-			}
-			first := seen[key.Value]
-			switch {
-			case key.Tag == "!!merge" && value.Kind == yaml.SequenceNode:
-				merged = append(merged, value.Content...)
-			case key.Tag == "!!merge":
-				merged = append(merged, value)
-			case first != nil:
-				d.fail(key, fmt.Errorf("%s is set on line %d already: keep one", key.Value, first.Line))
-			default:
-				seen[key.Value] = key
-				if !yield(key, value) {
-					return
-				}
-			}
-		}
-
-		for _, source := range merged {
-			source = unalias(source)
-			if source.Kind != yaml.MappingNode {
-				d.fail(source, errors.New(`"<<" needs a mapping to merge`))
-				continue
-			}
-			for key, value := range d.entries(source, depth+1) {
-				if seen[key.Value] == nil {
-					seen[key.Value] = key
-					if !yield(key, value) {
-						return
-					}
-				}
-			}
-		}
-	}
-}
-
-// find returns the node at a path such as "services[0].name", or else the nearest above it.
-func (d *document) find(path string) (node *yaml.Node, exact bool) {
-	quiet := &document{} // takes the faults that d has already
-	isSeparator := func(r rune) bool { return r == '.' || r == '[' || r == ']' }
-	node = d.root
-	for step := range strings.FieldsFuncSeq(path, isSeparator) {
-		var next *yaml.Node
-		if i, err := strconv.Atoi(step); err == nil && node.Kind == yaml.SequenceNode && i < len(node.Content) {
-			next = unalias(node.Content[i])
-		} else if node.Kind == yaml.MappingNode {
-			for key, value := range quiet.entries(node, 0) {
-				if key.Value == step {
-					next = value
-				}
-			}
-		}
-		if next == nil {
-			return node, false
-		}
-		node = next
-	}
-	return node, true
-}
-
-func (d *document) fail(n *yaml.Node, err error) {
-	d.unusable = d.unusable || !errors.Is(err, lb.ErrRejected)
-	f := fault{line: n.Line, err: err}
-	again := slices.ContainsFunc(d.faults, func(g fault) bool { return g.line == f.line && g.err.Error() == err.Error() })
-	if !again && len(d.faults) < maxFaults && d.values < maxValues {
-		d.faults = append(d.faults, f)
-	}
-}
-
-// addValidationErrors adds the faults that validation found. It skips lines that did not
-// decode, whose values are missing only for that reason.
-func (d *document) addValidationErrors(err error) {
-	if err == nil {
-		return
-	}
-	all := []error{err}
-	if joined, ok := err.(interface{ Unwrap() []error }); ok {
-		all = joined.Unwrap()
-	}
-	undecoded := slices.Clone(d.faults)
-	for _, err := range all {
-		if len(d.faults) >= maxFaults && d.unusable {
-			return
-		}
-		node, exact := d.root, false
-		var field *lb.FieldError
-		if errors.As(err, &field) {
-			node, exact = d.find(field.Field)
-		}
-		hasValue := exact && node.Kind == yaml.ScalarNode
-		onUndecodedLine := slices.ContainsFunc(undecoded, func(f fault) bool { return f.line == node.Line })
-		if hasValue || !onUndecodedLine {
-			d.fail(node, err)
-		}
-	}
-}
-
-func (d *document) err() error {
-	if len(d.faults) == 0 {
-		return nil
-	}
-	slices.SortStableFunc(d.faults, func(a, b fault) int { return a.line - b.line })
-	errs := make([]error, len(d.faults))
-	for i, f := range d.faults {
-		errs[i] = fmt.Errorf("%s:%d: %w", d.name, f.line, f.err)
-	}
-	return Error{errors.Join(errs...)}
 }

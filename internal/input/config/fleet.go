@@ -39,7 +39,7 @@ func (c checker) fleet(f *Fleet) {
 		hostPort := strings.TrimPrefix(address, "https://")
 		hostPort = strings.TrimPrefix(hostPort, "http://")
 		_, _, err := net.SplitHostPort(strings.TrimSuffix(hostPort, "/"))
-		c.require(err == nil, fmt.Sprintf("etcd[%d]", i), "%q must be such as https://10.0.0.1:2379", address)
+		c.require(err == nil, fmt.Sprintf("etcd[%d]", i), "%.300q must be such as https://10.0.0.1:2379", address)
 	}
 	c.require(f.Password == "" || f.PasswordFile == "", "password", "give it or password_file, and not both")
 	hasPassword := f.Password != "" || f.PasswordFile != ""

@@ -13,15 +13,16 @@ import (
 // ParseServices validates a document that holds services alone. Its name is
 // for the errors. Faults that reject one service alone are left to the Controller.
 func ParseServices(name string, data []byte) (lb.Snapshot, error) {
-	snapshot, doc, err := decodeServices(name, data)
-	if err != nil {
-		return snapshot, err
-	}
-	doc.addValidationErrors(snapshot.Validate())
-	if doc.unusable {
-		return snapshot, doc.err()
-	}
-	return snapshot, nil
+	var snapshot lb.Snapshot
+	err := withDocument(name, data, func(doc *document) error {
+		snapshot = doc.services()
+		doc.validate(snapshot.Validate)
+		if doc.unusable {
+			return doc.err()
+		}
+		return nil
+	})
+	return snapshot, err
 }
 
 // LoadServices reads such a document, and validates it against listeners, if there are any. Every fault is an error.
@@ -30,31 +31,29 @@ func LoadServices(path string, listeners []lb.Listener) ([]lb.Service, error) {
 	if err != nil {
 		return nil, err
 	}
-	snapshot, doc, err := decodeServices(path, data)
-	if err != nil {
-		return nil, err
-	}
-	Anchor(path, snapshot.Services)
-	c := lb.Config{StateDir: "/", Listeners: listeners}
-	if c.Validate() == nil {
-		c.Services = snapshot.Services
-		doc.addValidationErrors(c.Validate())
-	} else {
-		doc.addValidationErrors(snapshot.Validate())
-	}
-	return snapshot.Services, doc.err()
+	var snapshot lb.Snapshot
+	err = withDocument(path, data, func(doc *document) error {
+		snapshot = doc.services()
+		Anchor(path, snapshot.Services)
+		c := lb.Config{StateDir: "/", Listeners: listeners}
+		if c.Validate() == nil {
+			c.Services = snapshot.Services
+			doc.validate(c.Validate)
+		} else {
+			doc.validate(snapshot.Validate)
+		}
+		return doc.err()
+	})
+	return snapshot.Services, err
 }
 
-func decodeServices(name string, data []byte) (snapshot lb.Snapshot, doc *document, err error) {
-	if doc, err = parse(name, data); err != nil {
-		return snapshot, nil, err
-	}
-	if _, exact := doc.find("services"); !exact {
+func (d *document) services() (snapshot lb.Snapshot) {
+	if _, exact := d.find("services"); !exact {
 		// An empty or half-written file must not pass for "remove everything".
-		doc.fail(doc.root, errors.New(`there is no "services" key; to have none, write "services: []"`))
+		d.fail(d.root, errors.New(`there is no "services" key; to have none, write "services: []"`))
 	}
-	doc.decode(&snapshot)
-	return snapshot, doc, nil
+	d.decode(&snapshot)
+	return snapshot
 }
 
 // ServiceFiles returns a path, or if it is a folder the service documents in it.

@@ -93,10 +93,10 @@ func (c checker) sources(list []Source) {
 	for i, s := range list {
 		c := c.at("sources[%d]", i)
 		c.name("name", s.Name)
-		c.require(!slices.Contains(taken, s.Name), "name", "%q is taken: each source needs a name of its own", s.Name)
+		c.require(!slices.Contains(taken, s.Name), "name", "%.300q is taken: each source needs a name of its own", s.Name)
 		taken = append(taken, s.Name)
 		known := slices.Contains([]SourceType{SourceFile, SourceDocker, SourceConsul, SourceDNS, SourceKubernetes}, s.Type)
-		c.require(known, "type", "%q is not one of file, docker, consul, dns, kubernetes", s.Type)
+		c.require(known, "type", "%.300q is not one of file, docker, consul, dns, kubernetes", s.Type)
 		if known {
 			c.source(s)
 		}
@@ -109,18 +109,19 @@ func (c checker) source(s Source) {
 	c.require(s.Type != SourceFile || s.Path != "", "path", "is required")
 	if s.Host != "" {
 		hasScheme := strings.HasPrefix(s.Host, "unix://") || strings.HasPrefix(s.Host, "tcp://")
-		c.require(hasScheme, "host", "%q must begin with unix:// or tcp://", s.Host)
+		c.require(hasScheme, "host", "%.300q must begin with unix:// or tcp://", s.Host)
 	}
 	c.require(s.Token == "" || s.TokenFile == "", "token", "give it or token_file, and not both")
 	if s.PublishService != "" {
-		c.require(strings.Count(s.PublishService, "/") == 1, "publish_service", "%q must be NAMESPACE/NAME", s.PublishService)
+		hasNamespace := strings.Count(s.PublishService, "/") == 1
+		c.require(hasNamespace, "publish_service", "%.300q must be NAMESPACE/NAME", s.PublishService)
 	}
 
 	c.require(s.Type != SourceDNS || len(s.Records) > 0, "records", "at least one is required")
 	for i, server := range s.Servers {
 		host, _, _ := net.SplitHostPort(server)
 		isIP := net.ParseIP(host) != nil || net.ParseIP(server) != nil
-		c.require(isIP, fmt.Sprintf("servers[%d]", i), "%q is not an IP address, with or without a port", server)
+		c.require(isIP, fmt.Sprintf("servers[%d]", i), "%.300q is not an IP address, with or without a port", server)
 	}
 	for i, r := range s.Records {
 		c.at("records[%d]", i).record(r)
@@ -145,7 +146,7 @@ func (c checker) record(r Record) {
 	c.name("service", r.Service)
 	c.require(r.Name != "", "name", "is required")
 	knownType := slices.Contains([]RecordType{"", "a", "aaaa", "srv"}, r.Type)
-	c.require(knownType, "type", "%q is not one of a, aaaa, srv", r.Type)
+	c.require(knownType, "type", "%.300q is not one of a, aaaa, srv", r.Type)
 	if r.Type == "srv" || r.Type == "" && r.Port == 0 {
 		c.require(r.Port == 0, "port", "SRV records have their own")
 	} else {

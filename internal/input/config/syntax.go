@@ -1,13 +1,19 @@
 package config
 
 import (
+	"bytes"
 	"fmt"
 	"regexp"
 	"strconv"
-	"strings"
 )
 
 var yamlLine = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
+
+// These bound the search for a mistake.
+const (
+	maxHintLines = 10_000
+	maxHintWidth = 1000
+)
 
 // commonMistakes are the usual causes of a syntax error, each with its fix.
 var commonMistakes = []struct {
@@ -24,19 +30,22 @@ var commonMistakes = []struct {
 
 // explainSyntax adds the likely fix to the YAML parser's error, whose line may be a little off, or missing.
 func explainSyntax(name string, data []byte, err error) error {
-	message := yamlLine.ReplaceAllString(err.Error(), "")
+	message := yamlLine.ReplaceAllString(fmt.Sprintf("%.300s", err), "") // it can quote an anchor of any length
 	at := 0
 	if match := yamlLine.FindStringSubmatch(err.Error()); match != nil {
 		at, _ = strconv.Atoi(match[1])
 	}
 	number := 0
-	for line := range strings.Lines(string(data)) {
+	for line := range bytes.Lines(data) {
 		number++
+		if at == 0 && number > maxHintLines {
+			break
+		}
 		if at != 0 && (number < at-2 || number > at+2) {
 			continue
 		}
 		for _, mistake := range commonMistakes {
-			if mistake.pattern.MatchString(line) {
+			if mistake.pattern.Match(line[:min(len(line), maxHintWidth)]) {
 				return fmt.Errorf("%s:%d: %s: %s", name, number, message, mistake.fix)
 			}
 		}
