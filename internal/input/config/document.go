@@ -71,6 +71,10 @@ func (d *document) join(top *yaml.Node) {
 	}
 	for key, value := range d.entries(top) {
 		i, found := d.rootKeys[key.Value]
+		if !found && len(d.rootKeys) == maxKeys {
+			d.stop(key, errTooManyKeys)
+			return
+		}
 		if !found {
 			d.rootKeys[key.Value] = len(d.root.Content)
 			d.root.Content = append(d.root.Content, key, detach(value))
@@ -121,12 +125,13 @@ func unalias(n *yaml.Node) *yaml.Node {
 	return n
 }
 
-var errTooManyValues = fmt.Errorf("it and its aliases expand to more than the limit of %d values, or of 64 MiB", maxValues)
-
 // countValue counts one value, and reports whether to read on.
 func (d *document) countValue(n *yaml.Node) bool {
 	d.values++
 	d.bytes += len(n.Value)
+	if len(n.Value) > maxValueSize {
+		d.stop(n, fmt.Errorf("a value has %d bytes, past the limit of 16 MiB", len(n.Value)))
+	}
 	if d.values > maxValues || d.bytes > MaxSize {
 		d.stop(n, errTooManyValues)
 	}

@@ -21,10 +21,19 @@ const (
 	maxValues = 3_000_000
 	// maxItems bounds each kind of mapping in lists, such as routes, unless itemLimits has it.
 	maxItems = 500_000
+	// maxValueSize bounds one key or value, since checking it can take eight times its size.
+	maxValueSize = 16 << 20
+	// maxKeys bounds one mapping, with all that is merged or joined into it.
+	maxKeys  = 250_000
 	maxDepth = 32
 	// maxFaults bounds the faults that are reported, and maxRepeats the tries to find so many different ones.
 	maxFaults  = 100
 	maxRepeats = 10_000
+)
+
+var (
+	errTooManyValues = fmt.Errorf("it and its aliases expand to more than the limit of %d values, or of 64 MiB", maxValues)
+	errTooManyKeys   = fmt.Errorf("a mapping has more than the limit of %d keys", maxKeys)
 )
 
 // itemLimits are checked before a list is made, since an item of two bytes can take hundreds.

@@ -79,11 +79,17 @@ func TestInputPastALimitIsRefusedByItsName(t *testing.T) {
 	repeat := strings.Repeat
 	const tooManyNodes = "more than the limit of 5000000 keys and values"
 	nulls := "x-: &a [" + repeat("~,", 2000) + "]\n"
+	keys := []byte("{")
+	for i := range 250_001 {
+		keys = fmt.Appendf(keys, "x-%d,", i)
+	}
 	for _, c := range []struct{ text, want string }{
 		{"services: [" + repeat("a: b,", 2_900_000) + "]", tooManyNodes},
 		{"services: {" + repeat("a,", 2_900_000) + "}", tooManyNodes},
 		{repeat("?\r", 2_900_000), tooManyNodes},
 		{"\xff\xfe" + repeat("?\x00\n\x00", 2_900_000), tooManyNodes},
+		{string(keys) + "}", "more than the limit of 250000 keys"},
+		{`{"state_dir": "` + repeat("a", 16<<20+1) + `"}`, "16777217 bytes, past the limit of 16 MiB"},
 		{"%TAG ! long\n---\nservices: [!a b]", "has a %TAG directive"},
 		{"services: [" + repeat("~,", 20_001) + "]", "20001 services are past the limit of 20000"},
 		{"listeners: [" + repeat("~,", 10_001) + "]", "10001 listeners are past the limit of 10000"},

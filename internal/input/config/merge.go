@@ -40,6 +40,9 @@ func (d *document) walk(mapping *yaml.Node, depth int, seen map[string]origin, y
 		switch {
 		case key.Tag == "!!merge":
 			merges = append(merges, value)
+		case !found && len(seen) == maxKeys:
+			d.stop(key, errTooManyKeys)
+			return false
 		case !found:
 			seen[key.Value] = origin{key: key, walk: walk}
 			if !yield(key, value) {
