@@ -1,12 +1,12 @@
 package admin
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 
 	"github.com/lbctl/lbctl/drain"
@@ -51,7 +51,13 @@ func (c standalone) Replace(ctx context.Context, owner string, snapshot lb.Snaps
 }
 
 func (a *API) postEvents(w http.ResponseWriter, r *http.Request) error {
-	decoder := strictDecoder(r.Body)
+	body, done, err := admit(w, r)
+	if err != nil {
+		return err
+	}
+	defer done()
+
+	decoder := strictDecoder(body)
 	if token, err := decoder.Token(); token != json.Delim('[') {
 		return malformed("a JSON array of events", err)
 	}
@@ -82,17 +88,19 @@ func (a *API) postEvents(w http.ResponseWriter, r *http.Request) error {
 	return reply(w, Applied{Revision: revision})
 }
 
-// readServices reads a services document, in JSON or YAML. The query may give the file's name, for errors.
-func readServices(r *http.Request) (lb.Snapshot, error) {
-	data, err := io.ReadAll(r.Body)
-	if err != nil {
-		return lb.Snapshot{}, err
-	}
-	return config.ParseServices(cmp.Or(r.URL.Query().Get("file"), "body"), data)
+// documentName is what errors call a request's document. The query may give a file's name.
+func documentName(r *http.Request) string {
+	return cmp.Or(r.URL.Query().Get("file"), "body")
 }
 
 func (a *API) putOwner(w http.ResponseWriter, r *http.Request) error {
-	snapshot, err := readServices(r)
+	body, done, err := admit(w, r)
+	if err != nil {
+		return err
+	}
+	defer done()
+
+	snapshot, err := config.ParseServices(documentName(r), body)
 	if err != nil {
 		return err
 	}
@@ -108,26 +116,29 @@ func (a *API) putOwner(w http.ResponseWriter, r *http.Request) error {
 	return reply(w, Applied{Revision: revision, Problems: a.Controller.Owner(r.PathValue("name")).Rejected()})
 }
 
-func strictDecoder(body io.Reader) *json.Decoder {
-	decoder := json.NewDecoder(body)
+func strictDecoder(body []byte) *json.Decoder {
+	decoder := json.NewDecoder(bytes.NewReader(body))
 	decoder.DisallowUnknownFields()
 	return decoder
 }
 
 func malformed(expected string, err error) error {
-	if isTooLarge(err) {
-		return err
-	}
 	if err == nil {
 		return badRequest("the body must be %s", expected)
 	}
-	return badRequest("the body must be %s: %v", expected, err)
+	return badRequest("the body must be %s: %.300v", expected, err)
 }
 
 // postDrain answers with a line of JSON each time the work in flight changes.
 func (a *API) postDrain(w http.ResponseWriter, r *http.Request) error {
+	body, done, err := admit(w, r)
+	if err != nil {
+		return err
+	}
+	defer done()
+
 	var sent Event
-	if err := strictDecoder(r.Body).Decode(&sent); err != nil {
+	if err := strictDecoder(body).Decode(&sent); err != nil {
 		return malformed("one event", err)
 	}
 	e, err := sent.decode(caller(r), "POST /v1/drain")
@@ -157,7 +168,7 @@ func (a *API) postDrain(w http.ResponseWriter, r *http.Request) error {
 	case err == nil:
 		send(DrainUpdate{Result: result})
 	case streaming:
-		send(DrainUpdate{Error: err.Error()})
+		send(DrainUpdate{Error: messageOf(err)})
 	default:
 		return err
 	}
@@ -166,8 +177,14 @@ func (a *API) postDrain(w http.ResponseWriter, r *http.Request) error {
 
 // postDiff takes a config file or, with an owner, a services document.
 func (a *API) postDiff(w http.ResponseWriter, r *http.Request) error {
+	body, done, err := admit(w, r)
+	if err != nil {
+		return err
+	}
+	defer done()
+
 	if owner := r.URL.Query().Get("owner"); owner != "" {
-		snapshot, err := readServices(r)
+		snapshot, err := config.ParseServices(documentName(r), body)
 		if err != nil {
 			return err
 		}
@@ -180,11 +197,7 @@ func (a *API) postDiff(w http.ResponseWriter, r *http.Request) error {
 	if a.Daemon == nil {
 		return badRequest("this lbctl has no config file: name an owner")
 	}
-	data, err := io.ReadAll(r.Body)
-	if err != nil {
-		return err
-	}
-	next, err := a.Daemon.Parse(cmp.Or(r.URL.Query().Get("file"), "body"), data)
+	next, err := a.Daemon.Parse(documentName(r), body)
 	if err != nil {
 		return err
 	}

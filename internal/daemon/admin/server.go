@@ -49,7 +49,7 @@ func (h handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if err != nil {
 		w.Header().Set("Content-Type", "application/json")
 		w.WriteHeader(statusOf(err))
-		_ = json.NewEncoder(w).Encode(failure{Error: err.Error()})
+		_ = json.NewEncoder(w).Encode(failure{Error: messageOf(err)})
 	}
 }
 

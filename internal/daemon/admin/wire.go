@@ -101,6 +101,22 @@ func badRequest(format string, args ...any) error {
 	return &Error{Status: http.StatusBadRequest, Message: fmt.Sprintf(format, args...)}
 }
 
+// maxMessage bounds the text of a refusal, which can have a line for each row that was rejected.
+const maxMessage = 64 << 10
+
+// messageOf returns an error's text, cut to maxMessage at the end of a line where it can be.
+func messageOf(err error) string {
+	message := err.Error()
+	if len(message) <= maxMessage {
+		return message
+	}
+	kept := message[:maxMessage]
+	if end := strings.LastIndexByte(kept, '\n'); end > 0 {
+		kept = kept[:end]
+	}
+	return fmt.Sprintf("%s\n(%d more bytes are left out)", kept, len(message)-len(kept))
+}
+
 func statusOf(err error) int {
 	var refusal *Error
 	switch {
