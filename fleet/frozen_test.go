@@ -11,7 +11,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"go.etcd.io/etcd/api/v3/etcdserverpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/peer"
@@ -35,7 +34,6 @@ func (w *tappedWatch) RecvMsg(message any) error {
 		if err != nil || !w.silent.Load() {
 			return err
 		}
-		message.(*etcdserverpb.WatchResponse).Reset()
 	}
 }
 

@@ -53,7 +53,8 @@ func withDocument(name string, data []byte, use func(*document) error) error {
 	text := narrow(data)
 	nodes := countNodes(text)
 	if nodes > maxNodes {
-		return Error{fmt.Errorf("%s has more than the limit of %d keys and values, as counted by its punctuation", name, maxNodes)}
+		const format = "%s has more than the limit of %d keys and values, as counted by its punctuation"
+		return Error{fmt.Errorf(format, name, maxNodes)}
 	}
 	if hasTagDirective(text) {
 		return Error{fmt.Errorf("%s has a %%TAG directive: delete it, since lbctl reads no tags", name)}
@@ -84,7 +85,7 @@ func narrow(data []byte) []byte {
 	}
 	text := make([]byte, len(data)/2)
 	for i := range text {
-		text[i] = byte(min(order.Uint16(data[2*i:]), utf8.RuneSelf))
+		text[i] = byte(min(order.Uint16(data[2*i:]), utf8.RuneSelf)) //nolint:gosec // it is at most RuneSelf
 	}
 	return text
 }
