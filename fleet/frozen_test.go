@@ -162,3 +162,25 @@ func TestAServerThatTakesRequestsAndNeverAnswersIsLeftOut(t *testing.T) {
 	m.options.Etcd = clientv3.Config{Endpoints: []string{"http://" + listener.Addr().String(), etcd.URL}}
 	require.NoError(t, m.join().apply(add("a", 2)))
 }
+
+func TestAWriteThatIsCutShortIsSaidToBeUncertain(t *testing.T) {
+	etcd, _ := startEtcd(t)
+	m := newMember(t, etcd, "one")
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	var armed atomic.Bool
+	m.options.Etcd.DialOptions = []grpc.DialOption{grpc.WithChainUnaryInterceptor(func(
+		call context.Context, method string, request, reply any, conn *grpc.ClientConn, send grpc.UnaryInvoker, options ...grpc.CallOption,
+	) error {
+		if armed.Load() && strings.Contains(fmt.Sprint(request), "/log/") {
+			cancel()
+			return context.Canceled
+		}
+		return send(call, method, request, reply, conn, options...)
+	})}
+	require.NoError(t, m.join().apply(add("a", 2)))
+	armed.Store(true)
+	_, err := m.Apply(ctx, add("b", 3))
+	require.ErrorIs(t, err, fleet.ErrUnconfirmed)
+	require.ErrorContains(t, err, "may or may not have been made")
+}

@@ -65,7 +65,7 @@ func (m *Member) writeUntilApplied(ctx context.Context, e entry) (sequence uint6
 		}
 
 		noEtcd := err != nil || s == nil
-		expired := !e.Time.IsZero() && time.Since(e.Time) > outageLimit
+		expired := ctx.Err() != nil || !e.Time.IsZero() && time.Since(e.Time) > outageLimit
 		if uncertain != nil && (noEtcd || expired) {
 			return 0, uncertainWriteError(uncertain)
 		}
@@ -75,10 +75,11 @@ func (m *Member) writeUntilApplied(ctx context.Context, e entry) (sequence uint6
 
 		tried = at
 		if err := m.replica.Check(ctx, e); err != nil {
-			if m.replica.Position() == at {
+			cutShort := uncertain != nil && ctx.Err() != nil
+			if m.replica.Position() == at && !cutShort {
 				return 0, err
 			}
-			continue // it was checked against a later state
+			continue // it was checked against a later state, or not to the end
 		}
 
 		if e.Time.IsZero() {

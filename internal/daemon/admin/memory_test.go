@@ -90,6 +90,8 @@ type reader struct{}
 
 func (reader) Problems() []lb.Problem { return nil }
 
+func (reader) DroppedLines() uint64 { return 0 }
+
 func (reader) Parse(name string, data []byte) (lb.Config, error) {
 	f, err := config.ParseAs("/etc/lbctl/lbctl.yaml", name, data)
 	if err != nil {
