@@ -82,6 +82,7 @@ func (o *output) problems() []lb.Problem {
 	if last := o.lastDrop.Load(); last == nil || time.Since(*last) > lossNotice {
 		return nil
 	}
-	message := fmt.Sprintf(`%d lines have been dropped, since nothing reads them; "lbctl events" has the latest`, o.dropped.Load())
+	dropped := o.dropped.Load()
+	message := fmt.Sprintf(`%d lines have been dropped, since nothing reads them; "lbctl events" has the latest`, dropped)
 	return []lb.Problem{{Kind: metrics.ProblemLogFailing, Subject: "log", Message: message}}
 }

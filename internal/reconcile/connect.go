@@ -59,7 +59,8 @@ func (l *Loop) start(ctx context.Context) error {
 	return err
 }
 
-// startOnLastGood serves from the files that are there, when new ones cannot be written. The socket sends what it can of the rest.
+// startOnLastGood serves from the files that are there, when new ones cannot be written.
+// The socket sends what it can of the rest.
 func (l *Loop) startOnLastGood(ctx context.Context) error {
 	if _, err := l.haproxy.Launch(ctx); err != nil {
 		return fmt.Errorf("the files cannot be written, and HAProxy does not start on the last good ones: %w", err)

@@ -18,6 +18,8 @@ const writeInterval = 400 * time.Millisecond
 // slowWrite is how long a write may take before that is a problem.
 const slowWrite = 12 * time.Second
 
+var errSlowWrite = errors.New("the disk does not finish writing HAProxy's files")
+
 // The files follow the socket, so that anyone's reload finds the present state.
 // Writing them costs in proportion to the whole config, so it is done on the side.
 type files struct {
@@ -41,7 +43,7 @@ func (f *files) writeIfDue() {
 			f.finish(err)
 		default:
 			if time.Since(f.began) > slowWrite {
-				f.store.Observe(Problem{Condition: FilesUnwritable, Err: errors.New("the disk does not finish writing HAProxy's files")})
+				f.store.Observe(Problem{Condition: FilesUnwritable, Err: errSlowWrite})
 			}
 			return // the next look at the process starts a pass soon enough
 		}
