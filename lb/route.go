@@ -3,7 +3,6 @@ package lb
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/lbctl/lbctl/internal/route"
@@ -115,10 +114,6 @@ func (r Route) over(other Route) Route {
 	}
 	r.Rules = r.Rules.over(other.Rules)
 	return r
-}
-
-func (r Route) reaches(service string) bool {
-	return slices.ContainsFunc(r.Split, func(s Share) bool { return s.Service == service })
 }
 
 func (r Route) compile() route.Route {

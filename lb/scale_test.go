@@ -13,6 +13,7 @@ func BenchmarkScale(b *testing.B) {
 	for name, work := range map[string]func(*testing.B, *Controller, int){
 		"address holds":      holdEachAddress,
 		"one route's claims": claimOneRoute,
+		"splits":             splitEachRoute,
 	} {
 		b.Run(name, func(b *testing.B) {
 			var took [2]time.Duration
@@ -50,6 +51,18 @@ func claimOneRoute(b *testing.B, c *Controller, size int) {
 	var services []Service
 	for i := range size {
 		services = append(services, Service{Name: fmt.Sprint("s", i), Routes: []Route{{Host: "shop.test"}}})
+	}
+	_, err := c.Owner("team").Replace(Snapshot{Services: services})
+	require.NoError(b, err)
+}
+
+func splitEachRoute(b *testing.B, c *Controller, size int) {
+	var services []Service
+	for i := range size {
+		name := fmt.Sprint("s", i)
+		next := fmt.Sprint("s", (i+1)%size)
+		split := []Share{{Service: name, Weight: 9}, {Service: next, Weight: 1}}
+		services = append(services, Service{Name: name, Routes: []Route{{Host: name + ".test", Split: split}}})
 	}
 	_, err := c.Owner("team").Replace(Snapshot{Services: services})
 	require.NoError(b, err)

@@ -37,10 +37,8 @@ func (tx *txn) touchRoutes(service string) {
 			tx.touched.Services.Add(share.Service)
 		}
 	}
-	for c := range claims.All(tx, bySplit) {
-		if c.Route.reaches(service) {
-			tx.touched.Routes.Add(c.ID)
-		}
+	for c := range claims.All(tx, byShare, service) {
+		tx.touched.Routes.Add(c.ID)
 	}
 }
 
@@ -129,10 +127,8 @@ func (s routeSource) ClaimsBy(service string) (list []route.Claim) {
 }
 
 func (s routeSource) ClaimsSplitTo(service string) (list []route.Claim) {
-	for c := range claims.All(s.view, bySplit) {
-		if c.Route.reaches(service) {
-			list = append(list, c.compile())
-		}
+	for c := range claims.All(s.view, byShare, service) {
+		list = append(list, c.compile())
 	}
 	return list
 }

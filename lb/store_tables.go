@@ -26,8 +26,7 @@ var (
 		primary:   func(c *claim) []byte { return table.Key(c.Listener, c.Key, c.Service) },
 		byService: claimantKey,
 		byAge:     ageKey,
-		bySplit:   table.Where(claimantKey, func(c *claim) bool { return len(c.Route.Split) > 0 }),
-	})
+	}).With(byShare, shareKeys)
 	certificates = table.New("certificates", map[string]table.Index[certificate]{
 		primary: func(c *certificate) []byte { return table.Key(c.Owner, c.Listener, c.Name) },
 	})
@@ -58,7 +57,7 @@ const (
 	byPendingReload = "reload"  // endpoints whose re-add still awaits its forced reload
 	byTimer         = "timer"   // endpoints with a timer, soonest first
 	byHostName      = "name"    // endpoints whose address is a host name
-	bySplit         = "split"   // claims that are split between services
+	byShare         = "share"   // claims that are split, under each service that gets a share
 	byRefusal       = "refusal" // definitions that HAProxy refused
 )
 
@@ -98,4 +97,11 @@ func nodeKey(e *endpoint) []byte {
 
 func ageKey(c *claim) []byte {
 	return table.Key(c.Listener, c.Key, fmt.Sprintf("%016x%08x", uint64(c.Since), c.Order), c.Service)
+}
+
+func shareKeys(c *claim) (keys [][]byte) {
+	for _, share := range c.Route.Split {
+		keys = append(keys, table.Key(share.Service, c.Service, c.Listener, c.Key))
+	}
+	return keys
 }

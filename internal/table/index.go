@@ -3,6 +3,9 @@ package table
 // Index gives a row's [Key], or nil to leave the row out.
 type Index[R any] func(*R) []byte
 
+// MultiIndex gives any number of [Key]s for a row, which is then found under each.
+type MultiIndex[R any] func(*R) [][]byte
+
 // Where returns an index with only the rows that pass a test.
 func Where[R any](key func(*R) []byte, test func(*R) bool) Index[R] {
 	return func(row *R) []byte {
@@ -36,4 +39,15 @@ func (i Index[R]) FromObject(row any) (bool, []byte, error) {
 // FromArgs implements go-memdb's indexer.
 func (i Index[R]) FromArgs(args ...any) ([]byte, error) {
 	return Key(args[0].([]string)...), nil //nolint:forcetypeassert // only All and Get query
+}
+
+// FromObject implements go-memdb's indexer.
+func (i MultiIndex[R]) FromObject(row any) (bool, [][]byte, error) {
+	keys := i(row.(*R)) //nolint:forcetypeassert // only Cache inserts
+	return len(keys) > 0, keys, nil
+}
+
+// FromArgs implements go-memdb's indexer.
+func (i MultiIndex[R]) FromArgs(args ...any) ([]byte, error) {
+	return Index[R](nil).FromArgs(args...)
 }

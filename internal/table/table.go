@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"iter"
+	"maps"
 	"slices"
 
 	memdb "github.com/hashicorp/go-memdb"
@@ -18,12 +19,24 @@ const Primary = "id"
 // Table is a handle on the rows of one type.
 type Table[R any] struct {
 	name    string
-	indexes map[string]Index[R]
+	primary Index[R]
+	indexes map[string]memdb.Indexer
 }
 
 // New describes a table. Every index is unique, and one must be named [Primary].
 func New[R any](name string, indexes map[string]Index[R]) Table[R] {
-	return Table[R]{name: name, indexes: indexes}
+	t := Table[R]{name: name, primary: indexes[Primary], indexes: map[string]memdb.Indexer{}}
+	for name, index := range indexes {
+		t.indexes[name] = index
+	}
+	return t
+}
+
+// With returns the table with one more index. No two rows may share a key in it.
+func (t Table[R]) With(name string, index MultiIndex[R]) Table[R] {
+	t.indexes = maps.Clone(t.indexes)
+	t.indexes[name] = index
+	return t
 }
 
 // All yields, in order, the rows whose first fields in an index are the given ones.
@@ -79,7 +92,7 @@ func (t Table[R]) Delete(w Writer, row *R) {
 }
 
 func (t Table[R]) path(row *R) string {
-	return t.name + "/" + string(t.indexes[Primary](row))
+	return t.name + "/" + string(t.primary(row))
 }
 
 func (t Table[R]) dump(v View, into map[string]any) {

@@ -54,3 +54,34 @@ func TestWhatATransactionChangedRestoresIt(t *testing.T) {
 	assert.Equal(t, []*pet{rex}, pets.List(restored.Reader(), "lost"))
 	require.ErrorContains(t, restored.Restore("cars/x", nil), "no known table")
 }
+
+func TestARowIsFoundUnderEachOfItsKeys(t *testing.T) {
+	type walk struct {
+		Name string
+		Dogs []string
+	}
+	walks := table.New("walks", map[string]table.Index[walk]{
+		table.Primary: func(w *walk) []byte { return table.Key(w.Name) },
+	}).With("dog", func(w *walk) (keys [][]byte) {
+		for _, dog := range w.Dogs {
+			keys = append(keys, table.Key(dog, w.Name))
+		}
+		return keys
+	})
+	tx := table.Open(walks).Begin()
+	v := tx.Reader()
+	park := &walk{"park", []string{"rex", "max", "rex"}}
+	beach := &walk{"beach", []string{"rex"}}
+	walks.Put(tx, park)
+	walks.Put(tx, beach)
+	assert.Equal(t, []*walk{beach, park}, walks.List(v, "dog", "rex"))
+
+	park = &walk{"park", []string{"max", "sam"}}
+	walks.Put(tx, park)
+	assert.Equal(t, []*walk{beach}, walks.List(v, "dog", "rex"))
+	assert.Same(t, park, walks.First(v, "dog", "max"))
+
+	walks.Put(tx, &walk{Name: "beach"})
+	walks.Delete(tx, park)
+	assert.Empty(t, walks.List(v, "dog"))
+}
