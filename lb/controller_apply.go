@@ -25,7 +25,7 @@ func (c *Controller) apply(ctx context.Context, owner string, events []Event) (R
 	return c.store.update(origin{}, func(tx *txn) error { return tx.applyAll(a, events) })
 }
 
-// actorFor validates events, and resolves their host names.
+// actorFor validates events, readies the store for them, and resolves their host names.
 func (c *Controller) actorFor(ctx context.Context, owner string, events []Event) (actor, error) {
 	var addresses []string
 	for i, ev := range events {
@@ -40,6 +40,7 @@ func (c *Controller) actorFor(ctx context.Context, owner string, events []Event)
 			}
 		}
 	}
+	c.store.expect(events...)
 	names, err := c.lookup.All(ctx, addresses)
 	return actor{owner: owner, names: names}, err
 }

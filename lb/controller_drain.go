@@ -58,6 +58,7 @@ func (c *Controller) Drain(ctx context.Context, s Selector, options DrainOptions
 	if err := ev.validate(); err != nil {
 		return drain.Result{}, err
 	}
+	c.store.expect(ev)
 	var begun []*endpoint
 	revision, err := c.store.update(origin{}, func(tx *txn) error {
 		err := tx.apply(actor{}, ev)

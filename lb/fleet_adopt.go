@@ -117,6 +117,10 @@ func (tx *txn) adoptCertificates(byOwner map[string][]parsedCertificate, mode re
 }
 
 func (tx *txn) adoptHolds(list []HoldStatus, mode replica.Mode) {
+	holdsPlace := func(h HoldStatus) bool { return h.ID == "" }
+	if slices.ContainsFunc(list, holdsPlace) {
+		tx.indexPlaces()
+	}
 	var listed set.Set[Selector]
 	for _, h := range list {
 		listed.Add(h.Selector)

@@ -12,6 +12,7 @@ import (
 func BenchmarkScale(b *testing.B) {
 	for name, work := range map[string]func(*testing.B, *Controller, int){
 		"address holds":      holdEachAddress,
+		"a hold to a call":   holdEachNode,
 		"one route's claims": claimOneRoute,
 		"splits":             splitEachRoute,
 	} {
@@ -45,6 +46,22 @@ func holdEachAddress(b *testing.B, c *Controller, size int) {
 	require.NoError(b, err)
 	_, err = c.Apply(holds...)
 	require.NoError(b, err)
+}
+
+func holdEachNode(b *testing.B, c *Controller, size int) {
+	var services []Service
+	for i := range size {
+		e := Endpoint{ID: "a", Address: "127.0.0.1:80", Node: fmt.Sprint("n", i)}
+		services = append(services, Service{Name: fmt.Sprint("s", i), Endpoints: []Endpoint{e}})
+	}
+	_, err := c.Owner("team").Replace(Snapshot{Services: services})
+	require.NoError(b, err)
+	for _, s := range services {
+		_, err := c.Apply(Event{Type: Hold, Node: s.Endpoints[0].Node})
+		require.NoError(b, err)
+		c.store.take() // as the loop would
+		c.store.unseen = nil
+	}
 }
 
 func claimOneRoute(b *testing.B, c *Controller, size int) {

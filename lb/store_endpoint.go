@@ -52,7 +52,9 @@ type endpoint struct {
 	By    string    `json:"by,omitempty"`
 
 	Health health `json:"-"`
-	flaps  flapCounter
+	// placeIndexed is whether it is to be in the index byPlace.
+	placeIndexed bool
+	flaps        flapCounter
 }
 
 // health is what HAProxy's checks have shown since the endpoint last entered rotation.

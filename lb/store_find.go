@@ -3,7 +3,6 @@ package lb
 import (
 	"cmp"
 	"fmt"
-	"net/netip"
 	"slices"
 	"strings"
 
@@ -101,19 +100,6 @@ func (v view) find(s Selector) ([]*endpoint, error) {
 	default:
 		return nil, v.notFound(s)
 	}
-}
-
-// findAt returns the endpoints on a selector's node, or at its address.
-func (v view) findAt(s Selector) (found []*endpoint, err error) {
-	if s.Node != "" {
-		found = endpoints.List(v, byNode, s.Node)
-	} else if ip, err := netip.ParseAddr(s.Address); err == nil {
-		found = endpoints.List(v, byIP, ip.Unmap().String())
-	}
-	if len(found) == 0 {
-		return nil, errorf(ErrNotFound, "no endpoint has the %s", s)
-	}
-	return found, nil
 }
 
 func (v view) notFound(s Selector) error {

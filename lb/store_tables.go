@@ -14,9 +14,7 @@ var (
 		byPendingReload: table.Where(endpointKey, (*endpoint).awaitsReload),
 		byHostName:      table.Where(endpointKey, (*endpoint).followsName),
 		byTimer:         timerKey,
-		byNode:          nodeKey,
-		byIP:            ipKey,
-	})
+	}).With(byPlace, placeKeys)
 	definitions = table.New("definitions", map[string]table.Index[definition]{
 		primary:   definitionKey,
 		byOwner:   func(d *definition) []byte { return table.Key(d.Owner, d.Service.Name) },
@@ -51,8 +49,7 @@ const (
 	byOwner         = "owner"
 	byService       = "service"
 	byAge           = "age"     // the claims on each entry, oldest first
-	byIP            = "ip"      // endpoints that are present, by their IP address
-	byNode          = "node"    // those that have a node
+	byPlace         = "place"   // endpoints that are present, under their node and their IP address: see store_places.go
 	byDrain         = "drain"   // endpoints whose drain is under way
 	byPendingReload = "reload"  // endpoints whose re-add still awaits its forced reload
 	byTimer         = "timer"   // endpoints with a timer, soonest first
@@ -79,20 +76,6 @@ func timerKey(e *endpoint) []byte {
 // A sourceRow says that an owner is a source, so that its rows can go when it leaves the config.
 type sourceRow struct {
 	Name string `json:"name"`
-}
-
-func ipKey(e *endpoint) []byte {
-	if e.Removed || !e.Target.IsValid() {
-		return nil
-	}
-	return table.Key(e.Target.Addr().String(), e.Service, e.ID, e.Owner)
-}
-
-func nodeKey(e *endpoint) []byte {
-	if e.Removed || e.Node == "" {
-		return nil
-	}
-	return table.Key(e.Node, e.Service, e.ID, e.Owner)
 }
 
 func ageKey(c *claim) []byte {

@@ -260,3 +260,37 @@ func TestARemovedEndpointIsNotForgottenWhileItsReloadIsOwed(t *testing.T) {
 		assert.Equal(t, "shop/a was re-added", c.Status().HAProxy.PendingReload)
 	})
 }
+
+func TestPlacesAreFoundWithAndWithoutTheirIndex(t *testing.T) {
+	c := newIdle(t)
+	at := func(s Selector) (ids []string) {
+		found, _ := c.Endpoints(s)
+		for _, e := range found {
+			ids = append(ids, e.ID)
+		}
+		return ids
+	}
+	report := func(list ...Endpoint) { c.replace("team", Service{Name: "shop", Endpoints: list}) }
+	a := Endpoint{ID: "a", Address: "127.0.0.2:80", Node: "east"}
+	b := Endpoint{ID: "b", Address: "127.0.0.2:81", Node: "west"}
+	moved := Endpoint{ID: "a", Address: "127.0.0.3:80", Node: "west"}
+
+	for _, indexed := range []bool{false, true} {
+		report(a, b)
+		require.Equal(t, indexed, c.store.view().indexesPlaces())
+		assert.Equal(t, []string{"a", "b"}, at(Selector{Address: "::ffff:127.0.0.2"}))
+		assert.Equal(t, []string{"a"}, at(Selector{Node: "east"}))
+		assert.Equal(t, []string{"fixed"}, at(Selector{Address: "127.0.0.1"}))
+		assert.Empty(t, at(Selector{Node: "127.0.0.2"}))
+
+		report(moved)
+		assert.Empty(t, at(Selector{Address: "127.0.0.2"}))
+		assert.Equal(t, []string{"a"}, at(Selector{Node: "west"}))
+
+		_, before := c.store.snapshot()
+		_, err := c.Apply(Event{Type: Drain, Node: "north"})
+		require.ErrorIs(t, err, ErrNotFound)
+		_, after := c.store.snapshot()
+		assert.Equal(t, before, after, "the index is no change")
+	}
+}

@@ -62,6 +62,7 @@ func (tx *txn) put(old, e *endpoint) {
 		tx.totals.endpoints--
 	}
 	e.Hold = tx.holdOn(e)
+	e.placeIndexed = tx.indexesPlaces()
 
 	// Sticky clients may stay on a draining endpoint only while it runs, and only if they could reach it before.
 	unfit := e.Stopped || e.Removed || e.Phase == PhaseUnready || !old.enabled()
