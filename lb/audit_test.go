@@ -14,6 +14,7 @@ import (
 
 	"github.com/lbctl/lbctl/internal/test/testbed"
 	"github.com/lbctl/lbctl/lb"
+	"github.com/lbctl/lbctl/render"
 )
 
 func TestDriftIsRepairedWithNoEventAndNoReload(t *testing.T) {
@@ -125,4 +126,60 @@ func TestSomeoneElsesReloadIsNoticedAndCaughtUpWith(t *testing.T) {
 	reloadFrom(stale) // other settings
 	testbed.Eventually(t, "the present config is back", func() bool { return b.Who("blog.test", "/") == "blog" })
 	require.Equal(t, []string{"b"}, b.Answering(), fmt.Sprint(b.Status()))
+}
+
+func TestTheAuditCoversCertificates(t *testing.T) {
+	t.Parallel()
+	for name, tc := range map[string]struct {
+		spoil   func(list, file string) []string
+		record  string
+		reloads int
+	}{
+		"removed": {func(list, file string) []string {
+			return []string{"del ssl crt-list " + list + " " + file}
+		}, "was without the certificate for [shop.test] on web", 0},
+		"replaced": {func(_, file string) []string {
+			return []string{"set ssl cert " + file + " <<\n" + testbed.NewCert(t, "stray", "shop.test").PEM(), "commit ssl cert " + file}
+		}, "with other content", 1},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			b := testbed.Run(t, lb.Config{Listeners: listening(lb.HTTPS)})
+			b.Live(b.Owner("team").Replace(lb.Snapshot{Certificates: []lb.Certificate{
+				{Name: "shop", PEM: testbed.NewCert(t, "shop", "shop.test").PEM()},
+			}}))
+			list := render.Global{Dir: b.Config.StateDir}.CertificateList("web")
+			file := regexp.MustCompile(`(\S+) shop.test`).FindStringSubmatch(b.Ask("show ssl crt-list " + list))[1]
+
+			for _, line := range tc.spoil(list, file) {
+				b.Ask(line)
+			}
+			testbed.Eventually(t, "it is repaired", func() bool { return len(b.Records(lb.KindRepaired)) > 0 })
+			assert.Contains(t, b.Records(lb.KindRepaired)[0].Message, tc.record)
+			assert.Equal(t, "shop", served(b.Address, "shop.test"))
+			testbed.Eventually(t, "the reloads are on record", func() bool { return len(b.Records(lb.KindReloaded)) == tc.reloads })
+		})
+	}
+}
+
+// The audit passes over what is as it was at its last look, and reads many backends in another way than few.
+func TestDriftIsFoundAmongManyBackendsThatWereSound(t *testing.T) {
+	a, _ := twoApps(t)
+	var services []lb.Service
+	for i := range 300 {
+		s := hosted(fmt.Sprint("s", i), a.Endpoint())
+		s.Health.Type = lb.HealthNone
+		services = append(services, s)
+	}
+	b := testbed.Serve(t, services...)
+	routes := filepath.Join(b.Config.StateDir, "maps/web.map")
+	for range 3 { // the same drift each time
+		for _, command := range []string{"set server s222/a weight 0", "set map " + routes + " s222.test/ nowhere"} {
+			awaitAudit(b)
+			awaitAudit(b)
+			b.Ask(command)
+			awaitWho(b, "s222.test", "a")
+		}
+	}
+	testbed.Eventually(t, "each is on record", func() bool { return len(b.Records(lb.KindRepaired)) == 6+12 })
 }

@@ -130,6 +130,7 @@ func TestBackupsAndSlowStart(t *testing.T) {
 	a, spare := twoApps(t)
 	service := testbed.Shop(a)
 	service.SlowStart = time.Hour
+	service.Snippet = "description loaded" // so that its first endpoint has no slow start
 	b := testbed.Serve(t)
 	b.Put("team", service)
 	service.Endpoints = append(service.Endpoints, lb.Endpoint{ID: "b", Address: spare.Address, Backup: true})

@@ -8,6 +8,7 @@ import (
 	"github.com/lbctl/lbctl/internal/certs"
 	"github.com/lbctl/lbctl/internal/reconcile"
 	"github.com/lbctl/lbctl/internal/route"
+	"github.com/lbctl/lbctl/internal/rules"
 	"github.com/lbctl/lbctl/internal/set"
 	"github.com/lbctl/lbctl/render"
 )
@@ -15,17 +16,20 @@ import (
 // compileChanges turns what some changes touched into what HAProxy should run.
 func (v view) compileChanges(changes []reconcile.Change, secret []byte) reconcile.Update {
 	var update reconcile.Update
-	var services set.Set[string]
+	var services, redefined set.Set[string]
 	var routes set.Set[route.ID]
-	for _, c := range changes {
+	for i := range changes {
+		c := &changes[i]
 		if c.Settings {
 			return v.compileAll(secret)
 		}
 		if c.Certificates && update.Certificates == nil {
 			update.Certificates = v.compileCertificates(secret)
 		}
+		v.touchRoutesTo(c)
 		services.AddAll(c.Services)
 		services.AddAll(c.Servers)
+		redefined.AddAll(c.Services)
 		routes.AddAll(c.Routes)
 	}
 
@@ -33,11 +37,20 @@ func (v view) compileChanges(changes []reconcile.Change, secret []byte) reconcil
 	for name := range services {
 		update.Backends[name] = v.compileService(name, secret)
 	}
-	update.Routes = make(map[route.ID]string, len(routes))
-	for id := range routes {
-		update.Routes[id] = v.compileRoute(id)
-	}
+	v.compileRouting(&update, redefined, routes)
 	return update
+}
+
+// touchRoutesTo adds to a change the routes that lead to its services, since their entries cover those services' rules.
+func (v view) touchRoutesTo(c *reconcile.Change) {
+	for name := range c.Services {
+		for _, claim := range v.routes().Leading(name) {
+			c.Routes.Add(claim.ID)
+		}
+		for _, claim := range v.routes().ClaimsBy(name) { // a split that has no usable share falls back to it
+			c.Routes.Add(claim.ID)
+		}
+	}
 }
 
 // compileAll turns the whole store into what HAProxy should run.
@@ -47,17 +60,33 @@ func (v view) compileAll(secret []byte) reconcile.Update {
 		Frame:        new(s.frame().compile(s.StateDir)),
 		Certificates: v.compileCertificates(secret),
 		Backends:     map[string]*render.Backend{},
-		Routes:       map[route.ID]string{},
 	}
+	var services set.Set[string]
 	for _, name := range v.serviceNames() {
 		if b := v.compileService(name, secret); b != nil {
 			update.Backends[name] = b
+			services.Add(name)
 		}
 	}
+	var routes set.Set[route.ID]
 	for c := range claims.All(v, primary) {
-		update.Routes[c.ID] = v.compileRoute(c.ID)
+		routes.Add(c.ID)
 	}
+	v.compileRouting(&update, services, routes)
 	return update
+}
+
+// compileRouting gives an update the entries of some routes, and the rules of those and of some services.
+func (v view) compileRouting(update *reconcile.Update, services set.Set[string], routes set.Set[route.ID]) {
+	compiler := route.NewCompiler(v.routes())
+	update.Routes = make(map[route.ID]string, len(routes))
+	update.Rules = make(map[reconcile.RuleUser][]rules.Part, len(routes)+len(services))
+	for id := range routes {
+		update.Routes[id], update.Rules[reconcile.RuleUser{Route: id}] = compiler.Route(id)
+	}
+	for name := range services {
+		update.Rules[reconcile.RuleUser{Service: name}] = compiler.Service(name)
+	}
 }
 
 // compile returns the settings for the loop itself.
@@ -93,10 +122,26 @@ func (f frame) compile(stateDir string) reconcile.Frame {
 			out.Global.HTTPSPort = frontend.Bind.Port()
 		}
 	}
+	out.Kinds = commonPools(out.Frontends)
 	if f.Exporter != "" {
 		out.Frontends = append(out.Frontends, exporter(f.Exporter).frontend())
 	}
 	return out
+}
+
+// commonPools returns the settings of a plain service, with each kind of check, in each mode that some frontend has.
+func commonPools(frontends []render.Frontend) (pools []render.Pool) {
+	for _, mode := range []render.Mode{render.HTTP, render.TCP} {
+		if !slices.ContainsFunc(frontends, func(f render.Frontend) bool { return f.Mode == mode }) {
+			continue
+		}
+		for _, check := range []HealthType{HealthNone, HealthTCP, HealthHTTP} {
+			pool := Service{Health: Health{Type: check}}.pool(nil, nil)
+			pool.Mode = mode
+			pools = append(pools, pool)
+		}
+	}
+	return pools
 }
 
 func (v view) compileCertificates(secret []byte) *certs.Pool {
@@ -128,15 +173,6 @@ func (c *certificate) fallbackRank() int {
 	}
 }
 
-// compileRoute returns the value of a map entry, or "" if nobody claims it.
-func (v view) compileRoute(id route.ID) string {
-	decision, ok := v.routes().Lookup(id)
-	if !ok {
-		return ""
-	}
-	return decision.Target.Value()
-}
-
 // compileService returns the backend for a service, or nil if no definition is in force.
 func (v view) compileService(name string, secret []byte) *render.Backend {
 	d := v.definition(name)
@@ -149,7 +185,7 @@ func (v view) compileService(name string, secret []byte) *render.Backend {
 func (v view) compileBackend(s *Service, secret []byte) *render.Backend {
 	listeners := v.settings().loadedListeners()
 	pool := s.pool(listeners, v.cookieSecret(secret))
-	pool.Rules = v.routes().BackendRules(s.routing(listeners), compileRoutes(v.routesOf(s.Name)))
+	pool.Rules = v.routes().BackendPages(s.routing(listeners), compileRoutes(v.routesOf(s.Name)))
 	return &render.Backend{Name: s.Name, Pool: pool, Servers: compileServers(v.present(s.Name), pool.Check != nil)}
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/lbctl/lbctl/internal/reconcile"
 	"github.com/lbctl/lbctl/render"
 )
 
@@ -63,14 +64,17 @@ func (c *Controller) preview(ctx context.Context, owner string, edit func(*txn) 
 		return Preview{}, err
 	}
 	base := readBaseConfig(ctx, before.settings().Config)
-	from := before.compileAll(c.store.secret).Config(base)
-	to := after.compileAll(c.store.secret).Config(base)
-	plan, err := render.Diff(from, to)
+	from, to := before.compileAll(c.store.secret), after.compileAll(c.store.secret)
+	plan, err := render.Diff(from.Config(base), to.Config(base))
+	if err != nil {
+		return Preview{}, err
+	}
+	reasons, err := reconcile.Forecast(from, to, base, c.progress.latest().Vacancies)
 	if err != nil {
 		return Preview{}, err
 	}
 
-	p := Preview{Reload: append([]string{}, plan.Reload...), Rejected: []Problem{}}
+	p := Preview{Reload: append([]string{}, reasons...), Rejected: []Problem{}}
 	for e := range endpoints.All(after, byPendingReload) {
 		if old := endpoints.Get(before, e.Service, e.ID, e.Owner); old != nil && old.Generation < e.Generation {
 			p.Reload = append(p.Reload, e.name()+" would be re-added")

@@ -63,7 +63,11 @@ func setSample(s *Service, path string) {
 func renderedWith(t *testing.T, s Service) string {
 	files, err := Render(Config{StateDir: "/run/lbctl", Listeners: []Listener{{Name: "web", Bind: "80"}}, Services: []Service{s}})
 	require.NoError(t, err)
-	return string(files.Config)
+	text := string(files.Config)
+	for _, file := range files.Support {
+		text += string(file.Data)
+	}
+	return text
 }
 
 func plainService() Service {

@@ -126,14 +126,14 @@ func TestADrainInMidReloadIsNotLost(t *testing.T) {
 			worker := b.Worker()
 
 			testbed.Write(t, gate, "")
-			_, err := b.Owner("team").Replace(lb.Snapshot{Services: []lb.Service{{Name: "blog"}}})
+			_, err := b.Owner("team").Replace(lb.Snapshot{Services: []lb.Service{testbed.Unusual("blog")}})
 			require.NoError(t, err)
 			testbed.Eventually(t, "the reload is under way", func() bool { _, err := os.Stat(gate + ".reached"); return err == nil })
 			revision, err := b.Apply(event(lb.Drain, "a"))
 			require.NoError(t, os.Remove(gate))
 
 			b.Live(revision, err)
-			assert.NotEqual(t, worker, b.Worker())
+			testbed.Eventually(t, "the reload is over", func() bool { return b.Worker() != worker })
 			assert.Equal(t, []string{"b"}, b.Answering())
 			b.Await(lb.Drained, "shop/a")
 		})

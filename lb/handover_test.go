@@ -35,8 +35,8 @@ var reloadCauses = map[string]func(b *testbed.Balancer){
 		b.Send(other, again)
 		b.Settle()
 	},
-	"a new service": func(b *testbed.Balancer) {
-		b.Put("team", lb.Service{Name: fmt.Sprint("service-", b.Status().Revision)})
+	"an unusual service": func(b *testbed.Balancer) {
+		b.Put("team", testbed.Unusual(fmt.Sprint("service-", b.Status().Revision)))
 	},
 	"someone else's": func(b *testbed.Balancer) {
 		before := b.Status().HAProxy
@@ -136,7 +136,7 @@ func TestMissedChecksJustAfterReloadsTakeNoEndpointOut(t *testing.T) {
 
 		a.Sick.Store(true)
 		// With no reloads, these would not even have been made. A forced one waits while a check has been missed.
-		for _, reload := range []func(*testbed.Balancer){reload, reloadCauses["a new service"], reloadCauses["someone else's"], reloadCauses["a new service"]} {
+		for _, reload := range []func(*testbed.Balancer){reload, reloadCauses["an unusual service"], reloadCauses["someone else's"], reloadCauses["an unusual service"]} {
 			checks := a.Checks.Load()
 			reload(b)
 			testbed.Eventually(t, "the new worker has checked it", func() bool {
@@ -160,7 +160,7 @@ func TestAReloadsExtraCheckDoesNotCompleteAFall(t *testing.T) {
 		b.Await(lb.Serving, "shop/a")
 		awaitAudit(b)
 		assert.Equal(t, []string{"a"}, b.Answering())
-		reloadCauses["a new service"](b)
+		reloadCauses["an unusual service"](b)
 	}
 }
 
@@ -174,7 +174,7 @@ func TestNoEndpointGetsARequestAfterHAProxyHasLoggedItDown(t *testing.T) {
 	earlier := len(b.File("haproxy.log"))
 
 	for i, app := range apps[:len(apps)-1] {
-		revision, err := b.Owner("team").Replace(lb.Snapshot{Services: []lb.Service{{Name: app.Name}}})
+		revision, err := b.Owner("team").Replace(lb.Snapshot{Services: []lb.Service{testbed.Unusual(app.Name)}})
 		require.NoError(t, err)
 		loaded := make(chan error, 1)
 		go func() { loaded <- b.Wait(testbed.Context(t), revision) }()
@@ -241,7 +241,7 @@ func TestASlowStartGoesOnThroughReloadsAndRestarts(t *testing.T) {
 
 func TestMaxConnHoldsOverAllWorkers(t *testing.T) {
 	t.Parallel()
-	for _, cause := range []string{"forced", "a new service"} {
+	for _, cause := range []string{"forced", "an unusual service"} {
 		t.Run(cause, func(t *testing.T) {
 			a, other := twoApps(t)
 			service := checkedShop(a, other)
@@ -319,7 +319,7 @@ func TestAnEndpointThatStaysFullGetsOneMoreRequestFromANewWorker(t *testing.T) {
 		assert.Equal(t, "503", b.Who("", "/"), "there is no place for more than %d", n)
 	}
 	fill(3)
-	reloadCauses["a new service"](b)
+	reloadCauses["an unusual service"](b)
 	fill(4)
 
 	b.Stop()
@@ -367,7 +367,7 @@ func TestLeastConnCountsTheConnectionsOfOldWorkers(t *testing.T) {
 func TestIdleWorkersAreEndedFirstAndACutIsAProblem(t *testing.T) {
 	a, _ := twoApps(t)
 	b := testbed.Run(t, lb.Config{Services: []lb.Service{testbed.Shop(a)}, HAProxy: lb.HAProxy{MaxOldWorkers: 2}})
-	reload := reloadCauses["a new service"]
+	reload := reloadCauses["an unusual service"]
 	tunnels := []*testbed.Tunnel{testbed.Upgrade(t, testbed.Dial(t, b.Address), "shop")}
 	for range 5 {
 		reload(b)
@@ -395,7 +395,7 @@ func TestAReloadThatIsOnlyForcedIsNotChecked(t *testing.T) {
 	b := testbed.Run(t, lb.Config{Services: []lb.Service{checkedShop(a, other)}, HAProxy: lb.HAProxy{Binary: binary}})
 	forceReload(b, "a")
 	assert.NoFileExists(t, checked)
-	reloadCauses["a new service"](b)
+	reloadCauses["an unusual service"](b)
 	assert.FileExists(t, checked)
 }
 

@@ -37,7 +37,9 @@ func TestABadServiceIsRejectedAloneAndRecovers(t *testing.T) {
 			_, _ = b.Configure(b.Config)
 
 			for range 2 {
-				testbed.Eventually(t, "the rest is applied", func() bool { return b.Who("blog.test", "/") == "blog" })
+				testbed.Eventually(t, "the rest is applied", func() bool {
+					return b.Who("blog.test", "/") == "blog" && len(b.Problems(lb.ProblemRejected)) == 2
+				})
 				assert.Equal(t, "shop-2", b.Who("shop.test", "/"), "the last good version, with its new endpoints")
 				assert.Equal(t, "404", b.Who("fresh.test", "/"))
 				problems := b.Problems(lb.ProblemRejected)

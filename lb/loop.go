@@ -32,37 +32,47 @@ func (l *loopStore) Changed() <-chan struct{} { return l.store.wake }
 func (l *loopStore) Publish(r reconcile.Report) { l.progress.publish(r) }
 
 // Take implements [reconcile.Store].
-func (l *loopStore) Take() reconcile.Update {
+func (l *loopStore) Take(putOff *reconcile.Change) reconcile.Update {
 	v, changes := l.store.take()
 	l.taken = v
+	taken := len(changes)
+	if putOff != nil {
+		changes = append(changes, *putOff)
+	}
 	update := v.compileChanges(changes, l.store.secret)
-	update.Changes = changes
+	update.Changes = changes[:taken]
 	update.Settings = v.settings().compile()
 	update.State = loopState{view: v, secret: l.store.secret}
 	return update
 }
 
 // Observe implements [reconcile.Store].
-func (l *loopStore) Observe(observation reconcile.Observation) {
+func (l *loopStore) Observe(observation reconcile.Observation) { l.observe(l.taken, observation) }
+
+func (l *loopStore) observe(seen view, observation reconcile.Observation) {
 	const checkCause, retrialCause = "config check", "it passes its check now"
 	switch o := observation.(type) {
+	case reconcile.About:
+		if state, ok := o.State.(loopState); ok {
+			l.observe(state.view, o.Observation)
+		}
 	case reconcile.HealthChanged:
 		l.store.note("health check", func(tx *txn) { tx.noteHealth(o) })
 	case reconcile.DrainsCounted:
-		l.store.note("", func(tx *txn) { tx.noteDrains(l.taken, o) })
+		l.store.note("", func(tx *txn) { tx.noteDrains(seen, o) })
 	case reconcile.Loaded:
-		l.store.note("", func(tx *txn) { tx.markLoaded(l.taken) })
+		l.store.note("", func(tx *txn) { tx.markLoaded(seen) })
 
 	case reconcile.Accepted:
-		l.store.note("", func(tx *txn) { tx.markAccepted(l.taken, o.Services) })
+		l.store.note("", func(tx *txn) { tx.markAccepted(seen, o.Services) })
 	case reconcile.ServicesRefused:
-		l.store.note(checkCause, func(tx *txn) { tx.refuseServices(l.taken, o) })
+		l.store.note(checkCause, func(tx *txn) { tx.refuseServices(seen, o) })
 	case reconcile.FrameRefused:
-		l.store.note(checkCause, func(tx *txn) { tx.refuseFrame(l.taken.settings(), o.Cause) })
+		l.store.note(checkCause, func(tx *txn) { tx.refuseFrame(seen.settings(), o.Cause) })
 	case reconcile.ServicePasses:
-		l.store.note(retrialCause, func(tx *txn) { tx.reinstate(definitions.Get(l.taken, o.Service, o.Owner)) })
+		l.store.note(retrialCause, func(tx *txn) { tx.reinstate(definitions.Get(seen, o.Service, o.Owner)) })
 	case reconcile.FramePasses:
-		l.store.note(retrialCause, func(tx *txn) { tx.reinstateFrame(l.taken.settings()) })
+		l.store.note(retrialCause, func(tx *txn) { tx.reinstateFrame(seen.settings()) })
 
 	case reconcile.Started:
 		l.history.add(Record{Kind: KindStarted, Message: o.Message})

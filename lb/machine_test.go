@@ -38,6 +38,8 @@ type machine struct {
 	badCommits          int
 	// lost is whether the state has been deleted.
 	lost bool
+	// watch, if set, is called after each command.
+	watch func()
 }
 
 // A life is one process. Once it has crashed, nothing that it does reaches HAProxy or the disk.
@@ -57,7 +59,7 @@ type life struct {
 var errCrashed = errors.New("crashed")
 
 // newMachine takes the version and the speed of its HAProxy from a seed.
-func newMachine(t *testing.T, config Config, seed int) *machine {
+func newMachine(t *testing.T, config Config, seed int, options ...func(*fake.HAProxy)) *machine {
 	m := &machine{t: t, config: config, stored: map[string][]byte{}, checkTimes: map[netip.AddrPort]time.Duration{}}
 	m.haproxy = fake.New(config.StateDir, func(address netip.AddrPort) bool {
 		m.mu.Lock()
@@ -73,6 +75,11 @@ func newMachine(t *testing.T, config Config, seed int) *machine {
 	if seed%5 > 1 {
 		m.haproxy.LoadTime = 30 * time.Millisecond
 		m.haproxy.FileTime = 5 * time.Millisecond
+		m.haproxy.ConfigCheckTime = 5 * time.Millisecond
+	}
+	m.haproxy.NoLua = seed%7 == 6
+	for _, option := range options {
+		option(m.haproxy)
 	}
 	m.boot()
 	return m
@@ -207,17 +214,39 @@ func (l *life) Exchange(ctx context.Context, to haproxy.Target, lines ...string)
 		return nil, errCrashed
 	}
 	through := -1
+	var watch func()
 	l.m.locked(func() {
+		watch = l.m.watch
 		if l.m.spoiled > 0 {
 			l.m.spoiled--
 			through = min(l.m.throughput, len(lines))
 		}
 	})
-	if through < 0 {
+	switch {
+	case through >= 0:
+		_, _ = l.HAProxy.Exchange(ctx, to, lines[:through]...)
+		return nil, errors.New("connection reset")
+	case watch == nil:
 		return l.HAProxy.Exchange(ctx, to, lines...)
 	}
-	_, _ = l.HAProxy.Exchange(ctx, to, lines[:through]...)
-	return nil, errors.New("connection reset")
+	var replies []string
+	for _, line := range lines {
+		reply, err := l.HAProxy.Exchange(ctx, to, line)
+		if err != nil {
+			return nil, err
+		}
+		replies = append(replies, reply...)
+		watch()
+	}
+	return replies, nil
+}
+
+// Sift meets the faults that an exchange would.
+func (l *life) Sift(ctx context.Context, keep haproxy.Sieve, lines ...string) ([]string, error) {
+	if _, err := l.Exchange(ctx, haproxy.Current); err != nil {
+		return nil, err
+	}
+	return l.HAProxy.Sift(ctx, keep, lines...)
 }
 
 func (l *life) do(operation func() error) error {

@@ -21,7 +21,7 @@ func TestReloadsLoseNoRequest(t *testing.T) {
 	b := testbed.Serve(t, testbed.Shop(a, other))
 	stop := b.Load()
 	for i := range 20 {
-		b.Put("team", lb.Service{Name: fmt.Sprint("service-", i), Balance: lb.LeastConn})
+		b.Put("team", testbed.Unusual(fmt.Sprint("service-", i)))
 	}
 	stop()
 	assert.Equal(t, 20, b.Status().HAProxy.Reloads)
@@ -45,7 +45,7 @@ func TestAFailedReloadKeepsTrafficAndThePendingReadd(t *testing.T) {
 				b.Send(event(lb.Stop, "a"), event(lb.Start, "a"))
 				b.AwaitProblem(lb.ProblemReloadFailed)
 			}
-			revision, err := b.Owner("team").Replace(lb.Snapshot{Services: []lb.Service{{Name: "blog"}}})
+			revision, err := b.Owner("team").Replace(lb.Snapshot{Services: []lb.Service{testbed.Unusual("blog")}})
 			require.NoError(t, err)
 			require.ErrorIs(t, b.Wait(testbed.Context(t), revision), lb.ErrReload)
 			assert.Contains(t, b.AwaitProblem(lb.ProblemReloadFailed).Message, "unknown keyword 'no-such-keyword'")
@@ -123,11 +123,15 @@ func TestARepeatSucceedsOnlyWhenHAProxyHasTheChange(t *testing.T) {
 	a, other := twoApps(t)
 	broken := filepath.Join(testbed.Dir(t), "broken")
 	binary := testbed.WrapHAProxy(t, fmt.Sprintf(`if [ "$1" = -c ] && [ -e %s ]; then kill -9 $$; fi`, broken))
-	b := testbed.Run(t, lb.Config{Services: []lb.Service{testbed.Shop(a, other)}, HAProxy: lb.HAProxy{Binary: binary, KeepRunning: true}})
+	b := testbed.Run(t, lb.Config{
+		Services: []lb.Service{testbed.Shop(a, other)},
+		Snippets: lb.Snippets{Global: "description old"}, // so that the removal of that service needs a reload
+		HAProxy:  lb.HAProxy{Binary: binary, KeepRunning: true},
+	})
 	b.Put("team", lb.Service{Name: "old"})
 	testbed.Write(t, broken, "")
 
-	b.Config.Services = append(b.Config.Services, lb.Service{Name: "wiki"})
+	b.Config.Services = append(b.Config.Services, testbed.Unusual("wiki"))
 	weight := 1
 	changes := []struct {
 		name string
@@ -141,13 +145,13 @@ func TestARepeatSucceedsOnlyWhenHAProxyHasTheChange(t *testing.T) {
 			return b.Owner("ops").ReplaceEndpoints("wiki", []lb.Endpoint{other.Endpoint()})
 		}},
 		{"a snapshot", func() (lb.Revision, error) {
-			return b.Owner("blogs").Replace(lb.Snapshot{Services: []lb.Service{{Name: "blog"}}})
+			return b.Owner("blogs").Replace(lb.Snapshot{Services: []lb.Service{testbed.Unusual("blog")}})
 		}},
 		{"a removal", func() (lb.Revision, error) { return b.Owner("team").Replace(lb.Snapshot{}) }},
 		{"a snapshot that also changes what the socket can", func() (lb.Revision, error) {
 			weight++
 			spare := lb.Service{Name: "shop", Endpoints: []lb.Endpoint{{ID: "spare", Address: "127.0.0.1:1", Weight: weight, Backup: true}}}
-			return b.Owner("mixed").Replace(lb.Snapshot{Services: []lb.Service{{Name: "news"}, spare}})
+			return b.Owner("mixed").Replace(lb.Snapshot{Services: []lb.Service{testbed.Unusual("news"), spare}})
 		}},
 	}
 	try := func(change func() (lb.Revision, error)) error {

@@ -60,6 +60,7 @@ func TestReplayingOneStateInAnyOrderDoesNothing(t *testing.T) {
 	b := testbed.Serve(t)
 	tap := tapSocket(b)
 	b.Put("team", services...)
+	b.Put("others", testbed.Unusual("other"))
 	worker := b.Worker()
 	revision := b.Status().Revision
 	file := b.File("haproxy.cfg")
@@ -90,7 +91,9 @@ func TestEndpointChangesDoNotWaitBehindAReload(t *testing.T) {
 	b := testbed.Run(t, lb.Config{Services: []lb.Service{testbed.Shop(a)}, ReloadInterval: time.Hour})
 	forceReload(b, "a") // the next is an hour away
 	worker := b.Worker()
-	_, err := b.Owner("team").Replace(lb.Snapshot{Services: []lb.Service{site(t, "blog", lb.Route{Host: "blog.test"})}})
+	blog := site(t, "blog", lb.Route{Host: "blog.test"})
+	blog.Balance = lb.LeastConn
+	_, err := b.Owner("team").Replace(lb.Snapshot{Services: []lb.Service{blog}})
 	require.NoError(t, err)
 	b.Config.Services[0].Balance = lb.LeastConn
 	_, err = b.Configure(b.Config)
@@ -102,7 +105,8 @@ func TestEndpointChangesDoNotWaitBehindAReload(t *testing.T) {
 	b.Send(lb.Event{Type: lb.Add, Service: "shop", ID: "b", Address: moved.Address, Weight: 200})
 	assert.InDelta(t, 40, b.Spread("blog.test", 60)["moved"], 2, "and a route does not lead to a backend that is not there yet")
 	assert.Equal(t, worker, b.Worker())
-	assert.Equal(t, "backend blog is new; backend shop changed: balance", b.Status().HAProxy.PendingReload)
+	assert.Equal(t, "backend blog is new, and HAProxy has loaded no other with its settings; backend shop changed: balance",
+		b.Status().HAProxy.PendingReload)
 }
 
 func TestAnEndpointRemovedWithATunnelOpenCanBeReadded(t *testing.T) {

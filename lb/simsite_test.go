@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/lbctl/lbctl/internal/certs"
@@ -70,7 +71,11 @@ func (s site) reach(client netip.Addr) []string {
 
 // changeSite repeats a new version until it is acknowledged, with someone else's changes in between.
 func (w *world) changeSite() {
+	was := w.site
 	w.site = w.randomSite()
+	if !w.disturbed {
+		defer w.watchSite(was, w.site)()
+	}
 	w.tell("the site is %+v", w.site)
 	w.haproxy.FailReloads(w.random.IntN(3))
 	tries := 0
@@ -84,6 +89,19 @@ func (w *world) changeSite() {
 	if !w.disturbed {
 		w.verifySite("when it was acknowledged")
 	}
+}
+
+// watchSite holds that, after each command, a client reaches what it does in one of two versions, until stop is called.
+func (w *world) watchSite(was, is site) (stop func()) {
+	watch := func() {
+		for _, client := range []netip.Addr{insider, outsider} {
+			reached := w.haproxy.Reach(render.Global{Dir: "/sim"}.MapPath("web"), "site//?", client)
+			either := [][]string{was.reach(client), is.reach(client)}
+			assert.Contains(w.t, either, reached, "who reaches the site, in mid-change")
+		}
+	}
+	w.locked(func() { w.watch = watch })
+	return func() { w.locked(func() { w.watch = nil }) }
 }
 
 func (w *world) verifySite(when string) {

@@ -36,8 +36,8 @@ func (s storm) blow(m *machine) (stop func()) {
 			case "forced":
 				add := Event{Type: Add, Service: "other", ID: id, Address: "127.0.0.2:1"}
 				_, _ = m.c.Apply(add, Event{Type: Stop, Service: "other", ID: id}, add, Event{Type: Remove, Service: "other", ID: id})
-			case "a new service":
-				_, _ = m.c.Owner("team").Replace(Snapshot{Services: []Service{{Name: id}}})
+			case "an unusual service":
+				_, _ = m.c.Owner("team").Replace(Snapshot{Services: []Service{{Name: id, Snippet: "description unusual"}}})
 			default:
 				_, _ = m.haproxy.Exchange(ctx, haproxy.Master, "reload")
 			}
@@ -96,7 +96,7 @@ func TestSimulationOfReloadStorms(t *testing.T) {
 		pick := func(choices ...time.Duration) time.Duration {
 			return choices[random.IntN(len(choices))] * time.Millisecond
 		}
-		s := storm{cause: []string{"forced", "a new service", "someone else's"}[seed%3], gap: pick(600, 1000, 1700, 3100)}
+		s := storm{cause: []string{"forced", "an unusual service", "someone else's"}[seed%3], gap: pick(600, 1000, 1700, 3100)}
 		health := Health{Interval: 2 * time.Second, Rise: 1 + random.IntN(5), Fall: 1 + random.IntN(4)}
 		passTime, failTime := pick(0, 0, 1500), pick(0, 0, 2000)
 		story := fmt.Sprintf("seed %d: %+v, rise %d, fall %d, passes take %s and failures %s", seed, s, health.Rise, health.Fall, passTime, failTime)

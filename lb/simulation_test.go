@@ -127,10 +127,10 @@ type world struct {
 	site site
 	// wanted holds the addresses that the listener has been given.
 	wanted set.Set[netip.AddrPort]
-	// disturbed is whether HAProxy has been stopped or reloaded behind the Controller's back.
-	disturbed bool
-	open      []func()
-	story     []string
+	// disturbed is whether HAProxy has been stopped or reloaded behind the Controller's back, and drifted whether changed.
+	disturbed, drifted bool
+	open               []func()
+	story              []string
 }
 
 var simulated = []string{"checked", "plain"}
@@ -152,7 +152,12 @@ func play(t *testing.T, seed int) {
 			{Name: "checked", Routes: []Route{{Host: "checked"}}, DrainTimeout: time.Second, RejoinAfter: 2 * time.Second, MaxConn: seed % 2 * 2},
 			{Name: "plain", Routes: []Route{{Host: "plain"}}, DrainTimeout: time.Second, RejoinAfter: 2 * time.Second, Health: Health{Type: HealthNone}},
 		},
-	}, seed)
+	}, seed, func(h *fake.HAProxy) {
+		if seed%5 == 4 { // slow enough for changes to be made meanwhile
+			h.LoadTime = 900 * time.Millisecond
+			h.ConfigCheckTime = 400 * time.Millisecond
+		}
+	})
 	defer func() {
 		w.shutDown()
 		if t.Failed() {
@@ -189,7 +194,13 @@ func (w *world) act(c *container) {
 		w.restart(c, choice)
 	case choice == 5:
 		c.held = !c.held
+		if w.random.IntN(2) == 0 {
+			w.beginLoad()
+		}
 		w.send(c.event(map[bool]EventType{true: Hold, false: Release}[c.held]))
+		if c.held {
+			w.verifyStaysOut(c)
+		}
 	case choice == 6 && c.owner == apiOwner: // the report comes late, when another may have its address
 		w.kill(c)
 		w.delayed = append(w.delayed, c.event(Stop))
@@ -204,6 +215,24 @@ func (w *world) act(c *container) {
 	if len(w.delayed) > 0 && w.random.IntN(3) == 0 {
 		w.send(w.delayed[0])
 		w.delayed = w.delayed[1:]
+	}
+}
+
+// beginLoad makes a change that needs a reload, and gives that a few seconds to begin.
+func (w *world) beginLoad() {
+	unusual := Service{Name: "unusual", Snippet: fmt.Sprint("description ", len(w.story))}
+	_, _ = w.c.Owner("others").Replace(Snapshot{Services: []Service{unusual}})
+	for i := 0; i < 100 && !w.haproxy.Loading(); i++ {
+		time.Sleep(25 * time.Millisecond)
+	}
+}
+
+// verifyStaysOut watches a container whose hold was acknowledged, for longer than any reload that was under way.
+func (w *world) verifyStaysOut(c *container) {
+	server := endpoints.Get(w.c.store.view(), c.service, c.id, c.owner).Server
+	for i := 0; i < 100 && !w.disturbed && !w.drifted; i++ {
+		require.False(w.t, w.haproxy.Serves(c.service, server), "%s/%s of %s serves while it is held", c.service, c.id, c.owner)
+		time.Sleep(10 * time.Millisecond)
 	}
 }
 
@@ -315,6 +344,7 @@ func (w *world) fault() {
 		w.haproxy.Free() // or it could not start again
 		_ = w.haproxy.Stop(true)
 	case 5:
+		w.drifted = true
 		drift := []string{"set server %s/a weight 0", "set server %s/a state maint", "set server %s/b state ready", "set server %s/a addr 127.0.0.9 port 9", "disable health %s/b"}
 		_, _ = w.haproxy.Exchange(w.t.Context(), haproxy.Current, fmt.Sprintf(drift[w.random.IntN(len(drift))], service))
 	case 6:
@@ -393,7 +423,7 @@ func (w *world) verify() {
 	require.Contains(w.t, w.haproxy.Listening(), netip.MustParseAddrPort(w.config.Listeners[0].Bind), "the listener has not moved")
 	faults := w.haproxy.Faults()
 	require.Zero(w.t, faults.Stalls, "a reload tried a port that was taken")
-	require.Zero(w.t, faults.Overlaps, "files were written during a check")
+	require.Zero(w.t, faults.Overlaps, "two writes of the files overlapped")
 	require.Greater(w.t, w.haproxy.Counts().Loads, w.owedAt, "a re-add forced no reload")
 	for _, r := range w.c.History() {
 		require.False(w.t, r.Kind == KindReloaded && r.Message == "", "a reload had no reason")

@@ -211,7 +211,7 @@ func TestRepeatingAChangeThatIsNotLiveDoesNotConfirmIt(t *testing.T) {
 		m.insist(func() (Revision, error) { return m.sink("platform").Replace(ports(1)) })
 		m.haproxy.FailReloads(1000)
 		for port := range 2 {
-			revision, err := m.c.Owner("team").Replace(Snapshot{Services: []Service{{Name: "new"}}})
+			revision, err := m.c.Owner("team").Replace(Snapshot{Services: []Service{{Name: "new", Snippet: "description unusual"}}})
 			require.NoError(t, err)
 			require.Error(t, m.c.Wait(m.life.ctx, revision))
 			m.insist(func() (Revision, error) { return m.sink("platform").Replace(ports(1, 2+port)) })

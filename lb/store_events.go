@@ -2,7 +2,6 @@ package lb
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 
 	"github.com/lbctl/lbctl/internal/resolve"
@@ -148,11 +147,11 @@ func (tx *txn) add(a actor, s Selector, ev Event) error {
 
 // addTarget returns the endpoint that an Add or a Start is about, or nil for a new one, and its owner.
 func (tx *txn) addTarget(a actor, s Selector, ev Event) (*endpoint, string, error) {
-	rows, err := tx.find(s)
-	if errors.Is(err, ErrAmbiguous) {
+	old, err := tx.named(s)
+	if err != nil {
 		return nil, "", err
 	}
-	if err != nil || rows[0].Removed {
+	if old == nil || old.Removed {
 		owner := cmp.Or(s.Owner, apiOwner)
 		if ev.Type == Start || tx.definition(s.Service) == nil && !a.relayed {
 			return nil, "", tx.notFound(s)
@@ -165,7 +164,6 @@ func (tx *txn) addTarget(a actor, s Selector, ev Event) (*endpoint, string, erro
 
 	// An operator cannot start what a source calls stopped: its address may be
 	// another's by now, and nothing would tell the source to say so again.
-	old := rows[0]
 	sourceStopped := old.Stopped && old.Phase == PhaseStopped && tx.isSource(old.Owner)
 	if a.owner == "" && sourceStopped && cmp.Or(ev.Run, old.Run) == old.Run {
 		return nil, "", errorf(ErrNotOwner,

@@ -78,6 +78,15 @@ func (v view) find(s Selector) ([]*endpoint, error) {
 	if s.ID == "" {
 		return v.findAt(s)
 	}
+	e, err := v.named(s)
+	if e == nil {
+		return nil, cmp.Or(err, v.notFound(s))
+	}
+	return []*endpoint{e}, nil
+}
+
+// named returns the endpoint with a selector's id, which may be a removed one, or nil.
+func (v view) named(s Selector) (*endpoint, error) {
 	var found, removed []*endpoint
 	var owners []string
 	for e := range endpoints.All(v, primary, s.Service, s.ID) {
@@ -94,11 +103,11 @@ func (v view) find(s Selector) ([]*endpoint, error) {
 	case len(found) > 1:
 		return nil, errorf(ErrAmbiguous, "the owners %s each have %s: say which with --owner", strings.Join(owners, " and "), s)
 	case len(found) == 1:
-		return found, nil
+		return found[0], nil
 	case len(removed) > 0:
-		return removed[:1], nil
+		return removed[0], nil
 	default:
-		return nil, v.notFound(s)
+		return nil, nil
 	}
 }
 

@@ -161,8 +161,17 @@ func (p Pool) InSnippet(server string) bool {
 }
 
 // pool writes all of a backend but its servers.
-func (s *section) pool(g Global, name string, p Pool) {
-	s.open("backend", name)
+// It returns the place in the text for the lines of [ownCopy].
+func (s *section) pool(g Global, name string, p Pool, style ruleStyle) (rulesAt int) {
+	s.header("backend " + name + " from " + style.defaults(p.Mode))
+	s.settings(g, name, p, style)
+	rulesAt = s.text.Len()
+	s.snippet(p.Snippet)
+	return rulesAt
+}
+
+// settings writes those of a backend or, with no name, of a profile.
+func (s *section) settings(g Global, name string, p Pool, style ruleStyle) {
 	s.mode(p.Mode)
 	algorithm := cmp.Or(p.Balance, "roundrobin")
 	if algorithm == "header" {
@@ -176,7 +185,7 @@ func (s *section) pool(g Global, name string, p Pool) {
 	s.timeoutIfSet("server", p.Timeouts.Response)
 	s.timeoutIfSet("queue", p.Timeouts.Queue)
 	s.timeoutIfSet("tunnel", p.Timeouts.Tunnel)
-	s.check(name, p)
+	s.check(g, name, p)
 	if p.Cookie != nil {
 		// Dynamic, because HAProxy 2.6 refuses "cookie" on a server added at run time.
 		s.add(&parsers.Cookie{}, types.Cookie{
@@ -195,12 +204,11 @@ func (s *section) pool(g Global, name string, p Pool) {
 	if g.guest().HasStateFile {
 		s.set("server-state-file-name", quote(path.Join(g.Dir, g.stateFileOf(name, p))))
 	}
-	s.retries(p)
+	s.retries(p, style)
 	s.rules(g, p.Mode, p.Rules)
-	s.snippet(p.Snippet)
 }
 
-func (s *section) retries(p Pool) {
+func (s *section) retries(p Pool, style ruleStyle) {
 	if p.Retries != nil {
 		s.set("retries", strconv.Itoa(*p.Retries))
 	}
@@ -208,7 +216,11 @@ func (s *section) retries(p Pool) {
 		return
 	}
 	s.set("retry-on", "conn-failure empty-response")
-	if p.Replay != "all" {
-		s.request(&httpactions.DisableL7Retry{Cond: "unless", CondTest: "{ method GET HEAD OPTIONS PUT DELETE TRACE }"})
+	if p.Replay != "all" && style != sharedLast { // those defaults have the line
+		s.replayOnlyIdempotent()
 	}
+}
+
+func (s *section) replayOnlyIdempotent() {
+	s.request(&httpactions.DisableL7Retry{Cond: "unless", CondTest: "{ method GET HEAD OPTIONS PUT DELETE TRACE }"})
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"path"
 	"regexp"
 	"strings"
 	"time"
@@ -13,6 +14,8 @@ import (
 	"github.com/haproxytech/client-native/v5/config-parser/parsers/http"
 	httpactions "github.com/haproxytech/client-native/v5/config-parser/parsers/http/actions"
 	"github.com/haproxytech/client-native/v5/config-parser/types"
+
+	"github.com/lbctl/lbctl/internal/inventory"
 )
 
 // Check is a health check. Zero values leave HAProxy's defaults in force.
@@ -44,7 +47,8 @@ func (c *Check) validate() error {
 	return err
 }
 
-func (s *section) check(backend string, p Pool) {
+// check writes that of a backend or, with no name, of a profile, which looks up what to ask for.
+func (s *section) check(g Global, backend string, p Pool) {
 	c := p.Check
 	if c == nil {
 		return
@@ -57,12 +61,19 @@ func (s *section) check(backend string, p Pool) {
 	if t := p.ServerTLS; t != nil && t.Name == "" { // or, from 3.3 on, HAProxy asks for the check's Host as the server name
 		s.add(&http.Checks{}, types.Action(&actions.CheckConnect{Default: true}))
 	}
-	s.add(&http.Checks{}, types.Action(&httpactions.CheckSend{
-		Method:  cmp.Or(c.Method, "GET"),
-		URI:     quote(c.Path),
-		Version: "HTTP/1.1",
-		Header:  []httpactions.CheckSendHeader{{Name: "Host", Format: cmp.Or(c.Host, backend)}},
-	}))
+	method := cmp.Or(c.Method, "GET")
+	if backend == "" {
+		lookup := "'%[be_name,map(" + path.Join(g.Dir, inventory.CheckMap) + "),"
+		host, uri := lookup+"field(1,#)]'", lookup+"field(2,#)]'"
+		s.line("http-check send meth " + method + " uri-lf " + uri + " ver HTTP/1.1 hdr Host " + host)
+	} else {
+		s.add(&http.Checks{}, types.Action(&httpactions.CheckSend{
+			Method:  method,
+			URI:     quote(c.Path),
+			Version: "HTTP/1.1",
+			Header:  []httpactions.CheckSendHeader{{Name: "Host", Format: cmp.Or(c.Host, backend)}},
+		}))
+	}
 	if c.Status != "" || c.Body != "" {
 		s.add(&http.Checks{}, types.Action(&actions.CheckExpect{Match: "status", Pattern: cmp.Or(c.Status, "200-399")}))
 	}

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/haproxytech/client-native/v5/config-parser/params"
 
@@ -157,24 +158,35 @@ func (c *script) change(old, s Server) {
 	}
 }
 
-// mapCommands deletes last, so that no request falls between an old route and its successor.
+// mapCommands orders the changes so that each request gets either its old route or its new one, and never a
+// wider one that has fewer rules. It adds the narrowest route first, then sets, and deletes the narrowest last.
 func mapCommands(g Global, frontend string, from, to map[string]string) []Command {
 	var commands []Command
 	send := func(verb, args string) {
 		line := verb + " map " + escape.Socket(g.MapPath(frontend)) + " " + args
 		commands = append(commands, Command{Line: line, Frontend: frontend})
 	}
-	for _, key := range slices.Sorted(maps.Keys(to)) {
-		if old, ok := from[key]; !ok {
+	wanted := slices.SortedFunc(maps.Keys(to), narrowestFirst)
+	for _, key := range wanted {
+		if _, ok := from[key]; !ok {
 			send("add", escape.Socket(key)+" "+to[key])
-		} else if old != to[key] {
+		}
+	}
+	for _, key := range wanted {
+		if old, ok := from[key]; ok && old != to[key] {
 			send("set", escape.Socket(key)+" "+to[key])
 		}
 	}
-	for _, key := range slices.Sorted(maps.Keys(from)) {
+	for _, key := range slices.Backward(slices.SortedFunc(maps.Keys(from), narrowestFirst)) {
 		if _, ok := to[key]; !ok {
 			send("del", escape.Socket(key))
 		}
 	}
 	return commands
+}
+
+// narrowestFirst orders keys as they are matched: by exact host, wildcard and any host, and then the longest first.
+func narrowestFirst(a, b string) int {
+	width := func(key string) int { return strings.IndexAny("*/", key[:min(len(key), 1)]) }
+	return cmp.Or(width(a)-width(b), len(b)-len(a), strings.Compare(a, b))
 }

@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"github.com/aymanbagabas/go-udiff"
+
+	"github.com/lbctl/lbctl/internal/inventory"
 )
 
 // Plan is how to take a running HAProxy from one [Config] to another: by
@@ -148,13 +150,16 @@ var cookieKey = regexp.MustCompile(`(?m)^(\s*dynamic-cookie-key) .*$`)
 func (p Plan) Unified() (string, error) {
 	var sides [2][]File
 	for i, c := range []Config{p.from, p.to} {
+		if c.Runtime != nil { // profiles follow from the backends, and would only bury the change
+			c.Runtime = &Runtime{Rules: c.Runtime.Rules, Lua: c.Runtime.Lua}
+		}
 		files, err := Render(c)
 		if err != nil {
 			return "", fmt.Errorf("render for diff: %w", err)
 		}
 		sides[i] = []File{{Name: ConfigFile, Data: cookieKey.ReplaceAll(files.Config, []byte("$1 <hidden>"))}}
 		for _, f := range files.Support {
-			if !f.Secret && f.Name != stateFile && !strings.HasPrefix(f.Name, stateFolder) {
+			if !f.Secret && f.Name != stateFile && f.Name != inventory.BackendMap && !strings.HasPrefix(f.Name, stateFolder) {
 				sides[i] = append(sides[i], f)
 			}
 		}

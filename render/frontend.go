@@ -91,14 +91,14 @@ func checkAddress(a netip.AddrPort) error {
 // keep-alive clients can still send it requests. It therefore never picks a
 // server. It passes each request, untouched and unlogged, to the frontend's
 // private socket, which after a reload belongs to the current worker.
-func (s *section) frontend(g Global, f Frontend) {
+func (s *section) frontend(g Global, f Frontend, l *layout) {
 	name := sectionPrefix + f.Name
 	handoff := name + ":handoff"
 	s.open("frontend", name)
 	s.mode(f.Mode)
 	socket := s.binds(g, f)
 	s.timeoutIfSet("client", f.ClientTimeout)
-	s.accessLog(g, f)
+	s.accessLog(g, f, l.hasSpares())
 	if f.SNI {
 		s.add(&tcp.Requests{}, types.TCPType(&tcptypes.InspectDelay{Timeout: "5s"}))
 		s.act(TCP, &actions.Reject{Cond: "unless", CondTest: "{ req.ssl_hello_type 1 }"})
@@ -116,7 +116,7 @@ func (s *section) frontend(g Global, f Frontend) {
 	}
 	s.useBackend(handoff, "if "+handingOff)
 	s.snippet(f.Snippet)
-	s.followRoute()
+	s.followRoute(l)
 	if f.Mode == HTTP {
 		s.set("default_backend", noRouteBackend)
 	}
@@ -177,7 +177,14 @@ func (s *section) binds(g Global, f Frontend) (inside string) {
 	return inside
 }
 
-func (s *section) accessLog(g Global, f Frontend) {
+// logFormats are HAProxy's own, with the service's name in place of the backend's, which may be a spare's.
+var logFormats = map[Mode]string{
+	HTTP: "%ci:%cp [%tr] %ft SERVICE/%s %TR/%Tw/%Tc/%Tr/%Ta %ST %B %CC %CS %tsc " +
+		"%ac/%fc/%bc/%sc/%rc %sq/%bq %hr %hs %{+Q}r",
+	TCP: "%ci:%cp [%t] %ft SERVICE/%s %Tw/%Tc/%Tt %B %ts %ac/%fc/%bc/%sc/%rc %sq/%bq",
+}
+
+func (s *section) accessLog(g Global, f Frontend, spares bool) {
 	if g.AccessLog == "" {
 		return
 	}
@@ -186,7 +193,12 @@ func (s *section) accessLog(g Global, f Frontend) {
 		log.Format = "raw"
 	}
 	s.add(&parsers.Log{}, log)
-	s.option(string(f.Mode) + "log")
+	if spares {
+		service := "%[var(txn.lbctl_service," + sectionPrefix + f.Name + ")]"
+		s.set("log-format", quote(strings.Replace(logFormats[f.Mode], "SERVICE", service, 1)))
+	} else {
+		s.option(string(f.Mode) + "log")
+	}
 	s.option("dontlognull")
 	s.act(f.Mode, &actions.SetLogLevel{Level: "silent", Cond: "if", CondTest: handingOff})
 }

@@ -128,14 +128,22 @@ func (g Global) confinement() Confinement {
 
 // firstChecks sets how soon a new worker, or a server added to it, is first
 // checked: at once, but at no more than 10,000 checks a second.
-func (s *section) firstChecks(checked int) time.Duration {
+// It returns the [Files.FirstChecks].
+func (s *section) firstChecks(backends []*rendered) time.Duration {
+	checked := 0
+	for _, b := range backends {
+		checked += b.checked
+	}
 	spread := time.Duration(1+checked/1000) * 100 * time.Millisecond
 	s.set("max-spread-checks", duration(spread))
+	if checked == 0 {
+		return 0
+	}
 	return spread
 }
 
-func (s *section) defaults(g Global) {
-	s.open("defaults", defaultsName)
+func (s *section) defaults(g Global, name string) {
+	s.open("defaults", name)
 	s.timeout("connect", "5s")
 	s.timeout("client", "60s")
 	s.timeout("server", "60s")
@@ -155,8 +163,23 @@ func (s *section) defaults(g Global) {
 	s.snippet(g.Defaults)
 }
 
-func (s *section) noRoute() {
+// noRoute writes the backend for the requests that no route takes. The layout may be nil.
+func (s *section) noRoute(l *layout) {
 	s.open("backend", noRouteBackend)
 	s.mode(HTTP)
+	if l.hasSpares() { // for the access log
+		s.setVar(HTTP, "lbctl_service", "be_name", "")
+	}
+	if l != nil {
+		s.loadMaps(l)
+	}
 	s.request(&httpactions.Return{Status: new(int64(404)), ContentFormat: "default-errorfiles"})
+}
+
+// httpsPort returns the port for a redirect, with its colon, or "" for the usual one.
+func (g Global) httpsPort() string {
+	if g.HTTPSPort == 0 || g.HTTPSPort == 443 {
+		return ""
+	}
+	return fmt.Sprint(":", g.HTTPSPort)
 }

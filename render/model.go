@@ -14,6 +14,8 @@ type Config struct {
 	Global    Global
 	Frontends []Frontend
 	Backends  []Backend
+	// Runtime may be nil.
+	Runtime *Runtime
 }
 
 // Mode is the layer at which a frontend or backend works.

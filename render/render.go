@@ -1,11 +1,7 @@
 package render
 
 import (
-	"bytes"
-	"crypto/sha256"
-	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"reflect"
 	"slices"
@@ -48,12 +44,15 @@ func Render(c Config) (Files, error) {
 // and is for one goroutine at a time.
 type Renderer struct {
 	global   Global
+	runtime  bool
 	backends map[string]*rendered
 }
 
 type rendered struct {
 	Backend
+	Identity
 	text    string
+	rulesAt int // where the lines of [ownCopy] go
 	head    int // the length of the text before the servers
 	state   string
 	checked int
@@ -64,69 +63,125 @@ func (r *Renderer) Render(c Config) (Files, error) {
 	if err := c.Global.Validate(); err != nil {
 		return Files{}, err
 	}
-	var global, proxies section
-	global.global(c.Global)
-	proxies.defaults(c.Global)
-	var support []File
-	var ports string
-	var binds []string
+	l := newLayout(c)
 	frontends := sorted(c.Frontends, frontendName)
-	for i, f := range frontends {
-		if err := f.Validate(c.Global); err != nil {
-			return Files{}, err
-		}
-		if i > 0 && f.Name == frontends[i-1].Name {
-			return Files{}, fmt.Errorf("two frontends are named %.300q", f.Name)
-		}
-		proxies.frontend(c.Global, f)
-		support = append(support, File{Name: mapFile(f.Name), Data: mapText(f.Routes)})
-		support = append(support, f.certificateFiles(c.Global)...)
-		ports += fmt.Sprint(":", f.Bind.Port())
-		binds = append(binds, f.Bind.String())
+	proxies, support, err := renderFrontends(c.Global, frontends, l)
+	if err != nil {
+		return Files{}, err
 	}
-	proxies.noRoute()
 	backends, err := r.renderBackends(c)
 	if err != nil {
 		return Files{}, err
 	}
 
-	const stateFormat = "1\n"
-	hash := sha256.New()
-	state := []byte(stateFormat)
-	_, _ = io.WriteString(hash, global.text.String()+c.Global.Snippet+proxies.text.String())
-	size, checked := 0, 0
-	for _, b := range backends {
-		_, _ = io.WriteString(hash, b.text[:b.head]+serverTemplate(b.Pool))
-		if name := c.Global.stateFileOf(b.Name, b.Pool); name == stateFile {
-			state = append(state, b.state...)
-		} else {
-			support = append(support, File{Name: name, Data: []byte(stateFormat + b.state)})
+	var config section
+	config.text.WriteString("# Written by lbctl. Edits are overwritten.\n")
+	config.global(c.Global)
+	files := Files{Stamp: stamp(config.text.String()+c.Global.Snippet+proxies, frontends, backends, l)}
+	files.FirstChecks = config.firstChecks(backends)
+	config.identity(files.Stamp, frontends)
+	config.snippet(c.Global.Snippet)
+	if l != nil {
+		config.capabilities(l)
+		config.ruleDefaults(l)
+	}
+	config.text.WriteString(proxies)
+	config.backends(backends, l)
+	if l != nil { // last, so that HAProxy's first complaint is about a service, and not its profile
+		profiles := l.profiles(backends)
+		for _, p := range profiles {
+			config.profile(l, p)
 		}
-		size += len(b.text)
-		checked += b.checked
+		support = append(l.files(backends, profiles), support...) // so that rules are installed before their routes
 	}
-	stamp := fmt.Sprintf("%x%s", hash.Sum(nil)[:8], ports)
-	spread := global.firstChecks(checked)
-	global.line("set-var proc.lbctl_stamp str(" + stamp + ")")
-	global.line("set-var proc.lbctl_binds str(/" + strings.Join(binds, "/") + ")")
-	global.snippet(c.Global.Snippet)
 
-	config := bytes.NewBufferString("# Written by lbctl. Edits are overwritten.\n" + global.text.String() + proxies.text.String())
-	config.Grow(size)
+	files.Config = []byte(config.text.String())
+	files.Support = slices.Concat(support, stateFiles(c.Global, backends))
+	return files, config.err
+}
+
+// renderFrontends returns the text of the defaults and the frontends, which must be in order, and their files.
+func renderFrontends(g Global, frontends []Frontend, l *layout) (text string, support []File, err error) {
+	var s section
+	s.defaults(g, defaultsName)
+	for i, f := range frontends {
+		if err := f.Validate(g); err != nil {
+			return "", nil, err
+		}
+		if i > 0 && f.Name == frontends[i-1].Name {
+			return "", nil, fmt.Errorf("two frontends are named %.300q", f.Name)
+		}
+		s.frontend(g, f, l)
+		support = append(support, File{Name: mapFile(f.Name), Data: mapText(f.Routes)})
+		support = append(support, f.certificateFiles(g)...)
+	}
+	s.noRoute(l)
+	return s.text.String(), support, s.err
+}
+
+// stamp returns the [Files.Stamp] for a config with the given text around its backends.
+func stamp(frame string, frontends []Frontend, backends []*rendered, l *layout) string {
+	var text section
+	text.line(frame)
+	if l == nil {
+		for _, b := range backends {
+			text.line(b.text[:b.head] + serverTemplate(b.Pool))
+		}
+	} else { // less the names of the headers, which come and go at run time too
+		text.capabilities(l)
+		text.ruleDefaults(&layout{Runtime: l.Runtime, global: l.global})
+		text.line(fmt.Sprint(l.Profiles, l.script()))
+	}
+
+	stamp := digest(text.text.String())
+	for _, f := range frontends {
+		stamp += fmt.Sprint(":", f.Bind.Port())
+	}
+	return stamp
+}
+
+// identity writes the variables by which a worker tells which config it has.
+func (s *section) identity(stamp string, frontends []Frontend) {
+	var binds []string
+	for _, f := range frontends {
+		binds = append(binds, f.Bind.String())
+	}
+	s.line("set-var proc.lbctl_stamp str(" + stamp + ")")
+	s.line("set-var proc.lbctl_binds str(/" + strings.Join(binds, "/") + ")")
+}
+
+func (s *section) backends(backends []*rendered, l *layout) {
+	size := 0
 	for _, b := range backends {
-		config.WriteString(b.text)
+		size += len(b.text)
 	}
-	support = append(support, File{Name: stateFile, Data: state})
-	files := Files{Config: config.Bytes(), Support: support, Stamp: stamp}
-	if checked > 0 {
-		files.FirstChecks = spread
+	s.text.Grow(size)
+	for _, b := range backends {
+		s.text.WriteString(b.text[:b.rulesAt])
+		if b.Pool.ruleStyle(l != nil) == ownCopy {
+			s.ruleLines(l, b.Pool.Mode, ownCopy)
+		}
+		s.text.WriteString(b.text[b.rulesAt:])
 	}
-	return files, errors.Join(global.err, proxies.err)
+}
+
+func stateFiles(g Global, backends []*rendered) (files []File) {
+	const stateFormat = "1\n"
+	shared := []byte(stateFormat)
+	for _, b := range backends {
+		if name := g.stateFileOf(b.Name, b.Pool); name == stateFile {
+			shared = append(shared, b.state...)
+		} else {
+			files = append(files, File{Name: name, Data: []byte(stateFormat + b.state)})
+		}
+	}
+	return append(files, File{Name: stateFile, Data: shared})
 }
 
 func (r *Renderer) renderBackends(c Config) ([]*rendered, error) {
-	if !reflect.DeepEqual(r.global, c.Global) {
+	if !reflect.DeepEqual(r.global, c.Global) || r.runtime != (c.Runtime != nil) {
 		r.global = c.Global
+		r.runtime = c.Runtime != nil
 		r.backends = nil
 	}
 	list := make([]*rendered, 0, len(c.Backends))
@@ -139,7 +194,7 @@ func (r *Renderer) renderBackends(c Config) ([]*rendered, error) {
 		text := r.backends[b.Name]
 		if text == nil || !slices.Equal(text.Servers, b.Servers) || !reflect.DeepEqual(text.Pool, b.Pool) {
 			var err error
-			if text, err = renderBackend(c.Global, b); err != nil {
+			if text, err = r.renderBackend(b); err != nil {
 				return nil, err
 			}
 		}
@@ -150,13 +205,17 @@ func (r *Renderer) renderBackends(c Config) ([]*rendered, error) {
 	return list, nil
 }
 
-func renderBackend(g Global, b Backend) (*rendered, error) {
+func (r *Renderer) renderBackend(b Backend) (*rendered, error) {
 	if err := b.validate(); err != nil {
 		return nil, err
 	}
 	var s section
-	s.pool(g, b.Name, b.Pool)
-	out := &rendered{Backend: b, head: s.text.Len()}
+	out := &rendered{Backend: b}
+	out.rulesAt = s.pool(r.global, b.Name, b.Pool, b.Pool.ruleStyle(r.runtime))
+	out.head = s.text.Len()
+	if r.runtime {
+		out.Identity = identify(r.global, b.Pool, s.text.String())
+	}
 	ids := b.Pool.serverIDs(b.Servers)
 	for _, server := range b.Servers {
 		s.server(b.Pool, server, ids[server.Name])

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+
+	"github.com/lbctl/lbctl/internal/inventory"
 )
 
 // Match is the set of requests that a route takes. The zero Match takes all.
@@ -141,13 +143,27 @@ func (s *section) findRoute(f Frontend, mapPath string) {
 	s.setVar(f.Mode, "lbctl_route", "var(txn.lbctl_path)"+lookup, unrouted)
 }
 
-// followRoute picks the backend. A route that is not split stops at the first rule.
-func (s *section) followRoute() {
+// followRoute picks the backend. A route that is not split stops at the first rule. The layout may be nil.
+func (s *section) followRoute(l *layout) {
 	field := func(n int) string { return fmt.Sprintf("var(txn.lbctl_route),field(%d,/)", n) }
+	backend := func(n int) string { return "%[" + field(n) + l.toBackend() + "]" }
 	unsplit := fmt.Sprintf("unless { %s -m found } { rand(%d),set-var(txn.lbctl_roll) -m found }", field(4), dieSides)
-	s.useBackend("%["+field(1)+"]", unsplit)
+	s.useBackend(backend(1), unsplit)
 	for share := 1; share < MaxShares; share++ {
-		s.useBackend("%["+field(2*share+1)+"]", fmt.Sprintf("if { %s,sub(txn.lbctl_roll) -m int gt 0 }", field(2*share+2)))
+		s.useBackend(backend(2*share+1), fmt.Sprintf("if { %s,sub(txn.lbctl_roll) -m int gt 0 }", field(2*share+2)))
 	}
-	s.useBackend("%["+field(1)+"]", "")
+	s.useBackend(backend(1), "")
+}
+
+// toBackend returns the converters that note a service's name, and give the name of its backend.
+func (l *layout) toBackend() string {
+	const note = ",set-var(txn.lbctl_service)"
+	switch {
+	case l == nil:
+		return ""
+	case l.hasSpares(): // the first word of "SPARE/SERVICE", or of "//SERVICE"
+		return note + ",map(" + l.path(inventory.SpareMap) + ",/),concat(/,txn.lbctl_service),word(1,/)"
+	default:
+		return note
+	}
 }

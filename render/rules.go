@@ -13,6 +13,8 @@ import (
 	"github.com/haproxytech/client-native/v5/config-parser/parsers/http"
 	httpactions "github.com/haproxytech/client-native/v5/config-parser/parsers/http/actions"
 	"github.com/haproxytech/client-native/v5/config-parser/types"
+
+	"github.com/lbctl/lbctl/internal/rules"
 )
 
 // Rules say what to do to a backend's requests.
@@ -55,6 +57,12 @@ func (r Rules) needHTTP() bool {
 	return r.RedirectHTTPS || r.StripPrefix != "" || len(r.RequestHeaders)+len(r.ResponseHeaders)+len(r.ErrorPages) > 0
 }
 
+// hasOnlyPages reports whether the rules do nothing to a request: they only have pages, for every route.
+func (r Rules) hasOnlyPages() bool {
+	r.ErrorPages = nil
+	return r.Tag == "" && len(r.Allow) == 0 && !r.needHTTP()
+}
+
 func checkPrefixes(prefixes []netip.Prefix) error {
 	if slices.ContainsFunc(prefixes, func(p netip.Prefix) bool { return !p.IsValid() }) {
 		return errors.New("an address range is not valid")
@@ -82,17 +90,13 @@ func checkHeaders(headers map[string]string) error {
 // when returns the keyword and test of a condition: the rules' route, and the given terms.
 func (r Rules) when(terms ...string) (cond, test string) {
 	if r.Tag != "" {
-		terms = slices.Insert(terms, 0, "{ var(txn.lbctl_route),field(2,/) -m str "+r.Tag+" }")
+		terms = slices.Insert(terms, 0, "{ var(txn.lbctl_route),field(2,/),field(1,.) -m str "+r.Tag+" }")
 	}
 	if len(terms) == 0 {
 		return "", ""
 	}
 	return "if", strings.Join(terms, " ")
 }
-
-// disguised matches a path that a server may read as another: one with a dot
-// segment, an empty one, a parameter, a backslash, or an escape that is not needed.
-const disguised = `/\.\.?(/|$)|//|[;\\]|%(2[d-f]|3[0-9]|[46][1-9a-f]|[57][0-9a]|5[cf]|7e)`
 
 // rules writes them by kind, so that a request is refused before anything else is done to it.
 func (s *section) rules(g Global, mode Mode, all []Rules) {
@@ -124,7 +128,7 @@ func (s *section) allowList(mode Mode, r Rules, acl string) {
 	}
 	s.request(&httpactions.Deny{Cond: cond, CondTest: test})
 	if r.Tag != "" { // or /public/../admin would reach /admin by the route for /public
-		s.request(&httpactions.Deny{Cond: "if", CondTest: "!" + acl + " { path -i -m reg " + quote(disguised) + " }"})
+		s.request(&httpactions.Deny{Cond: "if", CondTest: "!" + acl + " { path -i -m reg " + quote(rules.Disguised) + " }"})
 	}
 }
 
@@ -157,12 +161,8 @@ func headerAction(name, value, cond, test string) types.Action {
 
 // redirectHTTPS keeps a host that has no port without one: the client may have come through NAT.
 func (s *section) redirectHTTPS(g Global, r Rules) {
-	port := ""
-	if g.HTTPSPort != 0 && g.HTTPSPort != 443 {
-		port = fmt.Sprint(":", g.HTTPSPort)
-	}
 	cond, test := r.when("!{ ssl_fc }", "!{ req.hdr(x-forwarded-proto) -i https }")
-	s.setVar(HTTP, "lbctl_https", `req.fhdr(host),regsub(":[0-9]+$","`+port+`")`, cond+" "+test)
+	s.setVar(HTTP, "lbctl_https", `req.fhdr(host),regsub(":[0-9]+$","`+g.httpsPort()+`")`, cond+" "+test)
 	s.request(&httpactions.Redirect{
 		Type:     "location",
 		Value:    "https://%[var(txn.lbctl_https)]%[pathq]",

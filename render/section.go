@@ -31,12 +31,13 @@ type section struct {
 
 // open starts a section. Proxies name their defaults, so that none of the user's apply to them.
 func (s *section) open(kind, name string) {
-	s.text.WriteString("\n" + strings.TrimSpace(kind+" "+name))
 	if kind == "frontend" || kind == "backend" {
-		s.text.WriteString(" from " + defaultsName)
+		name += " from " + defaultsName
 	}
-	s.text.WriteByte('\n')
+	s.header(kind + " " + name)
 }
+
+func (s *section) header(text string) { s.text.WriteString("\n" + strings.TrimSpace(text) + "\n") }
 
 func (s *section) add(directive parser.ParserInterface, data common.ParserData) {
 	directive.Init()
@@ -54,6 +55,12 @@ func (s *section) line(text string) {
 	s.text.WriteString("  ")
 	s.text.WriteString(text)
 	s.text.WriteByte('\n')
+}
+
+func (s *section) lines(lines ...string) {
+	for _, text := range lines {
+		s.line(text)
+	}
 }
 
 func (s *section) set(name, value string) {

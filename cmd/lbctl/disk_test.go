@@ -47,16 +47,14 @@ func TestOnAFullDiskHAProxyStartsOnItsLastGoodFiles(t *testing.T) {
 	fill()
 	lastGood := testbed.Read(t, filepath.Join(disk, "maps/web.map"))
 
-	// One change that the socket can make, and one that would leave a route without its rules.
+	// The last good files have neither the endpoint, nor the route and its rules.
 	s.configure(strings.Replace(checkedShopOf(b), "{listener: web}", "{listener: web}, {path: /staff, allow: [127.0.0.7]}", 1))
 	s.AwaitAnswering("b")
 	s.awaitOtherMaster(s.crashHAProxy())
 	s.AwaitAnswering("b")
 	s.awaitProblem(lb.ProblemStorageFailing)
 	assert.Equal(t, lastGood, testbed.Read(t, filepath.Join(disk, "maps/web.map")))
-	running, err := testbed.Ask(filepath.Join(disk, "haproxy.sock"), "show map "+filepath.Join(disk, "maps/web.map"))
-	require.NoError(t, err)
-	assert.NotContains(t, running, "/staff", "it would look guarded, and not be")
+	assert.Equal(t, "403", s.Who("", "/staff"))
 
 	s.daemon.Signal(syscall.SIGTERM)
 	s.daemon.ExitCode(t)

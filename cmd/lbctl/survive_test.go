@@ -214,3 +214,31 @@ func TestInputPastTheLimitsIsRefused(t *testing.T) {
 	assert.Contains(t, answer, "larger than the limit of 64 MiB")
 	assert.Equal(t, before, s.status())
 }
+
+func TestADrainThatReturnedDuringALoadSurvivesKill9(t *testing.T) {
+	t.Parallel()
+	for name, restart := range map[string]bool{"lbctl stays away": false, "lbctl comes back": true} {
+		t.Run(name, func(t *testing.T) {
+			a, b := testbed.StartApp(t, "a"), testbed.StartApp(t, "b")
+			gate := testbed.NewGate(t)
+			s := newSite(t, fmt.Sprintf("snippets: {global: %q}\n", gate.Snippet)+shopOf(a, b)).start()
+			worker := s.worker()
+			gate.Shut()
+			s.lbctl(0, "start", "shop/b", "--run", "r2")
+			gate.AwaitLoad()
+			s.lbctl(0, "drain", "shop/a")
+
+			s.daemon.Kill()
+			gate.Open()
+			testbed.Eventually(t, "the new worker serves", func() bool { now := s.worker(); return now != worker && now != 0 })
+			if restart {
+				s.start()
+				testbed.Eventually(t, "it holds no requests", func() bool {
+					held, err := testbed.Ask(s.path(".lbctl", "haproxy.sock"), "show map "+s.path(".lbctl", "tables/hold.map"))
+					return err == nil && held == ""
+				})
+			}
+			assert.Equal(t, []string{"b"}, s.Answering())
+		})
+	}
+}

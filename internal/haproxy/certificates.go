@@ -2,6 +2,9 @@ package haproxy
 
 import (
 	"context"
+	"crypto/sha1" //nolint:gosec // see leafFingerprint
+	"encoding/pem"
+	"fmt"
 	"path"
 	"strings"
 
@@ -22,14 +25,50 @@ func (c Client) Certificates(ctx context.Context, list string) (*render.TLS, err
 	return parseCertificates(replies[0], replies[1])
 }
 
+// Replaced returns those of some certificates in a crt-list for which HAProxy shows another leaf.
+func (c Client) Replaced(ctx context.Context, list string, certificates []render.Certificate) ([]render.Certificate, error) {
+	if len(certificates) == 0 {
+		return nil, nil
+	}
+	lines := make([]string, len(certificates))
+	for i, cert := range certificates {
+		lines[i] = "show ssl cert " + escape.Socket(path.Join(path.Dir(list), cert.ID+".pem"))
+	}
+	replies, err := c.Exchange(ctx, Current, lines...)
+	if err != nil {
+		return nil, err
+	}
+	var replaced []render.Certificate
+	for i, cert := range certificates {
+		if shown := parseFingerprint(replies[i]); shown != "" && shown != leafFingerprint(cert.PEM) {
+			replaced = append(replaced, cert)
+		}
+	}
+	return replaced, nil
+}
+
+// parseFingerprint reads "show ssl cert". There is none for a kind of key that HAProxy cannot describe.
+func parseFingerprint(details string) string {
+	_, rest, _ := strings.Cut(details, "SHA1 FingerPrint: ")
+	fingerprint, _, _ := strings.Cut(rest, "\n")
+	return fingerprint
+}
+
+func leafFingerprint(text string) string {
+	for block, rest := pem.Decode([]byte(text)); block != nil; block, rest = pem.Decode(rest) {
+		if block.Type == "CERTIFICATE" {
+			return fmt.Sprintf("%X", sha1.Sum(block.Bytes)) //nolint:gosec // it is what HAProxy shows
+		}
+	}
+	return ""
+}
+
 func parseCertificates(list, details string) (*render.TLS, error) {
 	if !strings.HasPrefix(list, "# ") {
 		return nil, unexpected(list)
 	}
 	tls := &render.TLS{}
-	// There is no fingerprint for a kind of key that HAProxy cannot describe.
-	_, fingerprint, _ := strings.Cut(details, "SHA1 FingerPrint: ")
-	tls.Default.ID, _, _ = strings.Cut(fingerprint, "\n")
+	tls.Default.ID = parseFingerprint(details)
 
 	for line := range strings.Lines(list) {
 		words := strings.Fields(line)

@@ -12,6 +12,8 @@ import (
 // Client gives commands to a [Host], and checks its replies.
 type Client struct {
 	Host
+	// Homes are the current worker's. If they are nil, it is asked each time.
+	Homes Homes
 }
 
 // Query says what to read from a worker.
@@ -24,6 +26,9 @@ type Query struct {
 	Stats   []string
 	Maps    []string // paths of maps, to read whole
 	Entries []Entry
+	// Digests, if set, has one for each of Backends and then of Maps: from an earlier [Live], or zero. What is as it
+	// was then is left out of the answer, and costs next to nothing. Such a query is for the current worker, with no commands.
+	Digests []Digest
 }
 
 // Entry names one entry of a map.
@@ -37,9 +42,11 @@ type Live struct {
 	// Servers lists each backend's servers in order of name.
 	Servers  map[string][]render.Server
 	Progress map[ServerName]Progress
-	Stats    map[string]BackendStats
-	Maps     map[string]map[string]string
-	Entries  map[Entry]string
+	// Digests has the present ones, if the query had any.
+	Digests []Digest
+	Stats   map[string]BackendStats
+	Maps    map[string]map[string]string
+	Entries map[Entry]string
 	// Refused lists the commands that HAProxy would not run, but for those that may fail.
 	Refused []Refusal
 }
@@ -51,7 +58,7 @@ type Refusal struct {
 }
 
 func (r Refusal) Error() string {
-	return fmt.Sprintf("HAProxy answered %q to %q", r.Reply, r.Line)
+	return fmt.Sprintf("HAProxy answered %q to %q", r.Reply, withoutCookieKey(r.Line))
 }
 
 // Send runs commands on the current worker and then reads from it, all on one
@@ -65,7 +72,7 @@ func (c Client) Read(ctx context.Context, worker Target, q Query) (Live, error) 
 	return c.send(ctx, worker, nil, q)
 }
 
-func (c Client) send(ctx context.Context, worker Target, commands []render.Command, q Query) (Live, error) {
+func (c Client) exchange(ctx context.Context, worker Target, commands []render.Command, q Query) (Live, error) {
 	lines := make([]string, 0, len(commands)+len(q.Backends)+len(q.Maps)+len(q.Entries))
 	for _, command := range commands {
 		if command.Payload != "" { // the line's own newline then makes the blank line that ends it
@@ -78,6 +85,14 @@ func (c Client) send(ctx context.Context, worker Target, commands []render.Comma
 		return Live{}, nil
 	}
 
+	if q.Digests != nil {
+		replies, digests, err := c.sift(ctx, q, lines)
+		if err != nil {
+			return Live{}, err
+		}
+		return q.parse(replies, digests)
+	}
+
 	replies, err := c.Exchange(ctx, worker, lines...)
 	if err != nil {
 		return Live{}, err
@@ -88,7 +103,7 @@ func (c Client) send(ctx context.Context, worker Target, commands []render.Comma
 			refused = append(refused, Refusal{Command: command, Reply: replies[i]})
 		}
 	}
-	live, err := q.parse(replies[len(commands):])
+	live, err := q.parse(replies[len(commands):], nil)
 	live.Refused = refused
 	return live, err
 }
@@ -111,8 +126,10 @@ func (q Query) appendLines(lines []string) []string {
 	return lines
 }
 
-func (q Query) parse(replies []string) (Live, error) {
+func (q Query) parse(replies []string, digests []Digest) (Live, error) {
+	isUnchanged := func(i int) bool { return digests != nil && digests[i] == q.Digests[i] }
 	live := Live{
+		Digests:  digests,
 		Servers:  map[string][]render.Server{},
 		Progress: map[ServerName]Progress{},
 		Stats:    map[string]BackendStats{},
@@ -127,9 +144,9 @@ func (q Query) parse(replies []string) (Live, error) {
 	if q.Info {
 		live.Info = parseInfo(next())
 	}
-	for _, name := range q.Backends {
+	for i, name := range q.Backends {
 		reply := next()
-		if strings.HasPrefix(reply, "Can't find backend") {
+		if isUnchanged(i) || strings.HasPrefix(reply, "Can't find backend") {
 			continue
 		}
 		servers, err := parseServers(reply, func(server string, p Progress) {
@@ -147,9 +164,9 @@ func (q Query) parse(replies []string) (Live, error) {
 			return Live{}, fmt.Errorf("counters: %w", err)
 		}
 	}
-	for _, path := range q.Maps {
+	for i, path := range q.Maps {
 		reply := next()
-		if strings.HasPrefix(reply, "Unknown map") {
+		if isUnchanged(len(q.Backends)+i) || strings.HasPrefix(reply, "Unknown map") {
 			continue
 		}
 		entries, err := parseMap(reply)
@@ -179,6 +196,10 @@ func accepted(line, reply string) bool {
 	switch {
 	case strings.HasPrefix(line, "add server "):
 		return strings.HasSuffix(reply, "New server registered.")
+	case strings.HasPrefix(line, "add backend "):
+		return strings.HasSuffix(reply, "New backend registered.")
+	case strings.HasPrefix(line, "publish backend "):
+		return strings.HasSuffix(reply, "Backend published.")
 	case strings.HasPrefix(line, "del server "):
 		return strings.HasSuffix(reply, "Server deleted.")
 	case strings.HasPrefix(line, "set server ") && strings.Contains(line, " addr "):

@@ -7,6 +7,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"testing/iotest"
@@ -34,7 +35,7 @@ func scripted(t *testing.T, reply string, mute bool) Client {
 			_ = conn.Close()
 		}
 	}()
-	return Client{NewProcess(Files{Dir: dir})}
+	return Client{Host: NewProcess(Files{Dir: dir}), Homes: Homes{}}
 }
 
 var drainA = []render.Command{{Line: "set server shop/a weight 0"}}
@@ -102,4 +103,16 @@ func TestAnAttachedHAProxyThatJustAnsweredIsRunning(t *testing.T) {
 	require.NoError(t, os.Remove(process.Admin)) // as while it loads a config
 	assert.True(t, attached.Running())
 	assert.False(t, Attach(Files{Dir: "/nonexistent"}, process.Admin).Running(), "one that never answered is not")
+}
+
+func TestADigestCoversAllButTheAge(t *testing.T) {
+	columns := strings.Fields("3 shop 1 a 127.0.0.1 2 0 100 100 57 6 3 2 6 0 0 0 - 80 -")
+	digest := func(column int, value string) Digest {
+		row := slices.Clone(columns)
+		row[column] = value
+		return digestOfServers([]byte("1\n# be_id\n" + strings.Join(row, " ") + "\n"))
+	}
+	for i := range columns {
+		assert.Equal(t, i == columnAge, digest(i, "7") == digest(i, "18"), "column %d", i)
+	}
 }

@@ -46,6 +46,9 @@ type ConfigError struct {
 
 func (e *ConfigError) Error() string { return "HAProxy refused the config: " + e.Words }
 
+// Folder implements [Host].
+func (f *Files) Folder() string { return f.Dir }
+
 // Check implements [Host].
 func (f *Files) Check(ctx context.Context, files render.Files) error {
 	if err := f.checkNameClashes(files.Config); err != nil || f.Binary == "" {
@@ -53,9 +56,13 @@ func (f *Files) Check(ctx context.Context, files render.Files) error {
 	}
 
 	// Write only the support files that are new, since the installed config does not refer to those.
+	if err := statedir.Make(f.Dir); err != nil {
+		return err
+	}
 	for _, file := range files.Support {
-		if _, err := os.Stat(filepath.Join(f.Dir, file.Name)); errors.Is(err, os.ErrNotExist) {
-			if err := f.write(file); err != nil {
+		path := filepath.Join(f.Dir, file.Name)
+		if _, err := os.Stat(path); errors.Is(err, os.ErrNotExist) {
+			if err := put(path, file); err != nil {
 				return err
 			}
 		}
@@ -189,7 +196,7 @@ func (f *Files) write(files ...render.File) error {
 			continue
 		}
 		staged = append(staged, path)
-		if err := stage(path, file); err != nil {
+		if err := put(stagingPath(path), file); err != nil {
 			return err
 		}
 	}
@@ -206,8 +213,8 @@ func stagingPath(path string) string {
 	return filepath.Join(filepath.Dir(path), "."+filepath.Base(path)+".new")
 }
 
-// stage writes a file beside the one that it is to replace. Made in that folder, it takes the folder's group.
-func stage(path string, file render.File) error {
+// put writes a file atomically. Made in its own folder, it takes that folder's group.
+func put(path string, file render.File) error {
 	dir := filepath.Dir(path)
 	if err := os.MkdirAll(dir, 0o750); err != nil {
 		return err
@@ -216,5 +223,5 @@ func stage(path string, file render.File) error {
 	if file.Secret {
 		mode = 0o600
 	}
-	return renameio.WriteFile(stagingPath(path), file.Data, mode, renameio.WithStaticPermissions(mode), renameio.WithTempDir(dir))
+	return renameio.WriteFile(path, file.Data, mode, renameio.WithStaticPermissions(mode), renameio.WithTempDir(dir))
 }

@@ -8,13 +8,17 @@ import (
 )
 
 // Host is an HAProxy with its files: a [Process] of our own, an [Attached] one, or one in memory.
-// Exchange may run beside anything, and Install beside all but Check; other calls come one at a time.
+// Exchange, Sift, Install and Hold may run beside anything; other calls come one at a time.
 type Host interface {
 	// Exchange sends lines and returns one reply for each. After an error, any of them may have run.
 	Exchange(ctx context.Context, to Target, lines ...string) ([]string, error)
+	// Sift is Exchange with the current worker. The replies that the sieve does not want are empty.
+	Sift(ctx context.Context, keep Sieve, lines ...string) ([]string, error)
 	// Pin keeps the current worker from exiting.
 	Pin(ctx context.Context) (Pin, error)
 
+	// Folder returns the one that has the files.
+	Folder() string
 	// Guest reads the user's own config, if it has changed. It returns nil if there is none.
 	Guest(ctx context.Context) *render.Guest
 	// TestBind reports whether HAProxy could listen on an address, beside those that it
@@ -24,6 +28,13 @@ type Host interface {
 	Check(ctx context.Context, files render.Files) error
 	// Install puts files where the next start or reload will find them.
 	Install(files render.Files) error
+
+	// OfferHold comes before a reload, and WithdrawHold after it. Between them, Hold has the
+	// next worker hold its requests until [Client.Release]. It reports false if that is too late.
+	// Out names the servers, as BACKEND/SERVER, that the worker must take out if no release comes.
+	OfferHold()
+	Hold(out []string) bool
+	WithdrawHold()
 
 	// Probe returns once a process has answered, or cannot be reached. It has no timeout, and may run beside anything.
 	Probe(ctx context.Context, to Target)

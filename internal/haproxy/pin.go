@@ -24,7 +24,7 @@ func (s Sockets) Pin(ctx context.Context) (Pin, error) {
 	lines := []string{"set timeout cli 120", "show info"}
 	var replies []string
 	err = closeOnCancel(ctx, conn, func(conn *net.UnixConn) (err error) {
-		replies, err = pipeline(conn, workerPrompts, lines)
+		replies, err = request{lines: lines}.pipeline(ctx, conn, workerPrompts)
 		return err
 	})
 	s.trace(Current, lines, replies, err)

@@ -2,6 +2,7 @@ package haproxy
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"io"
 	"net"
@@ -36,7 +37,7 @@ func probe(ctx context.Context, socket string, prompts []string, line string) er
 		scanner.Split(splitAt(prompts...))
 		for range 2 {
 			if !scanner.Scan() {
-				return orEOF(scanner.Err())
+				return cmp.Or(scanner.Err(), io.ErrUnexpectedEOF)
 			}
 		}
 		return nil

@@ -23,6 +23,8 @@ type Progress struct {
 	Score int
 	// Judged is whether a check has ended in this worker, and Checking whether one is under way.
 	Judged, Checking bool
+	// Failed is whether the last to end did. Score does not tell, since "set server health" resets it.
+	Failed bool
 	// Ramping is whether its slow start is under way.
 	Ramping bool
 	// Age is how long it has been up, down or ramping, in whole seconds.
@@ -56,6 +58,9 @@ const (
 
 	firstFinishedStatus = 3
 )
+
+// passedStatuses are CHECKED, L4OK, L6OK, L7OK, L7OKC and PROCOK. The column for the result is blank while the next check runs.
+var passedStatuses = []int{3, 6, 9, 15, 16, 20}
 
 // parseServers reads "show servers state", and returns the servers in order of name.
 // It also passes each one's progress to note.
@@ -107,9 +112,11 @@ func parseServer(row string) (s render.Server, p Progress, valid bool) {
 		s.Admin = render.Drain
 	}
 	seconds, _ := strconv.ParseUint(fields[columnAge], 10, 31) // it wraps if the clock was set back
+	status := number(columnCheckStatus)
 	p = Progress{
 		Score:    number(columnScore),
-		Judged:   number(columnCheckStatus) >= firstFinishedStatus,
+		Judged:   status >= firstFinishedStatus,
+		Failed:   status >= firstFinishedStatus && !slices.Contains(passedStatuses, status),
 		Checking: number(columnCheckFlags)&checkRunning != 0,
 		Ramping:  number(columnState) == stateStarting,
 		Age:      time.Duration(seconds) * time.Second,

@@ -5,8 +5,6 @@
 package haproxy
 
 import (
-	"bufio"
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -61,33 +59,40 @@ type Sockets struct {
 
 // Exchange sends lines and returns one reply for each. After an error, any of them may have run.
 func (s Sockets) Exchange(ctx context.Context, to Target, lines ...string) ([]string, error) {
-	replies, err := s.exchange(ctx, to, lines)
+	replies, err := s.exchange(ctx, to, request{lines: lines})
 	s.trace(to, lines, replies, err)
 	return replies, err
 }
 
-func (s Sockets) exchange(ctx context.Context, to Target, lines []string) ([]string, error) {
+// Sift implements [Host].
+func (s Sockets) Sift(ctx context.Context, keep Sieve, lines ...string) ([]string, error) {
+	replies, err := s.exchange(ctx, Current, request{lines: lines, keep: keep})
+	s.trace(Current, lines, replies, err)
+	return replies, err
+}
+
+func (s Sockets) exchange(ctx context.Context, to Target, r request) ([]string, error) {
 	if err := context.Cause(ctx); err != nil {
 		return nil, err
 	}
-	for _, line := range lines {
+	for _, line := range r.lines {
 		if err := checkFraming(line); err != nil {
 			return nil, err
 		}
 	}
 	switch {
-	case to == Master && slices.Equal(lines, []string{"reload"}):
+	case to == Master && slices.Equal(r.lines, []string{"reload"}):
 		return s.reload(ctx)
 	case to == Master:
-		return ask(ctx, s.Master, masterPrompts, lines)
+		return ask(ctx, s.Master, masterPrompts, r)
 	case to == Current:
-		replies, err := ask(ctx, s.Admin, workerPrompts, lines)
+		replies, err := ask(ctx, s.Admin, workerPrompts, r)
 		if isDialError(err) { // HAProxy may have made it as another user
-			return ask(ctx, s.Master, masterPrompts, prefixed("@1 ", lines))
+			return ask(ctx, s.Master, masterPrompts, r.prefixed("@1 "))
 		}
 		return replies, err
 	default:
-		return ask(ctx, s.Master, masterPrompts, prefixed("@!"+strconv.Itoa(int(to))+" ", lines))
+		return ask(ctx, s.Master, masterPrompts, r.prefixed("@!"+strconv.Itoa(int(to))+" "))
 	}
 }
 
@@ -100,14 +105,6 @@ func checkFraming(line string) error {
 		return fmt.Errorf("command %.40q is not one line of at most %d bytes", command, maxCommand)
 	}
 	return nil
-}
-
-func prefixed(prefix string, lines []string) []string {
-	out := make([]string, len(lines))
-	for i, line := range lines {
-		out[i] = prefix + line
-	}
-	return out
 }
 
 // reload does without a prompt, since the command ends the connection.
@@ -131,78 +128,12 @@ func (s Sockets) reload(ctx context.Context) ([]string, error) {
 	return []string{strings.TrimSpace(string(reply))}, err
 }
 
-func ask(ctx context.Context, socket string, prompts, lines []string) (replies []string, err error) {
+func ask(ctx context.Context, socket string, prompts []string, r request) (replies []string, err error) {
 	err = withConnection(ctx, socket, func(conn *net.UnixConn) (err error) {
-		replies, err = pipeline(conn, prompts, lines)
+		replies, err = r.pipeline(ctx, conn, prompts)
 		return err
 	})
 	return replies, err
-}
-
-// pipeline sends all lines at once in prompt mode, the only framing that
-// marks the end of every reply, empty ones too, on every version.
-func pipeline(conn *net.UnixConn, prompts, lines []string) ([]string, error) {
-	request := []byte("prompt\n")
-	for _, line := range lines {
-		request = append(request, line...)
-		request = append(request, '\n')
-	}
-
-	// HAProxy stops reading while its replies go unread, so a long request is
-	// written in the background. If the write fails, so will a read.
-	if len(request) <= 4096 {
-		_, _ = conn.Write(request)
-	} else {
-		written := make(chan struct{})
-		go func() {
-			_, _ = conn.Write(request)
-			close(written)
-		}()
-		defer func() {
-			_ = conn.Close()
-			<-written
-		}()
-	}
-
-	// Waking for each of an audit's small replies would cost more than reading them.
-	lazy := len(lines) >= 20 && strings.HasPrefix(lines[0], "show ")
-	scanner := bufio.NewScanner(deadlineReader{conn, lazy})
-	scanner.Buffer(make([]byte, min(2048*len(lines), 1<<14)), 1<<30)
-	scanner.Split(splitAt(prompts...))
-	replies := make([]string, 0, len(lines)+1)
-	for len(replies) <= len(lines) {
-		if !scanner.Scan() {
-			return nil, fmt.Errorf("%d of %d replies: %w", max(len(replies)-1, 0), len(lines), orEOF(scanner.Err()))
-		}
-		reply := bytes.TrimLeft(scanner.Bytes(), "+ \n") // 2.6 prompts for a payload with "+"
-		replies = append(replies, string(bytes.TrimSpace(reply)))
-	}
-	return replies[1:], nil // the first answers "prompt"
-}
-
-// splitAt ends a reply at each prompt that begins a line.
-func splitAt(prompts ...string) bufio.SplitFunc {
-	line := 0 // where the first line that may yet be a prompt begins
-	return func(data []byte, _ bool) (int, []byte, error) {
-		if bytes.HasPrefix(data, []byte("Can't find the target PID")) { // and the master hangs up
-			return 0, nil, ErrGone
-		}
-		for {
-			for _, prompt := range prompts {
-				if bytes.HasPrefix(data[line:], []byte(prompt)) {
-					advance := line + len(prompt)
-					reply := data[:line]
-					line = 0
-					return advance, reply, nil
-				}
-			}
-			end := bytes.IndexByte(data[line:], '\n')
-			if end < 0 {
-				return 0, nil, nil
-			}
-			line += end + 1
-		}
-	}
 }
 
 func dial(socket string) (*net.UnixConn, error) {
@@ -234,28 +165,6 @@ func closeOnCancel(ctx context.Context, conn *net.UnixConn, talk func(*net.UnixC
 	err := talk(conn)
 	if err != nil && ctx.Err() != nil {
 		return context.Cause(ctx)
-	}
-	return err
-}
-
-// A deadlineReader sets a new deadline for each read, so a long exchange fails only if it stalls.
-type deadlineReader struct {
-	*net.UnixConn
-	// lazy lets replies gather before each read.
-	lazy bool
-}
-
-func (p deadlineReader) Read(b []byte) (int, error) {
-	if p.lazy {
-		time.Sleep(time.Millisecond)
-	}
-	_ = p.SetReadDeadline(time.Now().Add(stallLimit))
-	return p.UnixConn.Read(b)
-}
-
-func orEOF(err error) error {
-	if err == nil {
-		return io.ErrUnexpectedEOF
 	}
 	return err
 }

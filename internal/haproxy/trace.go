@@ -22,7 +22,7 @@ func (s Sockets) trace(to Target, lines, replies []string, err error) {
 		} else {
 			fields["reply"] = shorten(replies[i])
 		}
-		s.Log.Log(logrus.DebugLevel, fields, "haproxy: "+withoutPayload(line))
+		s.Log.Log(logrus.DebugLevel, fields, "haproxy: "+withoutCookieKey(withoutPayload(line)))
 	}
 }
 

@@ -49,19 +49,40 @@ func (c Client) Workers(ctx context.Context, backends []string) ([]Worker, error
 		return err
 	})
 	if err == nil && (len(workers) == 0 || workers[0].Old) {
-		err = errors.New("HAProxy was reloaded during a count")
+		err = errReloaded
 	}
 	return workers, err
 }
 
+var errReloaded = errors.New("HAProxy was reloaded during a count")
+
+// Counts has what each worker has open on some servers.
+type Counts map[ServerName][]drain.Worker
+
 // Count returns what every worker has open on each server of the backends.
 // A server that no worker knows is left out.
-func (c Client) Count(ctx context.Context, backends []string) (map[ServerName][]drain.Worker, error) {
+func (c Client) Count(ctx context.Context, backends []string) (Counts, error) {
 	workers, err := c.Workers(ctx, backends)
 	if err != nil {
 		return nil, err
 	}
-	counts := map[ServerName][]drain.Worker{}
+	return count(workers, backends), nil
+}
+
+// CountAlone is Count for a worker that is known to be the only one. It needs no master.
+func (c Client) CountAlone(ctx context.Context, pid int, backends []string) (Counts, error) {
+	live, err := c.Read(ctx, Current, Query{Info: true, Stats: backends})
+	if err != nil {
+		return nil, err
+	}
+	if live.PID != pid || live.Stopping {
+		return nil, errReloaded
+	}
+	return count([]Worker{{Stats: live.Stats}}, backends), nil
+}
+
+func count(workers []Worker, backends []string) Counts {
+	counts := Counts{}
 	for _, w := range workers {
 		for _, backend := range backends {
 			for server, s := range w.Stats[backend].Servers {
@@ -75,7 +96,7 @@ func (c Client) Count(ctx context.Context, backends []string) (map[ServerName][]
 			}
 		}
 	}
-	return counts, nil
+	return counts
 }
 
 // InFlight counts a worker's requests and tunnels. Idle clients do not count.
@@ -97,7 +118,12 @@ func (c Client) InFlight(ctx context.Context, pid int) (open int, old bool, err 
 // It goes one by one, since old workers refuse "shutdown sessions server".
 func (c Client) Cut(ctx context.Context, name ServerName) error {
 	return c.eachWorker(ctx, func(worker Target) error {
-		return shutDown(ctx, c, worker, func(s session) bool { return s.backend == name.Backend && s.server == name.Server })
+		homes, err := c.homes(ctx, worker)
+		if err != nil {
+			return err
+		}
+		backend := homes.backend(name.Backend)
+		return shutDown(ctx, c, worker, func(s session) bool { return s.backend == backend && s.server == name.Server })
 	})
 }
 

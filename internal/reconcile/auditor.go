@@ -2,18 +2,16 @@ package reconcile
 
 import (
 	"context"
-	"iter"
 	"maps"
 	"slices"
 	"time"
 
 	"github.com/lbctl/lbctl/internal/haproxy"
-	"github.com/lbctl/lbctl/internal/route"
 	"github.com/lbctl/lbctl/render"
 )
 
 // auditBatch is how many backends are read at a time. Changes go out between batches.
-const auditBatch = 50
+const auditBatch = 200
 
 // The auditor reads back all that is ours in HAProxy, and none of the user's own
 // sections. It repairs nothing itself: it corrects have, and the syncer does the rest.
@@ -21,11 +19,23 @@ type auditor struct {
 	*env
 	models  *models
 	process *process
+	placer  *placer
 	syncer  *syncer
 
 	// began is when the last round did, and queue holds the backends that it has yet to read.
 	began time.Time
 	queue []string
+	// rounds counts those that have read the certificates.
+	rounds int
+	// sound has the last reading of each backend that was as it is wanted, and soundMaps that of the maps.
+	sound     map[string]reading
+	soundMaps mapReading
+}
+
+// A reading says that HAProxy showed a digest when it had just this backend.
+type reading struct {
+	have   *render.Backend
+	digest haproxy.Digest
 }
 
 // auditSome reads the next batch of a round, or begins one if that is due.
@@ -35,8 +45,11 @@ func (a *auditor) auditSome(ctx context.Context) {
 			return
 		}
 		a.began = time.Now()
-		a.queue = a.models.have.backendNames()
-		a.inspectMaps(ctx)
+		a.queue = slices.AppendSeq(make([]string, 0, len(a.models.have.backends)), maps.Keys(a.models.have.backends))
+		maps.DeleteFunc(a.sound, func(name string, r reading) bool { return r.have != a.models.have.backends[name] })
+		if a.inspectMaps(ctx) {
+			a.inspectCertificates(ctx)
+		}
 		a.store.Observe(Problem{Condition: DescriptorsLow, Err: a.checkDescriptors()})
 	}
 	batch := a.queue[:min(auditBatch, len(a.queue))]
@@ -80,88 +93,67 @@ func (a *auditor) watchStarting(ctx context.Context) {
 	w.nextPoll = a.alarm.after(pause)
 }
 
+// read asks the current worker. It reports false if there is no answer, which connect looks into, or if someone
+// else has reloaded. That must be followed first: the new worker has only the health that was in the files.
+func (a *auditor) read(ctx context.Context, q haproxy.Query) (haproxy.Live, bool) {
+	q.Info = true
+	live, err := a.haproxy.Send(ctx, nil, q)
+	replaced := err == nil && live.PID != a.process.worker()
+	if replaced {
+		a.process.lookSoon()
+	}
+	return live, err == nil && !replaced
+}
+
 // inspect reads backends, and marks those that differ from what is wanted. It reports whether it could.
 func (a *auditor) inspect(ctx context.Context, backends []string) bool {
 	m := a.models
-	before := make([]*render.Backend, len(backends))
-	for i, name := range backends {
-		before[i] = m.have.backends[name]
-	}
 	query := m.query(backends, nil)
 	query.Progress = m.starting.awaitsFirstChecks()
-	live, err := a.haproxy.Send(ctx, nil, query)
-	if err != nil {
-		return false // connect reports an HAProxy that cannot be reached
+	query.Digests = make([]haproxy.Digest, len(backends))
+	for i, name := range backends {
+		if last := a.sound[name]; last.have == m.have.backends[name] && !query.Progress {
+			query.Digests[i] = last.digest
+		}
+	}
+	live, ok := a.read(ctx, query)
+	if !ok {
+		return false
 	}
 	if query.Progress {
 		m.starting.noteChecks(live, m.have)
 	}
-	m.absorb(live, backends, nil)
 
+	before := map[string]reading{}
 	for i, name := range backends {
-		have := m.have.backends[name]
-		servers := m.serversFor(name)
-		if have == nil || m.want.backends[name] == nil || slices.Equal(have.Servers, servers) {
-			continue
+		if live.Digests[i] != query.Digests[i] {
+			before[name] = reading{have: m.have.backends[name], digest: live.Digests[i]}
 		}
-		sub := subject{backend: name}
-		if m.dirtyBackends.Has(name) || a.syncer.hasGivenUp(sub) {
-			continue
-		}
-		want := render.Backend{Name: name, Pool: have.Pool, Servers: servers}
-		m.dirtyBackends.Add(name)
-		a.syncer.expectRepair(sub, drift(*before[i], *have, want)...)
+	}
+	m.absorb(live, slices.Sorted(maps.Keys(before)), nil)
+	for name, r := range before {
+		a.judge(name, r)
 	}
 	return true
 }
 
-// inspectMaps reads every map, and marks the entries that differ from what is wanted. It reports whether it could.
-func (a *auditor) inspectMaps(ctx context.Context) bool {
+// judge compares a backend that has just been read with what is wanted. The reading has what it was taken to be.
+func (a *auditor) judge(name string, before reading) {
 	m := a.models
-	var q haproxy.Query
-	for _, f := range m.have.frontends {
-		q.Maps = append(q.Maps, m.have.global.MapPath(f.Name))
+	have := m.have.backends[name]
+	if have == nil || m.want.backends[name] == nil {
+		return
 	}
-	live, err := a.haproxy.Send(ctx, nil, q)
-	if err != nil {
-		return false
-	}
-	entries := func(yield func(route.ID, string) bool) {
-		for i, f := range m.have.frontends {
-			for key, value := range live.Maps[q.Maps[i]] {
-				if !yield(route.ID{Listener: f.Name, Key: key}, value) {
-					return
-				}
-			}
+	sub := subject{backend: name}
+	servers := m.serversFor(name)
+	switch {
+	case !slices.Equal(have.Servers, servers):
+		if !m.dirtyBackends.Has(name) && !a.syncer.hasGivenUp(sub) {
+			m.dirtyBackends.Add(name)
+			want := render.Backend{Name: name, Pool: have.Pool, Servers: servers}
+			a.syncer.expectRepair(sub, drift(*before.have, *have, want)...)
 		}
+	case !isLimited(have.Pool): // a digest does not cover the limits
+		a.sound[name] = reading{have: have, digest: before.digest}
 	}
-	if sameRoutes(entries, m.have.routes) { // whatever differs from want in have is marked already
-		return true
-	}
-
-	last := m.have.routes
-	m.have.routes = maps.Collect(entries)
-	for _, routes := range []map[route.ID]string{last, m.have.routes} {
-		for id := range routes {
-			is, should := m.have.routes[id], m.want.routes[id]
-			if is == should || m.dirtyRoutes.Has(id) {
-				continue
-			}
-			m.dirtyRoutes.Add(id)
-			a.syncer.expectRepair(subject{frontend: id.Listener}, routeDrift(id, is, should))
-		}
-	}
-	return true
-}
-
-// sameRoutes is true in the usual case, and finds that out with no copy of the maps.
-func sameRoutes(live iter.Seq2[route.ID, string], known map[route.ID]string) bool {
-	count := 0
-	for id, value := range live {
-		if was, ok := known[id]; !ok || was != value {
-			return false
-		}
-		count++
-	}
-	return count == len(known)
 }

@@ -101,6 +101,10 @@ func (l *Loop) followReload(ctx context.Context, now haproxy.Processes) {
 	if err != nil {
 		return // it may still be loading
 	}
+	inv, err := l.haproxy.Inventory(ctx)
+	if err != nil {
+		return
+	}
 	l.store.Observe(ReloadedByOthers{Worker: now.Workers[0]})
 
 	outgoing := l.process.worker()
@@ -108,8 +112,7 @@ func (l *Loop) followReload(ctx context.Context, now haproxy.Processes) {
 	l.process.noteWorkers(now)
 	l.pacer.noteReload()
 	l.auditor.beginAgain()
-	l.models.doubtCertificates()
-	if stamp != l.process.stamp {
+	if stamp != l.process.stamp || !l.models.followInventory(inv) {
 		l.process.disconnect()
 		return
 	}
@@ -131,14 +134,16 @@ func (l *Loop) adopt(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	inv, err := l.haproxy.Inventory(ctx)
+	if err != nil {
+		return fmt.Errorf("HAProxy does not answer: %w", err)
+	}
 	p.noteFirstChecks(rendered)
 	l.handover.forget()
 
 	// Suppose that it runs the wanted config, and correct that by reading all of it.
-	m.suppose(p.stamp, rendered.Stamp)
-	if p.stamp == rendered.Stamp {
-		l.store.Observe(Accepted{Services: m.want.backendNames()})
-	}
+	m.suppose(p.stamp, rendered.Stamp, inv)
+	m.accept(m.have.backendNames())
 	if !l.auditor.auditAll(ctx) {
 		return errors.New("HAProxy's state could not be read")
 	}

@@ -10,6 +10,7 @@
 //	watchdog  notices a process that is silent, and a loop that has stalled, from a goroutine of its own
 //	models    want, have, and what the difference needs: the socket, or a reload
 //	process   whether HAProxy runs, and which config its worker has loaded
+//	placer    gives a new service a backend at run time, and takes back that of one that has gone
 //	syncer    sends the difference over the socket, and reads it back
 //	auditor   reads all of HAProxy now and then, and new servers more often
 //	files     keeps the files current, on the side
@@ -19,4 +20,6 @@
 //	reloader  starts and reloads HAProxy
 //	isolator  finds what HAProxy refused, so that the rest can go ahead
 //	tracker   works out which changes are live
+//
+// While HAProxy checks or loads a config, the loop makes smaller passes, so that changes do not wait for that.
 package reconcile

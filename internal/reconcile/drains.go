@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/lbctl/lbctl/drain"
+	"github.com/lbctl/lbctl/internal/haproxy"
 )
 
 // drains moves each drain on, by a count over every worker.
@@ -28,8 +29,8 @@ func (d *drains) notice(u Update) {
 }
 
 // count counts the work on the draining servers, often at first and less so as they age.
-func (d *drains) count(ctx context.Context) {
-	all := slices.Collect(d.state.Drains())
+func (d *drains) count(ctx context.Context, ask func(context.Context, []string) (haproxy.Counts, error)) {
+	all := slices.Collect(d.latest.Drains())
 	if len(all) == 0 || !d.alarm.due(d.nextCount) {
 		return
 	}
@@ -39,7 +40,7 @@ func (d *drains) count(ctx context.Context) {
 		backends = append(backends, going.Server.Backend)
 		youngest = min(youngest, time.Since(going.Began))
 	}
-	counts, err := d.haproxy.Count(ctx, slices.Compact(backends))
+	counts, err := ask(ctx, slices.Compact(backends))
 	d.nextCount = d.alarm.after(max(youngest/10, 5*time.Millisecond))
 	silent := isSilence(err)
 	if err != nil && !silent {

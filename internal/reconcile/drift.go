@@ -4,11 +4,13 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"path"
 	"slices"
 	"strings"
 
 	"github.com/lbctl/lbctl/internal/reconcile/carry"
 	"github.com/lbctl/lbctl/internal/route"
+	"github.com/lbctl/lbctl/internal/rules"
 	"github.com/lbctl/lbctl/internal/set"
 	"github.com/lbctl/lbctl/render"
 )
@@ -64,12 +66,20 @@ func describeServer(b render.Backend, server string) []string {
 	return words
 }
 
+func ruleDrift(e rules.Entry, is, should string) Repair {
+	entry := "entry " + e.Key + " of " + path.Base(e.Map)
+	if is == "" {
+		return Repair{Before: "no " + entry, After: should}
+	}
+	return Repair{Before: entry + " as " + is, After: should}
+}
+
 func routeDrift(id route.ID, is, should string) Repair {
 	describe := func(value string) string {
 		if value == "" {
 			return fmt.Sprintf("no route %s on %s", id.Key, id.Listener)
 		}
-		return fmt.Sprintf("route %s on %s to %s", id.Key, id.Listener, value)
+		return fmt.Sprintf("route %s on %s to %s", id.Key, id.Listener, strings.TrimSuffix(value, "/"+rules.Plain))
 	}
 	return Repair{Before: describe(is), After: describe(should)}
 }

@@ -9,6 +9,8 @@ import (
 
 	"github.com/lbctl/lbctl/internal/haproxy"
 	"github.com/lbctl/lbctl/internal/route"
+	"github.com/lbctl/lbctl/internal/rules"
+	"github.com/lbctl/lbctl/internal/set"
 	"github.com/lbctl/lbctl/render"
 )
 
@@ -31,6 +33,10 @@ type files struct {
 	renderer   render.Renderer
 	writing    chan error
 	began, due time.Time
+	// writingEdits is the models' count of edits when the last write began, and writtenEdits that of the last to end.
+	writingEdits, writtenEdits int
+	// checked has the files of the config that is being checked, whose keys a write must not delete.
+	checked []render.File
 	// offerErr is why the last offer failed.
 	offerErr error
 }
@@ -49,6 +55,7 @@ func (f *files) writeIfDue() {
 		}
 	}
 	if !f.models.unwritten {
+		f.due = time.Time{} // a reload may have written them
 		return
 	}
 	if f.due.IsZero() {
@@ -57,6 +64,16 @@ func (f *files) writeIfDue() {
 	if f.alarm.due(f.due) {
 		f.write()
 	}
+}
+
+// catchUp reports whether the files have had a write since the models' count of edits was as given. If not, it hurries one.
+func (f *files) catchUp(edits int) bool {
+	if f.writtenEdits >= edits || !f.models.unwritten && f.writing == nil {
+		return true
+	}
+	f.due = time.Now()
+	f.alarm.after(2 * time.Millisecond)
+	return false
 }
 
 // write starts to write the last good config.
@@ -69,16 +86,41 @@ func (f *files) write() {
 	}
 
 	config := f.lastGood()
+	checked := f.checked
 	result := make(chan error, 1)
 	f.writing = result
 	f.began = time.Now()
+	f.writingEdits = f.models.edits
 	go func() {
 		rendered, err := f.renderer.Render(config)
 		if err == nil {
-			err = f.haproxy.Install(rendered)
+			err = f.haproxy.Install(withFiles(rendered, checked))
 		}
 		result <- err
 	}()
+}
+
+// withFiles adds those of some more whose names are new.
+func withFiles(files render.Files, more []render.File) render.Files {
+	var names set.Set[string]
+	for _, file := range files.Support {
+		names.Add(file.Name)
+	}
+	for _, file := range more {
+		if names.Add(file.Name) {
+			files.Support = append(files.Support, file)
+		}
+	}
+	return files
+}
+
+// check has HAProxy check some files, while the changes that a phase allows go on.
+func (f *files) check(ctx context.Context, p phase, candidate render.Files) (err error) {
+	f.join()
+	f.checked = candidate.Support
+	f.meanwhile.duringCheck(ctx, p, func() { err = f.haproxy.Check(ctx, candidate) })
+	f.checked = nil
+	return err
 }
 
 // join waits for the write in progress, if any.
@@ -90,6 +132,7 @@ func (f *files) join() {
 
 func (f *files) finish(err error) {
 	f.writing = nil
+	f.writtenEdits = f.writingEdits
 	if err != nil {
 		f.models.markUnwritten()
 		err = fmt.Errorf("write HAProxy's files: %w", err)
@@ -101,6 +144,7 @@ func (f *files) finish(err error) {
 func (f *files) lastGood() render.Config {
 	good := f.models.have
 	good.routes = f.soundRoutes()
+	good.rules = f.soundRules()
 	config := good.config()
 	for i, b := range config.Backends {
 		if want := f.models.want.backends[b.Name]; want != nil {
@@ -126,6 +170,21 @@ func (f *files) soundRoutes() map[route.ID]string {
 		}
 	}
 	return routes
+}
+
+// soundRules returns the wanted entries, and the running ones that may still be counted on.
+func (f *files) soundRules() map[rules.Entry]string {
+	m := f.models
+	entries := maps.Clone(m.want.rules)
+	for e := range m.staleRules {
+		entries[e] = m.have.rules[e]
+	}
+	for e := range m.dirtyRules {
+		if running, ok := m.have.rules[e]; ok && m.ruleAwaitsReload(e) {
+			entries[e] = running
+		}
+	}
+	return entries
 }
 
 // render returns the files for a model, once no write is in progress.

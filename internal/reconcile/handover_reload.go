@@ -149,24 +149,55 @@ type outgoing struct {
 	lastLook haproxy.Live
 }
 
-// takeOver follows a reload of our own.
-func (h *handover) takeOver(ctx context.Context, old outgoing) {
+// takeOver follows a reload of our own. If the new worker holds its requests, this releases them.
+func (h *handover) takeOver(ctx context.Context, old outgoing, held bool) {
 	m := h.models
 	m.overlay.load.Succeed()
 	clear(m.overlay.adjusted)
 
-	successors := map[string][]render.Server{}
 	var news HealthChanged
 	for name, b := range m.have.backends {
-		successors[name] = b.Servers
-		if want := m.want.backends[name]; b != want {
+		if want := m.want.backends[name]; b != want && !m.changedInLoad.Has(name) {
 			news = append(news, healthOf(name, b.Servers, want.Servers)...)
 			m.overlay.set(name, b.Servers)
 			m.markUnwritten() // the files are to have what is wanted, in case they are loaded without us
 		}
 	}
 	m.tellHealth(news)
+	h.catchUp(ctx, old.model)
+	h.syncer.held = held
+	h.syncer.release(ctx)
+
+	successors := map[string][]render.Server{}
+	for name, b := range m.have.backends {
+		successors[name] = b.Servers
+	}
 	h.inherit(ctx, old, successors)
+}
+
+// catchUp gives a new worker the servers that changed while it loaded, each as up or down as its predecessor had it.
+func (h *handover) catchUp(ctx context.Context, old model) {
+	m := h.models
+	if len(m.changedInLoad) == 0 {
+		return
+	}
+	var verdicts []render.Command
+	for _, name := range slices.Sorted(maps.Keys(m.changedInLoad)) {
+		m.compare(name)
+		was, loaded := old.backends[name], m.have.backends[name]
+		if was == nil || loaded == nil || !isChecked(was.Pool) || !isChecked(loaded.Pool) {
+			continue
+		}
+		for _, s := range m.want.backends[name].Servers {
+			before, _ := carry.Find(was.Servers, s.Name)
+			now, _ := carry.Find(loaded.Servers, s.Name)
+			if carry.SameRun(s, before) && (!carry.SameRun(s, now) || now.Down != before.Down) {
+				verdicts = append(verdicts, haproxy.SetHealth(haproxy.ServerName{Backend: name, Server: s.Name}, !before.Down))
+			}
+		}
+	}
+	h.syncer.noteBrokenExchange() // the last commands for the old worker may have reached this one
+	h.syncer.syncChangedInLoad(ctx, verdicts...)
 }
 
 // takeOverFromOthers follows someone else's reload of our files.

@@ -63,7 +63,7 @@ func (i *isolator) isolate(ctx context.Context, cause error) bool {
 	if len(culprits) == 0 {
 		return false
 	}
-	i.store.Observe(culprits)
+	i.observe(culprits)
 	return true
 }
 
@@ -94,7 +94,7 @@ func (i *isolator) refuseFrame(cause error) bool {
 	if i.settings.FrameTrial != Revised {
 		return false
 	}
-	i.store.Observe(FrameRefused{Cause: cause})
+	i.observe(FrameRefused{Cause: cause})
 	return true
 }
 
@@ -132,7 +132,7 @@ func (i *isolator) refusalWithout(ctx context.Context, backends []string) *hapro
 	for _, name := range backends {
 		m.backends[name] = &render.Backend{Name: name, Pool: render.Pool{Mode: m.backends[name].Pool.Mode}}
 	}
-	refusal, _ := errors.AsType[*haproxy.ConfigError](i.check(ctx, m))
+	refusal, _ := errors.AsType[*haproxy.ConfigError](i.check(ctx, settled, m))
 	if refusal == nil || len(refusal.Backends) == 0 {
 		return refusal
 	}
@@ -140,13 +140,13 @@ func (i *isolator) refusalWithout(ctx context.Context, backends []string) *hapro
 	for name := range refusal.Backends { // its very name is the fault
 		delete(m.backends, name)
 	}
-	refusal, _ = errors.AsType[*haproxy.ConfigError](i.check(ctx, m))
+	refusal, _ = errors.AsType[*haproxy.ConfigError](i.check(ctx, settled, m))
 	return refusal
 }
 
 // check has HAProxy check a model's settings. Servers take most of its time, so
 // one stands for all, unless a snippet may refer to the others.
-func (i *isolator) check(ctx context.Context, m model) error {
+func (i *isolator) check(ctx context.Context, p phase, m model) error {
 	config := m.config()
 	for n, b := range config.Backends {
 		if b.Pool.Snippet == "" {
@@ -157,8 +157,7 @@ func (i *isolator) check(ctx context.Context, m model) error {
 	if err != nil {
 		return err
 	}
-	i.files.join() // a write would delete the keys that are put there for the check
-	return i.haproxy.Check(ctx, rendered)
+	return i.files.check(ctx, p, rendered)
 }
 
 // retryRefused tries the refused frame again, and one refused service. What was
@@ -189,17 +188,19 @@ func (i *isolator) retryRefused(ctx context.Context) {
 }
 
 func (i *isolator) retryFrame(ctx context.Context, refused *RefusedFrame) {
+	state := i.state
 	m := i.models.want.clone()
 	i.models.framer.setFrame(&m, refused.Compile())
-	if i.process.testBinds(m) == nil && i.check(ctx, m) == nil {
-		i.store.Observe(FramePasses{})
+	if i.process.testBinds(m) == nil && i.check(ctx, checking, m) == nil {
+		i.store.Observe(About{State: state, Observation: FramePasses{}})
 	}
 }
 
 func (i *isolator) retryService(ctx context.Context, refused RefusedService) {
+	state := i.state
 	m := i.models.want.clone()
 	m.backends[refused.Service] = refused.Compile()
-	if i.check(ctx, m) == nil {
-		i.store.Observe(ServicePasses{Service: refused.Service, Owner: refused.Owner})
+	if i.check(ctx, checking, m) == nil {
+		i.store.Observe(About{State: state, Observation: ServicePasses{Service: refused.Service, Owner: refused.Owner}})
 	}
 }

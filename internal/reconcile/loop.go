@@ -22,16 +22,27 @@ type env struct {
 	haproxy  haproxy.Client
 	alarm    alarm
 	watchdog *watchdog
-	// settings and state are those of the last update.
-	settings Settings
-	state    State
+	// settings and state are those of the last update that is wholly in want, and latest is that of the very last.
+	settings      Settings
+	state, latest State
+
+	phase phase
+	// meanwhile is the loop, which keeps changes going out while a part waits for HAProxy.
+	meanwhile interface {
+		duringCheck(ctx context.Context, p phase, check func())
+		duringLoad(ctx context.Context, next model, load func()) (held bool)
+	}
 }
+
+// observe tells the store of something about the definitions in want.
+func (e *env) observe(o Observation) { e.store.Observe(About{State: e.state, Observation: o}) }
 
 // Loop keeps one HAProxy in step with a store.
 type Loop struct {
 	*env
 	models   *models
 	process  *process
+	placer   *placer
 	syncer   *syncer
 	auditor  *auditor
 	files    *files
@@ -46,12 +57,22 @@ type Loop struct {
 // New returns a loop, and starts nothing.
 func New(store Store, host haproxy.Host) *Loop {
 	dog := &watchdog{host: host, watches: map[haproxy.Target]*watch{}}
-	e := &env{store: store, haproxy: haproxy.Client{Host: watchedHost{Host: host, watchdog: dog}}, watchdog: dog}
+	client := haproxy.Client{Host: watchedHost{Host: host, watchdog: dog}, Homes: haproxy.Homes{}}
+	e := &env{store: store, haproxy: client, watchdog: dog}
 	l := &Loop{env: e}
+	e.meanwhile = l
 	l.models = newModels(e)
 	l.process = newProcess(e)
+	l.placer = newPlacer(e, l.models)
 	l.syncer = newSyncer(e, l.models)
-	l.auditor = &auditor{env: e, models: l.models, process: l.process, syncer: l.syncer}
+	l.auditor = &auditor{
+		env:     e,
+		models:  l.models,
+		process: l.process,
+		placer:  l.placer,
+		syncer:  l.syncer,
+		sound:   map[string]reading{},
+	}
 	l.files = &files{env: e, models: l.models, syncer: l.syncer}
 	l.drains = &drains{env: e}
 	l.handover = newHandover(e, l.models, l.process, l.syncer)
@@ -66,7 +87,7 @@ func New(store Store, host haproxy.Host) *Loop {
 		pacer:    l.pacer,
 	}
 	l.isolator = newIsolator(e, l.models, l.process, l.files)
-	l.tracker = &tracker{env: e, models: l.models, syncer: l.syncer}
+	l.tracker = &tracker{env: e, models: l.models, syncer: l.syncer, files: l.files, unwritten: map[uint64]int{}}
 	return l
 }
 
@@ -112,9 +133,10 @@ func (l *Loop) pass(ctx context.Context) error {
 	}
 	l.process.endFrozen()
 	if l.process.isUsable() {
-		l.syncer.sync(ctx)
+		l.sync(ctx)
 		l.publish()
-		l.drains.count(ctx)
+		l.drains.count(ctx, l.haproxy.Count)
+		l.placer.sweepIfDue(ctx)
 		l.handover.carryOn(ctx, l.pacer.places.areLowered())
 		l.auditor.watchStarting(ctx)
 		l.auditor.auditSome(ctx)
@@ -126,26 +148,53 @@ func (l *Loop) pass(ctx context.Context) error {
 	return nil
 }
 
-// takeChanges brings the wanted model up to date with the store.
+// sync makes the changes that the socket can: first a backend, then its servers and rules, and then its routes.
+func (l *Loop) sync(ctx context.Context) {
+	l.placer.place(ctx, false)
+	l.syncer.sync(ctx)
+	l.placer.vacate()
+	if len(l.models.arriving) > 0 { // those that have just left may make room
+		l.placer.sweepAll(ctx)
+		l.placer.place(ctx, true)
+		l.syncer.sync(ctx)
+		l.placer.vacate()
+	}
+	l.syncer.release(ctx)
+}
+
+// takeChanges brings the wanted model up to date with the store, as far as the phase allows.
 func (l *Loop) takeChanges() {
-	update := l.store.Take()
+	var putOff *Change
+	if l.phase == idle {
+		putOff, l.models.putOff = l.models.putOff, nil
+	}
+	update := l.store.Take(putOff)
+	l.latest = update.State
+	l.drains.notice(update)
+	if l.mustPutOff(update) {
+		l.models.updateServers(update)
+		l.tracker.add(update.Changes)
+		return
+	}
 	l.settings = update.Settings
 	l.state = update.State
 	l.models.update(update)
-	l.drains.notice(update)
 	l.tracker.add(update.Changes)
 
 	var redefined []string
 	for _, c := range update.Changes {
 		redefined = slices.AppendSeq(redefined, maps.Keys(c.Services))
 	}
+	if putOff != nil {
+		redefined = slices.AppendSeq(redefined, maps.Keys(putOff.Services))
+	}
 	if update.Frame == nil && len(redefined) == 0 {
 		return
 	}
 	l.reloader.forgetFailure()
 	// A definition that needs no reload cannot be refused by HAProxy, so the store can take it as the last good one.
-	if l.process.connected && l.models.foreignReason == "" && l.models.frameReason == "" {
-		l.store.Observe(Accepted{Services: slices.DeleteFunc(redefined, l.models.needsReload)})
+	if l.process.connected {
+		l.models.accept(slices.DeleteFunc(redefined, l.models.lacks))
 	}
 }
 
@@ -165,7 +214,7 @@ func (l *Loop) reloadIfDue(ctx context.Context) {
 
 	// The old worker takes no commands after the reload, so it must learn of every drain now.
 	l.takeChanges()
-	l.syncer.sync(ctx)
+	l.sync(ctx)
 	l.publish()
 	reason := strings.Trim(l.reloader.structuralReason()+"; "+ForcedReason(l.state.Readds()), "; ")
 	if reason == "" {
@@ -191,6 +240,7 @@ func (l *Loop) publish() {
 	report := l.tracker.report(l.process.connected, l.reloader.failure)
 	report.Ready = l.process.served
 	report.AwaitsChecks = l.models.starting.awaitsFirstChecks()
+	report.Vacancies = l.models.currentVacancies()
 	report.Trouble = l.process.trouble
 	report.HAProxy.Reloads = l.reloader.count
 	if p := l.process; p.connected {
@@ -209,7 +259,7 @@ func (l *Loop) Shutdown(ctx context.Context) error {
 	l.takeChanges()
 	if l.process.isUsable() {
 		l.pacer.endWait()
-		l.syncer.sync(ctx)
+		l.sync(ctx)
 		l.publish()
 		l.files.write()
 	}

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"net/netip"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -21,6 +22,7 @@ import (
 	"github.com/lbctl/lbctl/internal/haproxy/fake"
 	"github.com/lbctl/lbctl/internal/reconcile"
 	"github.com/lbctl/lbctl/internal/route"
+	"github.com/lbctl/lbctl/internal/rules"
 	"github.com/lbctl/lbctl/internal/wake"
 	"github.com/lbctl/lbctl/render"
 )
@@ -53,7 +55,7 @@ func (state) Refused() []reconcile.RefusedService   { return nil }
 
 func (s *script) Changed() <-chan struct{} { return s.changed }
 
-func (s *script) Take() reconcile.Update {
+func (s *script) Take(*reconcile.Change) reconcile.Update {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	update := s.pending
@@ -72,6 +74,9 @@ func (s *script) Take() reconcile.Update {
 func (s *script) Observe(o reconcile.Observation) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if about, ok := o.(reconcile.About); ok {
+		o = about.Observation
+	}
 	s.observed = append(s.observed, o)
 	switch o := o.(type) {
 	case reconcile.Loaded:
@@ -143,6 +148,13 @@ func backend(name string, ports ...uint16) *render.Backend {
 	return b
 }
 
+// unusual returns a backend with settings that HAProxy has not loaded, and which so needs a reload.
+func unusual(name string, ports ...uint16) *render.Backend {
+	b := backend(name, ports...)
+	b.Pool.Balance = "source"
+	return b
+}
+
 var everything = route.ID{Listener: "web", Key: "/"}
 
 // launch runs a loop that wants one backend, "shop", with a server on port 1.
@@ -208,7 +220,7 @@ func TestAReaddForcesAReloadThoughNothingDiffers(t *testing.T) {
 func TestAChangeDoesNotWaitBehindOneWhoseReloadFails(t *testing.T) {
 	run(t, func(t *testing.T, s *script) {
 		s.haproxy.FailReloads(100)
-		stuck := s.put(backend("blog", 3))
+		stuck := s.put(unusual("blog", 3))
 		time.Sleep(time.Second)
 		later := s.change(func(c *reconcile.Change) {
 			c.Servers.Add("shop")
@@ -233,7 +245,7 @@ func TestARouteWaitsForTheBackendThatItLeadsTo(t *testing.T) {
 		s.change(func(c *reconcile.Change) {
 			c.Services.Add("blog")
 			c.Routes.Add(everything)
-			s.pending.Backends["blog"] = backend("blog", 3)
+			s.pending.Backends["blog"] = unusual("blog", 3)
 			s.pending.Routes[everything] = "blog"
 		})
 		time.Sleep(500 * time.Millisecond)
@@ -313,5 +325,58 @@ func TestAnHAProxyThatExitsIsStartedAgain(t *testing.T) {
 		assert.True(t, slices.ContainsFunc(observed[reconcile.Problem](s), func(p reconcile.Problem) bool {
 			return p.Condition == reconcile.Unreachable && p.Err != nil
 		}))
+	})
+}
+
+func TestHealthIsNotReadFromAWorkerThatHasYetToBeFollowed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		host := fake.New("/loop", func(netip.AddrPort) bool { return false })
+		host.FirstCheck = time.Hour
+		s := start(t, host)
+		checked := unusual("blog", 3)
+		checked.Pool.Check = &render.Check{Interval: time.Hour}
+		s.put(checked)
+		time.Sleep(time.Minute + 100*time.Millisecond) // the files have it up, and the next look is some way off
+		_, err := host.Exchange(t.Context(), haproxy.Current, "set server blog/s3 health down")
+		require.NoError(t, err)
+		down := backend("blog", 3)
+		down.Pool = checked.Pool
+		down.Servers[0].Down = true
+		s.put(down)
+
+		_, err = host.Exchange(t.Context(), haproxy.Master, "reload")
+		require.NoError(t, err)
+		require.NotEmpty(t, host.Serving("blog"))
+		time.Sleep(time.Minute)
+		assert.Empty(t, host.Serving("blog"))
+		for _, news := range slices.Concat(observed[reconcile.HealthChanged](s)...) {
+			assert.True(t, news.Server.Down)
+		}
+	})
+}
+
+func TestEntriesThatNothingNeedsAreDeletedInAWhile(t *testing.T) {
+	run(t, func(t *testing.T, s *script) {
+		use := func(parts []rules.Part) {
+			s.change(func(*reconcile.Change) {
+				s.pending.Rules = map[reconcile.RuleUser][]rules.Part{{Service: "shop"}: parts}
+			})
+		}
+		entries := func() int {
+			replies, err := s.haproxy.Exchange(t.Context(), haproxy.Current, "show map /loop/"+rules.RangeMap)
+			require.NoError(t, err)
+			return strings.Count(replies[0], "0x1 ")
+		}
+		var allowed []netip.Prefix
+		for i := range 450 {
+			allowed = append(allowed, netip.MustParsePrefix(fmt.Sprintf("10.%d.%d.1/32", i/200, i%200)))
+		}
+		use(rules.Set{Allow: rules.NewRanges(allowed)}.Compile().Parts("shop"))
+		use(nil)
+		time.Sleep(time.Minute)
+		assert.Equal(t, 450, entries())
+		time.Sleep(2 * time.Minute)
+		assert.Zero(t, entries())
+		assert.Equal(t, 1, s.haproxy.Counts().Loads)
 	})
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/lbctl/lbctl/internal/certs"
 	"github.com/lbctl/lbctl/internal/haproxy"
 	"github.com/lbctl/lbctl/internal/route"
+	"github.com/lbctl/lbctl/internal/rules"
 	"github.com/lbctl/lbctl/internal/set"
 	"github.com/lbctl/lbctl/render"
 )
@@ -18,11 +19,24 @@ type model struct {
 	frontends []render.Frontend // without their routes
 	backends  map[string]*render.Backend
 	routes    map[route.ID]string
+	rules     map[rules.Entry]string
+	kinds     []render.Pool
+}
+
+// newModel returns one with no frame, for an update that has everything, and the book that its rules come from.
+func newModel(u Update) (model, rulebook) {
+	m := model{backends: u.Backends, routes: u.Routes, rules: map[rules.Entry]string{}}
+	book := newRulebook()
+	for user, parts := range u.Rules {
+		book.use(user, parts, m.rules, func(rules.Entry) {})
+	}
+	return m, book
 }
 
 func (m model) clone() model {
 	m.backends = maps.Clone(m.backends)
 	m.routes = maps.Clone(m.routes)
+	m.rules = maps.Clone(m.rules)
 	return m
 }
 
@@ -60,6 +74,20 @@ func (m model) config() render.Config {
 	c.Backends = make([]render.Backend, 0, len(m.backends))
 	for _, b := range m.backends {
 		c.Backends = append(c.Backends, *b)
+	}
+
+	c.Runtime = &render.Runtime{
+		Rules:    map[string]map[string]string{},
+		Profiles: m.profileObstacle() == "",
+		Spares:   m.spareObstacle() == "",
+		Kinds:    m.kinds,
+		Lua:      m.allowsLua(),
+	}
+	for _, name := range rules.Maps {
+		c.Runtime.Rules[name] = map[string]string{}
+	}
+	for e, value := range m.rules {
+		c.Runtime.Rules[e.Map][e.Key] = value
 	}
 	return c
 }
@@ -104,6 +132,7 @@ func (f *framer) setFrame(m *model, frame Frame) {
 	m.global.Guest = f.base
 	m.global.Confinement = haproxy.Confinement(m.global)
 	m.frontends = frame.Frontends
+	m.kinds = frame.Kinds
 	f.setCertificates(m)
 }
 

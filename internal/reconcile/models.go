@@ -1,12 +1,15 @@
 package reconcile
 
 import (
-	"maps"
 	"reflect"
+	"slices"
 	"strings"
 	"time"
 
+	"github.com/lbctl/lbctl/internal/hold"
+	"github.com/lbctl/lbctl/internal/inventory"
 	"github.com/lbctl/lbctl/internal/route"
+	"github.com/lbctl/lbctl/internal/rules"
 	"github.com/lbctl/lbctl/internal/set"
 	"github.com/lbctl/lbctl/render"
 )
@@ -18,11 +21,25 @@ type models struct {
 	// frame is the store's, and framer makes want's from it.
 	frame  Frame
 	framer framer
+	book   rulebook
+	// worker is the current one's inventory. What follows from it, and from the snippets, is nil until it is asked for.
+	worker    inventory.Inventory
+	vacancies *Vacancies
+	mentioned set.Set[string]
+	// failedPlacings counts the tries in a row to give this worker new services.
+	failedPlacings int
 
 	// What may differ, and is for the socket to put right:
 	dirtyBackends     set.Set[string]
 	dirtyRoutes       set.Set[route.ID]
+	dirtyRules        set.Set[rules.Entry]
 	dirtyCertificates bool
+	arriving          map[string]render.Identity // the backends that have lacks
+	leaving           set.Set[string]            // those that want lacks
+
+	// What HAProxy has and nobody needs, each with the time since when:
+	vacated    map[string]time.Time // backends
+	staleRules map[rules.Entry]time.Time
 
 	// What does differ, and needs a reload, each with the reason:
 	backendsNeedingReload map[string]string // those that are new, gone, or have other settings
@@ -30,15 +47,27 @@ type models struct {
 	// foreignReason is set while the running config is not known to be have's.
 	foreignReason string
 
+	// putOff has what changed while a config was checked or loaded, and is not in want yet. It is nil if nothing did.
+	putOff *Change
+	// serversPutOff holds the backends for which that goes even for their servers.
+	serversPutOff set.Set[string]
+	// changedInLoad holds the backends whose servers have changed since the next worker's files were written.
+	changedInLoad set.Set[string]
+
 	// unwritten is whether the files lack a change.
 	unwritten bool
-	overlay   overlay
-	starting  startWatch
+	// edits rises whenever either model may have changed.
+	edits    int
+	overlay  overlay
+	starting startWatch
 }
 
 func newModels(e *env) *models {
 	return &models{
 		env:                   e,
+		arriving:              map[string]render.Identity{},
+		vacated:               map[string]time.Time{},
+		staleRules:            map[rules.Entry]time.Time{},
 		backendsNeedingReload: map[string]string{},
 		starting:              startWatch{since: map[string]time.Time{}},
 	}
@@ -52,7 +81,7 @@ func (m *models) update(u Update) {
 	}
 	if u.Frame != nil {
 		m.frame = *u.Frame
-		m.want = model{backends: u.Backends, routes: u.Routes}
+		m.want, m.book = newModel(u)
 		m.reframe()
 		return
 	}
@@ -65,6 +94,40 @@ func (m *models) update(u Update) {
 	}
 	for name, b := range u.Backends {
 		m.wantBackend(name, b)
+	}
+	for user, parts := range u.Rules {
+		m.book.use(user, parts, m.want.rules, m.compareRule)
+	}
+}
+
+// updateServers takes only the servers of an update, for the backends that are wanted already. It puts off the rest.
+func (m *models) updateServers(u Update) {
+	if m.putOff == nil {
+		m.putOff = &Change{}
+		m.serversPutOff = nil
+	}
+	for _, c := range u.Changes {
+		m.putOff.include(c)
+	}
+	for name, b := range u.Backends {
+		switch want := m.want.backends[name]; {
+		case want == nil || b == nil || !m.canChangeNow(want):
+			m.serversPutOff.Add(name)
+		case !slices.Equal(want.Servers, b.Servers):
+			m.wantBackend(name, &render.Backend{Name: name, Pool: want.Pool, Servers: b.Servers})
+		}
+	}
+}
+
+// canChangeNow is false during a load for a backend whose requests the next worker could not hold. It may be nil.
+func (m *models) canChangeNow(b *render.Backend) bool {
+	return m.phase != settled || b == nil || hold.Suits(b.Pool.Mode == render.TCP, b.Pool.Snippet)
+}
+
+// accept tells the store that HAProxy runs some definitions, and so the frame, unless that is in doubt.
+func (m *models) accept(services []string) {
+	if m.foreignReason == "" && m.frameReason == "" {
+		m.observe(Accepted{Services: services})
 	}
 }
 
@@ -80,11 +143,18 @@ func (m *models) setBase(base *render.Guest) bool {
 
 func (m *models) reframe() {
 	m.framer.setFrame(&m.want, m.frame)
-	m.unwritten = true
+	m.mentioned = nil
+	m.markUnwritten()
 	m.compareAll()
 }
 
 func (m *models) wantBackend(name string, b *render.Backend) {
+	if snippetOf(b) != snippetOf(m.want.backends[name]) {
+		m.mentioned = nil
+	}
+	if m.phase == settled {
+		m.changedInLoad.Add(name)
+	}
 	if b == nil {
 		delete(m.want.backends, name)
 	} else {
@@ -100,13 +170,13 @@ func (m *models) wantRoute(id route.ID, value string) {
 		m.want.routes[id] = value
 	}
 	m.dirtyRoutes.Add(id)
-	m.unwritten = true
+	m.markUnwritten()
 }
 
 func (m *models) wantCertificates() {
 	m.framer.setCertificates(&m.want)
 	m.dirtyCertificates = true
-	m.unwritten = true
+	m.markUnwritten()
 }
 
 // refuseCertificate leaves a certificate out, and reports false if it was out already.
@@ -130,11 +200,18 @@ func (m *models) forgetReplacedCertificates() {
 // compare notes what a backend needs: a look from the socket, and perhaps a reload.
 func (m *models) compare(name string) {
 	have, want := m.have.backends[name], m.want.backends[name]
-	m.unwritten = true
+	m.markUnwritten()
 
 	delete(m.backendsNeedingReload, name)
-	if reason := reloadReason(settingsOf(have), settingsOf(want)); reason != "" {
+	delete(m.arriving, name)
+	delete(m.leaving, name)
+	switch id, reason := m.reloadReason(name, want); {
+	case reason != "":
 		m.backendsNeedingReload[name] = reason
+	case have == nil && want != nil:
+		m.arriving[name] = id
+	case have != nil && want == nil:
+		m.leaving.Add(name)
 	}
 	delete(m.dirtyBackends, name)
 	if have != nil && want != nil {
@@ -145,10 +222,30 @@ func (m *models) compare(name string) {
 	m.overlay.adjust(name, have, want)
 }
 
+// reloadReason says why HAProxy would need a reload to have a backend as given, or not at all, or is empty.
+// For one that it lacks and can be given, it also returns the identity.
+func (m *models) reloadReason(name string, want *render.Backend) (id render.Identity, reason string) {
+	have := m.have.backends[name]
+	if (have == nil) == (want == nil) || m.foreignReason != "" || m.worker.Fingerprints == nil {
+		return id, diffReason(settingsOf(have), settingsOf(want))
+	}
+	if want == nil {
+		if obstacle := m.judge().obstacle(name); obstacle != "" {
+			return id, wasRemoved(name, obstacle)
+		}
+		return id, ""
+	}
+	id, obstacle := m.judge().arrival(want)
+	if obstacle != "" {
+		return id, isNew(name, obstacle)
+	}
+	return id, ""
+}
+
 func (m *models) compareAll() {
-	m.frameReason = reloadReason(m.have.frame(nil), m.want.frame(nil))
+	m.frameReason = diffReason(m.have.frame(nil), m.want.frame(nil))
 	m.dirtyCertificates = true
-	clear(m.backendsNeedingReload)
+	m.forgetDifferences()
 	for _, side := range []model{m.have, m.want} {
 		for name := range side.backends {
 			m.compare(name)
@@ -156,41 +253,58 @@ func (m *models) compareAll() {
 		for id := range side.routes {
 			m.dirtyRoutes.Add(id)
 		}
+		for e := range side.rules {
+			m.compareRule(e)
+		}
 	}
+}
+
+func (m *models) forgetDifferences() {
+	clear(m.backendsNeedingReload)
+	clear(m.arriving)
+	clear(m.staleRules)
+	m.leaving = nil
+	m.dirtyRules = nil
 }
 
 func (m *models) needsReload(backend string) bool {
 	return m.backendsNeedingReload[backend] != ""
 }
 
-func (m *models) markUnwritten()     { m.unwritten = true }
+// lacks reports whether HAProxy has yet to get the wanted settings of a backend.
+func (m *models) lacks(backend string) bool {
+	return m.needsReload(backend) || m.have.backends[backend] == nil
+}
+
+func (m *models) markUnwritten() {
+	m.unwritten = true
+	m.edits++
+}
+
 func (m *models) markWritten()       { m.unwritten = false }
 func (m *models) doubtCertificates() { m.dirtyCertificates = true }
 
-// suppose takes want for what an adopted HAProxy has, as far as the stamps of its config and of the wanted one allow.
-func (m *models) suppose(running, wanted string) {
-	m.have = m.want.clone()
-	m.foreignReason = ""
-	if running != wanted {
-		m.foreignReason = "HAProxy was not running the present config"
-		// A backend that we never loaded may be the user's own, by the same name.
-		maps.DeleteFunc(m.have.backends, func(name string, _ *render.Backend) bool {
-			return running == "" || m.state.Trial(name) == Untried
-		})
-	}
-	m.compareAll()
-}
-
 // markLoaded notes that a new worker has loaded a model, so that nothing differs.
-func (m *models) markLoaded(loaded model) {
+func (m *models) markLoaded(loaded model, inv inventory.Inventory) {
 	m.have = loaded
+	m.failedPlacings = 0
+	m.edits++
+	m.setInventory(inv)
+	m.mentioned = nil
 	m.dirtyBackends = nil
 	m.dirtyRoutes = nil
 	m.dirtyCertificates = false
-	clear(m.backendsNeedingReload)
+	m.forgetDifferences()
 	m.frameReason = ""
 	m.foreignReason = ""
 	m.unwritten = false
+}
+
+func snippetOf(b *render.Backend) string {
+	if b == nil {
+		return ""
+	}
+	return b.Pool.Snippet
 }
 
 // settingsOf returns a config with just the settings of a backend, which may be nil.
@@ -201,7 +315,7 @@ func settingsOf(b *render.Backend) render.Config {
 	return render.Config{Backends: []render.Backend{{Name: b.Name, Pool: b.Pool}}}
 }
 
-func reloadReason(from, to render.Config) string {
+func diffReason(from, to render.Config) string {
 	plan, err := render.Diff(from, to)
 	if err != nil { // the reload will report it
 		return err.Error()

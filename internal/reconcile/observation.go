@@ -10,6 +10,12 @@ import (
 // Observation is something that the loop tells its [Store]. It is one of the types in this file.
 type Observation interface{ observation() }
 
+// About is an observation about a state that may not be the last one taken.
+type About struct {
+	State State
+	Observation
+}
+
 // What HAProxy has shown of its servers.
 type (
 	// HealthChanged lists the servers whose checks say otherwise than the wanted model does.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net/netip"
 	"os"
 	"slices"
@@ -12,6 +13,7 @@ import (
 	"time"
 
 	"github.com/lbctl/lbctl/internal/haproxy"
+	"github.com/lbctl/lbctl/internal/inventory"
 	"github.com/lbctl/lbctl/internal/retry"
 	"github.com/lbctl/lbctl/render"
 )
@@ -183,14 +185,19 @@ func (p *process) identify(ctx context.Context) error {
 	return nil
 }
 
-// confirm makes sure that a new worker has loaded the files of a model.
-func (p *process) confirm(ctx context.Context, processes haproxy.Processes, files render.Files, m model) error {
+// confirm makes sure that a new worker has loaded the files of a model, and returns its inventory.
+func (p *process) confirm(
+	ctx context.Context, processes haproxy.Processes, files render.Files, m model,
+) (inv inventory.Inventory, err error) {
 	stamp, err := p.haproxy.Stamp(ctx, processes.Workers[0])
-	if err != nil {
-		return fmt.Errorf("confirm the new worker: %w", err)
+	if err == nil {
+		inv, err = p.haproxy.Inventory(ctx)
 	}
-	if stamp != files.Stamp {
-		return errors.New("the new worker did not load the config that was written for it")
+	if err != nil {
+		return inv, fmt.Errorf("confirm the new worker: %w", err)
+	}
+	if stamp != files.Stamp || !hasBackends(inv, files) {
+		return inv, errors.New("the new worker did not load the config that was written for it")
 	}
 	p.noteWorkers(processes)
 	p.stamp = stamp
@@ -199,10 +206,31 @@ func (p *process) confirm(ctx context.Context, processes haproxy.Processes, file
 	for _, f := range m.frontends {
 		p.binds = append(p.binds, f.Bind)
 	}
-	return nil
+	return inv, nil
+}
+
+// hasBackends reports whether an inventory has the fingerprints that were written for it. The stamp does not cover those.
+func hasBackends(inv inventory.Inventory, files render.Files) bool {
+	i := slices.IndexFunc(files.Support, func(f render.File) bool { return f.Name == inventory.BackendMap })
+	written := map[string]string{}
+	for line := range strings.Lines(string(files.Support[i].Data)) {
+		key, value, _ := strings.Cut(strings.TrimSpace(line), " ")
+		written[key] = value
+	}
+	return maps.Equal(inv.Fingerprints, inventory.Parse(written, nil, nil).Fingerprints)
 }
 
 func (p *process) noteFirstChecks(files render.Files) { p.firstChecks = files.FirstChecks }
+
+// countInLoad counts while a config loads, when the master of HAProxy 3.0 or older does not answer.
+func (p *process) countInLoad(ctx context.Context, backends []string) (haproxy.Counts, error) {
+	if len(p.Workers) == 1 {
+		return p.haproxy.CountAlone(ctx, p.worker(), backends)
+	}
+	ctx, cancel := context.WithTimeout(ctx, loadPatience)
+	defer cancel()
+	return p.haproxy.Count(ctx, backends)
+}
 
 // disconnect has HAProxy adopted anew.
 func (p *process) disconnect() { p.connected = false }

@@ -51,6 +51,7 @@ func (m *models) absorb(live haproxy.Live, backends []string, renewed set.Set[su
 		}
 		if _, exists := live.Servers[name]; !exists {
 			delete(m.have.backends, name)
+			delete(m.worker.Fingerprints, name)
 			m.compare(name)
 			continue
 		}

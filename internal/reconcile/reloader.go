@@ -81,12 +81,14 @@ func (r *reloader) start(ctx context.Context) error {
 		return r.explain(ctx, installed, err)
 	}
 	r.pacer.noteLoadTime(time.Since(began))
-	if err := r.process.confirm(ctx, processes, installed, first); err != nil {
+	inv, err := r.process.confirm(ctx, processes, installed, first)
+	if err != nil {
 		return err
 	}
 
-	r.models.markLoaded(first)
-	r.settle()
+	r.models.markLoaded(first, inv)
+	r.syncer.markLoaded()
+	r.settle(r.latest)
 	message := fmt.Sprintf("HAProxy %s, as process %d", processes.Version, processes.Master)
 	for _, pid := range orphans {
 		message += fmt.Sprintf("; it takes over from process %d, whose folder was deleted", pid)
@@ -107,28 +109,31 @@ func (r *reloader) reload(ctx context.Context, reason string) error {
 	r.pacer.oldWorkers.makeRoom(ctx, forced)
 	lastLook := r.handover.lastLook(ctx, r.pacer.loadTime)
 	next := r.handover.successor()
+	loaded := r.latest
 	installed, err := r.files.install(next)
 	if err != nil {
 		return err
 	}
 
-	processes, err := r.signal(ctx)
+	class := r.class()
+	processes, held, err := r.signal(ctx, next)
 	if err != nil && knownGood {
 		return r.explain(ctx, installed, err)
 	}
 	if err != nil {
 		return err
 	}
-	class := r.class()
 	old := outgoing{pid: r.process.worker(), model: r.models.have, lastLook: lastLook}
-	if err := r.process.confirm(ctx, processes, installed, next); err != nil {
+	inv, err := r.process.confirm(ctx, processes, installed, next)
+	if err != nil {
 		return err
 	}
 
-	r.models.markLoaded(next)
+	r.models.markLoaded(next, inv)
+	r.syncer.markLoaded()
 	r.pacer.places.forget() // the limits that the old worker gave up are the new one's
-	r.handover.takeOver(ctx, old)
-	r.settle()
+	r.handover.takeOver(ctx, old, held)
+	r.settle(loaded)
 	r.count++
 	r.store.Observe(Reloaded{Class: class, Reason: reason})
 	return nil
@@ -143,15 +148,16 @@ func (r *reloader) vet(ctx context.Context) error {
 	if err := r.process.testBinds(r.models.want); err != nil {
 		return err
 	}
-	return r.haproxy.Check(ctx, rendered)
+	return r.files.check(ctx, checking, rendered)
 }
 
-// signal has the master reload, and waits for the outcome.
-func (r *reloader) signal(ctx context.Context) (haproxy.Processes, error) {
-	ctx, done := r.watchdog.wait(ctx, haproxy.Master, haproxy.Current)
+// signal has the master reload, and waits for the outcome. It reports whether the new worker holds its requests.
+func (r *reloader) signal(ctx context.Context, next model) (processes haproxy.Processes, held bool, err error) {
+	watched, done := r.watchdog.wait(ctx, haproxy.Master, haproxy.Current)
 	defer done()
 	began := time.Now()
-	processes, err := r.haproxy.Reload(ctx)
+	r.models.changedInLoad = nil
+	held = r.meanwhile.duringLoad(ctx, next, func() { processes, err = r.haproxy.Reload(watched) })
 	r.pacer.noteReload()
 	switch {
 	case err == nil:
@@ -159,26 +165,25 @@ func (r *reloader) signal(ctx context.Context) (haproxy.Processes, error) {
 	case processes.Failed && time.Since(began) > bindPatience:
 		err = stall{err}
 	}
-	return processes, err
+	return processes, held, err
 }
 
 // explain returns what a check finds wrong with files that failed to load unchecked, or else the failure itself.
 func (r *reloader) explain(ctx context.Context, installed render.Files, failure error) error {
-	if err := r.haproxy.Check(ctx, installed); err != nil {
+	if err := r.files.check(ctx, settled, installed); err != nil {
 		return err
 	}
 	return failure
 }
 
-// settle ends all that was waiting for a new worker.
-func (r *reloader) settle() {
+// settle ends all that was waiting for a new worker, whose files were written from a state.
+func (r *reloader) settle(loaded State) {
 	r.forgetFailure()
-	r.syncer.markLoaded()
 	for _, b := range r.models.want.backends {
 		r.models.starting.note(b)
 	}
-	r.store.Observe(Accepted{Services: r.models.want.backendNames()})
-	r.store.Observe(Loaded{})
+	r.observe(Accepted{Services: r.models.want.backendNames()})
+	r.store.Observe(About{State: loaded, Observation: Loaded{}})
 }
 
 // noteFailure puts off the next attempt.

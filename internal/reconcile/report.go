@@ -25,6 +25,8 @@ type Report struct {
 	HAProxy Status
 	// AwaitsChecks is whether a server that has just come in still waits for its health check to decide.
 	AwaitsChecks bool
+	// Vacancies are for [Forecast].
+	Vacancies Vacancies
 	// Trouble is why HAProxy cannot be reached.
 	Trouble error
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/lbctl/lbctl/internal/certs"
 	"github.com/lbctl/lbctl/internal/haproxy"
 	"github.com/lbctl/lbctl/internal/route"
+	"github.com/lbctl/lbctl/internal/rules"
 	"github.com/lbctl/lbctl/internal/set"
 	"github.com/lbctl/lbctl/render"
 )
@@ -17,7 +18,8 @@ type Store interface {
 	// Changed has a value while there are changes to take.
 	Changed() <-chan struct{}
 	// Take returns what has changed since the last call. The first call returns everything.
-	Take() Update
+	// It also compiles anew what putOff touched, unless that is nil.
+	Take(putOff *Change) Update
 	// Observe tells of something that HAProxy did, or said, about the state that was last taken.
 	Observe(Observation)
 	// Publish tells which changes are live.
@@ -28,7 +30,7 @@ type Store interface {
 type Update struct {
 	Changes []Change
 
-	// Frame is set if the settings changed. Certificates, Backends and Routes then have everything.
+	// Frame is set if the settings changed. Certificates, Backends, Routes and Rules then have everything.
 	Frame *Frame
 	// Certificates is set if any changed.
 	Certificates *certs.Pool
@@ -36,6 +38,8 @@ type Update struct {
 	Backends map[string]*render.Backend
 	// Routes has the map entries that they touched, with "" for one that is gone.
 	Routes map[route.ID]string
+	// Rules has what those routes count on, and the services whose definitions changed.
+	Rules map[RuleUser][]rules.Part
 
 	// Settings and State are as of the last of the changes.
 	Settings Settings
@@ -43,11 +47,13 @@ type Update struct {
 }
 
 // Config returns the config for an Update that has everything, beside the user's own config, if there is one.
-func (u Update) Config(base *render.Guest) render.Config {
-	m := model{backends: u.Backends, routes: u.Routes}
+func (u Update) Config(base *render.Guest) render.Config { return u.model(base).config() }
+
+func (u Update) model(base *render.Guest) model {
+	m, _ := newModel(u)
 	f := framer{base: base, certificates: *u.Certificates}
 	f.setFrame(&m, *u.Frame)
-	return m.config()
+	return m
 }
 
 // Change lists what one transaction of the store touched.
@@ -65,12 +71,23 @@ type Change struct {
 	Routes            set.Set[route.ID]
 }
 
+// include adds what another change touched.
+func (c *Change) include(other Change) {
+	c.Settings = c.Settings || other.Settings
+	c.Certificates = c.Certificates || other.Certificates
+	c.Services.AddAll(other.Services)
+	c.Servers.AddAll(other.Servers)
+	c.Routes.AddAll(other.Routes)
+}
+
 // Frame is the part of a config around the backends: the global settings and the frontends.
 type Frame struct {
 	// Global has no Guest and no Confinement, which the loop finds out.
 	Global render.Global
 	// Frontends have no routes, and no real certificates.
 	Frontends []render.Frontend
+	// Kinds are the settings that new services most often have.
+	Kinds []render.Pool
 }
 
 // Settings say how the loop is to work.

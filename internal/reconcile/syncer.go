@@ -35,6 +35,12 @@ type syncer struct {
 	// unsure is set when an exchange broke off, and HAProxy may have run any part of it.
 	unsure   bool
 	attempts retry.Schedule
+	// heldRoutes could be sent, but must wait for others that cannot.
+	heldRoutes set.Set[route.ID]
+	// held is set while the worker keeps requests waiting, until it has what changed while it loaded.
+	held bool
+	// nextSweep is when to look for entries of rules that have expired.
+	nextSweep time.Time
 }
 
 type failure struct {
@@ -57,20 +63,36 @@ func newSyncer(e *env, m *models) *syncer {
 
 // sync puts right all that is dirty, and needs no reload.
 func (s *syncer) sync(ctx context.Context) {
-	s.syncServersAndRoutes(ctx)
+	s.syncRules(ctx)
+	s.syncServersAndRoutes(ctx, slices.Sorted(maps.Keys(s.models.dirtyBackends)), s.sendableRoutes(), nil)
 	s.syncCertificates(ctx)
 }
 
-func (s *syncer) syncServersAndRoutes(ctx context.Context) {
-	backends := slices.Sorted(maps.Keys(s.models.dirtyBackends))
-	routes := s.sendableRoutes()
+// release has a worker serve the requests that it holds, unless the last exchange may have left it behind.
+func (s *syncer) release(ctx context.Context) {
+	behind := s.unsure && len(s.models.dirtyBackends) > 0
+	if s.held && !behind {
+		s.held = !s.haproxy.Release(ctx)
+	}
+}
+
+// syncChangedInLoad sends the servers that have changed since a load began, with some verdicts on their health.
+// It leaves alone the other backends, whose checks may have been paused for the load.
+func (s *syncer) syncChangedInLoad(ctx context.Context, verdicts ...render.Command) {
+	m := s.models
+	backends := slices.Sorted(maps.Keys(m.changedInLoad))
+	backends = slices.DeleteFunc(backends, func(name string) bool { return !m.dirtyBackends.Has(name) })
+	s.syncServersAndRoutes(ctx, backends, nil, verdicts)
+}
+
+func (s *syncer) syncServersAndRoutes(ctx context.Context, backends []string, routes []route.ID, verdicts []render.Command) {
 	if len(backends) == 0 && len(routes) == 0 {
 		return
 	}
 	if s.unsure && !s.alarm.due(s.attempts.At) {
 		return
 	}
-	failed, err := s.send(ctx, backends, routes)
+	failed, err := s.send(ctx, backends, routes, verdicts)
 	s.unsure = err != nil
 
 	outcomes := map[subject]error{}
@@ -105,7 +127,9 @@ func (s *syncer) syncServersAndRoutes(ctx context.Context) {
 }
 
 // send returns why each subject that is still wrong is so.
-func (s *syncer) send(ctx context.Context, backends []string, routes []route.ID) (map[subject]error, error) {
+func (s *syncer) send(
+	ctx context.Context, backends []string, routes []route.ID, verdicts []render.Command,
+) (map[subject]error, error) {
 	m := s.models
 	if s.unsure { // read first, or a repeated "add map" would leave two entries
 		live, err := s.haproxy.Send(ctx, nil, m.query(backends, routes))
@@ -116,6 +140,7 @@ func (s *syncer) send(ctx context.Context, backends []string, routes []route.ID)
 		m.absorb(live, backends, nil)
 	}
 	commands, failed, err := s.commands(backends, routes)
+	commands = append(commands, verdicts...)
 	if err != nil || len(commands) == 0 {
 		return failed, err
 	}
@@ -198,18 +223,4 @@ func pick(all map[route.ID]string, ids []route.ID) map[route.ID]string {
 		}
 	}
 	return some
-}
-
-// sendableRoutes returns the dirty routes that differ, and need not wait for a reload.
-func (s *syncer) sendableRoutes() []route.ID {
-	m := s.models
-	var routes []route.ID
-	for id := range m.dirtyRoutes {
-		if m.have.routes[id] == m.want.routes[id] {
-			delete(m.dirtyRoutes, id)
-		} else if !s.routeAwaitsReload(id) {
-			routes = append(routes, id)
-		}
-	}
-	return routes
 }

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/lbctl/lbctl/internal/haproxy"
-	"github.com/lbctl/lbctl/internal/route"
 	"github.com/lbctl/lbctl/render"
 )
 
@@ -59,32 +58,11 @@ func (s *syncer) reloadReasons() []string {
 	return reasons
 }
 
-// routeAwaitsReload reports whether a route must change along with a reload.
-// Until then it stays as it is, and so never leads to a backend that is not there.
-func (s *syncer) routeAwaitsReload(id route.ID) bool {
-	m := s.models
-	if m.have.frontend(id.Listener) == nil || m.want.frontend(id.Listener) == nil {
-		return true
-	}
-	if s.hasGivenUp(subject{frontend: id.Listener}) {
-		return true
-	}
-	value, wanted := m.want.routes[id]
-	if !wanted {
-		value = m.have.routes[id]
-	}
-	return slices.ContainsFunc(render.Backends(value), func(name string) bool {
-		want := m.want.backends[name]
-		// A config that we did not load may lack the rules that the route counts on.
-		return want != nil && (m.needsReload(name) || m.foreignReason != "" && len(want.Pool.Rules) > 0)
-	})
-}
-
 // serversAwaitReload reports whether only a reload can give a backend the servers that it should have.
 func (s *syncer) serversAwaitReload(name string) bool {
 	has := s.models.have.backends[name] != nil
 	wanted := s.models.want.backends[name] != nil
-	return has != wanted || s.hasGivenUp(subject{backend: name})
+	return has != wanted && s.models.needsReload(name) || s.hasGivenUp(subject{backend: name})
 }
 
 func (s *syncer) certificatesAwaitReload() bool {

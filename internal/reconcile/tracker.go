@@ -1,12 +1,14 @@
 package reconcile
 
 import (
+	"cmp"
 	"errors"
 	"maps"
 	"slices"
 	"time"
 
 	"github.com/lbctl/lbctl/internal/route"
+	"github.com/lbctl/lbctl/internal/rules"
 )
 
 // The tracker follows each change until HAProxy is confirmed to have it. Each is
@@ -15,10 +17,13 @@ type tracker struct {
 	*env
 	models *models
 	syncer *syncer
+	files  *files
 
 	// seen is the last revision taken from the store, and open holds the changes that are not live yet.
 	seen uint64
 	open []Change
+	// unwritten has, for those that wait only for the files, the models' count of edits when HAProxy had them.
+	unwritten map[uint64]int
 }
 
 func (t *tracker) add(changes []Change) {
@@ -59,13 +64,16 @@ func (t *tracker) report(connected bool, reloadFailure error) Report {
 	t.open = slices.DeleteFunc(t.open, func(c Change) bool {
 		refusal := t.refusal(c)
 		switch {
+		case t.isPutOff(c):
+			r.Open[c.Revision] = nil
 		case refusal != nil:
 			r.Open[c.Revision] = refusal
 		case connected && t.awaitsReload(c):
 			r.Open[c.Revision] = reloadFailure
-		case !connected || t.awaitsSocket(c):
+		case !connected || t.awaitsSocket(c) || t.awaitsFiles(c):
 			r.Open[c.Revision] = nil
 		default:
+			delete(t.unwritten, c.Revision)
 			t.store.Observe(WentLive{After: time.Since(c.Made)})
 			return true
 		}
@@ -77,6 +85,16 @@ func (t *tracker) report(connected bool, reloadFailure error) Report {
 			r.Absent.Add(name)
 		}
 	}
+	for name := range t.models.arriving {
+		r.Absent.Add(name)
+	}
+	if putOff := t.models.putOff; putOff != nil {
+		for name := range putOff.Services {
+			if t.models.have.backends[name] == nil {
+				r.Absent.Add(name)
+			}
+		}
+	}
 	r.Behind = maps.Clone(r.Absent)
 	for sub := range t.syncer.failures {
 		r.Behind.Add(sub.backend)
@@ -84,12 +102,49 @@ func (t *tracker) report(connected bool, reloadFailure error) Report {
 	return r
 }
 
+// isPutOff reports whether a change has a part that waits for a check or a load to end.
+func (t *tracker) isPutOff(c Change) bool {
+	m := t.models
+	putOff := m.putOff
+	if putOff == nil {
+		return false
+	}
+	return c.Settings && putOff.Settings ||
+		c.Certificates && putOff.Certificates ||
+		c.Services.Any(putOff.Services.Has) ||
+		c.Servers.Any(m.serversPutOff.Has) ||
+		c.Routes.Any(putOff.Routes.Has)
+}
+
 func (t *tracker) awaitsSocket(c Change) bool {
 	m := t.models
+	isDirty := func(name string) bool {
+		_, arriving := m.arriving[name]
+		return arriving || m.dirtyBackends.Has(name)
+	}
 	return c.Certificates && m.dirtyCertificates ||
-		c.Services.Any(m.dirtyBackends.Has) ||
-		c.Servers.Any(m.dirtyBackends.Has) ||
+		c.Services.Any(isDirty) ||
+		c.Services.Any(t.lacksOwnRules) ||
+		c.Servers.Any(isDirty) ||
 		c.Routes.Any(m.dirtyRoutes.Has)
+}
+
+// awaitsFiles is for a change that HAProxy has. One with rules is live only once someone else's reload could not undo it.
+func (t *tracker) awaitsFiles(c Change) bool {
+	m := t.models
+	hasTag := func(id route.ID) bool { return rules.HasTag(m.want.routes[id]) }
+	hasRules := func(service string) bool {
+		return cmp.Or(m.want.rules[rules.Entry{Map: rules.RuleMap, Key: service}], rules.None) != rules.None
+	}
+	if !c.Routes.Any(hasTag) && !c.Services.Any(hasRules) {
+		return false
+	}
+	t.unwritten[c.Revision] = cmp.Or(t.unwritten[c.Revision], m.edits)
+	return !t.files.catchUp(t.unwritten[c.Revision])
+}
+
+func (t *tracker) lacksOwnRules(service string) bool {
+	return t.models.dirtyRules.Has(rules.Entry{Map: rules.RuleMap, Key: service})
 }
 
 func (t *tracker) awaitsReload(c Change) bool {
@@ -99,6 +154,7 @@ func (t *tracker) awaitsReload(c Change) bool {
 		(c.Settings || len(c.Services) > 0) && m.foreignReason != "" ||
 		c.Certificates && t.syncer.certificatesAwaitReload() ||
 		c.Services.Any(m.needsReload) ||
+		(t.syncer.hasGivenUp(theRules) || m.frameReason != "") && c.Services.Any(t.lacksOwnRules) ||
 		c.Servers.Any(t.syncer.serversAwaitReload) ||
 		c.Routes.Any(routeAwaits)
 }

@@ -16,12 +16,22 @@ type watchedHost struct {
 }
 
 func (h watchedHost) Exchange(ctx context.Context, to haproxy.Target, lines ...string) ([]string, error) {
+	return h.watch(ctx, to, func(ctx context.Context) ([]string, error) { return h.Host.Exchange(ctx, to, lines...) })
+}
+
+func (h watchedHost) Sift(ctx context.Context, keep haproxy.Sieve, lines ...string) ([]string, error) {
+	return h.watch(ctx, haproxy.Current, func(ctx context.Context) ([]string, error) { return h.Host.Sift(ctx, keep, lines...) })
+}
+
+func (h watchedHost) watch(
+	ctx context.Context, to haproxy.Target, exchange func(context.Context) ([]string, error),
+) ([]string, error) {
 	ctx, done := h.watchdog.wait(ctx, to)
 	defer done()
 	if err := context.Cause(ctx); err != nil {
 		return nil, err
 	}
-	replies, err := h.Host.Exchange(ctx, to, lines...)
+	replies, err := exchange(ctx)
 	if err == nil {
 		h.watchdog.hear(to)
 	}

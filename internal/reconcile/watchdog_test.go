@@ -98,7 +98,7 @@ func TestAFrozenOldWorkerHoldsUpNoChangeAndEndsNoDrainEarly(t *testing.T) {
 	run(t, func(t *testing.T, s *script) {
 		old := s.latest().HAProxy.Worker
 		s.haproxy.Open("shop")
-		s.put(backend("blog", 3))
+		s.put(unusual("blog", 3))
 		time.Sleep(3 * time.Second)
 		s.haproxy.Freeze(old, stopped)
 
@@ -112,7 +112,7 @@ func TestAFrozenOldWorkerHoldsUpNoChangeAndEndsNoDrainEarly(t *testing.T) {
 		})
 		time.Sleep(4 * time.Second)
 		for port := range uint16(10) {
-			revision := s.put(backend("blog", 10+port))
+			revision := s.put(unusual("blog", 10+port))
 			require.True(t, s.latest().IsLive(revision))
 			time.Sleep(time.Second)
 		}
@@ -135,7 +135,7 @@ func TestAFrozenOldWorkerHoldsUpNoChangeAndEndsNoDrainEarly(t *testing.T) {
 func TestALongLoadIsNoStall(t *testing.T) {
 	run(t, func(t *testing.T, s *script) {
 		s.haproxy.LoadTime = time.Minute
-		revision := s.put(backend("blog", 3))
+		revision := s.put(unusual("blog", 3))
 		for range 70 {
 			time.Sleep(time.Second)
 			require.False(t, s.loop.Stalled())

@@ -7,6 +7,7 @@ package route
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/lbctl/lbctl/render"
 )
@@ -16,6 +17,23 @@ type ID struct {
 	Listener string `json:"listener"`
 	// Key is a [render.Match.Key].
 	Key string `json:"key"`
+}
+
+// Wider returns the entries that would take the requests of this one, if it were not there.
+func (id ID) Wider() (wider []ID) {
+	host, path, _ := strings.Cut(id.Key, "/")
+	hosts := []string{host, ""}
+	if _, parent, ok := strings.Cut(host, "."); ok {
+		hosts = append(hosts, "*."+parent)
+	}
+	for end, c := range "/" + path {
+		for _, host := range hosts {
+			if key := host + "/" + path[:end]; c == '/' && key != id.Key {
+				wider = append(wider, ID{Listener: id.Listener, Key: key})
+			}
+		}
+	}
+	return wider
 }
 
 // Route is a service's wish for some requests.

@@ -1,7 +1,7 @@
 package route_test
 
 import (
-	"fmt"
+	"maps"
 	"net/netip"
 	"slices"
 	"strings"
@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lbctl/lbctl/internal/route"
+	"github.com/lbctl/lbctl/internal/rules"
 	"github.com/lbctl/lbctl/render"
 )
 
@@ -86,11 +87,14 @@ func TestASplitKeepsItsRulesAndPassesOverWhatCannotTakeAShare(t *testing.T) {
 	decision, _ := table.Lookup(split.ID)
 	assert.Equal(t, split.Route.Split[:2], decision.Target.Shares)
 
-	canary, _ := table.Service("canary")
-	rules := table.BackendRules(canary, nil)
-	require.Len(t, rules, 1)
-	assert.Equal(t, decision.Target.Tag, rules[0].Tag)
-	assert.Equal(t, "[127.0.0.0/8]", fmt.Sprint(rules[0].Allow))
+	value, parts := route.NewCompiler(table).Route(split.ID)
+	entries := map[rules.Entry]string{}
+	for _, part := range parts {
+		maps.Copy(entries, part.Entries())
+	}
+	tag := strings.Split(value, "/")[1]
+	list, _, _ := strings.Cut(entries[rules.Entry{Map: rules.RuleMap, Key: rules.RouteKey(tag, "canary")}], "|")
+	assert.Equal(t, "127.0.0.0/8", entries[rules.Entry{Map: rules.RangeMap, Key: list + "/00000000000000000000FFFF7F"}])
 }
 
 func TestRoutesArePlacedOnTheListenersThatAdmitThem(t *testing.T) {

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/lbctl/lbctl/internal/set"
 	"github.com/lbctl/lbctl/render"
 )
 
@@ -46,7 +45,7 @@ type Table struct{ Source }
 type Decision struct {
 	// Claim is the one that has the entry.
 	Claim
-	// Target gives the entry's value in the map.
+	// Target has the tag of the route's error pages. A [Compiler] makes the entry's value from it.
 	Target render.Target
 }
 
@@ -87,9 +86,7 @@ func (t Table) target(c Claim) render.Target {
 	if len(target.Shares) == 0 {
 		target.Shares = []render.Share{{Backend: c.Service}}
 	}
-	if rules := claimant.rulesOn(c.Route); len(rules) > 0 {
-		target.Tag = rules[0].Tag
-	}
+	_, target.Tag = claimant.pagesOn(c.Route)
 	return target
 }
 
@@ -98,33 +95,6 @@ func (t Table) CanShare(service, other string) bool {
 	giver, _ := t.Service(service)
 	receiver, ok := t.Service(other)
 	return ok && receiver.Mode == giver.Mode
-}
-
-// BackendRules returns all the rules for a service's backend: its own, and then, in order of
-// tag, those of every route that can lead to it. The routes are the service's, as it lists them.
-func (t Table) BackendRules(s Service, routes []Route) []render.Rules {
-	var tagged []render.Rules
-	var tags set.Set[string]
-	add := func(rules []render.Rules) {
-		if len(rules) > 0 && tags.Add(rules[0].Tag) {
-			tagged = append(tagged, rules...)
-		}
-	}
-	for _, r := range routes {
-		add(s.rulesOn(r))
-	}
-	inForce, _ := t.Service(s.Name)
-	for _, c := range t.ClaimsBy(s.Name) { // these differ from the routes where two were merged
-		add(inForce.rulesOn(c.Route))
-	}
-	for _, c := range t.ClaimsSplitTo(s.Name) {
-		if t.CanShare(c.Service, s.Name) {
-			claimant, _ := t.Service(c.Service)
-			add(claimant.rulesOn(c.Route))
-		}
-	}
-	slices.SortStableFunc(tagged, func(a, b render.Rules) int { return strings.Compare(a.Tag, b.Tag) })
-	return append(s.Rules.List(), tagged...)
 }
 
 // Leading returns the claims that have their entries and lead to a service: its own, and then the splits that give it a share.

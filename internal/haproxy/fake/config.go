@@ -17,24 +17,57 @@ func (h *HAProxy) newWorker(pid int, ready time.Time) *worker {
 		ready:        ready,
 		variables:    map[string]string{},
 		firstCheck:   h.FirstCheck,
-		newestOnly:   h.Version >= "3.4",
+		version:      h.Version,
+		dir:          h.dir,
 		backends:     map[string]map[string]*server{},
 		maps:         map[string][][2]string{},
-		access:       map[string]*access{},
 		certificates: map[string]string{},
 		lists:        map[string][]string{},
 	}
-	w.readConfig(string(h.installed.Config))
+	w.readConfig(h.activeLines(string(h.installed.Config)))
 	for _, file := range h.installed.Support {
 		w.readFile(path.Join(h.dir, file.Name), string(file.Data))
 	}
 	return w
 }
 
-func (w *worker) readConfig(text string) {
+// activeLines returns those of a config that its conditions leave in.
+func (h *HAProxy) activeLines(config string) []string {
+	var lines []string
+	var conditions []bool
+	for line := range strings.Lines(config) {
+		directive, condition, _ := strings.Cut(strings.TrimSpace(line), " ")
+		last := len(conditions) - 1
+		switch {
+		case directive == ".if":
+			conditions = append(conditions, h.holds(condition))
+		case directive == ".else":
+			conditions[last] = !conditions[last]
+		case directive == ".endif":
+			conditions = conditions[:last]
+		case !slices.Contains(conditions, false):
+			lines = append(lines, line)
+		}
+	}
+	return lines
+}
+
+func (h *HAProxy) holds(condition string) bool {
+	predicate, argument, _ := strings.Cut(strings.TrimSuffix(condition, ")"), "(")
+	switch predicate {
+	case "version_atleast":
+		return h.Version >= argument
+	case "version_before":
+		return h.Version < argument
+	default:
+		return condition == "feature(LUA)" && !h.NoLua
+	}
+}
+
+func (w *worker) readConfig(lines []string) {
 	var backend string
 	var frontend *Frontend
-	for line := range strings.Lines(text) {
+	for _, line := range lines {
 		f := strings.Fields(line)
 		if frontend != nil && len(f) > 1 {
 			frontend.read(line)
@@ -43,6 +76,9 @@ func (w *worker) readConfig(text string) {
 		case len(f) < 2:
 		case f[0] == "set-var" && len(f) > 2:
 			w.variables[f[1]] = strings.TrimSuffix(strings.TrimPrefix(f[2], "str("), ")")
+		case f[0] == "defaults":
+			frontend = nil
+			w.defaults.Add(f[1])
 		case f[0] == "frontend":
 			backend = ""
 			frontend = &Frontend{Name: f[1][strings.LastIndex(f[1], ":")+1:]}
@@ -55,7 +91,6 @@ func (w *worker) readConfig(text string) {
 			frontend = nil
 			backend = f[1]
 			w.backends[backend] = map[string]*server{}
-			w.access[backend] = &access{}
 		case f[0] == "server" && backend != "":
 			s := newServer(f[2:], w.ready.Add(w.firstCheck))
 			s.enabled = s.interval > 0
@@ -63,8 +98,6 @@ func (w *worker) readConfig(text string) {
 				s.setAdmin(render.Ready)
 			}
 			w.backends[backend][f[1]] = s
-		case backend != "":
-			w.access[backend].read(f)
 		}
 	}
 }
@@ -75,6 +108,7 @@ func (w *worker) readFile(name, text string) {
 		w.certificates[name] = text
 	case strings.Contains(name, "/"+render.CertificateFolder+"/"):
 		w.lists[name] = slices.Collect(strings.Lines(text))
+	case strings.HasSuffix(name, ".lua"):
 	case strings.HasSuffix(name, ".map"):
 		w.maps[name] = [][2]string{}
 		for line := range strings.Lines(text) {

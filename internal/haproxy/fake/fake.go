@@ -26,12 +26,14 @@ var errRefused = errors.New("connection refused")
 type HAProxy struct {
 	// Version is the branch, such as "3.2", whose master it imitates.
 	Version string
+	// NoLua imitates a build without it.
+	NoLua bool
 	// FirstCheck is how long a new server waits for its first health check.
 	FirstCheck time.Duration
 	// CheckTime says how long a health check of an address takes. Nil means no time.
 	CheckTime func(netip.AddrPort) time.Duration
-	// LoadTime is how long it takes to load a config, and FileTime how long to check or install one.
-	LoadTime, FileTime time.Duration
+	// LoadTime is how long it takes to load a config, FileTime to install one, and ConfigCheckTime to check one.
+	LoadTime, FileTime, ConfigCheckTime time.Duration
 
 	dir string
 	// passes tells whether a health check of an address would pass.
@@ -52,8 +54,10 @@ type HAProxy struct {
 	taken    map[netip.AddrPort]bool
 	// frozen has what the kernel shows of each process that does not answer.
 	frozen map[int]haproxy.Activity
-	// atFiles counts the checks and installs that are under way.
-	atFiles int
+	// installing counts the installs that are under way.
+	installing int
+	// holdFile is the one of package hold's files that exists, or "".
+	holdFile string
 }
 
 // Counts says what has been done to an HAProxy.
@@ -66,7 +70,7 @@ type Counts struct {
 type Faults struct {
 	// Stalls counts the reloads that closed every port, trying for one that is taken.
 	Stalls int
-	// Overlaps counts the checks and installs that began during another.
+	// Overlaps counts the installs that began during another.
 	Overlaps int
 	// Revivals counts the servers that a worker had down, and its successor up.
 	Revivals int
@@ -91,6 +95,9 @@ func (h *HAProxy) lock() (unlock func()) {
 	h.advance(time.Now())
 	return h.mu.Unlock
 }
+
+// Folder implements [haproxy.Host].
+func (h *HAProxy) Folder() string { return h.dir }
 
 // Guest implements [haproxy.Host].
 func (*HAProxy) Guest(context.Context) *render.Guest { return nil }
@@ -122,7 +129,7 @@ func (h *HAProxy) TestBind(address netip.AddrPort, held []netip.AddrPort) error 
 
 // Check implements [haproxy.Host].
 func (h *HAProxy) Check(_ context.Context, files render.Files) error {
-	h.useFiles(func() {})
+	time.Sleep(h.ConfigCheckTime)
 	before, _, bad := strings.Cut(string(files.Config), BadKeyword)
 	if !bad {
 		return nil
@@ -134,20 +141,15 @@ func (h *HAProxy) Check(_ context.Context, files render.Files) error {
 
 // Install implements [haproxy.Host].
 func (h *HAProxy) Install(files render.Files) error {
-	h.useFiles(func() { h.installed = files })
-	return nil
-}
-
-// useFiles takes FileTime, and then calls done under the lock.
-func (h *HAProxy) useFiles(done func()) {
 	unlock := h.lock()
-	h.faults.Overlaps += h.atFiles
-	h.atFiles++
+	h.faults.Overlaps += h.installing
+	h.installing++
 	unlock()
 	time.Sleep(h.FileTime)
 	defer h.lock()()
-	h.atFiles--
-	done()
+	h.installing--
+	h.installed = files
+	return nil
 }
 
 // Running implements [haproxy.Host].
@@ -229,4 +231,15 @@ func (h *HAProxy) Exchange(ctx context.Context, to haproxy.Target, lines ...stri
 		}
 	}
 	return replies, nil
+}
+
+// Sift implements [haproxy.Host].
+func (h *HAProxy) Sift(ctx context.Context, keep haproxy.Sieve, lines ...string) ([]string, error) {
+	replies, err := h.Exchange(ctx, haproxy.Current, lines...)
+	for i, reply := range replies {
+		if !keep(i, []byte(reply)) {
+			replies[i] = ""
+		}
+	}
+	return replies, err
 }

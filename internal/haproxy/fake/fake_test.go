@@ -15,6 +15,7 @@ import (
 
 	"github.com/lbctl/lbctl/internal/haproxy"
 	"github.com/lbctl/lbctl/internal/haproxy/fake"
+	"github.com/lbctl/lbctl/internal/inventory"
 	"github.com/lbctl/lbctl/internal/test/testbed"
 	"github.com/lbctl/lbctl/render"
 )
@@ -176,7 +177,7 @@ func TestTheFakeCountsChecksAsTheRealOneDoes(t *testing.T) {
 		live, err := c.Send(t.Context(), nil, haproxy.Query{Backends: []string{"shop"}, Progress: true})
 		require.NoError(t, err)
 		p := live.Progress[haproxy.ServerName{Backend: "shop", Server: "a"}]
-		return fmt.Sprint("down ", live.Servers["shop"][0].Down, ", score ", p.Score, ", judged ", p.Judged, ", checking ", p.Checking)
+		return fmt.Sprint("down ", live.Servers["shop"][0].Down, ", score ", p.Score, ", judged ", p.Judged, ", failed ", p.Failed, ", checking ", p.Checking)
 	}
 
 	c := haproxy.Client{Host: haproxy.NewProcess(haproxy.Files{Dir: global.Dir, Binary: testbed.HAProxy(t)})}
@@ -201,4 +202,45 @@ func TestTheFakeCountsChecksAsTheRealOneDoes(t *testing.T) {
 			time.Sleep(200 * time.Millisecond)
 		}
 	})
+}
+
+func TestTheFakePlacesServicesAsTheRealOneDoes(t *testing.T) {
+	global := render.Global{Dir: testbed.Dir(t)}
+	blog := render.Backend{Name: "blog", Pool: render.Pool{Mode: render.HTTP, Check: &render.Check{Path: "/up", Interval: time.Hour}}}
+	files, err := render.Render(render.Config{
+		Global:    global,
+		Frontends: []render.Frontend{{Name: "web", Mode: render.HTTP, Bind: netip.MustParseAddrPort(testbed.Address())}},
+		Runtime:   &render.Runtime{Profiles: true, Spares: true, Lua: true, Kinds: []render.Pool{blog.Pool}},
+	})
+	require.NoError(t, err)
+
+	// story places a service and removes it, twice. It returns what HAProxy shows after each step.
+	story := func(host haproxy.Host) (shown []string) {
+		c := haproxy.Client{Host: host}
+		require.NoError(t, c.Install(files))
+		_, err := c.Launch(t.Context())
+		require.NoError(t, err)
+		send := func(commands []render.Command) inventory.Inventory {
+			sent, err := c.Send(t.Context(), commands, haproxy.Query{})
+			require.NoError(t, err)
+			live, err := c.Send(t.Context(), nil, haproxy.Query{Backends: []string{"blog"}})
+			require.NoError(t, err)
+			inv, err := c.Inventory(t.Context())
+			require.NoError(t, err)
+			shown = append(shown, fmt.Sprint(len(sent.Refused), live.Servers, inv))
+			return inv
+		}
+		empty := send(nil)
+		placement := haproxy.Placement{Service: "blog", Backend: "blog", Pool: blog.Pool, Identity: render.Identify(global, blog)}
+		if !empty.Adds {
+			placement.Backend = inventory.SpareName(placement.Profile, 1)
+		}
+		for range 2 {
+			placed := send(c.Place(placement))
+			assert.Equal(t, placement.Fingerprint, placed.Fingerprints["blog"])
+			assert.Equal(t, empty, send(c.Vacate("blog", placed)))
+		}
+		return shown
+	}
+	assert.Equal(t, story(haproxy.NewProcess(haproxy.Files{Dir: global.Dir, Binary: testbed.HAProxy(t)})), story(newFake(t, global.Dir)))
 }

@@ -88,17 +88,20 @@ func (h *HAProxy) endLoad(next *worker) {
 	}
 	if len(h.workers) > 0 {
 		h.workers[0].old = true
-		h.faults.Revivals += revivals(h.workers[0], next)
+	}
+	h.takeHoldFile(next)
+	if !next.isHolding() {
+		h.faults.Revivals += revivals(h.current(), next)
 	}
 	h.counts.Loads++
 	h.workers = slices.Insert(h.workers, 0, next)
 }
 
 func revivals(old, next *worker) (n int) {
-	for backend, servers := range old.backends {
-		for name, was := range servers {
-			is := next.backends[backend][name]
-			if is != nil && is.address == was.address && was.down && was.judged && is.serving() {
+	for service, servers := range next.backends {
+		for name, is := range servers {
+			was := old.backends[old.backendOf(service)][name]
+			if was != nil && is.address == was.address && was.down && was.judged && is.serving() {
 				n++
 			}
 		}

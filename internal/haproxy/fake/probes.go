@@ -32,6 +32,12 @@ func (h *HAProxy) Free() {
 	clear(h.taken)
 }
 
+// Loading reports whether a config is being loaded.
+func (h *HAProxy) Loading() bool {
+	defer h.lock()()
+	return h.loading != nil
+}
+
 // Counts returns what has been done to it so far.
 func (h *HAProxy) Counts() Counts {
 	defer h.lock()()
@@ -54,7 +60,8 @@ func (h *HAProxy) CheckNow() {
 		for _, s := range servers {
 			if s.interval > 0 && s.enabled && s.admin != render.Maint {
 				s.judged = true
-				s.setHealth(h.passes(s.address))
+				s.failed = !h.passes(s.address)
+				s.setHealth(!s.failed)
 			}
 		}
 	}
@@ -68,17 +75,32 @@ func (h *HAProxy) current() *worker {
 	return h.workers[0]
 }
 
-// Serving returns, in order, the address of each server of a backend that would get a new client.
-func (h *HAProxy) Serving(backend string) []string {
+// servers returns those of a service that a new client could be given now.
+func (w *worker) servers(service string) map[string]*server {
+	if w.isHolding() {
+		return nil
+	}
+	return w.backends[w.backendOf(service)]
+}
+
+// Serving returns, in order, the address of each server of a service that would get a new client.
+func (h *HAProxy) Serving(service string) []string {
 	defer h.lock()()
 	var addresses []string
-	for _, s := range h.current().backends[backend] {
+	for _, s := range h.current().servers(service) {
 		if s.serving() {
 			addresses = append(addresses, s.address.String())
 		}
 	}
 	slices.Sort(addresses)
 	return addresses
+}
+
+// Serves reports whether one of a service's servers would get a new client.
+func (h *HAProxy) Serves(service, server string) bool {
+	defer h.lock()()
+	s := h.current().servers(service)[server]
+	return s != nil && s.serving()
 }
 
 // Listening returns the addresses that it listens on.
@@ -100,7 +122,7 @@ func (h *HAProxy) Hosts(list string) []string {
 	return hosts
 }
 
-// Reach returns, in order, the backends that let a client in by the route that a map has for a key.
+// Reach returns, in order, the services that let a client in by the route that a map has for a key.
 func (h *HAProxy) Reach(routes, key string, client netip.Addr) []string {
 	defer h.lock()()
 	w := h.current()
@@ -108,27 +130,28 @@ func (h *HAProxy) Reach(routes, key string, client netip.Addr) []string {
 	_, rest, _ := strings.Cut(value, "/")
 	tag, _, _ := strings.Cut(rest, "/")
 	backends := slices.DeleteFunc(render.Backends(value), func(name string) bool {
-		return w.access[name] == nil || !w.access[name].allows(client, tag)
+		return w.backendOf(name) == "" || !w.admits(client, tag, name)
 	})
 	slices.Sort(backends)
 	return backends
 }
 
-// Open leaves a request in flight on each server of a backend that would get one, until end is called.
-func (h *HAProxy) Open(backend string) (end func()) {
-	return h.open(backend, false)
+// Open leaves a request in flight on each server of a service that would get one, until end is called.
+func (h *HAProxy) Open(service string) (end func()) {
+	return h.open(service, false)
 }
 
 // Admit is Open for the servers that are below their maxconn. The others show a queue for a tenth of a second.
-func (h *HAProxy) Admit(backend string) (end func()) {
-	return h.open(backend, true)
+func (h *HAProxy) Admit(service string) (end func()) {
+	return h.open(service, true)
 }
 
-func (h *HAProxy) open(backend string, limited bool) (end func()) {
+func (h *HAProxy) open(service string, limited bool) (end func()) {
 	defer h.lock()()
 	w := h.current()
+	backend := w.backendOf(service)
 	var mine []*session
-	for _, name := range slices.Sorted(maps.Keys(w.backends[backend])) {
+	for _, name := range slices.Sorted(maps.Keys(w.servers(service))) {
 		s := w.backends[backend][name]
 		switch {
 		case !s.serving():
@@ -147,10 +170,10 @@ func (h *HAProxy) open(backend string, limited bool) (end func()) {
 }
 
 // InFlight counts what all workers together have on a server.
-func (h *HAProxy) InFlight(backend, server string) (n int) {
+func (h *HAProxy) InFlight(service, server string) (n int) {
 	defer h.lock()()
 	for _, w := range h.workers {
-		n += w.open(backend, server)
+		n += w.open(w.backendOf(service), server)
 	}
 	return n
 }

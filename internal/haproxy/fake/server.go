@@ -22,9 +22,9 @@ type server struct {
 	interval   time.Duration
 	rise, fall int
 	enabled    bool
-	// score is HAProxy's counter of results, and judged is whether there has been one.
-	score  int
-	judged bool
+	// score is HAProxy's counter of results, and judged is whether there has been one. Failed is the last.
+	score          int
+	judged, failed bool
 	// next is when the check that is running ends, or else when the next begins.
 	next    time.Time
 	running bool
@@ -93,7 +93,7 @@ func (s *server) stateColumns() (state, admin, checkStatus, checkFlags int) {
 	}
 	checkStatus = 1 // initializing
 	if s.judged {
-		checkStatus = 6 // a layer 4 result
+		checkStatus = 6 + 2*oneIf(s.failed) // L4OK or L4CON
 	}
 	if s.enabled {
 		checkFlags = 0x06 // configured and enabled
@@ -160,6 +160,7 @@ func (h *HAProxy) step(s *server) {
 // count takes the result of a check.
 func (s *server) count(passed bool) {
 	s.judged = true
+	s.failed = !passed
 	switch {
 	case passed && s.score+1 >= s.rise:
 		s.setHealth(true)

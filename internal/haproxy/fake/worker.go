@@ -9,28 +9,28 @@ import (
 	"strings"
 	"time"
 
+	"github.com/lbctl/lbctl/internal/set"
 	"github.com/lbctl/lbctl/render"
 )
 
 type worker struct {
 	pid int
 	// ready is when it has loaded its config, or failed to if it is doomed.
-	ready       time.Time
-	doomed, old bool
-	pins        int
-	firstCheck  time.Duration
-	// newestOnly is whether a key that is in a map twice is set and deleted only once, as on 3.4.
-	newestOnly bool
+	ready        time.Time
+	doomed, old  bool
+	pins         int
+	firstCheck   time.Duration
+	version, dir string
 
-	variables    map[string]string
-	binds        []netip.AddrPort
-	frontends    []*Frontend
-	backends     map[string]map[string]*server
-	access       map[string]*access
-	maps         map[string][][2]string // each a list of keys and values, since a key can repeat
-	certificates map[string]string
-	lists        map[string][]string
-	sessions     []*session
+	variables             map[string]string
+	binds                 []netip.AddrPort
+	frontends             []*Frontend
+	backends              map[string]map[string]*server
+	defaults, unpublished set.Set[string]
+	maps                  map[string][][2]string // each a list of keys and values, since a key can repeat
+	certificates          map[string]string
+	lists                 map[string][]string
+	sessions              []*session
 }
 
 type session struct{ backend, server string }
@@ -50,8 +50,14 @@ func (w *worker) command(line string) string {
 	if f[1] == "ssl" {
 		return w.sslCommand(f[0], f[2:], payload)
 	}
+	if f[1] == "backend" {
+		return w.backendCommand(f[0], f[2:])
+	}
 	switch verb := f[0] + " " + f[1]; verb {
 	case "get var":
+		if w.variables[f[2]] == "" {
+			return "Variable not found."
+		}
 		return f[2] + ": type=str value=<" + w.variables[f[2]] + ">"
 	case "show info":
 		return fmt.Sprintf("Name: HAProxy\nPid: %d\nStopping: %d", w.pid, oneIf(w.old))
@@ -68,7 +74,7 @@ func (w *worker) command(line string) string {
 	case "shutdown session":
 		w.sessions = slices.DeleteFunc(w.sessions, func(s *session) bool { return fmt.Sprintf("%p", s) == f[2] })
 		return ""
-	case "enable dynamic-cookie":
+	case "enable dynamic-cookie", "set dynamic-cookie-key", "experimental-mode on":
 		return ""
 	case "add server", "del server", "set server", "enable health", "disable health":
 		return w.serverCommand(verb, f[2], f[3:])
@@ -88,7 +94,8 @@ func (w *worker) showServers(backend string) string {
 	}
 	var list strings.Builder
 	list.WriteString("1\n# be_id be_name srv_id srv_name\n")
-	for name, s := range servers {
+	for _, name := range slices.Sorted(maps.Keys(servers)) {
+		s := servers[name]
 		state, admin, status, flags := s.stateColumns()
 		fmt.Fprintf(&list, "1 %s 1 %s %s %d %d %d 1 0 %d 0 %d %d 0 0 0 - %d -\n",
 			backend, name, s.address.Addr(), state, admin, s.weight, status, s.score, flags, s.address.Port())
@@ -180,7 +187,7 @@ func (w *worker) mapCommand(verb, name, key, value string) string {
 		w.maps[name] = append(entries, [2]string{key, value})
 	case !slices.ContainsFunc(entries, same):
 		return "Key not found."
-	case w.newestOnly:
+	case w.version >= "3.4": // a key that is there twice is set and deleted only once
 		w.maps[name] = changeNewest(entries, verb, key, value)
 	case verb == "del":
 		w.maps[name] = slices.DeleteFunc(entries, same)

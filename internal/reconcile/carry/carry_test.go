@@ -206,3 +206,22 @@ func TestAPlaceThatIsFreeBetweenTwoRequestsIsSpokenFor(t *testing.T) {
 	load := observed(worker(1, 5, 0, 1), worker(1, 0, 1, 0))
 	assert.Equal(t, []int{0, 100}, weights(load.ForSuccessor(b)))
 }
+
+func TestAVerdictThatWasGivenToAWorkerIsNotTakenForItsOwnCheck(t *testing.T) {
+	name := haproxy.ServerName{Backend: "shop", Server: "a"}
+	b := &render.Backend{Name: "shop", Servers: []render.Server{{Name: "a"}}}
+	b.Pool.Check = &render.Check{Interval: time.Second, Rise: 2, Fall: 3}
+	failed := func(pid, score int) haproxy.Live {
+		return haproxy.Live{
+			Info:     haproxy.Info{PID: pid},
+			Servers:  map[string][]render.Server{"shop": b.Servers},
+			Progress: map[haproxy.ServerName]haproxy.Progress{name: {Judged: true, Failed: true, Score: score}},
+		}
+	}
+	var streaks carry.Streaks
+	backends := map[string]*render.Backend{"shop": b}
+	now := time.Now()
+	streaks.Inherit(failed(1, 2), b, b.Servers)
+	assert.Empty(t, streaks.Judge(now, failed(2, 4), backends), "it was set up, which reset its score")
+	assert.Equal(t, []carry.Verdict{{ServerName: name, Down: true}}, streaks.Judge(now.Add(time.Second), failed(2, 3), backends))
+}

@@ -45,7 +45,7 @@ func needed(check *render.Check, down bool) int {
 }
 
 // confirmed reports whether the last check bore out the server's state.
-func (c Checks) confirmed() bool { return c.Judged && c.Against == 0 }
+func (c Checks) confirmed() bool { return c.Judged && c.Against == 0 && c.Failed == c.Down }
 
 // MayTurn reports whether the server's state could change within a time.
 func (c Checks) MayTurn(within time.Duration) bool {

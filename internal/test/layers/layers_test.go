@@ -15,6 +15,7 @@ import (
 var layers = [][]string{
 	{"internal/escape", "internal/retry", "internal/set", "internal/spelling", "internal/valid", "internal/wake"},
 	{"internal/address", "internal/logqueue", "internal/statedir", "internal/table"},
+	{"internal/hold", "internal/inventory", "internal/rules"},
 	{"drain", "render", "internal/journal", "internal/resolve"},
 	{"internal/certs", "internal/haproxy", "internal/replica", "internal/route"},
 	{"internal/reconcile"},
@@ -27,7 +28,7 @@ var layers = [][]string{
 }
 
 // pure packages do no I/O, and so import nothing that could.
-var pure = []string{"drain", "render", "internal/route", "internal/reconcile/carry"}
+var pure = []string{"drain", "render", "internal/hold", "internal/inventory", "internal/rules", "internal/route", "internal/reconcile/carry"}
 
 const module = "github.com/lbctl/lbctl/"
 

@@ -36,6 +36,9 @@ func Shop(apps ...*App) lb.Service {
 	return shop
 }
 
+// Unusual returns a service that HAProxy can be given only by a reload.
+func Unusual(name string) lb.Service { return lb.Service{Name: name, Snippet: "description unusual"} }
+
 // Complete fills in what a config leaves out: a state folder, HAProxy, a listener named "web", and short intervals.
 func Complete(t testing.TB, config lb.Config) lb.Config {
 	t.Helper()

@@ -28,6 +28,14 @@ end
 	return Gate{Snippet: "lua-load " + path + ".lua", t: t, path: path}
 }
 
+// NewWrappingGate returns one with no snippet, and the HAProxy that it is in. It holds the runs that pass a shell's test.
+func NewWrappingGate(t testing.TB, test string) (binary string, g Gate) {
+	t.Helper()
+	path := filepath.Join(Dir(t), "gate")
+	script := fmt.Sprintf(`while %s && [ -e %[2]s ]; do : >%[2]s.reached; sleep .01; done`, test, path)
+	return WrapHAProxy(t, script), Gate{t: t, path: path}
+}
+
 // Shut holds the loads that come from now on.
 func (g Gate) Shut() {
 	require.NoError(g.t, os.RemoveAll(g.path+".reached"))

@@ -1,0 +1,77 @@
+package haproxy
+
+import (
+	"cmp"
+	"regexp"
+
+	"github.com/lbctl/lbctl/internal/escape"
+	"github.com/lbctl/lbctl/internal/inventory"
+	"github.com/lbctl/lbctl/render"
+)
+
+// A Placement gives a service a backend in a running worker.
+type Placement struct {
+	Service string
+	Pool    render.Pool
+	render.Identity
+	// Backend is a spare's name, or else the service's own, for a backend that is to be added.
+	Backend string
+}
+
+// Check returns its entry of [inventory.CheckMap], or "" if it needs none.
+func (p Placement) Check() string {
+	c := p.Pool.Check
+	if c == nil || c.Path == "" {
+		return ""
+	}
+	return inventory.CheckValue(cmp.Or(c.Host, p.Service), c.Path)
+}
+
+// Place returns the commands for a placement. The fingerprint comes last, so that it is never there without the rest.
+func (c Client) Place(p Placement) []render.Command {
+	var commands []render.Command
+	send := func(line string) { commands = append(commands, render.Command{Line: line, Backend: p.Service}) }
+	enter := func(name, key, value string) {
+		send(MapCommand("add", Entry{Map: c.Path(name), Key: key}, value).Line)
+	}
+
+	if p.Backend == p.Service {
+		send("add backend " + p.Backend + " from " + inventory.ProfileName(p.Profile))
+		send("publish backend " + p.Backend)
+	} else {
+		enter(inventory.SpareMap, p.Service, p.Backend)
+	}
+	if cookie := p.Pool.Cookie; cookie != nil {
+		send(setCookieKey + p.Backend + " " + escape.Socket(cookie.Key))
+	}
+	if check := p.Check(); check != "" {
+		enter(inventory.CheckMap, p.Backend, check)
+	}
+	enter(inventory.BackendMap, p.Service, p.Fingerprint)
+	return commands
+}
+
+// Vacate returns the commands that undo a placement, once the backend has no servers. They may all fail.
+// A backend that cannot be deleted stays, empty, until the next reload.
+func (c Client) Vacate(service string, inv inventory.Inventory) []render.Command {
+	var commands []render.Command
+	send := func(line string) { commands = append(commands, render.Command{Line: line, MayFail: true}) }
+	remove := func(name, key string) { send(MapCommand("del", Entry{Map: c.Path(name), Key: key}, "").Line) }
+
+	remove(inventory.BackendMap, service)
+	remove(inventory.CheckMap, inv.Backend(service))
+	remove(inventory.SpareMap, service)
+	if inv.Adds {
+		send("experimental-mode on")
+		send("unpublish backend " + service)
+		send("del backend " + service)
+	}
+	return commands
+}
+
+const setCookieKey = "set dynamic-cookie-key backend "
+
+var cookieKey = regexp.MustCompile("(" + setCookieKey + `\S+) .*`)
+
+// withoutCookieKey hides the secret in a command.
+func withoutCookieKey(line string) string { return cookieKey.ReplaceAllString(line, "$1 <hidden>") }

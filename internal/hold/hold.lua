@@ -1,0 +1,31 @@
+local held = Map.new(map, Map._str)
+local taken_out = ""
+
+core.register_init(function()
+  os.remove(open)
+  if not os.remove(shut) then return end
+  core.set_map(map, key, "yes")
+  local file = io.open(out)
+  if file then
+    taken_out = file:read("a")
+    file:close()
+  end
+end)
+
+-- Traffic must not depend on lbctl being alive, so a hold ends by itself.
+local function give_up()
+  for backend_name, name in taken_out:gmatch("([^/%s]+)/(%S+)") do
+    local backend = core.backends[backend_name]
+    local server = backend and backend.servers[name]
+    if server then server:set_maint() end
+  end
+  core.del_map(map, key)
+end
+
+local longest, deadline = 3, nil
+core.register_action("lbctl_hold", {"http-req", "tcp-req"}, function()
+  deadline = deadline or core.now().sec + longest
+  while held:lookup(key) do
+    if core.now().sec >= deadline then give_up() else core.msleep(2) end
+  end
+end)

@@ -1,0 +1,124 @@
+package reconcile
+
+import (
+	"context"
+	"iter"
+	"maps"
+	"slices"
+
+	"github.com/lbctl/lbctl/internal/haproxy"
+	"github.com/lbctl/lbctl/internal/hold"
+	"github.com/lbctl/lbctl/internal/inventory"
+	"github.com/lbctl/lbctl/internal/route"
+	"github.com/lbctl/lbctl/internal/rules"
+)
+
+// A mapReading says that HAProxy showed some digests when its maps were just as the models had them.
+type mapReading struct {
+	edits   int
+	digests []haproxy.Digest
+}
+
+// inspectMaps reads every map, and marks the entries that differ from what is wanted. It reports whether it could.
+func (a *auditor) inspectMaps(ctx context.Context) bool {
+	var q haproxy.Query
+	for _, f := range a.models.have.frontends {
+		q.Maps = append(q.Maps, a.models.have.global.MapPath(f.Name))
+	}
+	for _, name := range append([]string{inventory.SpareMap, inventory.CheckMap, hold.Map}, rules.Maps...) {
+		q.Maps = append(q.Maps, a.haproxy.Path(name))
+	}
+	q.Digests = make([]haproxy.Digest, len(q.Maps))
+	known := a.soundMaps.edits == a.models.edits && copy(q.Digests, a.soundMaps.digests) > 0
+	live, ok := a.read(ctx, q)
+	if !ok || slices.Equal(live.Digests, q.Digests) {
+		return ok
+	}
+	a.soundMaps = mapReading{}
+	if known { // the answer lacks those that have not changed
+		return a.inspectMaps(ctx)
+	}
+
+	a.syncer.held = len(live.Maps[a.haproxy.Path(hold.Map)]) > 0 // for a controller that has died since
+	a.inspectHomes(live)
+	a.inspectRules(live)
+	a.inspectRoutes(live)
+	if m := a.models; len(m.dirtyRoutes)+len(m.dirtyRules)+len(m.vacated) == 0 && !a.placer.unsure {
+		a.soundMaps = mapReading{edits: m.edits, digests: live.Digests}
+	}
+	return true
+}
+
+// inspectHomes leaves the repair to a reload, since there is no telling whose servers a spare has been given.
+func (a *auditor) inspectHomes(live haproxy.Live) {
+	m := a.models
+	sameHomes := maps.Equal(live.Maps[a.haproxy.Path(inventory.SpareMap)], m.worker.Homes)
+	sameChecks := maps.Equal(live.Maps[a.haproxy.Path(inventory.CheckMap)], m.worker.Checks)
+	if (!sameHomes || !sameChecks) && !a.placer.unsure && m.foreignReason == "" {
+		m.foreignReason = "someone else changed the maps of the backends that were added at run time"
+		a.alarm.soon()
+	}
+}
+
+func (a *auditor) inspectRules(live haproxy.Live) {
+	m := a.models
+	entries := func(yield func(rules.Entry, string) bool) {
+		for _, name := range rules.Maps {
+			for key, value := range live.Maps[a.haproxy.Path(name)] {
+				if !yield(rules.Entry{Map: name, Key: key}, value) {
+					return
+				}
+			}
+		}
+	}
+	for _, e := range correct(&m.have.rules, entries) {
+		_, stale := m.staleRules[e]
+		known := stale || m.dirtyRules.Has(e) || m.foreignReason != ""
+		m.compareRule(e)
+		if is, should := m.have.rules[e], m.want.rules[e]; is != should && should != "" && !known {
+			a.syncer.expectRepair(theRules, ruleDrift(e, is, should))
+		}
+		a.alarm.soon()
+	}
+}
+
+func (a *auditor) inspectRoutes(live haproxy.Live) {
+	m := a.models
+	entries := func(yield func(route.ID, string) bool) {
+		for _, f := range m.have.frontends {
+			for key, value := range live.Maps[m.have.global.MapPath(f.Name)] {
+				if !yield(route.ID{Listener: f.Name, Key: key}, value) {
+					return
+				}
+			}
+		}
+	}
+	for _, id := range correct(&m.have.routes, entries) {
+		if is, should := m.have.routes[id], m.want.routes[id]; is != should && m.dirtyRoutes.Add(id) {
+			a.syncer.expectRepair(subject{frontend: id.Listener}, routeDrift(id, is, should))
+		}
+	}
+}
+
+// correct makes a map of have's what HAProxy shows, and returns the keys that were wrong.
+// In the usual case there are none, and it finds that out with no copy.
+func correct[K comparable](have *map[K]string, live iter.Seq2[K, string]) (wrong []K) {
+	count := 0
+	for key, value := range live {
+		count++
+		if was, ok := (*have)[key]; !ok || was != value {
+			wrong = append(wrong, key)
+		}
+	}
+	if len(wrong) == 0 && count == len(*have) {
+		return nil
+	}
+	now := maps.Collect(live)
+	for key := range *have {
+		if _, ok := now[key]; !ok {
+			wrong = append(wrong, key)
+		}
+	}
+	*have = now
+	return wrong
+}

@@ -1,0 +1,92 @@
+package reconcile
+
+import (
+	"slices"
+
+	"github.com/lbctl/lbctl/internal/route"
+	"github.com/lbctl/lbctl/internal/rules"
+	"github.com/lbctl/lbctl/internal/set"
+	"github.com/lbctl/lbctl/render"
+)
+
+// sendableRoutes returns the dirty routes that differ, and need not wait.
+func (s *syncer) sendableRoutes() []route.ID {
+	m := s.models
+	var ready []route.ID
+	var waiting set.Set[route.ID]
+	for id := range m.dirtyRoutes {
+		switch {
+		case m.have.routes[id] == m.want.routes[id]:
+			delete(m.dirtyRoutes, id)
+		case s.routeLacksSomething(id):
+			waiting.Add(id)
+		default:
+			ready = append(ready, id)
+		}
+	}
+	s.holdOverlapping(ready, waiting)
+	return slices.DeleteFunc(ready, s.heldRoutes.Has)
+}
+
+// holdOverlapping keeps back the routes whose change alone would let requests past the rules of one that is waiting:
+// a wider route that takes them for now, and a narrower one whose removal would give them to it as it was.
+func (s *syncer) holdOverlapping(ready []route.ID, waiting set.Set[route.ID]) {
+	m := s.models
+	s.heldRoutes = nil
+	if len(waiting) == 0 {
+		return
+	}
+	for id := range waiting {
+		if rules.HasTag(m.want.routes[id]) && m.have.routes[id] == "" {
+			for _, wider := range id.Wider() {
+				s.heldRoutes.Add(wider)
+			}
+		}
+	}
+
+	for more := true; more; { // one that is held may hold another
+		more = false
+		for _, id := range ready {
+			if m.want.routes[id] == "" && s.removalOpens(id, waiting) && s.heldRoutes.Add(id) {
+				more = true
+			}
+		}
+	}
+}
+
+// removalOpens reports whether a route's removal would give restricted requests to a wider one that is out of date.
+func (s *syncer) removalOpens(id route.ID, waiting set.Set[route.ID]) bool {
+	m := s.models
+	return slices.ContainsFunc(id.Wider(), func(wider route.ID) bool {
+		outdated := waiting.Has(wider) || s.heldRoutes.Has(wider) && m.dirtyRoutes.Has(wider)
+		return outdated && (rules.HasTag(m.have.routes[id]) || rules.HasTag(m.want.routes[wider]))
+	})
+}
+
+// routeAwaitsReload reports whether a route must change along with a reload. Until then it stays as it is.
+func (s *syncer) routeAwaitsReload(id route.ID) bool {
+	return s.heldRoutes.Has(id) || s.routeLacksSomething(id)
+}
+
+// routeLacksSomething reports whether HAProxy lacks the settings, a backend or the rules that a route needs.
+func (s *syncer) routeLacksSomething(id route.ID) bool {
+	m := s.models
+	if m.have.frontend(id.Listener) == nil || m.want.frontend(id.Listener) == nil {
+		return true
+	}
+	if s.hasGivenUp(subject{frontend: id.Listener}) {
+		return true
+	}
+	value, wanted := m.want.routes[id]
+	if m.frameReason != "" && (rules.HasTag(value) || rules.HasTag(m.have.routes[id])) {
+		return true // a restriction may be moving into a snippet, or count on a listener's new settings
+	}
+	if !wanted {
+		value = m.have.routes[id]
+	} else if rules.HasTag(value) && (m.foreignReason != "" || s.failures[theRules] != nil) {
+		return true
+	}
+	return slices.ContainsFunc(render.Backends(value), func(name string) bool {
+		return m.want.backends[name] != nil && (m.needsReload(name) || m.have.backends[name] == nil)
+	})
+}

@@ -1,0 +1,118 @@
+package reconcile
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/lbctl/lbctl/internal/inventory"
+	"github.com/lbctl/lbctl/internal/rules"
+	"github.com/lbctl/lbctl/internal/set"
+	"github.com/lbctl/lbctl/render"
+)
+
+// Vacancies is what the running HAProxy could take with no reload. It never changes.
+type Vacancies struct {
+	inventory.Offer
+	// Taken counts the spares of each profile that are in use.
+	Taken map[string]int
+}
+
+func vacanciesOf(inv inventory.Inventory) Vacancies {
+	v := Vacancies{Offer: inv.Offer, Taken: map[string]int{}}
+	for _, spare := range inv.Homes {
+		v.Taken[inventory.ProfileOf(spare)]++
+	}
+	return v
+}
+
+const noSpareLeft = "no spare backend with its settings is left"
+
+// A judge says why a backend cannot come or go with no reload.
+type judge struct {
+	have, want model
+	offer      inventory.Offer
+	// mentioned holds the words of all snippets.
+	mentioned set.Set[string]
+}
+
+// obstacle returns what holds for both, or "".
+func (j judge) obstacle(name string) string {
+	if j.mentioned.Has(name) {
+		return "a snippet names it"
+	}
+	return cmp.Or(j.have.profileObstacle(), j.want.profileObstacle())
+}
+
+// arrival returns the identity of a new backend, and what keeps it out, or "". It does not count the spares.
+func (j judge) arrival(b *render.Backend) (id render.Identity, obstacle string) {
+	if obstacle = j.obstacle(b.Name); obstacle != "" {
+		return id, obstacle
+	}
+	if obstacle = cmp.Or(j.have.spareObstacle(), j.want.spareObstacle()); obstacle != "" && !j.offer.Adds {
+		return id, obstacle
+	}
+	id = render.Identify(j.have.global, *b)
+	_, offered := j.offer.Spares[id.Profile]
+	switch {
+	case b.Pool.Snippet != "":
+		return id, "it has a snippet"
+	case !offered:
+		return id, "HAProxy has loaded no other with its settings"
+	default:
+		return id, ""
+	}
+}
+
+func isNew(name, obstacle string) string { return "backend " + name + " is new, and " + obstacle }
+func wasRemoved(name, obstacle string) string {
+	return "backend " + name + " was removed, and " + obstacle
+}
+
+// Forecast returns why the change between two updates, which each have everything, would need a reload.
+func Forecast(from, to Update, base *render.Guest, v Vacancies) ([]string, error) {
+	have, want := from.model(base), to.model(base)
+	j := judge{have: have, want: want, offer: v.Offer, mentioned: snippetWords(have, want)}
+	reasons := j.comingAndGoing(v.Taken)
+
+	var entries []rules.Entry
+	for e, value := range want.rules {
+		if have.rules[e] != value {
+			entries = append(entries, e)
+		}
+	}
+	if reason := rulesReloadReason(entries, want.rules, v.Offer); reason != "" {
+		reasons = append(reasons, reason)
+	}
+
+	before, after := have.config(), want.config()
+	before.Backends = slices.DeleteFunc(before.Backends, func(b render.Backend) bool { return want.backends[b.Name] == nil })
+	after.Backends = slices.DeleteFunc(after.Backends, func(b render.Backend) bool { return have.backends[b.Name] == nil })
+	plan, err := render.Diff(before, after)
+	return append(plan.Reload, reasons...), err
+}
+
+// comingAndGoing returns a reason for each backend that is on one side only, and needs a reload.
+func (j judge) comingAndGoing(taken map[string]int) (reasons []string) {
+	for _, name := range j.have.backendNames() {
+		if obstacle := j.obstacle(name); j.want.backends[name] == nil && obstacle != "" {
+			reasons = append(reasons, wasRemoved(name, obstacle))
+		}
+	}
+	needed := map[string]int{}
+	maps.Copy(needed, taken)
+	for _, name := range j.want.backendNames() {
+		if j.have.backends[name] != nil {
+			continue
+		}
+		id, obstacle := j.arrival(j.want.backends[name])
+		needed[id.Profile]++
+		if obstacle == "" && !j.offer.Adds && needed[id.Profile] > j.offer.Spares[id.Profile] {
+			obstacle = noSpareLeft
+		}
+		if obstacle != "" {
+			reasons = append(reasons, isNew(name, obstacle))
+		}
+	}
+	return reasons
+}

@@ -1,0 +1,106 @@
+package rules
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+)
+
+// Ranges is a list of clients' addresses. It never changes. A nil one has every address, and an empty one none.
+type Ranges struct {
+	id string
+	// prefixes are IPv6 ones, in order, and none is within another.
+	prefixes []netip.Prefix
+}
+
+// NewRanges returns nil for an empty list, since that allows all.
+func NewRanges(list []netip.Prefix) *Ranges {
+	if len(list) == 0 {
+		return nil
+	}
+	prefixes := make([]netip.Prefix, len(list))
+	for i, p := range list {
+		prefixes[i] = netip.PrefixFrom(netip.AddrFrom16(p.Addr().As16()), p.Bits()+128-p.Addr().BitLen()).Masked()
+	}
+	slices.SortFunc(prefixes, netip.Prefix.Compare)
+
+	outermost := prefixes[:1]
+	for _, p := range prefixes[1:] {
+		if !outermost[len(outermost)-1].Overlaps(p) {
+			outermost = append(outermost, p)
+		}
+	}
+	return rangesOf(outermost)
+}
+
+func rangesOf(prefixes []netip.Prefix) *Ranges {
+	return &Ranges{id: digest(fmt.Sprint(prefixes)), prefixes: prefixes}
+}
+
+// Intersect returns the addresses that are in both.
+func (r *Ranges) Intersect(other *Ranges) *Ranges {
+	switch {
+	case r == nil:
+		return other
+	case other == nil || other.id == r.id:
+		return r
+	}
+	var both []netip.Prefix
+	a, b := r.prefixes, other.prefixes
+	for len(a) > 0 && len(b) > 0 {
+		if a[0].Bits() < b[0].Bits() {
+			a, b = b, a // so that a's is the narrower
+		}
+		switch {
+		case a[0].Overlaps(b[0]):
+			both = append(both, a[0])
+			a = a[1:]
+		case a[0].Addr().Less(b[0].Addr()):
+			a = a[1:]
+		default:
+			b = b[1:]
+		}
+	}
+	return rangesOf(both)
+}
+
+// part has the list as beginnings of "ID/ADDRESS", with the address in hexadecimal, since a map of
+// IP addresses could hold only one list. A range that ends within a digit takes up to eight entries.
+func (r *Ranges) part() Part {
+	return Part{ID: r.id, Entries: func() map[Entry]string {
+		entries := map[Entry]string{}
+		for _, p := range r.prefixes {
+			for _, digits := range hexPrefixes(p) {
+				entries[Entry{Map: RangeMap, Key: r.id + "/" + digits}] = asWritten(p).String()
+			}
+		}
+		return entries
+	}}
+}
+
+// Hex returns a client's address as the keys of [RangeMap] have it.
+func Hex(client netip.Addr) string { return fmt.Sprintf("%X", client.As16()) }
+
+func hexPrefixes(p netip.Prefix) []string {
+	const digits = "0123456789ABCDEF"
+	address := Hex(p.Addr())
+	whole := p.Bits() / 4
+	if p.Bits()%4 == 0 {
+		return []string{address[:whole]}
+	}
+	var prefixes []string
+	first := strings.IndexByte(digits, address[whole])
+	for _, digit := range digits[first : first+16>>(p.Bits()%4)] {
+		prefixes = append(prefixes, address[:whole]+string(digit))
+	}
+	return prefixes
+}
+
+// asWritten gives an IPv4 range its usual form, for those who read the map.
+func asWritten(p netip.Prefix) netip.Prefix {
+	if p.Addr().Is4In6() {
+		return netip.PrefixFrom(p.Addr().Unmap(), p.Bits()-96)
+	}
+	return p
+}

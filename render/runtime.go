@@ -1,0 +1,171 @@
+package render
+
+import (
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/lbctl/lbctl/internal/hold"
+	"github.com/lbctl/lbctl/internal/inventory"
+	"github.com/lbctl/lbctl/internal/rules"
+	"github.com/lbctl/lbctl/internal/set"
+)
+
+// Runtime prepares a config for what package lb changes with no reload: services that come and go, and
+// their rules. The backends then take their rules from maps, and [Files.Stamp] leaves the backends out.
+// [Diff] makes no use of it, and other programs should leave it out.
+type Runtime struct {
+	// Rules has the entries of the maps of rules, by the name of the file. Their format is not promised.
+	Rules map[string]map[string]string
+	// Profiles lets HAProxy 3.4 add backends that have the settings of one of Kinds, or of one that is there.
+	// Spares declares some ahead for older versions.
+	Profiles, Spares bool
+	Kinds            []Pool
+	// Lua lets the config load a script, if HAProxy can.
+	Lua bool
+}
+
+const scriptFile = "lbctl.lua"
+
+// The ways in which a backend gets the lines that apply its rules.
+type ruleStyle int
+
+const (
+	noRules     ruleStyle = iota // there is no [Runtime]
+	sharedLast                   // from its defaults, and it has none of its own, so most requests skip them all
+	sharedFirst                  // from its defaults, before its own
+	ownCopy                      // in its own section, after the lines that pick a route's error pages, or with no hold
+)
+
+func (p Pool) ruleStyle(runtime bool) ruleStyle {
+	onlyPages := len(p.Rules) == 1 && p.Rules[0].hasOnlyPages()
+	switch {
+	case !runtime:
+		return noRules
+	case len(p.Rules) > 0 && !onlyPages, !hold.Suits(p.Mode == TCP, p.Snippet):
+		return ownCopy
+	case p.Snippet != "" || p.Replay == "all":
+		return sharedFirst
+	default:
+		return sharedLast
+	}
+}
+
+// defaults names the section that a backend takes its defaults from.
+func (style ruleStyle) defaults(mode Mode) string {
+	switch style {
+	case sharedLast:
+		return "lbctl::" + string(mode)
+	case sharedFirst:
+		return "lbctl::" + string(mode) + "-and-more"
+	default:
+		return defaultsName
+	}
+}
+
+// A layout is a [Runtime] with what follows from it.
+type layout struct {
+	*Runtime
+	global Global
+	// headers has, in order, the names that the rules set.
+	headers []string
+}
+
+// newLayout returns nil for a config with no Runtime.
+func newLayout(c Config) *layout {
+	if c.Runtime == nil {
+		return nil
+	}
+	var names set.Set[string]
+	for _, list := range c.Runtime.Rules[rules.HeaderMap] {
+		for name := range rules.HeaderNames(list) {
+			names.Add(name)
+		}
+	}
+	return &layout{Runtime: c.Runtime, global: c.Global, headers: slices.Sorted(maps.Keys(names))}
+}
+
+func (l *layout) hasSpares() bool { return l != nil && l.Profiles && l.Spares }
+
+func (l *layout) path(name string) string { return path.Join(l.global.Dir, name) }
+
+// capabilities writes a second global section, after the user's lines, which may tune Lua.
+func (s *section) capabilities(l *layout) {
+	s.open("global", "")
+	s.lines(".if version_atleast(3.4)", "set-var "+inventory.AddsVariable+" bool(1)", ".endif")
+	if !l.Lua {
+		return
+	}
+	s.line(".if feature(LUA)")
+	theirs := strings.Contains(l.global.Snippet, "lua-load") || strings.Contains(l.global.Snippet, "tune.lua.bool")
+	if !theirs { // HAProxy warns without it, but it would change the user's scripts
+		s.lines(".if version_atleast(3.1)", "tune.lua.bool-sample-conversion normal", ".endif")
+	}
+	s.lines("lua-load "+quote(l.path(scriptFile)), "set-var "+inventory.LuaVariable+" bool(1)", ".endif")
+}
+
+func (l *layout) script() string {
+	return "-- Written by lbctl. Edits are overwritten.\n" + hold.Lua(l.global.Dir) + rules.Lua
+}
+
+// ruleDefaults writes the sections through which backends share the lines for their rules.
+func (s *section) ruleDefaults(l *layout) {
+	for _, mode := range []Mode{HTTP, TCP} {
+		for _, style := range []ruleStyle{sharedLast, sharedFirst} {
+			s.defaults(l.global, style.defaults(mode))
+			s.mode(mode)
+			s.ruleLines(l, mode, style)
+		}
+	}
+}
+
+func (s *section) ruleLines(l *layout, mode Mode, style ruleStyle) {
+	if l.Lua && (mode == HTTP || style != ownCopy) {
+		s.lines(hold.Lines(l.global.Dir, mode == TCP)...)
+	}
+	if mode == HTTP && style == sharedLast {
+		s.replayOnlyIdempotent()
+	}
+	block := rules.Block{
+		Dir:       l.global.Dir,
+		TCP:       mode == TCP,
+		Last:      style == sharedLast,
+		HTTPSPort: l.global.httpsPort(),
+		Headers:   l.headers,
+		Lua:       l.Lua,
+	}
+	s.lines(block.Lines()...)
+}
+
+// loadMaps writes a rule that does nothing. HAProxy loads a map only if some rule names it.
+func (s *section) loadMaps(l *layout) {
+	expression := "str(-)"
+	for _, name := range inventory.Maps {
+		expression += ",map(" + l.path(name) + ")"
+	}
+	s.setVar(HTTP, "lbctl_key", expression, "if FALSE")
+}
+
+// files returns the maps and the script.
+func (l *layout) files(backends []*rendered, profiles []profile) []File {
+	entries := map[string]string{}
+	for _, b := range backends {
+		entries[b.Name] = b.Fingerprint
+	}
+	for _, p := range profiles {
+		entries[inventory.ProfileName(p.id)] = p.offer()
+	}
+	for _, name := range l.headers {
+		entries[inventory.HeaderKey(name)] = "yes"
+	}
+
+	files := []File{{Name: inventory.BackendMap, Data: mapText(entries)}, {Name: inventory.SpareMap}, {Name: inventory.CheckMap}}
+	for _, name := range rules.Maps {
+		files = append(files, File{Name: name, Data: mapText(l.Rules[name])})
+	}
+	if l.Lua {
+		files = append(files, File{Name: hold.Map}, File{Name: scriptFile, Data: []byte(l.script())})
+	}
+	return files
+}
