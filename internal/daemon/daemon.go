@@ -6,7 +6,6 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
-	"runtime/debug"
 	"time"
 
 	"github.com/sirupsen/logrus"
@@ -56,6 +55,7 @@ func Run(ctx context.Context, path string, log *logrus.Logger, reread <-chan os.
 	})
 	group.Go(func() error {
 		announceReady(ctx, k.controller, k.attached, notify)
+		returnMemory(ctx)
 		return nil
 	})
 	group.Go(func() error {
@@ -101,7 +101,7 @@ func (k *keeper) serve(ctx context.Context, group *errgroup.Group, api *admin.AP
 	return nil
 }
 
-// announceReady tells systemd once HAProxy is serving, and then gives back the memory that the start took.
+// announceReady tells systemd once HAProxy is serving.
 func announceReady(ctx context.Context, controller *lb.Controller, attached bool, notify func(string)) {
 	if attached { // that HAProxy's unit may be waiting for ours, and needs only our file
 		timer := time.AfterFunc(3*time.Second, func() { notify("READY=1") })
@@ -111,9 +111,4 @@ func announceReady(ctx context.Context, controller *lb.Controller, attached bool
 		return
 	}
 	notify("READY=1")
-	if os.Getenv("GOGC") == "" {
-		// From here on the daemon allocates little: trade some time for memory.
-		debug.SetGCPercent(60)
-		debug.FreeOSMemory()
-	}
 }
