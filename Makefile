@@ -44,10 +44,11 @@ apidiff:
 dist:
 	scripts/dist $(ARCHES)
 
-# Set PARTS to some of "changes reloads throughput footprint kubernetes fleet" to run only those.
+# Set PARTS to some of "changes checks reloads throughput https footprint kubernetes fleet" to run only those.
+# The part "services" is the end of "changes", by itself.
 bench: build
 	$(static) go build -o bin/bench ./internal/test/bench
-	@$(with-haproxy) bin/bench -lbctl bin/lbctl -haproxy "$$(realpath -s "$$haproxy")" $(PARTS)
+	$(if $(filter-out kubernetes,$(or $(PARTS),all)),@$(with-haproxy) bin/bench -lbctl bin/lbctl -haproxy "$$(realpath -s "$$haproxy")" $(filter-out kubernetes,$(PARTS)))
 	$(if $(filter kubernetes,$(or $(PARTS),kubernetes)),$(with-haproxy) LBCTL_TEST_HAPROXY="$$haproxy" $(static) go test -run=NONE -bench=. -benchtime=1x ./source/kubernetes)
 
 soak:

@@ -1,156 +1,93 @@
 package main
 
 import (
-	"fmt"
 	"slices"
 	"sync"
 	"time"
-
-	"golang.org/x/sync/errgroup"
-
-	"github.com/lbctl/lbctl/internal/daemon/demo/traffic"
 )
-
-// startAll starts every contender on one fleet.
-func (b *bench) startAll(endpoints int) []contender {
-	starts := []func(int) contender{b.startLbctl, b.startFloor, b.startReloader}
-	if b.traefik != "" {
-		starts = append(starts, b.startTraefik)
-	}
-	var all []contender
-	for _, start := range starts {
-		c := start(endpoints)
-		c.awaitService(0)
-		all = append(all, c)
-	}
-	time.Sleep(2 * time.Second) // let each finish the background work of its start
-	return all
-}
 
 // The contenders' places in what startAll returns.
 const (
 	lbctl = iota
 	floor
 	reload
+	traefik
 )
 
-var lastID int
-
-func newEndpoint(port int) endpoint {
-	lastID++
-	return endpoint{id: fmt.Sprint("n", lastID), port: port}
+func (b *bench) startAll(w workload) []contender {
+	return b.start(w, b.startLbctl, b.startFloor, b.startReloader, b.startTraefik)
 }
 
-// latency is the time from the start of send until traffic shows the last change.
-// A removal shows when a whole turn of the round robin has passed without the
-// endpoint, provided that two more turns bear that out.
-func (c contender) latency(last change, send func()) time.Duration {
-	conn := &traffic.Conn{Address: c.address}
-	defer conn.Close()
-	check(conn.Connect())
-	var sending errgroup.Group
-	began := time.Now()
-	without := 0
-	sending.Go(func() (err error) {
-		defer func() {
-			if cause := recover(); cause != nil {
-				err = fmt.Errorf("%v", cause)
-			}
-		}()
-		send()
-		return nil
-	})
-	var took time.Duration
-	c.await(conn, last.service, func(port int) bool {
-		without++
-		if port == last.port || port == 0 {
-			without = 0
-		}
-		if !last.remove || without == perService+2 {
-			took = time.Since(began)
-		}
-		if last.remove {
-			return without > 3*perService
-		}
-		return port == last.port
-	})
-	check(sending.Wait())
-	return took
-}
-
-// rounds runs a measurement on each of some contenders in turn, and returns the medians.
-// Taking turns spreads any other load on the machine over all of them.
-func rounds(all []contender, n int, measure func(c contender, round int) time.Duration) []time.Duration {
-	times := make([][]time.Duration, len(all))
-	for round := range n {
-		for i, c := range all {
-			times[i] = append(times[i], measure(c, round))
-		}
-	}
-	medians := make([]time.Duration, len(all))
-	for i := range all {
-		medians[i] = median(times[i])
-	}
-	return medians
-}
-
-func row(title string, times ...time.Duration) {
-	fmt.Print("| ", title)
-	for _, t := range append(times, make([]time.Duration, 4-len(times))...) {
-		fmt.Print(" | ", ms(t))
-	}
-	fmt.Println(" |")
+func changesHeader() {
+	header("Time until traffic shows it", "lbctl", "Raw socket", "Check and reload", "Traefik")
 }
 
 func (b *bench) changes() {
-	header("Time until traffic shows it", "lbctl", "Raw socket", "Check and reload", "Traefik")
-	var smallest [2]time.Duration
+	changesHeader()
+	var smallAdd, smallRemoval time.Duration
 	for _, size := range []int{100, 1000, 10_000} {
 		func() {
-			all := b.startAll(size)
-			for _, c := range all {
-				defer c.stop()
-			}
-			for i, times := range oneEndpoint(all, size/perService) {
-				title := fmt.Sprintf("%s one endpoint of %d", []string{"Add", "Remove"}[i], size)
-				row(title, times...)
-				b.atMost(title+", to the raw socket", ratio(times[lbctl], times[floor]), 2, "x")
-				switch size {
-				case 100:
-					smallest[i] = times[lbctl]
-				case 10_000:
-					b.atMost(title+", to one of 100", ratio(times[lbctl], smallest[i]), 1.5, "x")
-				}
-			}
-			if size == 10_000 {
+			w := workload{endpoints: size}
+			all := b.startAll(w)
+			defer stopAll(all)
+			add, removal := b.oneEndpoint(all, w)
+			switch size {
+			case 100:
+				smallAdd = add
+				smallRemoval = removal
+				b.againstTraefik(all, w)
+			case 10_000:
+				b.atMost("Add one endpoint of 10000, to one of 100", ratio(add, smallAdd), 1.5, "x")
+				b.atMost("Remove one endpoint of 10000, to one of 100", ratio(removal, smallRemoval), 1.5, "x")
 				b.manyChanges(all)
-				b.newService(all, size/perService)
-				b.atMost("Resident memory after all these changes", all[lbctl].procField("VmRSS")/1024, 80, " MiB")
+				b.serviceChanges(all, w)
+				b.atMost("Resident memory after all these changes", all[lbctl].pids().memory("VmRSS"), 75, " MiB")
 			}
 		}()
 	}
 }
 
-// oneEndpoint returns each contender's median time for an add, and for a removal.
-func oneEndpoint(all []contender, services int) (medians [2][]time.Duration) {
-	measure := func(some []contender, n int, rest time.Duration) {
-		removals := map[string][]time.Duration{}
-		medians[0] = append(medians[0], rounds(some, n, func(c contender, round int) time.Duration {
-			add := change{service: round * 7 % services, endpoint: newEndpoint(addedPort)}
-			remove := change{service: add.service, endpoint: add.endpoint, remove: true}
-			took := c.latency(add, func() { c.send(add) })
-			time.Sleep(rest)
-			removals[c.name] = append(removals[c.name], c.latency(remove, func() { c.send(remove) }))
-			time.Sleep(rest)
-			return took
-		})...)
-		for _, c := range some {
-			medians[1] = append(medians[1], median(removals[c.name]))
-		}
+// oneEndpoint measures an add and a removal on every contender, and returns lbctl's times.
+func (b *bench) oneEndpoint(all []contender, w workload) (add, removal time.Duration) {
+	adds, removals := addAndRemove(all[:reload], w, 301, 2*time.Millisecond)
+	slowAdds, slowRemovals := addAndRemove(all[reload:], w, 5, 100*time.Millisecond)
+
+	title := "Add one endpoint of " + w.String()
+	row(title, append(adds, slowAdds...)...)
+	b.atMost(title+", to the raw socket", ratio(adds[lbctl], adds[floor]), 1.7, "x")
+	title = "Remove one endpoint of " + w.String()
+	row(title, append(removals, slowRemovals...)...)
+	b.atMost(title+", to the raw socket", ratio(removals[lbctl], removals[floor]), 2, "x")
+	return adds[lbctl], removals[lbctl]
+}
+
+// againstTraefik has the two take turns with the same rests, since a longer rest makes any change slower.
+func (b *bench) againstTraefik(all []contender, w workload) {
+	if len(all) <= traefik {
+		return
 	}
-	measure(all[:reload], 301, 2*time.Millisecond)
-	measure(all[reload:], 5, 100*time.Millisecond)
-	return medians
+	adds, _ := addAndRemove([]contender{all[lbctl], all[traefik]}, w, 101, 10*time.Millisecond)
+	title := "Add one endpoint of " + w.String()
+	row(title+", in turn with Traefik", adds[0], 0, 0, adds[1])
+	b.atMost(title+", to Traefik's", ratio(adds[0], adds[1]), 1, "x")
+}
+
+// addAndRemove returns each contender's median time for an add, and for a removal.
+func addAndRemove(some []contender, w workload, n int, rest time.Duration) (adds, removals []time.Duration) {
+	removalsBy := map[string][]time.Duration{}
+	adds = rounds(some, n, func(c contender, round int) time.Duration {
+		add := change{service: round * 7 % w.services(), endpoint: newEndpoint(addedPort)}
+		remove := change{service: add.service, endpoint: add.endpoint, remove: true}
+		took := c.time(add)
+		time.Sleep(rest)
+		removalsBy[c.name] = append(removalsBy[c.name], c.time(remove))
+		time.Sleep(rest)
+		return took
+	})
+	for _, c := range some {
+		removals = append(removals, median(removalsBy[c.name]))
+	}
+	return adds, removals
 }
 
 func (b *bench) manyChanges(all []contender) {
@@ -196,19 +133,7 @@ func (b *bench) manyChanges(all []contender) {
 		clients.Wait()
 	}))
 	row("1,000 calls from 16 clients", calls...)
-	b.atMost("1,000 calls from 16 clients, to the raw socket", ratio(calls[lbctl], calls[floor]), 3, "x")
+	b.atMost("1,000 calls from 16 clients, to the raw socket", ratio(calls[lbctl], calls[floor]), 2, "x")
 	status := must(all[lbctl].client().Status(b.ctx))
 	b.atMost("Reloads for all the endpoint changes at 10000", float64(status.HAProxy.Reloads), 0, "")
-}
-
-func (b *bench) newService(all []contender, services int) {
-	withoutFloor := slices.Concat(all[:floor], all[floor+1:])
-	times := rounds(withoutFloor, 9, func(c contender, round int) time.Duration {
-		time.Sleep(600 * time.Millisecond) // a round is then longer than reload_interval
-		add := change{service: services + round, endpoint: newEndpoint(addedPort)}
-		return c.latency(add, func() { c.send(add) })
-	})
-	times = slices.Insert(times, floor, 0)
-	row("A new service with its route", times...)
-	b.atMost("A new service, to a bare check and reload", ratio(times[lbctl], times[reload]), 1.2, "x")
 }

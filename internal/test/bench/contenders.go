@@ -6,6 +6,7 @@ import (
 	"net"
 	"os/exec"
 	"strings"
+	"time"
 
 	"github.com/lbctl/lbctl/internal/daemon/admin"
 	"github.com/lbctl/lbctl/internal/input/config"
@@ -19,31 +20,49 @@ type contender struct {
 	send func(changes ...change)
 }
 
-func (f fleet) yaml(from int) string {
-	var text strings.Builder
-	text.WriteString("services:\n")
-	for i := from; i < len(f); i++ {
-		fmt.Fprintf(&text, "  - name: s%d\n    routes: [{host: %s}]\n    health: {type: none}\n    endpoints:\n", i, host(i))
-		for _, e := range f[i] {
-			fmt.Fprintf(&text, "      - {id: %s, address: %q}\n", e.id, e.address())
+// start returns some contenders once they serve a workload. It leaves out one that is not installed.
+func (b *bench) start(w workload, starts ...func(workload) contender) (all []contender) {
+	for _, start := range starts {
+		c := start(w)
+		if c.process == nil {
+			continue
 		}
+		c.awaitService(w.services() - 1)
+		all = append(all, c)
 	}
-	return text.String()
+	time.Sleep(2 * time.Second) // let each finish the background work of its start
+	return all
+}
+
+func stopAll(all []contender) {
+	for _, c := range all {
+		c.stop()
+	}
+}
+
+// writeConfig writes lbctl's, with any further settings for HAProxy.
+func (b *bench) writeConfig(p *process, w workload, settings ...string) {
+	settings = append(settings, fmt.Sprintf("binary: %q", b.haproxy))
+	text := fmt.Sprintf("haproxy: {%s}\nlisteners:\n  - {name: web, bind: %q}\n", strings.Join(settings, ", "), p.address)
+	if w.secure {
+		const listener = "  - {name: secure, bind: %q, protocol: https, certificates: [%q]}\n"
+		text += fmt.Sprintf(listener, p.secureAddress, b.certificates())
+	}
+	p.write("lbctl.yaml", text+newFleet(w.endpoints).yaml(0, w.checked)+w.ruledYAML())
 }
 
 // startLbctl runs the daemon with its default settings, and sends changes through its HTTP API.
-func (b *bench) startLbctl(endpoints int) contender {
+func (b *bench) startLbctl(w workload) contender {
 	p := b.newProcess()
-	f := newFleet(endpoints)
+	f := newFleet(w.endpoints)
 	initial := len(f)
-	settings := fmt.Sprintf("haproxy: {binary: %q}\nlisteners: [{name: web, bind: %q}]\n", b.haproxy, p.address)
-	p.write("lbctl.yaml", settings+f.yaml(0))
+	b.writeConfig(p, w)
 	b.launch(p, b.lbctl, "run", "-c", p.path("lbctl.yaml"))
 	client := p.client()
 	return contender{name: "lbctl", process: p, send: func(changes ...change) {
 		if changes[0].service >= initial {
 			f.apply(changes)
-			must(client.Put(b.ctx, "bench", "", "", []byte(f.yaml(initial))))
+			must(client.Put(b.ctx, "bench", "", "", []byte(f.yaml(initial, w.checked))))
 			return
 		}
 		must(client.Send(b.ctx, events(changes)...))
@@ -65,7 +84,7 @@ func events(changes []change) []admin.Event {
 }
 
 // writeMinimal writes the least config that routes by a map.
-func (f fleet) writeMinimal(p *process) {
+func (b *bench) writeMinimal(p *process, w workload, f fleet) {
 	var text, routes strings.Builder
 	fmt.Fprintf(&text, `global
   stats socket %s level admin
@@ -75,14 +94,22 @@ defaults
   timeout connect 5s
   timeout client 60s
   timeout server 60s
-frontend web
-  bind %s
-  use_backend %%[req.hdr(host),lower,map_str(%s)]
-`, p.path("admin.sock"), p.address, p.path("hosts.map"))
-	for i, endpoints := range f {
+`, p.path("admin.sock"))
+	if w.checked {
+		text.WriteString("  default-server check inter 2s\n")
+	}
+	fmt.Fprintf(&text, "frontend web\n  bind %s\n", p.address)
+	if w.secure {
+		fmt.Fprintf(&text, "  bind %s ssl crt %s\n", p.secureAddress, b.certificates())
+	}
+	fmt.Fprintf(&text, "  use_backend %%[req.hdr(host),lower,map_str(%s)]\n", p.path("hosts.map"))
+	for i, s := range f {
 		fmt.Fprintf(&routes, "%s s%d\n", host(i), i)
 		fmt.Fprintf(&text, "backend s%d\n", i)
-		for _, e := range endpoints {
+		if s.version != "" {
+			fmt.Fprintf(&text, "  http-response set-header %s %s\n", versionHeader, s.version)
+		}
+		for _, e := range s.endpoints {
 			fmt.Fprintf(&text, "  server %s %s\n", e.id, e.address())
 		}
 	}
@@ -90,9 +117,9 @@ frontend web
 	p.write("hosts.map", routes.String())
 }
 
-func (b *bench) startHAProxy(f fleet) *process {
+func (b *bench) startHAProxy(w workload) *process {
 	p := b.newProcess()
-	f.writeMinimal(p)
+	b.writeMinimal(p, w, newFleet(w.endpoints))
 	b.launch(p, b.haproxy, "-W", "-db", "-S", p.path("master.sock"), "-f", p.path("haproxy.cfg"))
 	return p
 }
@@ -106,8 +133,8 @@ func ask(socket, line string) {
 }
 
 // startFloor sends raw socket commands, on a connection for each change. It stores and confirms nothing.
-func (b *bench) startFloor(endpoints int) contender {
-	p := b.startHAProxy(newFleet(endpoints))
+func (b *bench) startFloor(w workload) contender {
+	p := b.startHAProxy(w)
 	return contender{name: "socket", process: p, send: func(changes ...change) {
 		for _, c := range changes {
 			server := fmt.Sprintf("s%d/%s", c.service, c.id)
@@ -121,12 +148,12 @@ func (b *bench) startFloor(endpoints int) contender {
 }
 
 // startReloader rewrites the config, checks it, and reloads.
-func (b *bench) startReloader(endpoints int) contender {
-	f := newFleet(endpoints)
-	p := b.startHAProxy(f)
+func (b *bench) startReloader(w workload) contender {
+	f := newFleet(w.endpoints)
+	p := b.startHAProxy(w)
 	return contender{name: "reload", process: p, send: func(changes ...change) {
 		f.apply(changes)
-		f.writeMinimal(p)
+		b.writeMinimal(p, w, f)
 		check(exec.CommandContext(b.ctx, b.haproxy, "-c", "-f", p.path("haproxy.cfg")).Run())
 		ask(p.path("master.sock"), "reload")
 	}}

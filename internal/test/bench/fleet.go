@@ -21,14 +21,30 @@ type endpoint struct {
 
 func (e endpoint) address() string { return fmt.Sprintf("%s:%d", backendIP, e.port) }
 
-// A fleet is each service's endpoints. Service i is named si, and has the host si.test.
-type fleet [][]endpoint
+var lastID int
+
+func newEndpoint(port int) endpoint {
+	lastID++
+	return endpoint{id: fmt.Sprint("n", lastID), port: port}
+}
+
+// versionHeader is the response header that a service's rule sets.
+const versionHeader = "X-Version"
+
+type service struct {
+	endpoints []endpoint
+	// version is the value of its versionHeader. Without one it has no rule.
+	version string
+}
+
+// A fleet is the services. Service i is named si, and has the host si.test.
+type fleet []service
 
 func newFleet(endpoints int) fleet {
 	f := make(fleet, endpoints/perService)
 	for i := range f {
 		for j := range perService {
-			f[i] = append(f[i], endpoint{id: fmt.Sprint("e", j), port: firstPort + j})
+			f[i].endpoints = append(f[i].endpoints, endpoint{id: fmt.Sprint("e", j), port: firstPort + j})
 		}
 	}
 	return f
@@ -36,22 +52,27 @@ func newFleet(endpoints int) fleet {
 
 func host(service int) string { return fmt.Sprintf("s%d.test", service) }
 
-// A change adds or removes one endpoint. One for the service past the last creates it.
+// A change adds or removes one endpoint or, with a version, changes a rule. One for the service past the last creates it.
 type change struct {
 	service int
 	endpoint
-	remove bool
+	remove  bool
+	version string
 }
 
 func (f *fleet) apply(changes []change) {
 	for _, c := range changes {
+		if c.service == len(*f) {
+			*f = append(*f, service{})
+		}
+		s := &(*f)[c.service]
 		switch {
-		case c.service == len(*f):
-			*f = append(*f, []endpoint{c.endpoint})
+		case c.version != "":
+			s.version = c.version
 		case c.remove:
-			(*f)[c.service] = slices.DeleteFunc((*f)[c.service], func(e endpoint) bool { return e == c.endpoint })
+			s.endpoints = slices.DeleteFunc(s.endpoints, func(e endpoint) bool { return e == c.endpoint })
 		default:
-			(*f)[c.service] = append((*f)[c.service], c.endpoint)
+			s.endpoints = append(s.endpoints, c.endpoint)
 		}
 	}
 }

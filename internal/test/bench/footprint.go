@@ -5,54 +5,71 @@ import (
 	"time"
 )
 
-// A footprint is what lbctl costs at one size.
+// A footprint is what lbctl and its HAProxy cost with one workload.
 type footprint struct {
 	start, bareStart time.Duration
-	resident, peak   float64 // MiB
-	idle             float64 // percent of a core
+	lbctl, haproxy   usage
+}
+
+type usage struct {
+	resident, peak float64 // MiB
+	idle           float64 // percent of a core
 }
 
 func (b *bench) footprint() {
-	header("Endpoints", "Cold start", "Bare HAProxy's", "Resident memory", "At its peak", "Idle CPU")
-	small := b.footprintAt(10_000, 5)
-	large := b.footprintAt(100_000, 3)
-	b.atMost("Resident memory at 10000", small.resident, 80, " MiB")
-	b.atMost("Idle CPU at 10000, audit on", small.idle, 2, "%")
-	b.atMost("Cold start at 10000, to bare HAProxy's", ratio(small.start, small.bareStart), 3, "x")
+	header("Endpoints", "Cold start", "Bare HAProxy's",
+		"lbctl's memory", "At its peak", "lbctl's idle CPU", "HAProxy's memory", "HAProxy's idle CPU")
+	small := b.footprintOf(workload{endpoints: 10_000}, 5)
+	large := b.footprintOf(workload{endpoints: 100_000}, 3)
+	b.footprintOf(workload{endpoints: 10_000, checked: true}, 3)
+	b.footprintOf(workload{endpoints: 10_000, secure: true}, 3)
+
+	b.atMost("Resident memory at 10000", small.lbctl.resident, 55, " MiB")
+	b.atMost("Idle CPU at 10000, audit on", small.lbctl.idle, 1, "%")
+	b.atMost("Idle CPU at 100000, audit on", large.lbctl.idle, 8, "%")
+	b.atMost("Cold start at 10000, to bare HAProxy's", ratio(small.start, small.bareStart), 2, "x")
+	b.atMost("Cold start at 100000, to bare HAProxy's", ratio(large.start, large.bareStart), 2, "x")
 	b.atMost("Cold start at 100000, to 10000", ratio(large.start, small.start), 12, "x")
-	b.atMost("Resident memory at 100000, to 10000", large.resident/small.resident, 12, "x")
+	b.atMost("Resident memory at 100000, to 10000", large.lbctl.resident/small.lbctl.resident, 12, "x")
 }
 
-func (b *bench) footprintAt(endpoints, starts int) (f footprint) {
-	var ours, bare []time.Duration
-	last := endpoints/perService - 1
-	for i := range starts {
-		func() {
-			c := b.startFloor(endpoints)
-			defer c.stop()
-			bare = append(bare, c.awaitService(last))
-		}()
-		func() {
-			c := b.startLbctl(endpoints)
-			defer c.stop()
-			ours = append(ours, c.awaitService(last))
-			if i < starts-1 {
-				return
-			}
-			add := change{service: last, endpoint: newEndpoint(addedPort)}
-			c.latency(add, func() { c.send(add) })
-			time.Sleep(5 * time.Second)
-			const span = 20 * time.Second
-			before := c.cpu()
-			time.Sleep(span)
-			f.idle = 100 * ratio(c.cpu()-before, span)
-			f.resident = c.procField("VmRSS") / 1024
-			f.peak = c.procField("VmHWM") / 1024
-		}()
+func (b *bench) footprintOf(w workload, starts int) (f footprint) {
+	last := w.services() - 1
+	bare := func(int) time.Duration {
+		c := b.startFloor(w)
+		defer c.stop()
+		return c.awaitService(last)
 	}
-	f.start = median(ours)
-	f.bareStart = median(bare)
-	fmt.Printf("| %d | %s | %s | %.0f MiB | %.0f MiB | %.1f%% |\n",
-		endpoints, ms(f.start), ms(f.bareStart), f.resident, f.peak, f.idle)
+	ours := func(round int) time.Duration {
+		c := b.startLbctl(w)
+		defer c.stop()
+		took := c.awaitService(last)
+		if round == starts-1 {
+			c.add(last)
+			f.lbctl, f.haproxy = b.atRest(c.process)
+		}
+		return took
+	}
+	times := inTurn(starts, bare, ours)
+	f.bareStart = times[0]
+	f.start = times[1]
+	fmt.Printf("| %s | %s | %s | %.0f MiB | %.0f MiB | %.1f%% | %.0f MiB | %.1f%% |\n", w, ms(f.start), ms(f.bareStart),
+		f.lbctl.resident, f.lbctl.peak, f.lbctl.idle, f.haproxy.resident, f.haproxy.idle)
 	return f
+}
+
+// atRest measures an lbctl and its HAProxy while nothing changes and no request comes.
+func (b *bench) atRest(p *process) (lbctl, haproxy usage) {
+	const span = 20 * time.Second
+	time.Sleep(5 * time.Second)
+	since := func(list pids) func() usage {
+		before := list.cpu()
+		return func() usage {
+			return usage{resident: list.memory("VmRSS"), peak: list.memory("VmHWM"), idle: 100 * ratio(list.cpu()-before, span)}
+		}
+	}
+	ofLbctl := since(p.pids())
+	ofHAProxy := since(b.haproxyOf(p))
+	time.Sleep(span)
+	return ofLbctl(), ofHAProxy()
 }

@@ -7,6 +7,7 @@ import (
 	"flag"
 	"fmt"
 	"log"
+	"maps"
 	"os"
 	"os/exec"
 	"os/signal"
@@ -37,9 +38,28 @@ func main() {
 
 // run measures the named parts, or all of them.
 func (b *bench) run(parts []string) (err error) {
+	measures := map[string]func(){
+		"changes":    b.changes,
+		"services":   b.services,
+		"checks":     b.checks,
+		"reloads":    b.reloads,
+		"throughput": b.throughput,
+		"https":      b.https,
+		"footprint":  b.footprint,
+		"fleet":      b.members,
+	}
+	if len(parts) == 0 {
+		parts = []string{"changes", "checks", "reloads", "throughput", "https", "footprint", "fleet"}
+	}
+	for _, name := range parts {
+		if measures[name] == nil {
+			return fmt.Errorf("there is no part %q: there is %s", name, slices.Sorted(maps.Keys(measures)))
+		}
+	}
+
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	ctx, cancel := context.WithTimeout(ctx, 15*time.Minute)
+	ctx, cancel := context.WithTimeout(ctx, 20*time.Minute)
 	defer cancel()
 	b.ctx = ctx
 	if b.dir, err = os.MkdirTemp("", "bench"); err != nil {
@@ -57,20 +77,8 @@ func (b *bench) run(parts []string) (err error) {
 	backends := b.startBackends()
 	defer backends.stop()
 
-	all := []struct {
-		name    string
-		measure func()
-	}{
-		{"changes", b.changes},
-		{"reloads", b.reloads},
-		{"throughput", b.throughput},
-		{"footprint", b.footprint},
-		{"fleet", b.members},
-	}
-	for _, part := range all {
-		if len(parts) == 0 || slices.Contains(parts, part.name) {
-			part.measure()
-		}
+	for _, name := range parts {
+		measures[name]()
 	}
 	header("Target", "Measured", "Limit", "Met")
 	for _, row := range b.targets {
@@ -84,6 +92,10 @@ func (b *bench) atMost(what string, value, limit float64, unit string) {
 	b.target(what, value, fmt.Sprintf("at most %g%s", limit, unit), unit, value <= limit)
 }
 
+func (b *bench) atLeast(what string, value, limit float64, unit string) {
+	b.target(what, value, fmt.Sprintf("at least %g%s", limit, unit), unit, value >= limit)
+}
+
 func (b *bench) target(what string, value float64, limit, unit string, met bool) {
 	verdict := "**no**"
 	if met {
@@ -95,6 +107,19 @@ func (b *bench) target(what string, value float64, limit, unit string, met bool)
 // header begins a Markdown table.
 func header(columns ...string) {
 	fmt.Printf("\n| %s |\n|%s\n", strings.Join(columns, " | "), strings.Repeat("---|", len(columns)))
+}
+
+func printRow(title string, cells ...string) {
+	fmt.Printf("| %s | %s |\n", title, strings.Join(cells, " | "))
+}
+
+// row prints up to four times, in four columns.
+func row(title string, times ...time.Duration) {
+	cells := []string{"-", "-", "-", "-"}
+	for i, t := range times {
+		cells[i] = ms(t)
+	}
+	printRow(title, cells...)
 }
 
 // must ends the run on any error: a figure measured past one would mean nothing.

@@ -62,7 +62,7 @@ func (b *bench) fleetOf(count, endpoints int, urls []string) {
 	b.awaitMembers(client, count)
 
 	// A new endpoint outweighs the rest, or most of the time would go on asking until its turn came.
-	services := strings.ReplaceAll(newFleet(endpoints).yaml(0), "{id:", "{weight: 1, id:")
+	services := strings.ReplaceAll(newFleet(endpoints).yaml(0, false), "{id:", "{weight: 1, id:")
 	must(client.Put(b.ctx, "bench", "", "", []byte(services)))
 	conns := make([]*traffic.Conn, count)
 	for i, p := range members {
@@ -85,7 +85,7 @@ func (b *bench) fleetOf(count, endpoints int, urls []string) {
 			return err
 		})
 		for i, p := range slices.Backward(members) {
-			p.await(conns[i], add.service, func(port int) bool { return port == add.port })
+			p.await(conns[i], add.service, func(a answer) bool { return a.port == add.port })
 		}
 		shown = append(shown, time.Since(began))
 		check(call.Wait())

@@ -7,7 +7,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strconv"
-	"strings"
 	"syscall"
 	"time"
 
@@ -17,16 +16,22 @@ import (
 // A process is a child with a folder of its own.
 type process struct {
 	*exec.Cmd
-	dir     string
-	address string
-	started time.Time
+	dir string
+	// It takes HTTP at address, and may take HTTPS at secureAddress and have an API at apiAddress.
+	address, secureAddress, apiAddress string
+	started                            time.Time
 }
 
 var lastPort = 22000
 
+func newAddress() string {
+	lastPort++
+	return fmt.Sprint("127.77.0.2:", lastPort)
+}
+
 func (b *bench) newProcess() *process {
-	lastPort += 2
-	return &process{dir: must(os.MkdirTemp(b.dir, "")), address: fmt.Sprint("127.77.0.2:", lastPort)}
+	dir := must(os.MkdirTemp(b.dir, ""))
+	return &process{dir: dir, address: newAddress(), secureAddress: newAddress(), apiAddress: newAddress()}
 }
 
 func (p *process) path(name string) string { return filepath.Join(p.dir, name) }
@@ -49,12 +54,18 @@ func (p *process) stop() {
 	_ = p.Wait()
 }
 
-// await sends requests for a service until done is satisfied with an answer: an endpoint's port, or 0 for a failure.
-func (p *process) await(conn *traffic.Conn, service int, done func(port int) bool) {
+// An answer has the port of the endpoint that gave it, or 0 for a failure, and the value of versionHeader.
+type answer struct {
+	port    int
+	version string
+}
+
+// await sends requests for a service until done is satisfied with an answer.
+func (p *process) await(conn *traffic.Conn, service int, done func(answer) bool) {
 	for deadline := time.Now().Add(2 * time.Minute); time.Now().Before(deadline); {
 		response, err := conn.Do(traffic.Request{Host: host(service)})
 		port, _ := strconv.Atoi(response.Body)
-		if done(port) {
+		if done(answer{port: port, version: response.Header.Get(versionHeader)}) {
 			return
 		}
 		if err != nil || time.Until(deadline) < 2*time.Minute-20*time.Millisecond {
@@ -69,15 +80,6 @@ func (p *process) await(conn *traffic.Conn, service int, done func(port int) boo
 func (p *process) awaitService(service int) time.Duration {
 	conn := &traffic.Conn{Address: p.address}
 	defer conn.Close()
-	p.await(conn, service, func(port int) bool { return port != 0 })
+	p.await(conn, service, func(a answer) bool { return a.port != 0 })
 	return time.Since(p.started)
 }
-
-// procField returns a number from a process's status, such as VmRSS in KiB.
-func (p *process) procField(name string) float64 {
-	status := must(os.ReadFile(fmt.Sprintf("/proc/%d/status", p.Process.Pid)))
-	_, rest, _ := strings.Cut(string(status), name+":")
-	return must(strconv.ParseFloat(strings.Fields(rest)[0], 64))
-}
-
-func (p *process) cpu() time.Duration { return cpuOf(p.Process.Pid) }

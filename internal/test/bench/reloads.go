@@ -1,115 +1,85 @@
 package main
 
 import (
-	"crypto/rand"
-	"crypto/rsa"
-	"crypto/x509"
-	"encoding/pem"
-	"fmt"
-	"math/big"
-	"os"
-	"strconv"
-	"strings"
 	"syscall"
 	"time"
 
 	"github.com/lbctl/lbctl/internal/daemon/admin"
-	"github.com/lbctl/lbctl/internal/haproxy"
+	"github.com/lbctl/lbctl/lb"
 )
 
-// reloads compares the CPU time of a forced reload with that of a bare one of the same files, with 1,000 certificates.
+// reloads compares a forced reload with a bare one of the same files.
 func (b *bench) reloads() {
-	p := b.newProcess()
-	p.writeCertificates(1000)
-	services := strings.ReplaceAll(newFleet(100).yaml(0), "health: {type: none}", "health: {type: tcp}")
-	p.write("lbctl.yaml", fmt.Sprintf("haproxy: {binary: %q, keep_running: true}\nlisteners:\n  - {name: web, bind: %q}\n"+
-		"  - {name: secure, bind: '127.77.0.2:%d', protocol: https, certificates: [certs]}\n%s",
-		b.haproxy, p.address, lastPort+1, services))
-	master := haproxy.Client{Host: haproxy.NewProcess(haproxy.Files{Dir: p.path(".lbctl")})}
-	defer func() { check(master.Stop(true)) }()
-
-	var forced, bare []time.Duration
-	var ratios []float64
-	for range 7 {
-		forced = append(forced, b.forcedReload(p, master))
-		before := b.haproxyCPU(master)
-		check(syscall.Kill(must(master.Processes(b.ctx)).Master, syscall.SIGUSR2))
-		time.Sleep(forced[len(forced)-1] + 2*time.Second) // asking whether it is over would add to its cost
-		bare = append(bare, b.haproxyCPU(master)-before)
-		ratios = append(ratios, ratio(forced[len(forced)-1], bare[len(bare)-1]))
-	}
-	header("CPU time, with 1,000 certificates", "Forced by lbctl", "Bare")
-	fmt.Printf("| One reload | %s | %s |\n", ms(median(forced)), ms(median(bare)))
-	b.atMost("A forced reload's CPU time, to a bare one's", median(ratios), 1.2, "x")
+	header("A forced reload, with endpoints", "The re-add returns", "The reload is done", "CPU time", "A bare reload's")
+	b.reloadsOf(workload{endpoints: 100, checked: true, secure: true})
+	b.reloadsOf(workload{endpoints: 10_000})
 }
 
+func (b *bench) reloadsOf(w workload) {
+	p := b.newProcess()
+	b.writeConfig(p, w, "keep_running: true")
+	defer func() { check(p.master().Stop(true)) }()
+
+	var returned, done, forced, bare []time.Duration
+	var ratios []float64
+	for range 5 {
+		cost := b.forcedReload(p)
+		bareCPU := b.bareReload(p, cost.done+time.Second)
+		returned = append(returned, cost.returned)
+		done = append(done, cost.done)
+		forced = append(forced, cost.cpu)
+		bare = append(bare, bareCPU)
+		ratios = append(ratios, ratio(cost.cpu, bareCPU))
+	}
+	row(w.String(), median(returned), median(done), median(forced), median(bare))
+	if w.secure {
+		b.atMost("A forced reload's CPU time with 1,000 certificates, to a bare one's", median(ratios), 1.2, "x")
+	}
+}
+
+// A reloadCost counts from a re-add. The CPU time is lbctl's and HAProxy's, until a second after the reload.
+type reloadCost struct{ returned, done, cpu time.Duration }
+
 // forcedReload runs lbctl for one re-add.
-// It returns the CPU time that it and HAProxy spent from then until a second after the reload.
-func (b *bench) forcedReload(p *process, master haproxy.Client) time.Duration {
+func (b *bench) forcedReload(p *process) (cost reloadCost) {
 	b.launch(p, b.lbctl, "run", "-c", p.path("lbctl.yaml"))
 	defer p.stop()
 	client := p.client()
 	defer client.Close()
-	await := func(reloads int) {
-		for {
-			status, err := client.Status(b.ctx)
-			if err == nil && status.Ready && status.HAProxy.Reloads >= reloads {
-				return
-			}
-			check(b.ctx.Err())
-			time.Sleep(time.Second)
-		}
-	}
-	await(0)
-	time.Sleep(3 * time.Second) // let it finish the background work of its start
+	b.awaitRecord(client, lb.KindStarted, p.started)
+	time.Sleep(2 * time.Second) // let it finish the background work of its start
 
-	before := p.cpu() + b.haproxyCPU(master)
+	before := p.pids().cpu() + b.haproxyOf(p).cpu()
 	stop := admin.Event{Type: "stop", Service: "s0", ID: "e0"}
 	start := admin.Event{Type: "start", Service: "s0", ID: "e0"}
+	began := time.Now()
 	must(client.Send(b.ctx, stop, start))
-	time.Sleep(time.Second)
-	await(1)
-	time.Sleep(time.Second)
-	return p.cpu() + b.haproxyCPU(master) - before
+	cost.returned = time.Since(began)
+	cost.done = b.awaitRecord(client, lb.KindReloaded, began).Sub(began)
+	time.Sleep(time.Until(began.Add(cost.done + time.Second)))
+	cost.cpu = p.pids().cpu() + b.haproxyOf(p).cpu() - before
+	return cost
 }
 
-// haproxyCPU counts the master and all its workers, past and present.
-func (b *bench) haproxyCPU(master haproxy.Client) time.Duration {
-	processes := must(master.Processes(b.ctx))
-	total := cpuOf(processes.Master)
-	for _, pid := range processes.Workers {
-		total += cpuOf(pid)
+// awaitRecord returns the time of a record of a kind that is made after a moment. It asks seldom, since asking has a cost.
+func (b *bench) awaitRecord(client *admin.Client, kind lb.Kind, after time.Time) (at time.Time) {
+	for at.IsZero() {
+		check(b.ctx.Err())
+		time.Sleep(500 * time.Millisecond)
+		_ = client.Events(b.ctx, admin.Filter{Service: "s0", Since: after}, func(r lb.Record) { // it may not listen yet
+			if r.Kind == kind {
+				at = r.Time
+			}
+		})
 	}
-	return total
+	return at
 }
 
-// cpuOf returns the CPU time of a process, and of its children that have exited.
-func cpuOf(pid int) time.Duration {
-	stat := must(os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid)))
-	_, rest, _ := strings.Cut(string(stat), ") ")
-	ticks := 0
-	for _, field := range strings.Fields(rest)[11:15] {
-		ticks += must(strconv.Atoi(field))
-	}
-	return time.Duration(ticks) * 10 * time.Millisecond
-}
-
-// writeCertificates gives them one RSA key, since making a thousand would take minutes.
-func (p *process) writeCertificates(n int) {
-	check(os.Mkdir(p.path("certs"), 0o700))
-	key := must(rsa.GenerateKey(rand.Reader, 2048))
-	private := encodePEM("PRIVATE KEY", must(x509.MarshalPKCS8PrivateKey(key)))
-	for i := range n {
-		template := &x509.Certificate{
-			SerialNumber: big.NewInt(int64(i + 1)),
-			NotAfter:     time.Now().Add(time.Hour),
-			DNSNames:     []string{host(i)},
-		}
-		der := must(x509.CreateCertificate(rand.Reader, template, template, key.Public(), key))
-		p.write(fmt.Sprintf("certs/%d.pem", i), encodePEM("CERTIFICATE", der)+private)
-	}
-}
-
-func encodePEM(kind string, der []byte) string {
-	return string(pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der}))
+// bareReload signals HAProxy, and returns the CPU time that it spends in a span. Asking whether it is done would add to that.
+func (b *bench) bareReload(p *process, span time.Duration) time.Duration {
+	old := b.haproxyOf(p)
+	before := old.cpu()
+	check(syscall.Kill(old[0], syscall.SIGUSR2))
+	time.Sleep(span)
+	return b.haproxyOf(p).cpu() - before
 }

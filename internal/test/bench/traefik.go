@@ -9,16 +9,23 @@ import (
 	"io"
 	"math/big"
 	"net/http"
+	"path/filepath"
 	"strings"
 	"time"
 )
 
 // startTraefik uses the REST provider with no throttle. It gets a default
 // certificate, or it would generate one at every change.
-func (b *bench) startTraefik(endpoints int) contender {
+func (b *bench) startTraefik(w workload) contender {
+	if b.traefik == "" {
+		return contender{}
+	}
 	p := b.newProcess()
-	f := newFleet(endpoints)
-	api := fmt.Sprint("127.77.0.2:", lastPort+1)
+	f := newFleet(w.endpoints)
+	var certificates []string
+	if w.secure {
+		certificates = must(filepath.Glob(filepath.Join(b.certificates(), "*.pem")))
+	}
 	key := must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
 	template := &x509.Certificate{
 		SerialNumber: big.NewInt(1),
@@ -31,13 +38,14 @@ func (b *bench) startTraefik(endpoints int) contender {
 	b.launch(p, b.traefik,
 		"--global.checknewversion=false", "--global.sendanonymoususage=false", "--log.level=ERROR",
 		"--entrypoints.web.address="+p.address, "--entrypoints.web.transport.lifecycle.gracetimeout=1ms",
-		"--entrypoints.traefik.address="+api,
+		"--entrypoints.secure.address="+p.secureAddress, "--entrypoints.secure.transport.lifecycle.gracetimeout=1ms",
+		"--entrypoints.traefik.address="+p.apiAddress,
 		"--providers.rest.insecure=true", "--providers.providersthrottleduration=0s",
 	)
 
 	put := func() error {
-		body := strings.NewReader(f.traefikConfig(p.path("cert.pem"), p.path("key.pem")))
-		request := must(http.NewRequestWithContext(b.ctx, http.MethodPut, "http://"+api+"/api/providers/rest", body))
+		body := strings.NewReader(`{"http":` + f.traefikHTTP(w.secure) + `,"tls":` + traefikTLS(p, certificates) + "}")
+		request := must(http.NewRequestWithContext(b.ctx, http.MethodPut, "http://"+p.apiAddress+"/api/providers/rest", body))
 		response, err := http.DefaultClient.Do(request)
 		if err != nil {
 			return err
@@ -58,19 +66,39 @@ func (b *bench) startTraefik(endpoints int) contender {
 	}}
 }
 
-// traefikConfig returns the JSON for Traefik's REST provider.
-func (f fleet) traefikConfig(certFile, keyFile string) string {
-	var routers, services []string
-	for i, endpoints := range f {
+// traefikHTTP returns the routers, services and middlewares, as JSON for Traefik's REST provider.
+func (f fleet) traefikHTTP(secure bool) string {
+	var routers, services, middlewares []string
+	for i, s := range f {
 		var urls []string
-		for _, e := range endpoints {
+		for _, e := range s.endpoints {
 			urls = append(urls, `{"url":"http://`+e.address()+`"}`)
 		}
-		rule := "Host(`" + host(i) + "`)"
-		routers = append(routers, fmt.Sprintf(`"s%d":{"entryPoints":["web"],"rule":%q,"service":"s%[1]d"}`, i, rule))
 		services = append(services, fmt.Sprintf(`"s%d":{"loadBalancer":{"servers":[%s]}}`, i, strings.Join(urls, ",")))
+
+		router := fmt.Sprintf(`"rule":%q,"service":"s%d"`, "Host(`"+host(i)+"`)", i)
+		if s.version != "" {
+			headers := fmt.Sprintf(`{"customResponseHeaders":{%q:%q}}`, versionHeader, s.version)
+			middlewares = append(middlewares, fmt.Sprintf(`"m%d":{"headers":%s}`, i, headers))
+			router += fmt.Sprintf(`,"middlewares":["m%d"]`, i)
+		}
+		routers = append(routers, fmt.Sprintf(`"s%d":{"entryPoints":["web"],%s}`, i, router))
+		if secure {
+			routers = append(routers, fmt.Sprintf(`"secure%d":{"entryPoints":["secure"],"tls":{},%s}`, i, router))
+		}
 	}
-	tls := fmt.Sprintf(`{"stores":{"default":{"defaultCertificate":{"certFile":%q,"keyFile":%q}}}}`, certFile, keyFile)
-	return fmt.Sprintf(`{"http":{"routers":{%s},"services":{%s}},"tls":%s}`,
-		strings.Join(routers, ","), strings.Join(services, ","), tls)
+	return fmt.Sprintf(`{"routers":{%s},"services":{%s},"middlewares":{%s}}`,
+		strings.Join(routers, ","), strings.Join(services, ","), strings.Join(middlewares, ","))
+}
+
+// traefikTLS returns the default certificate, and others whose files hold their keys too.
+func traefikTLS(p *process, files []string) string {
+	const pair = `{"certFile":%q,"keyFile":%q}`
+	var others []string
+	for _, file := range files {
+		others = append(others, fmt.Sprintf(pair, file, file))
+	}
+	fallback := fmt.Sprintf(pair, p.path("cert.pem"), p.path("key.pem"))
+	const settings = `{"stores":{"default":{"defaultCertificate":%s}},"certificates":[%s]}`
+	return fmt.Sprintf(settings, fallback, strings.Join(others, ","))
 }
