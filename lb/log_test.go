@@ -18,13 +18,13 @@ import (
 	"github.com/lbctl/lbctl/lb"
 )
 
-func TestTheDebugLogHasEachCommandAndItsReplyButNoKey(t *testing.T) {
-	a, other := twoApps(t)
+// runDebugged runs a Controller with an HTTPS listener. The function ends it, and returns its debug log.
+func runDebugged(t *testing.T, services ...lb.Service) (c *lb.Controller, finish func() string) {
 	logger, hook := test.NewNullLogger()
 	logger.SetLevel(logrus.DebugLevel)
 	c, err := lb.New(testbed.Complete(t, lb.Config{
-		Listeners:     []lb.Listener{{Name: "web", Bind: testbed.Address(), Protocol: lb.HTTPS}},
-		Services:      []lb.Service{testbed.Shop(a)},
+		Listeners:     listening(lb.HTTPS),
+		Services:      services,
 		AuditInterval: time.Hour,
 		Logger:        logger,
 	}))
@@ -36,20 +36,42 @@ func TestTheDebugLogHasEachCommandAndItsReplyButNoKey(t *testing.T) {
 	t.Cleanup(func() { _ = end() })
 	require.NoError(t, c.Wait(ctx, 0))
 
+	return c, func() string {
+		require.NoError(t, end())
+		var log strings.Builder
+		for _, line := range hook.AllEntries() {
+			fmt.Fprintln(&log, line.Message, line.Data)
+		}
+		return log.String()
+	}
+}
+
+func TestTheDebugLogHasEachCommandAndItsReplyButNoKey(t *testing.T) {
+	a, other := twoApps(t)
+	c, finish := runDebugged(t, testbed.Shop(a))
 	cert := testbed.NewCert(t, "shop", "shop.test")
-	_, err = c.Apply(add(other))
+	_, err := c.Apply(add(other))
 	require.NoError(t, err)
 	revision, err := c.Owner("team").Replace(lb.Snapshot{Certificates: []lb.Certificate{{Name: "shop", PEM: cert.PEM()}}})
-	require.NoError(t, errors.Join(err, c.Wait(ctx, revision)))
-	require.NoError(t, end())
+	require.NoError(t, errors.Join(err, c.Wait(testbed.Context(t), revision)))
 
-	var log strings.Builder
-	for _, line := range hook.AllEntries() {
-		fmt.Fprintln(&log, line.Message, line.Data)
-	}
-	assert.Regexp(t, `haproxy: add server shop/b .*reply:(?s:.*?)New server registered`, log.String())
-	assert.Regexp(t, `haproxy: set ssl cert \S+ << \(\d+ bytes left out\)`, log.String())
-	assert.Contains(t, log.String(), "haproxy: show proc")
-	assert.NotContains(t, log.String(), "PRIVATE KEY")
-	assert.NotContains(t, log.String(), strings.Split(cert.Key, "\n")[1])
+	log := finish()
+	assert.Regexp(t, `haproxy: add server shop/b .*reply:(?s:.*?)New server registered`, log)
+	assert.Regexp(t, `haproxy: set ssl cert \S+ << \(\d+ bytes left out\)`, log)
+	assert.Contains(t, log, "haproxy: show proc")
+	assert.NotContains(t, log, "PRIVATE KEY")
+	assert.NotContains(t, log, strings.Split(cert.Key, "\n")[1])
+}
+
+func TestANewHostHasItsCertificateBeforeItsRoute(t *testing.T) {
+	a, other := twoApps(t)
+	c, finish := runDebugged(t, testbed.Shop(a))
+	blog := testbed.Shop(other)
+	blog.Name = "blog"
+	blog.Routes = []lb.Route{{Host: "blog.test"}}
+	cert := lb.Certificate{Name: "blog", PEM: testbed.NewCert(t, "blog", "blog.test").PEM()}
+	revision, err := c.Owner("team").Replace(lb.Snapshot{Services: []lb.Service{blog}, Certificates: []lb.Certificate{cert}})
+	require.NoError(t, errors.Join(err, c.Wait(testbed.Context(t), revision)))
+
+	assert.Regexp(t, `haproxy: add ssl crt-list (?s:.*)haproxy: add map \S+ blog\.test`, finish())
 }

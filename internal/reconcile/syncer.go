@@ -61,11 +61,11 @@ func newSyncer(e *env, m *models) *syncer {
 	}
 }
 
-// sync puts right all that is dirty, and needs no reload.
+// sync puts right all that is dirty, and needs no reload. Routes come last, since they count on the rest.
 func (s *syncer) sync(ctx context.Context) {
+	s.syncCertificates(ctx)
 	s.syncRules(ctx)
 	s.syncServersAndRoutes(ctx, slices.Sorted(maps.Keys(s.models.dirtyBackends)), s.sendableRoutes(), nil)
-	s.syncCertificates(ctx)
 }
 
 // release has a worker serve the requests that it holds, unless the last exchange may have left it behind.
