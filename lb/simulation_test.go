@@ -62,7 +62,7 @@ func TestTheSimulationCatchesEachPlantedFailure(t *testing.T) {
 		"live state is not read back":      {loop + "loop.go", "\t\tl.auditor.auditSome(ctx)\n", "", "(who serves|must send nothing)"},
 		"the address is the identity":      {"compile.go", "if !e.enabled() {", "if slices.ContainsFunc(rows, func(o *endpoint) bool { return o.Target == e.Target && !o.enabled() }) {", "who serves"},
 		"a second apply reloads":           {"store_definitions.go", "\t\treturn\n\tdefault:", "\t\ts.Snippet += \"\\n# \" + tx.now.String()\n\t\tspec = s.spec()\n\tdefault:", "the same state again"},
-		"a twin route drops an allow-list": {"rules.go", "address.Intersect(r.Allow, other.Allow)", "slices.Clone(r.Allow)", "who reaches"},
+		"a twin route drops an allow-list": {"rules.go", "address.Intersect(r.Allow, other.Allow)", "address.Intersect(r.Allow, nil)", "who reaches"},
 		"a repeat is taken for live":       {"store.go", "return s.repeated(tx, latest),", "return s.revision,", "acknowledged"},
 		"a port is known by its number":    {loop + "process.go", "p.binds == nil && ", "", "a port that was taken"},
 		"a check is lost in a reload":      {loop + "handover_reload.go", "h.streaks.Inherit(live, b, successors[name])", "_ = successors", "verdict"},
