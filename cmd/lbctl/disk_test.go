@@ -132,7 +132,7 @@ func TestAnHAProxyThatWasLeftBehindIsAdoptedTakenOverOrNamed(t *testing.T) {
 
 	require.NoError(t, os.Remove(s.path(".lbctl", "haproxy.pid")))
 	s.start().daemon.Signal(syscall.SIGTERM)
-	assert.Zero(t, s.daemon.ExitCode(t))
+	assert.Zero(t, s.daemon.ExitCode(t), s.daemon.Output())
 	assert.Zero(t, s.worker(), "it can be stopped with no id on record")
 }
 

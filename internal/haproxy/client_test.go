@@ -116,3 +116,27 @@ func TestADigestCoversAllButTheAge(t *testing.T) {
 		assert.Equal(t, i == columnAge, digest(i, "7") == digest(i, "18"), "column %d", i)
 	}
 }
+
+// exiting is an HAProxy that takes a graceful stop, and is gone by the time that it is told to hurry.
+type exiting struct {
+	Host
+	gone bool
+}
+
+func (e *exiting) Running() bool { return !e.gone }
+
+func (e *exiting) Stop(now bool) error {
+	if !now {
+		return nil
+	}
+	e.gone = true
+	return os.ErrNotExist
+}
+
+func TestAnHAProxyThatExitsBeforeTheLastSignalHasStopped(t *testing.T) {
+	graceOver, cancel := context.WithCancel(t.Context())
+	cancel()
+	host := &exiting{Host: NewProcess(Files{Dir: t.TempDir()})}
+	require.NoError(t, Client{Host: host}.Shutdown(graceOver))
+	assert.True(t, host.gone)
+}

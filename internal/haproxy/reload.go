@@ -145,15 +145,14 @@ func (c Client) Shutdown(ctx context.Context) error {
 	for ctx.Err() == nil && c.Running() && c.busy(ctx) {
 		wake.Pause(ctx, 20*time.Millisecond)
 	}
-	if err := c.Stop(true); err != nil {
-		return err
-	}
+	// A master that is exiting may not be found, so a failure counts only if HAProxy stays.
+	err := c.Stop(true)
 
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), stallLimit)
 	defer cancel()
 	for c.Running() {
 		if !wake.Pause(ctx, 2*time.Millisecond) {
-			return errors.New("HAProxy did not exit when told to")
+			return cmp.Or(err, errors.New("HAProxy did not exit when told to"))
 		}
 	}
 	return nil
