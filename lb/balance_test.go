@@ -120,8 +120,10 @@ func TestLeastConnAndMaxConn(t *testing.T) {
 	service.MaxConn = 0
 	b.Config.Services = []lb.Service{service}
 	b.Live(b.Configure(b.Config))
-	go b.Who("", "/hold")
-	testbed.Eventually(t, "it is busy", func() bool { return a.Holding.Load() == 2 })
+	for range 8 { // HAProxy may still count a request that it has answered, which would tie with one
+		go b.Who("", "/hold")
+	}
+	testbed.Eventually(t, "it is busy", func() bool { return a.Holding.Load() == 9 })
 	b.Send(add(other))
 	assert.Equal(t, []string{"b"}, b.Answering())
 }
