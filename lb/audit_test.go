@@ -177,9 +177,9 @@ func TestDriftIsFoundAmongManyBackendsThatWereSound(t *testing.T) {
 		for _, command := range []string{"set server s222/a weight 0", "set map " + routes + " s222.test/ nowhere"} {
 			awaitAudit(b)
 			awaitAudit(b)
-			b.Ask(command)
-			awaitWho(b, "s222.test", "a")
+			awaitRepair(b, command)
+			assert.Equal(t, "a", b.Who("s222.test", "/"))
 		}
 	}
-	testbed.Eventually(t, "each is on record", func() bool { return len(b.Records(lb.KindRepaired)) == 6+12 })
+	assert.Len(t, b.Records(lb.KindRepaired), 6+12)
 }

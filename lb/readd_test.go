@@ -185,8 +185,14 @@ func TestAForcedReloadCutsNobodyAtMaxOldWorkers(t *testing.T) {
 // awaitAudit returns when the audit has run again, which is longer than a reload would have waited.
 func awaitAudit(b *testbed.Balancer) {
 	b.T.Helper()
+	awaitRepair(b, "add map "+filepath.Join(b.Config.StateDir, "maps", b.Config.Listeners[0].Name+".map")+" canary.test/ nowhere")
+}
+
+// awaitRepair sends HAProxy a command that causes drift, and returns when a repair is on record.
+func awaitRepair(b *testbed.Balancer, command string) {
+	b.T.Helper()
 	repairs := len(b.Records(lb.KindRepaired))
-	b.Ask("add map " + filepath.Join(b.Config.StateDir, "maps", b.Config.Listeners[0].Name+".map") + " canary.test/ nowhere")
+	b.Ask(command)
 	testbed.Eventually(b.T, "the audit has run", func() bool { return len(b.Records(lb.KindRepaired)) > repairs })
 }
 

@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -94,7 +95,8 @@ func TestCommandsGiveUpOnAFrozenDaemonAndAPauseOfEverythingIsNoFault(t *testing.
 
 	thaw := freeze(t, s.daemon.Process.Pid, before.Master, before.Worker)
 	commands := []*testbed.Process{follow}
-	for _, line := range []string{"status", "why shop", "drain shop/a --run gone", "diff", "restart shop -- true"} {
+	// The daemon still reads these once it thaws, so the drain names an endpoint that is not there.
+	for _, line := range []string{"status", "why shop", "drain shop/gone", "diff", "restart shop -- true"} {
 		commands = append(commands, s.launch(strings.Fields(line)...))
 	}
 	for _, p := range commands {
@@ -153,6 +155,7 @@ func TestALoopThatIsStuckShowsInTheProbesAndTheWatchdog(t *testing.T) {
 }
 
 func TestReadinessWaitsForTheFirstChecksOnly(t *testing.T) {
+	began := time.Now()
 	slow, later := testbed.StartScripted(t, "slow"), testbed.StartScripted(t, "later")
 	s := newSite(t, checkedShopOf(slow)+fmt.Sprintf("      - {id: dead, address: %q}\n", testbed.Address())+
 		"    health: {path: /healthz, timeout: 2m, interval: 1s}\n").start()
@@ -164,7 +167,8 @@ func TestReadinessWaitsForTheFirstChecksOnly(t *testing.T) {
 	}
 	answer(true)
 	testbed.Eventually(t, "it is ready", func() bool { return s.probe("/readyz") == 200 })
-	assert.False(t, s.status().AwaitsChecks, "the dead one has had its verdict")
+	testbed.Eventually(t, "no check is awaited", func() bool { return !s.status().AwaitsChecks })
+	assert.Less(t, time.Since(began), 30*time.Second, "the dead one's verdict ended the wait, and not the limit")
 	assert.Equal(t, "slow", s.Who("", "/"))
 
 	s.lbctl(0, "add", "shop/later", later.Address)
