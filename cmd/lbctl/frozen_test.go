@@ -155,10 +155,11 @@ func TestALoopThatIsStuckShowsInTheProbesAndTheWatchdog(t *testing.T) {
 }
 
 func TestReadinessWaitsForTheFirstChecksOnly(t *testing.T) {
-	began := time.Now()
 	slow, later := testbed.StartScripted(t, "slow"), testbed.StartScripted(t, "later")
 	s := newSite(t, checkedShopOf(slow)+fmt.Sprintf("      - {id: dead, address: %q}\n", testbed.Address())+
-		"    health: {path: /healthz, timeout: 2m, interval: 1s}\n").start()
+		"    health: {path: /healthz, timeout: 2m, interval: 1s}\n")
+	began := time.Now()
+	s.start()
 	answer := slow.NextCheck()
 	for _, path := range []string{"/readyz", "/readyz?sources"} {
 		status, text := s.call("GET", path, "")
