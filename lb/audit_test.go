@@ -53,9 +53,8 @@ func TestDriftIsRepairedWithNoEventAndNoReload(t *testing.T) {
 			fill := strings.NewReplacer("STRAY_IP", ip, "STRAY_PORT", port, "STRAY", stray.Address, "MAP", filepath.Join(b.Config.StateDir, "maps/web.map"))
 			awaitAudit(b) // so that the next does not come between two commands
 
-			b.Ask(fill.Replace(tc.commands))
+			awaitRepair(b, fill.Replace(tc.commands))
 
-			testbed.Eventually(t, "it is repaired", func() bool { return len(b.Records(lb.KindRepaired)) > 1 })
 			assert.Contains(t, b.Records(lb.KindRepaired)[1].String(), fill.Replace(tc.record))
 			b.AwaitAnswering("a", "b")
 			awaitAudit(b)

@@ -66,9 +66,8 @@ func TestTheDebugLogHasEachCommandAndItsReplyButNoKey(t *testing.T) {
 func TestANewHostHasItsCertificateBeforeItsRoute(t *testing.T) {
 	a, other := twoApps(t)
 	c, finish := runDebugged(t, testbed.Shop(a))
-	blog := testbed.Shop(other)
-	blog.Name = "blog"
-	blog.Routes = []lb.Route{{Host: "blog.test"}}
+	blog := hosted("blog", other.Endpoint())
+	blog.Health.Type = lb.HealthNone
 	cert := lb.Certificate{Name: "blog", PEM: testbed.NewCert(t, "blog", "blog.test").PEM()}
 	revision, err := c.Owner("team").Replace(lb.Snapshot{Services: []lb.Service{blog}, Certificates: []lb.Certificate{cert}})
 	require.NoError(t, errors.Join(err, c.Wait(testbed.Context(t), revision)))

@@ -219,8 +219,7 @@ func TestANewServiceIsAuditedAdoptedAndReloadedByOthers(t *testing.T) {
 		backend = fields[2]
 	}
 	assert.Equal(t, testbed.Branch(t) < "3.4", backend != "shop")
-	b.Ask("set server " + backend + "/a weight 0")
-	testbed.Eventually(t, "it is repaired", func() bool { return len(b.Records(lb.KindRepaired)) > 0 })
+	awaitRepair(b, "set server "+backend+"/a weight 0")
 	assert.Equal(t, "repaired shop/a: was weight 0; now weight 100", b.Records(lb.KindRepaired)[0].String())
 
 	worker := b.Worker()
