@@ -266,6 +266,27 @@ func TestMaxConnHoldsOverAllWorkers(t *testing.T) {
 	}
 }
 
+func TestAnEndpointThatComesBackTakesFromAQueueThatNeverEmpties(t *testing.T) {
+	t.Parallel()
+	for out, back := range map[lb.EventType]lb.EventType{lb.Hold: lb.Release, lb.Drain: lb.Start} {
+		t.Run(string(out), func(t *testing.T) {
+			a, other := twoApps(t)
+			service := testbed.Shop(other)
+			service.MaxConn = 2
+			service.Timeouts.Queue = testbed.Patience
+			service.DrainTimeout = time.Hour
+			b := testbed.Run(t, lb.Config{Readd: lb.ReaddRuntime, Services: []lb.Service{service}})
+			hold(b, other) // so that its drain does not end
+
+			b.Send(add(a), event(out, "b"))
+			defer keepBusy(b, 16, traffic.Request{Path: "/work"})()
+			testbed.Eventually(t, "they queue", func() bool { return a.Served.Load() > 3 })
+			b.Send(event(back, "b"))
+			testbed.Eventually(t, "it gets requests", func() bool { return other.Served.Load() > 3 })
+		})
+	}
+}
+
 func TestAReloadStrandsNoRequestBehindALongOne(t *testing.T) {
 	forEachCause(t, func(t *testing.T, reload func(*testbed.Balancer)) {
 		a := testbed.StartApp(t, "a")

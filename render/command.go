@@ -53,7 +53,7 @@ func (p *Plan) servers(running Backend, servers []Server) {
 				p.Reload = append(p.Reload, fmt.Sprintf("server %s/%s changed: backup", running.Name, s.Name))
 			}
 		}
-		if s != nil && s.Admin == Ready && s.Weight > 0 {
+		if s != nil && takesTraffic(*s) {
 			p.Commands = append(p.Commands, script.commands...)
 		} else {
 			out = append(out, script.commands...)
@@ -146,7 +146,7 @@ func (c *script) change(old, s Server) {
 		c.set(s, "weight "+strconv.Itoa(s.Weight))
 	}
 	if old.MaxConn != s.MaxConn {
-		c.send("set maxconn server", s, strconv.Itoa(cmp.Or(s.MaxConn, c.pool.MaxConn)), false)
+		c.limit(s)
 	}
 	if anew && checked || s.Admin != Maint && old.Admin == Maint {
 		c.enter(s)
@@ -156,7 +156,18 @@ func (c *script) change(old, s Server) {
 	if !checked && old.Down && old.Admin != Maint && s.Admin != Maint {
 		c.set(s, "health up") // no check would ever do it
 	}
+	// Back from a drain or from weight 0, a server gets nothing for as long as its backend
+	// has a queue (HAProxy 2.6 to 3.4). Setting its limit makes it take from that queue.
+	if c.pool.MaxConn > 0 && takesTraffic(s) && !takesTraffic(old) {
+		c.limit(s)
+	}
 }
+
+func (c *script) limit(s Server) {
+	c.send("set maxconn server", s, strconv.Itoa(cmp.Or(s.MaxConn, c.pool.MaxConn)), false)
+}
+
+func takesTraffic(s Server) bool { return s.Admin == Ready && s.Weight > 0 }
 
 // mapCommands orders the changes so that each request gets either its old route or its new one, and never a
 // wider one that has fewer rules. It adds the narrowest route first, then sets, and deletes the narrowest last.

@@ -46,8 +46,8 @@ func (p *places) makeFree(ctx context.Context, structural bool, needed time.Time
 
 	p.handover.observeAllLoad(ctx)
 	if !p.areLowered() {
-		full, inherited := p.fullServers()
-		if !overdue && (inherited || full && p.tried) {
+		full, blocked := p.fullServers()
+		if !overdue && (blocked || full && p.tried) {
 			return false
 		}
 		p.lower(ctx, limited)
@@ -58,7 +58,7 @@ func (p *places) makeFree(ctx context.Context, structural bool, needed time.Time
 		return false
 	}
 	if full, _ := p.fullServers(); !overdue && (full || failed > 0) {
-		p.tried = true
+		p.tried = p.tried || failed > 0
 		p.restore()
 		return false
 	}
@@ -94,15 +94,15 @@ func (p *places) forget() {
 }
 
 // fullServers is [carry.Load.Full] for all backends.
-func (p *places) fullServers() (full, inherited bool) {
+func (p *places) fullServers() (full, blocked bool) {
 	for _, b := range p.models.have.backends {
 		if isLimited(b.Pool) {
-			isFull, isInherited := p.models.overlay.load.Full(*b)
+			isFull, isBlocked := p.models.overlay.load.Full(*b)
 			full = full || isFull
-			inherited = inherited || isInherited
+			blocked = blocked || isBlocked
 		}
 	}
-	return full, inherited
+	return full, blocked
 }
 
 // judgeTrials is [carry.Load.Try] for all backends.

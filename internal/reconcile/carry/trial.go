@@ -111,17 +111,17 @@ func (p limitTrial) isHarmful(now time.Time, u usage, timeout time.Duration) boo
 // RestoreAll ends every trial, which gives the worker its limits back.
 func (l *Load) RestoreAll() { l.trials = nil }
 
-// Full reports whether a further worker would take a server of a backend past its
-// limit, and whether old workers have a part in that.
-func (l *Load) Full(b render.Backend) (full, inherited bool) {
+// Full reports whether a further worker would take a server of a backend past its limit. It is blocked
+// if no trial can change that now: old workers have a part in it, or there is no queue, or no place to give up.
+func (l *Load) Full(b render.Backend) (full, blocked bool) {
 	usages := l.backends[b.Name]
 	canAvoidFull := b.Pool.Cookie == nil && canSetAside(b, func(i int) int { return usages[b.Servers[i].Name].taken() })
 	for _, s := range b.Servers {
 		u := usages[s.Name]
 		if b.Pool.MaxConn > 0 && s.Admin != render.Maint && u.taken() >= b.Pool.MaxConn && !canAvoidFull {
 			full = true
-			inherited = inherited || u.old.most > 0
+			blocked = blocked || u.old.most > 0 || u.queued == 0 || b.Pool.MaxConn == 1
 		}
 	}
-	return full, inherited
+	return full, blocked
 }
