@@ -5,7 +5,7 @@ import (
 )
 
 // Certificate is a TLS certificate with its key. A client gets the one that has
-// the server name that it asks for; of several, the one that expires last.
+// the server name that it asks for; of several, the valid one that expires last.
 type Certificate struct {
 	// Name tells it from the owner's others. A new PEM under the same Name is a renewal.
 	Name string `json:"name"`

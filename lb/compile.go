@@ -4,6 +4,7 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/lbctl/lbctl/internal/certs"
 	"github.com/lbctl/lbctl/internal/reconcile"
@@ -145,7 +146,7 @@ func commonPools(frontends []render.Frontend) (pools []render.Pool) {
 }
 
 func (v view) compileCertificates(secret []byte) *certs.Pool {
-	pool := &certs.Pool{Secret: secret}
+	pool := &certs.Pool{At: time.Now(), Secret: secret}
 	for c := range certificates.All(v, primary) {
 		pool.Offers = append(pool.Offers, certs.Offer{
 			Bundle:   c.Bundle,

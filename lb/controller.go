@@ -153,10 +153,12 @@ func (c *Controller) Run(ctx context.Context) error {
 		return ErrClosed
 	}
 	helpers, stopHelpers := context.WithCancel(context.WithoutCancel(ctx))
+	started := time.Now()
 	var group sync.WaitGroup
 	group.Go(func() { c.feeds.run(helpers) })
 	group.Go(func() { c.followNames(helpers) })
 	group.Go(func() { c.followCertificateFiles(helpers) })
+	group.Go(func() { c.followCertificateDates(helpers, started) })
 	group.Go(func() { c.reviewProblems(helpers) })
 	group.Go(func() { c.keepJournal(helpers) })
 	group.Go(func() { c.store.runTimers(helpers) })

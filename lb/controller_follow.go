@@ -108,3 +108,22 @@ func (v view) readCertificateFiles(listeners []Listener) (parsed []parsedCertifi
 	}
 	return append(parsed, v.parseCertificates(configOwner, list)...), unread
 }
+
+// followCertificateDates has the choice of certificates made anew as each expires or becomes valid, until ctx ends.
+// It polls, since a timer would miss a step of the clock.
+func (c *Controller) followCertificateDates(ctx context.Context, last time.Time) {
+	for wake.Pause(ctx, filePoll) {
+		now := time.Now()
+		for cert := range certificates.All(c.store.view(), primary) {
+			if cert.ValidAt(last) == cert.ValidAt(now) {
+				continue
+			}
+			cause := "it has become valid"
+			if err := cert.CheckDates(now); err != nil {
+				cause = "it " + err.Error()
+			}
+			c.store.note(cause, func(tx *txn) { tx.touchCertificate(KindChanged, cert) })
+		}
+		last = now
+	}
+}

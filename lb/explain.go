@@ -35,7 +35,8 @@ type Explanation struct {
 
 // Step is one stage on the way to traffic.
 type Step struct {
-	// Stage is source, store, config, haproxy or health for an endpoint, and listener, route or endpoints for the rest.
+	// Stage is source, store, config, haproxy or health for an endpoint,
+	// and listener, certificate, route or endpoints for the rest.
 	Stage  string `json:"stage"`
 	OK     bool   `json:"ok"`
 	Detail string `json:"detail"`

@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/lbctl/lbctl/internal/route"
+	"github.com/lbctl/lbctl/internal/set"
 	"github.com/lbctl/lbctl/internal/valid"
 	"github.com/lbctl/lbctl/render"
 )
@@ -23,6 +25,9 @@ func (q inquiry) request(text string) ([]Explanation, error) {
 		return []Explanation{x}, nil
 	}
 	x.pass("listener", "%s takes %s on %s", l.Name, l.Protocol, l.Bind)
+	if q.settings().endsTLS(l.Name) {
+		q.certificate(&x, l.Name, strings.ToLower(strings.TrimSuffix(u.Hostname(), ".")))
+	}
 
 	path := cmp.Or(u.EscapedPath(), "/")
 	refusal := "404"
@@ -44,6 +49,30 @@ func (q inquiry) request(text string) ([]Explanation, error) {
 		found = append(found, q.service(name))
 	}
 	return found, nil
+}
+
+// certificate adds the step in which a client judges the certificate that it gets. It cannot tell whom the client trusts.
+func (q inquiry) certificate(x *Explanation, listener, host string) {
+	const stage = "certificate"
+	var refused set.Set[string]
+	for _, p := range q.raised.list() {
+		if id, ok := strings.CutPrefix(p.Subject, "certificate "); ok {
+			refused.Add(id)
+		}
+	}
+	pool := q.compileCertificates(nil)
+	c := pool.Served(listener, host, refused)
+	cure := "give the listener a certificate for " + host
+	switch err := c.CheckDates(pool.At); {
+	case c.Name == "":
+		x.stop(stage, cure, "none is for %s, so clients get a placeholder that nobody trusts", host)
+	case !c.Covers(host):
+		x.stop(stage, cure, "clients get %s, which is not for %s", c.Name, host)
+	case err != nil:
+		x.stop(stage, "replace "+c.Name+" with one that is valid now", "clients get %s, which %v", c.Name, err)
+	default:
+		x.pass(stage, "%s is for %s, until %s", c.Name, host, c.Expires.UTC().Format(time.RFC3339))
+	}
 }
 
 // describeRules tells of the rules of a claim's route, and then of its service's.

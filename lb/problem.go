@@ -22,6 +22,7 @@ const (
 	ProblemFlapping           ProblemKind = "flapping"            // an endpoint keeps going and coming back
 	ProblemSourceFailing      ProblemKind = "source-failing"      // its last state is serving
 	ProblemRejected           ProblemKind = "rejected"            // a definition or route is not in force
+	ProblemCertificateInvalid ProblemKind = "certificate-invalid" // it has expired, or is not valid yet
 	ProblemReloadFailed       ProblemKind = "reload-failed"       // the last good config is serving
 	ProblemHAProxyUnreachable ProblemKind = "haproxy-unreachable" // it has exited, or does not answer
 	ProblemConnectionsCut     ProblemKind = "connections-cut"     // a reload ended a busy old worker; it lasts ten minutes

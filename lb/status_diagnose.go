@@ -3,6 +3,7 @@ package lb
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/lbctl/lbctl/internal/reconcile"
@@ -20,6 +21,7 @@ func (v view) problems(r reconcile.Report) []Problem {
 		list = append(list, problemf(ProblemRejected, "fleet",
 			"this member lacks a shared change: %s; make room, and restart it", gap))
 	}
+	list = append(list, v.invalidCertificates()...)
 	nodes := nodeTallies{}
 	for _, name := range v.allServices() {
 		s := v.look(name, r)
@@ -28,6 +30,17 @@ func (v view) problems(r reconcile.Report) []Problem {
 		list = append(list, v.rejected(name)...)
 	}
 	return append(list, nodes.problems()...)
+}
+
+func (v view) invalidCertificates() (list []Problem) {
+	now := time.Now()
+	for c := range certificates.All(v, primary) {
+		if err := c.CheckDates(now); err != nil {
+			list = append(list, problemf(ProblemCertificateInvalid, "certificate "+c.Name,
+				"from %s: it %v, and is served only where no valid one fits", c.Owner, err))
+		}
+	}
+	return slices.Compact(list) // several listeners may have one file
 }
 
 // problems returns those of a service's endpoints.

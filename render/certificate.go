@@ -23,6 +23,7 @@ type Certificate struct {
 	ID  string
 	PEM string
 	// Hosts are the server names that get it. No two certificates with one kind of key may share one.
+	// A name after "!" is one that this certificate's wildcards pass over.
 	Hosts []string
 }
 
@@ -44,7 +45,8 @@ func (t *TLS) validate(g Global) error {
 	for _, c := range append([]Certificate{t.Default}, t.Certificates...) {
 		err := checkWord("certificate id", c.ID, "-")
 		for _, host := range c.Hosts {
-			err = cmp.Or(err, checkWord("certificate host", strings.TrimPrefix(host, "*."), "-_."))
+			name := strings.TrimPrefix(strings.TrimPrefix(host, "!"), "*.")
+			err = cmp.Or(err, checkWord("certificate host", name, "-_."))
 		}
 		// A blank line would end the payload, and the rest would run as commands.
 		if strings.Contains("\n"+c.PEM, "\n\n") || strings.Contains(c.PEM, "\r") {

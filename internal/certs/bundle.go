@@ -2,19 +2,18 @@
 package certs
 
 import (
-	"bytes"
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rsa"
 	"crypto/sha1" //nolint:gosec // HAProxy identifies certificates by it
 	"crypto/sha256"
-	"crypto/tls"
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/pem"
 	"errors"
 	"fmt"
 	"math/big"
+	"net"
 	"slices"
 	"strings"
 	"time"
@@ -29,10 +28,37 @@ type Bundle struct {
 	// PEM is the leaf, the rest of the chain and the key, and nothing else.
 	PEM string `json:"pem"`
 	// Source is the Digest of the text that it was parsed from.
-	Source  string    `json:"source"`
-	Hosts   []string  `json:"hosts"`
-	KeyType string    `json:"key_type"`
+	Source  string   `json:"source"`
+	Hosts   []string `json:"hosts"`
+	KeyType string   `json:"key_type"`
+	// Begins is zero in a row that v0.1.0 stored.
+	Begins  time.Time `json:"begins,omitzero"`
 	Expires time.Time `json:"expires"`
+}
+
+// ValidAt reports whether a time is within the leaf's dates.
+func (b Bundle) ValidAt(t time.Time) bool { return !t.Before(b.Begins) && !t.After(b.Expires) }
+
+// CheckDates reports why a time is not within the leaf's dates.
+func (b Bundle) CheckDates(t time.Time) error {
+	switch {
+	case b.ValidAt(t):
+		return nil
+	case t.Before(b.Begins):
+		return fmt.Errorf("is not valid until %s", b.Begins.UTC().Format(time.RFC3339))
+	default:
+		return fmt.Errorf("expired at %s", b.Expires.UTC().Format(time.RFC3339))
+	}
+}
+
+// Covers reports whether the leaf is for a host, which is an IP address or a name in lower case.
+func (b Bundle) Covers(host string) bool {
+	if net.ParseIP(host) == nil {
+		return slices.Contains(b.Hosts, host) || slices.Contains(b.Hosts, wildcard(host))
+	}
+	block, _ := pem.Decode([]byte(b.PEM))
+	leaf, err := parseCertificate(block.Bytes)
+	return err == nil && leaf.VerifyHostname(host) == nil
 }
 
 // Digest identifies a text.
@@ -44,14 +70,13 @@ func Parse(text string) (Bundle, error) {
 	var key []byte
 	data := []byte(strings.TrimPrefix(text, "\ufeff"))
 	for block, rest := pem.Decode(data); block != nil; block, rest = pem.Decode(rest) {
-		clean := pem.EncodeToMemory(&pem.Block{Type: block.Type, Bytes: block.Bytes})
 		switch {
 		case strings.Contains(block.Type+block.Headers["Proc-Type"], "ENCRYPTED"):
 			return Bundle{}, errors.New("its key is encrypted: give it without a passphrase")
 		case block.Type == "CERTIFICATE":
-			chain = append(chain, clean)
+			chain = append(chain, block.Bytes)
 		case strings.HasSuffix(block.Type, "PRIVATE KEY"):
-			key = clean
+			key = pem.EncodeToMemory(&pem.Block{Type: block.Type, Bytes: block.Bytes})
 		}
 	}
 	switch {
@@ -64,34 +89,25 @@ func Parse(text string) (Bundle, error) {
 	}
 
 	// The leaf is the one that fits the key, and must come first.
-	leaf := slices.IndexFunc(chain, func(c []byte) bool {
-		_, err := tls.X509KeyPair(c, key)
-		return err == nil
-	})
+	leaf := slices.IndexFunc(chain, func(der []byte) bool { return checkKey(der, key) == nil })
 	if leaf < 0 {
-		_, err := tls.X509KeyPair(chain[0], key)
-		return Bundle{}, err
+		return Bundle{}, checkKey(chain[0], key)
 	}
-	others := slices.Concat(chain[:leaf], chain[leaf+1:])
-	ordered := slices.Concat(chain[leaf], bytes.Join(others, nil))
-
-	pair, err := tls.X509KeyPair(ordered, key)
-	if err != nil {
-		return Bundle{}, err
-	}
-	for _, der := range pair.Certificate {
+	var ordered []byte
+	for _, der := range slices.Concat(chain[leaf:leaf+1], chain[:leaf], chain[leaf+1:]) {
 		if err := checkStrength(der); err != nil {
 			return Bundle{}, err
 		}
+		ordered = append(ordered, encode(der)...)
 	}
-	b := describe(pair.Leaf, string(ordered)+string(key))
+	b := describe(chain[leaf], string(ordered)+string(key))
 	b.Source = Digest(text)
 	return b, nil
 }
 
 // checkStrength refuses what OpenSSL would, at its usual security level.
 func checkStrength(der []byte) error {
-	c, err := x509.ParseCertificate(der)
+	c, err := parseCertificate(der)
 	if err != nil {
 		return err
 	}
@@ -108,11 +124,14 @@ func checkStrength(der []byte) error {
 	return nil
 }
 
-func describe(leaf *x509.Certificate, text string) Bundle {
+// describe takes a leaf that is known to parse.
+func describe(der []byte, text string) Bundle {
+	leaf, _ := parseCertificate(der)
 	b := Bundle{
-		ID:      fmt.Sprintf("%X", sha1.Sum(leaf.Raw)), //nolint:gosec // see the import
+		ID:      fmt.Sprintf("%X", sha1.Sum(der)), //nolint:gosec // see the import
 		PEM:     text,
 		KeyType: leaf.PublicKeyAlgorithm.String(),
+		Begins:  leaf.NotBefore,
 		Expires: leaf.NotAfter,
 	}
 	names := leaf.DNSNames
@@ -141,9 +160,7 @@ func Placeholder(secret []byte) Bundle {
 	}
 	// With no source of randomness the signature is deterministic. None of these calls can fail.
 	der, _ := x509.CreateCertificate(nil, template, template, key.Public(), key)
-	leaf, _ := x509.ParseCertificate(der)
 	private, _ := x509.MarshalPKCS8PrivateKey(key)
-	certPEM := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})
 	keyPEM := pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private})
-	return describe(leaf, string(certPEM)+string(keyPEM))
+	return describe(der, string(encode(der))+string(keyPEM))
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/lbctl/lbctl/internal/set"
 	"github.com/lbctl/lbctl/render"
@@ -27,6 +28,8 @@ type Offer struct {
 type Pool struct {
 	// Offers are in a fixed order, which decides between equals.
 	Offers []Offer
+	// At is the time for which the choice between them is made.
+	At time.Time
 	// Secret is for the [Placeholder].
 	Secret []byte
 }
@@ -37,40 +40,26 @@ func (p Pool) Has(id string) bool {
 }
 
 // For returns a listener's certificates, less those whose IDs are left out. It gives each host to one certificate for each
-// kind of key, the one that expires last, so that the choice does not depend on the order in which HAProxy loaded them.
+// kind of key, the valid one that expires last, so that the choice does not depend on the order in which HAProxy loaded them.
 func (p Pool) For(listener string, leftOut set.Set[string]) *render.TLS {
-	type slot struct{ host, keyType string }
-	holders := map[slot]*Offer{}
-	var fallback Offer
-	for i := range p.Offers {
-		o := &p.Offers[i]
-		if o.Listener != "" && o.Listener != listener || leftOut.Has(o.ID) {
-			continue
-		}
-		if o.Fallback > fallback.Fallback {
-			fallback = *o
-		}
-		for _, host := range o.Serves {
-			s := slot{host: host, keyType: o.KeyType}
-			if rival := holders[s]; rival == nil || o.Expires.After(rival.Expires) {
-				holders[s] = o
-			}
-		}
-	}
-	if fallback.Fallback == 0 {
-		fallback.Bundle = Placeholder(p.Secret)
-	}
-
-	hosts := map[*Offer][]string{}
-	for s, o := range holders {
-		hosts[o] = append(hosts[o], s.host)
-	}
-	chosen := &render.TLS{Default: render.Certificate{ID: fallback.ID, PEM: fallback.PEM}}
-	for o, names := range hosts {
+	c := p.choose(listener, leftOut)
+	chosen := &render.TLS{Default: render.Certificate{ID: c.fallback.ID, PEM: c.fallback.PEM}}
+	for o, names := range c.names() {
 		slices.Sort(names)
 		id := fmt.Sprintf("%s-%.4x", o.ID, sha256.Sum256([]byte(o.PEM+strings.Join(names, " "))))
 		chosen.Certificates = append(chosen.Certificates, render.Certificate{ID: id, PEM: o.PEM, Hosts: names})
 	}
 	slices.SortFunc(chosen.Certificates, func(a, b render.Certificate) int { return cmp.Compare(a.ID, b.ID) })
 	return chosen
+}
+
+// Served returns the certificate that a client of a listener gets for a host, or one of them if that
+// depends on the kind of key that the client prefers. The placeholder has no Name.
+func (p Pool) Served(listener, host string, leftOut set.Set[string]) Offer {
+	c := p.choose(listener, leftOut)
+	fitting := slices.Concat(c.holders[host], c.holders[wildcard(host)])
+	if len(fitting) == 0 {
+		return c.fallback
+	}
+	return *fitting[0]
 }

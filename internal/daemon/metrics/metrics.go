@@ -124,6 +124,7 @@ func (o output) problems(present []lb.Problem) {
 		lb.ProblemFlapping:           0,
 		lb.ProblemSourceFailing:      0,
 		lb.ProblemRejected:           0,
+		lb.ProblemCertificateInvalid: 0,
 		lb.ProblemReloadFailed:       0,
 		lb.ProblemHAProxyUnreachable: 0,
 		lb.ProblemStorageFailing:     0,

@@ -1,9 +1,11 @@
 package testbed
 
 import (
+	"crypto"
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
+	"crypto/rsa"
 	"crypto/tls"
 	"crypto/x509"
 	"crypto/x509/pkix"
@@ -11,6 +13,7 @@ import (
 	"io"
 	"log"
 	"net"
+	"sync"
 	"testing"
 	"time"
 
@@ -22,22 +25,49 @@ type Cert struct {
 	Chain, Key string
 }
 
-// NewCert returns one whose common name is label, so that a test can tell which was served.
+// CertSpec describes a certificate.
+type CertSpec struct {
+	// Label is its common name, so that a test can tell which was served.
+	Label string
+	Hosts []string
+	// Begins and Ends are its dates, counted from now.
+	Begins, Ends time.Duration
+	// RSA gives it that kind of key, and not an ECDSA one.
+	RSA bool
+}
+
+// NewCert returns an ECDSA one that is valid now.
 func NewCert(t testing.TB, label string, hosts ...string) Cert {
 	t.Helper()
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	return CertSpec{Label: label, Hosts: hosts, Begins: -time.Hour, Ends: time.Hour}.Issue(t)
+}
+
+// rsaKey is shared, since it is slow to make.
+var rsaKey = sync.OnceValues(func() (*rsa.PrivateKey, error) { return rsa.GenerateKey(rand.Reader, 2048) })
+
+func (s CertSpec) key() (crypto.Signer, error) {
+	if s.RSA {
+		return rsaKey()
+	}
+	return ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+}
+
+// Issue makes the certificate.
+func (s CertSpec) Issue(t testing.TB) Cert {
+	t.Helper()
+	key, err := s.key()
 	require.NoError(t, err)
 	template := &x509.Certificate{
-		Subject:               pkix.Name{CommonName: label},
-		DNSNames:              hosts,
+		Subject:               pkix.Name{CommonName: s.Label},
+		DNSNames:              s.Hosts,
 		IsCA:                  true,
 		BasicConstraintsValid: true,
-		NotBefore:             time.Now().Add(-time.Hour),
-		NotAfter:              time.Now().Add(time.Hour),
+		NotBefore:             time.Now().Add(s.Begins),
+		NotAfter:              time.Now().Add(s.Ends),
 	}
-	if len(hosts) == 1 && net.ParseIP(hosts[0]) != nil {
+	if len(s.Hosts) == 1 && net.ParseIP(s.Hosts[0]) != nil {
 		template.DNSNames = nil
-		template.IPAddresses = []net.IP{net.ParseIP(hosts[0])}
+		template.IPAddresses = []net.IP{net.ParseIP(s.Hosts[0])}
 	}
 	der, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
 	require.NoError(t, err)
