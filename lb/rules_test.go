@@ -52,7 +52,7 @@ func TestHeadersPrefixesAndRedirects(t *testing.T) {
 	assert.Regexp(t, `(?s)^GET /x/dump\?q=1 .*X-Who: route`, b.Who("", "/a.p(i)+/x/dump?q=1"))
 
 	_, port, _ := net.SplitHostPort(secure)
-	for host, location := range map[string]string{"shop.test": "https://shop.test/pay?a=1", "shop.test:80": "https://shop.test:" + port + "/pay?a=1"} {
+	for host, location := range map[string]string{"shop.test": "https://shop.test/pay?a=1", "shop.test:8080": "https://shop.test:" + port + "/pay?a=1"} {
 		response = b.Do(traffic.Request{Host: host, Path: "/pay?a=1", Header: []string{"X-Forwarded-Proto: https"}})
 		assert.Equal(t, []string{"308", location}, []string{fmt.Sprint(response.Status), response.Header.Get("Location")})
 	}

@@ -165,11 +165,10 @@ func TestTheHandOffKeepsWhatIsKnownOfTheClientAndAppliesRulesOnce(t *testing.T) 
 	listeners[0].Snippet = "http-request add-header Facts %[ssl_fc],%[ssl_fc_sni]\nhttp-response add-header Seen yes"
 	b := testbed.Run(t, lb.Config{Listeners: listeners, Services: []lb.Service{testbed.Shop(a)}})
 	client := overTLS(t, b.Address, "shop.test")
-	_, port, _ := net.SplitHostPort(b.Address)
 	for range 2 {
 		response, err := client.Do(traffic.Request{Path: "/dump", Header: []string{"X-Forwarded-For: 10.1.1.1", "X-Forwarded-Proto: gopher", "X-Forwarded-Port: 1"}})
 		require.NoError(t, err)
-		assert.Contains(t, response.Body, "Facts: 1,shop.test\r\nX-Forwarded-For: 127.0.0.1\r\nX-Forwarded-Port: "+port+"\r\nX-Forwarded-Proto: https\r\n\r\n")
+		assert.Contains(t, response.Body, "Facts: 1,shop.test\r\nX-Forwarded-For: 127.0.0.1\r\nX-Forwarded-Port: 443\r\nX-Forwarded-Proto: https\r\n\r\n")
 		assert.Equal(t, 1, strings.Count(response.Body, "Facts"))
 		assert.Equal(t, []string{"yes"}, response.Header["Seen"])
 		forceReload(b, "a")
@@ -272,5 +271,67 @@ func TestTLSAndSNIListenersRouteByServerName(t *testing.T) {
 		response, err := late.Do(traffic.Request{})
 		require.NoError(t, err)
 		assert.Equal(t, "exact", response.Body)
+	}
+}
+
+func TestAWebSocketReachesAnHTTP2ServiceOverHTTP1(t *testing.T) {
+	t.Parallel()
+	app := testbed.StartApp(t, "app")
+	services := []lb.Service{
+		{Name: "plain", Protocol: lb.HTTP2, Routes: []lb.Route{{Host: "plain"}}},
+		{Name: "secure", Protocol: lb.HTTP2, Routes: []lb.Route{{Host: "secure"}}, TLS: &lb.EndpointTLS{Insecure: true}},
+	}
+	b := testbed.Serve(t, services...)
+	for name, config := range map[string]*tls.Config{"plain": nil, "secure": testbed.NewCert(t, "inner").Server(t)} {
+		endpoint := serveHTTP(t, "a", config, func(w http.ResponseWriter, r *http.Request) {
+			w.Header().Set("Protocol", r.Proto)
+			app.ServeHTTP(w, r)
+		})
+		b.Send(lb.Event{Type: lb.Add, Service: name, ID: "a", Address: endpoint.Address})
+		b.Await(lb.Serving, name+"/a")
+		for range 2 { // each kind of request then follows a connection of the other kind
+			assert.Equal(t, "HTTP/2.0", b.Do(traffic.Request{Host: name}).Header.Get("Protocol"), name)
+			assert.True(t, testbed.Upgrade(t, testbed.Dial(t, b.Address), name).Alive(), name)
+		}
+	}
+}
+
+func TestTheUsersStricterTLSDefaultsHold(t *testing.T) {
+	t.Parallel()
+	const aes128, aes256 = tls.TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256, tls.TLS_ECDHE_ECDSA_WITH_AES_256_GCM_SHA384
+	for _, tc := range []struct {
+		line   string
+		inBase bool
+		// takes has the ciphers with which TLS 1.2 works.
+		takes []uint16
+	}{
+		{"# ssl-default-bind-options ssl-min-ver TLSv1.3", false, []uint16{aes128, aes256}},
+		{"ssl-default-bind-options no-tls-tickets ssl-min-ver TLSv1.3", false, nil},
+		{"ssl-default-bind-options force-tlsv13", false, nil},
+		{"ssl-default-bind-options ssl-min-ver TLSv1.3", true, nil},
+		{"ssl-default-bind-ciphers ECDHE-ECDSA-AES256-GCM-SHA384", false, []uint16{aes256}},
+	} {
+		config := lb.Config{Listeners: listening(lb.HTTPS)}
+		if tc.inBase {
+			config.HAProxy.BaseConfig = filepath.Join(testbed.Dir(t), "base.cfg")
+			testbed.Write(t, config.HAProxy.BaseConfig, "global\n  "+tc.line+"\n")
+		} else {
+			config.Snippets.Global = tc.line
+		}
+		b := testbed.Run(t, config)
+		assert.Contains(t, served(b.Address, "shop.test"), "no certificate", tc.line)
+
+		var takes []uint16
+		for _, cipher := range []uint16{aes128, aes256, tls.TLS_ECDHE_ECDSA_WITH_AES_128_CBC_SHA} {
+			client := testbed.AnyCert("shop.test")
+			client.MaxVersion = tls.VersionTLS12
+			client.CipherSuites = []uint16{cipher}
+			if conn, err := dialTLS(b.Address, client); err == nil {
+				takes = append(takes, cipher)
+				require.NoError(t, conn.Close())
+			}
+		}
+		assert.Equal(t, tc.takes, takes, tc.line)
+		b.Stop()
 	}
 }

@@ -4,11 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
-	"strconv"
 	"strings"
 	"time"
 
-	"github.com/haproxytech/client-native/v5/config-parser/common"
 	"github.com/haproxytech/client-native/v5/config-parser/params"
 	"github.com/haproxytech/client-native/v5/config-parser/parsers"
 	"github.com/haproxytech/client-native/v5/config-parser/parsers/actions"
@@ -99,6 +97,7 @@ func (s *section) frontend(g Global, f Frontend, l *layout) {
 	socket := s.binds(g, f)
 	s.timeoutIfSet("client", f.ClientTimeout)
 	s.accessLog(g, f, l.hasSpares())
+	s.plainIPv4(f)
 	if f.SNI {
 		s.add(&tcp.Requests{}, types.TCPType(&tcptypes.InspectDelay{Timeout: "5s"}))
 		s.act(TCP, &actions.Reject{Cond: "unless", CondTest: "{ req.ssl_hello_type 1 }"})
@@ -142,11 +141,7 @@ func (s *section) frontend(g Global, f Frontend, l *layout) {
 func (s *section) binds(g Global, f Frontend) (inside string) {
 	var shared, public []string
 	if f.TLS != nil {
-		// TLS 1.2 with forward secrecy and authenticated encryption, or any TLS 1.3.
-		shared = []string{
-			"ssl", "crt-list", quote(g.CertificateList(f.Name)),
-			"ssl-min-ver", "TLSv1.2", "ciphers", "ECDHE+AESGCM:ECDHE+CHACHA20",
-		}
+		shared = append([]string{"ssl", "crt-list", quote(g.CertificateList(f.Name))}, g.tlsOptions()...)
 		if f.Mode == HTTP {
 			public = []string{"alpn", "h2,http/1.1"}
 		}
@@ -201,32 +196,4 @@ func (s *section) accessLog(g Global, f Frontend, spares bool) {
 	}
 	s.option("dontlognull")
 	s.act(f.Mode, &actions.SetLogLevel{Level: "silent", Cond: "if", CondTest: handingOff})
-}
-
-// forwardedHeaders replaces what a client says of itself, unless it is a trusted proxy.
-func (s *section) forwardedHeaders(f Frontend) {
-	scheme := "http"
-	port := strconv.Itoa(int(f.Bind.Port()))
-	if f.TLS != nil {
-		scheme = "https"
-	}
-	if f.AcceptProxy {
-		port = "%[dst_port]"
-	}
-	s.sources("lbctl_trusted", f.Trusted)
-	for _, header := range [][2]string{{"X-Forwarded-Proto", scheme}, {"X-Forwarded-Port", port}, {"X-Forwarded-For", "%[src]"}} {
-		set := &httpactions.SetHeader{Name: header[0], Fmt: header[1]}
-		if len(f.Trusted) > 0 {
-			set.Cond = "unless"
-			set.CondTest = "lbctl_trusted { req.hdr(" + header[0] + ") -m found }"
-		}
-		if len(f.Trusted) > 0 && header[0] == "X-Forwarded-For" {
-			s.setVar(HTTP, "lbctl_client", "req.hdr_ip(x-forwarded-for,-1)", "if lbctl_trusted")
-			s.request(&httpactions.AddHeader{Name: header[0], Fmt: header[1], Cond: "if", CondTest: set.CondTest})
-		}
-		s.request(set)
-	}
-	if len(f.Trusted) > 0 { // allow-lists, hashing and logs then go by the proxy's client
-		s.request(&httpactions.SetSrc{Expr: common.Expression{Expr: []string{"var(txn.lbctl_client)"}}})
-	}
 }

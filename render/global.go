@@ -22,7 +22,7 @@ type Global struct {
 	Guest *Guest
 	// AccessLog is "stdout", or a syslog server's address or socket. Empty logs nothing.
 	AccessLog string
-	// HTTPSPort replaces the port, if a request's host has one, in a redirect to HTTPS.
+	// HTTPSPort replaces the port, if a request's host has one other than 80, in a redirect to HTTPS.
 	HTTPSPort uint16
 	// Snippet goes at the end of the global section, and may open sections of its own.
 	Snippet string
@@ -46,6 +46,8 @@ type Guest struct {
 	Chroot, User string
 	// HasStateFile is whether that config names a server-state-file, of which HAProxy takes only one.
 	HasStateFile bool
+	// BindDefaults has that config's lines that begin with ssl-default-bind-.
+	BindDefaults string
 	// Version is any text that changes when that config does, if that is to cause a reload.
 	Version string
 }
@@ -99,6 +101,7 @@ func (s *section) global(g Global) {
 	}
 	// HAProxy 3.4 would cut a worker's tunnels at the 51st reload.
 	s.set("mworker-max-reloads", "2147483647")
+	s.buffers(g)
 	if g.Guest == nil {
 		s.set("spread-checks", "5")
 		// HAProxy sizes its tables by the descriptor limit, which is a billion in some containers.

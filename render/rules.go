@@ -30,8 +30,12 @@ type Rules struct {
 	ErrorPages                      map[int]string
 }
 
-// maxHeaders keeps a message with our headers within one of HAProxy's buffers.
-const maxHeaders = 1000
+// A service's headers and its route's must fit together in the room that our buffers
+// keep free, and, as one entry of a map, in a buffer of HAProxy's own size, 16 KiB.
+const (
+	maxHeaderBytes = 4000
+	maxHeaderEntry = 7000
+)
 
 // Validate reports why the rules cannot be rendered in a backend of the given mode.
 func (r Rules) Validate(mode Mode) error {
@@ -80,9 +84,12 @@ func checkHeaders(headers map[string]string) error {
 			return err
 		}
 		size += len(name) + len(headers[name])
-		if size > maxHeaders {
-			return fmt.Errorf("the headers to set are longer than the limit of %d bytes", maxHeaders)
+		if size > maxHeaderBytes {
+			return fmt.Errorf("the headers to set are longer than the limit of %d bytes", maxHeaderBytes)
 		}
+	}
+	if len(rules.Headers(headers).String()) > maxHeaderEntry {
+		return fmt.Errorf("the headers to set are longer than the limit of %d bytes when URL-encoded", maxHeaderEntry)
 	}
 	return nil
 }
@@ -159,13 +166,14 @@ func headerAction(name, value, cond, test string) types.Action {
 	return &httpactions.SetHeader{Name: name, Fmt: literal(value), Cond: cond, CondTest: test}
 }
 
-// redirectHTTPS keeps a host that has no port without one: the client may have come through NAT.
 func (s *section) redirectHTTPS(g Global, r Rules) {
 	cond, test := r.when("!{ ssl_fc }", "!{ req.hdr(x-forwarded-proto) -i https }")
-	s.setVar(HTTP, "lbctl_https", `req.fhdr(host),regsub(":[0-9]+$","`+g.httpsPort()+`")`, cond+" "+test)
+	for _, step := range rules.HostSteps(g.httpsPort()) {
+		s.setVar(HTTP, "lbctl_https", step.Expression, strings.TrimSpace(cond+" "+test+" "+step.Test))
+	}
 	s.request(&httpactions.Redirect{
 		Type:     "location",
-		Value:    "https://%[var(txn.lbctl_https)]%[pathq]",
+		Value:    rules.Location,
 		Code:     "308",
 		Cond:     cond,
 		CondTest: test,

@@ -89,6 +89,11 @@ func (b *base) read(path string, text []byte) {
 	b.guest.Chroot = cmp.Or(b.guest.Chroot, global("chroot"))
 	b.guest.User = cmp.Or(b.guest.User, global("user"), global("uid"))
 	b.guest.HasStateFile = b.guest.HasStateFile || global("server-state-file") != ""
+	for line := range strings.SplitSeq(string(text), "\n") {
+		if strings.HasPrefix(strings.TrimSpace(line), "ssl-default-bind-") {
+			b.guest.BindDefaults += line + "\n"
+		}
+	}
 
 	for _, kind := range []parser.Section{parser.Backends, parser.Listen} {
 		names, _ := p.SectionsGet(kind)

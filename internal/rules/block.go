@@ -119,11 +119,12 @@ func (w *writer) guard() {
 	w.request("deny if %s { path -i -m reg '%s' } %s", has(fieldGuard), Disguised, w.unlisted(fieldGuard))
 }
 
-// redirect keeps a host that has no port without one: the client may have come through NAT.
 func (w *writer) redirect() {
 	when := has(fieldRedirect) + " !{ ssl_fc } !{ req.hdr(x-forwarded-proto) -i https }"
-	w.request(`set-var(txn.lbctl_https) 'req.fhdr(host),regsub(":[0-9]+$","%s")' if %s`, w.HTTPSPort, when)
-	w.request("redirect location https://%%[var(txn.lbctl_https)]%%[pathq] code 308 if %s", when)
+	for _, step := range HostSteps(w.HTTPSPort) {
+		w.request("set-var(txn.lbctl_https) '%s' if %s", step.Expression, strings.TrimSpace(when+" "+step.Test))
+	}
+	w.request("redirect location %s code 308 if %s", Location, when)
 }
 
 // stripPrefix puts the prefix before the path, so that one pattern can find it there.

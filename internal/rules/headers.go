@@ -24,8 +24,8 @@ func (h Headers) With(more map[string]string) Headers {
 	return both
 }
 
-// part has "&name=value;" for each header to set, and "&name;" for each to delete.
-func (h Headers) part() Part {
+// String has "&name=value;" for each header to set, and "&name;" for each to delete.
+func (h Headers) String() string {
 	var list strings.Builder
 	for _, name := range slices.Sorted(maps.Keys(h)) {
 		list.WriteString("&" + name)
@@ -34,8 +34,13 @@ func (h Headers) part() Part {
 		}
 		list.WriteString(";")
 	}
-	id := digest(list.String())
-	return single(id, Entry{Map: HeaderMap, Key: id}, list.String())
+	return list.String()
+}
+
+func (h Headers) part() Part {
+	list := h.String()
+	id := digest(list)
+	return single(id, Entry{Map: HeaderMap, Key: id}, list)
 }
 
 // HeaderNames yields those in the value of an entry of [HeaderMap].

@@ -1,0 +1,76 @@
+package render
+
+import (
+	"fmt"
+	"net/netip"
+
+	"github.com/haproxytech/client-native/v5/config-parser/common"
+	httpactions "github.com/haproxytech/client-native/v5/config-parser/parsers/http/actions"
+)
+
+// plainIPv4 undoes the ::ffff: in front of the addresses of an IPv4 client that has come through an IPv6 socket.
+func (s *section) plainIPv4(f Frontend) {
+	if !f.AcceptProxy && f.Bind.Addr() != netip.IPv6Unspecified() {
+		return
+	}
+	const mapped = "::ffff:0:0/96"
+	keyword := "tcp-request content"
+	if f.Mode == HTTP {
+		keyword = "http-request"
+	}
+	for _, end := range []string{"src", "dst"} {
+		s.line(fmt.Sprintf("%s set-%s %[2]s,ipmask(32) if { %[2]s %[3]s }", keyword, end, mapped))
+	}
+}
+
+// forwardedHeaders replaces what a client says of itself, unless it is a trusted proxy.
+func (s *section) forwardedHeaders(f Frontend) {
+	scheme := "http"
+	if f.TLS != nil {
+		scheme = "https"
+	}
+	s.sources("lbctl_trusted", f.Trusted)
+	if len(f.Trusted) > 0 {
+		s.setVar(HTTP, "lbctl_host", "req.hdr(x-forwarded-host,-1)", "if lbctl_trusted")
+	}
+	port := s.clientPort(f)
+	for _, header := range [][2]string{{"X-Forwarded-Proto", scheme}, {"X-Forwarded-Port", port}, {"X-Forwarded-For", "%[src]"}} {
+		set := &httpactions.SetHeader{Name: header[0], Fmt: header[1]}
+		if len(f.Trusted) > 0 {
+			set.Cond = "unless"
+			set.CondTest = "lbctl_trusted { req.hdr(" + header[0] + ") -m found }"
+		}
+		if len(f.Trusted) > 0 && header[0] == "X-Forwarded-For" {
+			s.setVar(HTTP, "lbctl_client", "req.hdr_ip(x-forwarded-for,-1)", "if lbctl_trusted")
+			s.request(&httpactions.AddHeader{Name: header[0], Fmt: header[1], Cond: "if", CondTest: set.CondTest})
+		}
+		s.request(set)
+	}
+	if len(f.Trusted) > 0 { // allow-lists, hashing and logs then go by the proxy's client
+		s.request(&httpactions.SetSrc{Expr: common.Expression{Expr: []string{"var(txn.lbctl_client)"}}})
+	}
+}
+
+// clientPort returns a format for the port that the client used. That is
+// the one in its Host, or else its scheme's, since ours may be behind a mapping.
+func (s *section) clientPort(f Frontend) string {
+	if f.AcceptProxy {
+		return "%[dst_port]"
+	}
+	takeFrom := func(host, test string) {
+		hasPort := "{ " + host + " -m sub : } { " + host + " -m reg " + quote(":[0-9]{1,5}$") + " }"
+		s.setVar(HTTP, "lbctl_port", host+",field(-1,:)", test+" "+hasPort)
+	}
+	if len(f.Trusted) == 0 {
+		takeFrom("req.fhdr(host)", "if")
+	} else {
+		s.setVar(HTTP, "lbctl_port", "str(80)", "if lbctl_trusted { req.hdr(x-forwarded-proto) -i http }")
+		s.setVar(HTTP, "lbctl_port", "str(443)", "if lbctl_trusted { req.hdr(x-forwarded-proto) -i https }")
+		takeFrom("req.fhdr(host)", "if !{ var(txn.lbctl_host) -m found }")
+		takeFrom("var(txn.lbctl_host)", "if")
+	}
+	if f.TLS != nil {
+		return "%[var(txn.lbctl_port,443)]"
+	}
+	return "%[var(txn.lbctl_port,80)]"
+}

@@ -1,0 +1,46 @@
+package render
+
+import (
+	"slices"
+	"strings"
+)
+
+// userSettings returns the words after a keyword, on each line of the user's global settings that has it.
+func (g Global) userSettings(keyword string) (words []string) {
+	unquote := strings.NewReplacer(`"`, "", "'", "")
+	for line := range strings.Lines(g.guest().BindDefaults + "\n" + g.Snippet) {
+		line, _, _ = strings.Cut(line, "#")
+		if fields := strings.Fields(unquote.Replace(line)); len(fields) > 0 && fields[0] == keyword {
+			words = append(words, fields[1:]...)
+		}
+	}
+	return words
+}
+
+// tlsOptions returns a bind line's words for TLS 1.2 with forward secrecy and authenticated encryption, or any TLS 1.3.
+// They would override the user's global defaults, so they follow a higher version there, and yield to a list of ciphers.
+func (g Global) tlsOptions() []string {
+	options := []string{"ssl-min-ver", "TLSv1.2"}
+	if requiresTLS13(g.userSettings("ssl-default-bind-options")) {
+		options = []string{"ssl-min-ver", "TLSv1.3"}
+	}
+	if len(g.userSettings("ssl-default-bind-ciphers")) == 0 {
+		options = append(options, "ciphers", "ECDHE+AESGCM:ECDHE+CHACHA20")
+	}
+	return options
+}
+
+func requiresTLS13(options []string) bool {
+	return slices.Contains(options, "force-tlsv13") ||
+		slices.Contains(options, "no-tlsv12") ||
+		strings.Contains(strings.Join(options, " "), "ssl-min-ver TLSv1.3")
+}
+
+// buffers makes room for large cookies, and for the headers that rules add. HAProxy keeps only 1,024 bytes
+// free for those, and answers 500 if a body has filled the rest. Buffers that the user has sized are left alone.
+func (s *section) buffers(g Global) {
+	if g.Guest == nil && len(g.userSettings("tune.bufsize")) == 0 {
+		s.set("tune.bufsize", "32768")
+		s.set("tune.maxrewrite", "10240")
+	}
+}
