@@ -127,15 +127,23 @@ func requireMaxConn(t *testing.T, s storm, limit, seed int) {
 	defer s.blow(m)()
 	random := rand.New(rand.NewPCG(uint64(seed), 2)) //nolint:gosec // not negative
 	var seen []int
-	for range 400 {
-		for range limit + 1 {
-			time.AfterFunc(time.Duration(1+random.IntN(600))*time.Millisecond, m.haproxy.Admit("shop"))
+	keepFull := func(d time.Duration) {
+		const step = 20 * time.Millisecond
+		for range d / step {
+			for range limit + 1 {
+				time.AfterFunc(time.Duration(1+random.IntN(600))*time.Millisecond, m.haproxy.Admit("shop"))
+			}
+			seen = append(seen, m.haproxy.InFlight("shop", "a"))
+			time.Sleep(step)
 		}
-		seen = append(seen, m.haproxy.InFlight("shop", "a"))
-		time.Sleep(20 * time.Millisecond)
+	}
+	keepFull(8 * time.Second)
+	loads := m.haproxy.Counts().Loads
+	if loads <= 2 { // the reloads are waiting for a free place: see what they do when they can wait no longer
+		keepFull(20 * time.Second)
 	}
 	require.Equal(t, limit, slices.Max(seen), "maxconn, in seed %d: %+v", seed, s)
-	require.Greater(t, m.haproxy.Counts().Loads, 2)
+	require.Greater(t, loads, 2, "too few reloads came, in seed %d: %+v", seed, s)
 	time.Sleep(time.Second)
 }
 
