@@ -41,8 +41,8 @@ data:
     readd: runtime   # pods turn unready and ready all day
     admin: {listen: "0.0.0.0:8404"}   # with no token, only the probes answer from outside the pod
     listeners:
-      - {name: web, bind: "8080"}
-      - {name: secure, bind: "8443", protocol: https}
+      - {name: web, bind: "8080", strict_forwarding: true}
+      - {name: secure, bind: "8443", protocol: https, strict_forwarding: true}
     sources:
       - {name: cluster, type: kubernetes, ingress_class: lbctl, publish_service: lbctl/lbctl}
 ---

@@ -113,6 +113,8 @@ func (f frame) compile(stateDir string) reconcile.Frame {
 	out := reconcile.Frame{Global: render.Global{
 		Dir:       stateDir,
 		AccessLog: f.AccessLog,
+		JSONLog:   f.LogFormat == LogJSON,
+		RequestID: f.RequestID,
 		Snippet:   f.Snippets.Global,
 		Defaults:  f.Snippets.Defaults,
 	}}

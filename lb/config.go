@@ -31,7 +31,11 @@ type Config struct {
 	AuditInterval time.Duration `json:"audit_interval,omitempty"`
 
 	// AccessLog is "stdout", a syslog server's "IP:port" (UDP), or the path of a syslog socket. Default: none.
-	AccessLog string   `json:"access_log,omitempty"`
+	AccessLog string `json:"access_log,omitempty"`
+	// AccessLogFormat is the form of its lines. Default [LogText].
+	AccessLogFormat LogFormat `json:"access_log_format,omitempty"`
+	// RequestID names a header that gives each request and its response an id, which the access log shows. Default: none.
+	RequestID string   `json:"request_id,omitempty"`
 	Snippets  Snippets `json:"snippets,omitzero"`
 
 	HAProxy   HAProxy    `json:"haproxy,omitzero"`
@@ -55,6 +59,15 @@ type Snippets struct {
 	// Defaults applies to every listener and service.
 	Defaults string `json:"defaults,omitempty"`
 }
+
+// LogFormat is the form of the access log.
+type LogFormat string
+
+// The forms of the access log.
+const (
+	LogText LogFormat = "text" // HAProxy's usual line
+	LogJSON LogFormat = "json" // an object for each line, with the host and the cause of a failure
+)
 
 // ReaddMode says how a re-added endpoint is confirmed. Either way it returns to rotation through the socket.
 type ReaddMode string
@@ -105,6 +118,8 @@ func (c Config) Validate() error {
 	f.add("snippets.global", render.Global{Dir: "/", Confinement: confinement}.Validate())
 	f.add("snippets.defaults", render.Global{Dir: "/", Defaults: c.Snippets.Defaults}.Validate())
 	f.add("access_log", validateAccessLog(c.AccessLog))
+	f.add("access_log_format", c.validateLogFormat())
+	f.add("request_id", render.Global{Dir: "/", RequestID: c.RequestID}.Validate())
 
 	f.add("readd", valid.OneOf(c.Readd, ReaddReload, ReaddRuntime))
 	f.add("reload_interval", valid.Duration(c.ReloadInterval))
@@ -123,6 +138,19 @@ func (c Config) Validate() error {
 	f.add("", validateSources(c.Sources))
 	f.add("", validateServices(c.Services, routingListeners(c.Listeners)))
 	return f.err()
+}
+
+func (c Config) validateLogFormat() error {
+	switch {
+	case c.AccessLogFormat == "":
+		return nil
+	case c.AccessLogFormat != LogJSON:
+		return valid.OneOf(c.AccessLogFormat, LogText, LogJSON)
+	case c.AccessLog == "":
+		return errors.New("there is no log to format: set access_log too")
+	default:
+		return render.Global{Dir: "/", JSONLog: true, Defaults: c.Snippets.Defaults}.Validate()
+	}
 }
 
 func validateAccessLog(to string) error {

@@ -24,7 +24,7 @@ func (q inquiry) request(text string) ([]Explanation, error) {
 		x.stop("listener", "add a listener, or name the port of one", "%v", err)
 		return []Explanation{x}, nil
 	}
-	x.pass("listener", "%s takes %s on %s", l.Name, l.Protocol, l.Bind)
+	x.pass("listener", "%s takes %s on %s%s", l.Name, l.Protocol, l.Bind, q.describeListener(l.Name))
 	if q.settings().endsTLS(l.Name) {
 		q.certificate(&x, l.Name, strings.ToLower(strings.TrimSuffix(u.Hostname(), ".")))
 	}
@@ -49,6 +49,13 @@ func (q inquiry) request(text string) ([]Explanation, error) {
 		found = append(found, q.service(name))
 	}
 	return found, nil
+}
+
+func (q inquiry) describeListener(name string) string {
+	if slices.ContainsFunc(q.settings().Listeners, func(l Listener) bool { return l.Name == name && l.RedirectHTTPS }) {
+		return "; but it redirects all except ACME's challenges to HTTPS"
+	}
+	return ""
 }
 
 // certificate adds the step in which a client judges the certificate that it gets. It cannot tell whom the client trusts.

@@ -2,8 +2,10 @@ package lb_test
 
 import (
 	"net"
+	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -82,5 +84,65 @@ func TestAnIPv4ClientOfAnIPv6SocketHasItsPlainAddress(t *testing.T) {
 		response, err := from(t, "127.0.0.1", proxied, traffic.Request{Path: "/dump"}, "PROXY TCP6 "+given+" ::1 5555 443\r\n")
 		require.NoError(t, err)
 		assert.Contains(t, response.Body, "X-Forwarded-For: "+want+"\r\n")
+	}
+}
+
+func TestAListenerCanRequireHTTPS(t *testing.T) {
+	t.Parallel()
+	service := site(t, "shop", lb.Route{}, lb.Route{Path: "/own", Rules: lb.Rules{ResponseHeaders: map[string]string{"Strict-Transport-Security": "max-age=5"}}})
+	secure := lb.Listener{Name: "secure", Bind: testbed.Address(), Protocol: lb.HTTPS}
+	b := testbed.Run(t, lb.Config{Listeners: append(listening(lb.HTTP), secure), Services: []lb.Service{service}})
+	assert.Equal(t, "shop", b.Who("shop.test", "/"))
+	config := b.Config
+	config.Listeners = slices.Clone(config.Listeners)
+	config.Listeners[0].RedirectHTTPS = true
+	config.Listeners[1].HSTS = 8760 * time.Hour
+	b.Live(b.Configure(config))
+
+	response := b.Do(traffic.Request{Host: "shop.test", Path: "/a?b", Header: []string{"X-Forwarded-Proto: https"}})
+	assert.Equal(t, 308, response.Status)
+	assert.Equal(t, "https://shop.test/a?b", response.Header.Get("Location"))
+	assert.Equal(t, "shop", b.Who("shop.test", "/.well-known/acme-challenge/To_ken-1"))
+	assert.Equal(t, "308", b.Who("shop.test", "/.well-known/acme-challenge/../../a"))
+	found, err := b.Explain(t.Context(), "http://shop.test")
+	require.NoError(t, err)
+	assert.Contains(t, found[0].Steps[0].Detail, "redirects")
+
+	client := overTLS(t, secure.Bind, "shop.test")
+	for range 2 { // the second is handed off
+		for path, want := range map[string]string{"/": "max-age=31536000", "/own": "max-age=5"} {
+			response, err := client.Do(traffic.Request{Path: path})
+			require.NoError(t, err)
+			assert.Equal(t, []string{want}, response.Header["Strict-Transport-Security"])
+		}
+		b.Put("other", testbed.Unusual("unusual"))
+	}
+
+	config.Listeners[0].HSTS = time.Hour
+	config.Listeners[1].RedirectHTTPS = true
+	require.ErrorContains(t, config.Validate(), "only from an https listener")
+	require.ErrorContains(t, config.Validate(), "only an http listener can redirect")
+}
+
+func TestStrictForwardingBelievesOnlyATrustedProxy(t *testing.T) {
+	a, _ := twoApps(t)
+	listeners := append(listening(lb.HTTP), lb.Listener{Name: "alone", Bind: testbed.Address(), StrictForwarding: true})
+	listeners[0].StrictForwarding = true
+	listeners[0].TrustedProxies = []string{"127.0.0.20"}
+	b := testbed.Run(t, lb.Config{Listeners: listeners, Services: []lb.Service{testbed.Shop(a)}})
+	request := traffic.Request{Host: "shop.test", Path: "/dump", Header: []string{
+		"X-Real-IP: 10.6.6.6", "X-Forwarded-For: 10.1.1.1", "X-Forwarded-Host: said.test", "Forwarded: for=10.1.1.1",
+	}}
+	for _, address := range []string{b.Address, listeners[1].Bind} {
+		response, err := from(t, "127.0.0.7", address, request, "")
+		require.NoError(t, err)
+		assert.Contains(t, response.Body, "X-Real-Ip: 127.0.0.7\r\n")
+		assert.Contains(t, response.Body, "X-Forwarded-Host: shop.test\r\n")
+		assert.NotRegexp(t, `10\.[16]\.[16]\.|said`, response.Body)
+	}
+	response, err := from(t, "127.0.0.20", b.Address, request, "")
+	require.NoError(t, err)
+	for _, line := range []string{"X-Real-Ip: 10.1.1.1", "X-Forwarded-Host: said.test", "Forwarded: for=10.1.1.1"} {
+		assert.Contains(t, response.Body, line+"\r\n")
 	}
 }

@@ -1,6 +1,7 @@
 package lb
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"time"
@@ -27,6 +28,12 @@ type Listener struct {
 	AcceptProxy bool `json:"accept_proxy,omitempty"`
 	// TrustedProxies lists the IP addresses and ranges whose X-Forwarded headers are believed.
 	TrustedProxies []string `json:"trusted_proxies,omitempty"`
+	// StrictForwarding also replaces a client's X-Real-IP and X-Forwarded-Host, and deletes its Forwarded.
+	StrictForwarding bool `json:"strict_forwarding,omitempty"`
+	// RedirectHTTPS makes an http listener answer with a 308, except for ACME's challenges.
+	RedirectHTTPS bool `json:"redirect_https,omitempty"`
+	// HSTS is how long browsers are to keep to HTTPS for the hosts of an https listener. Default: they are not told.
+	HSTS time.Duration `json:"hsts,omitempty"`
 	// ClientTimeout is how long a client may be silent. Default 60s.
 	ClientTimeout time.Duration `json:"client_timeout,omitempty"`
 	// ErrorPages is as in [Rules], and also covers the 404 for a request with no route.
@@ -61,6 +68,10 @@ func (l Listener) validate(earlier []Listener, global render.Global) error {
 	if len(l.Certificates) > 0 && !l.Protocol.endsTLS() {
 		f.add("certificates", errors.New("only an https or tls listener has them"))
 	}
+	if l.RedirectHTTPS && cmp.Or(l.Protocol, HTTP) != HTTP {
+		f.add("redirect_https", errors.New("only an http listener can redirect"))
+	}
+	f.add("hsts", l.validateHSTS())
 	bind, err := address.ParseBind(l.Bind)
 	f.add("bind", err)
 	for _, other := range earlier {
@@ -78,19 +89,35 @@ func (l Listener) validate(earlier []Listener, global render.Global) error {
 	return f.err()
 }
 
+func (l Listener) validateHSTS() error {
+	switch {
+	case l.HSTS == 0:
+		return nil
+	case l.Protocol != HTTPS:
+		return errors.New("browsers heed it only from an https listener")
+	case l.HSTS < time.Second:
+		return errors.New("it must be at least 1s")
+	default:
+		return nil
+	}
+}
+
 // frontend has no routes, and no certificate but a placeholder.
 func (l Listener) frontend() render.Frontend {
 	bind, _ := address.ParseBind(l.Bind)
 	trusted, _ := address.ParseRanges(l.TrustedProxies)
 	f := render.Frontend{
-		Name:          l.Name,
-		Bind:          bind,
-		Mode:          l.routing().Mode(),
-		SNI:           l.Protocol == SNI,
-		AcceptProxy:   l.AcceptProxy,
-		Trusted:       trusted,
-		ClientTimeout: l.ClientTimeout,
-		Snippet:       l.Snippet,
+		Name:             l.Name,
+		Bind:             bind,
+		Mode:             l.routing().Mode(),
+		SNI:              l.Protocol == SNI,
+		AcceptProxy:      l.AcceptProxy,
+		Trusted:          trusted,
+		StrictForwarding: l.StrictForwarding,
+		RedirectHTTPS:    l.RedirectHTTPS,
+		HSTS:             l.HSTS,
+		ClientTimeout:    l.ClientTimeout,
+		Snippet:          l.Snippet,
 	}
 	if len(l.ErrorPages) > 0 { // an empty map must compare equal to none
 		f.ErrorPages = l.ErrorPages

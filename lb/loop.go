@@ -111,6 +111,7 @@ var loopProblems = map[reconcile.Condition]problemKey{
 	reconcile.FilesUnwritable: {kind: ProblemStorageFailing, subject: "config"},
 	reconcile.OldWorkerSilent: {kind: ProblemWorkerFrozen, subject: "haproxy"},
 	reconcile.DescriptorsLow:  {kind: ProblemDescriptorsLow, subject: "haproxy"},
+	reconcile.LogFailing:      {kind: ProblemLogFailing, subject: "access log"},
 }
 
 func repairRecords(repairs []reconcile.Repair) []Record {

@@ -29,6 +29,7 @@ const (
 	ProblemStorageFailing     ProblemKind = "storage-failing"     // the state folder cannot be written
 	ProblemWorkerFrozen       ProblemKind = "worker-frozen"       // an old worker does not answer, so drains cannot finish
 	ProblemDescriptorsLow     ProblemKind = "descriptors-low"     // HAProxy is near its limit of open files
+	ProblemLogFailing         ProblemKind = "log-failing"         // lines of a log are being lost
 	ProblemStalled            ProblemKind = "stalled"             // the Controller has stopped making changes; see Alive
 )
 

@@ -20,17 +20,28 @@ type setup struct {
 type frame struct {
 	Listeners []Listener `json:"listeners"`
 	AccessLog string     `json:"access_log,omitempty"`
+	LogFormat LogFormat  `json:"access_log_format,omitempty"`
+	RequestID string     `json:"request_id,omitempty"`
 	Snippets  Snippets   `json:"snippets,omitzero"`
 	Exporter  string     `json:"exporter,omitempty"`
 }
 
 func (c *Config) frame() frame {
-	return frame{Listeners: c.Listeners, AccessLog: c.AccessLog, Snippets: c.Snippets, Exporter: c.HAProxy.Exporter}
+	return frame{
+		Listeners: c.Listeners,
+		AccessLog: c.AccessLog,
+		LogFormat: c.AccessLogFormat,
+		RequestID: c.RequestID,
+		Snippets:  c.Snippets,
+		Exporter:  c.HAProxy.Exporter,
+	}
 }
 
 func (c *Config) setFrame(f frame) {
 	c.Listeners = f.Listeners
 	c.AccessLog = f.AccessLog
+	c.AccessLogFormat = f.LogFormat
+	c.RequestID = f.RequestID
 	c.Snippets = f.Snippets
 	c.HAProxy.Exporter = f.Exporter
 }

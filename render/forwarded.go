@@ -29,7 +29,6 @@ func (s *section) forwardedHeaders(f Frontend) {
 	if f.TLS != nil {
 		scheme = "https"
 	}
-	s.sources("lbctl_trusted", f.Trusted)
 	if len(f.Trusted) > 0 {
 		s.setVar(HTTP, "lbctl_host", "req.hdr(x-forwarded-host,-1)", "if lbctl_trusted")
 	}
@@ -46,9 +45,31 @@ func (s *section) forwardedHeaders(f Frontend) {
 		}
 		s.request(set)
 	}
+	if f.StrictForwarding {
+		s.strictHeaders(f)
+	}
 	if len(f.Trusted) > 0 { // allow-lists, hashing and logs then go by the proxy's client
 		s.request(&httpactions.SetSrc{Expr: common.Expression{Expr: []string{"var(txn.lbctl_client)"}}})
 	}
+	if f.StrictForwarding {
+		s.request(&httpactions.SetHeader{Name: "X-Real-IP", Fmt: "%[src]"})
+	}
+}
+
+// strictHeaders replaces the other headers in which a client can lie about the way that it came.
+func (s *section) strictHeaders(f Frontend) {
+	forwarded := &httpactions.DelHeader{Name: "Forwarded"}
+	if len(f.Trusted) > 0 {
+		forwarded.Cond = "unless"
+		forwarded.CondTest = "lbctl_trusted"
+	}
+	s.request(forwarded)
+	s.request(&httpactions.SetHeader{
+		Name:     "X-Forwarded-Host",
+		Fmt:      "%[req.fhdr(host)]",
+		Cond:     "unless",
+		CondTest: "{ var(txn.lbctl_host) -m found }",
+	})
 }
 
 // clientPort returns a format for the port that the client used. That is

@@ -29,6 +29,12 @@ type Frontend struct {
 	AcceptProxy bool
 	// Trusted lists the clients whose X-Forwarded headers are believed.
 	Trusted []netip.Prefix
+	// StrictForwarding also replaces X-Real-IP and X-Forwarded-Host, and deletes Forwarded.
+	StrictForwarding bool
+	// RedirectHTTPS answers plain HTTP with a 308, except for ACME's challenges.
+	RedirectHTTPS bool
+	// HSTS, if it is not zero, is the max-age of a Strict-Transport-Security header for responses that have none.
+	HSTS time.Duration
 	// ClientTimeout is how long a client may be silent. Zero means a minute.
 	ClientTimeout time.Duration
 	// ErrorPages has the HTML for the statuses that HAProxy itself answers with.
@@ -53,6 +59,9 @@ func (f Frontend) Validate(g Global) error {
 	}
 	if f.Mode == TCP && len(f.Trusted)+len(f.ErrorPages) > 0 {
 		errs = append(errs, errors.New("trusted proxies and error pages need HTTP"))
+	}
+	if f.Mode == TCP && (f.StrictForwarding || f.RedirectHTTPS || f.HSTS != 0) {
+		errs = append(errs, errors.New("strict forwarding, redirects and HSTS need HTTP"))
 	}
 	if f.SNI && (f.Mode != TCP || f.TLS != nil) {
 		errs = append(errs, errors.New("only plain TCP can be passed through by its server name"))
@@ -105,7 +114,11 @@ func (s *section) frontend(g Global, f Frontend, l *layout) {
 	if f.Mode == HTTP {
 		s.errorPages([]Rules{{ErrorPages: f.ErrorPages}})
 		s.request(&httpactions.Allow{Cond: "if", CondTest: handingOff})
+		s.noteForLog(g)
+		s.sources("lbctl_trusted", f.Trusted)
+		s.requestID(g, f) // before the proxy's address gives way to its client's
 		s.forwardedHeaders(f)
+		s.requireHTTPS(g, f)
 	}
 	s.findRoute(f, g.MapPath(f.Name))
 	if f.Mode == HTTP && f.Snippet != "" { // the current worker has applied its rules already
@@ -135,6 +148,25 @@ func (s *section) frontend(g Global, f Frontend, l *layout) {
 		options = append(options, serverWords("ssl verify none sni ssl_fc_sni no-ssl-reuse")...)
 	}
 	s.add(&parsers.Server{}, types.Server{Name: "current", Address: quote("unix@" + socket), Params: options})
+}
+
+// acmeChallenge matches only a token's path, so that no other can pass by beginning like one.
+const acmeChallenge = `{ path -m reg '^/\.well-known/acme-challenge/[A-Za-z0-9_-]+$' }`
+
+// requireHTTPS sends clients there now, or has their browsers go there from now on.
+func (s *section) requireHTTPS(g Global, f Frontend) {
+	if f.RedirectHTTPS {
+		s.redirectHTTPS(g, Rules{}, "!"+acmeChallenge)
+	}
+	if f.HSTS > 0 {
+		const name = "Strict-Transport-Security"
+		s.add(&http.AfterResponses{}, types.Action(&httpactions.SetHeader{
+			Name:     name,
+			Fmt:      fmt.Sprint("max-age=", int64(f.HSTS.Seconds())),
+			Cond:     "unless",
+			CondTest: "{ res.hdr(" + name + ") -m found }",
+		}))
+	}
 }
 
 // binds writes the public bind and the private one, and returns the private one's path as workers see it.
@@ -170,30 +202,4 @@ func (s *section) binds(g Global, f Frontend) (inside string) {
 	}
 	bind(quote("unix@"+outside), private...)
 	return inside
-}
-
-// logFormats are HAProxy's own, with the service's name in place of the backend's, which may be a spare's.
-var logFormats = map[Mode]string{
-	HTTP: "%ci:%cp [%tr] %ft SERVICE/%s %TR/%Tw/%Tc/%Tr/%Ta %ST %B %CC %CS %tsc " +
-		"%ac/%fc/%bc/%sc/%rc %sq/%bq %hr %hs %{+Q}r",
-	TCP: "%ci:%cp [%t] %ft SERVICE/%s %Tw/%Tc/%Tt %B %ts %ac/%fc/%bc/%sc/%rc %sq/%bq",
-}
-
-func (s *section) accessLog(g Global, f Frontend, spares bool) {
-	if g.AccessLog == "" {
-		return
-	}
-	log := types.Log{Address: g.AccessLog, Facility: "local0", Level: "info"}
-	if g.AccessLog == "stdout" {
-		log.Format = "raw"
-	}
-	s.add(&parsers.Log{}, log)
-	if spares {
-		service := "%[var(txn.lbctl_service," + sectionPrefix + f.Name + ")]"
-		s.set("log-format", quote(strings.Replace(logFormats[f.Mode], "SERVICE", service, 1)))
-	} else {
-		s.option(string(f.Mode) + "log")
-	}
-	s.option("dontlognull")
-	s.act(f.Mode, &actions.SetLogLevel{Level: "silent", Cond: "if", CondTest: handingOff})
 }

@@ -14,6 +14,7 @@ import (
 var places = []func(c *render.Config, p *render.Pool, text string){
 	func(c *render.Config, _ *render.Pool, s string) { c.Global.Dir = "/" + s },
 	func(c *render.Config, _ *render.Pool, s string) { c.Global.AccessLog = "/" + s },
+	func(c *render.Config, _ *render.Pool, s string) { c.Global.RequestID = "x" + s },
 	func(c *render.Config, _ *render.Pool, s string) {
 		c.Global.Guest = &render.Guest{Chroot: "/" + s, User: "u" + s}
 	},

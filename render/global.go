@@ -22,6 +22,10 @@ type Global struct {
 	Guest *Guest
 	// AccessLog is "stdout", or a syslog server's address or socket. Empty logs nothing.
 	AccessLog string
+	// JSONLog makes each line of the access log a JSON object.
+	JSONLog bool
+	// RequestID, if set, names a header that carries an id for each request.
+	RequestID string
 	// HTTPSPort replaces the port, if a request's host has one other than 80, in a redirect to HTTPS.
 	HTTPSPort uint16
 	// Snippet goes at the end of the global section, and may open sections of its own.
@@ -74,10 +78,8 @@ func (g Global) Validate() error {
 		return fmt.Errorf("folder %.300q is too long for a socket path: it has %d bytes, and the limit is %d",
 			g.Dir, len(g.Dir), limit)
 	}
-	if g.AccessLog != "" {
-		if err := checkWord("access log", g.AccessLog, "-_.:/[]"); err != nil {
-			return err
-		}
+	if err := g.validateLog(); err != nil {
+		return err
 	}
 	if err := checkSnippet(g.Defaults); err != nil {
 		return err

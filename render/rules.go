@@ -166,8 +166,8 @@ func headerAction(name, value, cond, test string) types.Action {
 	return &httpactions.SetHeader{Name: name, Fmt: literal(value), Cond: cond, CondTest: test}
 }
 
-func (s *section) redirectHTTPS(g Global, r Rules) {
-	cond, test := r.when("!{ ssl_fc }", "!{ req.hdr(x-forwarded-proto) -i https }")
+func (s *section) redirectHTTPS(g Global, r Rules, terms ...string) {
+	cond, test := r.when(append([]string{"!{ ssl_fc }", "!{ req.hdr(x-forwarded-proto) -i https }"}, terms...)...)
 	for _, step := range rules.HostSteps(g.httpsPort()) {
 		s.setVar(HTTP, "lbctl_https", step.Expression, strings.TrimSpace(cond+" "+test+" "+step.Test))
 	}

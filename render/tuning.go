@@ -5,10 +5,14 @@ import (
 	"strings"
 )
 
-// userSettings returns the words after a keyword, on each line of the user's global settings that has it.
-func (g Global) userSettings(keyword string) (words []string) {
+func (g Global) userSettings(keyword string) []string {
+	return settingsIn(g.guest().BindDefaults+"\n"+g.Snippet, keyword)
+}
+
+// settingsIn returns the words after a keyword, on each line of some config that has it.
+func settingsIn(config, keyword string) (words []string) {
 	unquote := strings.NewReplacer(`"`, "", "'", "")
-	for line := range strings.Lines(g.guest().BindDefaults + "\n" + g.Snippet) {
+	for line := range strings.Lines(config) {
 		line, _, _ = strings.Cut(line, "#")
 		if fields := strings.Fields(unquote.Replace(line)); len(fields) > 0 && fields[0] == keyword {
 			words = append(words, fields[1:]...)

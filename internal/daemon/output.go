@@ -9,7 +9,6 @@ import (
 
 	"github.com/sirupsen/logrus"
 
-	"github.com/lbctl/lbctl/internal/daemon/metrics"
 	"github.com/lbctl/lbctl/lb"
 )
 
@@ -84,5 +83,5 @@ func (o *output) problems() []lb.Problem {
 	}
 	dropped := o.dropped.Load()
 	message := fmt.Sprintf(`%d lines have been dropped, since nothing reads them; "lbctl events" has the latest`, dropped)
-	return []lb.Problem{{Kind: metrics.ProblemLogFailing, Subject: "log", Message: message}}
+	return []lb.Problem{{Kind: lb.ProblemLogFailing, Subject: "log", Message: message}}
 }

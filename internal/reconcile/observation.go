@@ -104,6 +104,7 @@ const (
 	FilesUnwritable
 	OldWorkerSilent
 	DescriptorsLow
+	LogFailing
 )
 
 func (HealthChanged) observation()      {}

@@ -12,9 +12,6 @@ import (
 	"github.com/lbctl/lbctl/lb"
 )
 
-// ProblemLogFailing is the daemon's own kind of problem: lines of its log are being dropped.
-const ProblemLogFailing lb.ProblemKind = "log-failing"
-
 // Handler serves the metrics. The fleet's status may be nil.
 func Handler(status func() (lb.Status, *fleet.Status), stats func() lb.Stats, droppedLines func() uint64) http.Handler {
 	registry := prometheus.NewRegistry()
@@ -132,7 +129,7 @@ func (o output) problems(present []lb.Problem) {
 		lb.ProblemWorkerFrozen:       0,
 		lb.ProblemDescriptorsLow:     0,
 		lb.ProblemStalled:            0,
-		ProblemLogFailing:            0,
+		lb.ProblemLogFailing:         0,
 	}
 	for _, p := range present {
 		kinds[p.Kind]++

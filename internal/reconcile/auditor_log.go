@@ -1,0 +1,26 @@
+package reconcile
+
+import (
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+)
+
+// checkLogSocket reports an access log that goes nowhere. HAProxy takes any path for a syslog socket, and drops
+// what it cannot send. One that someone else runs may see other files than we do, so we cannot tell for that.
+func (a *auditor) checkLogSocket() error {
+	global := a.models.have.global
+	if !filepath.IsAbs(global.AccessLog) || a.isAttached() {
+		return nil
+	}
+	root := global.Confinement.Chroot
+	if root == "" && global.Guest != nil {
+		root = global.Guest.Chroot
+	}
+	path := filepath.Join(root, global.AccessLog)
+	if info, err := os.Stat(path); err == nil && info.Mode().Type() == fs.ModeSocket {
+		return nil
+	}
+	return fmt.Errorf("%s is not a syslog socket, so no request is logged: start syslog, or set access_log to stdout", path)
+}

@@ -1,0 +1,185 @@
+package lb_test
+
+import (
+	"encoding/json"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/lbctl/lbctl/internal/daemon/demo/traffic"
+	"github.com/lbctl/lbctl/internal/test/testbed"
+	"github.com/lbctl/lbctl/lb"
+)
+
+// A syslog is a server for the access log.
+type syslog struct {
+	t       *testing.T
+	address string
+	text    testbed.Buffer
+}
+
+func startSyslog(t *testing.T) *syslog {
+	conn, err := new(net.ListenConfig).ListenPacket(t.Context(), "udp", testbed.Address())
+	require.NoError(t, err)
+	t.Cleanup(func() { _ = conn.Close() })
+	s := &syslog{t: t, address: conn.LocalAddr().String()}
+	go func() { _, _ = io.Copy(&s.text, conn.(net.Conn)) }() //nolint:forcetypeassert // a UDP socket is one
+	return s
+}
+
+// line waits for the one that has some text.
+func (s *syslog) line(text string) (found string) {
+	s.t.Helper()
+	testbed.Eventually(s.t, "the log has "+text, func() bool {
+		for line := range strings.Lines(s.text.String()) {
+			if strings.Contains(line, text) {
+				found = line
+			}
+		}
+		return found != ""
+	})
+	return found
+}
+
+type logEntry struct {
+	Time                                          time.Time
+	Client, Listener, Service, Endpoint           string
+	Method, Host, Path, Cause, Retries, RequestID string
+	Status                                        int
+}
+
+func (s *syslog) entry(text string) (e logEntry) {
+	s.t.Helper()
+	line := strings.Replace(s.line(text), `"request_id"`, `"RequestID"`, 1)
+	require.NoError(s.t, json.Unmarshal([]byte(line[strings.Index(line, "{"):]), &e), line)
+	return e
+}
+
+func TestTheJSONLogSaysWhyARequestFailed(t *testing.T) {
+	t.Parallel()
+	log := startSyslog(t)
+	app := serveHTTP(t, "a", nil, func(w http.ResponseWriter, r *http.Request) {
+		switch r.URL.Path {
+		case "/own":
+			w.WriteHeader(http.StatusServiceUnavailable)
+		case "/hang":
+			<-r.Context().Done()
+		case "/close":
+			panic(http.ErrAbortHandler)
+		}
+	})
+	unchecked := func(name string, endpoints ...lb.Endpoint) lb.Service {
+		return lb.Service{Name: name, Routes: []lb.Route{{Host: name}}, Health: lb.Health{Type: lb.HealthNone}, Endpoints: endpoints}
+	}
+	shop, slow, dead := unchecked("shop", app), unchecked("slow", app), unchecked("dead", lb.Endpoint{ID: "d", Address: testbed.Address()})
+	shop.Routes = append(shop.Routes, lb.Route{Host: "shop", Path: "/admin", Rules: lb.Rules{Allow: []string{"10.0.0.1"}}})
+	slow.Timeouts.Response = 100 * time.Millisecond
+	dead.Retries = new(1)
+	raw := lb.Listener{Name: "raw", Bind: testbed.Address(), Protocol: lb.TCP}
+	b := testbed.Run(t, lb.Config{
+		AccessLog: log.address, AccessLogFormat: lb.LogJSON, RequestID: "X-Request-Id",
+		Listeners: append(listening(lb.HTTP), raw),
+		Services:  []lb.Service{shop, slow, dead, site(t, "stream", lb.Route{Listener: "raw"})},
+	})
+	b.Put("team", unchecked("empty")) // it comes with no reload
+
+	for _, want := range []logEntry{
+		{Host: "shop", Path: `/fine?q="\"`, Status: 200, Service: "shop", Endpoint: "a", Cause: "-"},
+		{Host: "shop", Path: "/own", Status: 503, Service: "shop", Endpoint: "a", Cause: "-"},
+		{Host: "shop", Path: "/close", Status: 502, Service: "shop", Endpoint: "a", Cause: "the endpoint closed the connection or gave an invalid answer"},
+		{Host: "shop", Path: "/admin", Status: 403, Service: "shop", Endpoint: "<NOSRV>", Cause: "a rule refused the client"},
+		{Host: "slow", Path: "/hang", Status: 504, Service: "slow", Endpoint: "a", Cause: "the endpoint did not answer in time"},
+		{Host: "dead", Path: "/", Status: 503, Service: "dead", Endpoint: "d", Cause: "the connection to the endpoint failed"},
+		{Host: "empty", Path: "/", Status: 503, Service: "empty", Endpoint: "<NOSRV>", Cause: "no endpoint could take the request"},
+		{Host: "none", Path: "/", Status: 404, Service: "lbctl::no-route", Endpoint: "<NOSRV>", Cause: "no route takes the request"},
+	} {
+		want.RequestID = b.Do(traffic.Request{Host: want.Host, Path: want.Path}).Header.Get("X-Request-Id")
+		require.Len(t, want.RequestID, 36, "%+v", want)
+		got := log.entry(want.RequestID)
+		assert.WithinDuration(t, time.Now(), got.Time, time.Hour)
+		assert.Contains(t, got.Client, "127.")
+		if want.Host == "dead" {
+			assert.Contains(t, got.Retries, "1")
+		}
+		want.Time, want.Client, want.Retries = got.Time, got.Client, got.Retries
+		want.Method, want.Listener = "GET", "web"
+		assert.Equal(t, want, got)
+	}
+
+	b.Do(traffic.Request{Host: "shop", Path: "/long" + strings.Repeat(`"`, 9000)})
+	assert.Len(t, log.entry("/long").Path, 2000)
+	_, _ = io.WriteString(testbed.Dial(t, b.Address), "not http\r\n\r\n")
+	assert.Equal(t, "web", log.entry(`"status":400`).Listener)
+	testbed.Front{T: t, Address: raw.Bind}.Who("", "/")
+	assert.Equal(t, "stream", log.entry(`"listener":"raw"`).Service)
+}
+
+func TestOnlyATrustedProxyChoosesARequestsID(t *testing.T) {
+	a, _ := twoApps(t)
+	log := startSyslog(t)
+	listeners := listening(lb.HTTP)
+	listeners[0].TrustedProxies = []string{"127.0.0.20"}
+	b := testbed.Run(t, lb.Config{AccessLog: log.address, RequestID: "X-Id", Listeners: listeners, Services: []lb.Service{testbed.Shop(a)}})
+	idOf := func(response traffic.Response, err error) string {
+		require.NoError(t, err)
+		require.Len(t, response.Header["X-Id"], 1)
+		id := response.Header.Get("X-Id")
+		assert.Contains(t, response.Body, "X-Id: "+id+"\r\n")
+		assert.Contains(t, log.line(id), `"GET /dump HTTP/1.1" `+id)
+		return id
+	}
+	giving := func(id string) traffic.Request {
+		return traffic.Request{Path: "/dump", Header: []string{"X-Id: " + id, "X-Forwarded-For: 10.1.1.1"}}
+	}
+	assert.Equal(t, "theirs", idOf(from(t, "127.0.0.20", b.Address, giving("theirs"), "")))
+	assert.Len(t, idOf(from(t, "127.0.0.20", b.Address, giving("two words"), "")), 36)
+	assert.Len(t, idOf(from(t, "127.0.0.7", b.Address, giving("theirs"), "")), 36)
+
+	client := traffic.Conn{Address: b.Address}
+	defer client.Close()
+	before := idOf(client.Do(giving("mine")))
+	forceReload(b, "a")
+	assert.NotEqual(t, before, idOf(client.Do(giving("mine"))), "a request that is handed off has one id")
+}
+
+func TestALogFormatInASnippetHolds(t *testing.T) {
+	a, _ := twoApps(t)
+	log := startSyslog(t)
+	own := lb.Listener{Name: "own", Bind: testbed.Address(), Snippet: "log-format 'of the listener %ST'"}
+	config := lb.Config{
+		AccessLog: log.address,
+		Listeners: append(listening(lb.HTTP), own),
+		Snippets:  lb.Snippets{Defaults: "log-format 'of the defaults %ST'"},
+		Services:  []lb.Service{testbed.Shop(a)},
+	}
+	b := testbed.Run(t, config)
+	b.Who("", "/")
+	testbed.Front{T: t, Address: own.Bind}.Who("", "/")
+	assert.Contains(t, log.line("of the defaults"), "200")
+	assert.Contains(t, log.line("of the listener"), "200")
+
+	config.AccessLogFormat = lb.LogJSON
+	require.ErrorContains(t, config.Validate(), "the defaults snippet sets a log format too")
+}
+
+func TestALogPathIsAProblemWhileItIsNoSocket(t *testing.T) {
+	t.Parallel()
+	path := filepath.Join(testbed.Dir(t), "access.log")
+	testbed.Write(t, path, "")
+	b := testbed.Run(t, lb.Config{AccessLog: path})
+	assert.Contains(t, b.AwaitProblem(lb.ProblemLogFailing).Message, path+" is not a syslog socket")
+
+	require.NoError(t, os.Remove(path))
+	conn, err := new(net.ListenConfig).ListenPacket(t.Context(), "unixgram", path)
+	require.NoError(t, err)
+	defer func() { _ = conn.Close() }()
+	testbed.Eventually(t, "the problem has cleared", func() bool { return len(b.Status().Problems) == 0 })
+}
