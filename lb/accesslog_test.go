@@ -59,7 +59,8 @@ type logEntry struct {
 func (s *syslog) entry(text string) (e logEntry) {
 	s.t.Helper()
 	line := strings.Replace(s.line(text), `"request_id"`, `"RequestID"`, 1)
-	require.NoError(s.t, json.Unmarshal([]byte(line[strings.Index(line, "{"):]), &e), line)
+	_, object, _ := strings.Cut(line, "]: ") // after syslog's header
+	require.NoError(s.t, json.Unmarshal([]byte(object), &e), line)
 	return e
 }
 
@@ -154,19 +155,30 @@ func TestALogFormatInASnippetHolds(t *testing.T) {
 	a, _ := twoApps(t)
 	log := startSyslog(t)
 	own := lb.Listener{Name: "own", Bind: testbed.Address(), Snippet: "log-format 'of the listener %ST'"}
+	raw := lb.Listener{Name: "raw", Bind: testbed.Address(), Protocol: lb.TCP}
 	config := lb.Config{
 		AccessLog: log.address,
-		Listeners: append(listening(lb.HTTP), own),
-		Snippets:  lb.Snippets{Defaults: "log-format 'of the defaults %ST'"},
-		Services:  []lb.Service{testbed.Shop(a)},
+		Listeners: append(listening(lb.HTTP), own, raw),
+		Snippets:  lb.Snippets{Defaults: "log-format 'of the defaults %ST %{+Q}r'"},
+		Services:  []lb.Service{testbed.Shop(a), site(t, "stream", lb.Route{Listener: "raw"})},
 	}
 	b := testbed.Run(t, config)
 	b.Who("", "/")
 	testbed.Front{T: t, Address: own.Bind}.Who("", "/")
 	assert.Contains(t, log.line("of the defaults"), "200")
 	assert.Contains(t, log.line("of the listener"), "200")
+	testbed.Front{T: t, Address: raw.Bind}.Who("", "/")
+	assert.Contains(t, log.line("lbctl:raw"), "stream/", "a format for HTTP is not for TCP")
+
+	config = b.Config
+	config.Snippets.Defaults = "log-format 'for both %ft %Tt'"
+	b.Live(b.Configure(config))
+	testbed.Front{T: t, Address: raw.Bind}.Who("", "/")
+	log.line("for both lbctl:raw")
 
 	config.AccessLogFormat = lb.LogJSON
+	config.RequestID = "Host"
+	require.ErrorContains(t, config.Validate(), "the header Host has a use already")
 	require.ErrorContains(t, config.Validate(), "the defaults snippet sets a log format too")
 }
 

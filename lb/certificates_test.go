@@ -163,3 +163,15 @@ func TestACertificateWithANegativeSerialNumberIsServed(t *testing.T) {
 		assert.Empty(t, b.Status().Problems)
 	}
 }
+
+func TestAFileThatListenersShareIsOneProblem(t *testing.T) {
+	t.Parallel()
+	dir := testbed.Dir(t)
+	for _, name := range []string{"a", "b"} {
+		spec := testbed.CertSpec{Label: name, Begins: -2 * time.Hour, Ends: -time.Hour}
+		testbed.Write(t, filepath.Join(dir, name+".pem"), spec.Issue(t).PEM())
+	}
+	second := lb.Listener{Name: "second", Bind: testbed.Address(), Protocol: lb.HTTPS, Certificates: []string{dir}}
+	b := testbed.Run(t, lb.Config{Listeners: append(listening(lb.HTTPS, dir), second)})
+	assert.Len(t, b.Problems(lb.ProblemCertificateInvalid), 2)
+}

@@ -39,7 +39,7 @@ func TestRedirectsAndTheForwardedPortFollowWhatTheClientUsed(t *testing.T) {
 		{behind, client, "x:8080", "Host: y|Port: 80|Proto: https", "8080", "https://x:" + httpsPort},
 		{behind, proxy, "x:8080", "", "8080", "https://x:" + httpsPort},
 		{behind, proxy, "x:8080", "Port: 80", "80", "https://x"},
-		{behind, proxy, "inner:8080", "Host: y", "80", "https://y"},
+		{behind, proxy, "x:8080", "Host: y", "80", "https://x"},
 		{behind, proxy, "x", "Proto: https", "443", ""},
 		{behind, proxy, "inner:8080", "Host: y|Proto: https", "443", ""},
 		{behind, proxy, "inner:8080", "Host: y:9443|Proto: https", "9443", ""},

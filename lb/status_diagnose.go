@@ -40,6 +40,7 @@ func (v view) invalidCertificates() (list []Problem) {
 				"from %s: it %v, and is served only where no valid one fits", c.Owner, err))
 		}
 	}
+	slices.SortStableFunc(list, func(a, b Problem) int { return cmp.Compare(a.Subject, b.Subject) })
 	return slices.Compact(list) // several listeners may have one file
 }
 

@@ -32,6 +32,10 @@ func (c *certificate) hosts() []string {
 	return c.Hosts
 }
 
+func (c *certificate) equal(other *certificate) bool {
+	return c.PEM == other.PEM && c.Begins.Equal(other.Begins) && c.Default == other.Default && slices.Equal(c.Only, other.Only)
+}
+
 func (c *certificate) status() CertificateStatus {
 	return CertificateStatus{
 		Name:     c.Name,
@@ -58,7 +62,8 @@ func (v view) parseCertificates(owner string, list []Certificate) []parsedCertif
 			Listener: valid.AsLabel(c.Listener),
 			Default:  c.Default,
 		}}
-		if old := certificates.Get(v, owner, p.Listener, p.Name); old != nil && old.Source == certs.Digest(c.PEM) {
+		old := certificates.Get(v, owner, p.Listener, p.Name)
+		if old != nil && old.Source == certs.Digest(c.PEM) && !old.Begins.IsZero() {
 			p.Bundle = old.Bundle
 		} else {
 			p.Bundle, p.err = certs.Parse(c.PEM)
@@ -93,7 +98,7 @@ func (tx *txn) replaceCertificates(owner string, list []parsedCertificate, keepA
 			continue
 		}
 		old := certificates.Get(tx, owner, p.Listener, p.Name)
-		if old == nil || old.PEM != p.PEM || old.Default != p.Default || !slices.Equal(old.Only, p.Only) {
+		if old == nil || !old.equal(&p.certificate) {
 			certificates.Put(tx, &p.certificate)
 			tx.touchCertificate(KindDefined, &p.certificate)
 		}

@@ -3,6 +3,8 @@ package render
 import (
 	"errors"
 	"fmt"
+	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/haproxytech/client-native/v5/config-parser/parsers"
@@ -56,16 +58,27 @@ func (g Global) validateLog() error {
 	if g.RequestID != "" {
 		errs = append(errs, checkWord("header name", g.RequestID, "-_."))
 	}
+	if reservedHeaders.MatchString(g.RequestID) {
+		errs = append(errs, fmt.Errorf("the header %.60s has a use already: take one such as X-Request-Id", g.RequestID))
+	}
 	if g.JSONLog && g.hasLogFormat(HTTP) {
 		errs = append(errs, errors.New("the defaults snippet sets a log format too: keep one of the two"))
 	}
 	return errors.Join(errs...)
 }
 
-// hasLogFormat reports whether the defaults have the user's own. One in a frontend's snippet wins by coming after ours.
+// httpField matches the fields of a log format that are about HTTP. HAProxy refuses most of them in a TCP frontend.
+var httpField = regexp.MustCompile(`%(\([^)]*\))?(\{[^}]*\})?(C[CS]|H[A-Z]+|ST|T[aiqRr]|tr[gl]?|r)\b`)
+
+// reservedHeaders route or frame a request, or are set by other lines.
+var reservedHeaders = regexp.MustCompile(
+	`(?i)^(host|connection|upgrade|te|cookie|authorization|transfer-encoding|x-real-ip|forwarded|(content|x-forwarded)-.*)$`)
+
+// hasLogFormat reports whether the defaults have the user's own, and it suits a mode.
+// One in a frontend's snippet wins by coming after ours.
 func (g Global) hasLogFormat(mode Mode) bool {
-	if len(settingsIn(g.Defaults, "log-format")) > 0 {
-		return true
+	if format := settingsIn(g.Defaults, "log-format"); len(format) > 0 {
+		return mode == HTTP || !slices.ContainsFunc(format, httpField.MatchString)
 	}
 	options := strings.Join(settingsIn(g.Defaults, "option"), " ")
 	return mode == HTTP && (strings.Contains(options, "httplog clf") || strings.Contains(options, "httpslog"))

@@ -28,7 +28,8 @@ func (g Global) tlsOptions() []string {
 	if requiresTLS13(g.userSettings("ssl-default-bind-options")) {
 		options = []string{"ssl-min-ver", "TLSv1.3"}
 	}
-	if len(g.userSettings("ssl-default-bind-ciphers")) == 0 {
+	ciphers := g.userSettings("ssl-default-bind-ciphers")
+	if len(ciphers) == 0 || strings.HasPrefix(ciphers[0], "PROFILE=") { // Red Hat's stock line, which is weaker than ours
 		options = append(options, "ciphers", "ECDHE+AESGCM:ECDHE+CHACHA20")
 	}
 	return options

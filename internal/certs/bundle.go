@@ -31,7 +31,7 @@ type Bundle struct {
 	Source  string   `json:"source"`
 	Hosts   []string `json:"hosts"`
 	KeyType string   `json:"key_type"`
-	// Begins is zero in a row that v0.1.0 stored.
+	// Begins is zero in a row that v0.1.0 stored, until its owner gives it again.
 	Begins  time.Time `json:"begins,omitzero"`
 	Expires time.Time `json:"expires"`
 }
