@@ -91,7 +91,6 @@ func serverOptions(p Pool, s Server, id int) []params.ServerOption {
 	flag(p.SendProxy == 1, "send-proxy")
 	flag(p.SendProxy == 2, "send-proxy-v2")
 	value(p.HTTP2 && p.ServerTLS == nil, "proto", "h2")
-	value(p.HTTP2, "ws", "h1") // few servers take a WebSocket over HTTP/2
 	t := p.ServerTLS
 	if t != nil {
 		flag(true, "ssl")
