@@ -2,7 +2,6 @@ package lb_test
 
 import (
 	"fmt"
-	"io"
 	"net"
 	"net/http"
 	"path/filepath"
@@ -257,16 +256,12 @@ func TestARemovedServiceFinishesItsRequestsAndLeavesNothingToTheNext(t *testing.
 
 func TestTheAccessLogAndTheTrafficFiguresNameANewService(t *testing.T) {
 	a, _ := twoApps(t)
-	syslog, err := new(net.ListenConfig).ListenPacket(t.Context(), "udp", testbed.Address())
-	require.NoError(t, err)
-	defer func() { _ = syslog.Close() }()
-	var log testbed.Buffer
-	go func() { _, _ = io.Copy(&log, syslog.(net.Conn)) }() //nolint:forcetypeassert // a UDP socket is one
-	b := placedShop(t, lb.Config{AccessLog: syslog.LocalAddr().String()}, a)
+	log := startSyslog(t)
+	b := placedShop(t, lb.Config{AccessLog: log.address}, a)
 
 	b.Who("", "/page")
-	testbed.Eventually(t, "it is logged", func() bool { return strings.Contains(log.String(), "GET /page ") })
-	assert.Regexp(t, `\] lbctl:web shop/a \d+/\d+/\d+/\d+/\d+ 200 \d+ - - ---- 1/1/\d/\d/0 0/0 "GET /page HTTP/1.1"`, log.String())
+	testbed.Eventually(t, "it is logged", func() bool { return strings.Contains(log.text.String(), "GET /page ") })
+	assert.Regexp(t, `\] lbctl:web shop/a \d+/\d+/\d+/\d+/\d+ 200 \d+ - - ---- 1/1/\d/\d/0 0/0 "GET /page HTTP/1.1"`, log.text.String())
 	figures, err := b.Traffic(t.Context(), "shop")
 	require.NoError(t, err)
 	assert.EqualValues(t, 1, figures[0].Total)

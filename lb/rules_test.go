@@ -166,14 +166,10 @@ func TestErrorPages(t *testing.T) {
 
 func TestSnippetsAndTheAccessLog(t *testing.T) {
 	a, other := twoApps(t)
-	syslog, err := new(net.ListenConfig).ListenPacket(t.Context(), "udp", testbed.Address())
-	require.NoError(t, err)
-	defer func() { _ = syslog.Close() }()
-	var log testbed.Buffer
-	go func() { _, _ = io.Copy(&log, syslog.(net.Conn)) }() //nolint:forcetypeassert // a UDP socket is one
+	log := startSyslog(t)
 	service := testbed.Shop(a)
 	service.Snippet = "http-request auth if { path /private } !{ http_auth(staff) }\ndefault-server maxconn 7\nserver sorry 127.0.0.1:1 backup"
-	b := testbed.Run(t, lb.Config{Services: []lb.Service{service}, AccessLog: syslog.LocalAddr().String(), Snippets: lb.Snippets{
+	b := testbed.Run(t, lb.Config{Services: []lb.Service{service}, AccessLog: log.address, Snippets: lb.Snippets{
 		Global: "description from the snippet\nuserlist staff\n  user ada insecure-password pw", Defaults: "option forwardfor header X-Client",
 	}})
 	assert.Contains(t, b.Ask("show info"), "from the snippet")
@@ -184,7 +180,7 @@ func TestSnippetsAndTheAccessLog(t *testing.T) {
 
 	idle := traffic.Conn{Address: b.Address}
 	defer idle.Close()
-	_, err = idle.Do(traffic.Request{})
+	_, err := idle.Do(traffic.Request{})
 	require.NoError(t, err)
 	b.Send(add(other))
 	assert.Contains(t, b.Records(lb.KindReloaded)[0].Message, "a snippet has default-server")
@@ -192,9 +188,9 @@ func TestSnippetsAndTheAccessLog(t *testing.T) {
 	require.NoError(t, err)
 	testbed.Eventually(t, "the old worker has gone", func() bool { return b.Status().HAProxy.OldWorkers == 0 })
 	b.Who("", "/last")
-	testbed.Eventually(t, "it is logged", func() bool { return strings.Contains(log.String(), "GET /last ") })
-	assert.Equal(t, 1, strings.Count(log.String(), "GET /handed-off "))
-	assert.NotContains(t, log.String(), ":handoff")
+	testbed.Eventually(t, "it is logged", func() bool { return strings.Contains(log.text.String(), "GET /last ") })
+	assert.Equal(t, 1, strings.Count(log.text.String(), "GET /handed-off "))
+	assert.NotContains(t, log.text.String(), ":handoff")
 }
 
 func TestRoutesThatShareAKeyKeepEveryRestriction(t *testing.T) {
