@@ -9,7 +9,7 @@ export PATH := $(CURDIR)/.tools/servers/bin:$(PATH)
 # Every build but the tests' has these settings, so that they share one cache.
 static = CGO_ENABLED=0 GOFLAGS="-trimpath $(shell go env GOFLAGS)"
 
-.PHONY: build demo test generate lint apidiff dist bench soak conformance modules
+.PHONY: build demo test generate lint released dist bench soak conformance modules
 
 build:
 	$(static) go build -o bin/lbctl ./cmd/lbctl
@@ -52,8 +52,9 @@ lint:
 	cd conformance && $(call vet-and-lint,./...)
 	cd examples/controller-runtime && $(call vet-and-lint,./...)
 
-apidiff:
-	$(static) scripts/apidiff
+# Holds the Go API to the last release.
+released:
+	$(static) scripts/build-released-programs
 
 dist:
 	scripts/dist $(ARCHES)

@@ -229,7 +229,7 @@ func TestALoneBalancerBringsItsEndpointsAlong(t *testing.T) {
 	one := newMember(t, etcd, "one").join()
 	lone := newMember(t, etcd, "lone")
 	require.NoError(t, one.apply(add("a", 2)))
-	_, err := lone.controller.Apply(add("a", 9), add("b", 3), add("c", 4), event(lb.Stop, "a"), event(lb.Stop, "c"), event(lb.Stop, "fixed"))
+	_, err := lone.controller.ApplyContext(t.Context(), add("a", 9), add("b", 3), add("c", 4), event(lb.Stop, "a"), event(lb.Stop, "c"), event(lb.Stop, "fixed"))
 	require.NoError(t, err)
 	agree(t, one, lone.join())
 	assert.Subset(t, one.state(), []string{
@@ -294,7 +294,7 @@ func (r runs) Run(ctx context.Context, sink lb.Sink) error {
 		case <-ctx.Done():
 			return nil
 		case run := <-r:
-			_, _ = sink.Replace(lb.Snapshot{Services: []lb.Service{{Name: "shop", Endpoints: []lb.Endpoint{{ID: "a", Address: "127.0.0.1:2", Run: run}}}}})
+			_, _ = sink.ReplaceContext(ctx, lb.Snapshot{Services: []lb.Service{{Name: "shop", Endpoints: []lb.Endpoint{{ID: "a", Address: "127.0.0.1:2", Run: run}}}}})
 		}
 	}
 }

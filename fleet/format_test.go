@@ -41,7 +41,7 @@ func TestTheSecondFormatIsStillRead(t *testing.T) {
 	etcd, client := startEtcd(t)
 	loadSample(t, client, "testdata/format2.txt", func() {
 		old := newMember(t, etcd, "old")
-		_, err := old.controller.Owner("team").Replace(lb.Snapshot{Services: testbed.SecondFormat()})
+		_, err := old.controller.Owner("team").ReplaceContext(t.Context(), lb.Snapshot{Services: testbed.SecondFormat()})
 		require.NoError(t, err)
 		require.NoError(t, old.join().apply(testbed.SecondFormatEvents()...))
 		old.leave()
@@ -58,9 +58,9 @@ func TestTheFirstFormatIsStillRead(t *testing.T) {
 	etcd, client := startEtcd(t)
 	loadSample(t, client, "testdata/format1.txt", func() {
 		old := newMember(t, etcd, "old")
-		_, err := old.controller.Apply(add("a", 2), add("b", 3), event(lb.Hold, "a"), event(lb.Stop, "b"))
+		_, err := old.controller.ApplyContext(t.Context(), add("a", 2), add("b", 3), event(lb.Hold, "a"), event(lb.Stop, "b"))
 		require.NoError(t, err)
-		_, err = old.controller.Owner("team").Replace(lb.Snapshot{Services: []lb.Service{{Name: "blog", Balance: lb.LeastConn}}})
+		_, err = old.controller.Owner("team").ReplaceContext(t.Context(), lb.Snapshot{Services: []lb.Service{{Name: "blog", Balance: lb.LeastConn}}})
 		require.NoError(t, err)
 		require.NoError(t, old.join().apply(lb.Event{Type: lb.Add, Service: "shop", ID: "c", Address: "127.0.0.1:4", Weight: 7, Run: "r1"}))
 		_, err = old.Replace(t.Context(), "other", lb.Snapshot{Services: []lb.Service{{Name: "blog", Endpoints: []lb.Endpoint{{ID: "x", Address: "127.0.0.1:5"}}}}})
@@ -76,9 +76,9 @@ func TestTheFirstFormatIsStillRead(t *testing.T) {
 	}, m.state())
 	m.problem(fleet.ProblemMemberUnheard, "lbctl retire old")
 
-	_, err := client.Put(t.Context(), "/lbctl/edge/head", `{"format": 3}`)
+	_, err := client.Put(t.Context(), "/lbctl/edge/head", `{"format": 4}`)
 	require.NoError(t, err)
-	m.problem(fleet.ProblemFleetFailing, "has format 3, and this lbctl reads format 2: upgrade lbctl")
+	m.problem(fleet.ProblemFleetFailing, "has format 4, and this lbctl reads format 3: upgrade lbctl")
 }
 
 func TestAnEntryThatHasMoreThanIsUnderstoodIsRefused(t *testing.T) {

@@ -26,9 +26,9 @@ func prefixOf(fleet string) string { return "/lbctl/" + fleet + "/" }
 func logKey(sequence uint64) string { return fmt.Sprintf("%s%020d", logPrefix, sequence) }
 
 const (
-	// format is the newest version of the keys and of what their values mean.
-	// Each value has the oldest in which no member would misread it.
-	format = 2
+	// format is the version of the keys and of what their values mean. Every value is written in it.
+	// Raise it in any release whose values an earlier one would misread. Every earlier format must still be read.
+	format = 3
 	// maxValue leaves room in etcd's default limit on a request, 1.5 MiB.
 	maxValue = 1400 << 10
 	maxPlain = 256 << 20
@@ -40,9 +40,7 @@ type envelope[T any] struct {
 	Value  T   `json:"value"`
 }
 
-func encode[T any](value T) string { return encodeAs(1, value) }
-
-func encodeAs[T any](format int, value T) string {
+func encode[T any](value T) string {
 	data, err := json.Marshal(envelope[T]{Format: format, Value: value})
 	if err != nil {
 		panic(err) // none of our types can fail
@@ -58,8 +56,8 @@ func encodeAs[T any](format int, value T) string {
 }
 
 // encodeEntry encodes an entry, and fails if that is too large for etcd. The error calls the entry what.
-func (m *Member) encodeEntry(what string, e entry) (string, error) {
-	value := encodeAs(m.replica.Format(e), e)
+func encodeEntry(what string, e entry) (string, error) {
+	value := encode(e)
 	if len(value) > maxValue {
 		return "", fmt.Errorf("%s is %d KiB compressed, past a fleet's limit of %d", what, len(value)>>10, maxValue>>10)
 	}

@@ -140,7 +140,7 @@ func (m *Member) checkAvailable() error {
 func (s *session) put(ctx context.Context, after replica.Position, e entry) (bool, error) {
 	e.Lineage = after.Lineage
 	e.Sequence = after.Sequence + 1
-	value, err := s.encodeEntry("the change", e)
+	value, err := encodeEntry("the change", e)
 	if err != nil {
 		return false, &lb.FieldError{Err: err}
 	}
@@ -169,7 +169,7 @@ func (s *session) commit(ctx context.Context, condition clientv3.Cmp, writes ...
 
 // checkpoint puts a state in the place of the whole log, if the head is still as given.
 func (s *session) checkpoint(ctx context.Context, head replica.Position, state entry) error {
-	value, err := s.encodeEntry("the shared state", state)
+	value, err := encodeEntry("the shared state", state)
 	if err != nil {
 		return err
 	}
@@ -185,7 +185,7 @@ func (s *session) checkpoint(ctx context.Context, head replica.Position, state e
 // Later entries do not get in its way, and an older checkpoint never replaces a newer.
 func (s *session) trim(ctx context.Context) error {
 	state := s.replica.Export()
-	value, err := s.encodeEntry("the shared state", state)
+	value, err := encodeEntry("the shared state", state)
 	if err != nil {
 		return fmt.Errorf("it cannot be trimmed: %w", err)
 	}

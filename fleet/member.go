@@ -117,14 +117,14 @@ func New(controller *lb.Controller, options Options) (*Member, error) {
 	return m, nil
 }
 
-// Apply is [lb.Controller.Apply] on every member. It returns once all their
+// Apply is [lb.Controller.ApplyContext] on every member. It returns once all their
 // HAProxies have the change, with the revision that this member is at.
 func (m *Member) Apply(ctx context.Context, events ...lb.Event) (lb.Revision, error) {
 	_, err := m.share(ctx, entry{Events: events}, nil)
 	return lb.Revision(m.replica.Revision()), err
 }
 
-// Replace is [lb.Sink.Replace] on every member, and returns as Apply does.
+// Replace is [lb.Sink.ReplaceContext] on every member, and returns as Apply does.
 func (m *Member) Replace(ctx context.Context, owner string, snapshot lb.Snapshot) (lb.Revision, error) {
 	if len(snapshot.Listeners) > 0 {
 		err := errors.New("each member has its own: give them in its config, or by a source")

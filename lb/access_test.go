@@ -168,7 +168,7 @@ func TestAFileOfUsersIsFollowedAndItsHashesAreNeverShown(t *testing.T) {
 		BasicAuth: &lb.BasicAuth{Users: []string{bcryptUser, shaUser}}, ForwardAuth: &lb.ForwardAuth{URL: "http://127.0.0.1:1/?key=" + secret},
 	}}}
 	b.Config.Services = []lb.Service{shop}
-	preview, err := b.Preview(b.Config)
+	preview, err := b.PreviewContext(t.Context(), b.Config)
 	require.NoError(t, err)
 	assert.Contains(t, preview.Diff, "<hidden>")
 	shown := fmt.Sprint(preview, b.Status(), b.History(), b.Log.String(), explainCall(b, call{line: "x/"}))
@@ -418,6 +418,6 @@ func TestARouteWithNoListenerIsBehindAClientCertificateOnlyIfThereIsNoOtherWay(t
 	assert.Equal(t, []string{"shop", "404"}, []string{who(b, "shop.test/"), who(b, "admin.test/")})
 
 	b.Config.Listeners = []lb.Listener{staff}
-	b.Live(b.Configure(b.Config))
+	b.Live(b.ConfigureContext(t.Context(), b.Config))
 	assert.Equal(t, 200, asAda("shop.test"))
 }

@@ -173,7 +173,7 @@ func TestALogFormatInASnippetHolds(t *testing.T) {
 
 	config = b.Config
 	config.Snippets.Defaults = "log-format 'for both %ft %Tt'"
-	b.Live(b.Configure(config))
+	b.Live(b.ConfigureContext(t.Context(), config))
 	testbed.Front{T: t, Address: raw.Bind}.Who("", "/")
 	log.line("for both lbctl:raw")
 
@@ -203,7 +203,7 @@ func TestALogFileCanBeRotatedAlsoWhileLbctlIsAway(t *testing.T) {
 	b := testbed.Run(t, lb.Config{HAProxy: lb.HAProxy{KeepRunning: true}, Services: []lb.Service{site(t, "shop", lb.Route{})}})
 	b.Config.AccessLog = "file:" + path
 	b.Config.AccessLogFormat = lb.LogJSON
-	b.Live(b.Configure(b.Config))
+	b.Live(b.ConfigureContext(t.Context(), b.Config))
 	assert.Contains(t, b.AwaitProblem(lb.ProblemLogFailing).Message, "no such file or directory")
 	require.NoError(t, os.Mkdir(filepath.Dir(path), 0o750))
 

@@ -87,7 +87,7 @@ func TestNodes(t *testing.T) {
 	b.Send(late)
 	b.Await(lb.Held, "shop/b", "blog/blog", "shop/late")
 	assert.Equal(t, []string{"a"}, b.Answering())
-	_, err = b.Apply(event(lb.Release, "b"))
+	_, err = b.ApplyContext(t.Context(), event(lb.Release, "b"))
 	require.ErrorContains(t, err, "held with all of node host-b")
 
 	b.Send(lb.Event{Type: lb.Release, Node: "host-b"})

@@ -89,7 +89,7 @@ func TestAttachingToDebiansHAProxy(t *testing.T) {
 	a, other := twoApps(t)
 	s := newSystem(t, true)
 	b, ours := s.attach(lb.HAProxy{}, testbed.Shop(a))
-	revision, err := b.Apply(add(other))
+	revision, err := b.ApplyContext(t.Context(), add(other))
 	process := s.start("-f", ours)
 	b.Live(revision, err)
 	b.Settle()
@@ -112,7 +112,7 @@ func TestAttachingToDebiansHAProxy(t *testing.T) {
 
 	process.Signal(syscall.SIGTERM)
 	process.ExitCode(t)
-	revision, err = b.Apply(event(lb.Start, "a"))
+	revision, err = b.ApplyContext(t.Context(), event(lb.Start, "a"))
 	s.start("-f", ours)
 	b.Live(revision, err)
 	b.AwaitAnswering("a", "b")
@@ -138,7 +138,7 @@ func TestAnHAProxyThatDoesNotLoadOurFileIsToldWhatToChange(t *testing.T) {
 
 	s.start("-f", ours)
 	b.AwaitAnswering("a")
-	revision, err := b.Owner("team").Replace(lb.Snapshot{Services: []lb.Service{clash, site(t, "blog", lb.Route{Host: "blog.test"})}})
+	revision, err := b.Owner("team").ReplaceContext(t.Context(), lb.Snapshot{Services: []lb.Service{clash, site(t, "blog", lb.Route{Host: "blog.test"})}})
 	require.NoError(t, err)
 	require.ErrorIs(t, b.Wait(testbed.Context(t), revision), lb.ErrRejected)
 	assert.Contains(t, b.AwaitProblem(lb.ProblemRejected).Message, s.config+`:10 has "backend legacy"; rename that section, or the service`)
@@ -204,7 +204,7 @@ func TestAnAttachedWorkerThatIsFrozenIsOnlyReported(t *testing.T) {
 	require.NoError(t, syscall.Kill(worker, syscall.SIGSTOP))
 	thaw := func() { _ = syscall.Kill(worker, syscall.SIGCONT) }
 	defer thaw()
-	revision, err := b.Apply(add(other))
+	revision, err := b.ApplyContext(t.Context(), add(other))
 	require.NoError(t, err)
 	assert.Contains(t, b.AwaitProblem(lb.ProblemHAProxyUnreachable).Message, "does not answer")
 	assert.False(t, b.Ready())

@@ -144,7 +144,7 @@ func TestTheAuditCoversCertificates(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			b := testbed.Run(t, lb.Config{Listeners: listening(lb.HTTPS)})
-			b.Live(b.Owner("team").Replace(lb.Snapshot{Certificates: []lb.Certificate{
+			b.Live(b.Owner("team").ReplaceContext(t.Context(), lb.Snapshot{Certificates: []lb.Certificate{
 				{Name: "shop", PEM: testbed.NewCert(t, "shop", "shop.test").PEM()},
 			}}))
 			list := render.Global{Dir: b.Config.StateDir}.CertificateList("web")

@@ -119,7 +119,7 @@ func TestLeastConnAndMaxConn(t *testing.T) {
 	assert.Equal(t, "503", b.Who("", "/"), "it waited in the queue")
 	service.MaxConn = 0
 	b.Config.Services = []lb.Service{service}
-	b.Live(b.Configure(b.Config))
+	b.Live(b.ConfigureContext(t.Context(), b.Config))
 	for range 8 { // HAProxy may still count a request that it has answered, which would tie with one
 		go b.Who("", "/hold")
 	}

@@ -88,7 +88,7 @@ func TestNothingWaitsBehindALookUp(t *testing.T) {
 
 		began := time.Now()
 		assert.Len(t, m.c.Status().Sources, 1)
-		_, err := m.c.Configure(quick)
+		_, err := m.c.ConfigureContext(t.Context(), quick)
 		require.NoError(t, err)
 		sink.Fail(assert.AnError)
 		assert.Zero(t, time.Since(began))
@@ -117,14 +117,14 @@ func TestALogHookMayCallTheController(t *testing.T) {
 
 		seen := make(chan []Problem, 100)
 		logger.AddHook(hookFunc(func(*logrus.Entry) {
-			if _, err := m.c.Configure(config); err != nil {
+			if _, err := m.c.ConfigureContext(t.Context(), config); err != nil {
 				t.Error(err)
 			}
 			seen <- m.c.Status().Problems
 		}))
 		sink.Fail(assert.AnError)
 		assert.Equal(t, ProblemSourceFailing, (<-seen)[0].Kind)
-		_, err := sink.Replace(ports(1))
+		_, err := sink.ReplaceContext(t.Context(), ports(1))
 		require.NoError(t, err)
 		assert.Empty(t, <-seen)
 		time.Sleep(time.Minute)

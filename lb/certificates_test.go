@@ -54,7 +54,7 @@ func TestAValidCertificateIsServedInEveryMixOfDatesNamesAndKeys(t *testing.T) {
 	}
 	b := testbed.Run(t, lb.Config{Listeners: listening(lb.HTTPS), Services: []lb.Service{testbed.Shop(a)}})
 	worker := b.Worker()
-	b.Live(b.Owner("team").Replace(lb.Snapshot{Certificates: list}))
+	b.Live(b.Owner("team").ReplaceContext(t.Context(), lb.Snapshot{Certificates: list}))
 	assert.Equal(t, worker, b.Worker())
 
 	for range 2 {
@@ -78,7 +78,7 @@ func TestTheChoiceOfCertificateFollowsTheClock(t *testing.T) {
 		return lb.Certificate{Name: label, PEM: spec.Issue(t).PEM()}
 	}
 	const soon = 4 * time.Second
-	b.Live(b.Owner("team").Replace(lb.Snapshot{Certificates: []lb.Certificate{
+	b.Live(b.Owner("team").ReplaceContext(t.Context(), lb.Snapshot{Certificates: []lb.Certificate{
 		issue("wildcard", "*.shop.test", -time.Hour, time.Hour),
 		issue("ending", "a.shop.test", -time.Hour, soon),
 		issue("coming", "b.shop.test", soon, time.Hour),
@@ -155,7 +155,7 @@ func TestACertificateWithANegativeSerialNumberIsServed(t *testing.T) {
 		b := testbed.Run(t, lb.Config{Listeners: listening(lb.HTTPS)})
 		worker := b.Worker()
 		negative.Default = isDefault
-		b.Live(b.Owner("team").Replace(lb.Snapshot{Certificates: []lb.Certificate{negative}}))
+		b.Live(b.Owner("team").ReplaceContext(t.Context(), lb.Snapshot{Certificates: []lb.Certificate{negative}}))
 		assert.Contains(t, served(b.Address, "shop.test"), "negative serial number", "which Go's client refuses")
 		assert.Equal(t, isDefault, strings.Contains(served(b.Address, "other.test"), "negative serial number"))
 		assert.True(t, certificateStep(t, b, "shop.test").OK)
@@ -181,11 +181,11 @@ func TestAHostsOwnRSACertificateWinsOverAnECDSAWildcard(t *testing.T) {
 	b := testbed.Run(t, lb.Config{Listeners: listening(lb.HTTPS), Services: []lb.Service{testbed.Shop(a)}})
 	own := testbed.CertSpec{Label: "own", Hosts: []string{"a.shop.test"}, Ends: time.Hour, RSA: true}.Issue(t)
 	wild := lb.Certificate{Name: "wild", PEM: testbed.NewCert(t, "wild", "*.shop.test").PEM()}
-	b.Live(b.Owner("team").Replace(lb.Snapshot{Certificates: []lb.Certificate{wild, {Name: "own", PEM: own.PEM()}}}))
+	b.Live(b.Owner("team").ReplaceContext(t.Context(), lb.Snapshot{Certificates: []lb.Certificate{wild, {Name: "own", PEM: own.PEM()}}}))
 	for range 2 {
 		assert.Equal(t, []string{"own", "wild"}, []string{served(b.Address, "a.shop.test"), served(b.Address, "b.shop.test")})
 		forceReload(b, "a")
 	}
-	b.Live(b.Owner("team").Replace(lb.Snapshot{Certificates: []lb.Certificate{wild}}))
+	b.Live(b.Owner("team").ReplaceContext(t.Context(), lb.Snapshot{Certificates: []lb.Certificate{wild}}))
 	assert.Equal(t, "wild", served(b.Address, "a.shop.test"))
 }

@@ -2,11 +2,6 @@ package lb
 
 import "context"
 
-// Apply is [Controller.ApplyContext] with a context that never ends.
-func (c *Controller) Apply(events ...Event) (Revision, error) {
-	return c.ApplyContext(context.Background(), events...)
-}
-
 // ApplyContext applies events in order: all of them or, with an error, none.
 // It does not wait for HAProxy: [Controller.Wait] does. It may wait up to five
 // seconds to look up host names, and changes nothing if ctx ends first.

@@ -21,7 +21,7 @@ func (c *Controller) Backup() ([]byte, error) { return replica.Backup(follower{c
 // It changes nothing that is known of an endpoint's process: whether it runs, is drained or has stopped.
 // ACME's certificates stay unless the backup has later ones. The caller is recorded, as in an [Event].
 //
-// A service or certificate that this Controller cannot serve is rejected alone, as by [Sink.Replace].
+// A service or certificate that this Controller cannot serve is rejected alone, as by [Sink.ReplaceContext].
 func (c *Controller) Restore(ctx context.Context, backup []byte, caller string) (Revision, error) {
 	state, err := openBackup(backup)
 	if err != nil {

@@ -10,16 +10,11 @@ import (
 	"github.com/lbctl/lbctl/internal/resolve"
 )
 
-// Configure is [Controller.ConfigureContext] with a context that never ends.
-func (c *Controller) Configure(config Config) (Revision, error) {
-	return c.ConfigureContext(context.Background(), config)
-}
-
 // ConfigureContext replaces the listeners, the settings, the sources, and the services
 // of the owner "config". It undoes no drain, stop or hold. A source that is the
 // same value as before runs on.
 //
-// A service with bad settings or routes is rejected alone, as by [Sink.Replace].
+// A service with bad settings or routes is rejected alone, as by [Sink.ReplaceContext].
 // With any other error, nothing has changed. StateDir, Binary, BaseConfig and
 // MasterSocket cannot change, and Logger is ignored.
 //

@@ -18,12 +18,7 @@ type Preview struct {
 	Rejected []Problem `json:"rejected"`
 }
 
-// Preview is [Controller.PreviewContext] with a context that never ends.
-func (c *Controller) Preview(config Config) (Preview, error) {
-	return c.PreviewContext(context.Background(), config)
-}
-
-// PreviewContext returns what [Controller.Configure] would do, and changes nothing.
+// PreviewContext returns what [Controller.ConfigureContext] would do, and changes nothing.
 // It cannot know what a new source would report.
 func (c *Controller) PreviewContext(ctx context.Context, config Config) (Preview, error) {
 	config, err := c.prepareNext(config)
@@ -40,12 +35,7 @@ func (c *Controller) PreviewContext(ctx context.Context, config Config) (Preview
 	})
 }
 
-// Preview is [Sink.PreviewContext] with a context that never ends.
-func (s Sink) Preview(snapshot Snapshot) (Preview, error) {
-	return s.PreviewContext(context.Background(), snapshot)
-}
-
-// PreviewContext returns what [Sink.Replace] would do, and changes nothing.
+// PreviewContext returns what [Sink.ReplaceContext] would do, and changes nothing.
 func (s Sink) PreviewContext(ctx context.Context, snapshot Snapshot) (Preview, error) {
 	loaded, err := s.load(ctx, snapshot)
 	if err != nil {

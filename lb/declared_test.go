@@ -159,18 +159,3 @@ func TestEveryRuleSurvivesAMerge(t *testing.T) {
 		assert.Equal(t, s.Rules, Rules{}.over(s.Rules), path)
 	}
 }
-
-// These are the rules of v0.1.0. It would ignore any other, so that must not be stored in a format that it reads.
-func TestEveryNewRuleNeedsTheNewFormat(t *testing.T) {
-	first := []string{"Allow", "RedirectHTTPS", "StripPrefix", "RequestHeaders", "ResponseHeaders", "ErrorPages"}
-	for _, path := range leaves(reflect.TypeFor[Rules](), "Rules.") {
-		s := withLeast(plainService(), path)
-		setSample(&s, path)
-		isNew := !slices.Contains(first, strings.TrimPrefix(path, "Rules."))
-		assert.Equal(t, isNew, s.isNewer(), path)
-		assert.Equal(t, isNew, Service{Routes: []Route{{Rules: s.Rules}}}.isNewer(), path)
-	}
-	for _, r := range []Route{{Host: "**.a"}, {Host: "[::1]"}, {Host: "bücher.test"}, {Path: "/é"}, {Query: map[string]string{"a": ""}}} {
-		assert.True(t, r.isNewer(), r)
-	}
-}

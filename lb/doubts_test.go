@@ -25,7 +25,7 @@ func (s *sayer) Run(ctx context.Context, sink lb.Sink) error {
 	if snapshot == nil {
 		return assert.AnError
 	}
-	_, err := sink.Replace(*snapshot)
+	_, err := sink.ReplaceContext(ctx, *snapshot)
 	<-ctx.Done()
 	return err
 }

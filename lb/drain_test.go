@@ -126,10 +126,10 @@ func TestADrainInMidReloadIsNotLost(t *testing.T) {
 			worker := b.Worker()
 
 			testbed.Write(t, gate, "")
-			_, err := b.Owner("team").Replace(lb.Snapshot{Services: []lb.Service{testbed.Unusual("blog")}})
+			_, err := b.Owner("team").ReplaceContext(t.Context(), lb.Snapshot{Services: []lb.Service{testbed.Unusual("blog")}})
 			require.NoError(t, err)
 			testbed.Eventually(t, "the reload is under way", func() bool { _, err := os.Stat(gate + ".reached"); return err == nil })
-			revision, err := b.Apply(event(lb.Drain, "a"))
+			revision, err := b.ApplyContext(t.Context(), event(lb.Drain, "a"))
 			require.NoError(t, os.Remove(gate))
 
 			b.Live(revision, err)

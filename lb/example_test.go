@@ -34,7 +34,7 @@ func Example() {
 			break
 		}
 		// Nothing is in flight on it: restart its process here.
-		if _, err := controller.Apply(lb.Event{Type: lb.Start, Service: "shop", ID: id}); err != nil || controller.WaitServing(ctx, endpoint) != nil {
+		if _, err := controller.ApplyContext(ctx, lb.Event{Type: lb.Start, Service: "shop", ID: id}); err != nil || controller.WaitServing(ctx, endpoint) != nil {
 			break
 		}
 	}
@@ -56,10 +56,10 @@ func idle() (controller *lb.Controller, done func()) {
 }
 
 // A new run is a re-add, and a word about the old run then comes too late to do harm.
-func ExampleController_Apply() {
+func ExampleController_ApplyContext() {
 	controller, done := idle()
 	defer done()
-	revision, err := controller.Apply(
+	revision, err := controller.ApplyContext(context.Background(),
 		lb.Event{Type: lb.Add, Service: "shop", ID: "a", Address: "127.0.0.1:9001", Run: "monday"},
 		lb.Event{Type: lb.Start, Service: "shop", ID: "a", Run: "tuesday"},
 		lb.Event{Type: lb.Stop, Service: "shop", ID: "a", Run: "monday"},
@@ -79,10 +79,10 @@ func ExampleController_Apply() {
 }
 
 // What is bad is rejected alone.
-func ExampleSink_Replace() {
+func ExampleSink_ReplaceContext() {
 	controller, done := idle()
 	defer done()
-	_, err := controller.Owner("team").Replace(lb.Snapshot{Services: []lb.Service{{Name: "shop", Endpoints: []lb.Endpoint{
+	_, err := controller.Owner("team").ReplaceContext(context.Background(), lb.Snapshot{Services: []lb.Service{{Name: "shop", Endpoints: []lb.Endpoint{
 		{ID: "good", Address: "127.0.0.1:9001"}, {ID: "bad", Address: "127.0.0.1:9002", Weight: 999},
 	}}}})
 	var fault *lb.FieldError

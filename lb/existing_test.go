@@ -65,7 +65,7 @@ func TestTheServersOfAnExistingBackendAreEndpoints(t *testing.T) {
 
 	third.Sick.Store(true)
 	b.Send(add(second), add(third))
-	_, err := b.Apply(add(fourth))
+	_, err := b.ApplyContext(t.Context(), add(fourth))
 	require.ErrorIs(t, err, lb.ErrRejected, "it is stored, and has no slot")
 	b.Await(lb.Serving, "shop/b")
 	assert.Contains(t, b.AwaitProblem(lb.ProblemRejected).Message, `can take d at `+fourth.Address+`: add "server-template lbctl 5-14 `)
@@ -119,7 +119,7 @@ func TestTheServersOfAnExistingBackendAreEndpoints(t *testing.T) {
 	b.Settle()
 	b.Send(event(lb.Hold, "a"))
 	b.Config.Services = nil
-	b.Live(b.Configure(b.Config))
+	b.Live(b.ConfigureContext(t.Context(), b.Config))
 	s.theirs.AwaitAnswering("c")
 	process.Signal(syscall.SIGTERM)
 	process.ExitCode(t)
@@ -173,7 +173,7 @@ func TestServicesThatTheUsersFileGivesUpTogetherAreTakenOver(t *testing.T) {
 	b, ours := s.attach(lb.HAProxy{})
 	s.start("-f", ours)
 	b.Settle()
-	revision, _ := b.Owner("team").Replace(lb.Snapshot{Services: []lb.Service{site(t, "shop"), site(t, "api")}})
+	revision, _ := b.Owner("team").ReplaceContext(t.Context(), lb.Snapshot{Services: []lb.Service{site(t, "shop"), site(t, "api")}})
 	require.ErrorIs(t, b.Wait(testbed.Context(t), revision), lb.ErrRejected)
 	testbed.Eventually(t, "both are rejected", func() bool { return len(b.Problems(lb.ProblemRejected)) == 2 })
 

@@ -29,7 +29,7 @@ func (once) Name() string { return "platform" }
 
 func (o once) Run(ctx context.Context, sink lb.Sink) (err error) {
 	if o.snapshot != nil {
-		_, err = sink.Replace(*o.snapshot)
+		_, err = sink.ReplaceContext(ctx, *o.snapshot)
 	}
 	<-ctx.Done()
 	return err
@@ -59,7 +59,7 @@ func TestTheFirstFormatStillOpens(t *testing.T) {
 		added := lb.Event{Type: lb.Add, Service: "shop", ID: "pushed", Address: "127.0.0.1:5", Node: "host-a", Weight: 7, Run: "r1"}
 		b.Send(added, lb.Event{Type: lb.Start, Service: "shop", ID: "pushed", Run: "r2"}, event(lb.Stop, "stopped"), lb.Event{Type: lb.Hold, Service: "shop", ID: "held", Caller: "ada"})
 		b.Await(lb.Held, "shop/held")
-		b.Live(b.Owner("team").Replace(lb.Snapshot{
+		b.Live(b.Owner("team").ReplaceContext(t.Context(), lb.Snapshot{
 			Services:     []lb.Service{{Name: "blog", Routes: []lb.Route{{Host: "blog.test"}}, Health: plain, Balance: lb.LeastConn, Timeouts: lb.Timeouts{Response: 7 * time.Second}}},
 			Certificates: []lb.Certificate{{Name: "blog", PEM: testbed.NewCert(t, "a key for this test alone", "blog.test").PEM()}},
 		}))
@@ -110,7 +110,7 @@ func TestTheSecondFormatStillOpens(t *testing.T) {
 		b := testbed.Run(t, first)
 		cert := testbed.NewCert(t, "a key for this test alone", "blog.test")
 		staff := lb.Listener{Name: "staff", Bind: "127.77.0.1:18443", Protocol: lb.HTTPS, ClientCA: cert.Chain}
-		b.Live(b.Owner("team").Replace(lb.Snapshot{Services: testbed.SecondFormat(), Listeners: []lb.Listener{staff}}))
+		b.Live(b.Owner("team").ReplaceContext(t.Context(), lb.Snapshot{Services: testbed.SecondFormat(), Listeners: []lb.Listener{staff}}))
 		b.Send(testbed.SecondFormatEvents()...)
 		ordered := acme.Change{
 			Accounts: []acme.Account{{Directory: "https://ca.test/", Key: []byte("key"), URL: "https://ca.test/1"}},

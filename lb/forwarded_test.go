@@ -97,7 +97,7 @@ func TestAListenerCanRequireHTTPS(t *testing.T) {
 	config.Listeners = slices.Clone(config.Listeners)
 	config.Listeners[0].RedirectHTTPS = true
 	config.Listeners[1].HSTS = 8760 * time.Hour
-	b.Live(b.Configure(config))
+	b.Live(b.ConfigureContext(t.Context(), config))
 
 	response := b.Do(traffic.Request{Host: "shop.test", Path: "/a?b", Header: []string{"X-Forwarded-Proto: https"}})
 	assert.Equal(t, 308, response.Status)

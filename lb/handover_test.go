@@ -174,7 +174,7 @@ func TestNoEndpointGetsARequestAfterHAProxyHasLoggedItDown(t *testing.T) {
 	earlier := len(b.File("haproxy.log"))
 
 	for i, app := range apps[:len(apps)-1] {
-		revision, err := b.Owner("team").Replace(lb.Snapshot{Services: []lb.Service{testbed.Unusual(app.Name)}})
+		revision, err := b.Owner("team").ReplaceContext(t.Context(), lb.Snapshot{Services: []lb.Service{testbed.Unusual(app.Name)}})
 		require.NoError(t, err)
 		loaded := make(chan error, 1)
 		go func() { loaded <- b.Wait(testbed.Context(t), revision) }()
@@ -210,7 +210,7 @@ func TestASlowStartGoesOnThroughReloadsAndRestarts(t *testing.T) {
 			b.Await(lb.Serving, "shop/a", "shop/b")
 			setSlowStart := func(d time.Duration) {
 				b.Config.Services[0].SlowStart = d
-				b.Live(b.Configure(b.Config))
+				b.Live(b.ConfigureContext(t.Context(), b.Config))
 			}
 			setSlowStart(time.Hour)
 			requireRamping := func(when string) {
@@ -439,7 +439,7 @@ func TestTheHandOffWorksForWorkersThatASnippetConfines(t *testing.T) {
 				require.NoError(t, err)
 
 				b.Config.Snippets.Global = strings.ReplaceAll(snippet, "JAIL", jail)
-				b.Live(b.Configure(b.Config))
+				b.Live(b.ConfigureContext(t.Context(), b.Config))
 				for _, socket := range regexp.MustCompile(`/run/lbctl-\w+\.sock`).FindAllString(b.File("haproxy.cfg"), 1) {
 					t.Cleanup(func() { assert.NoError(t, os.Remove(socket)) })
 				}

@@ -34,7 +34,7 @@ func TestABadServiceIsRejectedAloneAndRecovers(t *testing.T) {
 			spoil(&bad)
 			spoil(&fresh)
 			b.Config.Services = []lb.Service{bad, blog, fresh}
-			_, _ = b.Configure(b.Config)
+			_, _ = b.ConfigureContext(t.Context(), b.Config)
 
 			for range 2 {
 				testbed.Eventually(t, "the rest is applied", func() bool {
@@ -52,7 +52,7 @@ func TestABadServiceIsRejectedAloneAndRecovers(t *testing.T) {
 			}
 
 			b.Config.Services = []lb.Service{good, blog, site(t, "fresh", lb.Route{Host: "fresh.test"})}
-			b.Live(b.Configure(b.Config))
+			b.Live(b.ConfigureContext(t.Context(), b.Config))
 			assert.Equal(t, "fresh", b.Who("fresh.test", "/"))
 			assert.Empty(t, b.Status().Problems)
 		})
@@ -105,7 +105,7 @@ func TestABadListenerOrGlobalSnippetKeepsTheLastGoodOnes(t *testing.T) {
 		config.Listeners = slices.Clone(good.Listeners)
 		config.Services = []lb.Service{site(t, name, lb.Route{})}
 		spoil(&config)
-		revision, err := b.Configure(config)
+		revision, err := b.ConfigureContext(t.Context(), config)
 		require.NoError(t, err)
 		require.ErrorContains(t, b.Wait(testbed.Context(t), revision), "no-such-keyword")
 		for range 2 {
@@ -117,7 +117,7 @@ func TestABadListenerOrGlobalSnippetKeepsTheLastGoodOnes(t *testing.T) {
 			b = testbed.Run(t, config)
 		}
 	}
-	b.Live(b.Configure(good))
+	b.Live(b.ConfigureContext(t.Context(), good))
 	assert.Empty(t, b.Status().Problems)
 }
 
@@ -143,7 +143,7 @@ func TestRenamingAListenerDropsNoRouteWhicheverHalfIsRefused(t *testing.T) {
 			config.Listeners = []lb.Listener{{Name: "renamed", Bind: b.Address}}
 			config.Services = on("renamed")
 			spoil(&config, a)
-			revision, err := b.Configure(config)
+			revision, err := b.ConfigureContext(t.Context(), config)
 			require.NoError(t, err)
 			testbed.Eventually(t, "it is loaded or refused", func() bool {
 				require.Equal(t, "a", b.Who("", "/"), "while the change is on its way")

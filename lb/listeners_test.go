@@ -39,30 +39,30 @@ func TestASnapshotBringsTheOnlyListener(t *testing.T) {
 	shop := site(t, "shop", lb.Route{Listener: "own"})
 	shop.Health = lb.Health{}
 	snapshot := lb.Snapshot{Listeners: []lb.Listener{own}, Services: []lb.Service{shop}}
-	b.Live(b.Owner("gateway").Replace(snapshot))
+	b.Live(b.Owner("gateway").ReplaceContext(t.Context(), snapshot))
 	b.Address = own.Bind
 	b.AwaitAnswering("shop")
 	assert.Equal(t, "lbctl", ask(b, "x/").Header.Get("Server"))
-	b.Live(b.Configure(b.Config))
+	b.Live(b.ConfigureContext(t.Context(), b.Config))
 	assert.Equal(t, "shop", b.Who("", "/"), "it outlasts a new config")
 
 	b.Stop()
 	b = testbed.Run(t, b.Config)
 	b.Address = own.Bind
 	b.AwaitAnswering("shop")
-	b.Live(b.Owner("gateway").Replace(snapshot))
+	b.Live(b.Owner("gateway").ReplaceContext(t.Context(), snapshot))
 	assert.Zero(t, b.Status().HAProxy.Reloads)
 
 	b.Stop()
 	taken := occupy(t, own.Bind)
 	b = testbed.Run(t, b.Config) // it starts all the same
-	_, err := b.Owner("gateway").Replace(snapshot)
+	_, err := b.Owner("gateway").ReplaceContext(t.Context(), snapshot)
 	require.ErrorIs(t, err, lb.ErrRejected)
 	assert.Equal(t, lb.ReasonPortUnavailable, reasons(b.Owner("gateway"))["listener own"])
 	require.NoError(t, taken.Close())
-	b.Live(b.Owner("gateway").Replace(snapshot))
+	b.Live(b.Owner("gateway").ReplaceContext(t.Context(), snapshot))
 
-	b.Live(b.Owner("gateway").Replace(lb.Snapshot{}))
+	b.Live(b.Owner("gateway").ReplaceContext(t.Context(), lb.Snapshot{}))
 	testbed.Eventually(t, "it is closed", func() bool {
 		_, err := call{line: "x/"}.try(&testbed.Balancer{Front: testbed.Front{T: t, Address: own.Bind}})
 		return err != nil
@@ -74,7 +74,7 @@ func TestABadListenerHoldsUpNoOther(t *testing.T) {
 	t.Parallel()
 	b := testbed.Serve(t, site(t, "general", lb.Route{}))
 	good := lb.Listener{Name: "good", Bind: testbed.Address()}
-	revision, err := b.Owner("gateway").Replace(lb.Snapshot{
+	revision, err := b.Owner("gateway").ReplaceContext(t.Context(), lb.Snapshot{
 		Listeners: []lb.Listener{
 			{Name: "taken", Bind: occupy(t, testbed.Address()).Addr().String()},
 			{Name: "web", Bind: testbed.Address()},

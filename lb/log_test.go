@@ -50,9 +50,9 @@ func TestTheDebugLogHasEachCommandAndItsReplyButNoKey(t *testing.T) {
 	a, other := twoApps(t)
 	c, finish := runDebugged(t, testbed.Shop(a))
 	cert := testbed.NewCert(t, "shop", "shop.test")
-	_, err := c.Apply(add(other))
+	_, err := c.ApplyContext(t.Context(), add(other))
 	require.NoError(t, err)
-	revision, err := c.Owner("team").Replace(lb.Snapshot{Certificates: []lb.Certificate{{Name: "shop", PEM: cert.PEM()}}})
+	revision, err := c.Owner("team").ReplaceContext(t.Context(), lb.Snapshot{Certificates: []lb.Certificate{{Name: "shop", PEM: cert.PEM()}}})
 	require.NoError(t, errors.Join(err, c.Wait(testbed.Context(t), revision)))
 
 	log := finish()
@@ -69,7 +69,7 @@ func TestANewHostHasItsCertificateBeforeItsRoute(t *testing.T) {
 	blog := hosted("blog", other.Endpoint())
 	blog.Health.Type = lb.HealthNone
 	cert := lb.Certificate{Name: "blog", PEM: testbed.NewCert(t, "blog", "blog.test").PEM()}
-	revision, err := c.Owner("team").Replace(lb.Snapshot{Services: []lb.Service{blog}, Certificates: []lb.Certificate{cert}})
+	revision, err := c.Owner("team").ReplaceContext(t.Context(), lb.Snapshot{Services: []lb.Service{blog}, Certificates: []lb.Certificate{cert}})
 	require.NoError(t, errors.Join(err, c.Wait(testbed.Context(t), revision)))
 
 	assert.Regexp(t, `haproxy: add ssl crt-list (?s:.*)haproxy: add map \S+ blog\.test`, finish())

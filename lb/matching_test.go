@@ -183,7 +183,7 @@ func TestABadRestrictedRouteIsClosed(t *testing.T) {
 		lb.Route{Path: "f", Rules: nobody},
 		lb.Route{Path: "/g", Methods: []string{"POST,PUT"}, Rules: nobody},
 		lb.Route{Path: "/h", Host: "http://x:80/", Rules: nobody})
-	revision, err := b.Owner("test").Replace(lb.Snapshot{Services: []lb.Service{shop}})
+	revision, err := b.Owner("test").ReplaceContext(t.Context(), lb.Snapshot{Services: []lb.Service{shop}})
 	require.ErrorIs(t, err, lb.ErrRejected)
 	require.ErrorContains(t, err, "is read only from a config")
 	assert.NotContains(t, err.Error(), "plain")
@@ -206,7 +206,7 @@ func TestABadRestrictedRouteIsClosed(t *testing.T) {
 		bad := shop
 		spoil(&bad)
 		for range 2 {
-			revision, err = b.Owner("test").Replace(lb.Snapshot{Services: []lb.Service{bad}})
+			revision, err = b.Owner("test").ReplaceContext(t.Context(), lb.Snapshot{Services: []lb.Service{bad}})
 			require.ErrorIs(t, err, lb.ErrRejected)
 			_ = b.Wait(testbed.Context(t), revision)
 			assert.Equal(t, "403", who(b, "x/"))

@@ -71,7 +71,7 @@ func TestChangesReachTrafficWhileAConfigLoadsAndTheNewWorkerNeverServesWithoutTh
 
 			revision := beginLoad(b, gate)
 			verify := addAndDrain(b, a, testbed.StartApp(t, "c"))
-			later, err := b.Owner("blogs").Replace(lb.Snapshot{Services: []lb.Service{testbed.Unusual("later")}})
+			later, err := b.Owner("blogs").ReplaceContext(t.Context(), lb.Snapshot{Services: []lb.Service{testbed.Unusual("later")}})
 			require.NoError(t, err)
 			assert.Equal(t, worker, b.Worker())
 
@@ -93,7 +93,7 @@ func TestChangesReachTrafficWhileAConfigLoadsAndTheNewWorkerNeverServesWithoutTh
 // beginLoad returns once a check or a load is being held at a gate, with the revision that it is for.
 func beginLoad(b *testbed.Balancer, gate testbed.Gate) lb.Revision {
 	gate.Shut()
-	revision, err := b.Owner("others").Replace(lb.Snapshot{Services: []lb.Service{testbed.Unusual("slow")}})
+	revision, err := b.Owner("others").ReplaceContext(b.T.Context(), lb.Snapshot{Services: []lb.Service{testbed.Unusual("slow")}})
 	require.NoError(b.T, err)
 	gate.AwaitLoad()
 	return revision
@@ -134,11 +134,11 @@ func TestAStopThatMustWaitForALoadIsNotConfirmedBeforeIt(t *testing.T) {
 			b.Send(add(a), add(other))
 			beginLoad(b, gate)
 			if tc.removed {
-				_, err := b.Owner("team").Replace(lb.Snapshot{})
+				_, err := b.Owner("team").ReplaceContext(t.Context(), lb.Snapshot{})
 				require.NoError(t, err)
 			}
 			b.Send(lb.Event{Type: lb.Add, Service: "blog", ID: "a", Address: a.Address})
-			stop, err := b.Apply(event(lb.Stop, "a"))
+			stop, err := b.ApplyContext(t.Context(), event(lb.Stop, "a"))
 			require.NoError(t, err)
 			b.Send(lb.Event{Type: lb.Add, Service: "blog", ID: "b", Address: other.Address})
 

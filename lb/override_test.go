@@ -43,7 +43,7 @@ func outlast(b *testbed.Balancer, services []lb.Service, check func(*testbed.Bal
 
 func put(b *testbed.Balancer, services ...lb.Service) {
 	b.T.Helper()
-	revision, err := b.Owner("team").Replace(lb.Snapshot{Services: services})
+	revision, err := b.Owner("team").ReplaceContext(b.T.Context(), lb.Snapshot{Services: services})
 	require.NoError(b.T, err)
 	require.NoError(b.T, b.Wait(testbed.Context(b.T), revision))
 }
@@ -90,10 +90,10 @@ func TestAShiftMovesItsShareUnderTheServicesRules(t *testing.T) {
 		"maintenance.except":      maintain("blue", &lb.Maintenance{Except: []string{"everyone"}}),
 		"past the limit of 64 Ki": maintain("blue", &lb.Maintenance{Page: strings.Repeat("x", 64<<10+1)}),
 	} {
-		_, err := b.Apply(ev)
+		_, err := b.ApplyContext(t.Context(), ev)
 		require.ErrorContains(t, err, text)
 	}
-	_, err = b.Owner("team").Apply(maintain("blue", &lb.Maintenance{}))
+	_, err = b.Owner("team").ApplyContext(t.Context(), maintain("blue", &lb.Maintenance{}))
 	assert.ErrorIs(t, err, lb.ErrNotOwner)
 }
 
@@ -152,7 +152,7 @@ func TestASplitToAMisspeltServiceIsRejectedAndTheGoodRouteStays(t *testing.T) {
 	assert.True(t, why[0].OK, why[0].Steps)
 
 	for _, bad := range []lb.Service{front("blue", "gren"), front("elsewhere")} {
-		revision, err := b.Owner("team").Replace(lb.Snapshot{Services: []lb.Service{bad, blue, green}})
+		revision, err := b.Owner("team").ReplaceContext(t.Context(), lb.Snapshot{Services: []lb.Service{bad, blue, green}})
 		require.ErrorIs(t, err, lb.ErrRejected)
 		assert.Contains(t, err.Error(), "split: there is no service")
 		require.NoError(t, b.Wait(testbed.Context(t), revision))

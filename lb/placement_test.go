@@ -51,7 +51,7 @@ func TestFiftyServicesOfEachKindComeAndGoWithNoReload(t *testing.T) {
 				services = append(services, web, raw)
 			}
 		}
-		_, _ = b.Owner("team").Replace(lb.Snapshot{Services: services}) // only one can have the TCP listener
+		_, _ = b.Owner("team").ReplaceContext(t.Context(), lb.Snapshot{Services: services}) // only one can have the TCP listener
 		for _, s := range services {
 			b.Await(lb.Serving, s.Name+"/a")
 			if host := s.Routes[0].Host; host != "" {
@@ -144,7 +144,7 @@ func TestThePreviewAndTheLogSayWhyANewServiceNeedsAReload(t *testing.T) {
 			blog := hosted("blog", testbed.StartApp(t, "a").Endpoint())
 			tc.edit(&config, &blog)
 			b := testbed.Run(t, config)
-			preview, err := b.Owner("team").Preview(lb.Snapshot{Services: []lb.Service{blog}})
+			preview, err := b.Owner("team").PreviewContext(t.Context(), lb.Snapshot{Services: []lb.Service{blog}})
 			require.NoError(t, err)
 			b.Put("team", blog)
 			awaitWho(b, "blog.test", "a")

@@ -140,7 +140,7 @@ func TestReaddsServeAtOnceAndShareOneReload(t *testing.T) {
 	assert.Equal(t, "shop/a was re-added; shop/b was re-added", b.Status().HAProxy.PendingReload)
 
 	b.Config.ReloadInterval = time.Millisecond
-	b.Live(b.Configure(b.Config))
+	b.Live(b.ConfigureContext(t.Context(), b.Config))
 	b.Settle()
 	assert.Len(t, b.Records(lb.KindReloaded), 2)
 }

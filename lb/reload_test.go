@@ -45,7 +45,7 @@ func TestAFailedReloadKeepsTrafficAndThePendingReadd(t *testing.T) {
 				b.Send(event(lb.Stop, "a"), event(lb.Start, "a"))
 				b.AwaitProblem(lb.ProblemReloadFailed)
 			}
-			revision, err := b.Owner("team").Replace(lb.Snapshot{Services: []lb.Service{testbed.Unusual("blog")}})
+			revision, err := b.Owner("team").ReplaceContext(t.Context(), lb.Snapshot{Services: []lb.Service{testbed.Unusual("blog")}})
 			require.NoError(t, err)
 			require.ErrorIs(t, b.Wait(testbed.Context(t), revision), lb.ErrReload)
 			assert.Contains(t, b.AwaitProblem(lb.ProblemReloadFailed).Message, "unknown keyword 'no-such-keyword'")
@@ -78,7 +78,7 @@ func TestATakenPortFailsTheReloadBeforeHAProxyTriesIt(t *testing.T) {
 	stop := b.Load()
 
 	b.Config.Listeners = append(b.Config.Listeners, lb.Listener{Name: "second", Bind: squatter.Addr().String()})
-	revision, err := b.Configure(b.Config)
+	revision, err := b.ConfigureContext(t.Context(), b.Config)
 	require.NoError(t, err)
 	err = b.Wait(testbed.Context(t), revision)
 	require.ErrorIs(t, err, lb.ErrReload)
@@ -103,7 +103,7 @@ func TestAListenerMovesOnlyToAnAddressThatIsFree(t *testing.T) {
 	squatter := testbed.StartAppAt(t, "squatter", testbed.IP()+":"+port)
 	move := func(address string) error {
 		b.Config.Listeners = []lb.Listener{{Name: "web", Bind: address}}
-		revision, err := b.Configure(b.Config)
+		revision, err := b.ConfigureContext(t.Context(), b.Config)
 		require.NoError(t, err)
 		return b.Wait(testbed.Context(t), revision)
 	}
@@ -137,21 +137,21 @@ func TestARepeatSucceedsOnlyWhenHAProxyHasTheChange(t *testing.T) {
 		name string
 		make func() (lb.Revision, error)
 	}{
-		{"a config", func() (lb.Revision, error) { return b.Configure(b.Config) }},
+		{"a config", func() (lb.Revision, error) { return b.ConfigureContext(t.Context(), b.Config) }},
 		{"an event", func() (lb.Revision, error) {
-			return b.Apply(lb.Event{Type: lb.Add, Service: "wiki", ID: "a", Address: a.Address})
+			return b.ApplyContext(t.Context(), lb.Event{Type: lb.Add, Service: "wiki", ID: "a", Address: a.Address})
 		}},
 		{"some endpoints", func() (lb.Revision, error) {
-			return b.Owner("ops").ReplaceEndpoints("wiki", []lb.Endpoint{other.Endpoint()})
+			return b.Owner("ops").ReplaceEndpointsContext(t.Context(), "wiki", []lb.Endpoint{other.Endpoint()})
 		}},
 		{"a snapshot", func() (lb.Revision, error) {
-			return b.Owner("blogs").Replace(lb.Snapshot{Services: []lb.Service{testbed.Unusual("blog")}})
+			return b.Owner("blogs").ReplaceContext(t.Context(), lb.Snapshot{Services: []lb.Service{testbed.Unusual("blog")}})
 		}},
-		{"a removal", func() (lb.Revision, error) { return b.Owner("team").Replace(lb.Snapshot{}) }},
+		{"a removal", func() (lb.Revision, error) { return b.Owner("team").ReplaceContext(t.Context(), lb.Snapshot{}) }},
 		{"a snapshot that also changes what the socket can", func() (lb.Revision, error) {
 			weight++
 			spare := lb.Service{Name: "shop", Endpoints: []lb.Endpoint{{ID: "spare", Address: "127.0.0.1:1", Weight: weight, Backup: true}}}
-			return b.Owner("mixed").Replace(lb.Snapshot{Services: []lb.Service{testbed.Unusual("news"), spare}})
+			return b.Owner("mixed").ReplaceContext(t.Context(), lb.Snapshot{Services: []lb.Service{testbed.Unusual("news"), spare}})
 		}},
 	}
 	try := func(change func() (lb.Revision, error)) error {
@@ -209,6 +209,6 @@ func TestAGracefulStopFinishesWorkAndServesIdleClients(t *testing.T) {
 	a.Release()
 	assert.Equal(t, "a", <-answer)
 	<-stopped
-	_, err = b.Apply(event(lb.Stop, "a"))
+	_, err = b.ApplyContext(t.Context(), event(lb.Stop, "a"))
 	require.ErrorIs(t, err, lb.ErrClosed)
 }

@@ -51,7 +51,7 @@ func TestABackupHasTheServicesOfAListenerThatHasGone(t *testing.T) {
 	b.Put("team", site(t, "shop", lb.Route{Listener: "extra"}))
 	services := b.Owner("team").Services()
 	b.Config.Listeners = b.Config.Listeners[:1]
-	b.Live(b.Configure(b.Config))
+	b.Live(b.ConfigureContext(t.Context(), b.Config))
 	backup, err := b.Backup()
 	require.NoError(t, err)
 

@@ -67,7 +67,7 @@ func TestAnAllowListThatHasBeenEmptiedLetsNobodyIn(t *testing.T) {
 	b.Put("team", shop)
 	assert.Equal(t, "shop", who(b, "x/admin"))
 	shop.Routes[1].Allow = []string{}
-	revision, err := b.Owner("team").Replace(lb.Snapshot{Services: []lb.Service{shop}})
+	revision, err := b.Owner("team").ReplaceContext(t.Context(), lb.Snapshot{Services: []lb.Service{shop}})
 	require.ErrorContains(t, err, "allow")
 	require.NoError(t, b.Wait(testbed.Context(t), revision))
 	for range 2 {
@@ -87,6 +87,6 @@ func TestTheEndpointsOfALoserThatAsksForClientCertificatesStayOffAnOpenRoute(t *
 
 	b.Config.Listeners = slices.Clone(b.Config.Listeners)
 	b.Config.Listeners[1].ClientCA = ""
-	b.Live(b.Configure(b.Config))
+	b.Live(b.ConfigureContext(t.Context(), b.Config))
 	awaitWho(b, "x", "shop")
 }

@@ -139,6 +139,6 @@ func TestAServiceThatRunsTakesTheRouteFromItsOwnersThatDoesNot(t *testing.T) {
 	b = testbed.Run(t, b.Config)
 	assert.Equal(t, []string{"b"}, b.Answering(), "it keeps it while it runs, through a reload and a restart")
 
-	b.Live(b.Owner("docker").ReplaceEndpoints("green", nil))
+	b.Live(b.Owner("docker").ReplaceEndpointsContext(t.Context(), "green", nil))
 	b.AwaitAnswering("a")
 }

@@ -33,7 +33,7 @@ func TestEachRuleChangesWithNoReloadAndIsTheSameAfterOne(t *testing.T) {
 		{Path: "/pay", Rules: lb.Rules{RedirectHTTPS: true}},
 		{Path: "/admin", Rules: lb.Rules{Allow: []string{"10.0.0.0/9"}}},
 	}
-	preview, err := b.Owner("team").Preview(lb.Snapshot{Services: []lb.Service{shop}})
+	preview, err := b.Owner("team").PreviewContext(t.Context(), lb.Snapshot{Services: []lb.Service{shop}})
 	require.NoError(t, err)
 	assert.Empty(t, preview.Reload)
 	b.Put("team", shop)
@@ -123,7 +123,7 @@ func TestAMissingEntryRefusesUntilTheAuditRepairsIt(t *testing.T) {
 			testbed.Eventually(t, "it is refused", func() bool { return b.Who("", "/") == status })
 
 			b.Config.AuditInterval = 50 * time.Millisecond
-			b.Live(b.Configure(b.Config))
+			b.Live(b.ConfigureContext(t.Context(), b.Config))
 			b.AwaitAnswering("shop")
 			testbed.Eventually(t, "it is on record", func() bool { return len(b.Records(lb.KindRepaired)) > 0 })
 			assert.Zero(t, b.Status().HAProxy.Reloads)
@@ -165,7 +165,7 @@ func TestARestrictionStaysWhileWhatReplacesItWaitsForAReload(t *testing.T) {
 			b := testbed.Run(t, lb.Config{Services: []lb.Service{shop}, ReloadInterval: time.Hour})
 			b.Put("others", testbed.Unusual("other")) // the next reload is an hour away
 			edit(&b.Config, shop, blog)
-			_, err := b.Configure(b.Config)
+			_, err := b.ConfigureContext(t.Context(), b.Config)
 			require.NoError(t, err)
 
 			b.Send(lb.Event{Type: lb.Add, Service: "other", ID: "a", Address: "127.0.0.1:1"}) // so the socket has done what it will
@@ -184,7 +184,7 @@ func TestTheRulesOfAServiceThatWaitsForAReloadStayWhole(t *testing.T) {
 	b.Put("team", shop)
 	shop.Allow = []string{"10.0.0.1"}
 	shop.Balance = lb.LeastConn
-	_, err := b.Owner("team").Replace(lb.Snapshot{Services: []lb.Service{shop}})
+	_, err := b.Owner("team").ReplaceContext(t.Context(), lb.Snapshot{Services: []lb.Service{shop}})
 	require.NoError(t, err)
 
 	testbed.Eventually(t, "the files have the new ranges", func() bool { return strings.Contains(b.File("tables/ranges.map"), "10.0.0.1") })

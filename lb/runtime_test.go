@@ -93,10 +93,10 @@ func TestEndpointChangesDoNotWaitBehindAReload(t *testing.T) {
 	worker := b.Worker()
 	blog := site(t, "blog", lb.Route{Host: "blog.test"})
 	blog.Balance = lb.LeastConn
-	_, err := b.Owner("team").Replace(lb.Snapshot{Services: []lb.Service{blog}})
+	_, err := b.Owner("team").ReplaceContext(t.Context(), lb.Snapshot{Services: []lb.Service{blog}})
 	require.NoError(t, err)
 	b.Config.Services[0].Balance = lb.LeastConn
-	_, err = b.Configure(b.Config)
+	_, err = b.ConfigureContext(t.Context(), b.Config)
 	require.NoError(t, err)
 
 	b.Send(add(other))
@@ -227,7 +227,7 @@ func TestAReloadStormStaysBoundedAndTheLastChangeLands(t *testing.T) {
 		}
 		blog.Snippet = fmt.Sprint("http-request return status ", 200+i+1)
 		var err error
-		revision, err = b.Owner("team").Replace(lb.Snapshot{Services: []lb.Service{blog}})
+		revision, err = b.Owner("team").ReplaceContext(t.Context(), lb.Snapshot{Services: []lb.Service{blog}})
 		require.NoError(t, err)
 		list, _ := testbed.Ask(filepath.Join(b.Config.StateDir, "master.sock"), "show proc")
 		mostOld = max(mostOld, strings.Count(list, " worker ")-1)

@@ -42,9 +42,9 @@ func holdEachAddress(b *testing.B, c *Controller, size int) {
 		shop.Endpoints = append(shop.Endpoints, Endpoint{ID: fmt.Sprint("e", i), Address: ip + ":80"})
 		holds = append(holds, Event{Type: Hold, Address: ip})
 	}
-	_, err := c.Owner("team").Replace(Snapshot{Services: []Service{shop}})
+	_, err := c.Owner("team").ReplaceContext(b.Context(), Snapshot{Services: []Service{shop}})
 	require.NoError(b, err)
-	_, err = c.Apply(holds...)
+	_, err = c.ApplyContext(b.Context(), holds...)
 	require.NoError(b, err)
 }
 
@@ -54,10 +54,10 @@ func holdEachNode(b *testing.B, c *Controller, size int) {
 		e := Endpoint{ID: "a", Address: "127.0.0.1:80", Node: fmt.Sprint("n", i)}
 		services = append(services, Service{Name: fmt.Sprint("s", i), Endpoints: []Endpoint{e}})
 	}
-	_, err := c.Owner("team").Replace(Snapshot{Services: services})
+	_, err := c.Owner("team").ReplaceContext(b.Context(), Snapshot{Services: services})
 	require.NoError(b, err)
 	for _, s := range services {
-		_, err := c.Apply(Event{Type: Hold, Node: s.Endpoints[0].Node})
+		_, err := c.ApplyContext(b.Context(), Event{Type: Hold, Node: s.Endpoints[0].Node})
 		require.NoError(b, err)
 		c.store.take() // as the loop would
 		c.store.unseen = nil
@@ -69,7 +69,7 @@ func claimOneRoute(b *testing.B, c *Controller, size int) {
 	for i := range size {
 		services = append(services, Service{Name: fmt.Sprint("s", i), Routes: []Route{{Host: "shop.test"}}})
 	}
-	_, err := c.Owner("team").Replace(Snapshot{Services: services})
+	_, err := c.Owner("team").ReplaceContext(b.Context(), Snapshot{Services: services})
 	require.NoError(b, err)
 }
 
@@ -81,6 +81,6 @@ func splitEachRoute(b *testing.B, c *Controller, size int) {
 		split := []Share{{Service: name, Weight: 9}, {Service: next, Weight: 1}}
 		services = append(services, Service{Name: name, Routes: []Route{{Host: name + ".test", Split: split}}})
 	}
-	_, err := c.Owner("team").Replace(Snapshot{Services: services})
+	_, err := c.Owner("team").ReplaceContext(b.Context(), Snapshot{Services: services})
 	require.NoError(b, err)
 }

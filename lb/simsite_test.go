@@ -82,9 +82,9 @@ func (w *world) changeSite() {
 	w.insist(func() (Revision, error) {
 		tries++
 		if tries > 1 {
-			_, _ = w.c.Apply(Event{Type: Hold, Node: "empty"}, Event{Type: Release, Node: "empty"})
+			_, _ = w.c.ApplyContext(w.t.Context(), Event{Type: Hold, Node: "empty"}, Event{Type: Release, Node: "empty"})
 		}
-		return w.sink("sites").Replace(w.site.snapshot())
+		return w.sink("sites").ReplaceContext(w.t.Context(), w.site.snapshot())
 	})
 	if !w.disturbed {
 		w.verifySite("when it was acknowledged")
@@ -126,7 +126,7 @@ func (w *world) moveListener() {
 	w.config.Listeners[0].Bind = address.String()
 	config := w.config
 	config.Sources = []Source{platform{w.life}}
-	revision, err := w.c.Configure(config)
+	revision, err := w.c.ConfigureContext(w.t.Context(), config)
 	if !errors.Is(err, ErrClosed) { // or the next process begins with it
 		require.NoError(w.t, err)
 		ctx, cancel := context.WithTimeout(w.life.ctx, 3*time.Second)

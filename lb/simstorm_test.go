@@ -35,9 +35,9 @@ func (s storm) blow(m *machine) (stop func()) {
 			switch id := fmt.Sprint("e", i); s.cause {
 			case "forced":
 				add := Event{Type: Add, Service: "other", ID: id, Address: "127.0.0.2:1"}
-				_, _ = m.c.Apply(add, Event{Type: Stop, Service: "other", ID: id}, add, Event{Type: Remove, Service: "other", ID: id})
+				_, _ = m.c.ApplyContext(m.t.Context(), add, Event{Type: Stop, Service: "other", ID: id}, add, Event{Type: Remove, Service: "other", ID: id})
 			case "an unusual service":
-				_, _ = m.c.Owner("team").Replace(Snapshot{Services: []Service{{Name: id, Snippet: "description unusual"}}})
+				_, _ = m.c.Owner("team").ReplaceContext(m.t.Context(), Snapshot{Services: []Service{{Name: id, Snippet: "description unusual"}}})
 			default:
 				_, _ = m.haproxy.Exchange(ctx, haproxy.Master, "reload")
 			}
@@ -162,7 +162,7 @@ func TestAForcedReloadComesInTimeWhateverTheChecksDo(t *testing.T) {
 			began := time.Now()
 			loads := m.haproxy.Counts().Loads
 			add := Event{Type: Add, Service: "other", ID: id, Address: "127.0.0.2:1"}
-			_, err := m.c.Apply(add, Event{Type: Stop, Service: "other", ID: id}, add)
+			_, err := m.c.ApplyContext(t.Context(), add, Event{Type: Stop, Service: "other", ID: id}, add)
 			require.NoError(t, err)
 			for m.haproxy.Counts().Loads == loads {
 				time.Sleep(time.Millisecond)

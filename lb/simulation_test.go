@@ -221,7 +221,7 @@ func (w *world) act(c *container) {
 // beginLoad makes a change that needs a reload, and gives that a few seconds to begin.
 func (w *world) beginLoad() {
 	unusual := Service{Name: "unusual", Snippet: fmt.Sprint("description ", len(w.story))}
-	_, _ = w.c.Owner("others").Replace(Snapshot{Services: []Service{unusual}})
+	_, _ = w.c.Owner("others").ReplaceContext(w.t.Context(), Snapshot{Services: []Service{unusual}})
 	for i := 0; i < 100 && !w.haproxy.Loading(); i++ {
 		time.Sleep(25 * time.Millisecond)
 	}
@@ -298,7 +298,7 @@ func (w *world) report(c *container, events ...Event) {
 func (w *world) send(events ...Event) {
 	w.tell("send %v", events)
 	for range 1 + w.random.IntN(4)/3 {
-		w.insist(func() (Revision, error) { return w.c.Apply(events...) })
+		w.insist(func() (Revision, error) { return w.c.ApplyContext(w.t.Context(), events...) })
 	}
 }
 
@@ -322,7 +322,7 @@ func (w *world) snapshot(owner string) Snapshot {
 }
 
 func (w *world) replace(owner string) {
-	w.insist(func() (Revision, error) { return w.sink(owner).Replace(w.snapshot(owner)) })
+	w.insist(func() (Revision, error) { return w.sink(owner).ReplaceContext(w.t.Context(), w.snapshot(owner)) })
 }
 
 func (w *world) fault() {
@@ -353,7 +353,7 @@ func (w *world) fault() {
 		before := w.rows()
 		sink := w.sink("platform")
 		sink.Fail(assert.AnError)
-		_, _ = sink.Replace(Snapshot{})
+		_, _ = sink.ReplaceContext(w.t.Context(), Snapshot{})
 		require.Equal(w.t, before, w.rows(), "rows went with a source's outage")
 		w.replace("platform")
 	case 8:

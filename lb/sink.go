@@ -36,11 +36,6 @@ func (s Sink) check() error {
 	return nil
 }
 
-// Apply is [Sink.ApplyContext] with a context that never ends.
-func (s Sink) Apply(events ...Event) (Revision, error) {
-	return s.ApplyContext(context.Background(), events...)
-}
-
 // ApplyContext is [Controller.ApplyContext], confined to the owner's endpoints.
 func (s Sink) ApplyContext(ctx context.Context, events ...Event) (Revision, error) {
 	if err := s.check(); err != nil {
@@ -59,11 +54,6 @@ func (s Sink) ApplyContext(ctx context.Context, events ...Event) (Revision, erro
 		return s.feed.applyEvents(a, events)
 	}
 	return s.c.applyAs(a, events)
-}
-
-// Replace is [Sink.ReplaceContext] with a context that never ends.
-func (s Sink) Replace(snapshot Snapshot) (Revision, error) {
-	return s.ReplaceContext(context.Background(), snapshot)
 }
 
 // ReplaceContext makes the owner's services, endpoints, certificates and listeners those of the
@@ -91,11 +81,6 @@ func (s Sink) ReplaceContext(ctx context.Context, snapshot Snapshot) (Revision, 
 		s.c.rivalries.observe(s.owner, snapshot)
 	}
 	return revision, err
-}
-
-// ReplaceEndpoints is [Sink.ReplaceEndpointsContext] with a context that never ends.
-func (s Sink) ReplaceEndpoints(service string, endpoints []Endpoint) (Revision, error) {
-	return s.ReplaceEndpointsContext(context.Background(), service, endpoints)
 }
 
 // ReplaceEndpointsContext is [Sink.ReplaceContext] for the endpoints of one service,

@@ -63,6 +63,6 @@ func TestEndpointsOnUnixSockets(t *testing.T) {
 	why, err := b.Explain(t.Context(), "shop/none")
 	require.NoError(t, err)
 	assert.Contains(t, why[0].Cure, "curl -i --unix-socket /nowhere.sock ")
-	_, err = b.Apply(at("bad", "unix:/a b;shutdown"))
+	_, err = b.ApplyContext(t.Context(), at("bad", "unix:/a b;shutdown"))
 	assert.ErrorContains(t, err, "is not the full path of a socket")
 }

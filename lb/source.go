@@ -22,7 +22,7 @@ import (
 type Source interface {
 	// Name is the owner of all that the source reports.
 	Name() string
-	// Run calls [Sink.Replace] with the whole state, and again at each change,
+	// Run calls [Sink.ReplaceContext] with the whole state, and again at each change,
 	// until ctx ends. If it cannot tell what the state is, it must not report
 	// an empty one: it returns an error, and is run again with backoff. Its
 	// last state serves meanwhile.

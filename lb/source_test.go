@@ -34,7 +34,9 @@ func simulate(t *testing.T, script func(m *machine)) {
 
 func TestASourcesRemovalsWaitOnlyAfterAnOutage(t *testing.T) {
 	simulate(t, func(m *machine) {
-		report := func(s Snapshot) { m.insist(func() (Revision, error) { return m.sink("platform").Replace(s) }) }
+		report := func(s Snapshot) {
+			m.insist(func() (Revision, error) { return m.sink("platform").ReplaceContext(t.Context(), s) })
+		}
 		serving := func() string {
 			return strings.ReplaceAll(strings.Join(m.haproxy.Serving("shop"), " "), "127.0.0.1:", "")
 		}
@@ -64,9 +66,9 @@ func TestASourcesRemovalsWaitOnlyAfterAnOutage(t *testing.T) {
 		report(ports(1, 2, 3))
 		assert.Equal(t, "1 2 3", serving(), "a little smaller is believed")
 
-		_, err := m.c.Owner("platform").Replace(Snapshot{})
+		_, err := m.c.Owner("platform").ReplaceContext(t.Context(), Snapshot{})
 		require.ErrorIs(t, err, ErrNotOwner)
-		m.insist(func() (Revision, error) { return m.c.Configure(m.config) })
+		m.insist(func() (Revision, error) { return m.c.ConfigureContext(t.Context(), m.config) })
 		assert.Empty(t, m.c.Status().Services, "its rows go when it leaves the config")
 	})
 }
@@ -84,7 +86,7 @@ func TestAFailingSourceIsRunAgainWithBackoff(t *testing.T) {
 	simulate(t, func(m *machine) {
 		source := brokenSource{new(atomic.Int32)}
 		m.config.Sources = []Source{source}
-		m.insist(func() (Revision, error) { return m.c.Configure(m.config) })
+		m.insist(func() (Revision, error) { return m.c.ConfigureContext(t.Context(), m.config) })
 		time.Sleep(time.Minute)
 		assert.InDelta(t, 17, source.runs.Load(), 3)
 		assert.Equal(t, "no route to host", m.c.Status().Sources[0].Error)
@@ -94,7 +96,9 @@ func TestAFailingSourceIsRunAgainWithBackoff(t *testing.T) {
 func TestTheConfigWinsAndThenTheEarlierOwnerAlsoAfterARestart(t *testing.T) {
 	simulate(t, func(m *machine) {
 		put := func(owner string, services ...Service) {
-			m.insist(func() (Revision, error) { return m.c.Owner(owner).Replace(Snapshot{Services: services, Caller: "ada"}) })
+			m.insist(func() (Revision, error) {
+				return m.c.Owner(owner).ReplaceContext(t.Context(), Snapshot{Services: services, Caller: "ada"})
+			})
 		}
 		put("bare", Service{Name: "shop"})
 		put("zeta", Service{Name: "shop", Balance: LeastConn}, Service{Name: "z", Routes: []Route{{Host: "a.test"}}})
@@ -109,7 +113,7 @@ func TestTheConfigWinsAndThenTheEarlierOwnerAlsoAfterARestart(t *testing.T) {
 		assert.Equal(t, history[0].String()+history[0].Caller, m.c.History()[0].String()+m.c.History()[0].Caller)
 
 		m.config.Services = []Service{{Name: "shop", RejoinAfter: time.Second}}
-		m.insist(func() (Revision, error) { return m.c.Configure(m.config) })
+		m.insist(func() (Revision, error) { return m.c.ConfigureContext(t.Context(), m.config) })
 		assert.Equal(t, configOwner, m.c.Status().Services[1].Owner)
 	})
 }
@@ -118,19 +122,21 @@ func TestASourceNeedsLeaveToUseSnippets(t *testing.T) {
 	simulate(t, func(m *machine) {
 		snapshot := ports(1)
 		snapshot.Services[0].Snippet = "http-request deny"
-		_, err := m.sink("platform").Replace(snapshot)
+		_, err := m.sink("platform").ReplaceContext(t.Context(), snapshot)
 		require.ErrorContains(t, err, "this source is not allowed snippets")
 
 		m.config.SourceOptions = map[string]SourceOptions{"platform": {AllowSnippets: true}}
 		m.crashAfter(0)
-		m.insist(func() (Revision, error) { return m.sink("platform").Replace(snapshot) })
+		m.insist(func() (Revision, error) { return m.sink("platform").ReplaceContext(t.Context(), snapshot) })
 		assert.Len(t, m.haproxy.Serving("shop"), 1)
 	})
 }
 
 func TestAnIncompleteReportSparesOnlyWhatTheSourceHasNotSeenSinceItStarted(t *testing.T) {
 	simulate(t, func(m *machine) {
-		report := func(s Snapshot) { m.insist(func() (Revision, error) { return m.sink("platform").Replace(s) }) }
+		report := func(s Snapshot) {
+			m.insist(func() (Revision, error) { return m.sink("platform").ReplaceContext(t.Context(), s) })
+		}
 		partly := func(s Snapshot) Snapshot { s.Incomplete = errors.New("one file is broken"); return s }
 		report(ports(1, 2, 3))
 		m.crashAfter(0)
@@ -147,7 +153,7 @@ func TestAnIncompleteReportSparesOnlyWhatTheSourceHasNotSeenSinceItStarted(t *te
 
 func TestReadinessIsAReaddExceptTheFirst(t *testing.T) {
 	simulate(t, func(m *machine) {
-		m.insist(func() (Revision, error) { return m.sink("platform").Replace(ports()) })
+		m.insist(func() (Revision, error) { return m.sink("platform").ReplaceContext(t.Context(), ports()) })
 		for i, step := range []struct {
 			phase      Phase
 			run        string
@@ -161,7 +167,7 @@ func TestReadinessIsAReaddExceptTheFirst(t *testing.T) {
 		} {
 			m.crashAfter(0) // what decides it is stored
 			m.insist(func() (Revision, error) {
-				return m.sink("platform").ReplaceEndpoints("shop", []Endpoint{{ID: "e", Address: "127.0.0.1:1", Run: step.run, Phase: step.phase}})
+				return m.sink("platform").ReplaceEndpointsContext(t.Context(), "shop", []Endpoint{{ID: "e", Address: "127.0.0.1:1", Run: step.run, Phase: step.phase}})
 			})
 			e := m.c.Status().Services[0].Endpoints[0]
 			assert.Equal(t, step.state, e.State, i)
@@ -178,7 +184,9 @@ func TestALastingBadRouteKeepsOnlyWhatItReplaced(t *testing.T) {
 			for _, host := range hosts {
 				s.Routes = append(s.Routes, Route{Host: host})
 			}
-			m.insist(func() (Revision, error) { return m.c.Owner("team").Replace(Snapshot{Services: []Service{s}}) })
+			m.insist(func() (Revision, error) {
+				return m.c.Owner("team").ReplaceContext(t.Context(), Snapshot{Services: []Service{s}})
+			})
 			for _, r := range m.c.store.view().service("shop").Routes {
 				inForce = append(inForce, r.Host)
 			}
@@ -199,7 +207,7 @@ func TestAnIncompleteReportDoesNotTakeAServicesRulesAway(t *testing.T) {
 		part.Incomplete = errors.New("the file with the rules is broken")
 		for _, snapshot := range []Snapshot{guarded, part} {
 			m.crashAfter(0)
-			m.insist(func() (Revision, error) { return m.sink("platform").Replace(snapshot) })
+			m.insist(func() (Revision, error) { return m.sink("platform").ReplaceContext(t.Context(), snapshot) })
 		}
 		assert.Equal(t, guarded.Services[0].Allow, m.c.store.view().service("shop").Allow)
 		assert.Len(t, m.haproxy.Serving("shop"), 2)
@@ -208,13 +216,13 @@ func TestAnIncompleteReportDoesNotTakeAServicesRulesAway(t *testing.T) {
 
 func TestRepeatingAChangeThatIsNotLiveDoesNotConfirmIt(t *testing.T) {
 	simulate(t, func(m *machine) {
-		m.insist(func() (Revision, error) { return m.sink("platform").Replace(ports(1)) })
+		m.insist(func() (Revision, error) { return m.sink("platform").ReplaceContext(t.Context(), ports(1)) })
 		m.haproxy.FailReloads(1000)
 		for port := range 2 {
-			revision, err := m.c.Owner("team").Replace(Snapshot{Services: []Service{{Name: "new", Snippet: "description unusual"}}})
+			revision, err := m.c.Owner("team").ReplaceContext(t.Context(), Snapshot{Services: []Service{{Name: "new", Snippet: "description unusual"}}})
 			require.NoError(t, err)
 			require.Error(t, m.c.Wait(m.life.ctx, revision))
-			m.insist(func() (Revision, error) { return m.sink("platform").Replace(ports(1, 2+port)) })
+			m.insist(func() (Revision, error) { return m.sink("platform").ReplaceContext(t.Context(), ports(1, 2+port)) })
 		}
 	})
 }
@@ -234,7 +242,7 @@ func TestAGraceDoesNotEndInTheMiddleOfAReport(t *testing.T) {
 			for _, id := range ids {
 				shop.Endpoints = append(shop.Endpoints, Endpoint{ID: id, Address: id + ".test:80"})
 			}
-			m.insist(func() (Revision, error) { return sink.Replace(Snapshot{Services: []Service{shop}}) })
+			m.insist(func() (Revision, error) { return sink.ReplaceContext(t.Context(), Snapshot{Services: []Service{shop}}) })
 		}
 		report("a", "b", "c")
 		sink.Fail(assert.AnError)
@@ -251,13 +259,15 @@ func TestAGraceDoesNotEndInTheMiddleOfAReport(t *testing.T) {
 func TestTheEndOfAGraceKeepsWhatWasAddedSinceTheLastSnapshot(t *testing.T) {
 	simulate(t, func(m *machine) {
 		sink := m.sink("platform")
-		m.insist(func() (Revision, error) { return sink.Replace(ports(1, 2, 3, 4)) })
+		m.insist(func() (Revision, error) { return sink.ReplaceContext(t.Context(), ports(1, 2, 3, 4)) })
 		sink.Fail(assert.AnError)
-		m.insist(func() (Revision, error) { return sink.Replace(ports(1)) })
+		m.insist(func() (Revision, error) { return sink.ReplaceContext(t.Context(), ports(1)) })
 		m.insist(func() (Revision, error) {
-			return sink.Apply(Event{Type: Add, Service: "shop", ID: "e5", Address: "127.0.0.1:5"})
+			return sink.ApplyContext(t.Context(), Event{Type: Add, Service: "shop", ID: "e5", Address: "127.0.0.1:5"})
 		})
-		m.insist(func() (Revision, error) { return sink.ReplaceEndpoints("blog", ports(6).Services[0].Endpoints) })
+		m.insist(func() (Revision, error) {
+			return sink.ReplaceEndpointsContext(t.Context(), "blog", ports(6).Services[0].Endpoints)
+		})
 		time.Sleep(defaultEmptyGrace + time.Second)
 		assert.Equal(t, []string{"127.0.0.1:1", "127.0.0.1:5"}, m.haproxy.Serving("shop"))
 		assert.Len(t, m.c.store.view().present("blog"), 1)
@@ -278,7 +288,7 @@ func TestALoginServerWhoseNameDoesNotResolveIsAProblem(t *testing.T) {
 		}
 		snapshot := ports(1)
 		snapshot.Services[0].Routes = []Route{{Rules: Rules{ForwardAuth: &ForwardAuth{URL: "http://login.test/"}}}}
-		m.insist(func() (Revision, error) { return sink.Replace(snapshot) })
+		m.insist(func() (Revision, error) { return sink.ReplaceContext(t.Context(), snapshot) })
 		assert.Contains(t, fmt.Sprint(m.c.Status().Problems), "login.test")
 		resolves.Store(true)
 		time.Sleep(time.Hour)

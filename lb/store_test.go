@@ -46,14 +46,14 @@ func (c idle) do(lines ...string) (revision Revision) {
 			ev.Address = "127.0.0.1:9001"
 		}
 		var err error
-		revision, err = c.Apply(ev)
+		revision, err = c.ApplyContext(c.t.Context(), ev)
 		require.NoError(c.t, err, line)
 	}
 	return revision
 }
 
 func (c idle) replace(owner string, services ...Service) Revision {
-	revision, err := c.Owner(owner).Replace(Snapshot{Services: services})
+	revision, err := c.Owner(owner).ReplaceContext(c.t.Context(), Snapshot{Services: services})
 	require.NoError(c.t, err)
 	return revision
 }
@@ -102,7 +102,7 @@ func TestWhatChangesNothingRaisesNoRevision(t *testing.T) {
 	c := newIdle(t)
 	revision := c.do("add a r2", "stop fixed")
 	assert.Equal(t, revision, c.do("add a", "add a r2", "start a", "drain a r1", "stop fixed", "release a"))
-	again, err := c.Configure(c.config)
+	again, err := c.ConfigureContext(t.Context(), c.config)
 	require.NoError(t, err)
 	assert.Equal(t, revision, again)
 	assert.Equal(t, Stopped, c.endpoint("fixed").State, "reading the config again undoes no stop")
@@ -173,7 +173,7 @@ func TestBadEventsGetClearErrorsAndChangeNothing(t *testing.T) {
 		{Event{Type: Remove, Service: "shop", ID: "fixed", Owner: "config"}, ErrNotOwner, "belongs to config"},
 		{add("fixed", "127.0.0.1:1"), ErrNotOwner, "only its owner can change its address"},
 	} {
-		_, err := c.Apply(add("good", "127.0.0.1:3"), tc.event)
+		_, err := c.ApplyContext(t.Context(), add("good", "127.0.0.1:3"), tc.event)
 		require.ErrorIs(t, err, tc.kind)
 		require.ErrorContains(t, err, tc.text)
 		require.ErrorContains(t, err, "event 2 of 2")
@@ -203,10 +203,10 @@ func TestAHostNameIsFollowedAndNeverGuessed(t *testing.T) {
 		add := Event{Type: Add, Service: "shop", ID: "a", Address: "App.internal:80"}
 
 		answer("127.0.0.2", "127.0.0.3")
-		_, err := c.Apply(add)
+		_, err := c.ApplyContext(t.Context(), add)
 		require.ErrorContains(t, err, "has the addresses [127.0.0.2 127.0.0.3]")
 		answer("::1", "127.0.0.2")
-		_, err = c.Apply(add)
+		_, err = c.ApplyContext(t.Context(), add)
 		require.NoError(t, err)
 		assert.Equal(t, "127.0.0.2:80", target())
 
@@ -228,7 +228,7 @@ func TestASlowWatcherBlocksNobodyAndLearnsWhatItLost(t *testing.T) {
 	c := newIdle(t)
 	watch := c.Watch(t.Context())
 	for i := range historySize + 10 {
-		_, err := c.Apply(Event{Type: Add, Service: "shop", ID: fmt.Sprint("e", i), Address: "127.0.0.1:9001"})
+		_, err := c.ApplyContext(t.Context(), Event{Type: Add, Service: "shop", ID: fmt.Sprint("e", i), Address: "127.0.0.1:9001"})
 		require.NoError(t, err)
 	}
 	require.NoError(t, c.Close())
@@ -244,7 +244,7 @@ func TestAStoppedEndpointNamesWhoStoppedIt(t *testing.T) {
 	for _, ev := range []Event{{Type: Stop, Caller: "ada"}, {Type: Hold, Caller: "bob"}, {Type: Release, Caller: "bob"}, {Type: Drain, Caller: "bob"}} {
 		ev.Service = "shop"
 		ev.ID = "fixed"
-		_, err := c.Apply(ev)
+		_, err := c.ApplyContext(t.Context(), ev)
 		require.NoError(t, err)
 	}
 	assert.Equal(t, "reported stopped by ada", c.endpoint("fixed").Reason)
@@ -288,7 +288,7 @@ func TestPlacesAreFoundWithAndWithoutTheirIndex(t *testing.T) {
 		assert.Equal(t, []string{"a"}, at(Selector{Node: "west"}))
 
 		_, before := c.store.snapshot()
-		_, err := c.Apply(Event{Type: Drain, Node: "north"})
+		_, err := c.ApplyContext(t.Context(), Event{Type: Drain, Node: "north"})
 		require.ErrorIs(t, err, ErrNotFound)
 		_, after := c.store.snapshot()
 		assert.Equal(t, before, after, "the index is no change")

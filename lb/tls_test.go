@@ -125,7 +125,7 @@ func TestCertificatesFromTheLibrary(t *testing.T) {
 	worker := b.Worker()
 	assert.Contains(t, served(b.Address, "shop.test"), "no certificate")
 	put := func(list ...lb.Certificate) (lb.Revision, error) {
-		return b.Owner("team").Replace(lb.Snapshot{Certificates: list})
+		return b.Owner("team").ReplaceContext(t.Context(), lb.Snapshot{Certificates: list})
 	}
 	shop := lb.Certificate{Name: "shop", PEM: testbed.NewCert(t, "one", "shop.test").PEM()}
 	fallback := lb.Certificate{Name: "fallback", PEM: testbed.NewCert(t, "fallback", "fallback.test").PEM(), Default: true}
@@ -370,6 +370,6 @@ func TestEndpointsAreVerifiedAndShownACertificateFromBytes(t *testing.T) {
 	assert.NotContains(t, b.Log.String(), "PRIVATE KEY")
 
 	shop.TLS.CA = "junk"
-	_, err := b.Owner("test").Replace(lb.Snapshot{Services: []lb.Service{shop}})
+	_, err := b.Owner("test").ReplaceContext(t.Context(), lb.Snapshot{Services: []lb.Service{shop}})
 	assert.ErrorContains(t, err, "tls.ca: it has no PEM certificate")
 }

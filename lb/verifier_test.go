@@ -173,7 +173,7 @@ func TestTheLoginServersCertificateIsVerified(t *testing.T) {
 	b := testbed.Run(t, lb.Config{Services: services, Snippets: lb.Snippets{Global: "httpclient.ssl.ca-file " + authority}})
 	assert.Equal(t, []string{"right", "503", "503"}, []string{who(b, "right/"), who(b, "misnamed/"), who(b, "stranger/")})
 	b.Config.Snippets.Global = "httpclient.ssl.verify none"
-	b.Live(b.Configure(b.Config))
+	b.Live(b.ConfigureContext(t.Context(), b.Config))
 	assert.Equal(t, "stranger", who(b, "stranger/"))
 }
 

@@ -48,7 +48,7 @@ func TestALongLoadIsNoFailure(t *testing.T) {
 	process.Signal(syscall.SIGUSR2)
 	revisions := map[*testbed.Balancer]lb.Revision{starting: 0}
 	for _, b := range []*testbed.Balancer{own, attached} {
-		revision, err := b.Owner("team").Replace(lb.Snapshot{Services: []lb.Service{{Name: "blog"}}})
+		revision, err := b.Owner("team").ReplaceContext(t.Context(), lb.Snapshot{Services: []lb.Service{{Name: "blog"}}})
 		require.NoError(t, err)
 		revisions[b] = revision
 	}
@@ -124,6 +124,6 @@ func TestChrootAutoIsRefusedWithTheCure(t *testing.T) {
 
 	b := testbed.Serve(t, testbed.Shop(testbed.StartApp(t, "a")))
 	b.Config.Snippets.Global = "chroot auto"
-	_, err := b.Configure(b.Config)
+	_, err := b.ConfigureContext(t.Context(), b.Config)
 	require.ErrorContains(t, err, `snippets.global: "chroot auto" leaves`)
 }

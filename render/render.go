@@ -26,9 +26,7 @@ type Files struct {
 	Config []byte
 	// Support holds the files that the config refers to.
 	Support []File
-	// Stamp identifies all that only a reload can change. A worker shows its
-	// own in the variable proc.lbctl_stamp: a hash, then the ports that it
-	// binds, with colons between.
+	// Stamp is a hash of all that only a reload can change. A worker shows its own in the variable proc.lbctl_stamp.
 	Stamp string
 	// FirstChecks is the longest that a worker takes to begin the health check of
 	// a server, after its start or the server's adding. It is zero with no checks.
@@ -79,7 +77,7 @@ func (r *Renderer) Render(c Config) (Files, error) {
 	var config section
 	config.text.WriteString("# Written by lbctl. Edits are overwritten.\n")
 	config.global(c.Global, l.ruleNeeds())
-	files := Files{Stamp: stamp(config.text.String()+c.Global.Snippet+proxies, frontends, backends, l)}
+	files := Files{Stamp: stamp(config.text.String()+c.Global.Snippet+proxies, backends, l)}
 	files.FirstChecks = config.firstChecks(backends)
 	config.identity(files.Stamp, frontends)
 	config.snippet(c.Global.Snippet)
@@ -126,7 +124,7 @@ func renderFrontends(g Global, frontends []Frontend, l *layout) (text string, su
 }
 
 // stamp returns the [Files.Stamp] for a config with the given text around its backends.
-func stamp(frame string, frontends []Frontend, backends []*rendered, l *layout) string {
+func stamp(frame string, backends []*rendered, l *layout) string {
 	var text section
 	text.line(frame)
 	if l == nil {
@@ -139,12 +137,7 @@ func stamp(frame string, frontends []Frontend, backends []*rendered, l *layout) 
 		text.ruleDefaults(needless)
 		text.line(fmt.Sprint(l.Profiles, l.script()))
 	}
-
-	stamp := digest(text.text.String())
-	for _, f := range frontends {
-		stamp += fmt.Sprint(":", f.Bind.Port())
-	}
-	return stamp
+	return digest(text.text.String())
 }
 
 // identity writes the variables by which a worker tells which config it has.

@@ -17,15 +17,15 @@ import (
 	"github.com/lbctl/lbctl/lb"
 )
 
-// The releases that scripts/get-servers builds. The first reads only format 1.
-const firstRelease, lastRelease = "lbctl-d0971a7", "lbctl-bec6719"
+// lastRelease returns the name of the program that scripts/get-servers has built from it.
+func lastRelease(t *testing.T) string {
+	program := "lbctl-" + strings.TrimSpace(testbed.Read(t, testbed.Root("scripts/last-release")))
+	testbed.Need(t, program)
+	return program
+}
 
-// newReleasedSite is for tests that run the release. They go by what is stored, and so need only one HAProxy.
-func newReleasedSite(t *testing.T, release, lines string) *site {
-	testbed.Need(t, release)
-	if release == firstRelease && testbed.Branch(t) >= "3.2" {
-		t.Skip("the release does not start on this HAProxy")
-	}
+// newReleasedSite is newSite for a test that runs several.
+func newReleasedSite(t *testing.T, lines string) *site {
 	s := &site{Front: testbed.Front{T: t, Address: testbed.Address()}, dir: testbed.Dir(t)}
 	s.configure(lines)
 	return s
@@ -58,51 +58,42 @@ func (s *site) applyShop(code int, app *testbed.App, onRoute, onService string) 
 	return s.lbctl(code, "apply", "-f", "shop.yaml", "--owner", "team")
 }
 
-func TestTheReleaseOpensTheStateUnlessItWouldMisreadIt(t *testing.T) {
-	t.Parallel()
-	app := testbed.StartApp(t, "a")
-	s := newReleasedSite(t, firstRelease, "")
-	const oldRule = "allow: [192.0.2.1]"
-	s.startReleased(firstRelease)
-	s.applyShop(0, app, oldRule, "")
-	s.shutDown()
+// newerFormat is what the last release says of all that this one stores.
+const newerFormat = "has format 3, and this lbctl reads format 2"
 
-	for _, keys := range [][2]string{
-		{"deny: [192.0.2.1]", ""}, {"", "basic_auth: {users: ['" + shaUser + "']}"}, {"methods: [GET]", ""}, {"match: regex", ""},
-		{"", "response_headers: {X-Long: " + strings.Repeat("x", 1000) + "}"},
-	} {
-		s.start()
-		s.applyShop(0, app, keys[0], keys[1])
-		s.shutDown()
-		s.launchReleased(firstRelease)
-		assert.Equal(t, 1, s.daemon.ExitCode(t), keys)
-		assert.Contains(t, s.daemon.Output(), "has format 2, and this lbctl reads format 1", keys)
-	}
+func TestTheReleaseRefusesAStateFileThatThisOneHasOpened(t *testing.T) {
+	t.Parallel()
+	release, app := lastRelease(t), testbed.StartApp(t, "a")
+	s := newReleasedSite(t, "")
+	s.startReleased(release)
+	s.applyShop(0, app, "allow: [192.0.2.1]", "")
+	s.shutDown()
 
 	s.start()
-	s.applyShop(0, app, oldRule, "")
-	s.shutDown()
-	s.startReleased(firstRelease)
 	assert.Equal(t, []string{"a", "403"}, []string{s.Who("", "/"), s.Who("", "/admin")})
+	s.shutDown()
+	s.launchReleased(release)
+	assert.Equal(t, 1, s.daemon.ExitCode(t))
+	assert.Contains(t, s.daemon.Output(), newerFormat)
+
+	s.start()
+	assert.Equal(t, []string{"a", "403"}, []string{s.Who("", "/"), s.Who("", "/admin")}, "it was left as it was")
 }
 
-func TestAMemberOfTheReleaseRefusesWhatItWouldMisread(t *testing.T) {
+func TestAMemberOfTheReleaseStopsFollowingAndServesOn(t *testing.T) {
 	t.Parallel()
-	etcd, app := testbed.StartEtcd(t), testbed.StartApp(t, "a")
+	release, etcd, app := lastRelease(t), testbed.StartEtcd(t), testbed.StartApp(t, "a")
 	const member = "fleet: {name: edge, member: %s, etcd: [%q], ttl: 2s}\n"
-	old, present := newReleasedSite(t, firstRelease, fmt.Sprintf(member, "old", etcd.URL)), newReleasedSite(t, firstRelease, fmt.Sprintf(member, "new", etcd.URL))
-	present.start()
-	old.startReleased(firstRelease)
-	testbed.Eventually(t, "both have joined", func() bool { return len(present.status().Fleet.Members) == 2 })
-
-	present.applyShop(0, app, "allow: [192.0.2.1]", "")
-	assert.Equal(t, "403", old.Who("", "/admin"))
+	old, present := newReleasedSite(t, fmt.Sprintf(member, "old", etcd.URL)), newReleasedSite(t, fmt.Sprintf(member, "new", etcd.URL))
+	old.startReleased(release)
+	testbed.Eventually(t, "it has joined", func() bool { return allAreLive(old.status().Fleet, 1) })
 	old.applyShop(0, app, "allow: [192.0.2.2]", "strip_prefix: true")
-	assert.Equal(t, "403", present.Who("", "/admin"))
 
+	present.start()
+	testbed.Eventually(t, "the newcomer has read the log", func() bool { return present.Who("", "/admin") == "403" })
+	assert.Contains(t, old.awaitProblem(fleet.ProblemFleetFailing).Message, newerFormat)
 	assert.Contains(t, present.applyShop(1, app, "basic_auth: {users: ['"+shaUser+"']}", ""), "not every member has confirmed it")
-	assert.Contains(t, old.awaitProblem(fleet.ProblemFleetFailing).Message, "has format 2, and this lbctl reads format 1")
-	assert.Equal(t, []string{"403", "401"}, []string{old.Who("", "/admin"), present.Who("", "/admin")})
+	assert.Equal(t, []string{"a", "403", "401"}, []string{old.Who("", "/"), old.Who("", "/admin"), present.Who("", "/admin")})
 
 	old.shutDown()
 	old.start()
@@ -146,14 +137,10 @@ func inventoryOf(s *site) (lines []string) {
 }
 
 func TestAnUpgradeFromTheReleaseFailsNoRequestAndLosesNothing(t *testing.T) {
-	for _, release := range []string{firstRelease, lastRelease} {
-		upgradeFrom(t, release)
-	}
-}
-
-func upgradeFrom(t *testing.T, release string) {
+	t.Parallel()
+	release := lastRelease(t)
 	for name, members := range map[string]int{"alone": 1, "fleet": 2} {
-		t.Run(release+"-"+name, func(t *testing.T) {
+		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			a, b, held := testbed.StartApp(t, "a"), testbed.StartApp(t, "b"), testbed.StartApp(t, "held")
 			config := fmt.Sprintf("haproxy: {binary: %q, keep_running: true}\n", testbed.HAProxy(t))
@@ -162,7 +149,7 @@ func upgradeFrom(t *testing.T, release string) {
 			}
 			var sites []*site
 			for i := range members {
-				sites = append(sites, newReleasedSite(t, release, strings.Replace(config, "NAME", fmt.Sprint("lb", i), 1)))
+				sites = append(sites, newReleasedSite(t, strings.Replace(config, "NAME", fmt.Sprint("lb", i), 1)))
 				sites[i].startReleased(release)
 			}
 			first, last := sites[0], sites[members-1]
@@ -191,18 +178,17 @@ func upgradeFrom(t *testing.T, release string) {
 				s.shutDown()
 				s.start()
 				testbed.Eventually(t, "the new config is loaded", func() bool { return s.worker() != worker && s.status().HAProxy.PendingReload == "" })
-				awaitMembers()
 				assert.Equal(t, before, inventoryOf(s))
 				assert.Equal(t, master, s.status().HAProxy.Master)
 				assert.Equal(t, "403", s.Who("", "/admin"))
 				for range 3 {
 					assert.Equal(t, stuck.Body, s.Do(traffic.Request{Header: []string{"Cookie: " + cookie}}).Body)
 				}
-
-				first.lbctl(0, "drain", "shop/b") // in a fleet, at first with one member of each version
-				b.Restart()
-				last.lbctl(0, "start", "shop/b", "--wait")
 			}
+			awaitMembers()
+			first.lbctl(0, "drain", "shop/b")
+			b.Restart()
+			last.lbctl(0, "start", "shop/b", "--wait")
 			for _, stop := range loads {
 				t.Logf("%d requests, and none failed", stop().Sent)
 			}

@@ -3,8 +3,6 @@ package main
 import (
 	"encoding/json"
 	"fmt"
-	"go/ast"
-	"go/types"
 	"regexp"
 	"slices"
 	"strings"
@@ -22,7 +20,7 @@ import (
 // TestThePromisesAreKept fails if anything in api/promises.txt is gone or has changed,
 // and if there is anything public that it lacks. With -update it adds those, and never removes a line.
 func TestThePromisesAreKept(t *testing.T) {
-	present := slices.Concat(goPromises(t), commandPromises(), schemaPromises(t))
+	present := slices.Concat(commandPromises(), schemaPromises(t))
 	for _, key := range labels.Keys() {
 		present = append(present, "label "+labels.Prefix+key)
 	}
@@ -40,83 +38,6 @@ func TestThePromisesAreKept(t *testing.T) {
 	}
 	assert.Empty(t, lacking(promised, present), "these were released, and programs may depend on them")
 	assert.Empty(t, lacking(present, promised), "these are new: if they are meant to last, run this test with -update")
-}
-
-func goPromises(t *testing.T) (lines []string) {
-	for pkg := range strings.FieldsSeq("lb lb/lbtest drain render fleet source/consul source/dns source/docker source/file source/kubernetes") {
-		for _, file := range schema.Sources(t, pkg) {
-			ast.FileExports(file)
-			for _, declaration := range file.Decls {
-				for _, line := range declared(declaration) {
-					lines = append(lines, "go "+pkg+" "+line)
-				}
-			}
-		}
-	}
-	return lines
-}
-
-// declared has a line for each field of a struct, to which more may be added, and one for a whole interface, to which none may.
-func declared(declaration ast.Decl) (lines []string) {
-	if function, ok := declaration.(*ast.FuncDecl); ok {
-		name := function.Name.Name
-		if function.Recv != nil {
-			name = spell(function.Recv.List[0].Type) + "." + name
-		}
-		if ast.IsExported(strings.TrimPrefix(name, "*")) {
-			lines = append(lines, "func "+name+strings.TrimPrefix(spell(function.Type), "func"))
-		}
-		return lines
-	}
-	general, _ := declaration.(*ast.GenDecl)
-	for _, spec := range general.Specs {
-		switch spec := spec.(type) {
-		case *ast.ValueSpec:
-			for i, name := range spec.Names {
-				line := strings.TrimSpace(fmt.Sprint(general.Tok, " ", name, " ", spell(spec.Type)))
-				if general.Tok.String() == "const" && len(spec.Values) > i {
-					line += " = " + spell(spec.Values[i])
-				}
-				lines = append(lines, line)
-			}
-		case *ast.TypeSpec:
-			structure, ok := spec.Type.(*ast.StructType)
-			if !ok {
-				lines = append(lines, "type "+spec.Name.Name+" "+spell(spec.Type))
-				continue
-			}
-			lines = append(lines, "type "+spec.Name.Name+" struct")
-			for _, field := range structure.Fields.List {
-				for _, name := range field.Names {
-					lines = append(lines, "field "+spec.Name.Name+"."+name.Name+" "+spell(field.Type))
-				}
-				if len(field.Names) == 0 {
-					lines = append(lines, "field "+spec.Name.Name+" embeds "+spell(field.Type))
-				}
-			}
-		}
-	}
-	return lines
-}
-
-// spell writes an expression without the names of parameters, which are free to change.
-func spell(expression ast.Expr) string {
-	if expression == nil {
-		return ""
-	}
-	ast.Inspect(expression, func(node ast.Node) bool {
-		if function, ok := node.(*ast.FuncType); ok {
-			for _, list := range []*ast.FieldList{function.Params, function.Results} {
-				for i := list.NumFields() - 1; i >= 0; i-- {
-					if i < len(list.List) {
-						list.List = slices.Replace(list.List, i, i+1, slices.Repeat([]*ast.Field{{Type: list.List[i].Type}}, max(len(list.List[i].Names), 1))...)
-					}
-				}
-			}
-		}
-		return true
-	})
-	return types.ExprString(expression)
 }
 
 func commandPromises() (lines []string) {

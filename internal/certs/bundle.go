@@ -32,7 +32,7 @@ type Bundle struct {
 	Source  string   `json:"source"`
 	Hosts   []string `json:"hosts"`
 	KeyType string   `json:"key_type"`
-	// Begins is zero in a row that v0.1.0 stored, until its owner gives it again.
+	// Begins is zero in a row of the state file's format 1, until its owner gives the certificate again.
 	Begins  time.Time `json:"begins,omitzero"`
 	Expires time.Time `json:"expires"`
 }

@@ -105,7 +105,7 @@ func (c Client) Stamp(ctx context.Context, pid int) (string, error) {
 	return c.variable(ctx, pid, "proc.lbctl_stamp")
 }
 
-// Binds returns the addresses that our file had a worker listen on. The files of v0.1.0 do not say.
+// Binds returns the addresses that our file had a worker listen on.
 func (c Client) Binds(ctx context.Context, pid int) ([]netip.AddrPort, error) {
 	list, err := c.variable(ctx, pid, "proc.lbctl_binds")
 	var binds []netip.AddrPort

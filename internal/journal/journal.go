@@ -57,9 +57,6 @@ type Store interface {
 // Rows maps a key to its row, which is stored as JSON, or to nil to delete it.
 type Rows map[string]any
 
-// Versioned is a row that may need a later format of the state file than the first.
-type Versioned interface{ Format() int }
-
 // Journal is safe for concurrent use, once it has been loaded.
 type Journal struct {
 	disk  Disk
@@ -225,9 +222,6 @@ func encode(batch Rows) ([]statedir.Row, error) {
 	rows := make([]statedir.Row, 0, len(batch))
 	for key, value := range batch {
 		row := statedir.Row{Key: key}
-		if versioned, ok := value.(Versioned); ok {
-			row.Format = versioned.Format()
-		}
 		if value != nil {
 			var err error
 			if row.Value, err = json.Marshal(value); err != nil {

@@ -9,7 +9,6 @@ import (
 	"net/netip"
 	"os"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -251,24 +250,9 @@ func (p *process) forgetConfig() {
 // testBinds tries the addresses of a model that HAProxy does not hold already.
 func (p *process) testBinds(m model) error {
 	for _, f := range m.frontends {
-		// An HAProxy that v0.1.0 started tells only its ports.
-		if p.binds == nil && slices.Contains(portsIn(p.stamp), f.Bind.Port()) {
-			continue
-		}
 		if err := p.haproxy.TestBind(f.Bind, p.binds); err != nil {
 			return bindError{fmt.Errorf("listener %s: %w", f.Name, err)}
 		}
 	}
 	return nil
-}
-
-// portsIn returns those that follow the hash in a [render.Files.Stamp].
-func portsIn(stamp string) []uint16 {
-	var ports []uint16
-	for _, field := range strings.Split(stamp, ":")[1:] {
-		if port, err := strconv.ParseUint(field, 10, 16); err == nil {
-			ports = append(ports, uint16(port))
-		}
-	}
-	return ports
 }

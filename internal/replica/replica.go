@@ -30,8 +30,6 @@ type Follower[Event, Snapshot any] interface {
 	Export() Entry[Event, Snapshot]
 	// OpenBackup returns the State in a backup's file, if that is fit to restore.
 	OpenBackup(file []byte) (json.RawMessage, error)
-	// Format returns the oldest in which an entry can be stored, and not be misread.
-	Format(Entry[Event, Snapshot]) int
 	// Join has the Controller make its own shared changes through a fleet.
 	Join(Fleet[Event, Snapshot])
 	// SetProblem raises a problem or, if err is nil, clears it.

@@ -19,18 +19,16 @@ import (
 	"github.com/lbctl/lbctl/internal/strict"
 )
 
-// format is the newest version of the state file's layout and of what its rows mean.
-// A file has the newest that any of its rows needs, so an older lbctl opens it for as long as it can read them all.
-const format = 2
+// format is the version of the state file's layout and of what its rows mean. Each commit writes it.
+// Raise it in any release whose rows an earlier one would misread. Files of every earlier format must still open.
+const format = 3
 
 // The file is a bbolt database. "meta" has the format. "rows" has each value behind a CRC-32 of its key and itself,
-// and its sequence number counts its rows: bbolt checks only its two header pages. "formats" has a key for each
-// row that needs more than format 1, and may be missing.
+// and its sequence number counts its rows: bbolt checks only its two header pages. Any other bucket is ignored.
 const (
-	metaBucket    = "meta"
-	formatKey     = "format"
-	rowsBucket    = "rows"
-	formatsBucket = "formats"
+	metaBucket = "meta"
+	formatKey  = "format"
+	rowsBucket = "rows"
 )
 
 // ErrLost is a state file that someone has deleted, replaced or damaged while it was open.
@@ -40,8 +38,6 @@ var ErrLost = errors.New("the stored state was lost")
 type Row struct {
 	Key   string
 	Value []byte
-	// Format, in a commit, is the oldest that can hold it. Zero stands for 1.
-	Format int
 }
 
 // DB is the state file.
@@ -277,30 +273,16 @@ func writeRows(tx *bbolt.Tx, rows []Row) error {
 			return err
 		}
 	}
-	return errors.Join(bucket.SetSequence(count), writeFormat(tx, rows))
+	return errors.Join(bucket.SetSequence(count), writeFormat(tx.Bucket([]byte(metaBucket))))
 }
 
-// writeFormat notes which of some rows need the newest format, and gives the file that one if any row does.
-func writeFormat(tx *bbolt.Tx, rows []Row) error {
-	newer, err := tx.CreateBucketIfNotExists([]byte(formatsBucket))
-	for i := 0; err == nil && i < len(rows); i++ {
-		if key := []byte(rows[i].Key); rows[i].Format > 1 {
-			err = newer.Put(key, []byte(strconv.Itoa(rows[i].Format)))
-		} else {
-			err = newer.Delete(key)
-		}
+// writeFormat leaves the bucket alone if it has the format, which saves a page in each commit.
+func writeFormat(meta *bbolt.Bucket) error {
+	version := []byte(strconv.Itoa(format))
+	if bytes.Equal(meta.Get([]byte(formatKey)), version) {
+		return nil
 	}
-	if err != nil {
-		return err
-	}
-	needed := []byte("1")
-	if key, _ := newer.Cursor().First(); key != nil {
-		needed = []byte(strconv.Itoa(format))
-	}
-	if meta := tx.Bucket([]byte(metaBucket)); !bytes.Equal(meta.Get([]byte(formatKey)), needed) {
-		return meta.Put([]byte(formatKey), needed)
-	}
-	return nil
+	return meta.Put([]byte(formatKey), version)
 }
 
 func (db *DB) close() error {

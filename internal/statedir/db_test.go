@@ -79,12 +79,12 @@ func TestANewerFileIsRefusedAndLeftAlone(t *testing.T) {
 	path, _, _ := sample(t)
 	bolt, err := bbolt.Open(path, 0o600, nil)
 	require.NoError(t, err)
-	require.NoError(t, bolt.Update(func(tx *bbolt.Tx) error { return tx.Bucket([]byte(metaBucket)).Put([]byte(formatKey), []byte("3")) }))
+	require.NoError(t, bolt.Update(func(tx *bbolt.Tx) error { return tx.Bucket([]byte(metaBucket)).Put([]byte(formatKey), []byte("4")) }))
 	require.NoError(t, bolt.Close())
 	before, _ := os.ReadFile(path)
 
 	_, err = load(path)
-	require.ErrorContains(t, err, "has format 3, and this lbctl reads format 2: upgrade lbctl")
+	require.ErrorContains(t, err, "has format 4, and this lbctl reads format 3: upgrade lbctl")
 	after, _ := os.ReadFile(path)
 	assert.True(t, bytes.Equal(before, after))
 }

@@ -44,7 +44,7 @@ func TestARestartAsAnEmbedderWouldTestIt(t *testing.T) {
 	assert.Equal(t, []string{a, b}, other.Where(shop))
 	assert.Zero(t, balancer.Reloads())
 
-	_, err = balancer.Apply(lb.Event{Type: lb.Start, Service: "shop", ID: "a"})
+	_, err = balancer.ApplyContext(t.Context(), lb.Event{Type: lb.Start, Service: "shop", ID: "a"})
 	require.NoError(t, err)
 	assert.Equal(t, []string{a, b}, balancer.Where(shop))
 	assert.Equal(t, 1, balancer.Reloads())

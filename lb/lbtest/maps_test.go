@@ -50,7 +50,7 @@ func TestTheMapsAndExplainAgree(t *testing.T) {
 				}
 				services = append(services, lb.Service{Name: fmt.Sprint("s", i), Routes: []lb.Route{r}})
 			}
-			_, err := b.Owner("team").Replace(lb.Snapshot{Services: services})
+			_, err := b.Owner("team").ReplaceContext(t.Context(), lb.Snapshot{Services: services})
 			require.NoError(t, err)
 
 			for range 20 {

@@ -237,7 +237,7 @@ func TestTokenTLSAndDatacenter(t *testing.T) {
 
 	options.Datacenter = "west"
 	front.Config.Sources = []lb.Source{consul.New("dc1", options)}
-	front.Live(front.Configure(front.Config))
+	front.Live(front.ConfigureContext(t.Context(), front.Config))
 	assert.Contains(t, front.AwaitProblem(lb.ProblemSourceFailing).Message, "No path to datacenter")
 	assert.Equal(t, []string{"a"}, front.Answering())
 }

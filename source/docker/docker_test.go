@@ -103,7 +103,7 @@ func TestAnAddressPassesToAnotherContainer(t *testing.T) {
 	d.Do("kill", "w1", "w2", "w3")
 	b.Await(lb.Stopped, "shop/w1", "shop/w2", "shop/w3")
 	b.AwaitAnswering("joiner") // by the route of those that have exited
-	_, err := b.Apply(lb.Event{Type: lb.Start, Service: "shop", ID: "w1"})
+	_, err := b.ApplyContext(t.Context(), lb.Event{Type: lb.Start, Service: "shop", ID: "w1"})
 	require.ErrorContains(t, err, "local says that shop/w1 is stopped")
 
 	b.Stop()

@@ -43,9 +43,7 @@ func followCluster(s *source, k kinds, o offer, t *tracker, r *replicas, onStatu
 			t.replanIf(old == nil || now == nil || !reflect.DeepEqual(old.Data, now.Data))
 		},
 	})
-	if o.has(k.ingressClasses) {
-		c.classes = follow[*networkingv1.IngressClass](c, k.ingressClasses, nil)
-	}
+	c.classes = follow[*networkingv1.IngressClass](c, k.ingressClasses, nil)
 	if err := k.gatewayFault(o); err != nil {
 		c.lacks = append(c.lacks, fault("gateway api", err))
 	} else if o.has(k.gatewayClasses, k.gateways, k.httpRoutes) {

@@ -120,7 +120,6 @@ func TestCluster(t *testing.T) {
 			t.Run(name, func(t *testing.T) { t.Parallel(); test(space{T: t, k: k}.namespace(name)) })
 		}
 	})
-	t.Run("released-role", func(t *testing.T) { theReleasedRoleIsEnough(space{T: t, k: k}.namespace("released")) })
 	t.Run("outage", func(t *testing.T) { losingTheServerDropsNoRoute(space{T: t, k: k}.namespace("outage")) })
 }
 
@@ -287,7 +286,7 @@ func aBadTenantDisturbsNoOther(good space) {
 	}
 	awaitAnswer(b, "own.test", "/", "intruder")
 	assert.NotContains(good, fmt.Sprint(b.Status().Problems), "claimed it first", "no claim of another namespace lies in wait")
-	assert.Equal(good, []string{"shop", "503", "503"}, []string{b.Who("shop.test", "/"), b.Who("own.test", "/gone"), b.Who("own.test", "/admin")})
+	assert.Equal(good, []string{"shop", "503", "403"}, []string{b.Who("shop.test", "/"), b.Who("own.test", "/gone"), b.Who("own.test", "/admin")})
 	assert.Equal(good, []string{"renewed", "greedy"}, []string{served("shop.test"), served("own.test")})
 	assert.NotContains(good, good.k.Do(good.T, "GET", "/api/v1/namespaces/tenants/events", ""), "Rejected")
 

@@ -119,7 +119,7 @@ func (k kinds) resurvey(ctx context.Context, last offer) (offer, error) {
 			}
 		}
 	}
-	ask(k.ingressClasses, k.leases, k.gatewayClasses)
+	ask(k.leases, k.gatewayClasses)
 	if k.wantsPods {
 		ask(k.pods)
 	}

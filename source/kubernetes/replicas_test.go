@@ -164,20 +164,3 @@ func anEmbedderHearsOfProblems(s space) {
 	}
 	assert.Equal(s, map[string]lb.Reason{"late": lb.ReasonConflict, "bad": lb.ReasonInvalid, "lost": lb.ReasonServiceNotFound, "portless": lb.ReasonPortNotFound}, reasons)
 }
-
-// theReleasedRoleIsEnough runs in a cluster that has Gateway API by now.
-func theReleasedRoleIsEnough(s space) {
-	role := testbed.Read(s.T, "testdata/role-v0.1.0.yaml")
-	s.k.Apply(s.T, strings.Replace(role, "name: lbctl", "name: released", 1)+`
----
-{apiVersion: v1, kind: ServiceAccount, metadata: {name: old, namespace: released}}
----
-{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: released},
-  roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: released}, subjects: [{kind: ServiceAccount, name: old, namespace: released}]}`)
-	s.serve("shop")
-	s.ingress("shop", s.name, "", "rules: ["+rule("", "Prefix / shop")+"]")
-	b := s.run(kubernetes.Options{Kubeconfig: s.k.KubeconfigOf(s.T, s.name, "old"), IngressClass: s.name, Namespaces: []string{s.name}, PublishAddress: []string{"192.0.2.1"}})
-	s.await(ingresses+"shop", true, "192.0.2.1")
-	assert.Equal(s, "shop", b.Who("", "/"))
-	assert.Empty(s, b.Status().Problems)
-}

@@ -176,7 +176,7 @@ func (d *demo) restart(ctx context.Context, b *backend) error {
 	if err := b.start(ctx); err != nil {
 		return err
 	}
-	if _, err := d.controller.Apply(lb.Event{Type: lb.Start, Service: service, ID: b.name}); err != nil {
+	if _, err := d.controller.ApplyContext(ctx, lb.Event{Type: lb.Start, Service: service, ID: b.name}); err != nil {
 		return err
 	}
 	if err := d.controller.WaitServing(ctx, b.selector()); err != nil {

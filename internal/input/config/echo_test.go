@@ -115,12 +115,12 @@ func TestNoRefusalByTheControllerEchoesAHugeValue(t *testing.T) {
 	for _, text := range hugeValues(4 * maxEcho) {
 		snapshot := lb.Snapshot{Services: []lb.Service{sampleService()}, Certificates: []lb.Certificate{{Name: "c"}}}
 		eachText(reflect.ValueOf(&snapshot).Elem(), "", text, func(path string) {
-			_, err := controller.Owner("team").Replace(snapshot)
+			_, err := controller.Owner("team").ReplaceContext(t.Context(), snapshot)
 			assertShort(t, err, path)
 		})
 		for _, event := range []lb.Event{{Type: lb.Add, Service: "shop", ID: "a", Address: "127.0.0.1:1"}, {Type: lb.Hold}} {
 			eachText(reflect.ValueOf(&event).Elem(), "event", text, func(path string) {
-				_, err := controller.Apply(event)
+				_, err := controller.ApplyContext(t.Context(), event)
 				assertShort(t, err, path)
 			})
 		}

@@ -24,9 +24,7 @@ type entry struct {
 	nginx nginx.Settings
 	// closed is whether it has a restriction that cannot be enforced. Its routes then refuse every request.
 	closed bool
-	// unreadable is whether that is so since its own annotations cannot be read.
-	unreadable bool
-	paths      []*path
+	paths  []*path
 }
 
 // readIngress returns nil for one of another class.
@@ -66,7 +64,7 @@ func (d *draft) secretData(e *entry, name string) (map[string][]byte, error) {
 func (d *draft) readOwnAnnotations(e *entry) {
 	var readable bool
 	e.own, readable = d.settings(e, "ingress "+keyOf(e), e.Annotations)
-	e.closed, e.unreadable = !readable, !readable
+	e.closed = !readable
 	rest := e.own.Service
 	rest.Rules = lb.Rules{}
 	rest.Routes = nil

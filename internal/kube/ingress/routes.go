@@ -54,12 +54,7 @@ func (d *draft) addPath(p *path) {
 		return
 	}
 	home, target := d.backendFor(e, e.Namespace, *p.Backend.Service, w.backend)
-	if e.unreadable { // the answer is 503, as v0.1.0 has promised. The home gets a route that nobody takes, for its guard
-		unserved := w.Route
-		unserved.Rules = lb.Rules{}
-		d.place(p, lb.Service{Name: home.Name + ".rejected"}, unserved)
-		w.Methods = []string{"REFUSED"}
-	} else if target != home.Name {
+	if target != home.Name {
 		w.Split = []lb.Share{{Service: target, Weight: 1}}
 	}
 	routes := []lb.Route{w.Route}

@@ -112,7 +112,7 @@ func Begin(t testing.TB, config lb.Config) *Balancer {
 // Send applies events, and waits until they are live.
 func (b *Balancer) Send(events ...lb.Event) {
 	b.T.Helper()
-	b.Live(b.Apply(events...))
+	b.Live(b.ApplyContext(b.T.Context(), events...))
 }
 
 // Live requires that a change was accepted, and waits until it is live.
@@ -125,7 +125,7 @@ func (b *Balancer) Live(revision lb.Revision, err error) {
 // Put replaces an owner's services, and waits until they are live.
 func (b *Balancer) Put(owner string, services ...lb.Service) {
 	b.T.Helper()
-	b.Live(b.Owner(owner).Replace(lb.Snapshot{Services: services}))
+	b.Live(b.Owner(owner).ReplaceContext(b.T.Context(), lb.Snapshot{Services: services}))
 }
 
 // Endpoint returns the status of "service/id".
