@@ -21,7 +21,7 @@ func (s *session) align(ctx context.Context) (int64, error) {
 			return 0, err
 		}
 
-		at := s.replica.Position()
+		at := s.store.Position()
 		newcomer := at.Lineage != s.head.Lineage
 		noLog := s.head == replica.Position{} || len(log) == 0
 		aheadOfLog := !newcomer && at.Sequence > s.head.Sequence
@@ -41,7 +41,7 @@ func (s *session) align(ctx context.Context) (int64, error) {
 			if err := s.catchUp(ctx, log, at); err != nil {
 				return 0, err
 			}
-			if slices.Contains(s.replica.Members(), s.options.Member) {
+			if slices.Contains(s.store.Members(), s.options.Member) {
 				return revision, nil
 			}
 			err = s.rejoin(ctx)
@@ -55,7 +55,7 @@ func (s *session) align(ctx context.Context) (int64, error) {
 // restartLog replaces the log with this member's state.
 // When etcd is new, has been wiped, or is from a backup, the members have the better copy.
 func (s *session) restartLog(ctx context.Context) error {
-	state := s.replica.Export()
+	state := s.store.Export()
 	state.Lineage = cmp.Or(state.Lineage, rand.Text())
 	state.Mark = rand.Text()
 	state.Cause = "the fleet's log was begun anew by " + s.options.Member
@@ -64,7 +64,7 @@ func (s *session) restartLog(ctx context.Context) error {
 
 // mergeOwnState adds what a new member has to what the fleet has, so that neither loses anything.
 func (s *session) mergeOwnState(ctx context.Context) (written bool, err error) {
-	state := s.replica.Export()
+	state := s.store.Export()
 	state.Mark = rand.Text()
 	state.Mode = replica.Fill
 	state.Join = s.options.Member
@@ -75,7 +75,7 @@ func (s *session) mergeOwnState(ctx context.Context) (written bool, err error) {
 // catchUp applies the entries after a position. It applies them all if the log lacks that
 // position, or if this member's state is not whole.
 func (s *session) catchUp(ctx context.Context, log []entry, at replica.Position) error {
-	applied := slices.IndexFunc(log, func(e entry) bool { return e.Position == at && s.replica.Whole() })
+	applied := slices.IndexFunc(log, func(e entry) bool { return e.Position == at && s.store.Whole() })
 	return s.apply(ctx, log[applied+1:], true)
 }
 

@@ -24,10 +24,10 @@ func (s *session) follow(ctx context.Context, revision int64) error {
 		if err := s.handleEvents(ctx, response.Events); err != nil {
 			return err
 		}
-		if s.head != s.replica.Position() {
+		if s.head != s.store.Position() {
 			return errors.New("the fleet's log has been wiped, or begun anew")
 		}
-		if !slices.Contains(s.replica.Members(), s.options.Member) {
+		if !slices.Contains(s.store.Members(), s.options.Member) {
 			return errors.New("this member was retired while it was running, and joins again")
 		}
 		if s.shouldTrim() {
@@ -57,7 +57,7 @@ func (s *session) handleEvent(ctx context.Context, event *clientv3.Event) error 
 	if err != nil || e == nil {
 		return err
 	}
-	at := s.replica.Position()
+	at := s.store.Position()
 	if e.Lineage != at.Lineage || e.Sequence != at.Sequence+1 {
 		return nil
 	}

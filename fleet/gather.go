@@ -23,7 +23,7 @@ func (m *Member) gather(ctx context.Context, sequence uint64, progress func(drai
 		err := m.await(ctx, func() bool {
 			drains = nil
 			pending = false
-			for _, name := range m.replica.Members() {
+			for _, name := range m.store.Members() {
 				o, settled := final[name]
 				if !settled {
 					o = m.outcomeOn(name, sequence, began)

@@ -26,9 +26,11 @@ func prefixOf(fleet string) string { return "/lbctl/" + fleet + "/" }
 func logKey(sequence uint64) string { return fmt.Sprintf("%s%020d", logPrefix, sequence) }
 
 const (
-	// format is the version of the keys and of what their values mean. Every value is written in it.
-	// Raise it in any release whose values an earlier one would misread. Every earlier format must still be read.
+	// format is that of the log's entries and of its checkpoint. Raise it in any release
+	// whose entries an earlier one would misread. Every earlier format must still be read.
 	format = 3
+	// statusFormat is that of the head, the locks and the members' reports. Members compare the head byte for byte.
+	statusFormat = 1
 	// maxValue leaves room in etcd's default limit on a request, 1.5 MiB.
 	maxValue = 1400 << 10
 	maxPlain = 256 << 20
@@ -40,7 +42,9 @@ type envelope[T any] struct {
 	Value  T   `json:"value"`
 }
 
-func encode[T any](value T) string {
+func encode[T any](value T) string { return encodeAs(statusFormat, value) }
+
+func encodeAs[T any](format int, value T) string {
 	data, err := json.Marshal(envelope[T]{Format: format, Value: value})
 	if err != nil {
 		panic(err) // none of our types can fail
@@ -57,7 +61,7 @@ func encode[T any](value T) string {
 
 // encodeEntry encodes an entry, and fails if that is too large for etcd. The error calls the entry what.
 func encodeEntry(what string, e entry) (string, error) {
-	value := encode(e)
+	value := encodeAs(format, e)
 	if len(value) > maxValue {
 		return "", fmt.Errorf("%s is %d KiB compressed, past a fleet's limit of %d", what, len(value)>>10, maxValue>>10)
 	}

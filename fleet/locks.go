@@ -39,7 +39,7 @@ func (d delegate) Lock(ctx context.Context, name string) (unlock func(), err err
 	var response *clientv3.TxnResponse
 	err = s.request(ctx, func(ctx context.Context) (err error) {
 		response, err = s.client.Txn(ctx).
-			If(s.headIs(d.replica.Position())).
+			If(s.headIs(d.store.Position())).
 			Then(clientv3.OpTxn([]clientv3.Cmp{free}, put, nil), clientv3.OpGet(key)).
 			Commit()
 		return err

@@ -74,9 +74,9 @@ func (m *Member) writeUntilApplied(ctx context.Context, e entry) (sequence uint6
 		}
 
 		tried = at
-		if err := m.replica.Check(ctx, e); err != nil {
+		if err := m.store.CheckEntry(ctx, e); err != nil {
 			cutShort := uncertain != nil && ctx.Err() != nil
-			if m.replica.Position() == at && !cutShort {
+			if m.store.Position() == at && !cutShort {
 				return 0, err
 			}
 			continue // it was checked against a later state, or not to the end
@@ -184,7 +184,7 @@ func (s *session) checkpoint(ctx context.Context, head replica.Position, state e
 // trim replaces the entries so far with a checkpoint.
 // Later entries do not get in its way, and an older checkpoint never replaces a newer.
 func (s *session) trim(ctx context.Context) error {
-	state := s.replica.Export()
+	state := s.store.Export()
 	value, err := encodeEntry("the shared state", state)
 	if err != nil {
 		return fmt.Errorf("it cannot be trimmed: %w", err)

@@ -26,8 +26,8 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/lbctl/lbctl/drain"
-	"github.com/lbctl/lbctl/internal/private"
 	"github.com/lbctl/lbctl/internal/replica"
+	"github.com/lbctl/lbctl/internal/store"
 	"github.com/lbctl/lbctl/internal/valid"
 	"github.com/lbctl/lbctl/internal/wake"
 	"github.com/lbctl/lbctl/lb"
@@ -59,13 +59,13 @@ type Options struct {
 	TTL time.Duration
 }
 
-type entry = replica.Entry[lb.Event, lb.Snapshot]
+type entry = replica.Entry
 
 // Member is one balancer of a fleet.
 type Member struct {
 	options    Options
 	controller *lb.Controller
-	replica    replica.Follower[lb.Event, lb.Snapshot]
+	store      *store.Store
 	// process tells this member from an earlier one, or another, of its name.
 	process string
 	// turn is held by the one call that is appending to the log.
@@ -103,7 +103,7 @@ func New(controller *lb.Controller, options Options) (*Member, error) {
 	m := &Member{
 		options:       options,
 		controller:    controller,
-		replica:       followerOf(controller),
+		store:         lb.StoreOf(controller),
 		process:       rand.Text(),
 		turn:          make(chan struct{}, 1),
 		reportChanged: make(chan struct{}, 1),
@@ -111,8 +111,8 @@ func New(controller *lb.Controller, options Options) (*Member, error) {
 		fault:         errors.New("this member has not joined yet"),
 		marks:         map[string]uint64{},
 	}
-	m.replica.Join(delegate{m})
-	position := m.replica.Position()
+	m.store.Join(delegate{m})
+	position := m.store.Position()
 	m.report = report{Process: m.process, Position: position, Since: position.Sequence, Outcomes: map[uint64]outcome{}}
 	return m, nil
 }
@@ -121,7 +121,7 @@ func New(controller *lb.Controller, options Options) (*Member, error) {
 // HAProxies have the change, with the revision that this member is at.
 func (m *Member) Apply(ctx context.Context, events ...lb.Event) (lb.Revision, error) {
 	_, err := m.share(ctx, entry{Events: events}, nil)
-	return lb.Revision(m.replica.Revision()), err
+	return m.store.Revision(), err
 }
 
 // Replace is [lb.Sink.ReplaceContext] on every member, and returns as Apply does.
@@ -136,17 +136,17 @@ func (m *Member) Replace(ctx context.Context, owner string, snapshot lb.Snapshot
 		Caller:   snapshot.Caller,
 		Cause:    snapshot.Cause,
 	}, nil)
-	return lb.Revision(m.replica.Revision()), err
+	return m.store.Revision(), err
 }
 
 // Restore is [lb.Controller.Restore] on every member, and returns as Apply does.
 func (m *Member) Restore(ctx context.Context, backup []byte, caller string) (lb.Revision, error) {
-	state, err := m.replica.OpenBackup(backup)
+	state, err := store.OpenBackup(backup)
 	if err != nil {
 		return 0, err
 	}
 	_, err = m.share(ctx, entry{Backup: state, Caller: caller, Cause: replica.RestoreCause}, nil)
-	return lb.Revision(m.replica.Revision()), err
+	return m.store.Revision(), err
 }
 
 // Drain is [lb.Controller.Drain] on every member. It is finished when nothing is in flight on any.
@@ -215,7 +215,7 @@ func (m *Member) Retire(ctx context.Context, name, caller string) error {
 	fault := m.fault
 	m.mu.Unlock()
 
-	members := m.replica.Members()
+	members := m.store.Members()
 	switch {
 	case !inTouch:
 		return fmt.Errorf("%w: %w", ErrUnavailable, fault)
@@ -263,5 +263,3 @@ func (m *Member) await(ctx context.Context, done func() bool) error {
 		}
 	}
 }
-
-var followerOf = private.Func[func(*lb.Controller) replica.Follower[lb.Event, lb.Snapshot]]()

@@ -13,6 +13,7 @@ import (
 	"github.com/lbctl/lbctl/drain"
 	"github.com/lbctl/lbctl/internal/replica"
 	"github.com/lbctl/lbctl/internal/wake"
+	"github.com/lbctl/lbctl/lb"
 )
 
 // A report is what a member tells the others about the entries that it has applied.
@@ -70,7 +71,7 @@ func (s *session) apply(ctx context.Context, entries []entry, late bool) error {
 	if len(entries) == 0 {
 		return nil
 	}
-	waits, err := s.replica.Apply(ctx, entries, late)
+	waits, err := s.store.ApplyEntries(ctx, entries, late)
 	if err != nil {
 		return err
 	}
@@ -97,10 +98,24 @@ func (s *session) apply(ctx context.Context, entries []entry, late bool) error {
 					s.recordOutcome(e.Sequence, outcome{Pending: true, Drain: progress})
 				}
 			})
+			if err == nil && e.Await == replica.Serving {
+				err = s.waitServingHere(ctx, e.Events[0])
+			}
 			s.recordOutcome(e.Sequence, outcome{Drain: result, err: err, ended: time.Now()})
 		})
 	}
 	return nil
+}
+
+// waitServingHere waits, for the event's timeout, until the endpoints that it names serve on this member.
+func (m *Member) waitServingHere(ctx context.Context, ev lb.Event) error {
+	selector := lb.Selector{Service: ev.Service, ID: ev.ID, Owner: ev.Owner, Node: ev.Node, Address: ev.Address}
+	if _, err := m.store.View().Find(selector); ev.ID != "" && errors.Is(err, lb.ErrNotFound) {
+		return nil // this member has never had it, or it would at least be there as removed
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, ev.Timeout, fmt.Errorf("gave up after %s", ev.Timeout.Round(time.Millisecond)))
+	defer cancel()
+	return m.controller.WaitServing(ctx, selector)
 }
 
 func (m *Member) recordOutcome(sequence uint64, o outcome) {

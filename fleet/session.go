@@ -75,7 +75,7 @@ func (m *Member) Run(ctx context.Context) error {
 		if ctx.Err() != nil {
 			return nil
 		}
-		m.replica.SetProblem(string(ProblemFleetFailing), m.options.Name, err)
+		m.store.Problems().Set(ProblemFleetFailing, m.options.Name, err)
 		wake.Pause(ctx, retry.NextBackOff())
 		servers = m.responsiveServers(ctx)
 	}
@@ -116,7 +116,7 @@ func (s *session) run(parent context.Context, servers []string) (err error) {
 		}
 		s.watched.Store(revision)
 		s.update(func() { s.session = s })
-		s.replica.SetProblem(string(ProblemFleetFailing), s.options.Name, nil)
+		s.store.Problems().Set(ProblemFleetFailing, s.options.Name, nil)
 		group.Go(func() error { return s.publish(ctx) })
 		group.Go(func() error { return s.maintain(ctx) })
 		group.Go(func() error { return s.verify(ctx) })
@@ -182,8 +182,8 @@ func (s *session) maintain(ctx context.Context) error {
 		case <-ctx.Done():
 			return ctx.Err()
 		case <-s.trimWanted:
-			if s.replica.Whole() {
-				s.replica.SetProblem(string(ProblemFleetFailing), "log", s.trim(ctx))
+			if s.store.Whole() {
+				s.store.Problems().Set(ProblemFleetFailing, "log", s.trim(ctx))
 			}
 		case <-check:
 			s.mu.Lock()

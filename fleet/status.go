@@ -57,7 +57,7 @@ func (m *Member) Status() Status {
 	if m.session == nil {
 		status.Error = m.fault.Error()
 	}
-	for _, name := range m.replica.Members() {
+	for _, name := range m.store.Members() {
 		s := MemberStatus{Name: name, Down: []string{}}
 		if p := m.peers[name]; p != nil {
 			s.Live = true
@@ -130,13 +130,13 @@ func (m *Member) review(ctx context.Context) {
 		now := m.problems()
 		for p := range raised {
 			if now[p] == nil {
-				m.replica.SetProblem(string(p.kind), p.subject, nil)
+				m.store.Problems().Set(p.kind, p.subject, nil)
 			}
 		}
 		raised = maps.Clone(now)
 		maps.DeleteFunc(raised, func(p problem, _ error) bool { return seen[p] == nil })
 		for p, err := range raised {
-			m.replica.SetProblem(string(p.kind), p.subject, err)
+			m.store.Problems().Set(p.kind, p.subject, err)
 		}
 		seen = now
 		wake.Pause(ctx, reviewInterval)
@@ -156,7 +156,7 @@ func (m *Member) problems() map[problem]error {
 		return found
 	}
 	var live []string
-	for _, name := range m.replica.Members() {
+	for _, name := range m.store.Members() {
 		p := m.peers[name]
 		if p == nil {
 			found[problem{ProblemMemberUnheard, name}] = fmt.Errorf("its HAProxy may be serving an old state, "+

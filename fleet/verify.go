@@ -26,7 +26,7 @@ const (
 // A watch on a frozen server, or on one that was restored from a backup, reports no error.
 func (s *session) verify(ctx context.Context) error {
 	const subject = "behind"
-	defer s.replica.SetProblem(string(ProblemFleetFailing), subject, nil)
+	defer s.store.Problems().Set(ProblemFleetFailing, subject, nil)
 	ticker := time.NewTicker(verifyInterval)
 	defer ticker.Stop()
 	var stuckAt int64 // the revision at which the watch has owed a change, since that time; or 0
@@ -58,14 +58,14 @@ func (s *session) verify(ctx context.Context) error {
 		case time.Since(since) > slowLimit: // a new session would be no faster
 			problem = fmt.Errorf("this member has been applying one change for over %s, and is behind", slowLimit)
 		}
-		s.replica.SetProblem(string(ProblemFleetFailing), subject, problem)
+		s.store.Problems().Set(ProblemFleetFailing, subject, problem)
 	}
 }
 
 // changedSince reports whether the head, or any member's report or health, has changed since a revision of etcd's.
 // It fails if the log has gone back.
 func (s *session) changedSince(ctx context.Context, revision int64) (bool, error) {
-	mine := s.replica.Position()
+	mine := s.store.Position()
 	missing := s.reportKeys()
 	var response *clientv3.GetResponse
 	err := s.request(ctx, func(ctx context.Context) (err error) {

@@ -1,8 +1,6 @@
 package lb
 
 import (
-	clone "github.com/huandu/go-clone/generic"
-
 	"cmp"
 	"errors"
 	"fmt"
@@ -12,10 +10,14 @@ import (
 	"strings"
 	"time"
 
+	clone "github.com/huandu/go-clone/generic"
 	"github.com/sirupsen/logrus"
 
+	"github.com/lbctl/lbctl/internal/compile"
+	"github.com/lbctl/lbctl/internal/fault"
 	"github.com/lbctl/lbctl/internal/haproxy"
 	"github.com/lbctl/lbctl/internal/valid"
+	"github.com/lbctl/lbctl/internal/validate"
 	"github.com/lbctl/lbctl/render"
 )
 
@@ -55,54 +57,6 @@ type Config struct {
 	Logger logrus.FieldLogger `json:"-"`
 }
 
-// Snippets are HAProxy config, written as given.
-type Snippets struct {
-	// Global ends the global section, and may open sections of its own, such as a userlist.
-	Global string `json:"global,omitempty"`
-	// Defaults applies to every listener and service.
-	Defaults string `json:"defaults,omitempty"`
-}
-
-// LogFormat is the form of the access log.
-type LogFormat string
-
-// The forms of the access log.
-const (
-	LogText LogFormat = "text" // HAProxy's usual line
-	LogJSON LogFormat = "json" // an object for each line, with the host and the cause of a failure
-)
-
-// ReaddMode says how a re-added endpoint is confirmed. Either way it returns to rotation through the socket.
-type ReaddMode string
-
-// The ways to confirm a re-add.
-const (
-	ReaddReload  ReaddMode = "reload"  // also force a reload, whatever the diff says
-	ReaddRuntime ReaddMode = "runtime" // trust the read-back
-)
-
-// HAProxy says which HAProxy to control.
-type HAProxy struct {
-	// Binary is the program's path, or its name on PATH. Default "haproxy".
-	Binary string `json:"binary,omitempty"`
-	// BaseConfig is a config of your own, which HAProxy loads before ours and
-	// which is never written. With MasterSocket it defaults to the files that
-	// HAProxy says it has loaded.
-	BaseConfig string `json:"base_config,omitempty"`
-	// MasterSocket attaches to an HAProxy that someone else runs, which must
-	// load haproxy.cfg from StateDir with a second -f. That HAProxy is reloaded,
-	// but never started or stopped. Default: start and supervise one.
-	MasterSocket string `json:"master_socket,omitempty"`
-	// KeepRunning leaves HAProxy serving when Run returns.
-	KeepRunning bool `json:"keep_running,omitempty"`
-	// Exporter is an address, as for a [Listener], on which HAProxy serves its own Prometheus metrics. Default: none.
-	Exporter string `json:"exporter,omitempty"`
-	// MaxOldWorkers bounds the workers that reloads leave finishing their
-	// connections. At the bound a reload ends one that has nothing in flight. If
-	// there is none, a forced reload waits, and any other ends the oldest. Default 16.
-	MaxOldWorkers int `json:"max_old_workers,omitempty"`
-}
-
 const (
 	defaultBinary = "haproxy"
 	logFilePrefix = "file:"
@@ -114,34 +68,34 @@ func (c Config) Validate() error {
 	if err != nil {
 		return err
 	}
-	var f faults
+	var f fault.List
 	global := render.Global{Dir: c.StateDir}
 	if err := global.Validate(); err != nil {
-		f.add("state_dir", fmt.Errorf("%w: set it to another, such as /var/lib/lbctl", err))
+		f.Add("state_dir", fmt.Errorf("%w: set it to another, such as /var/lib/lbctl", err))
 	}
 	// Each of these is checked beside a folder that is fine, so that its fault is its own.
 	confinement := haproxy.Confinement(render.Global{Dir: c.StateDir, Snippet: c.Snippets.Global})
-	f.add("snippets.global", render.Global{Dir: "/", Confinement: confinement}.Validate())
-	f.add("snippets.defaults", render.Global{Dir: "/", Defaults: c.Snippets.Defaults}.Validate())
-	f.add("access_log", c.validateAccessLog())
-	f.add("access_log_format", c.validateLogFormat())
-	f.add("request_id", render.Global{Dir: "/", RequestID: c.RequestID}.Validate())
+	f.Add("snippets.global", render.Global{Dir: "/", Confinement: confinement}.Validate())
+	f.Add("snippets.defaults", render.Global{Dir: "/", Defaults: c.Snippets.Defaults}.Validate())
+	f.Add("access_log", c.validateAccessLog())
+	f.Add("access_log_format", c.validateLogFormat())
+	f.Add("request_id", render.Global{Dir: "/", RequestID: c.RequestID}.Validate())
 
-	f.add("readd", valid.OneOf(c.Readd, ReaddReload, ReaddRuntime))
-	f.add("reload_interval", valid.Duration(c.ReloadInterval))
-	f.add("audit_interval", valid.Duration(c.AuditInterval))
-	f.add("haproxy.max_old_workers", valid.Count(c.HAProxy.MaxOldWorkers, 1000))
+	f.Add("readd", valid.OneOf(c.Readd, ReaddReload, ReaddRuntime))
+	f.Add("reload_interval", valid.Duration(c.ReloadInterval))
+	f.Add("audit_interval", valid.Duration(c.AuditInterval))
+	f.Add("haproxy.max_old_workers", valid.Count(c.HAProxy.MaxOldWorkers, 1000))
 
 	for i, l := range c.Listeners {
-		f.addAt("listeners", i, l.validate(c.Listeners[:i], global))
+		f.AddAt("listeners", i, validate.Listener(l, c.Listeners[:i], global))
 	}
-	f.add("acme", c.ACME.validate(c.Listeners))
+	f.Add("acme", validate.ACME(c.ACME, c.Listeners))
 	if c.HAProxy.Exporter != "" {
-		f.add("haproxy.exporter", exporter(c.HAProxy.Exporter).validate(c.Listeners, global))
+		f.Add("haproxy.exporter", validate.Listener(compile.Exporter(c.HAProxy.Exporter), c.Listeners, global))
 	}
-	f.add("", validateSources(c.Sources))
-	f.add("", validateServices(c.Services, frame{Listeners: c.Listeners}.routing()))
-	return f.err()
+	f.Add("", validateSources(c.Sources))
+	f.Add("", validate.Services(c.Services, compile.Listeners(c.Listeners)))
+	return f.Err()
 }
 
 func (c Config) validateLogFormat() error {

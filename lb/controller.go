@@ -3,20 +3,19 @@ package lb
 import (
 	"context"
 	"errors"
-	"hash/maphash"
-	"net"
 	"os"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/lbctl/lbctl/internal/acme"
+	"github.com/lbctl/lbctl/internal/fault"
 	"github.com/lbctl/lbctl/internal/haproxy"
-	"github.com/lbctl/lbctl/internal/journal"
+	"github.com/lbctl/lbctl/internal/inspect"
 	"github.com/lbctl/lbctl/internal/logqueue"
 	"github.com/lbctl/lbctl/internal/reconcile"
-	"github.com/lbctl/lbctl/internal/replica"
-	"github.com/lbctl/lbctl/internal/resolve"
 	"github.com/lbctl/lbctl/internal/statedir"
+	"github.com/lbctl/lbctl/internal/store"
 )
 
 // logPatience is how long a Controller that is closing waits for its logger.
@@ -24,32 +23,16 @@ const logPatience = 2 * time.Second
 
 // Controller keeps one HAProxy in step with a store of services and endpoints.
 type Controller struct {
-	store     *store
-	history   *history
-	progress  progress
-	problems  *problems
-	rivalries rivalries
-	feeds     feeds
-	hurry     hurry
-	host      haproxy.Host
-	loop      *reconcile.Loop
-	lookup    resolve.Lookup
+	store *store.Store
+	loop  *reconcile.Loop
+	feeds feeds
 	// release frees the state folder.
 	release func() error
 	used    atomic.Bool
 	// configuring makes a change of config, with the sources that it starts and stops, one step.
 	configuring sync.Mutex
-	// configs counts those changes.
-	configs  atomic.Uint64
-	followed atomic.Pointer[followedConfig]
-	// fleet is nil unless it is a member of one.
-	fleet atomic.Pointer[replica.Fleet[Event, Snapshot]]
-	// noLua is whether HAProxy is known to lack it.
-	noLua bool
-	// inMemory is whether HAProxy is a test's imitation, so that no certificate is ordered and no port is tried.
-	inMemory bool
-	// boot tells this run of the machine from any other.
-	boot string
+	// followed is the config in force if that names files, and is otherwise nil.
+	followed atomic.Pointer[readConfig]
 }
 
 // New validates config, takes its state folder, which it creates if need be,
@@ -70,35 +53,23 @@ func New(config Config) (*Controller, error) {
 	}
 	dir, err := statedir.Open(config.StateDir)
 	if errors.Is(err, statedir.ErrLocked) {
-		return nil, errorf(ErrLocked, "%w", err)
+		return nil, fault.Errorf(ErrLocked, "%w", err)
 	}
 	if err != nil {
 		return nil, err
 	}
 
-	c := newController(host, dir, dir.Secret, log)
+	c := newController(store.Options{Host: host, Disk: dir, Secret: dir.Secret, Log: log, Boot: haproxy.Boot()})
 	c.release = dir.Close
-	c.boot = haproxy.Boot()
 	if err := c.open(config); err != nil {
 		return nil, errors.Join(err, dir.Close())
 	}
 	return c, nil
 }
 
-// newOn is [New] for an HAProxy that is given, and with no state folder.
-func newOn(host haproxy.Host, config Config) (*Controller, error) {
-	config, err := prepare(config)
-	if err != nil {
-		return nil, err
-	}
-	c := newController(host, nil, nil, logqueue.New(config.Logger))
-	c.inMemory = true
-	return c, c.open(config)
-}
-
 // prepare refuses a config that cannot be used even in part, and fills in its defaults.
 func prepare(config Config) (Config, error) {
-	if err := fatal(config.Validate()); err != nil {
+	if err := fault.Fatal(config.Validate()); err != nil {
 		return config, err
 	}
 	return config.withDefaults()
@@ -115,7 +86,7 @@ func newHost(ctx context.Context, config Config, log *logqueue.Queue) (haproxy.H
 	return attached, nil
 }
 
-// newProcess also returns one, with an error, if there is no binary.
+// newProcess returns a process beside its error if there is no binary.
 func newProcess(ctx context.Context, config Config, log *logqueue.Queue) (*haproxy.Process, error) {
 	h := config.HAProxy
 	if h.BaseConfig != "" {
@@ -133,25 +104,18 @@ func newProcess(ctx context.Context, config Config, log *logqueue.Queue) (*hapro
 	return process, err
 }
 
-// newController returns one with an empty store. Without a disk, nothing is stored.
-func newController(host haproxy.Host, disk journal.Disk, secret []byte, log *logqueue.Queue) *Controller {
-	c := &Controller{
-		rivalries: rivalries{seed: maphash.MakeSeed(), owners: map[string]*rivalry{}},
-		host:      host,
-		noLua:     haproxy.LacksLua(host),
-		lookup:    net.DefaultResolver.LookupNetIP,
-		release:   func() error { return nil },
-	}
-	c.store = newStore(disk, log, secret, c.progress.latest)
-	c.history = c.store.history
-	c.problems = newProblems(c.history)
-	c.loop = c.newLoop()
+// newController returns a Controller with an empty store.
+func newController(options store.Options) *Controller {
+	c := &Controller{release: func() error { return nil }}
+	options.Alive = c.Alive
+	c.store = store.New(options)
+	c.loop = reconcile.New(c.store.ForLoop(), options.Host)
 	return c
 }
 
 // open loads what is stored, and puts config in force.
 func (c *Controller) open(config Config) error {
-	if err := c.store.restore(); err != nil {
+	if err := c.store.Open(); err != nil {
 		return err
 	}
 	_, err := c.configure(context.Background(), config, true)
@@ -172,21 +136,16 @@ func (c *Controller) Run(ctx context.Context) error {
 		return ErrClosed
 	}
 	helpers, stopHelpers := context.WithCancel(context.WithoutCancel(ctx))
-	started := time.Now()
 	var group sync.WaitGroup
+	group.Go(func() { c.store.Run(helpers) })
 	group.Go(func() { c.feeds.run(helpers) })
-	group.Go(func() { c.followNames(helpers) })
-	group.Go(func() { c.followCertificateFiles(helpers) })
-	group.Go(func() { c.followCertificateDates(helpers, started) })
 	group.Go(func() { c.followNamedFiles(helpers) })
 	group.Go(func() { c.runACME(helpers) })
-	group.Go(func() { c.reviewProblems(helpers) })
-	group.Go(func() { c.keepJournal(helpers) })
-	group.Go(func() { c.store.runTimers(helpers) })
+	group.Go(func() { inspect.RecordProblems(helpers, c.store) })
 
 	err := c.loop.Run(ctx)
 	if err == nil {
-		c.store.close() // so that the loop's last look at it misses nothing
+		c.store.Seal() // so that the loop's last look at it misses nothing
 		err = c.loop.Shutdown(context.WithoutCancel(ctx))
 	}
 
@@ -195,19 +154,12 @@ func (c *Controller) Run(ctx context.Context) error {
 	return errors.Join(err, c.close(err))
 }
 
-// keepJournal stores changes until ctx ends. It lets each go out to HAProxy
-// first, since the two would compete for the cores, but does not wait out a reload.
-func (c *Controller) keepJournal(ctx context.Context) {
-	awaitLoop := func(ctx context.Context, revision uint64) {
-		_ = c.progress.await(ctx, func(r reconcile.Report) (bool, error) { return r.Seen >= revision, nil })
+// runACME orders nothing before HAProxy is there to answer.
+func (c *Controller) runACME(ctx context.Context) {
+	if !c.store.InMemory {
+		_ = c.Wait(ctx, 0)
+		acme.Run(ctx, c.store.ForACME())
 	}
-	yield := func(revision uint64) {
-		ctx, cancel := context.WithTimeout(ctx, 10*time.Millisecond)
-		defer cancel()
-		awaitLoop(ctx, revision)
-	}
-	awaitLoop(ctx, 1) // the first state can be large
-	c.store.journal.Run(ctx, yield, func(err error) { c.problems.set(ProblemStorageFailing, "state", err) })
 }
 
 // Close gives back the state folder of a Controller that was never run. Otherwise it does nothing.
@@ -219,13 +171,6 @@ func (c *Controller) Close() error {
 }
 
 func (c *Controller) close(cause error) error {
-	defer c.history.logger.Flush(logPatience)
-	c.store.close()
-	if cause != nil {
-		c.progress.end(errorf(ErrClosed, "%w", cause))
-	} else {
-		c.progress.end(ErrClosed)
-	}
-	c.history.close()
-	return errors.Join(c.store.journal.Close(), c.release())
+	defer c.store.Log.Flush(logPatience)
+	return errors.Join(c.store.Close(cause), c.release())
 }

@@ -12,37 +12,14 @@ import "context"
 // An endpoint that finds no slot in a backend of the user's own is stored, and waits for one.
 // The revision then comes with an error that matches [ErrRejected].
 func (c *Controller) ApplyContext(ctx context.Context, events ...Event) (Revision, error) {
-	a, err := c.actorFor(ctx, "", events)
+	batch, err := c.store.LoadEvents(ctx, "", events)
 	if err != nil {
 		return 0, err
 	}
-	return c.applyAs(a, events)
+	return c.store.Apply(batch)
 }
 
-func (c *Controller) applyAs(a actor, events []Event) (Revision, error) {
-	revision, err := c.store.update(origin{}, func(tx *txn) error { return tx.applyAll(a, events) })
-	if err != nil {
-		return 0, err
-	}
-	return revision, c.store.view().checkSlots(events)
-}
-
-// actorFor validates events, readies the store for them, and resolves their host names.
-func (c *Controller) actorFor(ctx context.Context, owner string, events []Event) (actor, error) {
-	var addresses []string
-	for i, ev := range events {
-		if err := ev.validate(); err != nil {
-			return actor{}, inBatch(events, i, err)
-		}
-		if ev.Address != "" {
-			addresses = append(addresses, ev.Address)
-		} else if ev.Type == Start { // it may have come back at another IP address
-			for e := range endpoints.All(c.store.view(), byHostName, ev.Service, ev.ID) {
-				addresses = append(addresses, e.Address)
-			}
-		}
-	}
-	c.store.expect(events...)
-	names, err := c.lookup.All(ctx, addresses)
-	return actor{owner: owner, names: names}, err
-}
+// Reload has HAProxy reload, though nothing has changed, and returns once its new worker serves.
+// That takes up a new HAProxy binary, and any change to a config of the user's own.
+// It also has ACME try again for the hosts that have failed, as soon as the authority's limits allow.
+func (c *Controller) Reload(ctx context.Context) error { return c.store.Reload(ctx) }

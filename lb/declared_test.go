@@ -155,7 +155,7 @@ func TestEveryRuleSurvivesAMerge(t *testing.T) {
 	for _, path := range leaves(reflect.TypeFor[Rules](), "Rules.") {
 		s := withLeast(Service{}, path)
 		setSample(&s, path)
-		assert.Equal(t, s.Rules, s.over(Rules{}), path)
-		assert.Equal(t, s.Rules, Rules{}.over(s.Rules), path)
+		assert.Equal(t, s.Rules, s.Merge(Rules{}), path)
+		assert.Equal(t, s.Rules, Rules{}.Merge(s.Rules), path)
 	}
 }

@@ -17,44 +17,15 @@ import (
 	"github.com/lbctl/lbctl/lb"
 )
 
-// hold leaves a request in flight on an App, which must be the only one serving. Its answer comes on the channel.
-func hold(b *testbed.Balancer, app *testbed.App) <-chan string {
-	answer := make(chan string, 1)
-	go func() { answer <- b.Who("", "/hold") }()
-	testbed.Eventually(b.T, "the request has arrived", func() bool { return app.Holding.Load() > 0 })
-	return answer
-}
-
-// beginDrain returns once the drain has counted work in flight. Its result comes on the channel.
-func beginDrain(b *testbed.Balancer, id string, options lb.DrainOptions) <-chan drain.Result {
-	results := make(chan drain.Result, 1)
-	ctx := testbed.Context(b.T)
-	go func() {
-		result, err := b.Drain(ctx, shop(id), options)
-		assert.NoError(b.T, err)
-		results <- result
-	}()
-	testbed.Eventually(b.T, "the drain has counted", func() bool { return b.Endpoint("shop/"+id).InFlight > 0 })
-	return results
-}
-
-// forceReload re-adds an endpoint, and waits for the reload.
-func forceReload(b *testbed.Balancer, id string) {
-	b.T.Helper()
-	worker := b.Worker()
-	b.Send(event(lb.Stop, id), event(lb.Start, id))
-	b.Settle()
-	require.NotEqual(b.T, worker, b.Worker())
-}
-
 func TestADrainWaitsForARequestOnAnOldWorker(t *testing.T) {
-	a, other := twoApps(t)
+	t.Parallel()
+	a, other := testbed.TwoApps(t)
 	b := testbed.Serve(t, testbed.Shop(a))
-	answer := hold(b, a)
-	b.Send(add(other))
-	forceReload(b, "b")
+	answer := b.HoldRequest(a)
+	b.Send(testbed.Add(other))
+	b.ForceReload("b")
 
-	result := beginDrain(b, "a", lb.DrainOptions{})
+	result := b.BeginDrain("a", lb.DrainOptions{})
 	assert.Equal(t, lb.Draining, b.Endpoint("shop/a").State)
 	assert.Equal(t, []string{"b"}, b.Answering())
 	assert.Empty(t, result)
@@ -66,10 +37,11 @@ func TestADrainWaitsForARequestOnAnOldWorker(t *testing.T) {
 }
 
 func TestADrainWaitsNeitherForOthersTunnelsNorForIdleClients(t *testing.T) {
-	a, other := twoApps(t)
+	t.Parallel()
+	a, other := testbed.TwoApps(t)
 	b := testbed.Serve(t, testbed.Shop(other))
 	tunnel := testbed.Upgrade(t, testbed.Dial(t, b.Address), "shop")
-	b.Send(add(a))
+	b.Send(testbed.Add(a))
 	clients := make([]traffic.Conn, 10)
 	for i := range clients {
 		clients[i].Address = b.Address
@@ -78,9 +50,9 @@ func TestADrainWaitsNeitherForOthersTunnelsNorForIdleClients(t *testing.T) {
 		require.NoError(t, err)
 	}
 	unused := testbed.Dial(t, b.Address)
-	forceReload(b, "b") // all of them are now on an old worker, which has "a" enabled
+	b.ForceReload("b") // all of them are now on an old worker, which has "a" enabled
 
-	result, err := b.Drain(testbed.Context(t), shop("a"), lb.DrainOptions{Timeout: 10 * time.Second})
+	result, err := b.Drain(testbed.Context(t), testbed.InShop("a"), lb.DrainOptions{Timeout: 10 * time.Second})
 	require.NoError(t, err)
 	assert.Equal(t, drain.Result{Outcome: drain.Finished}, result)
 	require.Equal(t, 1, b.Status().HAProxy.OldWorkers)
@@ -99,19 +71,20 @@ func TestADrainWaitsNeitherForOthersTunnelsNorForIdleClients(t *testing.T) {
 }
 
 func TestAReloadInMidDrainDoesNotBringTheEndpointBack(t *testing.T) {
-	a, other := twoApps(t)
+	t.Parallel()
+	a, other := testbed.TwoApps(t)
 	b := testbed.Serve(t, testbed.Shop(a))
-	hold(b, a)
-	b.Send(add(other))
-	result := beginDrain(b, "a", lb.DrainOptions{})
+	b.HoldRequest(a)
+	b.Send(testbed.Add(other))
+	result := b.BeginDrain("a", lb.DrainOptions{})
 
-	forceReload(b, "b")
+	b.ForceReload("b")
 	assert.Equal(t, []string{"b"}, b.Answering())
 	assert.Empty(t, result)
 
 	a.Release()
 	assert.Equal(t, drain.Finished, (<-result).Outcome)
-	forceReload(b, "b")
+	b.ForceReload("b")
 	assert.Equal(t, []string{"b"}, b.Answering())
 }
 
@@ -119,7 +92,8 @@ func TestADrainInMidReloadIsNotLost(t *testing.T) {
 	t.Parallel()
 	for step, test := range map[string]string{"check": `[ "$1" = -c ]`, "exec": `[ "$1" != -c ]`} {
 		t.Run(step, func(t *testing.T) {
-			a, other := twoApps(t)
+			t.Parallel()
+			a, other := testbed.TwoApps(t)
 			gate := filepath.Join(testbed.Dir(t), "gate")
 			binary := testbed.WrapHAProxy(t, fmt.Sprintf(`if %s; then while [ -e %[2]s ]; do : >%[2]s.reached; sleep .01; done; fi`, test, gate))
 			b := testbed.Run(t, lb.Config{Services: []lb.Service{testbed.Shop(a, other)}, HAProxy: lb.HAProxy{Binary: binary}})
@@ -129,7 +103,7 @@ func TestADrainInMidReloadIsNotLost(t *testing.T) {
 			_, err := b.Owner("team").ReplaceContext(t.Context(), lb.Snapshot{Services: []lb.Service{testbed.Unusual("blog")}})
 			require.NoError(t, err)
 			testbed.Eventually(t, "the reload is under way", func() bool { _, err := os.Stat(gate + ".reached"); return err == nil })
-			revision, err := b.ApplyContext(t.Context(), event(lb.Drain, "a"))
+			revision, err := b.ApplyContext(t.Context(), testbed.Event(lb.Drain, "a"))
 			require.NoError(t, os.Remove(gate))
 
 			b.Live(revision, err)
@@ -141,40 +115,42 @@ func TestADrainInMidReloadIsNotLost(t *testing.T) {
 }
 
 func TestAnOldDrainsDeadlineDoesNothingToTheRestartedEndpoint(t *testing.T) {
-	a, other := twoApps(t)
+	t.Parallel()
+	a, other := testbed.TwoApps(t)
 	b := testbed.Serve(t, testbed.Shop(a))
-	answer := hold(b, a)
-	b.Send(add(other))
-	result := beginDrain(b, "a", lb.DrainOptions{Cut: true})
+	answer := b.HoldRequest(a)
+	b.Send(testbed.Add(other))
+	result := b.BeginDrain("a", lb.DrainOptions{Cut: true})
 
 	const timeout = 300 * time.Millisecond
-	b.Send(lb.Event{Type: lb.Drain, Service: "shop", ID: "a", Timeout: timeout}, event(lb.Start, "a"))
+	b.Send(lb.Event{Type: lb.Drain, Service: "shop", ID: "a", Timeout: timeout}, testbed.Event(lb.Start, "a"))
 	deadline := time.Now().Add(timeout)
 	assert.Equal(t, drain.Superseded, (<-result).Outcome)
 
 	testbed.Eventually(t, "the old deadline has passed", func() bool { return time.Now().After(deadline) })
 	b.Settle()
-	awaitAudit(b)
+	b.AwaitAudit()
 	assert.Equal(t, []string{"a", "b"}, b.Answering())
 	a.Release()
 	assert.Equal(t, "a", <-answer, "and its request was not cut")
 }
 
 func TestAtTheDeadlineOpenWorkIsCountedAndCutOnlyIfAsked(t *testing.T) {
-	a, other := twoApps(t)
+	t.Parallel()
+	a, other := testbed.TwoApps(t)
 	b := testbed.Serve(t, testbed.Shop(a))
 	onOld := testbed.Upgrade(t, testbed.Dial(t, b.Address), "shop")
-	forceReload(b, "a")
+	b.ForceReload("a")
 	onCurrent := testbed.Upgrade(t, testbed.Dial(t, b.Address), "shop")
-	b.Send(add(other))
+	b.Send(testbed.Add(other))
 
-	result, err := b.Drain(testbed.Context(t), shop("a"), lb.DrainOptions{Timeout: 50 * time.Millisecond})
+	result, err := b.Drain(testbed.Context(t), testbed.InShop("a"), lb.DrainOptions{Timeout: 50 * time.Millisecond})
 	require.NoError(t, err)
 	assert.Equal(t, drain.Result{Outcome: drain.TimedOut, Open: 2}, result)
 	assert.True(t, onOld.Alive() && onCurrent.Alive())
 	bystander := testbed.Upgrade(t, testbed.Dial(t, b.Address), "shop")
 
-	result, err = b.Drain(testbed.Context(t), shop("a"), lb.DrainOptions{Timeout: 50 * time.Millisecond, Cut: true})
+	result, err = b.Drain(testbed.Context(t), testbed.InShop("a"), lb.DrainOptions{Timeout: 50 * time.Millisecond, Cut: true})
 	require.NoError(t, err)
 	assert.Equal(t, drain.Result{Outcome: drain.TimedOut, Open: 2}, result)
 	assert.False(t, onOld.Alive())
@@ -183,16 +159,17 @@ func TestAtTheDeadlineOpenWorkIsCountedAndCutOnlyIfAsked(t *testing.T) {
 }
 
 func TestADrainingEndpointKeepsItsStickyClientsForAWhile(t *testing.T) {
-	a, other := twoApps(t)
+	t.Parallel()
+	a, other := testbed.TwoApps(t)
 	service := testbed.Shop(a)
 	service.Sticky.Cookie = "shop"
 	b := testbed.Serve(t, service)
 	cookie, _, _ := strings.Cut(b.Do(traffic.Request{}).Header.Get("Set-Cookie"), ";")
 	sticky := traffic.Request{Header: []string{"Cookie: " + cookie}}
-	hold(b, a)
-	b.Send(add(other))
+	b.HoldRequest(a)
+	b.Send(testbed.Add(other))
 
-	result := beginDrain(b, "a", lb.DrainOptions{})
+	result := b.BeginDrain("a", lb.DrainOptions{})
 	assert.Equal(t, "a", b.Do(sticky).Body)
 	assert.Equal(t, []string{"b"}, b.Answering())
 
@@ -202,7 +179,8 @@ func TestADrainingEndpointKeepsItsStickyClientsForAWhile(t *testing.T) {
 }
 
 func TestADrainCountsTCPConnections(t *testing.T) {
-	a, other := twoApps(t)
+	t.Parallel()
+	a, other := testbed.TwoApps(t)
 	service := testbed.Shop(a)
 	service.Routes = []lb.Route{{Listener: "raw"}}
 	b := testbed.Run(t, lb.Config{Services: []lb.Service{service}, Listeners: []lb.Listener{{Name: "raw", Bind: testbed.Address(), Protocol: lb.TCP}}})
@@ -211,51 +189,53 @@ func TestADrainCountsTCPConnections(t *testing.T) {
 	response, err := client.Do(traffic.Request{Path: "/dump"})
 	require.NoError(t, err)
 	assert.NotContains(t, response.Body, "X-Forwarded-For", "bytes pass untouched")
-	b.Send(add(other))
-	forceReload(b, "b")
+	b.Send(testbed.Add(other))
+	b.ForceReload("b")
 
-	result := beginDrain(b, "a", lb.DrainOptions{})
+	result := b.BeginDrain("a", lb.DrainOptions{})
 	assert.Equal(t, []string{"b"}, b.Answering())
 	client.Close()
 	assert.Equal(t, drain.Finished, (<-result).Outcome)
 }
 
 func TestAHoldOutlastsReaddsAndRejoinAfter(t *testing.T) {
-	a, other := twoApps(t)
+	t.Parallel()
+	a, other := testbed.TwoApps(t)
 	service := testbed.Shop(other)
 	service.RejoinAfter = time.Millisecond
 	b := testbed.Serve(t, service)
-	b.Send(add(a))
-	result, err := b.Drain(testbed.Context(t), shop("a"), lb.DrainOptions{Hold: true, Caller: "ada"})
+	b.Send(testbed.Add(a))
+	result, err := b.Drain(testbed.Context(t), testbed.InShop("a"), lb.DrainOptions{Hold: true, Caller: "ada"})
 	require.NoError(t, err)
 	assert.Equal(t, drain.Finished, result.Outcome)
 
-	forceReload(b, "a")
-	b.Send(event(lb.Remove, "a"))
-	awaitAudit(b) // and the removed endpoint has been forgotten
-	b.Send(add(a))
+	b.ForceReload("a")
+	b.Send(testbed.Event(lb.Remove, "a"))
+	b.AwaitAudit() // and the removed endpoint has been forgotten
+	b.Send(testbed.Add(a))
 	assert.Equal(t, []string{"b"}, b.Answering())
 	assert.Equal(t, lb.Held, b.Endpoint("shop/a").State)
 	assert.Contains(t, b.Endpoint("shop/a").Reason, "held by ada since")
 
-	b.Send(event(lb.Release, "a"))
+	b.Send(testbed.Event(lb.Release, "a"))
 	assert.Equal(t, []string{"a", "b"}, b.Answering())
 }
 
 func TestABusyStickyEndpointCanBeDrainedAndKilled(t *testing.T) {
-	a, other := twoApps(t)
-	service := checkedShop(a)
+	t.Parallel()
+	a, other := testbed.TwoApps(t)
+	service := testbed.CheckedShop(a)
 	service.Sticky.Cookie = "shop"
 	service.Retries = new(int)
 	b := testbed.Serve(t, service)
 	b.Await(lb.Serving, "shop/a")
 	cookie, _, _ := strings.Cut(b.Do(traffic.Request{}).Header.Get("Set-Cookie"), ";")
-	b.Send(add(other))
+	b.Send(testbed.Add(other))
 	b.Await(lb.Serving, "shop/b")
-	stop := keepBusy(b, 18, traffic.Request{Path: "/work", Body: "order", Header: []string{"Cookie: " + cookie}})
+	stop := b.KeepBusy(18, traffic.Request{Path: "/work", Body: "order", Header: []string{"Cookie: " + cookie}})
 	testbed.Eventually(t, "it is never idle", func() bool { return a.Peak.Load() == 18 })
 
-	result, err := b.Drain(testbed.Context(t), shop("a"), lb.DrainOptions{Timeout: 4 * time.Second, Cut: true})
+	result, err := b.Drain(testbed.Context(t), testbed.InShop("a"), lb.DrainOptions{Timeout: 4 * time.Second, Cut: true})
 	require.NoError(t, err)
 	assert.Equal(t, drain.Result{Outcome: drain.Finished}, result)
 	a.Kill()
@@ -267,9 +247,9 @@ func TestEndpointsNamedAsHAProxysOwnRowsAreDrained(t *testing.T) {
 	for _, id := range []string{"BACKEND", "FRONTEND"} {
 		app := testbed.StartApp(t, id)
 		b := testbed.Serve(t, testbed.Shop(app))
-		answer := hold(b, app)
-		b.Send(add(testbed.StartApp(t, "b")))
-		result := beginDrain(b, id, lb.DrainOptions{})
+		answer := b.HoldRequest(app)
+		b.Send(testbed.Add(testbed.StartApp(t, "b")))
+		result := b.BeginDrain(id, lb.DrainOptions{})
 		assert.Equal(t, 1, b.Endpoint("shop/"+id).InFlight)
 		app.Release()
 		assert.Equal(t, id, <-answer)

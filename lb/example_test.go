@@ -42,8 +42,8 @@ func Example() {
 	fmt.Println(<-stopped)
 }
 
-// idle returns a Controller that is never run. It takes changes all the same.
-func idle() (controller *lb.Controller, done func()) {
+// neverRun returns a Controller that is never run. It takes changes all the same.
+func neverRun() (controller *lb.Controller, done func()) {
 	dir, _ := os.MkdirTemp("", "example")
 	controller, err := lb.New(lb.Config{
 		StateDir: dir, HAProxy: lb.HAProxy{MasterSocket: dir + "/master.sock"},
@@ -57,7 +57,7 @@ func idle() (controller *lb.Controller, done func()) {
 
 // A new run is a re-add, and a word about the old run then comes too late to do harm.
 func ExampleController_ApplyContext() {
-	controller, done := idle()
+	controller, done := neverRun()
 	defer done()
 	revision, err := controller.ApplyContext(context.Background(),
 		lb.Event{Type: lb.Add, Service: "shop", ID: "a", Address: "127.0.0.1:9001", Run: "monday"},
@@ -80,7 +80,7 @@ func ExampleController_ApplyContext() {
 
 // What is bad is rejected alone.
 func ExampleSink_ReplaceContext() {
-	controller, done := idle()
+	controller, done := neverRun()
 	defer done()
 	_, err := controller.Owner("team").ReplaceContext(context.Background(), lb.Snapshot{Services: []lb.Service{{Name: "shop", Endpoints: []lb.Endpoint{
 		{ID: "good", Address: "127.0.0.1:9001"}, {ID: "bad", Address: "127.0.0.1:9002", Weight: 999},

@@ -12,15 +12,12 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lbctl/lbctl/internal/acme"
-	"github.com/lbctl/lbctl/internal/private"
 	"github.com/lbctl/lbctl/internal/replica"
 	"github.com/lbctl/lbctl/internal/test/testbed"
 	"github.com/lbctl/lbctl/lb"
 )
 
 var record = flag.Bool("record", false, "write the samples in testdata that are missing")
-
-var followerOf = private.Func[func(*lb.Controller) replica.Follower[lb.Event, lb.Snapshot]]()
 
 // once is a source that reports a snapshot, if it has one, and then nothing.
 type once struct{ snapshot *lb.Snapshot }
@@ -57,14 +54,14 @@ func TestTheFirstFormatStillOpens(t *testing.T) {
 		b := testbed.Run(t, first)
 		b.Await(lb.Drained, "shop/leaving")
 		added := lb.Event{Type: lb.Add, Service: "shop", ID: "pushed", Address: "127.0.0.1:5", Node: "host-a", Weight: 7, Run: "r1"}
-		b.Send(added, lb.Event{Type: lb.Start, Service: "shop", ID: "pushed", Run: "r2"}, event(lb.Stop, "stopped"), lb.Event{Type: lb.Hold, Service: "shop", ID: "held", Caller: "ada"})
+		b.Send(added, lb.Event{Type: lb.Start, Service: "shop", ID: "pushed", Run: "r2"}, testbed.Event(lb.Stop, "stopped"), lb.Event{Type: lb.Hold, Service: "shop", ID: "held", Caller: "ada"})
 		b.Await(lb.Held, "shop/held")
 		b.Live(b.Owner("team").ReplaceContext(t.Context(), lb.Snapshot{
 			Services:     []lb.Service{{Name: "blog", Routes: []lb.Route{{Host: "blog.test"}}, Health: plain, Balance: lb.LeastConn, Timeouts: lb.Timeouts{Response: 7 * time.Second}}},
 			Certificates: []lb.Certificate{{Name: "blog", PEM: testbed.NewCert(t, "a key for this test alone", "blog.test").PEM()}},
 		}))
 		b.Put("rival", lb.Service{Name: "a-later-one", Routes: []lb.Route{{Listener: "web", Host: "blog.test"}}})
-		_, err := followerOf(b.Controller).Apply(t.Context(), []replica.Entry[lb.Event, lb.Snapshot]{{Position: replica.Position{Lineage: "l", Sequence: 7, Mark: "m"}, Join: "lb-1"}}, false)
+		_, err := lb.StoreOf(b.Controller).ApplyEntries(t.Context(), []replica.Entry{{Position: replica.Position{Lineage: "l", Sequence: 7, Mark: "m"}, Join: "lb-1"}}, false)
 		require.NoError(t, err)
 		b.Stop()
 		testbed.Write(t, fixture, b.File("state.db"))
@@ -95,8 +92,8 @@ func TestTheFirstFormatStillOpens(t *testing.T) {
 	assert.Contains(t, b.Ask("show map "+config.StateDir+"/maps/web.map"), "blog.test/ blog")
 	assert.Regexp(t, `(?s)backend blog.*leastconn.*timeout server 7`, b.File("haproxy.cfg"))
 	assert.Contains(t, b.Records(lb.KindReadded)[0].Message, "r2")
-	assert.Equal(t, replica.Position{Lineage: "l", Sequence: 7, Mark: "m"}, followerOf(b.Controller).Position())
-	assert.Equal(t, []string{"lb-1"}, followerOf(b.Controller).Members())
+	assert.Equal(t, replica.Position{Lineage: "l", Sequence: 7, Mark: "m"}, lb.StoreOf(b.Controller).Position())
+	assert.Equal(t, []string{"lb-1"}, lb.StoreOf(b.Controller).Members())
 }
 
 // TestTheSecondFormatStillOpens opens a state file and a backup that v0.2.0 wrote. The files must never change.
@@ -116,7 +113,7 @@ func TestTheSecondFormatStillOpens(t *testing.T) {
 			Accounts: []acme.Account{{Directory: "https://ca.test/", Key: []byte("key"), URL: "https://ca.test/1"}},
 			Hosts:    []acme.Host{{Name: "blog.test", Certificate: acme.Certificate{PEM: cert.PEM(), Issuer: "https://ca.test/"}}},
 		}
-		_, err := followerOf(b.Controller).Apply(t.Context(), []replica.Entry[lb.Event, lb.Snapshot]{{Position: replica.Position{Lineage: "l", Sequence: 1}, ACME: ordered}}, false)
+		_, err := lb.StoreOf(b.Controller).ApplyEntries(t.Context(), []replica.Entry{{Position: replica.Position{Lineage: "l", Sequence: 1}, ACME: ordered}}, false)
 		require.NoError(t, err)
 		backup, err := b.Backup()
 		require.NoError(t, err)

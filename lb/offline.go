@@ -10,8 +10,11 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lbctl/lbctl/internal/fault"
 	"github.com/lbctl/lbctl/internal/haproxy"
-	"github.com/lbctl/lbctl/internal/reconcile"
+	"github.com/lbctl/lbctl/internal/inspect"
+	"github.com/lbctl/lbctl/internal/store"
+	"github.com/lbctl/lbctl/internal/validate"
 	"github.com/lbctl/lbctl/render"
 )
 
@@ -29,14 +32,14 @@ func renderFor(host haproxy.Host, config Config) (render.Files, error) {
 	if err != nil {
 		return render.Files{}, err
 	}
-	c := newController(host, nil, nil, nil)
+	c := newController(store.Options{Host: host})
 	if _, err := c.configure(context.Background(), config, true); err != nil {
-		return render.Files{}, errorf(ErrInvalid, "%w", err)
+		return render.Files{}, fault.Errorf(ErrInvalid, "%w", err)
 	}
-	v := c.store.view()
-	for _, p := range v.problems(reconcile.Report{}) {
+	v := c.store.View()
+	for _, p := range inspect.New(c.store).DerivedProblems() {
 		if p.Kind == ProblemRejected {
-			err = errors.Join(err, errorf(ErrInvalid, "%s: %s", p.Subject, p.Message))
+			err = errors.Join(err, fault.Errorf(ErrInvalid, "%s: %s", p.Subject, p.Message))
 		}
 	}
 	if err != nil {
@@ -46,18 +49,13 @@ func renderFor(host haproxy.Host, config Config) (render.Files, error) {
 	if host != nil { // it can ask HAProxy which of that config's conditions hold
 		base = host.Guest(context.Background())
 	} else {
-		base = readBaseConfig(context.Background(), config)
+		base = v.Setup().BaseConfig(context.Background())
 	}
-	files, err := render.Render(v.compileAll(nil).Config(base))
+	files, err := render.Render(v.CompileAll(nil).Config(base))
 	if err != nil { // all else has been validated
 		return files, &FieldError{Field: "haproxy.base_config", Err: err}
 	}
 	return files, nil
-}
-
-// readBaseConfig reads the user's own config, if config names one.
-func readBaseConfig(ctx context.Context, config Config) *render.Guest {
-	return (&haproxy.Files{Dir: config.StateDir, Base: config.HAProxy.BaseConfig}).Guest(ctx)
 }
 
 // Check validates config, and has HAProxy check what it renders to. It leaves
@@ -88,11 +86,11 @@ func Check(ctx context.Context, config Config) (err error) {
 		return err
 	}
 	for _, s := range config.Services {
-		if !s.isExisting() || config.HAProxy.BaseConfig == "" {
+		if !s.IsExisting() || config.HAProxy.BaseConfig == "" {
 			continue
 		}
-		if fault := host.Existing(s.Name).Fault; fault != nil {
-			return errorf(ErrInvalid, "service %s: %w", s.Name, fault)
+		if err := host.Existing(s.Name).Fault; err != nil {
+			return fault.Errorf(ErrInvalid, "service %s: %w", s.Name, err)
 		}
 	}
 	err = host.Check(ctx, files)
@@ -100,7 +98,11 @@ func Check(ctx context.Context, config Config) (err error) {
 		for _, name := range slices.Sorted(maps.Keys(refusal.Backends)) {
 			err = fmt.Errorf("service %s: %w", name, err)
 		}
-		return errorf(ErrInvalid, "%w", err)
+		return fault.Errorf(ErrInvalid, "%w", err)
 	}
 	return err
 }
+
+// ValidateSnapshot reports every fault that a snapshot has in itself, each as a
+// [*FieldError]. Whether its routes fit the listeners is checked when it is applied.
+func ValidateSnapshot(s Snapshot) error { return validate.Services(s.Services, nil) }

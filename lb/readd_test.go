@@ -18,7 +18,8 @@ import (
 
 // This is the failure that lbctl exists to end, with no controller in sight.
 func TestWithoutAControllerARestartedEndpointIsSkipped(t *testing.T) {
-	a, b := twoApps(t)
+	t.Parallel()
+	a, b := testbed.TwoApps(t)
 	dir := testbed.Dir(t)
 	front := testbed.Front{T: t, Address: testbed.Address()}
 	socket, config := filepath.Join(dir, "admin.sock"), filepath.Join(dir, "haproxy.cfg")
@@ -55,7 +56,7 @@ listen shop
 func TestARestartedEndpointComesBackHoweverItIsReported(t *testing.T) {
 	t.Parallel()
 	drained := func(b *testbed.Balancer, a *testbed.App) {
-		result, err := b.Drain(testbed.Context(b.T), shop("a"), lb.DrainOptions{})
+		result, err := b.Drain(testbed.Context(b.T), testbed.InShop("a"), lb.DrainOptions{})
 		require.NoError(b.T, err)
 		require.Equal(b.T, drain.Finished, result.Outcome)
 		a.Restart()
@@ -63,29 +64,29 @@ func TestARestartedEndpointComesBackHoweverItIsReported(t *testing.T) {
 	for name, restart := range map[string]func(*testbed.Balancer, *testbed.App){
 		"drain, stop, start": func(b *testbed.Balancer, a *testbed.App) {
 			drained(b, a)
-			b.Send(event(lb.Stop, "a"))
+			b.Send(testbed.Event(lb.Stop, "a"))
 			assert.Equal(b.T, []string{"b"}, b.Answering())
-			b.Send(event(lb.Start, "a"))
+			b.Send(testbed.Event(lb.Start, "a"))
 		},
 		"drain, add": func(b *testbed.Balancer, a *testbed.App) {
 			drained(b, a)
-			b.Send(add(a))
+			b.Send(testbed.Add(a))
 		},
 		"one batch that nets to nothing": func(b *testbed.Balancer, a *testbed.App) {
 			a.Restart()
-			b.Send(event(lb.Drain, "a"), event(lb.Stop, "a"), event(lb.Start, "a"))
+			b.Send(testbed.Event(lb.Drain, "a"), testbed.Event(lb.Stop, "a"), testbed.Event(lb.Start, "a"))
 		},
 		"remove, add": func(b *testbed.Balancer, a *testbed.App) {
-			b.Send(event(lb.Remove, "a"))
+			b.Send(testbed.Event(lb.Remove, "a"))
 			a.Restart()
-			b.Send(add(a))
+			b.Send(testbed.Add(a))
 		},
 		"remove and add in one batch": func(b *testbed.Balancer, a *testbed.App) {
-			b.Send(event(lb.Remove, "a"), add(a))
+			b.Send(testbed.Event(lb.Remove, "a"), testbed.Add(a))
 		},
 		"only a new run": func(b *testbed.Balancer, a *testbed.App) {
 			a.Restart()
-			again := add(a)
+			again := testbed.Add(a)
 			again.Run = "second"
 			b.Send(again)
 		},
@@ -93,14 +94,15 @@ func TestARestartedEndpointComesBackHoweverItIsReported(t *testing.T) {
 	} {
 		for _, health := range []lb.HealthType{lb.HealthNone, lb.HealthHTTP} {
 			t.Run(name+"/check "+string(health), func(t *testing.T) {
-				a, other := twoApps(t)
+				t.Parallel()
+				a, other := testbed.TwoApps(t)
 				service := testbed.Shop(other)
 				service.Health = lb.Health{Type: health, Interval: time.Hour}
 				if name == "not at all" {
 					service.RejoinAfter = 200 * time.Millisecond
 				}
 				b := testbed.Serve(t, service)
-				b.Send(add(a))
+				b.Send(testbed.Add(a))
 				b.AwaitAnswering("a", "b")
 				testbed.Eventually(t, "the file has it", func() bool { return strings.Contains(b.File("haproxy.cfg"), a.Address) })
 				file := b.File("haproxy.cfg")
@@ -122,17 +124,18 @@ func TestARestartedEndpointComesBackHoweverItIsReported(t *testing.T) {
 }
 
 func TestReaddsServeAtOnceAndShareOneReload(t *testing.T) {
-	a, other := twoApps(t)
+	t.Parallel()
+	a, other := testbed.TwoApps(t)
 	b := testbed.Run(t, lb.Config{Services: []lb.Service{testbed.Shop(a, other)}, ReloadInterval: time.Hour})
-	b.Send(event(lb.Stop, "a"), event(lb.Start, "a")) // the first reload need not wait
+	b.Send(testbed.Event(lb.Stop, "a"), testbed.Event(lb.Start, "a")) // the first reload need not wait
 	b.Settle()
 	worker := b.Worker()
 
 	for range 5 {
 		for _, id := range []string{"a", "b"} {
-			b.Send(event(lb.Stop, id))
+			b.Send(testbed.Event(lb.Stop, id))
 			assert.NotContains(t, b.Answering(), id)
-			b.Send(event(lb.Start, id))
+			b.Send(testbed.Event(lb.Start, id))
 			assert.Equal(t, []string{"a", "b"}, b.Answering())
 		}
 	}
@@ -146,17 +149,18 @@ func TestReaddsServeAtOnceAndShareOneReload(t *testing.T) {
 }
 
 func TestReaddRuntimeSkipsTheReload(t *testing.T) {
-	a, other := twoApps(t)
+	t.Parallel()
+	a, other := testbed.TwoApps(t)
 	service := testbed.Shop(a, other)
 	service.Health = lb.Health{Path: "/healthz", Interval: time.Hour}
 	b := testbed.Run(t, lb.Config{Services: []lb.Service{service}, Readd: lb.ReaddRuntime})
 	worker := b.Worker()
 
-	_, err := b.Drain(testbed.Context(t), shop("a"), lb.DrainOptions{})
+	_, err := b.Drain(testbed.Context(t), testbed.InShop("a"), lb.DrainOptions{})
 	require.NoError(t, err)
 	a.Restart()
-	b.Send(event(lb.Start, "a"))
-	require.NoError(t, b.WaitServing(testbed.Context(t), shop("a")))
+	b.Send(testbed.Event(lb.Start, "a"))
+	require.NoError(t, b.WaitServing(testbed.Context(t), testbed.InShop("a")))
 
 	b.AwaitAnswering("a", "b")
 	assert.Empty(t, b.Status().HAProxy.PendingReload)
@@ -164,15 +168,16 @@ func TestReaddRuntimeSkipsTheReload(t *testing.T) {
 }
 
 func TestAForcedReloadCutsNobodyAtMaxOldWorkers(t *testing.T) {
-	a, other := twoApps(t)
+	t.Parallel()
+	a, other := testbed.TwoApps(t)
 	b := testbed.Run(t, lb.Config{Services: []lb.Service{testbed.Shop(a, other)}, HAProxy: lb.HAProxy{MaxOldWorkers: 1}})
 	tunnel := testbed.Upgrade(t, testbed.Dial(t, b.Address), "shop")
-	b.Send(event(lb.Stop, "a"), event(lb.Start, "a"))
+	b.Send(testbed.Event(lb.Stop, "a"), testbed.Event(lb.Start, "a"))
 	b.Settle()
 
-	b.Send(event(lb.Stop, "b"))
-	b.Send(event(lb.Start, "b"))
-	awaitAudit(b)
+	b.Send(testbed.Event(lb.Stop, "b"))
+	b.Send(testbed.Event(lb.Start, "b"))
+	b.AwaitAudit()
 	assert.Equal(t, []string{"a", "b"}, b.Answering())
 	assert.Equal(t, "shop/b was re-added", b.Status().HAProxy.PendingReload)
 	assert.True(t, tunnel.Alive())
@@ -180,20 +185,6 @@ func TestAForcedReloadCutsNobodyAtMaxOldWorkers(t *testing.T) {
 	tunnel.Close()
 	b.Settle()
 	assert.Len(t, b.Records(lb.KindReloaded), 2)
-}
-
-// awaitAudit returns when the audit has run again, which is longer than a reload would have waited.
-func awaitAudit(b *testbed.Balancer) {
-	b.T.Helper()
-	awaitRepair(b, "add map "+filepath.Join(b.Config.StateDir, "maps", b.Config.Listeners[0].Name+".map")+" canary.test/ nowhere")
-}
-
-// awaitRepair sends HAProxy a command that causes drift, and returns when a repair is on record.
-func awaitRepair(b *testbed.Balancer, command string) {
-	b.T.Helper()
-	repairs := len(b.Records(lb.KindRepaired))
-	b.Ask(command)
-	testbed.Eventually(b.T, "the audit has run", func() bool { return len(b.Records(lb.KindRepaired)) > repairs })
 }
 
 func TestARollingRestartLosesNoRequest(t *testing.T) {
@@ -214,13 +205,13 @@ func TestARollingRestartLosesNoRequest(t *testing.T) {
 	stop := b.Load()
 	for range 6 {
 		for _, e := range service.Endpoints {
-			result, err := b.Drain(testbed.Context(t), shop(e.ID), lb.DrainOptions{})
+			result, err := b.Drain(testbed.Context(t), testbed.InShop(e.ID), lb.DrainOptions{})
 			require.NoError(t, err)
 			require.Equal(t, drain.Finished, result.Outcome)
 			processes[e.ID].Kill()
 			processes[e.ID] = testbed.SpawnApp(t, e.ID, e.Address)
-			b.Send(event(lb.Start, e.ID))
-			require.NoError(t, b.WaitServing(testbed.Context(t), shop(e.ID)))
+			b.Send(testbed.Event(lb.Start, e.ID))
+			require.NoError(t, b.WaitServing(testbed.Context(t), testbed.InShop(e.ID)))
 		}
 		b.Settle() // re-adds share reloads, so only this gives each round one of its own
 	}

@@ -6,8 +6,11 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/lbctl/lbctl/internal/fault"
 	"github.com/lbctl/lbctl/internal/set"
+	"github.com/lbctl/lbctl/internal/store"
 	"github.com/lbctl/lbctl/internal/valid"
+	"github.com/lbctl/lbctl/internal/validate"
 )
 
 // Source follows some platform, and reports what runs there.
@@ -29,55 +32,27 @@ type Source interface {
 	Run(ctx context.Context, sink Sink) error
 }
 
-// SourceOptions say how far a [Source] is believed.
-type SourceOptions struct {
-	// EmptyGrace is how long its removals wait when it comes back from an outage with half its rows or fewer. Default 30s.
-	EmptyGrace time.Duration
-	// AllowSnippets lets it define services that have a Snippet. Whoever can
-	// write one can do all that HAProxy can, so by default such a service is rejected.
-	AllowSnippets bool
-}
-
-// SourceStatus is the state of one [Source].
-type SourceStatus struct {
-	Name string `json:"name"`
-	// LastSync is when it last reported, and is zero until it has.
-	LastSync time.Time `json:"last_sync,omitzero"`
-	// Revision is that of its first report. [Controller.Wait] tells when that is live.
-	Revision Revision `json:"revision,omitempty"`
-	// Error is why it is failing.
-	Error string `json:"error,omitempty"`
-	// GraceUntil is when the removals that wait for EmptyGrace will be made.
-	GraceUntil time.Time `json:"grace_until,omitzero"`
-}
-
 func unservedBySource(list []Source) map[string]time.Duration {
 	limits := map[string]time.Duration{}
 	for _, s := range list {
 		if patient, ok := s.(interface{ Unserved() time.Duration }); ok {
-			limits[s.Name()] = min(max(patient.Unserved(), 0), maxUnserved)
+			limits[s.Name()] = min(max(patient.Unserved(), 0), validate.MaxUnserved)
 		}
 	}
 	return limits
 }
 
 func validateSources(list []Source) error {
-	var f faults
-	seen := set.Set[string]{configOwner: {}, apiOwner: {}}
+	var f fault.List
+	seen := set.Set[string]{store.ConfigOwner: {}, store.APIOwner: {}}
 	for i, s := range list {
 		if s == nil {
-			f.addAt("sources", i, errors.New("is nil"))
+			f.AddAt("sources", i, errors.New("is nil"))
 		} else if err := valid.Name(s.Name()); err != nil {
-			f.addAt("sources", i, &FieldError{Field: "name", Err: err})
+			f.AddAt("sources", i, &FieldError{Field: "name", Err: err})
 		} else if !seen.Add(s.Name()) {
-			f.addAt("sources", i, &FieldError{Field: "name", Err: fmt.Errorf("%q is taken", s.Name())})
+			f.AddAt("sources", i, &FieldError{Field: "name", Err: fmt.Errorf("%q is taken", s.Name())})
 		}
 	}
-	return f.err()
+	return f.Err()
 }
-
-// Owners that are built in.
-const (
-	configOwner = "config"
-	apiOwner    = "api"
-)

@@ -4,12 +4,15 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
-	"github.com/lbctl/lbctl/internal/resolve"
+	clone "github.com/huandu/go-clone/generic"
+
 	"github.com/lbctl/lbctl/internal/retry"
 	"github.com/lbctl/lbctl/internal/set"
+	"github.com/lbctl/lbctl/internal/store"
 	"github.com/lbctl/lbctl/internal/wake"
 )
 
@@ -17,7 +20,7 @@ const defaultEmptyGrace = 30 * time.Second
 
 // A feed is a running Source, and what is remembered of its reports.
 type feed struct {
-	c      *Controller
+	store  *store.Store
 	name   string
 	source Source
 	// stop is nil until it is started, and done closes when it has ended.
@@ -38,18 +41,18 @@ type feed struct {
 	afterOutage bool
 	// keptRows holds the rows from before an outage that it has not reported since. They stay
 	// while its reports are incomplete, and until status.GraceUntil. last is its last report meanwhile.
-	keptRows set.Set[rowName]
+	keptRows set.Set[store.RowName]
 	last     Snapshot
 	// unheard holds the rows of which it could not tell if they went. See source_witness.go.
-	unheard set.Set[rowName]
+	unheard set.Set[store.RowName]
 }
 
-func newFeed(c *Controller, name string, source Source) *feed {
+func newFeed(s *store.Store, name string, source Source) *feed {
 	static, says := source.(interface{ Static() bool })
 	return &feed{
 		static:      says && static.Static(),
 		unheardGrew: make(chan struct{}, 1),
-		c:           c,
+		store:       s,
 		name:        name,
 		source:      source,
 		done:        make(chan struct{}),
@@ -64,16 +67,16 @@ func newFeed(c *Controller, name string, source Source) *feed {
 func (f *feed) run(ctx context.Context) {
 	var group sync.WaitGroup
 	group.Go(func() { f.timeGrace(ctx) })
-	if !f.static && !f.c.inMemory {
-		f.unheard = f.c.store.view().owned(f.name)
+	if !f.static && !f.store.InMemory {
+		f.unheard = f.store.View().Owned(f.name)
 		group.Go(func() { f.witness(ctx) })
 	}
 	f.supervise(ctx)
 	group.Wait()
 
-	f.c.problems.set(ProblemSourceFailing, f.name, nil)
-	if !f.c.store.view().isSource(f.name) {
-		f.c.problems.forget(f.name)
+	f.store.Problems().Set(ProblemSourceFailing, f.name, nil)
+	if !f.store.View().IsSource(f.name) {
+		f.store.Problems().Forget(f.name)
 	}
 }
 
@@ -117,8 +120,8 @@ func (f *feed) fail(err error) {
 	f.status.Error = err.Error()
 	f.status.GraceUntil = time.Time{}
 	wake.Nudge(f.graceMoved)
-	f.c.problems.set(ProblemSourceFailing, f.name, err)
-	f.unheard = f.c.store.view().owned(f.name)
+	f.store.Problems().Set(ProblemSourceFailing, f.name, err)
+	f.unheard = f.store.View().Owned(f.name)
 	wake.Nudge(f.unheardGrew)
 	f.trustIfStatic()
 }
@@ -126,7 +129,7 @@ func (f *feed) fail(err error) {
 // trustIfStatic is for a source that has tried to read what a person wrote, and failed. What it last read still holds.
 func (f *feed) trustIfStatic() {
 	if f.static {
-		f.c.store.note("its source is static", func(tx *txn) { tx.dropDoubts(f.name) })
+		f.store.DropDoubts(f.name)
 	}
 }
 
@@ -136,7 +139,12 @@ func (f *feed) state() SourceStatus {
 	return f.status
 }
 
-func (f *feed) sink() Sink { return Sink{c: f.c, owner: f.name, feed: f} }
+func (f *feed) sink() Sink { return Sink{store: f.store, owner: f.name, feed: f} }
+
+// writer needs mu to be held.
+func (f *feed) writer() store.Writer {
+	return store.Writer{Owner: f.name, IsSource: true, Kept: f.keptRows}
+}
 
 // takeTurn waits until no other report is under way. For an owner that is no source, f is nil, and there is no wait.
 func (f *feed) takeTurn(ctx context.Context) (done func(), err error) {
@@ -152,14 +160,14 @@ func (f *feed) takeTurn(ctx context.Context) (done func(), err error) {
 }
 
 // replace applies a report. After an outage, its removals may have to wait for a grace.
-func (f *feed) replace(snapshot loadedSnapshot) (Revision, error) {
+func (f *feed) replace(snapshot store.LoadedSnapshot) (Revision, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.afterOutage {
-		v := f.c.store.view()
-		f.keptRows = v.owned(f.name)
+		v := f.store.View()
+		f.keptRows = v.Owned(f.name)
 		if hasLostHalf(f.keptRows, snapshot.Services) {
-			grace := cmp.Or(v.settings().SourceOptions[f.name].EmptyGrace, defaultEmptyGrace)
+			grace := cmp.Or(v.Setup().SourceOptions[f.name].EmptyGrace, defaultEmptyGrace)
 			f.status.GraceUntil = time.Now().Add(grace)
 			wake.Nudge(f.graceMoved)
 		}
@@ -169,38 +177,42 @@ func (f *feed) replace(snapshot loadedSnapshot) (Revision, error) {
 
 // hasLostHalf reports whether a report has half of the endpoints or services that
 // there were, or fewer. Its platform may have lost its data, and be filling up again.
-func hasLostHalf(had set.Set[rowName], reported []Service) bool {
+func hasLostHalf(had set.Set[store.RowName], reported []Service) bool {
 	var hadServices, hadEndpoints int
 	for row := range had {
-		if row.id == "" {
+		if row.ID == "" {
 			hadServices++
 		} else {
 			hadEndpoints++
 		}
 	}
-	lostEndpoints := hadEndpoints > 0 && 2*len(addressesOf(reported)) <= hadEndpoints
+	endpoints := 0
+	for _, s := range reported {
+		endpoints += len(s.Endpoints)
+	}
+	lostEndpoints := hadEndpoints > 0 && 2*endpoints <= hadEndpoints
 	lostServices := hadServices > 0 && 2*len(reported) <= hadServices
 	return lostEndpoints || lostServices
 }
 
 // apply stores a report, and keeps the rows that the grace, or an incomplete report, calls for.
-func (f *feed) apply(snapshot loadedSnapshot) (Revision, error) {
+func (f *feed) apply(snapshot store.LoadedSnapshot) (Revision, error) {
 	complete := snapshot.Incomplete == nil
 	if f.status.GraceUntil.IsZero() && complete {
 		f.keptRows = nil
 	}
 	for _, s := range snapshot.Services {
-		f.believe(s, complete)
+		f.markReported(s, complete)
 	}
 	if len(f.keptRows) > 0 {
-		f.last = snapshot.clone()
+		f.last = cloneSnapshot(snapshot.Snapshot)
 	} else {
 		f.last = Snapshot{}
 		f.status.GraceUntil = time.Time{}
 	}
 
 	snapshot.Caller = cmp.Or(snapshot.Caller, f.name)
-	revision, err := f.c.replace(f.name, true, snapshot, f.keptRows)
+	revision, err := f.store.Replace(f.writer(), snapshot)
 	if err != nil && !errors.Is(err, ErrRejected) {
 		return revision, err
 	}
@@ -213,26 +225,26 @@ func (f *feed) apply(snapshot loadedSnapshot) (Revision, error) {
 		f.status.Error = snapshot.Incomplete.Error()
 		f.trustIfStatic()
 	}
-	f.c.problems.set(ProblemSourceFailing, f.name, snapshot.Incomplete)
+	f.store.Problems().Set(ProblemSourceFailing, f.name, snapshot.Incomplete)
 	return revision, err
 }
 
-// believe stops keeping the rows that have been reported. A service's settings are believed if they
+// markReported stops keeping the rows that have been reported. A service's settings are believed if they
 // are whole: if they are what they were, or come from a complete report and are more than a name.
-func (f *feed) believe(s Service, complete bool) {
-	if name := (rowName{service: s.Name}); f.keptRows.Has(name) {
-		stored := definitions.Get(f.c.store.view(), s.Name, f.name)
-		if complete && !s.bare() || stored == nil || stored.Service.sameSpec(s) {
+func (f *feed) markReported(s Service, complete bool) {
+	if name := (store.RowName{Service: s.Name}); f.keptRows.Has(name) {
+		stored := f.store.View().DefinitionBy(f.name, s.Name)
+		if complete && !store.IsBare(s) || stored == nil || store.SameSettings(stored.Service, s) {
 			delete(f.keptRows, name)
 		}
 	}
 	for _, e := range s.Endpoints {
-		f.hear(rowName{service: s.Name, id: e.ID}, e.Remembered)
+		f.hear(store.RowName{Service: s.Name, ID: e.ID}, e.Remembered)
 	}
 }
 
 // hear notes that an endpoint has been reported.
-func (f *feed) hear(row rowName, remembered bool) {
+func (f *feed) hear(row store.RowName, remembered bool) {
 	delete(f.keptRows, row)
 	if !remembered {
 		delete(f.unheard, row)
@@ -242,32 +254,42 @@ func (f *feed) hear(row rowName, remembered bool) {
 }
 
 // applyEvents applies those of the source itself. An endpoint that they add or start has been reported.
-func (f *feed) applyEvents(a actor, events []Event) (Revision, error) {
+func (f *feed) applyEvents(batch store.Batch) (Revision, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	revision, err := f.c.applyAs(a, events)
-	for _, ev := range events {
+	revision, err := f.store.Apply(batch)
+	for _, ev := range batch.Events {
 		if revision != 0 && (ev.Type == Add || ev.Type == Start) {
-			f.hear(rowName{service: ev.Service, id: ev.ID}, false)
+			f.hear(store.RowName{Service: ev.Service, ID: ev.ID}, false)
 		}
 	}
 	return revision, err
 }
 
-func (f *feed) replaceEndpoints(s Service, names resolve.Answers) (Revision, error) {
+func (f *feed) replaceEndpoints(loaded store.LoadedEndpoints) (Revision, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.believe(s, false)
+	s := loaded.Service
+	f.markReported(s, false)
 	if f.status.GraceUntil.IsZero() { // of this service, it has seen everything
 		for row := range f.keptRows {
-			if row.service == s.Name && row.id != "" {
+			if row.Service == s.Name && row.ID != "" {
 				delete(f.keptRows, row)
 			}
 		}
 	}
-	revision, err := f.c.replaceEndpoints(f.name, true, s, names, f.keptRows)
+	revision, err := f.store.ReplaceEndpoints(f.writer(), loaded)
 	if revision != 0 && !f.afterOutage {
 		f.status.LastSync = time.Now()
 	}
 	return revision, err
+}
+
+// cloneSnapshot returns a copy that shares nothing with the caller's.
+func cloneSnapshot(s Snapshot) Snapshot {
+	s.Services = clone.Clone(s.Services)
+	s.Certificates = clone.Clone(s.Certificates)
+	s.Listeners = clone.Clone(s.Listeners)
+	s.Notes = slices.Clone(s.Notes)
+	return s
 }

@@ -7,6 +7,8 @@ import (
 	"reflect"
 	"slices"
 	"sync"
+
+	"github.com/lbctl/lbctl/internal/store"
 )
 
 // feeds runs the sources that are configured.
@@ -37,7 +39,7 @@ func (fs *feeds) run(ctx context.Context) {
 }
 
 // set runs the given sources, tells any other to stop, and returns those. One that is the same value as before runs on.
-func (fs *feeds) set(c *Controller, names []string, sources []Source) []*feed {
+func (fs *feeds) set(st *store.Store, names []string, sources []Source) []*feed {
 	fs.mu.Lock()
 	defer fs.mu.Unlock()
 	old := fs.all
@@ -48,7 +50,7 @@ func (fs *feeds) set(c *Controller, names []string, sources []Source) []*feed {
 		if f != nil && reflect.ValueOf(s).Comparable() && f.source == s {
 			delete(old, f.name)
 		} else {
-			f = newFeed(c, names[i], s)
+			f = newFeed(st, names[i], s)
 			fresh = append(fresh, f)
 		}
 		fs.all[f.name] = f

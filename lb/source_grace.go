@@ -5,6 +5,8 @@ import (
 	"maps"
 	"slices"
 	"time"
+
+	"github.com/lbctl/lbctl/internal/store"
 )
 
 // timeGrace ends each grace when its time comes, until ctx ends.
@@ -59,12 +61,12 @@ func (f *feed) reportedSinceOutage() Snapshot {
 		s, isListed := listed[stored.Name]
 		s.Name = stored.Name
 		for _, e := range stored.Endpoints {
-			if row := (rowName{service: s.Name, id: e.ID}); !f.keptRows.Has(row) {
+			if row := (store.RowName{Service: s.Name, ID: e.ID}); !f.keptRows.Has(row) {
 				e.Remembered = f.unheard.Has(row)
 				s.Endpoints = append(s.Endpoints, e)
 			}
 		}
-		if isListed || len(s.Endpoints) > 0 || !f.keptRows.Has(rowName{service: s.Name}) {
+		if isListed || len(s.Endpoints) > 0 || !f.keptRows.Has(store.RowName{Service: s.Name}) {
 			listed[s.Name] = s
 		}
 	}

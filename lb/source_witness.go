@@ -8,8 +8,8 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/lbctl/lbctl/internal/address"
+	"github.com/lbctl/lbctl/internal/store"
 	"github.com/lbctl/lbctl/internal/wake"
-	"github.com/lbctl/lbctl/render"
 )
 
 // While a source cannot be heard, its endpoints serve on. But its platform may be starting anew, as Docker's engine does after
@@ -39,11 +39,11 @@ func (f *feed) witness(ctx context.Context) {
 			if !f.isUnheard(e) || limit.Wait(ctx) != nil {
 				continue
 			}
-			if _, busy := trying.LoadOrStore(e.selector(), true); busy {
+			if _, busy := trying.LoadOrStore(e.Selector(), true); busy {
 				continue
 			}
 			tries.Go(func() {
-				defer trying.Delete(e.selector())
+				defer trying.Delete(e.Selector())
 				if address.IsClosed(ctx, e.Target) {
 					f.doubt(e)
 				}
@@ -52,38 +52,33 @@ func (f *feed) witness(ctx context.Context) {
 	}
 }
 
-// unheardEndpoints returns those to try. A TCP service with no health check is spared:
-// a database may lock out a host that only connects.
-func (f *feed) unheardEndpoints() (rows []*endpoint) {
+// unheardEndpoints returns the endpoints whose ports are to be tried.
+func (f *feed) unheardEndpoints() (rows []*store.Endpoint) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	v := f.c.store.view()
+	v := f.store.View()
 	for row := range f.unheard {
-		e := endpoints.Get(v, row.service, row.id, f.name)
+		e := v.Endpoint(row.Service, row.ID, f.name)
 		if e == nil || e.Removed {
 			delete(f.unheard, row)
-			continue
-		}
-		s := v.service(e.Service)
-		spared := s.Health.Type == HealthNone && s.mode(v.settings().loadedListeners()) == render.TCP
-		if !e.Doubted && e.canBeDoubted() && e.Target.IsValid() && !spared {
+		} else if v.CanWatch(e) {
 			rows = append(rows, e)
 		}
 	}
 	return rows
 }
 
-func (f *feed) isUnheard(e *endpoint) bool {
+func (f *feed) isUnheard(e *store.Endpoint) bool {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	return f.unheard.Has(rowName{service: e.Service, id: e.ID})
+	return f.unheard.Has(store.RowName{Service: e.Service, ID: e.ID})
 }
 
 // doubt holds the lock throughout, or a report that came in between would leave a doubt that nothing ends.
-func (f *feed) doubt(e *endpoint) {
+func (f *feed) doubt(e *store.Endpoint) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.unheard.Has(rowName{service: e.Service, id: e.ID}) {
-		f.c.store.note("its source cannot be heard", func(tx *txn) { tx.doubt(e) })
+	if f.unheard.Has(store.RowName{Service: e.Service, ID: e.ID}) {
+		f.store.Doubt(e)
 	}
 }

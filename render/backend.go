@@ -14,6 +14,7 @@ import (
 	httpactions "github.com/haproxytech/client-native/v5/config-parser/parsers/http/actions"
 	"github.com/haproxytech/client-native/v5/config-parser/types"
 
+	"github.com/lbctl/lbctl/internal/fault"
 	"github.com/lbctl/lbctl/internal/valid"
 )
 
@@ -58,8 +59,8 @@ type Pool struct {
 
 	// Compress gzips responses of text, for the clients that take that.
 	Compress bool
-	// countBodies lets package lb limit the bodies of requests.
-	countBodies bool
+	// CountBodies adds the filter that limits the bodies of requests. It needs a Runtime.
+	CountBodies bool
 
 	// Defaults names a section of the user's own config to inherit from, in place of ours.
 	Defaults string
@@ -84,23 +85,23 @@ type Cookie struct {
 func (p Pool) Validate() error {
 	errs := []error{
 		checkMode(p.Mode),
-		valid.In("balance", valid.OneOf(p.Balance, "roundrobin", "leastconn", "source", "uri", "header")),
-		valid.In("replay", valid.OneOf(p.Replay, "idempotent", "all", "none")),
-		valid.In("send_proxy", valid.Count(p.SendProxy, 2)),
+		fault.In("balance", valid.OneOf(p.Balance, "roundrobin", "leastconn", "source", "uri", "header")),
+		fault.In("replay", valid.OneOf(p.Replay, "idempotent", "all", "none")),
+		fault.In("send_proxy", valid.Count(p.SendProxy, 2)),
 		checkSnippet(p.Snippet),
-		valid.In("defaults", checkWord("the name of a section", cmp.Or(p.Defaults, "-"), "-_.")),
+		fault.In("defaults", checkWord("the name of a section", cmp.Or(p.Defaults, "-"), "-_.")),
 		p.Check.validate(),
 		p.ServerTLS.validate(),
-		valid.In("retry_on", p.checkRetryOn()),
+		fault.In("retry_on", p.checkRetryOn()),
 	}
 	if p.Mode == TCP && (p.Cookie != nil || p.HTTP2 || p.Balance == "uri" || p.Balance == "header") {
 		errs = append(errs, errors.New("sticky cookies, HTTP/2, and hashing a URI or header need HTTP"))
 	}
-	if p.Mode == TCP && (p.Compress || p.countBodies) {
+	if p.Mode == TCP && (p.Compress || p.CountBodies) {
 		errs = append(errs, errors.New("compression and a limit on bodies need HTTP"))
 	}
 	if p.Balance == "header" {
-		errs = append(errs, valid.In("hash_header", checkWord("the header to hash", p.HashHeader, "-_.")))
+		errs = append(errs, fault.In("hash_header", checkWord("the header to hash", p.HashHeader, "-_.")))
 	}
 	if p.Cookie != nil {
 		errs = append(errs, checkWord("cookie name", p.Cookie.Name, "-_."), checkText("cookie key", p.Cookie.Key))

@@ -159,8 +159,8 @@ var cookieKey = regexp.MustCompile(`(?m)^(\s*dynamic-cookie-key) .*$`)
 func (p Plan) Unified() (string, error) {
 	var sides [2][]File
 	for i, c := range []Config{p.from, p.to} {
-		if c.runtime != nil { // profiles follow from the backends, and would only bury the change
-			c.runtime = &runtime{Rules: c.runtime.Rules, Lua: c.runtime.Lua}
+		if c.Runtime != nil { // profiles follow from the backends, and would only bury the change
+			c.Runtime = &runtime{Rules: c.Runtime.Rules, Lua: c.Runtime.Lua}
 		}
 		files, err := Render(c)
 		if err != nil {

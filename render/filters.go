@@ -8,13 +8,13 @@ const compressible = "text/html text/plain text/css text/csv text/javascript tex
 	"application/xml application/xhtml+xml application/rss+xml application/atom+xml image/svg+xml font/otf font/ttf"
 
 // hasFilters reports whether a backend has lines that HAProxy would refuse or ignore in a profile.
-func (p Pool) hasFilters() bool { return p.Compress || p.countBodies }
+func (p Pool) hasFilters() bool { return p.Compress || p.CountBodies }
 
 func (s *section) filters(p Pool) {
-	if p.countBodies {
+	if p.CountBodies {
 		s.lines(".if feature(LUA)", rules.BodyFilter, ".endif")
 	}
-	if p.countBodies && len(p.Rules) == 0 { // it has no pages of its own, and this is the one that its filter causes
+	if p.CountBodies && len(p.Rules) == 0 { // it has no pages of its own, and this is the one that its filter causes
 		s.line(`http-error status 400 content-type text/plain string "The request's body is malformed or too large.\n"`)
 	}
 	if p.Compress { // beside another filter, it must be named

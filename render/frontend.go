@@ -57,8 +57,8 @@ type Frontend struct {
 	// TLS, if set, ends TLS here. What is in it can change at run time.
 	TLS *TLS
 
-	// challenges lets package lb answer those of ACME here.
-	challenges bool
+	// Challenges has the frontend answer ACME's challenges. It needs a Runtime.
+	Challenges bool
 }
 
 // handingOff holds in an old worker. The variable is set before a final stop,
@@ -181,7 +181,7 @@ func (s *section) frontend(g Global, f Frontend, l *layout) {
 
 // answerOrWait comes before anything changes a request, since one that waits for an endpoint is then handed off as it came.
 func (s *section) answerOrWait(g Global, f Frontend, l *layout) {
-	if f.challenges {
+	if f.Challenges {
 		s.lines(rules.ChallengeLines(g.Dir)...)
 	}
 	if !hold.Suits(f.Mode == TCP, f.Snippet) || f.RedirectHTTPS && len(f.Trusted) == 0 {

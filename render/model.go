@@ -15,8 +15,8 @@ type Config struct {
 	Frontends []Frontend
 	Backends  []Backend
 
-	// runtime is nil except under package lb.
-	runtime *runtime
+	// Runtime holds the parts that can change with no reload. It is for package lb: leave it nil.
+	Runtime *runtime
 }
 
 // Mode is the layer at which a frontend or backend works.

@@ -18,7 +18,8 @@ const (
 	maxProfiles    = 100
 )
 
-func identifyBackend(g Global, b Backend) inventory.Identity {
+// Identify returns the identity of a valid backend. It is for package lb.
+func Identify(g Global, b Backend) inventory.Identity {
 	var head section
 	head.pool(g, b.Name, b.Pool, b.Pool.ruleStyle(true))
 	return identify(g, b.Pool, head.text.String())

@@ -179,9 +179,9 @@ func stateFiles(g Global, backends []*rendered) (files []File) {
 }
 
 func (r *Renderer) renderBackends(c Config) ([]*rendered, error) {
-	if !reflect.DeepEqual(r.global, c.Global) || r.runtime != (c.runtime != nil) {
+	if !reflect.DeepEqual(r.global, c.Global) || r.runtime != (c.Runtime != nil) {
 		r.global = c.Global
-		r.runtime = c.runtime != nil
+		r.runtime = c.Runtime != nil
 		r.backends = nil
 	}
 	list := make([]*rendered, 0, len(c.Backends))

@@ -58,12 +58,12 @@ type layout struct {
 
 // newLayout returns nil for a config with no runtime.
 func newLayout(c Config) *layout {
-	if c.runtime == nil {
+	if c.Runtime == nil {
 		return nil
 	}
-	needs := rules.AllNeeds(c.runtime.Rules)
-	needs.Script = needs.Script || slices.ContainsFunc(c.Backends, func(b Backend) bool { return b.Pool.countBodies })
-	return &layout{runtime: c.runtime, global: c.Global, frontends: c.Frontends, needs: needs}
+	needs := rules.AllNeeds(c.Runtime.Rules)
+	needs.Script = needs.Script || slices.ContainsFunc(c.Backends, func(b Backend) bool { return b.Pool.CountBodies })
+	return &layout{runtime: c.Runtime, global: c.Global, frontends: c.Frontends, needs: needs}
 }
 
 func (l *layout) hasSpares() bool { return l != nil && l.Profiles && l.Spares }

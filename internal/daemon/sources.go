@@ -5,9 +5,9 @@ import (
 	"reflect"
 	"slices"
 
-	"github.com/lbctl/lbctl/internal/address"
 	"github.com/lbctl/lbctl/internal/input/config"
 	"github.com/lbctl/lbctl/lb"
+	"github.com/lbctl/lbctl/lb/spec"
 	"github.com/lbctl/lbctl/source/consul"
 	"github.com/lbctl/lbctl/source/dns"
 	"github.com/lbctl/lbctl/source/docker"
@@ -91,7 +91,7 @@ func newSource(s config.Source) lb.Source {
 		}
 		return dns.New(s.Name, options)
 	case config.SourceKubernetes:
-		pool, _ := address.ParseRanges(s.GatewayAddresses)
+		pool, _ := spec.ParseRanges(s.GatewayAddresses)
 		return kubernetes.New(s.Name, kubernetes.Options{
 			Kubeconfig:       s.Kubeconfig,
 			Context:          s.Context,

@@ -6,7 +6,7 @@ import (
 
 	"github.com/lbctl/lbctl/internal/certs"
 	"github.com/lbctl/lbctl/internal/haproxy"
-	"github.com/lbctl/lbctl/internal/managed"
+	"github.com/lbctl/lbctl/internal/inventory"
 	"github.com/lbctl/lbctl/internal/route"
 	"github.com/lbctl/lbctl/internal/rules"
 	"github.com/lbctl/lbctl/internal/set"
@@ -77,7 +77,7 @@ func (m model) config() render.Config {
 		c.Backends = append(c.Backends, *b)
 	}
 
-	runtime := &managed.Runtime{
+	runtime := &inventory.Runtime[render.Pool]{
 		Rules:    map[string]map[string]string{},
 		Profiles: m.profileObstacle() == "",
 		Spares:   m.spareObstacle() == "",
@@ -90,7 +90,7 @@ func (m model) config() render.Config {
 	for e, value := range m.rules {
 		runtime.Rules[e.Map][e.Key] = value
 	}
-	managed.SetRuntime(&c, runtime)
+	c.Runtime = runtime
 	return c
 }
 

@@ -6,7 +6,6 @@ import (
 
 	"github.com/lbctl/lbctl/internal/haproxy"
 	"github.com/lbctl/lbctl/internal/inventory"
-	"github.com/lbctl/lbctl/internal/managed"
 	"github.com/lbctl/lbctl/render"
 )
 
@@ -72,7 +71,7 @@ func (m *models) fits(inv inventory.Inventory) bool {
 		if b == nil && m.judge().obstacle(name) != "" {
 			return false
 		}
-		if b != nil && managed.Identify(m.want.global, *b).Fingerprint != fingerprint {
+		if b != nil && render.Identify(m.want.global, *b).Fingerprint != fingerprint {
 			return false
 		}
 	}

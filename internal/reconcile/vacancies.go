@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/lbctl/lbctl/internal/inventory"
-	"github.com/lbctl/lbctl/internal/managed"
 	"github.com/lbctl/lbctl/internal/rules"
 	"github.com/lbctl/lbctl/internal/set"
 	"github.com/lbctl/lbctl/render"
@@ -53,12 +52,12 @@ func (j judge) arrival(b *render.Backend) (id inventory.Identity, obstacle strin
 	if obstacle = cmp.Or(j.have.spareObstacle(), j.want.spareObstacle()); obstacle != "" && !j.offer.Adds {
 		return id, obstacle
 	}
-	id = managed.Identify(j.have.global, *b)
+	id = render.Identify(j.have.global, *b)
 	_, offered := j.offer.Spares[id.Profile]
 	switch {
 	case b.Pool.Snippet != "":
 		return id, "it has a snippet"
-	case b.Pool.Compress || *managed.CountsBodies(&b.Pool):
+	case b.Pool.Compress || b.Pool.CountBodies:
 		return id, "it has compress or max_body"
 	case !offered:
 		return id, "HAProxy has loaded no other with its settings"

@@ -1,5 +1,4 @@
-// Package replica is what lb and fleet have in common: the entries of a fleet's log, and the interface
-// of a Controller that follows one. The types are generic because lb, which has Event and Snapshot, imports this.
+// Package replica has the entries of a fleet's log, and the file of a backup. Their JSON is stored.
 package replica
 
 import (
@@ -9,40 +8,8 @@ import (
 
 	"github.com/lbctl/lbctl/drain"
 	"github.com/lbctl/lbctl/internal/acme"
+	"github.com/lbctl/lbctl/lb/spec"
 )
-
-// Follower is a Controller as a follower of a fleet's log.
-type Follower[Event, Snapshot any] interface {
-	// Position is that of the last entry that it has applied. The two are stored together.
-	Position() Position
-	// Revision is the Controller's own.
-	Revision() uint64
-	// Whole is false from an entry that it could not take, until it has taken a whole State.
-	Whole() bool
-	// Members lists, in order, those that have joined and have not been retired.
-	Members() []string
-	// Check returns the error that an entry would meet here, and changes nothing.
-	Check(context.Context, Entry[Event, Snapshot]) error
-	// Apply applies entries as one change, and returns a Wait for each. With late
-	// set, they are what it has missed, and some may be long out of date.
-	Apply(ctx context.Context, entries []Entry[Event, Snapshot], late bool) ([]Wait, error)
-	// Export returns an entry with the whole shared State, at the present Position.
-	Export() Entry[Event, Snapshot]
-	// OpenBackup returns the State in a backup's file, if that is fit to restore.
-	OpenBackup(file []byte) (json.RawMessage, error)
-	// Join has the Controller make its own shared changes through a fleet.
-	Join(Fleet[Event, Snapshot])
-	// SetProblem raises a problem or, if err is nil, clears it.
-	SetProblem(kind, subject string, err error)
-}
-
-// Fleet is what a Controller needs of one, to order certificates for all.
-type Fleet[Event, Snapshot any] interface {
-	// Lock is as in [acme.Store].
-	Lock(ctx context.Context, name string) (unlock func(), err error)
-	// Share adds an entry to the log, and then waits for the members that can be heard to have it.
-	Share(context.Context, Entry[Event, Snapshot]) error
-}
 
 // Wait returns once an entry has had its effect on HAProxy. The result is for a drain.
 type Wait func(ctx context.Context, progress func(drain.Result)) (drain.Result, error)
@@ -54,34 +21,6 @@ type Position struct {
 	Sequence uint64 `json:"sequence"`
 	// Mark is random, and tells the entry from any other that has had its Sequence.
 	Mark string `json:"mark"`
-}
-
-// Entry is one change that a fleet shares. Its JSON is stored in etcd.
-type Entry[Event, Snapshot any] struct {
-	Position
-	Time   time.Time `json:"time"`
-	Caller string    `json:"caller,omitempty"`
-	Cause  string    `json:"cause,omitempty"`
-
-	Events []Event `json:"events,omitempty"`
-	// Await, if set, is what the Wait is for. Events then has one event.
-	Await Await `json:"await,omitempty"`
-
-	// Owner is whose rows Snapshot replaces.
-	Owner    string    `json:"owner,omitempty"`
-	Snapshot *Snapshot `json:"snapshot,omitempty"`
-
-	ACME acme.Change `json:"acme,omitzero"`
-
-	// Join and Retire name a member.
-	Join   string `json:"join,omitempty"`
-	Retire string `json:"retire,omitempty"`
-
-	// State is from Export, and Mode says how to take it.
-	State json.RawMessage `json:"state,omitempty"`
-	Mode  Mode            `json:"mode,omitempty"`
-	// Backup is a State that an operator restores. It leaves the members as they are.
-	Backup json.RawMessage `json:"backup,omitempty"`
 }
 
 // Await is something to wait for, beyond HAProxy's having a change.
@@ -102,3 +41,39 @@ const (
 	Override Mode = "override" // its rows win, and no row goes
 	Fill     Mode = "fill"     // only the rows that are missing
 )
+
+// Fleet is what a Controller needs of one, to order certificates for all.
+type Fleet interface {
+	// Lock is as in [acme.Store].
+	Lock(ctx context.Context, name string) (unlock func(), err error)
+	// Share adds an entry to the log, and then waits for the members that can be heard to have it.
+	Share(context.Context, Entry) error
+}
+
+// Entry is one change that a fleet shares. Its JSON is stored in etcd.
+type Entry struct {
+	Position
+	Time   time.Time `json:"time"`
+	Caller string    `json:"caller,omitempty"`
+	Cause  string    `json:"cause,omitempty"`
+
+	Events []spec.Event `json:"events,omitempty"`
+	// Await, if set, is what the Wait is for. Events then has one event.
+	Await Await `json:"await,omitempty"`
+
+	// Owner is whose rows Snapshot replaces.
+	Owner    string         `json:"owner,omitempty"`
+	Snapshot *spec.Snapshot `json:"snapshot,omitempty"`
+
+	ACME acme.Change `json:"acme,omitzero"`
+
+	// Join and Retire name a member.
+	Join   string `json:"join,omitempty"`
+	Retire string `json:"retire,omitempty"`
+
+	// State is from Export, and Mode says how to take it.
+	State json.RawMessage `json:"state,omitempty"`
+	Mode  Mode            `json:"mode,omitempty"`
+	// Backup is a State that an operator restores. It leaves the members as they are.
+	Backup json.RawMessage `json:"backup,omitempty"`
+}

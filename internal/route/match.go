@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lbctl/lbctl/internal/fault"
 	"github.com/lbctl/lbctl/internal/rules"
 	"github.com/lbctl/lbctl/internal/valid"
 	"github.com/lbctl/lbctl/render"
@@ -190,11 +191,11 @@ func (m Match) Validate() error {
 		return fmt.Errorf("%d conditions are past the limit of %d", m.count(), maxConditions)
 	}
 	errs := []error{
-		valid.In("host", ValidateHost(strings.Replace(m.Host, deepMark, "*.", 1))),
-		valid.In("path", m.validatePath()),
+		fault.In("host", ValidateHost(strings.Replace(m.Host, deepMark, "*.", 1))),
+		fault.In("path", m.validatePath()),
 	}
 	for _, method := range m.Methods {
-		errs = append(errs, valid.In("methods", valid.Token(method)))
+		errs = append(errs, fault.In("methods", valid.Token(method)))
 	}
 	for _, kind := range m.named() {
 		for _, name := range slices.Sorted(maps.Keys(kind.values)) {
@@ -202,7 +203,7 @@ func (m Match) Validate() error {
 			if kind.field == "query" {
 				check = valid.Text
 			}
-			errs = append(errs, valid.In(kind.field, cmp.Or(check(name), valid.Label(kind.values[name]))))
+			errs = append(errs, fault.In(kind.field, cmp.Or(check(name), valid.Label(kind.values[name]))))
 		}
 	}
 	if err := errors.Join(errs...); err != nil || m.IsPlain() || len(fmt.Sprint(m.tests())) <= maxTests {

@@ -1,6 +1,6 @@
 // Package valid has the one validator for each kind of value that lbctl takes from users.
 //
-// Its errors do not name the field, which the caller knows, or adds with [In].
+// Its errors do not name the field, which the caller knows, or adds with fault.In.
 package valid
 
 import (
@@ -23,24 +23,6 @@ const (
 
 // ErrRequired is the error for a value that is missing.
 var ErrRequired = errors.New("is required")
-
-// Fault is an error in one field.
-type Fault struct {
-	// Field is the path to the value, in the config file's keys.
-	Field string
-	Err   error
-}
-
-func (f Fault) Error() string { return f.Field + ": " + f.Err.Error() }
-func (f Fault) Unwrap() error { return f.Err }
-
-// In returns err as a [Fault] of a field, or nil if err is nil.
-func In(field string, err error) error {
-	if err == nil {
-		return nil
-	}
-	return Fault{Field: field, Err: err}
-}
 
 // Name checks the name of a service, listener, owner, fleet or member.
 func Name(s string) error {

@@ -6,8 +6,7 @@ import (
 	"net/netip"
 	"slices"
 
-	"github.com/lbctl/lbctl/internal/private"
-	"github.com/lbctl/lbctl/internal/route"
+	"github.com/lbctl/lbctl/internal/inspect"
 	"github.com/lbctl/lbctl/lb"
 )
 
@@ -24,8 +23,6 @@ type Answer struct {
 	Addresses []string
 }
 
-var trace = private.Func[func(*lb.Controller, lb.Request) (route.Trace, error)]()
-
 // Do applies the routes and rules to a request, such as one from [net/http/httptest.NewRequest]. Its RemoteAddr is the
 // client, and its ContentLength the size of its body. A rate limit counts these calls.
 // A split has the rules of its first service.
@@ -37,7 +34,7 @@ func (b *Balancer) Do(r *http.Request) Answer {
 	u.Host = cmp.Or(r.Host, u.Host)
 	client, _ := netip.ParseAddrPort(r.RemoteAddr)
 
-	found, err := trace(b.Controller, lb.Request{URL: u.String(), Method: r.Method, Header: r.Header})
+	found, err := inspect.New(lb.StoreOf(b.Controller)).Trace(lb.Request{URL: u.String(), Method: r.Method, Header: r.Header})
 	if err != nil {
 		b.t.Fatalf("lbtest: %v", err)
 	}

@@ -19,11 +19,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/lbctl/lbctl/internal/haproxy"
 	"github.com/lbctl/lbctl/internal/haproxy/fake"
-	"github.com/lbctl/lbctl/internal/private"
 	"github.com/lbctl/lbctl/internal/route"
 	"github.com/lbctl/lbctl/internal/rules"
+	"github.com/lbctl/lbctl/internal/store"
 	"github.com/lbctl/lbctl/lb"
 )
 
@@ -64,8 +63,7 @@ func New(t testing.TB, config lb.Config) *Balancer {
 	b.haproxy = fake.New(config.StateDir, b.passes)
 	b.haproxy.FirstCheck = 0
 	var err error
-	newOn := private.Func[func(haproxy.Host, lb.Config) (*lb.Controller, error)]()
-	if b.Controller, err = newOn(b.haproxy, config); err != nil {
+	if b.Controller, err = lb.NewOn(store.Options{Host: b.haproxy, InMemory: true}, config); err != nil {
 		t.Fatalf("lbtest: %v", err)
 	}
 

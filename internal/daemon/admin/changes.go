@@ -53,7 +53,7 @@ func (c standalone) Restore(ctx context.Context, backup []byte, caller string) (
 // confirm waits for a change that was made, if only in part, and adds to its error.
 func (c standalone) confirm(ctx context.Context, revision lb.Revision, err error) (lb.Revision, error) {
 	if err == nil || errors.Is(err, lb.ErrRejected) {
-		err = errors.Join(err, c.Confirm(ctx, revision))
+		err = errors.Join(err, lb.StoreOf(c.Controller).Confirm(ctx, revision))
 	}
 	return revision, err
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/lbctl/lbctl/fleet"
 	"github.com/lbctl/lbctl/internal/daemon/deploys"
 	"github.com/lbctl/lbctl/internal/daemon/doctor"
+	"github.com/lbctl/lbctl/internal/inspect"
 	"github.com/lbctl/lbctl/lb"
 )
 
@@ -189,8 +190,8 @@ func (c *Client) Endpoints(ctx context.Context, s lb.Selector, wait time.Duratio
 }
 
 // Traffic asks HAProxy about a service's endpoints.
-func (c *Client) Traffic(ctx context.Context, service string) ([]lb.Traffic, error) {
-	return call[[]lb.Traffic](ctx, c, http.MethodGet, "/v1/traffic?service="+url.QueryEscape(service), nil)
+func (c *Client) Traffic(ctx context.Context, service string) ([]inspect.Traffic, error) {
+	return call[[]inspect.Traffic](ctx, c, http.MethodGet, "/v1/traffic?service="+url.QueryEscape(service), nil)
 }
 
 // Routes returns those in force.

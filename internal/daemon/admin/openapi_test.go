@@ -16,6 +16,7 @@ import (
 
 	"github.com/lbctl/lbctl/fleet"
 	"github.com/lbctl/lbctl/internal/daemon/doctor"
+	"github.com/lbctl/lbctl/internal/inspect"
 	"github.com/lbctl/lbctl/internal/test/schema"
 	"github.com/lbctl/lbctl/internal/test/testbed"
 	"github.com/lbctl/lbctl/lb"
@@ -98,7 +99,7 @@ var described = map[string]route{
 	},
 	"GET /v1/traffic": {
 		summary: "What HAProxy's current worker has sent to each endpoint of a service.", parameters: []string{"service: The service. Default: all."},
-		out: asJSON, gives: reflect.TypeFor[[]lb.Traffic](), try: [2]string{"?service=shop"},
+		out: asJSON, gives: reflect.TypeFor[[]inspect.Traffic](), try: [2]string{"?service=shop"},
 	},
 	"GET /healthz": {summary: "lbctl is alive.", out: asText, gives: text},
 	"GET /readyz":  {summary: "HAProxy is confirmed to be serving.", parameters: []string{"sources: If present, each source must also have synced once."}, out: asText, gives: text},

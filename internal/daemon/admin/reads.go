@@ -10,6 +10,7 @@ import (
 
 	"github.com/lbctl/lbctl/fleet"
 	"github.com/lbctl/lbctl/internal/input/config"
+	"github.com/lbctl/lbctl/internal/inspect"
 	"github.com/lbctl/lbctl/lb"
 )
 
@@ -108,7 +109,7 @@ func (a *API) getOwner(w http.ResponseWriter, r *http.Request) error {
 }
 
 func (a *API) getTraffic(w http.ResponseWriter, r *http.Request) error {
-	traffic, err := a.Controller.Traffic(r.Context(), r.URL.Query().Get("service"))
+	traffic, err := inspect.New(lb.StoreOf(a.Controller)).Traffic(r.Context(), r.URL.Query().Get("service"))
 	if err != nil {
 		return err
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/lbctl/lbctl/internal/inspect"
 	"github.com/lbctl/lbctl/internal/set"
 	"github.com/lbctl/lbctl/lb"
 )
@@ -54,8 +55,8 @@ func (d *dashboard) open(ctx context.Context, status lb.Status, groups []*group,
 
 // traffic has the current worker's totals: the sum for a whole group, and those of its busiest endpoints.
 type traffic struct {
-	Sum     uint64       `json:"sum"`
-	Busiest []lb.Traffic `json:"busiest"`
+	Sum     uint64            `json:"sum"`
+	Busiest []inspect.Traffic `json:"busiest"`
 }
 
 // fewServices is the most for which asking about each costs less than asking about all.
@@ -74,7 +75,7 @@ func (d *dashboard) trafficOf(ctx context.Context, endpoints []lb.EndpointStatus
 
 	var t traffic
 	for service := range services {
-		all, err := d.controller.Traffic(ctx, service)
+		all, err := inspect.New(lb.StoreOf(d.controller)).Traffic(ctx, service)
 		if err != nil {
 			return nil
 		}
@@ -85,7 +86,7 @@ func (d *dashboard) trafficOf(ctx context.Context, endpoints []lb.EndpointStatus
 			}
 		}
 	}
-	slices.SortStableFunc(t.Busiest, func(a, b lb.Traffic) int { return cmp.Compare(b.Total, a.Total) })
+	slices.SortStableFunc(t.Busiest, func(a, b inspect.Traffic) int { return cmp.Compare(b.Total, a.Total) })
 	t.Busiest = firstOf(t.Busiest, maxNotes).Items
 	return &t
 }

@@ -16,7 +16,6 @@ import (
 	"github.com/lbctl/lbctl/internal/haproxy"
 	"github.com/lbctl/lbctl/internal/haproxy/fake"
 	"github.com/lbctl/lbctl/internal/inventory"
-	"github.com/lbctl/lbctl/internal/managed"
 	"github.com/lbctl/lbctl/internal/test/testbed"
 	"github.com/lbctl/lbctl/render"
 )
@@ -212,7 +211,7 @@ func TestTheFakePlacesServicesAsTheRealOneDoes(t *testing.T) {
 		Global:    global,
 		Frontends: []render.Frontend{{Name: "web", Mode: render.HTTP, Bind: netip.MustParseAddrPort(testbed.Address())}},
 	}
-	managed.SetRuntime(&config, &managed.Runtime{Profiles: true, Spares: true, Lua: true, Kinds: []render.Pool{blog.Pool}})
+	config.Runtime = &inventory.Runtime[render.Pool]{Profiles: true, Spares: true, Lua: true, Kinds: []render.Pool{blog.Pool}}
 	files, err := render.Render(config)
 	require.NoError(t, err)
 
@@ -233,7 +232,7 @@ func TestTheFakePlacesServicesAsTheRealOneDoes(t *testing.T) {
 			return inv
 		}
 		empty := send(nil)
-		placement := haproxy.Placement{Service: "blog", Backend: "blog", Pool: blog.Pool, Identity: managed.Identify(global, blog)}
+		placement := haproxy.Placement{Service: "blog", Backend: "blog", Pool: blog.Pool, Identity: render.Identify(global, blog)}
 		if !empty.Adds {
 			placement.Backend = inventory.SpareName(placement.Profile, 1)
 		}

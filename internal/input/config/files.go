@@ -142,7 +142,7 @@ func WithFiles(path string, data []byte) (_ []byte, warnings []string, err error
 		if len(NamedFiles(snapshot.Services)) == 0 {
 			return nil
 		}
-		if doc.validate(snapshot.Validate); doc.unusable { // here, while the lines are still the file's
+		if doc.validate(func() error { return lb.ValidateSnapshot(snapshot) }); doc.unusable { // here, while the lines are still the file's
 			return doc.err()
 		}
 		anchorRules(path, snapshot.Services)

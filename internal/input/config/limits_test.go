@@ -108,7 +108,7 @@ func TestFaultsAreBoundedAndAFatalOneIsNeverLost(t *testing.T) {
 	rejected := "services:\n- name: a\n  routes:\n" + strings.Repeat("  - {path: x}\n", 5000)
 	snapshot, err := ParseServices("f", []byte(rejected))
 	require.NoError(t, err, "the Controller rejects that service alone")
-	assert.Equal(t, 1000, strings.Count(snapshot.Validate().Error(), "must begin with /"))
+	assert.Equal(t, 1000, strings.Count(lb.ValidateSnapshot(snapshot).Error(), "must begin with /"))
 
 	_, err = ParseServices("f", []byte(rejected+"- name: a\n"))
 	require.ErrorIs(t, err, lb.ErrInvalid)

@@ -16,7 +16,7 @@ func ParseServices(name string, data []byte) (lb.Snapshot, error) {
 	var snapshot lb.Snapshot
 	err := withDocument(name, data, func(doc *document) error {
 		snapshot = doc.services()
-		doc.validate(snapshot.Validate)
+		doc.validate(func() error { return lb.ValidateSnapshot(snapshot) })
 		if doc.unusable {
 			return doc.err()
 		}
@@ -40,7 +40,7 @@ func LoadServices(path string, listeners []lb.Listener) ([]lb.Service, error) {
 			c.Services = snapshot.Services
 			doc.validate(c.Validate)
 		} else {
-			doc.validate(snapshot.Validate)
+			doc.validate(func() error { return lb.ValidateSnapshot(snapshot) })
 		}
 		return doc.err()
 	})

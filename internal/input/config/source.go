@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/lbctl/lbctl/internal/address"
+	"github.com/lbctl/lbctl/lb/spec"
 )
 
 // Source is one entry of "sources". A key with a "for" tag belongs to the types that it lists.
@@ -126,7 +126,7 @@ func (c checker) source(s Source) {
 		hasNamespace := strings.Count(s.PublishService, "/") == 1
 		c.require(hasNamespace, "publish_service", "%.300q must be NAMESPACE/NAME", s.PublishService)
 	}
-	_, err := address.ParseRanges(s.GatewayAddresses)
+	_, err := spec.ParseRanges(s.GatewayAddresses)
 	c.require(err == nil, "gateway_addresses", "%v", err)
 
 	c.require(s.Type != SourceDNS || len(s.Records) > 0, "records", "at least one is required")

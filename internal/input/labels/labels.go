@@ -160,7 +160,7 @@ var indexes = regexp.MustCompile(`(?m)^services\[0\][.:] ?(routes\[\d+\]\.)?`)
 // Validate reports what is wrong with the service that the labels define.
 func (s Set) Validate() error {
 	s.Service.Name = cmp.Or(s.Service.Name, "unnamed")
-	if err := (lb.Snapshot{Services: []lb.Service{s.Service}}).Validate(); err != nil {
+	if err := lb.ValidateSnapshot(lb.Snapshot{Services: []lb.Service{s.Service}}); err != nil {
 		return errors.New(indexes.ReplaceAllString(err.Error(), ""))
 	}
 	return nil

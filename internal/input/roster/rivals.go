@@ -4,7 +4,7 @@ import (
 	"reflect"
 	"slices"
 
-	"github.com/lbctl/lbctl/internal/private"
+	"github.com/lbctl/lbctl/internal/restrict"
 	"github.com/lbctl/lbctl/lb"
 )
 
@@ -17,13 +17,16 @@ type rival struct {
 	isNext bool
 }
 
-func (r rival) restrict(s lb.Service) lb.Service {
-	return private.Func[func(s, other lb.Service, isNext bool) lb.Service]()(s, r.part, r.isNext)
+func (r rival) tighten(s lb.Service) lb.Service {
+	if r.isNext {
+		return restrict.ByNext(s, r.part)
+	}
+	return restrict.By(s, r.part)
 }
 
 // Tightens reports whether one part has restrictions that another lacks.
 func Tightens(part, other lb.Service) bool {
-	return !reflect.DeepEqual(part, other) && !reflect.DeepEqual(rival{part: part}.restrict(other), other)
+	return !reflect.DeepEqual(part, other) && !reflect.DeepEqual(restrict.By(other, part), other)
 }
 
 // AddInstance is Add for a container or an instance. The restrictions of its routes also hold on the routes of the others.
@@ -56,7 +59,7 @@ func (r *Roster) restrict() {
 	for name, rivals := range r.rivals {
 		s := r.service(name)
 		for _, rival := range rivals {
-			*s = rival.restrict(*s)
+			*s = rival.tighten(*s)
 		}
 	}
 	clear(r.rivals)

@@ -159,7 +159,7 @@ func validate(r lb.Route) *fault {
 }
 
 func validateService(s lb.Service) *fault {
-	if err := (lb.Snapshot{Services: []lb.Service{s}}).Validate(); err != nil {
+	if err := lb.ValidateSnapshot(lb.Snapshot{Services: []lb.Service{s}}); err != nil {
 		return unsupported("%s", placeInSnapshot.ReplaceAllString(err.Error(), ""))
 	}
 	return nil

@@ -11,10 +11,10 @@ import (
 	"reflect"
 	"slices"
 
-	"github.com/lbctl/lbctl/internal/address"
 	"github.com/lbctl/lbctl/internal/kube/gateway"
 	"github.com/lbctl/lbctl/internal/kube/ingress"
 	"github.com/lbctl/lbctl/lb"
+	"github.com/lbctl/lbctl/lb/spec"
 )
 
 type port = gateway.Target
@@ -29,16 +29,15 @@ type restriction struct {
 func Share(services []lb.Service, targets map[string][]ingress.Target, closed []port, listeners []lb.Listener) {
 	byPort := map[port][]restriction{}
 	for _, p := range closed {
-		byPort[p] = append(byPort[p], restriction{rules: lb.Rules{Allow: address.Nobody()}})
+		byPort[p] = append(byPort[p], restriction{rules: lb.Rules{Allow: spec.Nobody()}})
 	}
 	for _, s := range services {
 		for _, r := range s.Routes {
-			rules := lb.Rules{Allow: r.Allow, Deny: r.Deny, BasicAuth: r.BasicAuth, ForwardAuth: r.ForwardAuth}
-			if s.Protocol == lb.TCP || reflect.DeepEqual(rules, lb.Rules{}) {
+			if s.Protocol == lb.TCP || !r.Restricts() {
 				continue
 			}
 			for _, p := range reachedBy(s.Name, targets, r) {
-				byPort[p] = append(byPort[p], restriction{service: s.Name, rules: rules})
+				byPort[p] = append(byPort[p], restriction{service: s.Name, rules: r.Restrictions()})
 			}
 		}
 	}

@@ -65,7 +65,7 @@ func (d *draft) withCanary(p *path, w way, main string) []lb.Route {
 	}
 	divert := func(service string, headers, cookies map[string]string) {
 		r := w.Route
-		r.Headers = merged(r.Headers, headers)
+		r.Headers = withHeaders(r.Headers, headers)
 		r.Cookies = maps.Collect(maps.All(r.Cookies))
 		maps.Copy(r.Cookies, cookies)
 		r.Split = []lb.Share{{Service: service, Weight: 1}}
@@ -86,4 +86,9 @@ func (d *draft) withCanary(p *path, w way, main string) []lb.Route {
 		divert(main, nil, map[string]string{c.Cookie: "never"})
 	}
 	return routes
+}
+
+// withHeaders returns a route's conditions with some more, which win. It changes neither map.
+func withHeaders(own, more map[string]string) map[string]string {
+	return lb.Rules{RequestHeaders: more}.Merge(lb.Rules{RequestHeaders: own}).RequestHeaders
 }

@@ -1,19 +1,17 @@
 package ingress
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"maps"
 	"reflect"
 	"slices"
-	"strings"
 
 	networkingv1 "k8s.io/api/networking/v1"
 
-	"github.com/lbctl/lbctl/internal/address"
 	"github.com/lbctl/lbctl/internal/input/labels"
 	"github.com/lbctl/lbctl/internal/kube/nginx"
+	"github.com/lbctl/lbctl/internal/restrict"
 	"github.com/lbctl/lbctl/lb"
 )
 
@@ -106,41 +104,13 @@ func (d *draft) warn(e *entry, subject, detail string) {
 // rules merges those of both dialects. Where both have one of a kind lbctl's wins, unless that could let in more.
 func (e *entry) rules() (lb.Rules, error) {
 	own, theirs := e.own.Service.Rules, e.nginx.Rules
-	if own.BasicAuth != nil && theirs.BasicAuth != nil || own.ForwardAuth != nil && theirs.ForwardAuth != nil ||
-		own.RateLimit != nil && theirs.RateLimit != nil {
-		return own, errors.New("both lbctl's annotations and ingress-nginx's give it a password, a verifier or a rate: keep one")
+	if restrict.Clash(own, theirs) {
+		return own, errors.New("both lbctl's annotations and ingress-nginx's give it a password, a login server or a rate: keep one")
 	}
-	both := own
-	both.Allow = address.Intersect(own.Allow, theirs.Allow)
-	both.Deny = slices.Concat(own.Deny, theirs.Deny)
-	both.BasicAuth = cmp.Or(own.BasicAuth, theirs.BasicAuth)
-	both.ForwardAuth = cmp.Or(own.ForwardAuth, theirs.ForwardAuth)
-	both.RateLimit = cmp.Or(own.RateLimit, theirs.RateLimit)
-	both.MaxBody = min(cmp.Or(own.MaxBody, theirs.MaxBody), cmp.Or(theirs.MaxBody, own.MaxBody))
-	both.CORS = cmp.Or(own.CORS, theirs.CORS)
-	both.RedirectHTTPS = own.RedirectHTTPS || theirs.RedirectHTTPS
-	both.Redirect = cmp.Or(own.Redirect, theirs.Redirect)
-	both.Rewrite.Host = cmp.Or(own.Rewrite.Host, theirs.Rewrite.Host)
-	both.RequestHeaders = merged(theirs.RequestHeaders, own.RequestHeaders)
-	return both, nil
+	return own.Merge(theirs), nil
 }
 
-// merged changes neither map, and returns nil for no entries. Those of the second win.
-func merged(under, over map[string]string) map[string]string {
-	if len(under) == 0 {
-		return over
-	}
-	both := map[string]string{}
-	for _, headers := range []map[string]string{under, over} {
-		for name, value := range headers {
-			both[strings.ToLower(name)] = value
-		}
-	}
-	return both
-}
-
-// restricts reports whether it is meant to keep some clients out.
+// restricts reports whether the Ingress is meant to refuse some requests.
 func (e *entry) restricts() bool {
-	r, _ := e.rules()
-	return e.closed || len(r.Allow)+len(r.Deny) > 0 || r.BasicAuth != nil || r.ForwardAuth != nil
+	return e.closed || e.own.Service.Restricts() || e.nginx.Rules.Restricts()
 }

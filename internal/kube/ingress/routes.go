@@ -12,11 +12,11 @@ import (
 	clone "github.com/huandu/go-clone/generic"
 	"k8s.io/utils/ptr"
 
-	"github.com/lbctl/lbctl/internal/address"
 	"github.com/lbctl/lbctl/internal/input/labels"
 	"github.com/lbctl/lbctl/internal/kube/nginx"
 	"github.com/lbctl/lbctl/internal/rules"
 	"github.com/lbctl/lbctl/lb"
+	"github.com/lbctl/lbctl/lb/spec"
 )
 
 func (d *draft) addIngress(e *entry) {
@@ -101,7 +101,7 @@ func validate(r lb.Route) error {
 }
 
 func closed(r lb.Route) way {
-	r.Rules = lb.Rules{Allow: address.Nobody()}
+	r.Rules = lb.Rules{Allow: spec.Nobody()}
 	return way{Route: r}
 }
 
@@ -118,11 +118,11 @@ func (d *draft) addRules(p *path, w *way) (err error) {
 	} else if (d.NginxDefaults || e.nginx.SSLRedirect != nil) && p.site.hasCertificate(e.Namespace) {
 		w.RedirectHTTPS = w.RedirectHTTPS || ptr.Deref(e.nginx.SSLRedirect, true)
 		if d.NginxDefaults {
-			w.ResponseHeaders = merged(nginxHSTS, w.ResponseHeaders)
+			w.Rules = w.Merge(lb.Rules{ResponseHeaders: nginxHSTS})
 		}
 	}
 	if p.site.verifier != nil && !p.isChallenge() {
-		w.RequestHeaders = merged(nginx.ClientHeaders, w.RequestHeaders)
+		w.Rules = w.Merge(lb.Rules{RequestHeaders: nginx.ClientHeaders})
 	}
 	if target := e.nginx.Rewrite; target != "" && target != p.Path && !p.isChallenge() {
 		w.Rewrite.Path = withoutMissingGroups(target, w.Route)

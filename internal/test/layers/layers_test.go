@@ -13,11 +13,9 @@ import (
 // layers lists the packages from the bottom up. One may import only those in earlier layers, and in its own.
 // A pattern takes in the packages below it, and the longest that fits counts.
 var layers = [][]string{
-	{"internal/escape", "internal/private", "internal/prose", "internal/retry", "internal/set", "internal/spelling", "internal/strict", "internal/textfile", "internal/valid", "internal/wake"},
 	{"internal/address", "internal/compose", "internal/htpasswd", "internal/logqueue", "internal/statedir", "internal/table"},
 	{"internal/hold", "internal/inventory", "internal/rules"},
 	{"drain", "render", "internal/journal", "internal/resolve"},
-	{"internal/certs", "internal/haproxy", "internal/managed", "internal/route"},
 	{"internal/meter"},
 	{"internal/acme", "internal/reconcile", "internal/replica"},
 	{"lb"},

@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lbctl/lbctl/internal/inspect"
 	"github.com/lbctl/lbctl/lb"
 )
 
@@ -143,6 +144,11 @@ func (b *Balancer) Await(state lb.State, names ...string) {
 	for _, name := range names {
 		Eventually(b.T, name+" is "+string(state), func() bool { return b.Endpoint(name).State == state })
 	}
+}
+
+// Traffic asks HAProxy about the endpoints of a service.
+func (b *Balancer) Traffic(ctx context.Context, service string) ([]inspect.Traffic, error) {
+	return inspect.New(lb.StoreOf(b.Controller)).Traffic(ctx, service)
 }
 
 // Records returns the history of one kind.

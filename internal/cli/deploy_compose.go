@@ -1,0 +1,187 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/lbctl/lbctl/internal/cli/compose"
+	"github.com/lbctl/lbctl/internal/daemon/admin"
+	"github.com/lbctl/lbctl/internal/input/labels"
+	"github.com/lbctl/lbctl/internal/wake"
+	"github.com/lbctl/lbctl/lb"
+)
+
+// A composeRelease is new containers of a Compose service. A source reports them, under their names.
+type composeRelease struct {
+	*deploy
+	definition compose.Service
+	// services has all that each container is an endpoint of.
+	services []string
+	old      []compose.Container
+}
+
+func newComposeRelease(ctx context.Context, d *deploy, sources []lb.SourceStatus) (*composeRelease, error) {
+	if len(sources) == 0 {
+		return nil, usagef("lbctl follows no source: give its config one of the type docker")
+	}
+	r := &composeRelease{deploy: d}
+	if err := r.findDefinition(ctx); err != nil {
+		return nil, err
+	}
+	var err error
+	if r.old, err = r.definition.Containers(ctx); err != nil {
+		return nil, err
+	}
+	if err := r.definition.CheckBeside(r.old); err != nil {
+		return nil, usagef("%v", err)
+	}
+	return r, nil
+}
+
+// servicesIn returns the names of the services that a container's labels make it an endpoint of.
+func servicesIn(given map[string]string) (names []string) {
+	set, _ := labels.FromMap(given).ParseContainer()
+	for _, s := range set.All() {
+		names = append(names, s.Service.Name)
+	}
+	return names
+}
+
+func (r *composeRelease) findDefinition(ctx context.Context) error {
+	containers, err := compose.Containers(ctx)
+	if err != nil {
+		return err
+	}
+	serving := slices.DeleteFunc(slices.Clone(containers), func(c compose.Container) bool {
+		return !slices.Contains(servicesIn(c.Config.Labels), r.service)
+	})
+	project, err := compose.FindProject(ctx, containers, serving)
+	if err != nil {
+		return usagef("%v", err)
+	}
+	r.say("using %s", project)
+	definitions, err := project.Services(ctx, compose.Running(serving)...)
+	if err != nil {
+		return err
+	}
+	if r.definition, err = r.choose(definitions, compose.Running(serving)); err != nil {
+		return err
+	}
+
+	r.services = servicesIn(r.definition.Labels)
+	set, err := labels.FromMap(r.definition.Labels).ParseContainer()
+	if err = cmp.Or(err, set.Validate()); err != nil {
+		return usagef("the labels of %s: %v", r.definition.Name, err)
+	}
+	return nil
+}
+
+// choose returns the definition that has the service's label. Of several, such as those of two profiles, it is the one that runs.
+func (r *composeRelease) choose(definitions []compose.Service, running []compose.Container) (compose.Service, error) {
+	var labelled, live []compose.Service
+	var names []string
+	for _, definition := range definitions {
+		if !slices.Contains(servicesIn(definition.Labels), r.service) {
+			continue
+		}
+		labelled = append(labelled, definition)
+		names = append(names, definition.Name)
+		if slices.ContainsFunc(running, definition.Has) {
+			live = append(live, definition)
+		}
+	}
+	slices.Sort(names)
+	switch {
+	case len(live) == 1:
+		return live[0], nil
+	case len(labelled) == 0:
+		return compose.Service{}, usagef("no service of this Compose project has the label lbctl.service=%s", r.service)
+	case len(labelled) > 1:
+		return compose.Service{}, usagef("%s all have the label lbctl.service=%s, and only one can be deployed",
+			strings.Join(names, ", "), r.service)
+	case len(running) > 0:
+		return compose.Service{}, usagef("%s has no container, and those of another Compose service would go on serving %s: "+
+			"use docker compose up --remove-orphans", names[0], r.service)
+	default:
+		return labelled[0], nil
+	}
+}
+
+func (r *composeRelease) start(ctx context.Context) ([]lb.EndpointStatus, error) {
+	replicas := cmp.Or(r.definition.Deploy.Replicas, r.definition.Scale, len(compose.Running(r.old)), 1)
+	if err := r.definition.Grow(ctx, r.old, replicas, r.cmd.ErrOrStderr()); err != nil {
+		return nil, err
+	}
+	deadline := time.Now().Add(r.timeout)
+	fresh, err := r.definition.Besides(ctx, r.old)
+	if err != nil {
+		return nil, err
+	}
+	if len(fresh) != replicas {
+		return nil, fmt.Errorf("%d containers were asked for, and Compose made %d", replicas, len(fresh))
+	}
+
+	r.say("%s has %d new; waiting until they serve", r.service, len(fresh))
+	var selectors []lb.Selector
+	for _, name := range fresh {
+		for _, service := range r.services {
+			selectors = append(selectors, lb.Selector{Service: service, ID: name})
+		}
+	}
+	for _, s := range selectors {
+		if err := r.awaitReported(ctx, s, deadline); err != nil {
+			return nil, err
+		}
+	}
+	return r.awaitServing(ctx, selectors, deadline)
+}
+
+// awaitReported waits until a source has seen a container run.
+func (r *composeRelease) awaitReported(ctx context.Context, s lb.Selector, deadline time.Time) error {
+	for {
+		found, err := r.Endpoints(ctx, s, 0)
+		if err == nil && found[0].State != lb.Stopped || err != nil && !errors.Is(err, lb.ErrNotFound) {
+			return err
+		}
+		if time.Now().After(deadline) || !wake.Pause(ctx, 100*time.Millisecond) {
+			break
+		}
+	}
+	why, _ := r.Why(ctx, admin.Question{Subject: s.String()})
+	for _, x := range why {
+		if i := slices.IndexFunc(x.Steps, func(step lb.Step) bool { return !step.OK }); i >= 0 {
+			return fmt.Errorf("%s: %s", s, x.Steps[i].Detail)
+		}
+	}
+	return fmt.Errorf("no source has reported %s: does lbctl follow this Docker engine?", s)
+}
+
+func (r *composeRelease) undo(ctx context.Context) error {
+	fresh, err := r.definition.Besides(ctx, r.old)
+	if err != nil {
+		return err
+	}
+	_, _, err = r.takeOut(ctx, fresh)
+	return err
+}
+
+func (r *composeRelease) finish(ctx context.Context) ([]lb.EndpointStatus, error) {
+	endpoints, drainErr, err := r.takeOut(ctx, compose.Names(r.old))
+	return endpoints, errors.Join(drainErr, err)
+}
+
+// takeOut removes containers, however their drains end.
+func (r *composeRelease) takeOut(ctx context.Context, names []string) (endpoints []lb.EndpointStatus, drainErr, err error) {
+	status, drainErr := r.Status(ctx)
+	endpoints = endpointsWhere(status.Services, func(e lb.EndpointStatus) bool {
+		isReported := slices.ContainsFunc(status.Sources, func(s lb.SourceStatus) bool { return s.Name == e.Owner })
+		return isReported && slices.Contains(names, e.ID)
+	})
+	drainErr = errors.Join(drainErr, r.drainAll(ctx, endpoints))
+	return endpoints, drainErr, compose.Remove(ctx, names)
+}

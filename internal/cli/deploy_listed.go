@@ -1,0 +1,95 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/lbctl/lbctl/internal/daemon/admin"
+	"github.com/lbctl/lbctl/lb"
+)
+
+// A listedRelease is endpoints that are given by their addresses.
+type listedRelease struct {
+	*deploy
+	// wanted has those that are given, and fresh those of them that were not there. The owner's others are old.
+	wanted, fresh, old []lb.EndpointStatus
+	// added is whether the daemon may have taken them.
+	added bool
+}
+
+func newListedRelease(d *deploy, pairs []string) (*listedRelease, error) {
+	r := &listedRelease{deploy: d}
+	owner := cmp.Or(d.owner, "api")
+	r.old = endpointsWhere(d.before, func(e lb.EndpointStatus) bool { return e.Service == d.service && e.Owner == owner })
+	for _, pair := range pairs {
+		id, address, ok := strings.Cut(pair, "=")
+		hasID := func(e lb.EndpointStatus) bool { return e.ID == id }
+		e := lb.EndpointStatus{Service: d.service, ID: id, Owner: owner, Address: address}
+		switch i := slices.IndexFunc(r.old, hasID); {
+		case !ok:
+			return nil, usagef("%q must be ID=ADDRESS, such as v2=10.0.0.7:8080", pair)
+		case slices.ContainsFunc(r.wanted, hasID):
+			return nil, usagef("the id %s is given twice", id)
+		case i < 0:
+			r.fresh = append(r.fresh, e)
+		case r.old[i].Address != address:
+			return nil, usagef("%s/%s is at %s, and would be gone before its replacement served: give that a new id",
+				d.service, id, r.old[i].Address)
+		default:
+			r.old = slices.Delete(r.old, i, i+1)
+		}
+		r.wanted = append(r.wanted, e)
+	}
+	return r, nil
+}
+
+func (r *listedRelease) start(ctx context.Context) ([]lb.EndpointStatus, error) {
+	deadline := time.Now().Add(r.timeout)
+	var events []admin.Event
+	var selectors []lb.Selector
+	for _, e := range r.wanted {
+		ev := r.event(lb.Add, e)
+		ev.Address, ev.Node = e.Address, r.node
+		events = append(events, ev)
+		selectors = append(selectors, selectorOf(e))
+	}
+	// An interrupt must not leave it unknown whether they were added.
+	_, err := r.Send(context.WithoutCancel(ctx), events...)
+	r.added = !errors.Is(err, lb.ErrInvalid)
+	if err != nil {
+		return nil, err
+	}
+	r.say("%s has %d new; waiting until they serve", r.service, len(r.fresh))
+	return r.awaitServing(ctx, selectors, deadline)
+}
+
+func (r *listedRelease) undo(ctx context.Context) error {
+	if !r.added {
+		return nil
+	}
+	return r.remove(ctx, r.fresh)
+}
+
+func (r *listedRelease) finish(ctx context.Context) ([]lb.EndpointStatus, error) {
+	err := errors.Join(r.drainAll(ctx, r.old), r.remove(ctx, r.old))
+	for _, e := range endpointsWhere(r.before, func(e lb.EndpointStatus) bool { return e.Service == r.service }) {
+		if e.Owner != r.wanted[0].Owner {
+			r.say("%s/%s stays, since it belongs to %s", e.Service, e.ID, e.Owner)
+		}
+	}
+	return r.old, err
+}
+
+// remove lets their requests in flight finish.
+func (r *listedRelease) remove(ctx context.Context, endpoints []lb.EndpointStatus) error {
+	return inParallel(endpoints, func(e lb.EndpointStatus) error {
+		if _, err := r.Send(ctx, r.event(lb.Remove, e)); !errors.Is(err, lb.ErrNotFound) {
+			return err
+		}
+		return nil
+	})
+}

@@ -1,0 +1,89 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lbctl/lbctl/fleet"
+	"github.com/lbctl/lbctl/internal/daemon/admin"
+	"github.com/lbctl/lbctl/internal/set"
+	"github.com/lbctl/lbctl/internal/wake"
+	"github.com/lbctl/lbctl/lb"
+)
+
+func waitCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "wait SERVICE",
+		Short: "Wait until so many of a service's endpoints serve",
+		Long: `Wait until so many of a service's endpoints serve: in a fleet, on every member.
+
+The service need not exist yet. The exit code is 1 if the time runs out.`,
+		Example:           "  docker compose up -d && lbctl wait shop --serving 3",
+		Args:              cobra.ExactArgs(1),
+		ValidArgsFunction: completeServices,
+	}
+	wanted := cmd.Flags().Int("serving", 1, "how many must serve")
+	timeout := cmd.Flags().Duration("timeout", time.Minute, "how long to wait")
+	return withDaemon(cmd, func(r remote, args []string) error {
+		if *wanted < 1 {
+			return usagef("--serving must be at least 1")
+		}
+		return r.awaitCount(cmd.Context(), args[0], *wanted, *timeout)
+	})
+}
+
+func (r remote) awaitCount(ctx context.Context, service string, wanted int, timeout time.Duration) error {
+	deadline := time.Now().Add(timeout)
+	for last := -1; ; {
+		status, err := r.Status(ctx)
+		if err != nil {
+			return err
+		}
+		n, where := fewestServing(status, service)
+		if n != last {
+			r.say("%s has %d of %d serving%s", service, n, wanted, labelled(" on ", where))
+		}
+		last = n
+		switch {
+		case n >= wanted && r.json:
+			serving := func(e lb.EndpointStatus) bool { return e.Service == service && isServing(e) }
+			return printJSON(r.cmd, map[string][]lb.EndpointStatus{"endpoints": endpointsWhere(status.Services, serving)})
+		case n >= wanted:
+			return nil
+		case time.Now().After(deadline):
+			return fmt.Errorf(`after %s, %s has %d of %d serving: see "lbctl why %[2]s"`, timeout, service, n, wanted)
+		case !wake.Pause(ctx, 100*time.Millisecond):
+			return errors.New("interrupted")
+		}
+	}
+}
+
+// fewestServing counts the addresses at which a service is served here or, if that is fewer, on some member, which it names.
+func fewestServing(status admin.Status, service string) (n int, member string) {
+	endpoints := endpointsWhere(status.Services, func(e lb.EndpointStatus) bool { return e.Service == service })
+	for i, m := range membersOf(status) {
+		var addresses set.Set[string]
+		for _, e := range endpoints {
+			if m.Live && m.Ready && servesOn(m, e) {
+				addresses.Add(e.Address)
+			}
+		}
+		if i == 0 || len(addresses) < n {
+			n, member = len(addresses), m.Name
+		}
+	}
+	return n, member
+}
+
+// membersOf returns first an unnamed one that stands for this balancer, and then those of its fleet.
+func membersOf(status admin.Status) []fleet.MemberStatus {
+	members := []fleet.MemberStatus{{Live: true, Ready: status.Ready}}
+	if status.Fleet != nil {
+		members = append(members, status.Fleet.Members...)
+	}
+	return members
+}

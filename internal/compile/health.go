@@ -1,0 +1,33 @@
+package compile
+
+import (
+	"cmp"
+	"strings"
+	"time"
+
+	"github.com/lbctl/lbctl/lb/spec"
+	"github.com/lbctl/lbctl/render"
+)
+
+func AsksHTTP(h spec.Health) bool { return h.Path+h.Method+h.Host+h.Status+h.Body != "" }
+
+func Check(h spec.Health) *render.Check {
+	if h.Type == spec.HealthNone {
+		return nil
+	}
+	if h.Type == spec.HealthHTTP || AsksHTTP(h) {
+		h.Path = cmp.Or(h.Path, "/")
+	}
+	return &render.Check{
+		Path:     h.Path,
+		Method:   strings.ToUpper(h.Method),
+		Host:     h.Host,
+		Status:   strings.ReplaceAll(h.Status, " ", ""),
+		Body:     h.Body,
+		Port:     h.Port,
+		Interval: cmp.Or(h.Interval, 2*time.Second),
+		Timeout:  h.Timeout,
+		Rise:     cmp.Or(h.Rise, 1),
+		Fall:     cmp.Or(h.Fall, 2),
+	}
+}

@@ -1,0 +1,96 @@
+package inspect
+
+import (
+	"slices"
+	"time"
+
+	"github.com/lbctl/lbctl/internal/compile"
+	"github.com/lbctl/lbctl/internal/rules"
+	"github.com/lbctl/lbctl/internal/store"
+	"github.com/lbctl/lbctl/lb/spec"
+)
+
+// patienceOf is how long an endpoint may be starting before its check counts as failing.
+func patienceOf(h spec.Health) time.Duration {
+	check := compile.Check(h)
+	return time.Duration(check.Rise+1) * check.Interval
+}
+
+// DerivedProblems returns the problems that nobody raises, since they follow from the present state.
+func (q Inquiry) DerivedProblems() []spec.Problem {
+	list := slices.Concat(q.SettingsProblems(), q.store.OwnerConflicts())
+	if v := q.report.Vacancies; rules.LacksLua(v.Lines, v.Lua) { // someone else's HAProxy, which could not be asked beforehand
+		list = append(list, store.Problemf(spec.ProblemRejected, "haproxy", "%v, so those routes get 503", store.ErrNoLua))
+	}
+	if !q.store.Alive() {
+		list = append(list, store.Problemf(spec.ProblemStalled, "lbctl", "%v", store.ErrStalled))
+	}
+	nodes := nodeTallies{}
+	for _, name := range q.AllServices() {
+		s := q.look(name)
+		nodes.count(s)
+		list = append(list, s.problems(name)...)
+		list = append(list, q.Rejected(name)...)
+	}
+	return append(list, nodes.problems()...)
+}
+
+// problems returns those of a service's endpoints.
+func (s serviceView) problems(name string) (list []spec.Problem) {
+	now := time.Now()
+	for _, e := range s.rows {
+		if rival := s.rivals[e]; rival != nil {
+			list = append(list, store.Problemf(spec.ProblemAddressConflict, name,
+				"%s (owner %s) and %s (owner %s) both have the address %s, which gets one share of the traffic",
+				e.ID, e.Owner, rival.ID, rival.Owner, e.Destination()))
+		}
+		if e.Flapping(now) {
+			list = append(list, store.Problemf(spec.ProblemFlapping, e.Name(),
+				"it keeps going and coming back, so its forced reloads are spaced out and its changes are not logged"))
+		}
+		if e.Unresolved != "" {
+			list = append(list, store.Problemf(spec.ProblemRejected, e.Name(), "%s", e.Unresolved))
+		}
+	}
+	if states := s.states(); len(s.rows) > 0 && states[spec.Serving] == 0 && s.loaded {
+		list = append(list, store.Problemf(spec.ProblemServiceUnserved, name, "no endpoint is serving: %s", states))
+	}
+	return list
+}
+
+// nodeTallies counts, for each node, the live endpoints that pass their checks and those that fail them.
+type nodeTallies map[string]struct{ passing, failing int }
+
+func (n nodeTallies) count(s serviceView) {
+	if !s.loaded || !s.isChecked() {
+		return
+	}
+	patience := patienceOf(s.definition.Service.Health)
+	for _, e := range s.rows {
+		tally := n[e.Node]
+		switch {
+		case !e.Live():
+		case e.Health == store.Passing:
+			tally.passing++
+		case e.Health == store.Failing || time.Since(e.Since) > patience:
+			tally.failing++
+		}
+		n[e.Node] = tally
+	}
+}
+
+// problems blames a node only if some check passes, since otherwise the fault is likely to be this machine's.
+func (n nodeTallies) problems() (list []spec.Problem) {
+	anyPasses := false
+	for node, tally := range n {
+		anyPasses = anyPasses || tally.passing > 0
+		if node != "" && tally.failing > 0 && tally.passing == 0 {
+			list = append(list, store.Problemf(spec.ProblemNodeUnreachable, node,
+				"all %d of its checked endpoints fail, while endpoints elsewhere pass", tally.failing))
+		}
+	}
+	if !anyPasses {
+		return nil
+	}
+	return list
+}

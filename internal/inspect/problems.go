@@ -1,0 +1,40 @@
+package inspect
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/lbctl/lbctl/internal/store"
+	"github.com/lbctl/lbctl/internal/wake"
+	"github.com/lbctl/lbctl/lb/spec"
+)
+
+// problems returns all, in order.
+func (q Inquiry) problems() []spec.Problem {
+	list := append([]spec.Problem{}, q.DerivedProblems()...) // JSON has [] for none
+	list = append(list, q.store.Problems().List()...)
+	slices.SortFunc(list, func(a, b spec.Problem) int {
+		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Subject, b.Subject), cmp.Compare(a.Message, b.Message))
+	})
+	return list
+}
+
+// RecordProblems records the problems that are derived, and not raised, as they begin and end, until ctx does.
+func RecordProblems(ctx context.Context, s *store.Store) {
+	const longestRest = 30 * time.Second // some begin and end with time alone
+	var review store.Review
+	var lastRecord uint64
+	var looked time.Time
+	for wake.Pause(ctx, s.View().Setup().AuditInterval) {
+		quiet := s.History().Latest() == lastRecord && len(review.Seen) == len(review.Recorded)
+		if quiet && s.Alive() && time.Since(looked) < longestRest {
+			continue
+		}
+		lastRecord = s.History().Latest()
+		looked = time.Now()
+		derived := New(s).DerivedProblems()
+		s.History().Add(review.Look(derived)...)
+	}
+}

@@ -1,0 +1,109 @@
+package inspect
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/lbctl/lbctl/internal/escape"
+	"github.com/lbctl/lbctl/internal/fault"
+	"github.com/lbctl/lbctl/internal/store"
+	"github.com/lbctl/lbctl/lb/spec"
+)
+
+// A draft is an explanation that is being written, step by step.
+type draft spec.Explanation
+
+func (x *draft) pass(stage, format string, args ...any) {
+	x.OK = x.OK || len(x.Steps) == 0
+	x.Steps = append(x.Steps, spec.Step{Stage: stage, OK: true, Detail: escape.Line(fmt.Sprintf(format, args...))})
+}
+
+func (x *draft) stop(stage, cure, format string, args ...any) {
+	x.OK = false
+	x.Cure = cmp.Or(x.Cure, cure)
+	x.Steps = append(x.Steps, spec.Step{Stage: stage, Detail: escape.Line(fmt.Sprintf(format, args...))})
+}
+
+// qualify keeps the first caveat, which is the first that a request meets.
+func (x *draft) qualify(format string, args ...any) {
+	x.Caveat = cmp.Or(x.Caveat, fmt.Sprintf(format, args...))
+}
+
+// Explain follows a subject from its source to HAProxy's live state.
+func (q Inquiry) Explain(ctx context.Context, subject string) ([]spec.Explanation, error) {
+	if strings.Contains(subject, "://") {
+		return q.ExplainRequest(spec.Request{URL: subject})
+	}
+	stored := q.stored(ctx, subject)
+	found := slices.Concat(stored, q.passedOver(func(n spec.Note) bool { return bearsOn(n, subject, stored) }))
+	if len(found) == 0 {
+		return nil, q.unknown(subject)
+	}
+	return found, nil
+}
+
+// stored explains what the store has by some name.
+func (q Inquiry) stored(ctx context.Context, subject string) (found []spec.Explanation) {
+	name, id, _ := strings.Cut(subject, "/")
+	switch {
+	case id != "":
+		return q.endpoints(ctx, name, func(e *store.Endpoint) bool { return store.KnownAs(e.ID, id) })
+	case slices.Contains(q.AllServices(), name):
+		all := q.endpoints(ctx, name, func(*store.Endpoint) bool { return true })
+		return append([]spec.Explanation{q.service(name)}, all...)
+	case name == "":
+		return nil
+	}
+	isNamed := func(e *store.Endpoint) bool { return store.KnownAs(e.ID, name) || e.Node == name || e.Address == name }
+	for _, service := range q.AllServices() {
+		found = append(found, q.endpoints(ctx, service, isNamed)...)
+	}
+	return found
+}
+
+// bearsOn reports whether a note adds anything to what has been explained of a subject.
+func bearsOn(n spec.Note, subject string, explained []spec.Explanation) bool {
+	if len(explained) > 0 {
+		covered := slices.ContainsFunc(explained, func(x spec.Explanation) bool { return x.ID == n.ID })
+		return n.Service == subject && n.ID != "" && !covered
+	}
+	name, id, _ := strings.Cut(subject, "/")
+	_, object, _ := strings.Cut(n.ID, " ") // as in "ingress default/shop"
+	named := n.ID == subject || n.Service == subject || object == subject
+	return subject != "" && (named || store.KnownAs(n.ID, cmp.Or(id, name)))
+}
+
+func (q Inquiry) unknown(subject string) error {
+	service, id, _ := strings.Cut(subject, "/")
+	if e := q.AnyEndpoint(service, id); e != nil {
+		return fault.Errorf(spec.ErrNotFound, `%s has been removed by its owner, %s: "lbctl events --service %s" tells when and why`,
+			subject, e.Owner, service)
+	}
+	names := q.AllServices()
+	if slices.Contains(names, service) {
+		return q.NotFound(spec.Selector{Service: service, ID: id})
+	}
+	hint := cmp.Or(store.Suggest(service, names), "; a URL begins with http://")
+	return fault.Errorf(spec.ErrNotFound, "%.300q is no service, endpoint or node, and no source has seen it%s", subject, hint)
+}
+
+// passedOver explains some of what the sources have seen, and did not act on.
+func (q Inquiry) passedOver(wanted func(spec.Note) bool) (found []spec.Explanation) {
+	notes := q.store.Problems().AllNotes()
+	for _, owner := range slices.Sorted(maps.Keys(notes)) {
+		for _, n := range notes[owner] {
+			if !wanted(n) {
+				continue
+			}
+			x := draft{Subject: store.SubjectOf(n), By: owner}
+			cure := "see to that on the platform that " + owner + " follows"
+			x.stop("source", cure, "%s has seen it, but: %s", owner, n.Message)
+			found = append(found, spec.Explanation(x))
+		}
+	}
+	return found
+}

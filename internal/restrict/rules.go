@@ -1,0 +1,59 @@
+package restrict
+
+import (
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/lbctl/lbctl/lb/spec"
+)
+
+func changesPath(r spec.Rules) bool { return r.StripPrefix || r.Rewrite.Path+r.Rewrite.Prefix != "" }
+
+// rulesBy returns the rules with all that another's ask of a request before it may reach an endpoint.
+func rulesBy(r spec.Rules, other spec.Rules) spec.Rules {
+	asked := other.Restrictions()
+	asked.RedirectHTTPS = other.RedirectHTTPS
+	return r.Merge(asked)
+}
+
+// rulesByNext is restrictedBy, but leaves out each restriction that would let nobody in beside the present one.
+// A user of both keeps the present password.
+func rulesByNext(r spec.Rules, next spec.Rules) spec.Rules {
+	closes := func(part spec.Rules) bool { return IsClosed(r.Merge(part)) }
+	if r.BasicAuth != nil && next.BasicAuth != nil {
+		next.BasicAuth = new(usersNamedIn(*r.BasicAuth, *next.BasicAuth))
+	}
+	if closes(spec.Rules{BasicAuth: next.BasicAuth}) {
+		next.BasicAuth = nil
+	}
+	if closes(spec.Rules{ForwardAuth: next.ForwardAuth}) {
+		next.ForwardAuth = nil
+	}
+	if closes(spec.Rules{RateLimit: next.RateLimit}) {
+		next.RateLimit = nil
+	}
+	if r.Allow != nil && closes(spec.Rules{Allow: next.Allow}) {
+		next.Allow = nil
+	}
+	return rulesBy(r, next)
+}
+
+// usersNamedIn returns the list with just the users whose names another has.
+func usersNamedIn(a spec.BasicAuth, other spec.BasicAuth) spec.BasicAuth {
+	a.Users = slices.DeleteFunc(slices.Clone(a.Users), func(line string) bool {
+		name, _, _ := strings.Cut(line, ":")
+		return !slices.ContainsFunc(other.Users, func(theirs string) bool { return strings.HasPrefix(theirs, name+":") })
+	})
+	return a
+}
+
+// Clash reports whether two sets of rules each have a restriction of a kind that a request can have only one of.
+func Clash(r spec.Rules, other spec.Rules) bool {
+	return differ(r.BasicAuth, other.BasicAuth) || differ(r.ForwardAuth, other.ForwardAuth) ||
+		differ(r.RateLimit, other.RateLimit)
+}
+
+func differ[T any](a, b *T) bool { return a != nil && b != nil && !reflect.DeepEqual(a, b) }
+
+func IsClosed(r spec.Rules) bool { return slices.Equal(r.Allow, spec.Nobody()) }

@@ -1,0 +1,266 @@
+package store
+
+import (
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/lbctl/lbctl/internal/certs"
+	"github.com/lbctl/lbctl/internal/compile"
+	"github.com/lbctl/lbctl/internal/reconcile"
+	"github.com/lbctl/lbctl/internal/route"
+	"github.com/lbctl/lbctl/internal/rules"
+	"github.com/lbctl/lbctl/internal/set"
+	"github.com/lbctl/lbctl/lb/spec"
+	"github.com/lbctl/lbctl/render"
+)
+
+// compileChanges turns what some changes touched into what HAProxy should run.
+func (v View) compileChanges(changes []reconcile.Change, secret []byte) reconcile.Update {
+	var update reconcile.Update
+	var services, redefined set.Set[string]
+	var routes set.Set[route.ID]
+	for i := range changes {
+		c := &changes[i]
+		if c.Settings {
+			return v.CompileAll(secret)
+		}
+		if c.Certificates && update.Certificates == nil {
+			update.Certificates = v.compileCertificates(secret)
+		}
+		v.touchRoutesTo(c)
+		c.Routes = v.Routing().Affected(c.Routes)
+		services.AddAll(c.Services)
+		services.AddAll(c.Servers)
+		redefined.AddAll(c.Services)
+		routes.AddAll(c.Routes)
+	}
+
+	update.Backends = make(map[string]*render.Backend, len(services))
+	for name := range services {
+		update.Backends[name] = v.compileService(name, secret)
+	}
+	v.compileRouting(&update, redefined, routes)
+	if slices.ContainsFunc(changes, func(c reconcile.Change) bool { return c.LoginHosts }) {
+		update.Rules[reconcile.RuleUser{LoginHosts: true}] = v.loginEntries()
+	}
+	return update
+}
+
+// touchRoutesTo adds to a change the routes that lead to its services, since their entries cover those services' rules.
+func (v View) touchRoutesTo(c *reconcile.Change) {
+	for name := range c.Services {
+		for _, claim := range v.Routing().Leading(name) {
+			c.Routes.Add(claim.ID)
+		}
+		for _, claim := range v.Routing().ClaimsBy(name) { // a split that has no usable share falls back to it
+			c.Routes.Add(claim.ID)
+		}
+	}
+}
+
+// CompileAll turns the whole store into what HAProxy should run.
+func (v View) CompileAll(secret []byte) reconcile.Update {
+	s := v.Setup()
+	update := reconcile.Update{
+		Frame:        new(s.frame().compile(s.StateDir)),
+		Certificates: v.compileCertificates(secret),
+		Backends:     map[string]*render.Backend{},
+	}
+	var services set.Set[string]
+	for _, name := range v.serviceNames() {
+		if b := v.compileService(name, secret); b != nil {
+			update.Backends[name] = b
+			services.Add(name)
+		}
+	}
+	var routes set.Set[route.ID]
+	for c := range claims.All(v, primary) {
+		routes.Add(c.Entry())
+	}
+	v.compileRouting(&update, services, routes)
+	update.Rules[reconcile.RuleUser{LoginHosts: true}] = v.loginEntries()
+	return update
+}
+
+// compileRouting gives an update the entries of some routes, and the rules of those and of some services.
+func (v View) compileRouting(update *reconcile.Update, services set.Set[string], routes set.Set[route.ID]) {
+	compiler := route.NewCompiler(v.Routing())
+	update.Routes = make(map[route.ID]string, len(routes))
+	update.Rules = make(map[reconcile.RuleUser][]rules.Part, len(routes)+len(services))
+	for id := range routes {
+		update.Routes[id], update.Rules[reconcile.RuleUser{Route: id}] = compiler.Route(id)
+	}
+	if update.Certificates != nil {
+		update.Rules[reconcile.RuleUser{ACME: true}] = v.challenges()
+	}
+	for name := range services {
+		update.Rules[reconcile.RuleUser{Service: name}] = compiler.Service(name)
+	}
+}
+
+// compile returns the settings for the loop itself.
+func (s *Setup) compile() reconcile.Settings {
+	out := reconcile.Settings{
+		ReloadInterval: s.ReloadInterval,
+		AuditInterval:  s.AuditInterval,
+		MaxOldWorkers:  s.HAProxy.MaxOldWorkers,
+		MasterSocket:   s.HAProxy.MasterSocket,
+		KeepRunning:    s.HAProxy.KeepRunning,
+		FrameTrial:     s.stage(),
+	}
+	if s.Refused != nil {
+		out.RefusedFrame = &reconcile.RefusedFrame{
+			Reason:  s.Reason,
+			Compile: func() reconcile.Frame { return s.Refused.compile(s.StateDir) },
+		}
+	}
+	return out
+}
+
+func (f frame) compile(stateDir string) reconcile.Frame {
+	out := reconcile.Frame{Global: render.Global{
+		Dir:       stateDir,
+		AccessLog: f.AccessLog,
+		JSONLog:   f.LogFormat == spec.LogJSON,
+		RequestID: f.RequestID,
+		Snippet:   f.Snippets.Global,
+		Defaults:  f.Snippets.Defaults,
+	}}
+	for i, l := range f.listeners() {
+		frontend := compile.Frontend(l)
+		frontend.Challenges = frontend.Mode == render.HTTP && compile.UsesACME(f.Listeners)
+		out.Frontends = append(out.Frontends, frontend)
+		if l.Protocol == spec.HTTPS && out.Global.HTTPSPort == 0 && i < len(f.Listeners) {
+			out.Global.HTTPSPort = frontend.Bind.Port()
+		}
+	}
+	out.Kinds = commonPools(out.Frontends)
+	if f.Exporter != "" {
+		out.Frontends = append(out.Frontends, compile.Frontend(compile.Exporter(f.Exporter)))
+	}
+	return out
+}
+
+// commonPools returns the settings of a plain service, with each kind of check, in each mode that some frontend has.
+func commonPools(frontends []render.Frontend) (pools []render.Pool) {
+	for _, mode := range []render.Mode{render.HTTP, render.TCP} {
+		if !slices.ContainsFunc(frontends, func(f render.Frontend) bool { return f.Mode == mode }) {
+			continue
+		}
+		for _, check := range []spec.HealthType{spec.HealthNone, spec.HealthTCP, spec.HealthHTTP} {
+			pool := compile.Pool(spec.Service{Health: spec.Health{Type: check}}, nil, nil)
+			pool.Mode = mode
+			pools = append(pools, pool)
+		}
+	}
+	return pools
+}
+
+func (v View) compileCertificates(secret []byte) *certs.Pool {
+	pool := &certs.Pool{At: time.Now(), Secret: secret}
+	for _, l := range v.Setup().LoadedListeners() {
+		if l.ByName {
+			pool.ByName.Add(l.Name)
+		}
+	}
+	for c := range certificates.All(v, primary) {
+		pool.Offers = append(pool.Offers, certs.Offer{
+			Bundle:   c.Bundle,
+			Owner:    c.Owner,
+			Name:     c.Name,
+			Listener: c.Listener,
+			Serves:   c.hosts(),
+			Fallback: c.fallbackRank(),
+		})
+	}
+	return pool
+}
+
+// fallbackRank is a certificate's claim to the clients that no other fits.
+func (c *certificate) fallbackRank() int {
+	switch {
+	case c.Default && c.Owner == ConfigOwner:
+		return 3
+	case c.Default:
+		return 2
+	case c.Owner == ConfigOwner:
+		return 1
+	default:
+		return 0
+	}
+}
+
+// compileService returns the backend for a service, or nil if no definition is in force, or the backend is the user's.
+func (v View) compileService(name string, secret []byte) *render.Backend {
+	d := v.Definition(name)
+	if d == nil || d.Service.IsExisting() {
+		return nil
+	}
+	return v.compileBackend(d.Enforced(), secret)
+}
+
+// eagerInterval is how often an endpoint is checked that is not up, if requests may be waiting for it.
+const eagerInterval = 200 * time.Millisecond
+
+func (v View) compileBackend(s *spec.Service, secret []byte) *render.Backend {
+	listeners := v.Setup().LoadedListeners()
+	pool := compile.Pool(*s, listeners, v.cookieSecret(secret))
+	routing, routes := compile.Service(*s, listeners), compile.Routes(s.Name, v.routesOf(s.Name))
+	pool.Rules = v.Routing().BackendPages(routing, routes)
+	if check := pool.Check; check != nil && v.unserved(s.Name) > 0 && check.Interval > eagerInterval {
+		check.DownInterval = eagerInterval
+	}
+	pool.CountBodies = v.Routing().LimitsBodies(routing, routes)
+	return &render.Backend{Name: s.Name, Pool: pool, Servers: compileServers(v.Present(s.Name), pool.Check != nil)}
+}
+
+func compileServers(rows []*Endpoint, checked bool) []render.Server {
+	holders := AddressHolders(rows)
+	servers := make([]render.Server, 0, len(rows))
+	for _, e := range rows {
+		if !e.Target.IsValid() {
+			continue
+		}
+		s := render.Server{
+			Name:       e.Server,
+			Address:    e.serverAddress(),
+			Socket:     e.Socket(),
+			Weight:     e.Weight,
+			Backup:     e.Backup,
+			Generation: e.Generation,
+			Down:       checked && e.Health != Passing,
+		}
+		if !e.enabled() {
+			s.Admin = render.Maint
+		} else if holders[e.Target] != e { // it is draining, or another has its address
+			s.Weight = 0
+		}
+		servers = append(servers, s)
+	}
+	slices.SortFunc(servers, func(a, b render.Server) int { return strings.Compare(a.Name, b.Name) })
+	return servers
+}
+
+// AddressHolders picks one live endpoint for each address, so that the address gets one share of the traffic.
+func AddressHolders(rows []*Endpoint) map[netip.AddrPort]*Endpoint {
+	holders := make(map[netip.AddrPort]*Endpoint, len(rows))
+	for _, e := range rows {
+		if !e.Live() || !e.Target.IsValid() {
+			continue
+		}
+		if rival := holders[e.Target]; rival == nil || e.outranks(rival) {
+			holders[e.Target] = e
+		}
+	}
+	return holders
+}
+
+// outranks reports whether e gets an address that it shares: the latest to claim it does, once it has passed its check.
+func (e *Endpoint) outranks(rival *Endpoint) bool {
+	if passes := e.Health == Passing; passes != (rival.Health == Passing) {
+		return passes
+	}
+	return e.Claimed > rival.Claimed
+}

@@ -1,0 +1,185 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"iter"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/sirupsen/logrus"
+
+	"github.com/lbctl/lbctl/internal/escape"
+	"github.com/lbctl/lbctl/internal/journal"
+	"github.com/lbctl/lbctl/internal/logqueue"
+	"github.com/lbctl/lbctl/internal/set"
+	"github.com/lbctl/lbctl/internal/wake"
+	"github.com/lbctl/lbctl/lb/spec"
+)
+
+const (
+	historySize = 4096
+	// maxLogLines is the most that one change may log.
+	maxLogLines = 20
+)
+
+// History keeps the latest records, and logs them.
+type History struct {
+	logger  *logqueue.Queue
+	journal *journal.Journal
+	stats   *stats
+
+	mu      sync.Mutex
+	records []spec.Record
+	last    uint64
+	closed  bool
+	grown   wake.Signal
+}
+
+// append numbers records and keeps them. It hands them to the journal along
+// with the rows of their revision, if any, so that all share one commit.
+func (h *History) append(records []spec.Record, revision spec.Revision, rows journal.Rows) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for i := range records {
+		h.last++
+		records[i].Sequence = h.last
+		records[i].Message = escape.Line(records[i].Message)
+	}
+	records = records[max(len(records)-historySize, 0):]
+	for _, r := range records {
+		rows[historyKey(r)] = r // over the oldest
+	}
+	h.journal.Add(uint64(revision), rows)
+	if len(records) > 0 {
+		h.records = append(h.records, records...)
+		h.records = h.records[max(len(h.records)-historySize, 0):]
+		h.grown.Broadcast()
+	}
+}
+
+func (h *History) restore(records []spec.Record) {
+	slices.SortFunc(records, func(a, b spec.Record) int { return cmp.Compare(a.Sequence, b.Sequence) })
+	for i := range records {
+		records[i].Message = escape.Line(records[i].Message) // formats 1 and 2 have it as it came
+	}
+	h.records = records
+	if len(records) > 0 {
+		h.last = records[len(records)-1].Sequence
+	}
+}
+
+// Add keeps and logs records that are not part of a change to the store.
+func (h *History) Add(records ...spec.Record) {
+	if len(records) == 0 {
+		return
+	}
+	for i := range records {
+		records[i].Time = time.Now()
+	}
+	h.append(records, 0, journal.Rows{})
+	h.log(records, nil)
+}
+
+// log leaves out the records whose indexes are in quiet.
+func (h *History) log(records []spec.Record, quiet set.Set[int]) {
+	if h.logger == nil {
+		return
+	}
+	for i, r := range records {
+		if i == maxLogLines {
+			h.logger.Log(logrus.InfoLevel, nil, fmt.Sprintf("and %d more like these", len(records)-i))
+			return
+		}
+		if !quiet.Has(i) {
+			h.logger.Log(logLevel(r), logFields(r), r.String())
+		}
+	}
+}
+
+// after returns the kept records that follow a sequence number. If there are
+// none, the channel closes when there are, and is nil if there never will be.
+func (h *History) after(sequence uint64) ([]spec.Record, <-chan struct{}) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	count := int(min(h.last-sequence, uint64(len(h.records)))) //nolint:gosec // no more than a length
+	if count > 0 || h.closed {
+		return slices.Clone(h.records[len(h.records)-count:]), nil
+	}
+	return nil, h.grown.Next()
+}
+
+func (h *History) Latest() uint64 {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.last
+}
+
+func (h *History) close() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.closed = true
+	h.grown.Broadcast()
+}
+
+// Records returns all that are kept, oldest first.
+func (h *History) Records() []spec.Record {
+	records, _ := h.after(0)
+	return records
+}
+
+// Watch yields each record from the time of the call, until ctx ends or the store closes.
+func (h *History) Watch(ctx context.Context) iter.Seq[spec.Record] {
+	start := h.Latest()
+	return func(yield func(spec.Record) bool) {
+		for seen := start; ctx.Err() == nil; {
+			records, grown := h.after(seen)
+			if len(records) == 0 && grown == nil {
+				return
+			}
+			if len(records) == 0 {
+				select {
+				case <-ctx.Done():
+				case <-grown:
+				}
+				continue
+			}
+			if missed := records[0].Sequence - seen - 1; missed > 0 {
+				lost := spec.Record{
+					Sequence: seen + missed,
+					Time:     records[0].Time,
+					Kind:     spec.KindLost,
+					Message:  fmt.Sprintf("%d records", missed),
+				}
+				records = slices.Insert(records, 0, lost)
+			}
+			for _, r := range records {
+				seen = r.Sequence
+				if !yield(r) {
+					return
+				}
+			}
+		}
+	}
+}
+
+func logLevel(r spec.Record) logrus.Level {
+	switch r.Kind {
+	case spec.KindProblem, spec.KindRepaired, spec.KindDown, spec.KindRejected:
+		return logrus.WarnLevel
+	default:
+		return logrus.InfoLevel
+	}
+}
+
+func logFields(r spec.Record) logrus.Fields {
+	fields := logrus.Fields{}
+	for name, value := range map[string]string{"owner": r.Owner, "caller": r.Caller, "cause": r.Cause} {
+		if value != "" {
+			fields[name] = value
+		}
+	}
+	return fields
+}

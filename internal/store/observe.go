@@ -1,0 +1,98 @@
+package store
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/lbctl/lbctl/drain"
+	"github.com/lbctl/lbctl/internal/reconcile"
+	"github.com/lbctl/lbctl/lb/spec"
+)
+
+// noteHealth stores what HAProxy's checks say of the servers that are still the endpoints' present runs.
+func (tx *txn) noteHealth(news []reconcile.Health) {
+	for _, n := range news {
+		for _, e := range endpoints.List(tx, primary, n.Backend, idOf(n.Server.Name)) {
+			same := e.Server == n.Server.Name && e.Generation == n.Server.Generation && e.serverAddress() == n.Server.Address
+			if same && e.enabled() {
+				tx.setHealth(*e, !n.Server.Down)
+			}
+		}
+	}
+}
+
+// setHealth raises no revision: it is what HAProxy says, not what anyone wants.
+func (tx *txn) setHealth(e Endpoint, up bool) {
+	switch {
+	case up && e.Health != Passing:
+		e.Health = Passing
+		tx.recordOn(&e, spec.KindUp, "")
+	case !up && e.Health == Passing:
+		e.Health = Failing
+		e.flaps.add(tx.now)
+		tx.recordOn(&e, spec.KindDown, "")
+	default:
+		return
+	}
+	e.Since = tx.now
+	e.By = ""
+	endpoints.Put(tx, &e)
+	tx.touched.Servers.Add(e.Service)
+}
+
+// failUnconfirmed is for when the first checks have decided. What passed before and does not now is down, and not starting.
+func (tx *txn) failUnconfirmed() {
+	for _, old := range endpoints.List(tx, primary) {
+		if old.Health == Unconfirmed && tx.Service(old.Service).Health.Type != spec.HealthNone {
+			e := *old
+			e.Health = Passing
+			tx.setHealth(e, false)
+		}
+	}
+}
+
+// noteDrains stores a count of the drains that were under way in a view.
+func (tx *txn) noteDrains(seen View, counted []drain.Drain) {
+	for i, e := range endpoints.List(seen, byDrain) {
+		if counted[i] != *e.Drain {
+			tx.moveDrain(e, counted[i])
+		}
+	}
+}
+
+// moveDrain stores what a count made of a drain, unless the drain was changed or cancelled meanwhile.
+func (tx *txn) moveDrain(counted *Endpoint, d drain.Drain) {
+	old := endpoints.Get(tx, counted.Service, counted.ID, counted.Owner)
+	if old == nil || old.Drain != counted.Drain {
+		return
+	}
+	e := *old
+	e.Drain = &d
+	if d.Outcome == drain.Pending && d.Closed == old.Drain.Closed {
+		endpoints.Cache(tx, &e) // only the count moved
+		return
+	}
+	tx.put(old, &e)
+	switch {
+	case d.Outcome == drain.Finished:
+		tx.recordDrained(&e, d.Outcome, fmt.Sprint(" after ", d.Ended.Sub(d.Began).Round(time.Millisecond)))
+	case d.Outcome == drain.TimedOut && e.Cut:
+		tx.recordDrained(&e, d.Outcome, fmt.Sprintf(", and %d still open were cut", d.Open))
+	case d.Outcome == drain.TimedOut:
+		tx.recordDrained(&e, d.Outcome, fmt.Sprintf(" with %d still open", d.Open))
+	}
+}
+
+// markLoaded notes that a new worker has loaded a view. It settles only the
+// generations in that view: a later re-add still awaits its own reload.
+func (tx *txn) markLoaded(rendered View) {
+	for was := range endpoints.All(rendered, byPendingReload) {
+		row := endpoints.Get(tx, was.Service, was.ID, was.Owner)
+		if row == nil {
+			continue
+		}
+		e := *row
+		e.Loaded = min(e.Loaded+was.Generation-was.Loaded, e.Generation)
+		endpoints.Put(tx, &e)
+	}
+}

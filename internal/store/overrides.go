@@ -1,0 +1,118 @@
+package store
+
+import (
+	"slices"
+
+	clone "github.com/huandu/go-clone/generic"
+
+	"github.com/lbctl/lbctl/internal/fault"
+	"github.com/lbctl/lbctl/internal/replica"
+	"github.com/lbctl/lbctl/internal/validate"
+	"github.com/lbctl/lbctl/lb/spec"
+)
+
+type storedOverride struct{ spec.Override }
+
+// Override returns a service's, which may be empty.
+func (v View) Override(service string) spec.Override {
+	if o := overrides.Get(v, service); o != nil {
+		return o.Override
+	}
+	return spec.Override{Service: service}
+}
+
+// applyOverride applies a SetShift or a SetMaintenance.
+func (tx *txn) applyOverride(a actor, ev spec.Event) error {
+	if a.owner != "" {
+		return fault.Errorf(spec.ErrNotOwner, "only an operator can set a %s", ev.Type)
+	}
+	o := tx.Override(ev.Service)
+	isKnown := tx.Definition(ev.Service) != nil || overrides.Get(tx, ev.Service) != nil
+	if !isKnown && !a.relayed {
+		return tx.NotFound(spec.Selector{Service: ev.Service})
+	}
+	if ev.Maintenance != nil && tx.Service(ev.Service).IsExisting() {
+		return fault.Errorf(spec.ErrInvalid, "%w", errExistingMaintenance)
+	}
+	if ev.Shift != nil && !a.relayed {
+		if err := tx.checkShift(ev.Service, *ev.Shift); err != nil {
+			return err
+		}
+	}
+
+	if ev.Type == spec.SetShift {
+		o.Shift = clone.Clone(ev.Shift)
+	} else {
+		o.Maintenance = clone.Clone(ev.Maintenance)
+	}
+	o.By = tx.caller
+	o.Since = tx.now
+	tx.asked.Add(ev.Service)
+	tx.putOverride(o)
+	return nil
+}
+
+// checkShift refuses one that would not move the share that it names.
+func (v View) checkShift(service string, s spec.Shift) error {
+	for _, share := range s.To {
+		if v.Definition(share.Service) == nil {
+			return v.NotFound(spec.Selector{Service: share.Service})
+		}
+		if !v.Routing().CanShare(service, share.Service) {
+			return fault.Errorf(spec.ErrInvalid, "%s cannot take the traffic of %s: its protocol differs, or its backend is your own",
+				share.Service, service)
+		}
+	}
+	if !slices.ContainsFunc(v.Service(service).Routes, func(r spec.Route) bool { return len(r.Split) == 0 }) {
+		return fault.Errorf(spec.ErrInvalid, "%s has no route to shift: it has none, or each has a split of its own", service)
+	}
+	return nil
+}
+
+// putOverride stores one, or deletes one that is empty, unless that changes nothing.
+func (tx *txn) putOverride(o spec.Override) {
+	old := tx.Override(o.Service)
+	var news []string
+	switch {
+	case sameJSON(old.Shift, o.Shift):
+	case o.Shift == nil:
+		news = append(news, "its shift is undone")
+	default:
+		news = append(news, "it is shifted: "+o.Shift.String())
+	}
+	switch {
+	case sameJSON(old.Maintenance, o.Maintenance):
+	case o.Maintenance == nil:
+		news = append(news, "its maintenance is over")
+	default:
+		news = append(news, "it is "+o.Maintenance.String())
+	}
+	if len(news) == 0 {
+		return
+	}
+
+	if o.Shift == nil && o.Maintenance == nil {
+		overrides.Delete(tx, &storedOverride{old})
+	} else {
+		overrides.Put(tx, &storedOverride{o})
+	}
+	for _, message := range news {
+		tx.record(spec.Record{Kind: spec.KindChanged, Service: o.Service, Message: message})
+	}
+	tx.redefine(o.Service)
+}
+
+func (tx *txn) adoptOverrides(list []spec.Override, mode replica.Mode) {
+	for _, o := range list {
+		keepOurs := mode == replica.Fill && overrides.Get(tx, o.Service) != nil
+		if !keepOurs && validate.Override(o) == nil {
+			tx.putOverride(o)
+		}
+	}
+	for _, ours := range overrides.List(tx, primary) {
+		isListed := slices.ContainsFunc(list, func(o spec.Override) bool { return o.Service == ours.Service })
+		if mode == replica.Exactly && !isListed {
+			tx.putOverride(spec.Override{Service: ours.Service})
+		}
+	}
+}

@@ -1,0 +1,70 @@
+package store
+
+import (
+	"context"
+	"slices"
+
+	"github.com/lbctl/lbctl/internal/haproxy"
+	"github.com/lbctl/lbctl/internal/reconcile"
+	"github.com/lbctl/lbctl/lb/spec"
+	"github.com/lbctl/lbctl/render"
+)
+
+// PreviewConfig returns what [Store.Configure] would do, and changes nothing.
+func (s *Store) PreviewConfig(ctx context.Context, config LoadedConfig) (spec.Preview, error) {
+	return s.preview(ctx, ConfigOwner, func(tx *txn) []rejection {
+		result := tx.configure(config)
+		return append(result.badServices, result.badFiles...)
+	})
+}
+
+// PreviewSnapshot returns what [Store.Replace] would do, and changes nothing.
+func (s *Store) PreviewSnapshot(ctx context.Context, owner string, snapshot LoadedSnapshot) (spec.Preview, error) {
+	return s.preview(ctx, owner, func(tx *txn) []rejection { return tx.replaceSnapshot(owner, snapshot, nil) })
+}
+
+func (s *Store) preview(ctx context.Context, owner string, edit func(*txn) []rejection) (spec.Preview, error) {
+	var rejections []rejection
+	before, after, err := s.rehearse(func(tx *txn) error {
+		rejections = edit(tx)
+		return nil
+	})
+	if err != nil {
+		return spec.Preview{}, err
+	}
+	base := before.Setup().BaseConfig(ctx)
+	from, to := before.CompileAll(s.Secret), after.CompileAll(s.Secret)
+	plan, err := render.Diff(from.Config(base), to.Config(base))
+	if err != nil {
+		return spec.Preview{}, err
+	}
+	reasons, err := reconcile.Forecast(from, to, base, s.progress.latest().Vacancies)
+	if err != nil {
+		return spec.Preview{}, err
+	}
+
+	p := spec.Preview{Reload: append([]string{}, reasons...), Rejected: []spec.Problem{}}
+	for e := range endpoints.All(after, byPendingReload) {
+		if old := endpoints.Get(before, e.Service, e.ID, e.Owner); old != nil && old.Generation < e.Generation {
+			p.Reload = append(p.Reload, e.Name()+" would be re-added")
+		}
+	}
+	for _, r := range rejections {
+		p.Rejected = append(p.Rejected, r.problem(owner))
+	}
+	for _, name := range after.serviceNames() {
+		known := before.Rejected(name)
+		for _, problem := range after.Rejected(name) {
+			if !slices.Contains(known, problem) {
+				p.Rejected = append(p.Rejected, problem)
+			}
+		}
+	}
+	p.Diff, err = plan.Unified()
+	return p, err
+}
+
+// BaseConfig reads the user's own config, if the settings name one.
+func (s Settings) BaseConfig(ctx context.Context) *render.Guest {
+	return (&haproxy.Files{Dir: s.StateDir, Base: s.HAProxy.BaseConfig}).Guest(ctx)
+}

@@ -1,0 +1,45 @@
+package validate
+
+import (
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"net/mail"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/lbctl/lbctl/internal/compile"
+	"github.com/lbctl/lbctl/internal/fault"
+	"github.com/lbctl/lbctl/internal/valid"
+	"github.com/lbctl/lbctl/lb/spec"
+)
+
+func ACME(a spec.ACME, listeners []spec.Listener) error {
+	var f fault.List
+	if parsed, err := mail.ParseAddress(a.Email); a.Email != "" && (err != nil || parsed.Address != a.Email) {
+		f.Add("email", fmt.Errorf("%.300q is not an e-mail address", a.Email))
+	}
+	if u, err := url.Parse(a.Directory); a.Directory != "" && (err != nil || u.Scheme != "https" || u.Host == "") {
+		f.Add("directory", fmt.Errorf("%.300q is not a URL that begins with https://", a.Directory))
+	}
+	if a.EAB != (spec.ExternalAccount{}) {
+		f.Add("eab", externalAccount(a.EAB))
+	}
+	hasHTTP := slices.ContainsFunc(listeners, func(l spec.Listener) bool { return l.Protocol == spec.HTTP })
+	if compile.UsesACME(listeners) && !hasHTTP {
+		f.Add("", errors.New("needs an http listener that port 80 leads to, for the authority's challenges"))
+	}
+	return f.Err()
+}
+
+func externalAccount(e spec.ExternalAccount) error {
+	var f fault.List
+	if e.KeyID == "" {
+		f.Add("key_id", valid.ErrRequired)
+	}
+	if key, err := base64.RawURLEncoding.DecodeString(strings.TrimRight(e.HMACKey, "=")); err != nil || len(key) == 0 {
+		f.Add("hmac_key", errors.New("is required, in URL-safe base64"))
+	}
+	return f.Err()
+}

@@ -1,0 +1,117 @@
+package validate
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/lbctl/lbctl/internal/compile"
+	"github.com/lbctl/lbctl/internal/fault"
+	"github.com/lbctl/lbctl/internal/route"
+	"github.com/lbctl/lbctl/internal/rules"
+	"github.com/lbctl/lbctl/internal/valid"
+	"github.com/lbctl/lbctl/lb/spec"
+)
+
+const (
+	maxTarget       = 1024
+	maxResponseBody = 4000
+)
+
+func redirect(r *spec.Redirect) error {
+	if r == nil {
+		return nil
+	}
+	var f fault.List
+	if *r == (spec.Redirect{Status: r.Status}) {
+		f.Add("", errors.New("needs a scheme, host, port, path or prefix"))
+	}
+	f.Add("scheme", valid.OneOf(r.Scheme, "http", "https"))
+	f.Add("host", route.ValidateHost(route.Host(r.Host)))
+	if strings.HasPrefix(r.Host, "*") {
+		f.Add("host", errors.New("cannot be a wildcard"))
+	}
+	f.Add("port", valid.Count(r.Port, 65535))
+	f.Add("", newPath(compile.RedirectPath(r)))
+	if r.Status != 0 && !slices.Contains(rules.RedirectStatuses, r.Status) {
+		f.Add("status", fmt.Errorf("%d is not one of 301, 302, 303, 307, 308", r.Status))
+	}
+	return f.Err()
+}
+
+func rewrite(r spec.Rewrite) error {
+	var f fault.List
+	f.Add("", newPath(compile.RewritePath(r)))
+	f.Add("host", cmp.Or(valid.Label(r.Host), valid.Word(r.Host, "-_.:[]")))
+	return f.Err()
+}
+
+func newPath(p rules.NewPath) error {
+	field, path := "path", p.Whole
+	switch {
+	case p.Whole != "" && p.Prefix != "":
+		return errors.New("can have a path or a prefix, and not both")
+	case p.Prefix != "":
+		field, path = "prefix", p.Prefix
+	case p.Whole == "":
+		return nil
+	}
+	if strings.Contains(path, "?") {
+		return fault.In(field, fmt.Errorf("%.300q has a query: the request keeps its own", path))
+	}
+	return fault.In(field, target(path))
+}
+
+// target checks a path, which may have a query.
+func target(path string) error {
+	if !strings.HasPrefix(path, "/") {
+		return fmt.Errorf("%.300q must begin with /", path)
+	}
+	if len(path) > maxTarget {
+		return fmt.Errorf("is longer than the limit of %d bytes", maxTarget)
+	}
+	for _, r := range path {
+		if r <= ' ' || r > '~' || strings.ContainsRune(`#"<>\`, r) {
+			return fmt.Errorf("%.300q contains %q: percent-encode it", path, r)
+		}
+	}
+	return nil
+}
+
+// pathChange checks the rules' change to the path against the route that it starts from.
+func pathChange(r spec.Rules, m route.Match) error {
+	field, change := "rewrite", compile.RewritePath(r.Rewrite)
+	if r.Redirect != nil {
+		field, change = "redirect", compile.RedirectPath(r.Redirect)
+	}
+	if m.Regex && (change.Prefix != "" || r.StripPrefix) {
+		return errors.New("a regex has no prefix to replace or strip: use a path with $1")
+	}
+	for _, group := range rules.Group.FindAllString(change.Whole, -1) {
+		if int(group[1]-'0') > m.Pattern().Groups {
+			return fault.In(field+".path", fmt.Errorf(`%s needs "match: regex", and a pattern with so many groups`, group))
+		}
+	}
+	return nil
+}
+
+func respond(r *spec.Respond) error {
+	if r == nil {
+		return nil
+	}
+	var f fault.List
+	if r.Status != 0 && (r.Status < 200 || r.Status > 599) {
+		f.Add("status", fmt.Errorf("%d is not from 200 to 599", r.Status))
+	}
+	if len(r.Body) > maxResponseBody {
+		f.Add("body", fmt.Errorf("has %d bytes, past the limit of %d", len(r.Body), maxResponseBody))
+	}
+	if r.Body != "" && (r.Status == http.StatusNoContent || r.Status == http.StatusNotModified) {
+		f.Add("body", fmt.Errorf("an answer with the status %d cannot have one", r.Status))
+	}
+	f.Add("content_type", valid.Label(r.ContentType))
+	return f.Err()
+}

@@ -1,0 +1,23 @@
+package lb
+
+import (
+	"github.com/lbctl/lbctl/internal/logqueue"
+	"github.com/lbctl/lbctl/internal/store"
+)
+
+// These two functions are how lbctl's other packages reach below the API. They take or
+// return internal types, so no other module can use them, and any release may change them.
+
+// NewOn is [New] for the HAProxy and the disk that the options give. It is for package lbtest.
+func NewOn(options store.Options, config Config) (*Controller, error) {
+	config, err := prepare(config)
+	if err != nil {
+		return nil, err
+	}
+	options.Log = logqueue.New(config.Logger)
+	c := newController(options)
+	return c, c.open(config)
+}
+
+// StoreOf returns a Controller's store. It is for the packages fleet, admin and lbtest.
+func StoreOf(c *Controller) *store.Store { return c.store }

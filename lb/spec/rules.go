@@ -1,0 +1,42 @@
+package spec
+
+// Rules say what to do to the requests of a [Service], or of one [Route].
+// Where both have rules, the restrictions of both apply, and otherwise the route's win.
+type Rules struct {
+	// Allow lists the IP addresses and ranges that may connect. Default: all.
+	// A list that is empty is rejected, and lets nobody in.
+	Allow []string `json:"allow,omitzero"`
+	// Deny lists those that may not, even if Allow has them.
+	Deny        []string     `json:"deny,omitempty"`
+	BasicAuth   *BasicAuth   `json:"basic_auth,omitempty"`
+	ForwardAuth *ForwardAuth `json:"forward_auth,omitempty"`
+	RateLimit   *RateLimit   `json:"rate_limit,omitempty"`
+	// MaxBody answers 413 to a request with a larger body. Default: no limit.
+	MaxBody Size  `json:"max_body,omitempty"`
+	CORS    *CORS `json:"cors,omitempty"`
+
+	// RedirectHTTPS answers plain HTTP with a 308.
+	RedirectHTTPS bool `json:"redirect_https,omitempty"`
+	// Redirect and Respond answer in the service's place, so it needs no endpoints.
+	Redirect *Redirect `json:"redirect,omitempty"`
+	Respond  *Respond  `json:"respond,omitempty"`
+
+	// StripPrefix takes the route's Path off the front of the request's.
+	StripPrefix bool    `json:"strip_prefix,omitempty"`
+	Rewrite     Rewrite `json:"rewrite,omitzero"`
+	// RequestHeaders and ResponseHeaders are set as plain text. An empty value deletes the header.
+	RequestHeaders  map[string]string `json:"request_headers,omitempty"`
+	ResponseHeaders map[string]string `json:"response_headers,omitempty"`
+	// AddRequestHeaders and AddResponseHeaders go beside any of the same name.
+	AddRequestHeaders  map[string]string `json:"add_request_headers,omitempty"`
+	AddResponseHeaders map[string]string `json:"add_response_headers,omitempty"`
+	// ErrorPages has the HTML for statuses that HAProxy itself answers with, such as 503.
+	ErrorPages map[int]string `json:"error_pages,omitempty" label:"-"`
+	// ErrorPageFiles has the paths of more such pages. It is only for a [Config], which follows the files.
+	ErrorPageFiles map[int]string `json:"error_page_files,omitempty" label:"-"`
+}
+
+func (r Rules) Answers() bool { return r.Redirect != nil || r.Respond != nil }
+
+// AllowsNobody reports whether there is a list, and it has lost its last entry.
+func (r Rules) AllowsNobody() bool { return r.Allow != nil && len(r.Allow) == 0 }
