@@ -9,7 +9,7 @@ export PATH := $(CURDIR)/.tools/servers/bin:$(PATH)
 # Every build but the tests' has these settings, so that they share one cache.
 static = CGO_ENABLED=0 GOFLAGS="-trimpath $(shell go env GOFLAGS)"
 
-.PHONY: build demo test generate lint released dist bench soak conformance modules
+.PHONY: build demo test e2e generate lint released dist bench soak conformance modules
 
 build:
 	$(static) go build -o bin/lbctl ./cmd/lbctl
@@ -20,11 +20,21 @@ demo: build
 # The race detector needs a C compiler.
 RACE ?= $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 
-# Set FULL for the long form of the simulation, and the tests of huge inputs.
 # CONTRIBUTING.md shows how to run one test on one HAProxy version.
+# Set FULL for the long form of the simulation, and the tests of huge inputs.
+go-test = $(with-haproxy) LBCTL_TEST_HAPROXY="$$haproxy" go test $(RACE) $(if $(FULL),,-short) -count=1 -timeout=20m -parallel=4 \
+	$(if $(RUN),-run="$(RUN)") $(if $(SKIP),-skip="$(SKIP)") $(or $(PACKAGES),$1)
+race-notice = [ -n "$(RACE)" ] || echo "The tests run without the race detector, which needs a C compiler and RACE=-race."
+
+# The packages' own tests, the simulation, and the main job on real HAProxy.
 test:
-	@[ -n "$(RACE)" ] || echo "The tests run without the race detector, which needs a C compiler and RACE=-race."
-	$(with-haproxy) LBCTL_TEST_HAPROXY="$$haproxy" go test $(RACE) $(if $(FULL),,-short) -count=1 -timeout=20m -parallel=4 $(if $(RUN),-run="$(RUN)") $(if $(SKIP),-skip="$(SKIP)") $(or $(PACKAGES),./...)
+	@$(race-notice)
+	$(call go-test,$$(go list ./... | grep -v /internal/test/e2e))
+
+# The rest, by topic, on real HAProxy and the platforms' real servers.
+e2e:
+	@$(race-notice)
+	$(call go-test,./internal/test/e2e/$(or $(TOPIC),...))
 
 # The official suite of Gateway API. It needs root and scripts/get-servers. Set RUN to one test's name, or REPORT to a file to write.
 conformance:
@@ -36,13 +46,13 @@ conformance:
 modules: conformance
 	$(with-haproxy) haproxy=$$(realpath -s "$$haproxy") && cd examples/controller-runtime && LBCTL_TEST_HAPROXY="$$haproxy" $(static) go test -count=1 .
 
-# Writes the files in api/, the plain manifests and render's golden files, from the code and the chart. The promises are read from the rest, so they come last.
+# Writes the files in api/, the plain manifests and the golden files of render and the planners, from the code and the chart. The promises are read from the rest, so they come last.
 generate:
 	scripts/manifests >deploy/kubernetes.yaml
-	$(static) go test ./render -update
+	$(static) go test ./render ./internal/kube/plan -update
 	$(static) go test ./internal/input/config -run Schemas -update
-	$(static) go test ./internal/daemon/admin -update
-	$(static) go test ./cmd/lbctl -run Promises -update
+	$(static) go test ./internal/daemon/httpapi -update
+	$(static) go test ./internal/cli -run Promises -update
 
 # The linter caches findings with their paths, so checkouts that share a cache get each other's.
 vet-and-lint = $(static) go vet $1 && $(static) GOLANGCI_LINT_CACHE="$(CURDIR)/.tools/lint-cache" golangci-lint run $1
@@ -64,8 +74,8 @@ dist:
 bench: build
 	$(static) go build -o bin/bench ./internal/test/bench
 	$(if $(filter-out kubernetes,$(or $(PARTS),all)),@$(with-haproxy) bin/bench -lbctl bin/lbctl -haproxy "$$(realpath -s "$$haproxy")" $(filter-out kubernetes,$(PARTS)))
-	$(if $(filter kubernetes,$(or $(PARTS),kubernetes)),$(with-haproxy) LBCTL_TEST_HAPROXY="$$haproxy" $(static) go test -run=NONE -bench=. -benchtime=1x ./source/kubernetes)
+	$(if $(filter kubernetes,$(or $(PARTS),kubernetes)),$(with-haproxy) LBCTL_TEST_HAPROXY="$$haproxy" $(static) go test -run=NONE -bench=. -benchtime=1x ./internal/test/e2e/kubernetes)
 
 soak:
-	LBCTL_SOAK=1 go test -count=1 -timeout=90m -run=^TestSimulation -v ./lb
-	$(with-haproxy) LBCTL_SOAK=1 LBCTL_TEST_HAPROXY="$$haproxy" go test -count=1 -timeout=20m -run=TestSoak -v ./cmd/lbctl
+	LBCTL_SOAK=1 go test -count=1 -timeout=90m -run=^TestSimulation -v ./internal/test/simulation
+	$(with-haproxy) LBCTL_SOAK=1 LBCTL_TEST_HAPROXY="$$haproxy" go test -count=1 -timeout=20m -run=TestSoak -v ./internal/test/e2e/daemon

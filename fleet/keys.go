@@ -8,7 +8,7 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/lbctl/lbctl/internal/strict"
+	"github.com/lbctl/lbctl/internal/valid"
 )
 
 // A fleet's keys, under its prefix.
@@ -75,7 +75,7 @@ func decode[T any](key, data []byte) (T, error) {
 
 // decodeEntry refuses one that it does not wholly understand.
 func decodeEntry(key, data []byte) (entry, error) {
-	return decodeWith(key, data, strict.Unmarshal[entry])
+	return decodeWith(key, data, valid.UnmarshalStrict[entry])
 }
 
 func decodeWith[T any](key, data []byte, unmarshal func([]byte, *T) error) (value T, err error) {
@@ -93,7 +93,7 @@ func decodeWith[T any](key, data []byte, unmarshal func([]byte, *T) error) (valu
 	if err == nil {
 		err = unmarshal(stored.Value, &value)
 	}
-	if errors.Is(err, strict.ErrUnknown) {
+	if errors.Is(err, valid.ErrUnknownKey) {
 		return value, fmt.Errorf("the key %s has more than this lbctl reads: upgrade lbctl: %w", key, err)
 	}
 	if err != nil {

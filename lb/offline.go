@@ -15,6 +15,7 @@ import (
 	"github.com/lbctl/lbctl/internal/inspect"
 	"github.com/lbctl/lbctl/internal/store"
 	"github.com/lbctl/lbctl/internal/validate"
+	"github.com/lbctl/lbctl/internal/worker"
 	"github.com/lbctl/lbctl/render"
 )
 
@@ -45,9 +46,9 @@ func renderFor(host haproxy.Host, config Config) (render.Files, error) {
 	if err != nil {
 		return render.Files{}, err
 	}
-	var base *render.Guest
+	var base *worker.BaseConfig
 	if host != nil { // it can ask HAProxy which of that config's conditions hold
-		base = host.Guest(context.Background())
+		base = host.BaseConfig(context.Background())
 	} else {
 		base = v.Setup().BaseConfig(context.Background())
 	}

@@ -10,7 +10,6 @@ import (
 
 	clone "github.com/huandu/go-clone/generic"
 
-	"github.com/lbctl/lbctl/internal/retry"
 	"github.com/lbctl/lbctl/internal/set"
 	"github.com/lbctl/lbctl/internal/store"
 	"github.com/lbctl/lbctl/internal/wake"
@@ -91,7 +90,7 @@ func (f *feed) hasEnded() bool {
 
 // supervise runs the source again, with backoff, each time that it returns.
 func (f *feed) supervise(ctx context.Context) {
-	attempts := retry.New(100*time.Millisecond, 5*time.Second)
+	attempts := wake.NewBackoff(100*time.Millisecond, 5*time.Second)
 	for {
 		began := time.Now()
 		err := f.source.Run(ctx, f.sink())

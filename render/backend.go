@@ -7,7 +7,6 @@ import (
 	"path"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/haproxytech/client-native/v5/config-parser/parsers"
@@ -151,21 +150,6 @@ func (p Pool) hashes() bool {
 	return p.Balance == "source" || p.Balance == "uri" || p.Balance == "header"
 }
 
-// InSnippet reports whether the snippet defines a server, which is then the user's own.
-func (p Pool) InSnippet(server string) bool {
-	for words := range snippetLines(p.Snippet) {
-		if len(words) < 2 {
-			continue
-		}
-		named := words[0] == "server" && words[1] == server
-		numbered := words[0] == "server-template" && strings.HasPrefix(server, words[1])
-		if named || numbered {
-			return true
-		}
-	}
-	return false
-}
-
 // pool writes all of a backend but its servers.
 // It returns the place in the text for the lines of [ownCopy].
 func (s *section) pool(g Global, name string, p Pool, style ruleStyle) (rulesAt int) {
@@ -209,7 +193,7 @@ func (s *section) settings(g Global, name string, p Pool, style ruleStyle) {
 		s.set("dynamic-cookie-key", quote(p.Cookie.Key))
 	}
 	s.loadTLSFiles(g, p.ServerTLS)
-	if g.guest().HasStateFile {
+	if g.base().HasStateFile {
 		s.add(&parsers.LoadServerStateFromFile{}, types.LoadServerStateFromFile{Argument: "local"})
 		s.set("server-state-file-name", quote(path.Join(g.Dir, g.stateFileOf(name, p))))
 	}

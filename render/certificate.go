@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/lbctl/lbctl/internal/escape"
+	"github.com/lbctl/lbctl/internal/worker"
 )
 
 // TLS is a frontend's certificates.
@@ -61,7 +62,7 @@ func (t *TLS) validate(g Global) error {
 }
 
 func (g Global) certificatePath(frontend, name string) string {
-	return path.Join(g.Dir, certificateFile(frontend, name))
+	return path.Join(g.Dir, worker.CertificateFile(frontend, name))
 }
 
 func (c Certificate) listLine(g Global, frontend string) string {
@@ -72,21 +73,21 @@ func (f Frontend) certificateFiles(g Global) []File {
 	if f.TLS == nil {
 		return nil
 	}
-	files := []File{{Name: certificateFile(f.Name, defaultCertificate), Data: []byte(f.TLS.Default.PEM), Secret: true}}
+	files := []File{{Name: worker.CertificateFile(f.Name, defaultCertificate), Data: []byte(f.TLS.Default.PEM), Secret: true}}
 	list := []byte(g.certificatePath(f.Name, defaultCertificate) + " !*\n")
 	for _, c := range sorted(f.TLS.Certificates, certificateID) {
-		files = append(files, File{Name: certificateFile(f.Name, c.ID+".pem"), Data: []byte(c.PEM), Secret: true})
+		files = append(files, File{Name: worker.CertificateFile(f.Name, c.ID+".pem"), Data: []byte(c.PEM), Secret: true})
 		list = append(list, c.listLine(g, f.Name)...)
 	}
 	if f.ClientCA != "" {
 		files = append(files, File{Name: f.clientCAFile(), Data: []byte(f.ClientCA), Secret: true})
 	}
-	return append(files, File{Name: certificateFile(f.Name, "list"), Data: list})
+	return append(files, File{Name: worker.CertificateFile(f.Name, "list"), Data: list})
 }
 
 // clientCAFile is named for its content, so that a change to that is one to the config.
 func (f Frontend) clientCAFile() string {
-	return certificateFile(f.Name, "clients-"+digest(f.ClientCA)+".ca")
+	return worker.CertificateFile(f.Name, "clients-"+worker.Digest(f.ClientCA)+".ca")
 }
 
 // separateSessions turns off the cache of TLS sessions if any frontend asks for a certificate. All frontends
@@ -104,7 +105,7 @@ func (p *Plan) certificates(old, f Frontend) {
 		return
 	}
 	g := p.to.Global
-	list := escape.Socket(g.CertificateList(f.Name))
+	list := escape.Socket(worker.CertificateList(g.Dir, f.Name))
 	send := func(line, payload string, mayFail bool) {
 		p.Commands = append(p.Commands, Command{Line: line, Payload: payload, MayFail: mayFail, Frontend: f.Name})
 	}

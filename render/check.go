@@ -15,7 +15,7 @@ import (
 	httpactions "github.com/haproxytech/client-native/v5/config-parser/parsers/http/actions"
 	"github.com/haproxytech/client-native/v5/config-parser/types"
 
-	"github.com/lbctl/lbctl/internal/inventory"
+	"github.com/lbctl/lbctl/internal/worker"
 )
 
 // Check is a health check. Zero values leave HAProxy's defaults in force.
@@ -68,7 +68,7 @@ func (s *section) check(g Global, backend string, p Pool) {
 	}
 	method := cmp.Or(c.Method, "GET")
 	if backend == "" {
-		lookup := "'%[be_name,map(" + path.Join(g.Dir, inventory.CheckMap) + "),"
+		lookup := "'%[be_name,map(" + path.Join(g.Dir, worker.CheckMap) + "),"
 		host, uri := lookup+"field(1,#)]'", lookup+"field(2,#)]'"
 		s.line("http-check send meth " + method + " uri-lf " + uri + " ver HTTP/1.1 hdr Host " + host)
 	} else {

@@ -11,6 +11,7 @@ import (
 	"github.com/haproxytech/client-native/v5/config-parser/params"
 
 	"github.com/lbctl/lbctl/internal/escape"
+	"github.com/lbctl/lbctl/internal/worker"
 )
 
 // Command is one command for the admin socket.
@@ -31,7 +32,7 @@ type Command struct {
 func (p *Plan) servers(running Backend, servers []Server) {
 	// "add server" would leave out what such a line gives the others.
 	static := hasDefaultServer(running.Pool.Snippet) || hasDefaultServer(p.from.Global.Defaults) ||
-		running.Pool.Defaults != "" && hasDefaultServer(p.from.Global.guest().Settings)
+		running.Pool.Defaults != "" && hasDefaultServer(p.from.Global.base().Settings)
 	ids := running.Pool.serverIDs(servers)
 	var out []Command
 	for old, s := range pairs(running.Servers, servers, serverName) {
@@ -66,7 +67,7 @@ func (p *Plan) servers(running Backend, servers []Server) {
 }
 
 func hasDefaultServer(snippet string) bool {
-	for words := range snippetLines(snippet) {
+	for words := range worker.SnippetLines(snippet) {
 		if words[0] == "default-server" {
 			return true
 		}
@@ -179,7 +180,7 @@ func takesTraffic(s Server) bool { return s.Admin == Ready && s.Weight > 0 }
 func mapCommands(g Global, frontend string, from, to map[string]string) []Command {
 	var commands []Command
 	send := func(verb, args string) {
-		line := verb + " map " + escape.Socket(g.MapPath(frontend)) + " " + args
+		line := verb + " map " + escape.Socket(worker.MapPath(g.Dir, frontend)) + " " + args
 		commands = append(commands, Command{Line: line, Frontend: frontend})
 	}
 	wanted := slices.SortedFunc(maps.Keys(to), narrowestFirst)

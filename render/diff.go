@@ -9,8 +9,8 @@ import (
 
 	"github.com/aymanbagabas/go-udiff"
 
-	"github.com/lbctl/lbctl/internal/inventory"
 	"github.com/lbctl/lbctl/internal/rules"
+	"github.com/lbctl/lbctl/internal/worker"
 )
 
 // Plan is how to take a running HAProxy from one [Config] to another: by
@@ -169,7 +169,7 @@ func (p Plan) Unified() (string, error) {
 		shown := rules.Redact(cookieKey.ReplaceAllString(string(files.Config), "$1 <hidden>"))
 		sides[i] = []File{{Name: ConfigFile, Data: []byte(shown)}}
 		for _, f := range files.Support {
-			if !f.Secret && f.Name != stateFile && f.Name != inventory.BackendMap && !strings.HasPrefix(f.Name, stateFolder) {
+			if !f.Secret && f.Name != stateFile && f.Name != worker.BackendMap && !strings.HasPrefix(f.Name, stateFolder) {
 				f.Data = []byte(rules.Redact(string(f.Data)))
 				sides[i] = append(sides[i], f)
 			}

@@ -19,8 +19,8 @@ import (
 	tcptypes "github.com/haproxytech/client-native/v5/config-parser/parsers/tcp/types"
 	"github.com/haproxytech/client-native/v5/config-parser/types"
 
-	"github.com/lbctl/lbctl/internal/hold"
 	"github.com/lbctl/lbctl/internal/rules"
+	"github.com/lbctl/lbctl/internal/worker"
 )
 
 // Frontend accepts connections and routes them to backends.
@@ -133,7 +133,7 @@ func (s *section) frontend(g Global, f Frontend, l *layout) {
 		s.errorPages([]Rules{{ErrorPages: f.ErrorPages}})
 		s.request(&httpactions.Allow{Cond: "if", CondTest: handingOff})
 	}
-	s.findRoute(f, g.MapPath(f.Name), l)
+	s.findRoute(f, worker.MapPath(g.Dir, f.Name), l)
 	handsOff := handingOff
 	if l != nil {
 		s.answerOrWait(g, f, l)
@@ -148,7 +148,7 @@ func (s *section) frontend(g Global, f Frontend, l *layout) {
 		s.defaultHeader("Server", f.ServerHeader)
 	}
 	if f.Mode == HTTP && l != nil {
-		s.findRouteAgain(f, g.MapPath(f.Name), l)
+		s.findRouteAgain(f, worker.MapPath(g.Dir, f.Name), l)
 	}
 	if f.Mode == HTTP && f.Snippet != "" { // the current worker has applied its rules already
 		handed := &httpactions.Allow{Cond: "if", CondTest: "{ be_name " + handoff + " }"}
@@ -184,14 +184,14 @@ func (s *section) answerOrWait(g Global, f Frontend, l *layout) {
 	if f.Challenges {
 		s.lines(rules.ChallengeLines(g.Dir)...)
 	}
-	if !hold.Suits(f.Mode == TCP, f.Snippet) || f.RedirectHTTPS && len(f.Trusted) == 0 {
+	if !worker.CanPark(f.Mode == TCP, f.Snippet) || f.RedirectHTTPS && len(f.Trusted) == 0 {
 		return
 	}
 	if f.Mode == TCP && !f.SNI {
 		s.add(&tcp.Requests{}, types.TCPType(&tcptypes.InspectDelay{Timeout: "30s"}))
 	}
 	if l.Lua {
-		s.lines(hold.FrontendLines(g.Dir, f.Mode == TCP)...)
+		s.lines(worker.FrontendParkLines(g.Dir, f.Mode == TCP)...)
 	}
 	s.lines(rules.WaitLines(g.Dir, f.Mode == TCP)...)
 	if g.AccessLog != "" {
@@ -224,7 +224,7 @@ func (s *section) defaultHeader(name, value string) {
 func (s *section) binds(g Global, f Frontend) (inside string) {
 	var shared, public []string
 	if f.TLS != nil {
-		shared = append([]string{"ssl", "crt-list", quote(g.CertificateList(f.Name))}, g.tlsOptions()...)
+		shared = append([]string{"ssl", "crt-list", quote(worker.CertificateList(g.Dir, f.Name))}, g.tlsOptions()...)
 		if f.Mode == HTTP {
 			public = []string{"alpn", g.protocols()}
 		}
@@ -239,7 +239,7 @@ func (s *section) binds(g Global, f Frontend) (inside string) {
 
 	shared = append([]string{"accept-proxy"}, shared...)
 	outside, inside := g.privatePaths(f.Bind.String())
-	if plain := g.plainHandoffPath(f.Bind); g.Confinement != (Confinement{}) && outside != plain {
+	if plain := g.plainHandoffPath(f.Bind); g.Confinement != (worker.Confinement{}) && outside != plain {
 		// This one is for the workers from before the confinement.
 		s.bind(g.bindAddress(plain), slices.Concat([]string{"mode", "600"}, shared)...)
 	}

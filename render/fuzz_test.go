@@ -7,6 +7,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/lbctl/lbctl/internal/worker"
 	"github.com/lbctl/lbctl/render"
 )
 
@@ -16,7 +17,7 @@ var places = []func(c *render.Config, p *render.Pool, text string){
 	func(c *render.Config, _ *render.Pool, s string) { c.Global.AccessLog = "/" + s },
 	func(c *render.Config, _ *render.Pool, s string) { c.Global.RequestID = "x" + s },
 	func(c *render.Config, _ *render.Pool, s string) {
-		c.Global.Guest = &render.Guest{Chroot: "/" + s, User: "u" + s}
+		c.Global.Base = &worker.BaseConfig{Chroot: "/" + s, User: "u" + s}
 	},
 	func(c *render.Config, _ *render.Pool, s string) { c.Frontends[1].Name = "web" + s },
 	func(c *render.Config, _ *render.Pool, s string) {

@@ -14,14 +14,15 @@ import (
 	"github.com/haproxytech/client-native/v5/config-parser/types"
 
 	"github.com/lbctl/lbctl/internal/rules"
+	"github.com/lbctl/lbctl/internal/worker"
 )
 
 // Global holds the settings that belong to no one frontend or backend.
 type Global struct {
 	// Dir is the absolute path of the folder for the files and sockets.
 	Dir string
-	// Guest is set when HAProxy also loads a config of the user's own.
-	Guest *Guest
+	// Base is set when HAProxy also loads a config of the user's own.
+	Base *worker.BaseConfig
 	// AccessLog is "stdout", or a syslog server's address or socket. Empty logs nothing.
 	// "file:" and a path also logs to stdout, for the caller to copy there.
 	AccessLog string
@@ -36,32 +37,7 @@ type Global struct {
 	// Defaults is a snippet for the defaults of our frontends and backends.
 	Defaults string
 	// Confinement is what Snippet does to the workers. It overrides what Guest says.
-	Confinement Confinement
-}
-
-// Confinement is what keeps workers from reaching the sockets in [Global.Dir], through which they hand off.
-type Confinement struct {
-	// Chroot, User and BindPrefix are as in [Guest].
-	Chroot, User, BindPrefix string
-	// SocketDir is a folder for those sockets, if the workers have no chroot and their user cannot enter Dir.
-	SocketDir string
-}
-
-// Guest is what our file must know of the user's config, which it is loaded beside.
-type Guest struct {
-	// Chroot and User are the folder that workers are confined to, and the name or id that they run as.
-	Chroot, User string
-	// BindPrefix is what unix-bind puts in front of the path of each socket. It ends in a slash only if it is a folder.
-	BindPrefix string
-	// Unread is why that config could not be read to its end.
-	Unread string
-	// HasStateFile is whether that config names a server-state-file, of which HAProxy takes only one.
-	HasStateFile bool
-	// Settings has that config's global lines about TLS, Lua, the size of messages and
-	// zero-warning, and the word default-server if a named defaults section has that.
-	Settings string
-	// Version is any text that changes when that config does, if that is to cause a reload.
-	Version string
+	Confinement worker.Confinement
 }
 
 // Our own sections have a colon in their names, to stay clear of services.
@@ -92,7 +68,7 @@ func (g Global) Validate() error {
 	if err := checkSnippet(g.Defaults); err != nil {
 		return err
 	}
-	if unread := g.guest().Unread; unread != "" {
+	if unread := g.base().Unread; unread != "" {
 		return errors.New("your own config is not wholly read: " + unread)
 	}
 	if err := g.validateBindPrefix(); err != nil {
@@ -103,7 +79,7 @@ func (g Global) Validate() error {
 		return errors.New(`"chroot auto" leaves an old worker no way to hand its requests on after a reload: ` +
 			`name an empty folder in its place, such as "chroot /var/empty"`)
 	}
-	return checkText("the chroot, user or base config's version", c.Chroot+c.User+c.SocketDir+g.guest().Version)
+	return checkText("the chroot, user or base config's version", c.Chroot+c.User+c.SocketDir+g.base().Version)
 }
 
 func (s *section) global(g Global, needs rules.Needs) {
@@ -112,34 +88,34 @@ func (s *section) global(g Global, needs rules.Needs) {
 		&params.BindOptionValue{Name: "mode", Value: "600"},
 		&params.BindOptionValue{Name: "level", Value: "admin"},
 	}})
-	if !g.guest().HasStateFile {
+	if !g.base().HasStateFile {
 		s.set("server-state-file", quote(path.Join(g.Dir, stateFile)))
 	}
 	// HAProxy 3.4 would cut a worker's tunnels at the 51st reload.
 	s.set("mworker-max-reloads", "2147483647")
 	s.buffers(g, needs)
-	if g.Guest == nil {
+	if g.Base == nil {
 		s.set("spread-checks", "5")
 		// HAProxy sizes its tables by the descriptor limit, which is a billion in some containers.
 		s.set("fd-hard-limit", "1048576")
-	} else if g.Guest.Version != "" {
-		s.line("# beside a config of version " + g.Guest.Version)
+	} else if g.Base.Version != "" {
+		s.line("# beside a config of version " + g.Base.Version)
 	}
 }
 
-func (g Global) guest() Guest {
-	if g.Guest == nil {
-		return Guest{}
+func (g Global) base() worker.BaseConfig {
+	if g.Base == nil {
+		return worker.BaseConfig{}
 	}
-	return *g.Guest
+	return *g.Base
 }
 
 // confinement returns the one in force. "chroot /" confines nothing.
-func (g Global) confinement() Confinement {
+func (g Global) confinement() worker.Confinement {
 	c := g.Confinement
-	c.User = cmp.Or(c.User, g.guest().User)
-	c.Chroot = cmp.Or(c.Chroot, g.guest().Chroot)
-	c.BindPrefix = cmp.Or(g.guest().BindPrefix, c.BindPrefix)
+	c.User = cmp.Or(c.User, g.base().User)
+	c.Chroot = cmp.Or(c.Chroot, g.base().Chroot)
+	c.BindPrefix = cmp.Or(g.base().BindPrefix, c.BindPrefix)
 	if c.Chroot == "/" {
 		c.Chroot = ""
 	}
@@ -185,7 +161,7 @@ func (s *section) redispatch() {
 
 // loadState is for our defaults. Beside the user's own state file, each of our backends names and loads one itself.
 func (s *section) loadState(g Global) {
-	if !g.guest().HasStateFile {
+	if !g.base().HasStateFile {
 		s.add(&parsers.LoadServerStateFromFile{}, types.LoadServerStateFromFile{Argument: "global"})
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/lbctl/lbctl/internal/rules"
+	"github.com/lbctl/lbctl/internal/worker"
 )
 
 const (
@@ -47,7 +48,7 @@ func (s *section) rateTables(l *layout) {
 	if outside, inside := g.privatePaths(peersName); outside == inside {
 		s.bind(g.bindAddress(outside), g.privateOptions()...)
 	} else { // a peer has one address, and a path would not lead to it from within the chroot
-		s.bind("abns@lbctl-" + digest(g.Dir))
+		s.bind("abns@lbctl-" + worker.Digest(g.Dir))
 	}
 	s.line(`server "$HAPROXY_LOCALPEER"`)
 
@@ -63,7 +64,7 @@ func (s *section) rateTables(l *layout) {
 // The rules of a service that is asked do not apply, since they may be the very ones that ask.
 func (s *section) verifiers(l *layout) {
 	g := l.global
-	if g.Guest == nil && len(g.userSettings("httpclient.retries")) == 0 { // or a call that times out is made again
+	if g.Base == nil && len(g.userSettings("httpclient.retries")) == 0 { // or a call that times out is made again
 		s.open("global", "")
 		s.lines(".if version_atleast(3.0)", "httpclient.retries 0", ".endif")
 	}

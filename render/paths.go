@@ -1,13 +1,13 @@
 package render
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
 	"fmt"
 	"net/netip"
 	"path"
 	"path/filepath"
 	"strings"
+
+	"github.com/lbctl/lbctl/internal/worker"
 )
 
 // Names of files in [Global.Dir].
@@ -25,42 +25,13 @@ const (
 // maxSocketPath is the longest path of a Unix socket that HAProxy accepts.
 const maxSocketPath = 97
 
-// MapPath returns the path of a frontend's map, which is also its name on the socket.
-func (g Global) MapPath(frontend string) string {
-	return path.Join(g.Dir, mapFile(frontend))
-}
-
-func mapFile(frontend string) string {
-	return "maps/" + shortName(frontend) + ".map"
-}
-
-// CertificateList returns the path of a frontend's crt-list, which is also its name on the socket.
-func (g Global) CertificateList(frontend string) string {
-	return path.Join(g.Dir, certificateFile(frontend, "list"))
-}
-
-// CertificateFolder holds only files of [Files.Support]. Any other there is an old key, to be deleted.
-const CertificateFolder = "certs"
-
-func certificateFile(frontend, name string) string {
-	return path.Join(CertificateFolder, shortName(frontend), name)
-}
-
 // stateFileOf returns the name of the file that has a backend's rows. Where each
 // backend must name one, they do not share it, or HAProxy would read it all for each.
 func (g Global) stateFileOf(backend string, p Pool) string {
-	if g.guest().HasStateFile && p.Check != nil {
-		return stateFolder + shortName(backend)
+	if g.base().HasStateFile && p.Check != nil {
+		return stateFolder + worker.ShortName(backend)
 	}
 	return stateFile
-}
-
-// shortName is for files, whose names cannot be as long as the longest section's.
-func shortName(section string) string {
-	if len(section) > 64 {
-		return section[:64] + "-" + digest(section)[:8]
-	}
-	return section
 }
 
 // plainHandoffPath is that of a frontend's private socket, for workers that are
@@ -116,10 +87,5 @@ func (g Global) validateBindPrefix() error {
 
 // handoffSocket is a hash, to keep the path short.
 func handoffSocket(key string) string {
-	return digest(key)[:8] + ".sock"
-}
-
-func digest(s string) string {
-	sum := sha256.Sum256([]byte(s))
-	return hex.EncodeToString(sum[:8])
+	return worker.Digest(key)[:8] + ".sock"
 }

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/lbctl/lbctl/internal/inventory"
+	"github.com/lbctl/lbctl/internal/worker"
 )
 
 // An idle spare costs up to 11 KiB, and a profile about 50 lines of config. So the profiles
@@ -19,14 +19,14 @@ const (
 )
 
 // Identify returns the identity of a valid backend. It is for package lb.
-func Identify(g Global, b Backend) inventory.Identity {
+func Identify(g Global, b Backend) worker.Identity {
 	var head section
 	head.pool(g, b.Name, b.Pool, b.Pool.ruleStyle(true))
 	return identify(g, b.Pool, head.text.String())
 }
 
-func identify(g Global, p Pool, head string) inventory.Identity {
-	return inventory.Identity{Fingerprint: digest(head + serverTemplate(p)), Profile: profileID(g, p)}
+func identify(g Global, p Pool, head string) worker.Identity {
+	return worker.Identity{Fingerprint: worker.Digest(head + serverTemplate(p)), Profile: profileID(g, p)}
 }
 
 func profileID(g Global, p Pool) string {
@@ -35,7 +35,7 @@ func profileID(g Global, p Pool) string {
 	}
 	var s section
 	s.profileSettings(g, p)
-	return digest(p.ruleStyle(true).defaults(p.Mode) + s.text.String())
+	return worker.Digest(p.ruleStyle(true).defaults(p.Mode) + s.text.String())
 }
 
 // profileSettings writes those of a pool, less the ones that are a service's own.
@@ -92,7 +92,7 @@ func (l *layout) profiles(backends []*rendered) []profile {
 
 // profile spells out all of a backend's defaults, since a section with rules cannot be the parent of another.
 func (s *section) profile(l *layout, p profile) {
-	name := inventory.ProfileName(p.id)
+	name := worker.ProfileName(p.id)
 	s.defaults(l.global, name)
 	s.profileSettings(l.global, p.pool)
 	s.ruleLines(l, p.pool.Mode, p.pool.ruleStyle(true))
@@ -101,7 +101,7 @@ func (s *section) profile(l *layout, p profile) {
 	}
 	s.line(".if version_before(3.4)")
 	for n := 1; n <= p.spares; n++ {
-		s.text.WriteString("backend " + inventory.SpareName(p.id, n) + " from " + name + "\n")
+		s.text.WriteString("backend " + worker.SpareName(p.id, n) + " from " + name + "\n")
 	}
 	s.line(".endif")
 }

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/lbctl/lbctl/internal/inventory"
+	"github.com/lbctl/lbctl/internal/worker"
 )
 
 // File is one file, to be written under [Global.Dir].
@@ -50,7 +50,7 @@ type Renderer struct {
 
 type rendered struct {
 	Backend
-	inventory.Identity
+	worker.Identity
 	text    string
 	rulesAt int // where the lines of [ownCopy] go
 	head    int // the length of the text before the servers
@@ -116,7 +116,7 @@ func renderFrontends(g Global, frontends []Frontend, l *layout) (text string, su
 			return "", nil, fmt.Errorf("two frontends are named %.300q", f.Name)
 		}
 		s.frontend(g, f, l)
-		support = append(support, File{Name: mapFile(f.Name), Data: mapText(f.Routes)})
+		support = append(support, File{Name: worker.MapFile(f.Name), Data: mapText(f.Routes)})
 		support = append(support, f.certificateFiles(g)...)
 	}
 	s.noRoute(l)
@@ -137,7 +137,7 @@ func stamp(frame string, backends []*rendered, l *layout) string {
 		text.ruleDefaults(needless)
 		text.line(fmt.Sprint(l.Profiles, l.script()))
 	}
-	return digest(text.text.String())
+	return worker.Digest(text.text.String())
 }
 
 // identity writes the variables by which a worker tells which config it has.

@@ -1,14 +1,13 @@
 package render
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"strings"
 	"unicode"
 
-	"github.com/lbctl/lbctl/internal/inventory"
 	"github.com/lbctl/lbctl/internal/rules"
+	"github.com/lbctl/lbctl/internal/worker"
 )
 
 // Match is the set of requests that a route takes. The zero Match takes all.
@@ -70,59 +69,6 @@ func checkEntry(key, value string) error {
 		return fmt.Errorf("route key %.300q is not one that Match.Key makes", key)
 	}
 	return checkWord("route target", value, "-_./?:")
-}
-
-// Target is where a route leads.
-type Target struct {
-	// Shares has one backend, or up to MaxShares to split the requests between.
-	Shares []Share
-	// Tag picks the backends' [Rules].
-	Tag string
-}
-
-// Share is a backend's part of a route. Weights are relative, and are kept to a hundredth of a percent.
-type Share struct {
-	Backend string
-	Weight  int
-}
-
-// MaxShares is the most backends that one route can be split between.
-const MaxShares = 8
-
-const dieSides = 10000
-
-// Value returns the target as a value of [Frontend.Routes]: "a", "a/tag", or
-// "a/tag/b/1000/c/1500", where b takes a roll of the die below 1000, c one below
-// 1500, and a the rest. One entry holds it all, so a change is atomic.
-func (t Target) Value() string {
-	if len(t.Shares) == 1 && t.Tag == "" {
-		return t.Shares[0].Backend
-	}
-	total, sum := 0, 0
-	for _, share := range t.Shares {
-		total += share.Weight
-	}
-	value := t.Shares[0].Backend + "/" + cmp.Or(t.Tag, "-")
-	for _, share := range t.Shares[1:] {
-		sum += share.Weight
-		value += fmt.Sprintf("/%s/%d", share.Backend, sum*dieSides/max(total, 1))
-	}
-	return value
-}
-
-// Backends returns those that a value of [Frontend.Routes] leads to.
-func Backends(value string) []string {
-	if rules.IsChoice(value) {
-		_, names, _ := rules.ParseChoice(value)
-		return names
-	}
-	var names []string
-	for i, field := range strings.Split(value, "/") {
-		if i%2 == 0 {
-			names = append(names, field)
-		}
-	}
-	return names
 }
 
 // findRoute takes at most three look-ups, however many plain routes there are. The layout may be nil.
@@ -211,12 +157,12 @@ func (s *section) followRoute(l *layout) {
 		s.useBackend("%["+backend(share)+"]", "if "+strings.Join(tests, " || "))
 	}
 
-	unsplit := fmt.Sprintf("unless { %s -m found } { rand(%d),set-var(txn.lbctl_roll) -m found }", field(4), dieSides)
+	unsplit := fmt.Sprintf("unless { %s -m found } { rand(%d),set-var(txn.lbctl_roll) -m found }", field(4), rules.DieSides)
 	s.useBackend("%["+backend(0)+"]", unsplit)
-	for share := 1; share < MaxShares; share++ {
+	for share := 1; share < rules.MaxShares; share++ {
 		use(share, fmt.Sprintf("{ %s,sub(txn.lbctl_roll) -m int gt 0 }", field(2*share+2)))
 	}
-	for share := 0; share < MaxShares && l != nil; share++ {
+	for share := 0; share < rules.MaxShares && l != nil; share++ {
 		use(share, "")
 	}
 	s.useBackend("%["+backend(0)+"]", "")
@@ -229,7 +175,7 @@ func (l *layout) toBackend() string {
 	case l == nil:
 		return ""
 	case l.hasSpares(): // the first word of "SPARE/SERVICE", or of "//SERVICE"
-		return note + ",map(" + l.path(inventory.SpareMap) + ",/),concat(/,txn.lbctl_service),word(1,/)"
+		return note + ",map(" + l.path(worker.SpareMap) + ",/),concat(/,txn.lbctl_service),word(1,/)"
 	default:
 		return note
 	}

@@ -4,12 +4,11 @@ import (
 	"path"
 	"slices"
 
-	"github.com/lbctl/lbctl/internal/hold"
-	"github.com/lbctl/lbctl/internal/inventory"
 	"github.com/lbctl/lbctl/internal/rules"
+	"github.com/lbctl/lbctl/internal/worker"
 )
 
-type runtime = inventory.Runtime[Pool]
+type runtime = worker.Runtime[Pool]
 
 // The ways in which a backend gets the lines that apply its rules.
 type ruleStyle int
@@ -26,7 +25,7 @@ func (p Pool) ruleStyle(runtime bool) ruleStyle {
 	switch {
 	case !runtime:
 		return noRules
-	case len(p.Rules) > 0 && !onlyPages, p.Defaults != "", !hold.Suits(p.Mode == TCP, p.Snippet):
+	case len(p.Rules) > 0 && !onlyPages, p.Defaults != "", !worker.CanPark(p.Mode == TCP, p.Snippet):
 		return ownCopy
 	case p.Snippet != "" || p.Replay == "all":
 		return sharedFirst
@@ -73,7 +72,7 @@ func (l *layout) path(name string) string { return path.Join(l.global.Dir, name)
 // capabilities writes a second global section, after the user's lines, which may tune Lua.
 func (s *section) capabilities(l *layout) {
 	s.open("global", "")
-	s.lines(".if version_atleast(3.4)", "set-var "+inventory.AddsVariable+" bool(1)", ".endif")
+	s.lines(".if version_atleast(3.4)", "set-var "+worker.AddsVariable+" bool(1)", ".endif")
 	s.line("setenv " + rules.ScriptLoaded + " 0") // a master keeps its environment through a reload
 	if l.hasScript() {
 		s.loadScript(l)
@@ -93,7 +92,7 @@ func (s *section) ruleDefaults(l *layout) {
 
 func (s *section) ruleLines(l *layout, mode Mode, style ruleStyle) {
 	if l.Lua && (mode == HTTP || style != ownCopy) {
-		s.lines(hold.Lines(l.global.Dir, mode == TCP)...)
+		s.lines(worker.ParkLines(l.global.Dir, mode == TCP)...)
 	}
 	if mode == HTTP && style == sharedLast {
 		s.replayOnlyIdempotent()
@@ -112,7 +111,7 @@ func (s *section) ruleLines(l *layout, mode Mode, style ruleStyle) {
 // loadMaps writes a rule that does nothing. HAProxy loads a map only if some rule names it.
 func (s *section) loadMaps(l *layout) {
 	expression := "str(-)"
-	for _, name := range slices.Concat(inventory.Maps, rules.Maps) {
+	for _, name := range slices.Concat(worker.InventoryMaps, rules.Maps) {
 		expression += ",map(" + l.path(name) + ")"
 	}
 	s.setVar(HTTP, "lbctl_key", expression, "if FALSE")
@@ -125,18 +124,18 @@ func (l *layout) files(backends []*rendered, profiles []profile) []File {
 		entries[b.Name] = b.Fingerprint
 	}
 	for _, p := range profiles {
-		entries[inventory.ProfileName(p.id)] = p.offer()
+		entries[worker.ProfileName(p.id)] = p.offer()
 	}
 	for _, need := range l.needs.All {
-		entries[inventory.LinesKey(string(need))] = "yes"
+		entries[worker.LinesKey(string(need))] = "yes"
 	}
 
-	files := []File{{Name: inventory.BackendMap, Data: mapText(entries)}, {Name: inventory.SpareMap}, {Name: inventory.CheckMap}}
+	files := []File{{Name: worker.BackendMap, Data: mapText(entries)}, {Name: worker.SpareMap}, {Name: worker.CheckMap}}
 	for _, name := range rules.Maps {
 		files = append(files, File{Name: name, Data: mapText(l.Rules[name]), Secret: name == rules.UserMap})
 	}
 	if l.Lua {
-		files = append(files, File{Name: hold.Map})
+		files = append(files, File{Name: worker.ParkMap})
 	}
 	if l.hasScript() {
 		files = append(files, File{Name: scriptFile, Data: []byte(l.script())})

@@ -3,9 +3,8 @@ package render
 import (
 	"strings"
 
-	"github.com/lbctl/lbctl/internal/hold"
-	"github.com/lbctl/lbctl/internal/inventory"
 	"github.com/lbctl/lbctl/internal/rules"
+	"github.com/lbctl/lbctl/internal/worker"
 )
 
 const scriptFile = "lbctl.lua"
@@ -15,7 +14,7 @@ func (l *layout) hasScript() bool { return l.Lua || l.needs.Script }
 func (l *layout) script() string {
 	text := "-- Written by lbctl. Edits are overwritten.\n"
 	if l.Lua {
-		text += hold.Lua(l.global.Dir)
+		text += worker.ParkLua(l.global.Dir)
 	}
 	_, socket := l.global.privatePaths(verifierName)
 	return text + rules.Script(l.global.Dir, socket, l.room())
@@ -26,16 +25,16 @@ func (l *layout) script() string {
 func (s *section) loadScript(l *layout) {
 	g := l.global
 	load := "lua-load-per-thread"
-	if g.Guest != nil || len(g.userSettings("lua-load")) > 0 {
+	if g.Base != nil || len(g.userSettings("lua-load")) > 0 {
 		load = "lua-load"
 	}
 	s.line(".if feature(LUA)")
-	lines := g.guest().Settings + g.Snippet
-	isKnown := g.Guest == nil || strings.Contains(lines, "zero-warning") // a guest that could not be read has no lines
+	lines := g.base().Settings + g.Snippet
+	isKnown := g.Base == nil || strings.Contains(lines, "zero-warning") // a guest that could not be read has no lines
 	theirs := !isKnown || strings.Contains(lines, "lua-load") || strings.Contains(lines, "tune.lua.bool")
 	if !theirs { // HAProxy warns without it, but it would change the user's scripts
 		s.lines(".if version_atleast(3.1)", "tune.lua.bool-sample-conversion normal", ".endif")
 	}
-	s.lines(load+" "+quote(l.path(scriptFile)), "set-var "+inventory.LuaVariable+" bool(1)")
+	s.lines(load+" "+quote(l.path(scriptFile)), "set-var "+worker.LuaVariable+" bool(1)")
 	s.lines("setenv "+rules.ScriptLoaded+" 1", ".endif")
 }

@@ -8,6 +8,8 @@ import (
 
 	"github.com/haproxytech/client-native/v5/config-parser/parsers"
 	"github.com/haproxytech/client-native/v5/config-parser/types"
+
+	"github.com/lbctl/lbctl/internal/worker"
 )
 
 // ServerTLS is how to reach servers over TLS.
@@ -39,7 +41,7 @@ func (t *ServerTLS) validate() error {
 
 // pemFile is named for its content, so that a change to that is one to the config. No frontend has such a folder.
 func pemFile(pem, extension string) string {
-	return path.Join(CertificateFolder, "@servers", digest(pem)+extension)
+	return path.Join(worker.CertificateFolder, "@servers", worker.Digest(pem)+extension)
 }
 
 func (t *ServerTLS) certificateFile() string { return pemFile(t.Certificate, ".pem") }

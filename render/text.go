@@ -3,7 +3,6 @@ package render
 import (
 	"errors"
 	"fmt"
-	"iter"
 	"slices"
 	"strconv"
 	"strings"
@@ -11,6 +10,7 @@ import (
 	"unicode"
 
 	"github.com/lbctl/lbctl/internal/valid"
+	"github.com/lbctl/lbctl/internal/worker"
 )
 
 // checkWord refuses text that is empty, or has anything but letters, digits and the given punctuation.
@@ -90,21 +90,10 @@ func checkSnippet(text string) error {
 		"global", "defaults", "frontend", "backend", "listen", "resolvers", "userlist", "peers", "mailers", "cache",
 		"program", "http-errors", "ring", "log-forward", "fcgi-app", "crt-store", "traces", "acme", "log-profile",
 	}
-	for words := range snippetLines(text) {
+	for words := range worker.SnippetLines(text) {
 		if slices.Contains(sections, strings.Trim(words[0], `"'`)) {
 			return fmt.Errorf("the snippet opens a %.60s section: only the global snippet may", words[0])
 		}
 	}
 	return nil
-}
-
-// snippetLines yields the words of each line that has any.
-func snippetLines(text string) iter.Seq[[]string] {
-	return func(yield func([]string) bool) {
-		for line := range strings.Lines(text) {
-			if words := strings.Fields(line); len(words) > 0 && !yield(words) {
-				return
-			}
-		}
-	}
 }

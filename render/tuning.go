@@ -9,7 +9,7 @@ import (
 )
 
 func (g Global) userSettings(keyword string) []string {
-	return settingsIn(g.guest().Settings+"\n"+g.Snippet, keyword)
+	return settingsIn(g.base().Settings+"\n"+g.Snippet, keyword)
 }
 
 // settingsIn returns the words after a keyword, on each line of some config that has it.
@@ -61,7 +61,7 @@ func (g Global) protocols() string {
 // 1,024 bytes, and answers 500 if a body has filled the rest. It reports false for buffers that are the user's to size.
 func (g Global) buffers(needs rules.Needs) (size, reserve int, ours bool) {
 	switch {
-	case g.Guest != nil || len(g.userSettings("tune.bufsize")) > 0:
+	case g.Base != nil || len(g.userSettings("tune.bufsize")) > 0:
 		return g.userNumber("tune.bufsize", 16<<10), g.userNumber("tune.maxrewrite", 1<<10), false
 	case needs.Verifier: // a login server may renew four cookies of 4 KB
 		return 40 << 10, g.userNumber("tune.maxrewrite", 16<<10), true

@@ -21,4 +21,5 @@ spec:
               properties:
                 host: {type: string}
                 service: {type: string}
+                port: {type: string}
             status: {type: object, x-kubernetes-preserve-unknown-fields: true}

@@ -10,12 +10,12 @@ import (
 	"os"
 
 	"github.com/go-logr/logr"
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/workqueue"
 	ctrl "sigs.k8s.io/controller-runtime"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
-	"sigs.k8s.io/controller-runtime/pkg/handler"
 	metrics "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
@@ -49,7 +49,10 @@ func run(ctx context.Context, cluster *rest.Config, options ctrl.Options, config
 	if err != nil {
 		return err
 	}
-	backends := kubernetes.NewBackends("sites", kubernetes.BackendOptions{Config: cluster})
+	backends, err := newBackends(ctx, manager)
+	if err != nil {
+		return err
+	}
 	config.Sources = []lb.Source{backends}
 	balancer, err := lb.New(config)
 	if err != nil {
@@ -64,16 +67,27 @@ func run(ctx context.Context, cluster *rest.Config, options ctrl.Options, config
 	return manager.Start(ctx)
 }
 
-// watch sends every change to one request, and one at the start for a cluster with no Sites.
+// newBackends finds the pods in the manager's own cache.
+func newBackends(ctx context.Context, manager ctrl.Manager) (*kubernetes.Backends, error) {
+	slices, err := manager.GetCache().GetInformer(ctx, &discoveryv1.EndpointSlice{})
+	if err != nil {
+		return nil, err
+	}
+	services, err := manager.GetCache().GetInformer(ctx, &corev1.Service{})
+	if err != nil {
+		return nil, err
+	}
+	return kubernetes.NewBackends("sites", kubernetes.BackendOptions{EndpointSlices: slices, Services: services}), nil
+}
+
+// watch also sends a request at the start, so that a cluster with no Sites is synced too.
 func watch(manager ctrl.Manager, r *reconciler) error {
-	toOne := func(context.Context, client.Object) []ctrl.Request { return []ctrl.Request{{}} }
 	atStart := func(_ context.Context, queue workqueue.TypedRateLimitingInterface[ctrl.Request]) error {
 		queue.Add(ctrl.Request{})
 		return nil
 	}
 	return ctrl.NewControllerManagedBy(manager).
-		Named("sites").
-		Watches(&Site{}, handler.EnqueueRequestsFromMapFunc(toOne)).
+		For(&Site{}).
 		WatchesRawSource(source.Func(atStart)).
 		WithOptions(controller.Options{NeedLeaderElection: new(false)}).
 		Complete(r)

@@ -6,6 +6,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	clientgo "k8s.io/client-go/kubernetes/scheme"
 
 	"github.com/lbctl/lbctl/lb"
 	"github.com/lbctl/lbctl/source/kubernetes"
@@ -18,6 +20,8 @@ type Site struct {
 	Spec              struct {
 		Host    string `json:"host"`
 		Service string `json:"service"`
+		// Port is the name or the number of the Service's. Default: its only one.
+		Port string `json:"port,omitempty"`
 	} `json:"spec"`
 	Status struct {
 		Conditions []metav1.Condition `json:"conditions,omitempty"`
@@ -33,12 +37,13 @@ type SiteList struct {
 
 func (s *Site) id() string { return s.Namespace + "." + s.Name }
 
-// backend gives the route an ID, by which lbctl names its problems,
+// desired gives the route an ID, by which lbctl names its problems,
 // and an age, so that all replicas give a host to the same Site.
-func (s *Site) backend() kubernetes.Backend {
+func (s *Site) desired() kubernetes.Desired {
 	route := lb.Route{ID: s.id(), Created: s.CreationTimestamp.Time, Host: s.Spec.Host}
 	service := lb.Service{Name: s.id(), Routes: []lb.Route{route}}
-	return kubernetes.Backend{Service: service, Namespace: s.Namespace, Name: s.Spec.Service}
+	backend := kubernetes.Backend{Service: service, Namespace: s.Namespace, Name: s.Spec.Service, Port: s.Spec.Port}
+	return kubernetes.Desired{Backends: []kubernetes.Backend{backend}}
 }
 
 // readiness returns its Ready condition.
@@ -59,6 +64,7 @@ func newScheme() *runtime.Scheme {
 	scheme := runtime.NewScheme()
 	scheme.AddKnownTypes(version, &Site{}, &SiteList{})
 	metav1.AddToGroupVersion(scheme, version)
+	utilruntime.Must(clientgo.AddToScheme(scheme))
 	return scheme
 }
 

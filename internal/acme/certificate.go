@@ -28,11 +28,11 @@ func (c Certificate) Expires() time.Time {
 	return time.Time{}
 }
 
-var trialWords = regexp.MustCompile(`(?i)staging|[-./]test(\d+\.|-api)`)
+var stagingWords = regexp.MustCompile(`(?i)staging|[-./]test(\d+\.|-api)`)
 
-// IsTrial reports whether a directory is for trying things out, so that no client trusts its certificates.
+// IsStaging reports whether a directory is for trying things out, so that no client trusts its certificates.
 // ACME has no way to ask. This goes by the names that Let's Encrypt, Google and Buypass give theirs.
-func IsTrial(directory string) bool { return trialWords.MatchString(directory) }
+func IsStaging(directory string) bool { return stagingWords.MatchString(directory) }
 
 // from returns its certificate from a directory, which may be none.
 func (h Host) from(directory string) Certificate {
@@ -51,11 +51,11 @@ func (h Host) with(current Certificate, now time.Time) Host {
 		return c.Issuer == current.Issuer || !c.Expires().After(now)
 	})
 	h.Certificate, h.Spare = current, Certificate{}
-	trusted := slices.IndexFunc(others, func(c Certificate) bool { return !IsTrial(c.Issuer) })
+	trusted := slices.IndexFunc(others, func(c Certificate) bool { return !IsStaging(c.Issuer) })
 	if len(others) > 0 {
 		h.Spare = others[max(trusted, 0)]
 	}
-	if trusted >= 0 && (IsTrial(current.Issuer) || !current.Expires().After(now)) {
+	if trusted >= 0 && (IsStaging(current.Issuer) || !current.Expires().After(now)) {
 		h.Certificate, h.Spare = h.Spare, h.Certificate
 	}
 	return h
@@ -65,7 +65,7 @@ func (h Host) with(current Certificate, now time.Time) Host {
 // or its last 30 days.
 // A trial's certificate is worse than any that is valid.
 func (a Authority) TakeOver(own certs.Bundle) time.Time {
-	if IsTrial(a.Directory) {
+	if IsStaging(a.Directory) {
 		return own.Expires
 	}
 	return own.Expires.Add(-min(own.Expires.Sub(own.Begins)/3, 30*24*time.Hour))

@@ -22,7 +22,7 @@ import (
 	protocol "github.com/mholt/acmez/v3/acme"
 
 	"github.com/lbctl/lbctl/internal/certs"
-	"github.com/lbctl/lbctl/internal/retry"
+	"github.com/lbctl/lbctl/internal/wake"
 )
 
 const (
@@ -37,7 +37,7 @@ type client struct {
 
 	// mu is held while the account is being made. attempts spaces those that fail, and attempted is when the last began.
 	mu        sync.Mutex
-	attempts  *retry.Schedule
+	attempts  *wake.Backoff
 	attempted time.Time
 }
 
@@ -71,7 +71,7 @@ func (c *client) account(ctx context.Context) (protocol.Account, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.attempts == nil {
-		c.attempts = new(retry.New(2*time.Second, 10*time.Minute))
+		c.attempts = new(wake.NewBackoff(2*time.Second, 10*time.Minute))
 	}
 	if hurried, _ := c.store.Hurried(); time.Now().Before(c.attempts.At) && hurried.Before(c.attempted) {
 		return protocol.Account{}, errors.New("it is too soon to try again")

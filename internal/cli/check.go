@@ -24,7 +24,7 @@ func checkCommand() *cobra.Command {
 It needs no daemon and changes nothing, so it suits a CI job. Every fault is
 printed as FILE:LINE, and any makes the exit code 2.`,
 		Example: "  lbctl check -c /etc/lbctl/lbctl.yaml\n  lbctl check -f shop.yaml --no-haproxy",
-		Args:    cobra.MaximumNArgs(1),
+		Args:    arguments(0, 1),
 	}
 	extra := cmd.Flags().StringArrayP("file", "f", nil, "a `file` or folder of services, to check beside the config")
 	noHAProxy := cmd.Flags().Bool("no-haproxy", false, "leave out HAProxy's check, which alone can judge a snippet")

@@ -8,7 +8,6 @@ import (
 	"io"
 	"os"
 	"os/signal"
-	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -53,9 +52,6 @@ func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	if err == nil {
 		return 0
 	}
-	if !started && strings.Contains(err.Error(), " arg(s)") { // cobra's wording
-		err = errors.New("that is the wrong number of arguments")
-	}
 	_, _ = fmt.Fprintln(stderr, "lbctl:", err)
 	var coded exit
 	switch {
@@ -80,7 +76,9 @@ func newRoot() *cobra.Command {
 that an endpoint which restarts always gets traffic again.
 
 Exit codes: 0 done, 1 failed, 2 bad usage or input, 3 a drain's deadline passed
-with work still open, 4 a drain was superseded by a re-add.`,
+with work still open, 4 a drain was superseded by a re-add.
+
+LBCTL_SOCKET names the daemon's socket, and NO_COLOR turns colour off.`,
 		Example:       "  lbctl demo\n  lbctl run -c lbctl.yaml\n  lbctl why shop",
 		Version:       currentVersion(),
 		SilenceErrors: true,
@@ -111,6 +109,16 @@ with work still open, 4 a drain was superseded by a re-add.`,
 	root.SetVersionTemplate(versionLine())
 	root.AddCommand(versionCommand(), manCommand())
 	return root
+}
+
+// arguments refuses a command line that has too few or too many.
+func arguments(least, most int) cobra.PositionalArgs {
+	return func(_ *cobra.Command, args []string) error {
+		if len(args) < least || len(args) > most {
+			return errors.New("that is the wrong number of arguments")
+		}
+		return nil
+	}
 }
 
 func configPath(cmd *cobra.Command) string {

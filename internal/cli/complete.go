@@ -8,12 +8,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/lbctl/lbctl/internal/daemon/admin"
+	"github.com/lbctl/lbctl/internal/daemon/httpapi"
 	"github.com/lbctl/lbctl/lb"
 )
 
 // fromDaemon completes a first argument, or a flag, from the daemon's status. Without a daemon it offers nothing.
-func fromDaemon(words func(admin.Status) []string) cobra.CompletionFunc {
+func fromDaemon(words func(httpapi.Status) []string) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
 		client, err := dial(cmd)
 		if err != nil || len(args) > 0 && cmd.Name() != "status" {
@@ -34,15 +34,15 @@ func fromDaemon(words func(admin.Status) []string) cobra.CompletionFunc {
 	}
 }
 
-func serviceNames(s admin.Status) (names []string) {
+func serviceNames(s httpapi.Status) (names []string) {
 	for _, service := range s.Services {
 		names = append(names, service.Name)
 	}
 	return names
 }
 
-func eachEndpoint(word func(lb.EndpointStatus) string) func(admin.Status) []string {
-	return func(s admin.Status) (words []string) {
+func eachEndpoint(word func(lb.EndpointStatus) string) func(httpapi.Status) []string {
+	return func(s httpapi.Status) (words []string) {
 		for _, service := range s.Services {
 			for _, e := range service.Endpoints {
 				words = append(words, word(e))
@@ -57,10 +57,10 @@ var (
 
 	completeServices  = fromDaemon(serviceNames)
 	completeEndpoints = fromDaemon(endpointNames)
-	completeSubjects  = fromDaemon(func(s admin.Status) []string { return append(serviceNames(s), endpointNames(s)...) })
+	completeSubjects  = fromDaemon(func(s httpapi.Status) []string { return append(serviceNames(s), endpointNames(s)...) })
 	completeNodes     = fromDaemon(eachEndpoint(func(e lb.EndpointStatus) string { return e.Node }))
 	completeOwners    = fromDaemon(eachEndpoint(func(e lb.EndpointStatus) string { return e.Owner }))
-	completeMembers   = fromDaemon(func(s admin.Status) (names []string) {
+	completeMembers   = fromDaemon(func(s httpapi.Status) (names []string) {
 		if s.Fleet != nil {
 			for _, m := range s.Fleet.Members {
 				names = append(names, m.Name)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"os/signal"
 	"sync"
 	"syscall"
@@ -13,7 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/lbctl/lbctl/drain"
-	"github.com/lbctl/lbctl/internal/daemon/admin"
+	"github.com/lbctl/lbctl/internal/daemon/httpapi"
 	"github.com/lbctl/lbctl/internal/input/config"
 	"github.com/lbctl/lbctl/lb"
 )
@@ -54,7 +55,7 @@ With --compose, run it in the folder of a Compose project. It starts new
 containers beside the old, and then drains, stops and removes the old.`,
 		Example: "  lbctl deploy shop v2-a=10.0.0.7:8080 v2-b=10.0.0.8:8080\n" +
 			"  docker compose pull && lbctl deploy shop --compose",
-		Args:              cobra.MinimumNArgs(1),
+		Args:              arguments(1, math.MaxInt),
 		ValidArgsFunction: completeServices,
 	}
 	var d deploy
@@ -192,6 +193,6 @@ func inParallel[T any](items []T, do func(T) error) error {
 	return errors.Join(errs...)
 }
 
-func (d *deploy) event(kind lb.EventType, e lb.EndpointStatus) admin.Event {
-	return admin.Event{Type: string(kind), Service: e.Service, ID: e.ID, Owner: e.Owner, Cause: "lbctl deploy"}
+func (d *deploy) event(kind lb.EventType, e lb.EndpointStatus) httpapi.Event {
+	return httpapi.Event{Type: string(kind), Service: e.Service, ID: e.ID, Owner: e.Owner, Cause: "lbctl deploy"}
 }

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/lbctl/lbctl/internal/cli/compose"
-	"github.com/lbctl/lbctl/internal/daemon/admin"
+	"github.com/lbctl/lbctl/internal/daemon/httpapi"
 	"github.com/lbctl/lbctl/internal/input/labels"
 	"github.com/lbctl/lbctl/internal/wake"
 	"github.com/lbctl/lbctl/lb"
@@ -152,7 +152,7 @@ func (r *composeRelease) awaitReported(ctx context.Context, s lb.Selector, deadl
 			break
 		}
 	}
-	why, _ := r.Why(ctx, admin.Question{Subject: s.String()})
+	why, _ := r.Why(ctx, httpapi.Question{Subject: s.String()})
 	for _, x := range why {
 		if i := slices.IndexFunc(x.Steps, func(step lb.Step) bool { return !step.OK }); i >= 0 {
 			return fmt.Errorf("%s: %s", s, x.Steps[i].Detail)

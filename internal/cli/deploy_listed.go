@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/lbctl/lbctl/internal/daemon/admin"
+	"github.com/lbctl/lbctl/internal/daemon/httpapi"
 	"github.com/lbctl/lbctl/lb"
 )
 
@@ -49,7 +49,7 @@ func newListedRelease(d *deploy, pairs []string) (*listedRelease, error) {
 
 func (r *listedRelease) start(ctx context.Context) ([]lb.EndpointStatus, error) {
 	deadline := time.Now().Add(r.timeout)
-	var events []admin.Event
+	var events []httpapi.Event
 	var selectors []lb.Selector
 	for _, e := range r.wanted {
 		ev := r.event(lb.Add, e)

@@ -6,7 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/lbctl/lbctl/internal/daemon/deploys"
+	"github.com/lbctl/lbctl/internal/daemon/dashboard"
 	"github.com/lbctl/lbctl/internal/wake"
 )
 
@@ -27,22 +27,22 @@ func (d *deploy) say(format string, args ...any) {
 func (d *deploy) reportProgress(ctx context.Context) (end func(error)) {
 	d.progress.step.Store(new("it is starting the new endpoints"))
 	d.progress.changed = make(chan struct{}, 1)
-	tell := func(outcome deploys.Outcome, step string) {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), deploys.Beat)
+	tell := func(outcome dashboard.DeployOutcome, step string) {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), dashboard.DeployBeat)
 		defer cancel()
-		_ = d.ReportDeploy(ctx, deploys.Report{Service: d.service, Step: fmt.Sprintf("%.500s", step), Outcome: outcome})
+		_ = d.ReportDeploy(ctx, dashboard.Deploy{Service: d.service, Step: fmt.Sprintf("%.500s", step), Outcome: outcome})
 	}
 
 	stop, stopped := make(chan struct{}), make(chan struct{})
 	go func() {
 		defer close(stopped)
 		for {
-			tell(deploys.Running, *d.progress.step.Load())
+			tell(dashboard.DeployRunning, *d.progress.step.Load())
 			select {
 			case <-stop:
 				return
 			case <-d.progress.changed:
-			case <-time.After(deploys.Beat):
+			case <-time.After(dashboard.DeployBeat):
 			}
 		}
 	}()
@@ -50,9 +50,9 @@ func (d *deploy) reportProgress(ctx context.Context) (end func(error)) {
 		close(stop)
 		<-stopped
 		if err != nil {
-			tell(deploys.Failed, err.Error())
+			tell(dashboard.DeployFailed, err.Error())
 		} else {
-			tell(deploys.Done, *d.progress.step.Load())
+			tell(dashboard.DeployDone, *d.progress.step.Load())
 		}
 	}
 }

@@ -39,7 +39,7 @@ covers endpoints that appear there later.`,
 }
 
 func drainingCommand(cmd *cobra.Command) *cobra.Command {
-	cmd.Args = cobra.MaximumNArgs(1)
+	cmd.Args = arguments(0, 1)
 	t := newTarget(cmd, true)
 	cmd.Flags().StringVar(&t.Timeout, "timeout", "",
 		"the `duration` to wait for work in flight (default the service's drain_timeout)")

@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/lbctl/lbctl/internal/daemon/admin"
+	"github.com/lbctl/lbctl/internal/daemon/httpapi"
 	"github.com/lbctl/lbctl/lb"
 )
 
@@ -19,7 +19,7 @@ func addCommand() *cobra.Command {
 For an endpoint that is draining, drained or stopped, or that has a new --run,
 this is a re-add: it returns to rotation, and a reload is forced.`,
 		Example: "  lbctl add shop/shop-1 127.0.0.1:9001 --node host-a --wait",
-		Args:    cobra.ExactArgs(2),
+		Args:    arguments(2, 2),
 	}
 	t := newTarget(cmd, false)
 	wait := waitFlags(cmd)
@@ -39,7 +39,7 @@ func startCommand() *cobra.Command {
 		Use:     "start SERVICE/ID",
 		Short:   "Say that an endpoint has started, which brings it back",
 		Example: "  lbctl start shop/shop-1 --wait",
-		Args:    cobra.ExactArgs(1),
+		Args:    arguments(1, 1),
 	}
 	t := newTarget(cmd, false)
 	wait := waitFlags(cmd)
@@ -51,7 +51,7 @@ func stopCommand() *cobra.Command {
 		Use:     "stop SERVICE/ID",
 		Short:   "Say that an endpoint has stopped, which keeps it out until it starts",
 		Example: "  lbctl stop shop/shop-1",
-		Args:    cobra.ExactArgs(1),
+		Args:    arguments(1, 1),
 	})
 }
 
@@ -60,7 +60,7 @@ func removeCommand() *cobra.Command {
 		Use:     "remove SERVICE/ID",
 		Short:   "Delete an endpoint, letting its requests in flight finish",
 		Example: "  lbctl remove shop/shop-1",
-		Args:    cobra.ExactArgs(1),
+		Args:    arguments(1, 1),
 	})
 }
 
@@ -69,7 +69,7 @@ func releaseCommand() *cobra.Command {
 		Use:     "release {SERVICE/ID | --node NODE | --address IP}",
 		Short:   "End a hold",
 		Example: "  lbctl release shop/shop-1\n  lbctl release --node host-a",
-		Args:    cobra.MaximumNArgs(1),
+		Args:    arguments(0, 1),
 	})
 }
 
@@ -106,7 +106,7 @@ func (r remote) send(t *target, args []string, wait time.Duration) error {
 	}
 	if r.json {
 		return printJSON(r.cmd, struct {
-			admin.Applied
+			httpapi.Applied
 			Endpoints []lb.EndpointStatus `json:"endpoints"`
 		}{applied, append([]lb.EndpointStatus{}, endpoints...)})
 	}

@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/lbctl/lbctl/internal/daemon/admin"
+	"github.com/lbctl/lbctl/internal/daemon/httpapi"
 	"github.com/lbctl/lbctl/internal/input/config"
 	"github.com/lbctl/lbctl/lb"
 )
@@ -24,7 +24,7 @@ time, as in 15:04, 2026-01-02 or "2026-01-02 15:04:05".`,
 		Example: "  lbctl events --follow\n  lbctl events --service shop --since 10m",
 		Args:    cobra.NoArgs,
 	}
-	var filter admin.Filter
+	var filter httpapi.Filter
 	subject := cmd.Flags().String("service", "", "only those about this `SERVICE[/ID]`, and the reloads")
 	cmd.Flags().StringVar(&filter.Owner, "owner", "", "only those about this owner's rows")
 	since := cmd.Flags().String("since", "", "only those from this `TIME`")

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -9,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/lbctl/lbctl/internal/daemon/admin"
+	"github.com/lbctl/lbctl/internal/daemon/httpapi"
 	"github.com/lbctl/lbctl/internal/textfile"
 	"github.com/lbctl/lbctl/internal/wake"
 	"github.com/lbctl/lbctl/lb"
@@ -25,7 +26,7 @@ Like a hold, a shift lies over what the service's owner says, and lasts until it
 is undone. The service's rules still apply to the requests that go elsewhere.
 A route that has a split of its own is left alone.`,
 		Example:           "  lbctl shift shop shop-next=10\n  lbctl shift shop --undo",
-		Args:              cobra.MinimumNArgs(1),
+		Args:              arguments(1, math.MaxInt),
 		ValidArgsFunction: completeServices,
 	}
 	undo := cmd.Flags().Bool("undo", false, "give the service all of its requests again")
@@ -34,7 +35,7 @@ A route that has a split of its own is left alone.`,
 		if *undo == (len(args) > 1) {
 			return usagef("give either shares as OTHER=PERCENT, or --undo")
 		}
-		ev := admin.Event{Type: string(lb.SetShift), Service: args[0], Cause: "lbctl shift"}
+		ev := httpapi.Event{Type: string(lb.SetShift), Service: args[0], Cause: "lbctl shift"}
 		if *undo {
 			return r.override(ev, "gets all of its requests")
 		}
@@ -100,14 +101,14 @@ It lasts until it is turned off, whoever owns the service and whatever endpoints
 come. Requests that are in flight finish.`,
 		Example: "  lbctl maintenance shop on --page back-soon.html --except 192.0.2.0/24\n" +
 			"  lbctl maintenance shop off",
-		Args:              cobra.ExactArgs(2),
+		Args:              arguments(2, 2),
 		ValidArgsFunction: completeServices,
 	}
 	var m lb.Maintenance
 	page := cmd.Flags().String("page", "", "an HTML `file` of up to 64 KiB (default the service's page for 503)")
 	cmd.Flags().StringSliceVar(&m.Except, "except", nil, "an address or `range` that still reaches it; it can be repeated")
 	return withDaemon(cmd, func(r remote, args []string) (err error) {
-		ev := admin.Event{Type: string(lb.SetMaintenance), Service: args[0], Cause: "lbctl maintenance"}
+		ev := httpapi.Event{Type: string(lb.SetMaintenance), Service: args[0], Cause: "lbctl maintenance"}
 		switch {
 		case args[1] == "off" && *page == "" && m.Except == nil:
 			return r.override(ev, "is not in maintenance")
@@ -124,7 +125,7 @@ come. Requests that are in flight finish.`,
 	})
 }
 
-func (r remote) override(ev admin.Event, outcome string) error {
+func (r remote) override(ev httpapi.Event, outcome string) error {
 	applied, err := r.Send(r.cmd.Context(), ev)
 	if err != nil {
 		return err

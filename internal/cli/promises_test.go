@@ -24,7 +24,8 @@ func TestThePromisesAreKept(t *testing.T) {
 	for _, key := range labels.Keys() {
 		present = append(present, "label "+labels.Prefix+key)
 	}
-	for _, metric := range regexp.MustCompile(`(?:gauge|counter)\("(\w+)"|"lbctl_(\w+)"`).FindAllStringSubmatch(testbed.Read(t, testbed.Root("internal/daemon/metrics/metrics.go")), -1) {
+	collectors := testbed.Read(t, testbed.Root("metrics/metrics.go")) + testbed.Read(t, testbed.Root("internal/daemon/httpapi/metrics.go"))
+	for _, metric := range regexp.MustCompile(`(?:gauge|counter)\("(\w+)"|"lbctl_(\w+)"`).FindAllStringSubmatch(collectors, -1) {
 		present = append(present, "metric lbctl_"+metric[1]+metric[2])
 	}
 	path := testbed.Root("api/promises.txt")

@@ -9,14 +9,14 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/lbctl/lbctl/internal/daemon/admin"
+	"github.com/lbctl/lbctl/internal/daemon/httpapi"
 	"github.com/lbctl/lbctl/internal/input/config"
 	"github.com/lbctl/lbctl/internal/textfile"
 )
 
 // A remote is one command's connection to the daemon, and its way of printing.
 type remote struct {
-	*admin.Client
+	*httpapi.Client
 	cmd  *cobra.Command
 	json bool
 }
@@ -38,7 +38,7 @@ func withDaemon(cmd *cobra.Command, run func(r remote, args []string) error) *co
 	return cmd
 }
 
-func dial(cmd *cobra.Command) (*admin.Client, error) {
+func dial(cmd *cobra.Command) (*httpapi.Client, error) {
 	socket := cmd.Flag("socket").Value.String()
 	address := cmd.Flag("url").Value.String()
 	if socket != "" && address != "" {
@@ -59,10 +59,10 @@ func dial(cmd *cobra.Command) (*admin.Client, error) {
 		}
 		socket = config.Socket(dir)
 	}
-	return admin.NewClient(socket), nil
+	return httpapi.NewClient(socket), nil
 }
 
-func dialURL(address, tokenFile string) (*admin.Client, error) {
+func dialURL(address, tokenFile string) (*httpapi.Client, error) {
 	token := os.Getenv("LBCTL_TOKEN")
 	if tokenFile != "" {
 		text, err := textfile.Read(tokenFile)
@@ -71,7 +71,7 @@ func dialURL(address, tokenFile string) (*admin.Client, error) {
 		}
 		token = text
 	}
-	client, err := admin.NewRemoteClient(address, strings.TrimSpace(token))
+	client, err := httpapi.NewRemoteClient(address, strings.TrimSpace(token))
 	if err != nil {
 		return nil, usagef("%v", err)
 	}

@@ -13,7 +13,7 @@ import (
 
 	"github.com/lbctl/lbctl/drain"
 	"github.com/lbctl/lbctl/fleet"
-	"github.com/lbctl/lbctl/internal/daemon/admin"
+	"github.com/lbctl/lbctl/internal/daemon/httpapi"
 	"github.com/lbctl/lbctl/internal/inspect"
 	"github.com/lbctl/lbctl/lb"
 )
@@ -247,6 +247,6 @@ func (r restart) refresh(ctx context.Context, e lb.EndpointStatus) (lb.EndpointS
 	return found[0], nil
 }
 
-func (r restart) event(kind lb.EventType, e lb.EndpointStatus) admin.Event {
-	return admin.Event{Type: string(kind), Service: e.Service, ID: e.ID, Owner: e.Owner, Cause: "lbctl restart"}
+func (r restart) event(kind lb.EventType, e lb.EndpointStatus) httpapi.Event {
+	return httpapi.Event{Type: string(kind), Service: e.Service, ID: e.ID, Owner: e.Owner, Cause: "lbctl restart"}
 }

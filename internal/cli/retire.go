@@ -10,7 +10,7 @@ func retireCommand() *cobra.Command {
 wait for it. See to it first that its HAProxy gets no traffic. If its lbctl runs
 again, it joins again.`,
 		Example:           "  lbctl retire lb-3",
-		Args:              cobra.ExactArgs(1),
+		Args:              arguments(1, 1),
 		ValidArgsFunction: completeMembers,
 	}
 	return withDaemon(cmd, func(r remote, args []string) error {

@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/lbctl/lbctl/fleet"
-	"github.com/lbctl/lbctl/internal/daemon/admin"
+	"github.com/lbctl/lbctl/internal/daemon/httpapi"
 	"github.com/lbctl/lbctl/internal/prose"
 	"github.com/lbctl/lbctl/internal/wake"
 	"github.com/lbctl/lbctl/lb"
@@ -178,7 +178,7 @@ func (t statusTable) members(f *fleet.Status) {
 	t.row()
 }
 
-func (t statusTable) footer(s admin.Status) {
+func (t statusTable) footer(s httpapi.Status) {
 	for _, h := range s.Holds {
 		since := h.Since.Local().Format(time.DateTime)
 		t.row(fmt.Sprintf("%s is held by %s since %s", h.Selector, cmp.Or(h.By, "the library"), since))

@@ -5,20 +5,20 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/lbctl/lbctl/internal/daemon/admin"
+	"github.com/lbctl/lbctl/internal/daemon/httpapi"
 	"github.com/lbctl/lbctl/internal/prose"
 	"github.com/lbctl/lbctl/lb"
 )
 
 // A target is the endpoints that a command names, and the event to send them.
 type target struct {
-	admin.Event
+	httpapi.Event
 	// allowsGroup is whether --node and --address may stand in for SERVICE/ID.
 	allowsGroup bool
 }
 
 func newTarget(cmd *cobra.Command, allowsGroup bool) *target {
-	t := &target{Event: admin.Event{Type: cmd.Name(), Cause: "lbctl " + cmd.Name()}, allowsGroup: allowsGroup}
+	t := &target{Event: httpapi.Event{Type: cmd.Name(), Cause: "lbctl " + cmd.Name()}, allowsGroup: allowsGroup}
 	cmd.ValidArgsFunction = completeEndpoints
 	cmd.Flags().StringVar(&t.Owner, "owner", "", "the endpoint's owner, if two owners use its id")
 	cmd.Flags().StringVar(&t.Run, "run", "", "the run that this is about: any `token` that changes at each restart")

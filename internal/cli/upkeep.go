@@ -37,7 +37,7 @@ It has all that the config file and the sources would not bring back: applied
 services, added endpoints, holds, shifts, maintenance, and ACME's account and
 certificates. It has private keys, so only you can read the file.`,
 		Example: "  lbctl backup lbctl.backup",
-		Args:    cobra.ExactArgs(1),
+		Args:    arguments(1, 1),
 	}
 	return withDaemon(cmd, func(r remote, args []string) error {
 		backup, err := r.Backup(cmd.Context())
@@ -61,7 +61,7 @@ What was applied, added, held or shifted since is undone. What is the same stays
 untouched, as does all that comes from the config file and the sources. No
 endpoint is stopped or brought back by what the backup knew of its process.`,
 		Example: "  lbctl restore lbctl.backup",
-		Args:    cobra.ExactArgs(1),
+		Args:    arguments(1, 1),
 	}
 	return withDaemon(cmd, func(r remote, args []string) error {
 		backup, err := readText(cmd, args[0], replica.MaxBackup)

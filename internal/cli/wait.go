@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/lbctl/lbctl/fleet"
-	"github.com/lbctl/lbctl/internal/daemon/admin"
+	"github.com/lbctl/lbctl/internal/daemon/httpapi"
 	"github.com/lbctl/lbctl/internal/set"
 	"github.com/lbctl/lbctl/internal/wake"
 	"github.com/lbctl/lbctl/lb"
@@ -23,7 +23,7 @@ func waitCommand() *cobra.Command {
 
 The service need not exist yet. The exit code is 1 if the time runs out.`,
 		Example:           "  docker compose up -d && lbctl wait shop --serving 3",
-		Args:              cobra.ExactArgs(1),
+		Args:              arguments(1, 1),
 		ValidArgsFunction: completeServices,
 	}
 	wanted := cmd.Flags().Int("serving", 1, "how many must serve")
@@ -63,7 +63,7 @@ func (r remote) awaitCount(ctx context.Context, service string, wanted int, time
 }
 
 // fewestServing counts the addresses at which a service is served here or, if that is fewer, on some member, which it names.
-func fewestServing(status admin.Status, service string) (n int, member string) {
+func fewestServing(status httpapi.Status, service string) (n int, member string) {
 	endpoints := endpointsWhere(status.Services, func(e lb.EndpointStatus) bool { return e.Service == service })
 	for i, m := range membersOf(status) {
 		var addresses set.Set[string]
@@ -80,7 +80,7 @@ func fewestServing(status admin.Status, service string) (n int, member string) {
 }
 
 // membersOf returns first an unnamed one that stands for this balancer, and then those of its fleet.
-func membersOf(status admin.Status) []fleet.MemberStatus {
+func membersOf(status httpapi.Status) []fleet.MemberStatus {
 	members := []fleet.MemberStatus{{Live: true, Ready: status.Ready}}
 	if status.Fleet != nil {
 		members = append(members, status.Fleet.Members...)

@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/lbctl/lbctl/internal/daemon/admin"
+	"github.com/lbctl/lbctl/internal/daemon/httpapi"
 	"github.com/lbctl/lbctl/internal/prose"
 	"github.com/lbctl/lbctl/lb"
 )
@@ -24,10 +24,10 @@ request would take, and which rule would answer it.`,
 		Example: `  lbctl why shop
   lbctl why shop/shop-1
   lbctl why https://shop.example.com/api -X POST -H 'X-Beta: yes' --client 192.0.2.7`,
-		Args:              cobra.ExactArgs(1),
+		Args:              arguments(1, 1),
 		ValidArgsFunction: completeSubjects,
 	}
-	var q admin.Question
+	var q httpapi.Question
 	cmd.Flags().StringVarP(&q.Method, "method", "X", "", "for a URL, the request's `method` (default GET)")
 	cmd.Flags().StringArrayVarP(&q.Headers, "header", "H", nil, "for a URL, a `header` of the request; it can be repeated")
 	cmd.Flags().StringVar(&q.Client, "client", "", "for a URL, the client's IP `address`")

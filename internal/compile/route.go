@@ -2,8 +2,8 @@ package compile
 
 import (
 	"github.com/lbctl/lbctl/internal/route"
+	"github.com/lbctl/lbctl/internal/rules"
 	"github.com/lbctl/lbctl/lb/spec"
-	"github.com/lbctl/lbctl/render"
 )
 
 func KeptShare(s spec.Shift) int {
@@ -31,7 +31,7 @@ func Route(r spec.Route, service string) route.Route {
 	}
 	out.Rules = Rules(r.Rules, scope)
 	for _, share := range r.Split {
-		out.Split = append(out.Split, render.Share{Backend: share.Service, Weight: share.Weight})
+		out.Split = append(out.Split, rules.Share{Backend: share.Service, Weight: share.Weight})
 	}
 	return out
 }

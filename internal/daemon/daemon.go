@@ -11,7 +11,7 @@ import (
 	"github.com/sirupsen/logrus"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/lbctl/lbctl/internal/daemon/admin"
+	"github.com/lbctl/lbctl/internal/daemon/httpapi"
 	"github.com/lbctl/lbctl/internal/input/config"
 	"github.com/lbctl/lbctl/internal/input/watch"
 	"github.com/lbctl/lbctl/lb"
@@ -30,7 +30,7 @@ func Run(ctx context.Context, path string, log *logrus.Logger, reread <-chan os.
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	group, ctx := errgroup.WithContext(ctx)
-	api := &admin.API{Controller: k.controller, Daemon: k}
+	api := &httpapi.API{Controller: k.controller, Daemon: k}
 	api.Fleet, err = newMember(k.controller, k.fleet)
 	if err == nil {
 		err = k.serve(ctx, group, api)
@@ -40,8 +40,6 @@ func Run(ctx context.Context, path string, log *logrus.Logger, reread <-chan os.
 		return errors.Join(err, group.Wait(), k.controller.Close())
 	}
 
-	notify := newNotifier()
-	watchdog := takeWatchdogLimit()
 	cancelNotice := context.AfterFunc(ctx, func() { notify("STOPPING=1") })
 	defer cancelNotice()
 
@@ -54,12 +52,12 @@ func Run(ctx context.Context, path string, log *logrus.Logger, reread <-chan os.
 		return nil
 	})
 	group.Go(func() error {
-		announceReady(ctx, k.controller, k.attached, notify)
+		announceReady(ctx, k.controller, k.attached)
 		returnMemory(ctx)
 		return nil
 	})
 	group.Go(func() error {
-		feedWatchdog(ctx, watchdog, k.controller.Alive, notify)
+		feedWatchdog(ctx, k.controller.Alive)
 		return nil
 	})
 	for {
@@ -73,15 +71,15 @@ func Run(ctx context.Context, path string, log *logrus.Logger, reread <-chan os.
 }
 
 // serve starts the API on its socket and, if one is configured, its port.
-func (k *keeper) serve(ctx context.Context, group *errgroup.Group, api *admin.API) error {
+func (k *keeper) serve(ctx context.Context, group *errgroup.Group, api *httpapi.API) error {
 	c := k.admin
 	handler := api.Handler()
 	if c.Listen != "" {
-		token, err := admin.TokenIn(c.TokenFile)
+		token, err := httpapi.TokenIn(c.TokenFile)
 		if err != nil {
 			return err
 		}
-		port, err := admin.ListenTCP(ctx, c)
+		port, err := httpapi.ListenTCP(ctx, c)
 		if err != nil {
 			return err
 		}
@@ -90,19 +88,19 @@ func (k *keeper) serve(ctx context.Context, group *errgroup.Group, api *admin.AP
 			scheme = "https"
 		}
 		k.log.Infof("the dashboard is at %s://%s/", scheme, c.Listen)
-		group.Go(func() error { return admin.Serve(ctx, port, admin.Guard(token, handler)) })
+		group.Go(func() error { return httpapi.Serve(ctx, port, httpapi.Guard(token, "admin.token_file", handler)) })
 	}
 	socket := config.Socket(k.stateDir)
-	listener, err := admin.ListenUnix(ctx, socket)
+	listener, err := httpapi.ListenUnix(ctx, socket)
 	if err != nil {
 		return err
 	}
-	group.Go(func() error { return admin.ServeUnix(ctx, socket, listener, handler) })
+	group.Go(func() error { return httpapi.ServeUnix(ctx, socket, listener, handler) })
 	return nil
 }
 
 // announceReady tells systemd once HAProxy is serving.
-func announceReady(ctx context.Context, controller *lb.Controller, attached bool, notify func(string)) {
+func announceReady(ctx context.Context, controller *lb.Controller, attached bool) {
 	if attached { // that HAProxy's unit may be waiting for ours, and needs only our file
 		timer := time.AfterFunc(3*time.Second, func() { notify("READY=1") })
 		defer timer.Stop()

@@ -12,6 +12,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/lbctl/lbctl/internal/worker"
 	"github.com/lbctl/lbctl/render"
 )
 
@@ -67,8 +68,8 @@ func tryDial(socket string) error {
 	return conn.Close()
 }
 
-// Guest implements [Host]. Unless it was told the user's config, it asks HAProxy.
-func (a *Attached) Guest(ctx context.Context) *render.Guest {
+// BaseConfig implements [Host]. Unless it was told the user's config, it asks HAProxy.
+func (a *Attached) BaseConfig(ctx context.Context) *worker.BaseConfig {
 	if a.env == nil {
 		a.env = environment(ctx, a)
 	}

@@ -5,8 +5,8 @@ import (
 	"regexp"
 
 	"github.com/lbctl/lbctl/internal/escape"
-	"github.com/lbctl/lbctl/internal/inventory"
 	"github.com/lbctl/lbctl/internal/rules"
+	"github.com/lbctl/lbctl/internal/worker"
 	"github.com/lbctl/lbctl/render"
 )
 
@@ -14,7 +14,7 @@ import (
 type Placement struct {
 	Service string
 	Pool    render.Pool
-	inventory.Identity
+	worker.Identity
 	// Backend is a spare's name, or else the service's own, for a backend that is to be added.
 	Backend string
 }
@@ -25,7 +25,7 @@ func (p Placement) Check() string {
 	if c == nil || c.Path == "" {
 		return ""
 	}
-	return inventory.CheckValue(cmp.Or(c.Host, p.Service), c.Path)
+	return worker.CheckValue(cmp.Or(c.Host, p.Service), c.Path)
 }
 
 // Place returns the commands for a placement. The fingerprint comes last, so that it is never there without the rest.
@@ -37,31 +37,31 @@ func (c Client) Place(p Placement) []render.Command {
 	}
 
 	if p.Backend == p.Service {
-		send("add backend " + p.Backend + " from " + inventory.ProfileName(p.Profile))
+		send("add backend " + p.Backend + " from " + worker.ProfileName(p.Profile))
 		send("publish backend " + p.Backend)
 	} else {
-		enter(inventory.SpareMap, p.Service, p.Backend)
+		enter(worker.SpareMap, p.Service, p.Backend)
 	}
 	if cookie := p.Pool.Cookie; cookie != nil {
 		send(setCookieKey + p.Backend + " " + escape.Socket(cookie.Key))
 	}
 	if check := p.Check(); check != "" {
-		enter(inventory.CheckMap, p.Backend, check)
+		enter(worker.CheckMap, p.Backend, check)
 	}
-	enter(inventory.BackendMap, p.Service, p.Fingerprint)
+	enter(worker.BackendMap, p.Service, p.Fingerprint)
 	return commands
 }
 
 // Vacate returns the commands that undo a placement, once the backend has no servers. They may all fail.
 // A backend that cannot be deleted stays, empty, until the next reload.
-func (c Client) Vacate(service string, inv inventory.Inventory) []render.Command {
+func (c Client) Vacate(service string, inv worker.Inventory) []render.Command {
 	var commands []render.Command
 	send := func(line string) { commands = append(commands, render.Command{Line: line, MayFail: true}) }
 	remove := func(name, key string) { send(MapCommand("del", Entry{Map: c.Path(name), Key: key}, "").Line) }
 
-	remove(inventory.BackendMap, service)
-	remove(inventory.CheckMap, inv.Backend(service))
-	remove(inventory.SpareMap, service)
+	remove(worker.BackendMap, service)
+	remove(worker.CheckMap, inv.Backend(service))
+	remove(worker.SpareMap, service)
 	if inv.Adds {
 		send("experimental-mode on")
 		send("unpublish backend " + service)

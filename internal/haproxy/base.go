@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lbctl/lbctl/internal/worker"
 	"github.com/lbctl/lbctl/render"
 )
 
@@ -19,14 +20,14 @@ type base struct {
 	files []string
 	// version changes when a file does, or the environment.
 	version  string
-	guest    render.Guest
+	guest    worker.BaseConfig
 	sections []*section
 	// global has the lines of all the global sections.
 	global section
 }
 
-// Guest implements [Host].
-func (f *Files) Guest(context.Context) *render.Guest {
+// BaseConfig implements [Host].
+func (f *Files) BaseConfig(context.Context) *worker.BaseConfig {
 	if f.Base == "" {
 		return nil
 	}

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"syscall"
 
+	"github.com/lbctl/lbctl/internal/worker"
 	"github.com/lbctl/lbctl/render"
 )
 
@@ -15,8 +16,8 @@ import (
 const runDir = "/run"
 
 // Confinement returns what limits the workers' reach, besides what the user's own config says.
-func Confinement(g render.Global) render.Confinement {
-	var c render.Confinement
+func Confinement(g render.Global) worker.Confinement {
+	var c worker.Confinement
 	if g.Snippet != "" {
 		s := scanner{env: map[string]string{}}
 		s.scan("", "global\n"+g.Snippet)
@@ -25,7 +26,7 @@ func Confinement(g render.Global) render.Confinement {
 		c.User = snippet.guest.User
 		c.BindPrefix = snippet.guest.BindPrefix
 	}
-	guest := cmp.Or(g.Guest, &render.Guest{})
+	guest := cmp.Or(g.Base, &worker.BaseConfig{})
 	chroot := cmp.Or(c.Chroot, guest.Chroot, "/")
 	name := cmp.Or(c.User, guest.User)
 	// If the workers' user cannot enter our folder, the master, which reads it, is root.

@@ -17,6 +17,7 @@ import (
 	"github.com/google/renameio/v2"
 
 	"github.com/lbctl/lbctl/internal/statedir"
+	"github.com/lbctl/lbctl/internal/worker"
 	"github.com/lbctl/lbctl/render"
 )
 
@@ -194,7 +195,7 @@ func (f *Files) deleteOldKeys(files render.Files) error {
 	for _, file := range files.Support {
 		current[file.Name] = true
 	}
-	present, err := fs.Glob(os.DirFS(f.Dir), render.CertificateFolder+"/*/*")
+	present, err := fs.Glob(os.DirFS(f.Dir), worker.CertificateFolder+"/*/*")
 	for _, name := range present {
 		if !current[name] {
 			err = errors.Join(err, os.Remove(filepath.Join(f.Dir, name)))

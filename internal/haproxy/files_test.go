@@ -10,6 +10,7 @@ import (
 
 	"github.com/lbctl/lbctl/internal/haproxy"
 	"github.com/lbctl/lbctl/internal/test/testbed"
+	"github.com/lbctl/lbctl/internal/worker"
 	"github.com/lbctl/lbctl/render"
 )
 
@@ -17,7 +18,7 @@ func TestNoKeyIsDeletedUnderACheck(t *testing.T) {
 	dir := t.TempDir()
 	files := haproxy.Files{Dir: dir, Binary: dir + "/check"}
 	testbed.Script(t, files.Binary, `touch "$0.begun"; until [ -e "$0.end" ]; do sleep 0.01; done`)
-	key := render.File{Name: render.CertificateFolder + "/web/old.pem"}
+	key := render.File{Name: worker.CertificateFolder + "/web/old.pem"}
 	require.NoError(t, files.Install(render.Files{Support: []render.File{key}}))
 
 	checked := make(chan error)

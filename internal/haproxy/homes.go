@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/lbctl/lbctl/internal/escape"
-	"github.com/lbctl/lbctl/internal/inventory"
+	"github.com/lbctl/lbctl/internal/worker"
 	"github.com/lbctl/lbctl/render"
 )
 
@@ -23,12 +23,12 @@ var ErrMoved = errors.New("a service is no longer in its spare backend")
 func (c Client) Path(name string) string { return path.Join(c.Folder(), name) }
 
 // homes returns a worker's, and asks it unless they are known.
-func (c Client) homes(ctx context.Context, worker Target) (Homes, error) {
-	if worker == Current && c.Homes != nil {
+func (c Client) homes(ctx context.Context, to Target) (Homes, error) {
+	if to == Current && c.Homes != nil {
 		return c.Homes, nil
 	}
-	spares := c.Path(inventory.SpareMap)
-	live, err := c.exchange(ctx, worker, nil, Query{Maps: []string{spares}})
+	spares := c.Path(worker.SpareMap)
+	live, err := c.exchange(ctx, to, nil, Query{Maps: []string{spares}})
 	return live.Maps[spares], err
 }
 
@@ -61,11 +61,11 @@ func (h Homes) command(c render.Command) string {
 
 // send is exchange for services that may be in spares. It confirms that they are, since a
 // reload that someone else has just made would leave the spares there, and unused.
-func (c Client) send(ctx context.Context, worker Target, commands []render.Command, q Query) (Live, error) {
-	if len(commands)+len(q.Backends)+len(q.Stats) == 0 || worker == Current && c.Homes != nil && len(c.Homes) == 0 {
-		return c.exchange(ctx, worker, commands, q)
+func (c Client) send(ctx context.Context, to Target, commands []render.Command, q Query) (Live, error) {
+	if len(commands)+len(q.Backends)+len(q.Stats) == 0 || to == Current && c.Homes != nil && len(c.Homes) == 0 {
+		return c.exchange(ctx, to, commands, q)
 	}
-	homes, err := c.homes(ctx, worker)
+	homes, err := c.homes(ctx, to)
 	if err != nil {
 		return Live{}, err
 	}
@@ -76,14 +76,14 @@ func (c Client) send(ctx context.Context, worker Target, commands []render.Comma
 	var moved []Entry
 	for _, service := range slices.Concat(q.Backends, q.Stats) {
 		if _, ok := homes[service]; ok {
-			moved = append(moved, Entry{Map: c.Path(inventory.SpareMap), Key: service})
+			moved = append(moved, Entry{Map: c.Path(worker.SpareMap), Key: service})
 		}
 	}
 	q.Backends = homes.backends(q.Backends)
 	q.Stats = homes.backends(q.Stats)
 	q.Entries = slices.Concat(q.Entries, moved)
 
-	live, err := c.exchange(ctx, worker, commands, q)
+	live, err := c.exchange(ctx, to, commands, q)
 	if err != nil {
 		return live, err
 	}
@@ -123,21 +123,21 @@ func (r Refusal) rename(spare, service string) Refusal {
 }
 
 // Inventory reads the current worker's.
-func (c Client) Inventory(ctx context.Context) (inventory.Inventory, error) {
+func (c Client) Inventory(ctx context.Context) (worker.Inventory, error) {
 	var q Query
-	for _, name := range inventory.Maps {
+	for _, name := range worker.InventoryMaps {
 		q.Maps = append(q.Maps, c.Path(name))
 	}
 	replies, err := c.Exchange(ctx, Current, q.appendLines([]string{
-		"get var " + inventory.AddsVariable,
-		"get var " + inventory.LuaVariable,
+		"get var " + worker.AddsVariable,
+		"get var " + worker.LuaVariable,
 	})...)
 	if err != nil {
-		return inventory.Inventory{}, err
+		return worker.Inventory{}, err
 	}
 	live, err := q.parse(replies[2:], nil)
 	read := func(name string) map[string]string { return live.Maps[c.Path(name)] }
-	inv := inventory.Parse(read(inventory.BackendMap), read(inventory.SpareMap), read(inventory.CheckMap))
+	inv := worker.ParseInventory(read(worker.BackendMap), read(worker.SpareMap), read(worker.CheckMap))
 	inv.Adds = strings.Contains(replies[0], "value=<")
 	inv.Lua = strings.Contains(replies[1], "value=<")
 	return inv, err

@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/netip"
 
+	"github.com/lbctl/lbctl/internal/worker"
 	"github.com/lbctl/lbctl/render"
 )
 
@@ -19,8 +20,8 @@ type Host interface {
 
 	// Folder returns the one that has the files.
 	Folder() string
-	// Guest reads the user's own config, if it has changed. It returns nil if there is none.
-	Guest(ctx context.Context) *render.Guest
+	// BaseConfig reads the user's own config, if it has changed. It returns nil if there is none.
+	BaseConfig(ctx context.Context) *worker.BaseConfig
 	// BaseVersion changes when that config does, and Existing returns one of its backends. Both are as of the last Guest.
 	BaseVersion() string
 	Existing(backend string) Existing
@@ -32,12 +33,12 @@ type Host interface {
 	// Install puts files where the next start or reload will find them.
 	Install(files render.Files) error
 
-	// OfferHold comes before a reload, and WithdrawHold after it. Between them, Hold has the
+	// OfferParking comes before a reload, and WithdrawHold after it. Between them, Hold has the
 	// next worker hold its requests until [Client.Release]. It reports false if that is too late.
 	// Out names the servers, as BACKEND/SERVER, that the worker must take out if no release comes.
-	OfferHold()
-	Hold(out []string) bool
-	WithdrawHold()
+	OfferParking()
+	Park(out []string) bool
+	WithdrawParking()
 
 	// Probe returns once a process has answered, or cannot be reached. It has no timeout, and may run beside anything.
 	Probe(ctx context.Context, to Target)

@@ -113,6 +113,7 @@ func (p *Process) Start() error {
 		args = append(args, "-sf", strconv.Itoa(orphan))
 	}
 	cmd := exec.Command(p.Binary, args...) //nolint:noctx // it must outlive any context of ours
+	cmd.Env = slices.DeleteFunc(os.Environ(), isForSystemd)
 	cmd.ExtraFiles = []*os.File{lock}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	if p.Stdout != nil {
@@ -216,4 +217,9 @@ func signal(pid int, sig syscall.Signal) error {
 		return fmt.Errorf("signal HAProxy process %d: %w", pid, err)
 	}
 	return nil
+}
+
+// isForSystemd reports whether a variable would let HAProxy speak to systemd in our name.
+func isForSystemd(variable string) bool {
+	return strings.HasPrefix(variable, "NOTIFY_SOCKET=") || strings.HasPrefix(variable, "WATCHDOG_")
 }

@@ -32,7 +32,7 @@ listen b
 userlist people
 	user ada
 `), 0o600))
-	guest := f.Guest(t.Context())
+	guest := f.BaseConfig(t.Context())
 	assert.Equal(t, []string{"/var/my $dir", "nobody"}, []string{guest.Chroot, guest.User})
 
 	a := f.Existing("a")

@@ -5,8 +5,8 @@ import (
 	"strings"
 
 	"github.com/lbctl/lbctl/internal/prose"
+	"github.com/lbctl/lbctl/internal/rules"
 	"github.com/lbctl/lbctl/lb/spec"
-	"github.com/lbctl/lbctl/render"
 )
 
 func (q Inquiry) service(name string) spec.Explanation {
@@ -111,7 +111,7 @@ func (q Inquiry) isLoginServer(service string) bool {
 // routesTo describes the routes that lead to a service.
 func (q Inquiry) routesTo(service string) (routes []string) {
 	for _, c := range q.Routing().Leading(service) {
-		if slices.Contains(c.Route.Split, render.Share{Backend: service}) { // with no weight
+		if slices.Contains(c.Route.Split, rules.Share{Backend: service}) { // with no weight
 			continue
 		}
 		if len(c.Route.Split) > 0 {

@@ -36,7 +36,7 @@ func (q Inquiry) request(r spec.Request, t *route.Trace) ([]spec.Explanation, er
 	p.request = rules.Subject{
 		Method: strings.ToUpper(cmp.Or(r.Method, http.MethodGet)),
 		Host:   route.Host(u.Hostname()),
-		Path:   cmp.Or(u.EscapedPath(), "/"),
+		Path:   route.SentPath(u),
 		Query:  u.RawQuery,
 		Header: r.Header,
 	}

@@ -13,7 +13,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/lbctl/lbctl/internal/retry"
 	"github.com/lbctl/lbctl/internal/statedir"
 	"github.com/lbctl/lbctl/internal/wake"
 )
@@ -117,7 +116,7 @@ func (j *Journal) Run(ctx context.Context, yield func(revision uint64), report f
 	if j.disk == nil {
 		return
 	}
-	attempts := retry.New(100*time.Millisecond, 5*time.Second)
+	attempts := wake.NewBackoff(100*time.Millisecond, 5*time.Second)
 	next := time.NewTimer(verifyInterval)
 	defer next.Stop()
 	for {

@@ -45,8 +45,8 @@ func (a *auditor) auditSome(ctx context.Context) {
 			return
 		}
 		a.began = time.Now()
-		a.queue = slices.AppendSeq(make([]string, 0, len(a.models.have.backends)), maps.Keys(a.models.have.backends))
-		maps.DeleteFunc(a.sound, func(name string, r reading) bool { return r.have != a.models.have.backends[name] })
+		a.queue = slices.AppendSeq(make([]string, 0, len(a.models.running.backends)), maps.Keys(a.models.running.backends))
+		maps.DeleteFunc(a.sound, func(name string, r reading) bool { return r.have != a.models.running.backends[name] })
 		if a.inspectMaps(ctx) {
 			a.inspectCertificates(ctx)
 		}
@@ -63,7 +63,7 @@ func (a *auditor) auditSome(ctx context.Context) {
 
 // auditAll does a whole round at once, and reports whether it could.
 func (a *auditor) auditAll(ctx context.Context) bool {
-	if !a.inspectMaps(ctx) || !a.inspect(ctx, a.models.have.backendNames()) {
+	if !a.inspectMaps(ctx) || !a.inspect(ctx, a.models.running.backendNames()) {
 		return false
 	}
 	a.began = time.Now()
@@ -113,7 +113,7 @@ func (a *auditor) inspect(ctx context.Context, backends []string) bool {
 	query.Progress = m.starting.awaitsFirstChecks()
 	query.Digests = make([]haproxy.Digest, len(backends))
 	for i, name := range backends {
-		if last := a.sound[name]; last.have == m.have.backends[name] && !query.Progress {
+		if last := a.sound[name]; last.have == m.running.backends[name] && !query.Progress {
 			query.Digests[i] = last.digest
 		}
 	}
@@ -122,26 +122,26 @@ func (a *auditor) inspect(ctx context.Context, backends []string) bool {
 		return false
 	}
 	if query.Progress {
-		m.starting.noteChecks(live, m.have)
+		m.starting.noteChecks(live, m.running)
 	}
 
 	before := map[string]reading{}
 	for i, name := range backends {
 		if live.Digests[i] != query.Digests[i] {
-			before[name] = reading{have: m.have.backends[name], digest: live.Digests[i]}
+			before[name] = reading{have: m.running.backends[name], digest: live.Digests[i]}
 		}
 	}
 	m.absorb(live, slices.Sorted(maps.Keys(before)), nil)
 	for name, r := range before {
-		a.judge(name, r)
+		a.compare(name, r)
 	}
 	return true
 }
 
-// judge compares a backend that has just been read with what is wanted. The reading has what it was taken to be.
-func (a *auditor) judge(name string, before reading) {
+// compare compares a backend that has just been read with what is wanted. The reading has what it was taken to be.
+func (a *auditor) compare(name string, before reading) {
 	m := a.models
-	have := m.have.backends[name]
+	have := m.running.backends[name]
 	if have == nil || m.want.backends[name] == nil {
 		return
 	}

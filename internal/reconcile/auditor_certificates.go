@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/lbctl/lbctl/internal/set"
+	"github.com/lbctl/lbctl/internal/worker"
 	"github.com/lbctl/lbctl/render"
 )
 
@@ -18,12 +19,12 @@ func (a *auditor) inspectCertificates(ctx context.Context) {
 	if m.dirtyCertificates || m.foreignReason != "" {
 		return
 	}
-	for _, f := range m.have.frontends {
+	for _, f := range m.running.frontends {
 		sub := subject{certificates: f.Name}
 		if f.TLS == nil || a.syncer.hasGivenUp(sub) {
 			continue
 		}
-		list := m.have.global.CertificateList(f.Name)
+		list := worker.CertificateList(m.running.global.Dir, f.Name)
 		running, err := a.haproxy.Certificates(ctx, list)
 		if err != nil {
 			continue // connect reports an HAProxy that cannot be reached

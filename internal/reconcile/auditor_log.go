@@ -10,7 +10,7 @@ import (
 
 // checkAccessLog keeps one to a file going, and reports one that goes nowhere.
 func (a *auditor) checkAccessLog() error {
-	path, isFile := strings.CutPrefix(a.models.have.global.AccessLog, "file:")
+	path, isFile := strings.CutPrefix(a.models.running.global.AccessLog, "file:")
 	if !isFile {
 		return a.checkLogSocket()
 	}
@@ -23,13 +23,13 @@ func (a *auditor) checkAccessLog() error {
 // checkLogSocket reports an access log that goes nowhere. HAProxy takes any path for a syslog socket, and drops
 // what it cannot send. One that someone else runs may see other files than we do, so we cannot tell for that.
 func (a *auditor) checkLogSocket() error {
-	global := a.models.have.global
+	global := a.models.running.global
 	if !filepath.IsAbs(global.AccessLog) || a.isAttached() {
 		return nil
 	}
 	root := global.Confinement.Chroot
-	if root == "" && global.Guest != nil {
-		root = global.Guest.Chroot
+	if root == "" && global.Base != nil {
+		root = global.Base.Chroot
 	}
 	path := filepath.Join(root, global.AccessLog)
 	if info, err := os.Stat(path); err == nil && info.Mode().Type() == fs.ModeSocket {

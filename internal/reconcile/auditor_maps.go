@@ -7,10 +7,9 @@ import (
 	"slices"
 
 	"github.com/lbctl/lbctl/internal/haproxy"
-	"github.com/lbctl/lbctl/internal/hold"
-	"github.com/lbctl/lbctl/internal/inventory"
 	"github.com/lbctl/lbctl/internal/route"
 	"github.com/lbctl/lbctl/internal/rules"
+	"github.com/lbctl/lbctl/internal/worker"
 )
 
 // A mapReading says that HAProxy showed some digests when its maps were just as the models had them.
@@ -22,10 +21,10 @@ type mapReading struct {
 // inspectMaps reads every map, and marks the entries that differ from what is wanted. It reports whether it could.
 func (a *auditor) inspectMaps(ctx context.Context) bool {
 	var q haproxy.Query
-	for _, f := range a.models.have.frontends {
-		q.Maps = append(q.Maps, a.models.have.global.MapPath(f.Name))
+	for _, f := range a.models.running.frontends {
+		q.Maps = append(q.Maps, worker.MapPath(a.models.running.global.Dir, f.Name))
 	}
-	for _, name := range append([]string{inventory.SpareMap, inventory.CheckMap, hold.Map}, rules.Maps...) {
+	for _, name := range append([]string{worker.SpareMap, worker.CheckMap, worker.ParkMap}, rules.Maps...) {
 		q.Maps = append(q.Maps, a.haproxy.Path(name))
 	}
 	q.Digests = make([]haproxy.Digest, len(q.Maps))
@@ -39,7 +38,7 @@ func (a *auditor) inspectMaps(ctx context.Context) bool {
 		return a.inspectMaps(ctx)
 	}
 
-	a.syncer.held = len(live.Maps[a.haproxy.Path(hold.Map)]) > 0 // for a controller that has died since
+	a.syncer.parked = len(live.Maps[a.haproxy.Path(worker.ParkMap)]) > 0 // for a controller that has died since
 	a.inspectHomes(live)
 	a.inspectRules(live)
 	a.inspectRoutes(live)
@@ -52,8 +51,8 @@ func (a *auditor) inspectMaps(ctx context.Context) bool {
 // inspectHomes leaves the repair to a reload, since there is no telling whose servers a spare has been given.
 func (a *auditor) inspectHomes(live haproxy.Live) {
 	m := a.models
-	sameHomes := maps.Equal(live.Maps[a.haproxy.Path(inventory.SpareMap)], m.worker.Homes)
-	sameChecks := maps.Equal(live.Maps[a.haproxy.Path(inventory.CheckMap)], m.worker.Checks)
+	sameHomes := maps.Equal(live.Maps[a.haproxy.Path(worker.SpareMap)], m.inventory.Homes)
+	sameChecks := maps.Equal(live.Maps[a.haproxy.Path(worker.CheckMap)], m.inventory.Checks)
 	if (!sameHomes || !sameChecks) && !a.placer.unsure && m.foreignReason == "" {
 		m.foreignReason = "someone else changed the maps of the backends that were added at run time"
 		a.alarm.soon()
@@ -71,12 +70,12 @@ func (a *auditor) inspectRules(live haproxy.Live) {
 			}
 		}
 	}
-	for _, e := range correct(&m.have.rules, entries) {
+	for _, e := range correct(&m.running.rules, entries) {
 		m.adoptWait(e)
 		_, stale := m.staleRules[e]
 		known := stale || m.dirtyRules.Has(e) || m.foreignReason != ""
 		m.compareRule(e)
-		if is, should := m.have.rules[e], m.want.rules[e]; is != should && should != "" && !known {
+		if is, should := m.running.rules[e], m.want.rules[e]; is != should && should != "" && !known {
 			a.syncer.expectRepair(theRules, ruleDrift(e, is, should))
 		}
 		a.alarm.soon()
@@ -86,16 +85,16 @@ func (a *auditor) inspectRules(live haproxy.Live) {
 func (a *auditor) inspectRoutes(live haproxy.Live) {
 	m := a.models
 	entries := func(yield func(route.ID, string) bool) {
-		for _, f := range m.have.frontends {
-			for key, value := range live.Maps[m.have.global.MapPath(f.Name)] {
+		for _, f := range m.running.frontends {
+			for key, value := range live.Maps[worker.MapPath(m.running.global.Dir, f.Name)] {
 				if !yield(route.ID{Listener: f.Name, Key: key}, value) {
 					return
 				}
 			}
 		}
 	}
-	for _, id := range correct(&m.have.routes, entries) {
-		if is, should := m.have.routes[id], m.want.routes[id]; is != should && m.dirtyRoutes.Add(id) {
+	for _, id := range correct(&m.running.routes, entries) {
+		if is, should := m.running.routes[id], m.want.routes[id]; is != should && m.dirtyRoutes.Add(id) {
 			a.syncer.expectRepair(subject{frontend: id.Listener}, routeDrift(id, is, should))
 		}
 	}

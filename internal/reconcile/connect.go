@@ -74,7 +74,7 @@ func (l *Loop) startOnLastGood(ctx context.Context) error {
 
 // readBaseConfig follows the user's own config.
 func (l *Loop) readBaseConfig(ctx context.Context) {
-	if l.models.setBase(l.haproxy.Guest(ctx)) {
+	if l.models.setBase(l.haproxy.BaseConfig(ctx)) {
 		l.reloader.forgetFailure()
 	}
 }
@@ -146,8 +146,8 @@ func (l *Loop) adopt(ctx context.Context) error {
 	l.handover.forget()
 
 	// Suppose that it runs the wanted config, and correct that by reading all of it.
-	m.suppose(p.stamp, rendered.Stamp, inv)
-	m.accept(m.have.backendNames())
+	m.adopt(p.stamp, rendered.Stamp, inv)
+	m.accept(m.running.backendNames())
 	if !l.auditor.auditAll(ctx) {
 		return errors.New("HAProxy's state could not be read")
 	}

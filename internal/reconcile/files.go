@@ -143,7 +143,7 @@ func (f *files) finish(err error) {
 
 // lastGood returns the settings that HAProxy runs, with the servers and routes as they are wanted.
 func (f *files) lastGood() render.Config {
-	good := f.models.have
+	good := f.models.running
 	good.routes = f.soundRoutes()
 	good.rules = f.soundRules()
 	config := good.config()
@@ -163,8 +163,8 @@ func (f *files) soundRoutes() map[route.ID]string {
 		if !f.syncer.routeAwaitsReload(id) {
 			continue
 		}
-		running := m.have.routes[id]
-		if slices.ContainsFunc(render.Backends(running), func(name string) bool { return m.have.backends[name] != nil }) {
+		running := m.running.routes[id]
+		if slices.ContainsFunc(rules.BackendsOf(running), func(name string) bool { return m.running.backends[name] != nil }) {
 			routes[id] = running
 		} else {
 			delete(routes, id)
@@ -178,10 +178,10 @@ func (f *files) soundRules() map[rules.Entry]string {
 	m := f.models
 	entries := maps.Clone(m.want.rules)
 	for e := range m.staleRules {
-		entries[e] = m.have.rules[e]
+		entries[e] = m.running.rules[e]
 	}
 	for e := range m.dirtyRules {
-		if running, ok := m.have.rules[e]; ok && m.ruleAwaitsReload(e) {
+		if running, ok := m.running.rules[e]; ok && m.ruleAwaitsReload(e) {
 			entries[e] = running
 		}
 	}

@@ -94,7 +94,7 @@ func (h *handover) followChecks(ctx context.Context) {
 	case live.PID != h.process.worker(): // someone else has reloaded, and that must be followed first
 		h.process.lookSoon()
 	default:
-		h.deliver(ctx, h.streaks.Judge(time.Now(), live, h.models.have.backends))
+		h.deliver(ctx, h.streaks.Judge(time.Now(), live, h.models.running.backends))
 	}
 
 	awaited := h.streaks.Awaited()
@@ -130,18 +130,18 @@ func (h *handover) observeLoad(ctx context.Context, backends []string) {
 
 // observeAllLoad is observeLoad for every running backend whose load matters.
 func (h *handover) observeAllLoad(ctx context.Context) {
-	h.observeLoad(ctx, h.models.have.backendsWhere(carry.Counts))
+	h.observeLoad(ctx, h.models.running.backendsWhere(carry.Counts))
 }
 
 // resume goes on with what an earlier controller was carrying, as far as HAProxy shows it.
 func (h *handover) resume(ctx context.Context) {
 	m := h.models
-	for _, name := range m.have.backendsWhere(isRamped) {
+	for _, name := range m.running.backendsWhere(isRamped) {
 		want := m.want.backends[name]
 		if want == nil {
 			continue
 		}
-		live := slices.Clone(m.have.backends[name].Servers)
+		live := slices.Clone(m.running.backends[name].Servers)
 		if want.Pool.Balance == "leastconn" { // there, a server that is past its slow start may have a low weight too
 			starts := h.state.RunStarts(name)
 			live = slices.DeleteFunc(live, func(s render.Server) bool {

@@ -49,7 +49,7 @@ func checksIn(live haproxy.Live, m model) iter.Seq2[haproxy.ServerName, carry.Ch
 func (h *handover) lastLook(ctx context.Context, loadTime time.Duration) haproxy.Live {
 	m := h.models
 	h.observeLoad(ctx, m.want.backendsWhere(carry.Counts))
-	watched := m.have.backendsWhere(isWatched)
+	watched := m.running.backendsWhere(isWatched)
 	live, err := h.haproxy.Send(ctx, nil, haproxy.Query{Backends: watched, Progress: true})
 	if err != nil {
 		return haproxy.Live{} // the store's word on their health will have to do
@@ -58,7 +58,7 @@ func (h *handover) lastLook(ctx context.Context, loadTime time.Duration) haproxy
 		h.pauseChecks(ctx, live, loadTime)
 	}
 	for _, name := range watched {
-		m.overlay.ramps.Inherit(time.Now(), live, m.have.backends[name])
+		m.overlay.ramps.Inherit(time.Now(), live, m.running.backends[name])
 	}
 	m.absorb(live, watched, nil)
 	return live
@@ -69,7 +69,7 @@ func (h *handover) lastLook(ctx context.Context, loadTime time.Duration) haproxy
 func (h *handover) pauseChecks(ctx context.Context, live haproxy.Live, loadTime time.Duration) {
 	var commands []render.Command
 	var paused set.Set[string]
-	for name, checks := range checksIn(live, h.models.have) {
+	for name, checks := range checksIn(live, h.models.running) {
 		if checks.MayTurn(max(2*loadTime, time.Second)) {
 			commands = append(commands, haproxy.PauseCheck(name))
 			paused.Add(name.Backend)
@@ -91,7 +91,7 @@ func (h *handover) pauseChecks(ctx context.Context, live haproxy.Live, loadTime 
 		commands = nil
 		maps.Copy(live.Servers, now.Servers)
 		maps.Copy(live.Progress, now.Progress)
-		if !isDeciding(now, h.models.have) || time.Since(began) > checkGrace {
+		if !isDeciding(now, h.models.running) || time.Since(began) > checkGrace {
 			return
 		}
 		wake.Pause(ctx, checkGrace/10)
@@ -113,7 +113,7 @@ func (h *handover) successor() model {
 	m := h.models
 	next := m.want.clone()
 	for name, want := range m.want.backends {
-		have := m.have.backends[name]
+		have := m.running.backends[name]
 		if have == nil || !isWatched(want.Pool) && !carry.Counts(want.Pool) {
 			continue
 		}
@@ -156,7 +156,7 @@ func (h *handover) takeOver(ctx context.Context, old outgoing, held bool) {
 	clear(m.overlay.adjusted)
 
 	var news HealthChanged
-	for name, b := range m.have.backends {
+	for name, b := range m.running.backends {
 		if want := m.want.backends[name]; b != want && !m.changedInLoad.Has(name) {
 			news = append(news, healthOf(name, b.Servers, want.Servers)...)
 			m.overlay.set(name, b.Servers)
@@ -165,11 +165,11 @@ func (h *handover) takeOver(ctx context.Context, old outgoing, held bool) {
 	}
 	m.tellHealth(news)
 	h.catchUp(ctx, old.model)
-	h.syncer.held = held
-	h.syncer.release(ctx)
+	h.syncer.parked = held
+	h.syncer.unpark(ctx)
 
 	successors := map[string][]render.Server{}
-	for name, b := range m.have.backends {
+	for name, b := range m.running.backends {
 		successors[name] = b.Servers
 	}
 	h.inherit(ctx, old, successors)
@@ -184,7 +184,7 @@ func (h *handover) catchUp(ctx context.Context, old model) {
 	var verdicts []render.Command
 	for _, name := range slices.Sorted(maps.Keys(m.changedInLoad)) {
 		m.compare(name)
-		was, loaded := old.backends[name], m.have.backends[name]
+		was, loaded := old.backends[name], m.running.backends[name]
 		if was == nil || loaded == nil || !isChecked(was.Pool) || !isChecked(loaded.Pool) {
 			continue
 		}
@@ -203,7 +203,7 @@ func (h *handover) catchUp(ctx context.Context, old model) {
 // takeOverFromOthers follows someone else's reload of our files.
 // The worker with that pid was the current one when it was last seen.
 func (h *handover) takeOverFromOthers(ctx context.Context, pid int, seen time.Time) {
-	live, _ := h.haproxy.Send(ctx, nil, haproxy.Query{Backends: h.models.have.backendsWhere(isChecked)})
+	live, _ := h.haproxy.Send(ctx, nil, haproxy.Query{Backends: h.models.running.backendsWhere(isChecked)})
 	for name, servers := range live.Servers {
 		starts := h.state.RunStarts(name)
 		// The old worker's checks say nothing of a run that it may never have heard of.
@@ -211,7 +211,7 @@ func (h *handover) takeOverFromOthers(ctx context.Context, pid int, seen time.Ti
 			return s.Down && starts[s.Name].After(seen)
 		})
 	}
-	h.inherit(ctx, outgoing{pid: pid, model: h.models.have}, live.Servers)
+	h.inherit(ctx, outgoing{pid: pid, model: h.models.running}, live.Servers)
 	h.observeAllLoad(ctx)
 	h.models.readjust()
 }

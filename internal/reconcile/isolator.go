@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/lbctl/lbctl/internal/haproxy"
-	"github.com/lbctl/lbctl/internal/retry"
+	"github.com/lbctl/lbctl/internal/wake"
 	"github.com/lbctl/lbctl/render"
 )
 
@@ -22,13 +22,13 @@ type isolator struct {
 	process *process
 	files   *files
 
-	// retrials spaces the new trials of what was refused, and turn picks the next.
-	retrials retry.Schedule
-	turn     int
+	// retries spaces the new trials of what was refused, and turn picks the next.
+	retries wake.Backoff
+	turn    int
 }
 
 func newIsolator(e *env, m *models, p *process, f *files) *isolator {
-	return &isolator{env: e, models: m, process: p, files: f, retrials: retry.New(time.Second, 30*time.Second)}
+	return &isolator{env: e, models: m, process: p, files: f, retries: wake.NewBackoff(time.Second, 30*time.Second)}
 }
 
 // isolate takes the error of a start or a reload, and reports whether it has had something left out.
@@ -51,7 +51,7 @@ func (i *isolator) isolate(ctx context.Context, cause error) bool {
 		}
 	}
 	// Even an error in a backend may come of a change to the frame, such as a defaults snippet.
-	if len(culprits) == 0 || i.settings.FrameTrial != Passed {
+	if len(culprits) == 0 || i.settings.FrameAcceptance != Passed {
 		suspects := i.suspects()
 		if i.refusalWithout(ctx, slices.AppendSeq(slices.Clone(suspects), maps.Keys(culprits))) != nil {
 			return i.refuseFrame(cause)
@@ -91,7 +91,7 @@ func (i *isolator) namesAsDefault(words, id string) bool {
 
 // refuseFrame reports false if there is no earlier frame to go back to.
 func (i *isolator) refuseFrame(cause error) bool {
-	if i.settings.FrameTrial != Revised {
+	if i.settings.FrameAcceptance != Revised {
 		return false
 	}
 	i.observe(FrameRefused{Cause: cause})
@@ -102,7 +102,7 @@ func (i *isolator) refuseFrame(cause error) bool {
 func (i *isolator) suspects() []string {
 	want := i.models.want
 	return slices.DeleteFunc(want.backendNames(), func(name string) bool {
-		return want.backends[name].Pool.Snippet == "" && i.state.Trial(name) == Passed
+		return want.backends[name].Pool.Snippet == "" && i.state.Acceptance(name) == Passed
 	})
 }
 
@@ -132,7 +132,7 @@ func (i *isolator) refusalWithout(ctx context.Context, backends []string) *hapro
 	for _, name := range backends {
 		m.backends[name] = &render.Backend{Name: name, Pool: render.Pool{Mode: m.backends[name].Pool.Mode}}
 	}
-	refusal, _ := errors.AsType[*haproxy.ConfigError](i.check(ctx, settled, m))
+	refusal, _ := errors.AsType[*haproxy.ConfigError](i.check(ctx, loading, m))
 	if refusal == nil || len(refusal.Backends) == 0 {
 		return refusal
 	}
@@ -140,7 +140,7 @@ func (i *isolator) refusalWithout(ctx context.Context, backends []string) *hapro
 	for name := range refusal.Backends { // its very name is the fault
 		delete(m.backends, name)
 	}
-	refusal, _ = errors.AsType[*haproxy.ConfigError](i.check(ctx, settled, m))
+	refusal, _ = errors.AsType[*haproxy.ConfigError](i.check(ctx, loading, m))
 	return refusal
 }
 
@@ -166,17 +166,17 @@ func (i *isolator) retryRefused(ctx context.Context) {
 	frame := i.settings.RefusedFrame
 	services := i.state.Refused()
 	if frame == nil && len(services) == 0 {
-		i.retrials.Reset()
+		i.retries.Reset()
 		return
 	}
-	if i.retrials.At.IsZero() {
-		i.retrials.Fail()
+	if i.retries.At.IsZero() {
+		i.retries.Fail()
 	}
-	if !i.alarm.due(i.retrials.At) {
+	if !i.alarm.due(i.retries.At) {
 		return
 	}
-	i.retrials.Fail()
-	i.alarm.by(i.retrials.At)
+	i.retries.Fail()
+	i.alarm.by(i.retries.At)
 
 	if frame != nil {
 		i.retryFrame(ctx, frame)
@@ -192,8 +192,8 @@ func (i *isolator) retryRefused(ctx context.Context) {
 
 // retrySoon is for when something has changed that may have been in their way.
 func (i *isolator) retrySoon() {
-	i.retrials.Reset()
-	i.retrials.At = time.Now()
+	i.retries.Reset()
+	i.retries.At = time.Now()
 }
 
 // retryTogether reports whether several pass at once, less those that HAProxy blames. The user's config may need them all.

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/lbctl/lbctl/internal/haproxy"
-	"github.com/lbctl/lbctl/internal/meter"
 )
 
 // shutdownGrace is how long work in flight has to finish when HAProxy is stopped.
@@ -23,7 +22,7 @@ type env struct {
 	haproxy  haproxy.Client
 	alarm    alarm
 	watchdog *watchdog
-	meter    *meter.Meter
+	meter    *Meter
 	// settings and state are those of the last update that is wholly in want, and latest is that of the very last.
 	settings      Settings
 	state, latest State
@@ -42,27 +41,27 @@ func (e *env) observe(o Observation) { e.store.Observe(About{State: e.state, Obs
 // Loop keeps one HAProxy in step with a store.
 type Loop struct {
 	*env
-	models   *models
-	process  *process
-	placer   *placer
-	syncer   *syncer
-	auditor  *auditor
-	files    *files
-	drains   *drains
-	handover *handover
-	pacer    *pacer
-	reloader *reloader
-	isolator *isolator
-	verifier *verifier
-	tenant   *tenant
-	tracker  *tracker
+	models    *models
+	process   *process
+	placer    *placer
+	syncer    *syncer
+	auditor   *auditor
+	files     *files
+	drains    *drains
+	handover  *handover
+	pacer     *pacer
+	reloader  *reloader
+	isolator  *isolator
+	bootCheck *bootCheck
+	existing  *existingBackends
+	tracker   *tracker
 }
 
 // New returns a loop, and starts nothing.
 func New(store Store, host haproxy.Host) *Loop {
 	dog := &watchdog{host: host, watches: map[haproxy.Target]*watch{}}
 	client := haproxy.Client{Host: watchedHost{Host: host, watchdog: dog}, Homes: haproxy.Homes{}}
-	e := &env{store: store, haproxy: client, watchdog: dog, meter: meter.New()}
+	e := &env{store: store, haproxy: client, watchdog: dog, meter: newMeter()}
 	l := &Loop{env: e}
 	e.meanwhile = l
 	l.models = newModels(e)
@@ -91,13 +90,13 @@ func New(store Store, host haproxy.Host) *Loop {
 		pacer:    l.pacer,
 	}
 	l.isolator = newIsolator(e, l.models, l.process, l.files)
-	l.verifier = &verifier{env: e, models: l.models, files: l.files, isolator: l.isolator}
-	l.tenant = &tenant{env: e}
+	l.bootCheck = &bootCheck{env: e, models: l.models, files: l.files, isolator: l.isolator}
+	l.existing = &existingBackends{env: e}
 	l.tracker = &tracker{
 		env:       e,
 		models:    l.models,
 		syncer:    l.syncer,
-		tenant:    l.tenant,
+		existing:  l.existing,
 		files:     l.files,
 		unwritten: map[uint64]int{},
 	}
@@ -138,7 +137,7 @@ func (l *Loop) Run(ctx context.Context) error {
 func (l *Loop) Stalled() bool { return l.watchdog.hasStalled() }
 
 // Meter has the traffic of all workers. Any goroutine may use it.
-func (l *Loop) Meter() *meter.Meter { return l.meter }
+func (l *Loop) Meter() *Meter { return l.meter }
 
 // pass does all that is due. The steps on the way from an event to traffic come first.
 func (l *Loop) pass(ctx context.Context) error {
@@ -153,12 +152,12 @@ func (l *Loop) pass(ctx context.Context) error {
 		l.publish()
 		l.drains.count(ctx, l.haproxy.Count)
 		l.placer.sweepIfDue(ctx)
-		l.handover.carryOn(ctx, l.pacer.places.areLowered())
+		l.handover.carryOn(ctx, l.pacer.limits.areLowered())
 		l.auditor.watchStarting(ctx)
 		l.auditor.auditSome(ctx)
 		l.files.writeIfDue()
 		l.reloadIfDue(ctx)
-		l.verifier.verifyIfDue(ctx)
+		l.bootCheck.runIfDue(ctx)
 		l.isolator.retryRefused(ctx)
 	}
 	l.publish()
@@ -176,8 +175,8 @@ func (l *Loop) sync(ctx context.Context) {
 		l.syncer.sync(ctx)
 		l.placer.vacate()
 	}
-	l.syncer.release(ctx)
-	l.tenant.sync(ctx)
+	l.syncer.unpark(ctx)
+	l.existing.sync(ctx)
 }
 
 // takeChanges brings the wanted model up to date with the store, as far as the phase allows.
@@ -189,7 +188,7 @@ func (l *Loop) takeChanges() {
 	update := l.store.Take(putOff)
 	l.latest = update.State
 	l.drains.notice(update)
-	l.tenant.notice(update)
+	l.existing.notice(update)
 	if slices.ContainsFunc(update.Changes, func(c Change) bool { return c.Reload }) {
 		l.models.requests.asked++
 		l.reloader.forgetFailure()
@@ -240,7 +239,7 @@ func (l *Loop) reloadIfDue(ctx context.Context) {
 	if l.models.requests.pending() { // the user may have edited their config just now
 		l.readBaseConfig(ctx)
 	}
-	l.tenant.nextLook = time.Time{}
+	l.existing.nextLook = time.Time{}
 	l.sync(ctx)
 	l.publish()
 	reason := strings.Trim(l.reloader.structuralReason()+"; "+ForcedReason(l.state.Readds()), "; ")

@@ -52,10 +52,10 @@ func (s state) Readds() iter.Seq[reconcile.Readd]   { return slices.Values(s.rea
 func (state) RunStarts(string) map[string]time.Time { return nil }
 func (state) Unserved(string) time.Duration         { return 0 }
 
-func (state) DoubtWait(string) time.Duration       { return 0 }
-func (state) Trial(string) reconcile.Trial         { return reconcile.Passed }
-func (state) Existing() map[string][]render.Server { return nil }
-func (state) Refused() []reconcile.RefusedService  { return nil }
+func (state) DoubtWait(string) time.Duration         { return 0 }
+func (state) Acceptance(string) reconcile.Acceptance { return reconcile.Passed }
+func (state) Existing() map[string][]render.Server   { return nil }
+func (state) Refused() []reconcile.RefusedService    { return nil }
 
 func (s *script) Changed() <-chan struct{} { return s.changed }
 
@@ -66,11 +66,11 @@ func (s *script) Take(*reconcile.Change) reconcile.Update {
 	s.pending = reconcile.Update{Backends: map[string]*render.Backend{}, Routes: map[route.ID]string{}}
 	update.State = s.state
 	update.Settings = reconcile.Settings{
-		ReloadInterval: time.Second,
-		AuditInterval:  time.Second,
-		MaxOldWorkers:  4,
-		KeepRunning:    true,
-		FrameTrial:     reconcile.Passed,
+		ReloadInterval:  time.Second,
+		AuditInterval:   time.Second,
+		MaxOldWorkers:   4,
+		KeepRunning:     true,
+		FrameAcceptance: reconcile.Passed,
 	}
 	return update
 }

@@ -22,7 +22,7 @@ type phase int
 const (
 	idle     phase = iota
 	checking       // those that would need a check of their own
-	settled        // all but those of servers
+	loading        // all but those of servers
 )
 
 // alongside calls slow on the side, and turn whenever there is something to do, until slow returns.
@@ -60,7 +60,7 @@ func (l *Loop) duringCheck(ctx context.Context, p phase, check func()) {
 		l.sync(ctx)
 		l.publish()
 		l.drains.count(ctx, l.haproxy.Count)
-		l.handover.carryOn(ctx, l.pacer.places.areLowered())
+		l.handover.carryOn(ctx, l.pacer.limits.areLowered())
 		l.auditor.watchStarting(ctx)
 		l.files.writeIfDue()
 	})
@@ -69,17 +69,17 @@ func (l *Loop) duringCheck(ctx context.Context, p phase, check func()) {
 // duringLoad runs a reload of a model, and changes the servers of the worker that is still serving.
 // It reports whether it has had the next worker hold its requests, until that has the same changes.
 func (l *Loop) duringLoad(ctx context.Context, next model, load func()) (held bool) {
-	if !l.models.worker.Lua || !l.models.want.allowsLua() {
+	if !l.models.inventory.Lua || !l.models.want.allowsLua() {
 		load()
 		return false
 	}
-	l.haproxy.OfferHold()
-	defer l.haproxy.WithdrawHold()
+	l.haproxy.OfferParking()
+	defer l.haproxy.WithdrawParking()
 
 	began := time.Now()
 	seen := l.tracker.seen
 	var told []string
-	l.alongside(settled, load, func() {
+	l.alongside(loading, load, func() {
 		if !l.alarm.due(began.Add(loadPatience)) {
 			return
 		}
@@ -89,7 +89,7 @@ func (l *Loop) duringLoad(ctx context.Context, next model, load func()) (held bo
 			return
 		}
 		if out := l.models.takenOutOf(next); !held || !slices.Equal(out, told) {
-			if !l.haproxy.Hold(out) {
+			if !l.haproxy.Park(out) {
 				return
 			}
 			held = true
@@ -131,7 +131,7 @@ func (l *Loop) mustPutOff(u Update) bool {
 	if m.putOff != nil || u.Frame != nil || u.Certificates != nil {
 		return true
 	}
-	if l.phase == settled {
+	if l.phase == loading {
 		mustWait := func(b *render.Backend) bool { return !m.canChangeNow(b) }
 		return len(u.Routes)+len(u.Rules) > 0 || slices.ContainsFunc(slices.Collect(maps.Values(u.Backends)), mustWait)
 	}

@@ -6,10 +6,10 @@ import (
 
 	"github.com/lbctl/lbctl/internal/certs"
 	"github.com/lbctl/lbctl/internal/haproxy"
-	"github.com/lbctl/lbctl/internal/inventory"
 	"github.com/lbctl/lbctl/internal/route"
 	"github.com/lbctl/lbctl/internal/rules"
 	"github.com/lbctl/lbctl/internal/set"
+	"github.com/lbctl/lbctl/internal/worker"
 	"github.com/lbctl/lbctl/render"
 )
 
@@ -77,7 +77,7 @@ func (m model) config() render.Config {
 		c.Backends = append(c.Backends, *b)
 	}
 
-	runtime := &inventory.Runtime[render.Pool]{
+	runtime := &worker.Runtime[render.Pool]{
 		Rules:    map[string]map[string]string{},
 		Profiles: m.profileObstacle() == "",
 		Spares:   m.spareObstacle() == "",
@@ -123,7 +123,7 @@ func (m model) withRoutes(routes map[route.ID]string) render.Config {
 // A framer completes the store's frame with what only the loop knows.
 type framer struct {
 	// base is what must be known of the user's own config, if there is one.
-	base         *render.Guest
+	base         *worker.BaseConfig
 	certificates certs.Pool
 	// refused holds the IDs of the certificates that passed our checks, and not HAProxy's.
 	refused set.Set[string]
@@ -131,7 +131,7 @@ type framer struct {
 
 func (f *framer) setFrame(m *model, frame Frame) {
 	m.global = frame.Global
-	m.global.Guest = f.base
+	m.global.Base = f.base
 	m.global.Confinement = haproxy.Confinement(m.global)
 	m.frontends = frame.Frontends
 	m.kinds = frame.Kinds

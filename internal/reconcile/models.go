@@ -6,24 +6,23 @@ import (
 	"strings"
 	"time"
 
-	"github.com/lbctl/lbctl/internal/hold"
-	"github.com/lbctl/lbctl/internal/inventory"
 	"github.com/lbctl/lbctl/internal/route"
 	"github.com/lbctl/lbctl/internal/rules"
 	"github.com/lbctl/lbctl/internal/set"
+	"github.com/lbctl/lbctl/internal/worker"
 	"github.com/lbctl/lbctl/render"
 )
 
 // models holds what is wanted, what HAProxy is confirmed to have, and what their difference needs.
 type models struct {
 	*env
-	want, have model
+	want, running model
 	// frame is the store's, and framer makes want's from it.
 	frame  Frame
 	framer framer
 	book   rulebook
-	// worker is the current one's inventory. What follows from it, and from the snippets, is nil until it is asked for.
-	worker    inventory.Inventory
+	// inventory is the current one's inventory. What follows from it, and from the snippets, is nil until it is asked for.
+	inventory worker.Inventory
 	vacancies *Vacancies
 	mentioned set.Set[string]
 	// failedPlacings counts the tries in a row to give this worker new services.
@@ -34,8 +33,8 @@ type models struct {
 	dirtyRoutes       set.Set[route.ID]
 	dirtyRules        set.Set[rules.Entry]
 	dirtyCertificates bool
-	arriving          map[string]inventory.Identity // the backends that have lacks
-	leaving           set.Set[string]               // those that want lacks
+	arriving          map[string]worker.Identity // the backends that have lacks
+	leaving           set.Set[string]            // those that want lacks
 
 	// What HAProxy has and nobody needs, each with the time since when:
 	vacated    map[string]time.Time // backends
@@ -67,7 +66,7 @@ type models struct {
 func newModels(e *env) *models {
 	return &models{
 		env:                   e,
-		arriving:              map[string]inventory.Identity{},
+		arriving:              map[string]worker.Identity{},
 		vacated:               map[string]time.Time{},
 		staleRules:            map[rules.Entry]time.Time{},
 		backendsNeedingReload: map[string]string{},
@@ -131,7 +130,7 @@ func (m *models) updateServers(u Update) {
 
 // canChangeNow is false during a load for a backend whose requests the next worker could not hold. It may be nil.
 func (m *models) canChangeNow(b *render.Backend) bool {
-	return m.phase != settled || b == nil || hold.Suits(b.Pool.Mode == render.TCP, b.Pool.Snippet)
+	return m.phase != loading || b == nil || worker.CanPark(b.Pool.Mode == render.TCP, b.Pool.Snippet)
 }
 
 // accept tells the store that HAProxy runs some definitions, and so the frame, unless that is in doubt.
@@ -142,7 +141,7 @@ func (m *models) accept(services []string) {
 }
 
 // setBase takes what has been read of the user's own config, and reports whether that has changed.
-func (m *models) setBase(base *render.Guest) bool {
+func (m *models) setBase(base *worker.BaseConfig) bool {
 	if reflect.DeepEqual(base, m.framer.base) {
 		return false
 	}
@@ -162,7 +161,7 @@ func (m *models) wantBackend(name string, b *render.Backend) {
 	if snippetOf(b) != snippetOf(m.want.backends[name]) {
 		m.mentioned = nil
 	}
-	if m.phase == settled {
+	if m.phase == loading {
 		m.changedInLoad.Add(name)
 	}
 	before := m.want.backends[name]
@@ -211,7 +210,7 @@ func (m *models) forgetReplacedCertificates() {
 
 // compare notes what a backend needs: a look from the socket, and perhaps a reload.
 func (m *models) compare(name string) {
-	have, want := m.have.backends[name], m.want.backends[name]
+	have, want := m.running.backends[name], m.want.backends[name]
 	m.markUnwritten()
 
 	delete(m.backendsNeedingReload, name)
@@ -236,18 +235,18 @@ func (m *models) compare(name string) {
 
 // reloadReason says why HAProxy would need a reload to have a backend as given, or not at all, or is empty.
 // For one that it lacks and can be given, it also returns the identity.
-func (m *models) reloadReason(name string, want *render.Backend) (id inventory.Identity, reason string) {
-	have := m.have.backends[name]
-	if (have == nil) == (want == nil) || m.foreignReason != "" || m.worker.Fingerprints == nil {
+func (m *models) reloadReason(name string, want *render.Backend) (id worker.Identity, reason string) {
+	have := m.running.backends[name]
+	if (have == nil) == (want == nil) || m.foreignReason != "" || m.inventory.Fingerprints == nil {
 		return id, diffReason(settingsOf(have), settingsOf(want))
 	}
 	if want == nil {
-		if obstacle := m.judge().obstacle(name); obstacle != "" {
+		if obstacle := m.reloadPolicy().obstacle(name); obstacle != "" {
 			return id, wasRemoved(name, obstacle)
 		}
 		return id, ""
 	}
-	id, obstacle := m.judge().arrival(want)
+	id, obstacle := m.reloadPolicy().arrival(want)
 	if obstacle != "" {
 		return id, isNew(name, obstacle)
 	}
@@ -255,10 +254,10 @@ func (m *models) reloadReason(name string, want *render.Backend) (id inventory.I
 }
 
 func (m *models) compareAll() {
-	m.frameReason = diffReason(m.have.frame(nil), m.want.frame(nil))
+	m.frameReason = diffReason(m.running.frame(nil), m.want.frame(nil))
 	m.dirtyCertificates = true
 	m.forgetDifferences()
-	for _, side := range []model{m.have, m.want} {
+	for _, side := range []model{m.running, m.want} {
 		for name := range side.backends {
 			m.compare(name)
 		}
@@ -285,7 +284,7 @@ func (m *models) needsReload(backend string) bool {
 
 // lacks reports whether HAProxy has yet to get the wanted settings of a backend.
 func (m *models) lacks(backend string) bool {
-	return m.needsReload(backend) || m.have.backends[backend] == nil
+	return m.needsReload(backend) || m.running.backends[backend] == nil
 }
 
 func (m *models) markUnwritten() {
@@ -297,8 +296,8 @@ func (m *models) markWritten()       { m.unwritten = false }
 func (m *models) doubtCertificates() { m.dirtyCertificates = true }
 
 // markLoaded notes that a new worker has loaded a model, so that nothing differs.
-func (m *models) markLoaded(loaded model, inv inventory.Inventory) {
-	m.have = loaded
+func (m *models) markLoaded(loaded model, inv worker.Inventory) {
+	m.running = loaded
 	m.failedPlacings = 0
 	m.edits++
 	m.setInventory(inv)

@@ -5,24 +5,24 @@ import (
 	"time"
 
 	"github.com/lbctl/lbctl/internal/haproxy"
-	"github.com/lbctl/lbctl/internal/inventory"
+	"github.com/lbctl/lbctl/internal/worker"
 	"github.com/lbctl/lbctl/render"
 )
 
 const reasonForeign = "HAProxy was not running the present config"
 
 // setInventory takes the worker's. The backends in it that are not in have are there to be swept.
-func (m *models) setInventory(inv inventory.Inventory) {
+func (m *models) setInventory(inv worker.Inventory) {
 	clear(m.haproxy.Homes)
 	maps.Copy(m.haproxy.Homes, inv.Homes)
 	inv.Homes = m.haproxy.Homes // one map serves both
-	m.worker = inv
+	m.inventory = inv
 	m.vacancies = nil
 
 	clear(m.vacated)
 	for _, services := range []map[string]string{inv.Fingerprints, inv.Homes} {
 		for name := range services {
-			if m.have.backends[name] == nil {
+			if m.running.backends[name] == nil {
 				m.vacated[name] = time.Now()
 			}
 		}
@@ -31,44 +31,44 @@ func (m *models) setInventory(inv inventory.Inventory) {
 
 // followInventory takes one that was read anew, and has the services that it lacks placed again.
 // It reports false if a service has other settings than it had.
-func (m *models) followInventory(inv inventory.Inventory) bool {
+func (m *models) followInventory(inv worker.Inventory) bool {
 	same := true
-	for name := range m.have.backends {
+	for name := range m.running.backends {
 		fingerprint, ok := inv.Fingerprints[name]
 		if !ok {
-			delete(m.have.backends, name)
+			delete(m.running.backends, name)
 		}
-		same = same && (!ok || fingerprint == m.worker.Fingerprints[name])
+		same = same && (!ok || fingerprint == m.inventory.Fingerprints[name])
 	}
 	m.setInventory(inv)
 	m.compareAll()
 	return same
 }
 
-// suppose takes want for what an adopted HAProxy has, as far as its stamp and its inventory allow.
-func (m *models) suppose(running, wanted string, inv inventory.Inventory) {
-	m.have = m.want.clone()
+// adopt takes want for what an adopted HAProxy has, as far as its stamp and its inventory allow.
+func (m *models) adopt(running, wanted string, inv worker.Inventory) {
+	m.running = m.want.clone()
 	m.mentioned = nil
 	m.foreignReason = ""
 	if running != wanted || !m.fits(inv) {
 		m.foreignReason = reasonForeign
 	}
-	maps.DeleteFunc(m.have.backends, func(name string, _ *render.Backend) bool {
+	maps.DeleteFunc(m.running.backends, func(name string, _ *render.Backend) bool {
 		if inv.Fingerprints[name] != "" {
 			return false
 		}
 		// A backend that we never loaded may be the user's own, by the same name.
-		return running == wanted || running == "" || m.state.Trial(name) == Untried
+		return running == wanted || running == "" || m.state.Acceptance(name) == Untried
 	})
 	m.setInventory(inv)
 	m.compareAll()
 }
 
 // fits reports whether each service in an inventory has the settings that are wanted, or can go with no reload.
-func (m *models) fits(inv inventory.Inventory) bool {
+func (m *models) fits(inv worker.Inventory) bool {
 	for name, fingerprint := range inv.Fingerprints {
 		b := m.want.backends[name]
-		if b == nil && m.judge().obstacle(name) != "" {
+		if b == nil && m.reloadPolicy().obstacle(name) != "" {
 			return false
 		}
 		if b != nil && render.Identify(m.want.global, *b).Fingerprint != fingerprint {
@@ -78,11 +78,11 @@ func (m *models) fits(inv inventory.Inventory) bool {
 	return true
 }
 
-func (m *models) judge() judge {
+func (m *models) reloadPolicy() reloadPolicy {
 	if m.mentioned == nil {
-		m.mentioned = snippetWords(m.have, m.want)
+		m.mentioned = snippetWords(m.running, m.want)
 	}
-	return judge{have: m.have, want: m.want, offer: m.worker.Offer, mentioned: m.mentioned}
+	return reloadPolicy{running: m.running, want: m.want, offer: m.inventory.Offer, mentioned: m.mentioned}
 }
 
 // leaveToReload is for a service that the socket has found no backend for.
@@ -92,28 +92,28 @@ func (m *models) leaveToReload(name, obstacle string) {
 }
 
 func (m *models) notePlaced(p haproxy.Placement) {
-	m.worker.Fingerprints[p.Service] = p.Fingerprint
+	m.inventory.Fingerprints[p.Service] = p.Fingerprint
 	if p.Backend != p.Service {
-		m.worker.Homes[p.Service] = p.Backend
+		m.inventory.Homes[p.Service] = p.Backend
 	}
 	if check := p.Check(); check != "" {
-		m.worker.Checks[p.Backend] = check
+		m.inventory.Checks[p.Backend] = check
 	}
 	m.vacated[p.Service] = time.Now() // until it is confirmed
 	m.vacancies = nil
 }
 
 func (m *models) noteSwept(name string) {
-	delete(m.worker.Checks, m.worker.Backend(name))
-	delete(m.worker.Homes, name)
-	delete(m.worker.Fingerprints, name)
+	delete(m.inventory.Checks, m.inventory.Backend(name))
+	delete(m.inventory.Homes, name)
+	delete(m.inventory.Fingerprints, name)
 	delete(m.vacated, name)
 	m.vacancies = nil
 }
 
 func (m *models) currentVacancies() Vacancies {
 	if m.vacancies == nil {
-		m.vacancies = new(vacanciesOf(m.worker))
+		m.vacancies = new(vacanciesOf(m.inventory))
 	}
 	return *m.vacancies
 }

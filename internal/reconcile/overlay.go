@@ -70,7 +70,7 @@ func (m *models) serversFor(name string) []render.Server {
 func (m *models) readjust(backends ...string) {
 	adjusted := slices.Collect(maps.Keys(m.overlay.adjusted))
 	for _, name := range slices.Concat(backends, m.overlay.ramps.Backends(), adjusted) {
-		have := m.have.backends[name]
+		have := m.running.backends[name]
 		before := m.serversFor(name)
 		m.overlay.adjust(name, have, m.want.backends[name])
 		if have != nil && !slices.Equal(before, m.serversFor(name)) {

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/lbctl/lbctl/internal/haproxy"
-	"github.com/lbctl/lbctl/internal/retry"
+	"github.com/lbctl/lbctl/internal/wake"
 )
 
 const (
@@ -28,13 +28,13 @@ type pacer struct {
 	models  *models
 	process *process
 
-	places     places
+	limits     connLimits
 	oldWorkers oldWorkers
 	// last is when the last reload ended, and loadTime is how long HAProxy took over the last load.
 	last     time.Time
 	loadTime time.Duration
 	// attempts spaces the reloads that fail.
-	attempts retry.Schedule
+	attempts wake.Backoff
 	// needed is when the reload that is waiting became needed.
 	needed   time.Time
 	nextLook time.Time
@@ -45,9 +45,9 @@ func newPacer(e *env, m *models, p *process, s *syncer, h *handover) *pacer {
 		env:        e,
 		models:     m,
 		process:    p,
-		places:     places{models: m, syncer: s, handover: h},
+		limits:     connLimits{models: m, syncer: s, handover: h},
 		oldWorkers: oldWorkers{env: e},
-		attempts:   retry.New(time.Second, 30*time.Second),
+		attempts:   wake.NewBackoff(time.Second, 30*time.Second),
 	}
 }
 
@@ -57,7 +57,7 @@ func (p *pacer) isTime(ctx context.Context, structural bool) bool {
 		p.needed = time.Now()
 	}
 	if !p.alarm.due(p.last.Add(p.spacing(structural))) || !p.alarm.due(p.attempts.At) {
-		p.places.restore()
+		p.limits.restore()
 		return false
 	}
 	if !p.alarm.due(p.nextLook) {
@@ -65,7 +65,7 @@ func (p *pacer) isTime(ctx context.Context, structural bool) bool {
 	}
 
 	began := time.Now()
-	if (structural || p.isCalm(ctx)) && p.places.makeFree(ctx, structural, p.needed) {
+	if (structural || p.isCalm(ctx)) && p.limits.reserveSlots(ctx, structural, p.needed) {
 		return true
 	}
 	patience := min(time.Since(p.needed)/100, time.Second)
@@ -101,15 +101,15 @@ func (p *pacer) isCalm(ctx context.Context) bool {
 	patient := time.Since(p.last) < forcedPatience
 	for _, w := range p.oldWorkers.surplus(ctx) {
 		if patient || w.open > 0 { // nobody's request is cut for an endpoint that is serving already
-			p.places.restore()
+			p.limits.restore()
 			return false
 		}
 	}
 	switch {
-	case p.places.areLowered():
+	case p.limits.areLowered():
 		return true // it was calm, and the reload is under way
 	case patient:
-		return !p.awaitsCheck(ctx, p.models.have.backendsWhere(isChecked))
+		return !p.awaitsCheck(ctx, p.models.running.backendsWhere(isChecked))
 	case time.Since(p.needed) < p.process.firstChecks+5*momentPoll:
 		return !p.awaitsCheck(ctx, p.models.starting.backends()) // let the re-added endpoint in first
 	default:
@@ -123,7 +123,7 @@ func (p *pacer) awaitsCheck(ctx context.Context, backends []string) bool {
 	if err != nil {
 		return false // the reload will meet that too
 	}
-	for _, checks := range checksIn(live, p.models.have) {
+	for _, checks := range checksIn(live, p.models.running) {
 		leaving := !checks.Down && (checks.Against > 0 || checks.Deciding())
 		if !checks.Judged || leaving {
 			return true
@@ -149,8 +149,8 @@ func (p *pacer) stopBackingOff() { p.attempts.Reset() }
 
 // endWait ends the wait of one reload, and gives the current worker its whole limits back if they were lowered.
 func (p *pacer) endWait() {
-	p.places.restore()
-	p.places.forget()
+	p.limits.restore()
+	p.limits.forget()
 	p.needed = time.Time{}
 	p.nextLook = time.Time{}
 }

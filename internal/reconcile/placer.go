@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/lbctl/lbctl/internal/haproxy"
-	"github.com/lbctl/lbctl/internal/retry"
+	"github.com/lbctl/lbctl/internal/wake"
 	"github.com/lbctl/lbctl/render"
 )
 
@@ -21,12 +21,12 @@ type placer struct {
 
 	// unsure is set when an exchange broke off, so that the inventory must be read again.
 	unsure    bool
-	attempts  retry.Schedule
+	attempts  wake.Backoff
 	nextSweep time.Time
 }
 
 func newPlacer(e *env, m *models) *placer {
-	return &placer{env: e, models: m, attempts: retry.New(2*time.Millisecond, time.Second)}
+	return &placer{env: e, models: m, attempts: wake.NewBackoff(2*time.Millisecond, time.Second)}
 }
 
 // isSure reports whether the inventory is known, and reads it if it is not.
@@ -60,7 +60,7 @@ func (p *placer) place(ctx context.Context, final bool) {
 	}
 	var commands []render.Command
 	var placed []string
-	free := m.worker.FreeSpares()
+	free := m.inventory.FreeSpares()
 	for _, name := range slices.Sorted(maps.Keys(m.arriving)) {
 		placement, obstacle := p.choose(name, free)
 		if obstacle != "" {
@@ -69,7 +69,7 @@ func (p *placer) place(ctx context.Context, final bool) {
 			}
 			continue
 		}
-		if m.worker.Fingerprints[name] == "" { // or else it is back, and its backend has yet to be swept
+		if m.inventory.Fingerprints[name] == "" { // or else it is back, and its backend has yet to be swept
 			commands = append(commands, p.haproxy.Place(placement)...)
 			m.notePlaced(placement)
 		}
@@ -98,10 +98,10 @@ func (p *placer) choose(name string, free map[string][]string) (placement haprox
 	switch {
 	case m.failedPlacings >= maxPlacings:
 		obstacle = "the socket could not add it"
-	case m.worker.Fingerprints[name] == id.Fingerprint:
+	case m.inventory.Fingerprints[name] == id.Fingerprint:
 	case vacated:
 		obstacle = "one with other settings is still in use"
-	case m.worker.Adds:
+	case m.inventory.Adds:
 	case len(free[id.Profile]) == 0:
 		obstacle = noSpareLeft
 	default:
@@ -123,10 +123,10 @@ func (p *placer) confirm(placed []string, live haproxy.Live) {
 			m.leaveToReload(name, "HAProxy does not show it")
 		}
 		if m.needsReload(name) {
-			m.worker.Fingerprints[name] = "unknown"
+			m.inventory.Fingerprints[name] = "unknown"
 			continue
 		}
-		m.have.backends[name] = &render.Backend{Name: name, Pool: m.want.backends[name].Pool}
+		m.running.backends[name] = &render.Backend{Name: name, Pool: m.want.backends[name].Pool}
 		delete(m.vacated, name)
 		arrived = append(arrived, name)
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/lbctl/lbctl/internal/haproxy"
+	"github.com/lbctl/lbctl/internal/rules"
 	"github.com/lbctl/lbctl/internal/set"
 	"github.com/lbctl/lbctl/render"
 )
@@ -26,13 +27,13 @@ func (p *placer) vacate() {
 	}
 	var routed set.Set[string]
 	for id := range m.dirtyRoutes {
-		for _, name := range render.Backends(m.have.routes[id]) {
+		for _, name := range rules.BackendsOf(m.running.routes[id]) {
 			routed.Add(name)
 		}
 	}
 	for name := range m.leaving {
 		if !routed.Has(name) {
-			delete(m.have.backends, name)
+			delete(m.running.backends, name)
 			m.vacated[name] = time.Now()
 			m.compare(name)
 			p.nextSweep = time.Time{}
@@ -81,7 +82,7 @@ func (p *placer) sweep(ctx context.Context, names []string) {
 	var commands []render.Command
 	for _, name := range names {
 		if len(live.Servers[name]) == 0 && live.Stats[name].Open == 0 {
-			commands = append(commands, p.haproxy.Vacate(name, p.models.worker)...)
+			commands = append(commands, p.haproxy.Vacate(name, p.models.inventory)...)
 			p.models.noteSwept(name)
 		}
 	}

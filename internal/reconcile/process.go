@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"github.com/lbctl/lbctl/internal/haproxy"
-	"github.com/lbctl/lbctl/internal/inventory"
-	"github.com/lbctl/lbctl/internal/retry"
+	"github.com/lbctl/lbctl/internal/wake"
+	"github.com/lbctl/lbctl/internal/worker"
 	"github.com/lbctl/lbctl/render"
 )
 
@@ -47,14 +47,14 @@ type process struct {
 	// killedFor is why the watchdog has ended it, until its exit is noticed.
 	killedFor string
 	nextLook  time.Time
-	attempts  retry.Schedule
+	attempts  wake.Backoff
 }
 
 // A bindError is a listener whose port cannot be had.
 type bindError struct{ error }
 
 func newProcess(e *env) *process {
-	return &process{env: e, attempts: retry.New(100*time.Millisecond, 10*time.Second)}
+	return &process{env: e, attempts: wake.NewBackoff(100*time.Millisecond, 10*time.Second)}
 }
 
 // worker returns the process id of the current one.
@@ -193,7 +193,7 @@ func (p *process) identify(ctx context.Context) error {
 // confirm makes sure that a new worker has loaded the files of a model, and returns its inventory.
 func (p *process) confirm(
 	ctx context.Context, processes haproxy.Processes, files render.Files, m model,
-) (inv inventory.Inventory, err error) {
+) (inv worker.Inventory, err error) {
 	stamp, err := p.haproxy.Stamp(ctx, processes.Workers[0])
 	if err == nil {
 		inv, err = p.haproxy.Inventory(ctx)
@@ -215,14 +215,14 @@ func (p *process) confirm(
 }
 
 // hasBackends reports whether an inventory has the fingerprints that were written for it. The stamp does not cover those.
-func hasBackends(inv inventory.Inventory, files render.Files) bool {
-	i := slices.IndexFunc(files.Support, func(f render.File) bool { return f.Name == inventory.BackendMap })
+func hasBackends(inv worker.Inventory, files render.Files) bool {
+	i := slices.IndexFunc(files.Support, func(f render.File) bool { return f.Name == worker.BackendMap })
 	written := map[string]string{}
 	for line := range strings.Lines(string(files.Support[i].Data)) {
 		key, value, _ := strings.Cut(strings.TrimSpace(line), " ")
 		written[key] = value
 	}
-	return maps.Equal(inv.Fingerprints, inventory.Parse(written, nil, nil).Fingerprints)
+	return maps.Equal(inv.Fingerprints, worker.ParseInventory(written, nil, nil).Fingerprints)
 }
 
 func (p *process) noteFirstChecks(files render.Files) { p.firstChecks = files.FirstChecks }

@@ -8,6 +8,7 @@ import (
 	"github.com/lbctl/lbctl/internal/reconcile/carry"
 	"github.com/lbctl/lbctl/internal/route"
 	"github.com/lbctl/lbctl/internal/set"
+	"github.com/lbctl/lbctl/internal/worker"
 	"github.com/lbctl/lbctl/render"
 )
 
@@ -15,7 +16,7 @@ import (
 func (m *models) query(backends []string, routes []route.ID) haproxy.Query {
 	q := haproxy.Query{Backends: backends}
 	for _, name := range backends {
-		if b := m.have.backends[name]; b != nil && isLimited(b.Pool) { // only its counters show the limits
+		if b := m.running.backends[name]; b != nil && isLimited(b.Pool) { // only its counters show the limits
 			q.Stats = append(q.Stats, name)
 		}
 	}
@@ -26,16 +27,16 @@ func (m *models) query(backends []string, routes []route.ID) haproxy.Query {
 }
 
 func (m *models) entry(id route.ID) haproxy.Entry {
-	return haproxy.Entry{Map: m.have.global.MapPath(id.Listener), Key: id.Key}
+	return haproxy.Entry{Map: worker.MapPath(m.running.global.Dir, id.Listener), Key: id.Key}
 }
 
 // absorbRoutes takes the map entries that were read from HAProxy as what it has.
 func (m *models) absorbRoutes(live haproxy.Live, routes []route.ID) {
 	for _, id := range routes {
 		if value, ok := live.Entries[m.entry(id)]; ok {
-			m.have.routes[id] = value
+			m.running.routes[id] = value
 		} else {
-			delete(m.have.routes, id)
+			delete(m.running.routes, id)
 		}
 	}
 }
@@ -45,13 +46,13 @@ func (m *models) absorbRoutes(live haproxy.Live, routes []route.ID) {
 func (m *models) absorb(live haproxy.Live, backends []string, renewed set.Set[subject]) {
 	var news HealthChanged
 	for _, name := range backends {
-		have, want := m.have.backends[name], m.want.backends[name]
+		have, want := m.running.backends[name], m.want.backends[name]
 		if have == nil || want == nil {
 			continue
 		}
 		if _, exists := live.Servers[name]; !exists {
-			delete(m.have.backends, name)
-			delete(m.worker.Fingerprints, name)
+			delete(m.running.backends, name)
+			delete(m.inventory.Fingerprints, name)
 			m.compare(name)
 			continue
 		}
@@ -62,7 +63,7 @@ func (m *models) absorb(live haproxy.Live, backends []string, renewed set.Set[su
 		} else if isChecked(have.Pool) {
 			news = append(news, healthOf(name, servers, want.Servers)...)
 		}
-		m.have.backends[name] = &render.Backend{Name: name, Pool: have.Pool, Servers: servers}
+		m.running.backends[name] = &render.Backend{Name: name, Pool: have.Pool, Servers: servers}
 	}
 	m.tellHealth(news)
 }
@@ -74,7 +75,7 @@ func completeServers(live haproxy.Live, have, want *render.Backend, renewed bool
 		servers = slices.DeleteFunc(slices.Clone(servers), isStandIn)
 	}
 	if have.Pool.Snippet != "" {
-		servers = slices.DeleteFunc(servers, func(s render.Server) bool { return have.Pool.InSnippet(s.Name) })
+		servers = slices.DeleteFunc(servers, func(s render.Server) bool { return worker.InSnippet(have.Pool.Snippet, s.Name) })
 	}
 	// HAProxy does not know of generations, so they carry over from what was last sent.
 	sent := have.Servers

@@ -137,7 +137,7 @@ func (r *reloader) reload(ctx context.Context, reason string) error {
 	if err != nil {
 		return err
 	}
-	old := outgoing{pid: r.process.worker(), model: r.models.have, lastLook: lastLook}
+	old := outgoing{pid: r.process.worker(), model: r.models.running, lastLook: lastLook}
 	inv, err := r.process.confirm(ctx, processes, installed, next)
 	if err != nil {
 		return err
@@ -146,7 +146,7 @@ func (r *reloader) reload(ctx context.Context, reason string) error {
 	r.models.markLoaded(next, inv)
 	r.models.requests.served = asked
 	r.syncer.markLoaded()
-	r.pacer.places.forget() // the limits that the old worker gave up are the new one's
+	r.pacer.limits.forget() // the limits that the old worker gave up are the new one's
 	r.handover.takeOver(ctx, old, held)
 	r.settle(loaded)
 	r.count++
@@ -185,7 +185,7 @@ func (r *reloader) signal(ctx context.Context, next model) (processes haproxy.Pr
 
 // explain returns what a check finds wrong with files that failed to load unchecked, or else the failure itself.
 func (r *reloader) explain(ctx context.Context, installed render.Files, failure error) error {
-	if err := r.files.check(ctx, settled, installed); err != nil {
+	if err := r.files.check(ctx, loading, installed); err != nil {
 		return err
 	}
 	return failure

@@ -59,7 +59,7 @@ func (b rulebook) use(user RuleUser, parts []rules.Part, wanted map[rules.Entry]
 
 // compareRule notes what an entry needs: to be sent, or to be deleted in a while.
 func (m *models) compareRule(e rules.Entry) {
-	have, had := m.have.rules[e]
+	have, had := m.running.rules[e]
 	want, wanted := m.want.rules[e]
 	delete(m.dirtyRules, e)
 	delete(m.staleRules, e)
@@ -74,6 +74,6 @@ func (m *models) compareRule(e rules.Entry) {
 
 // ruleAwaitsReload reports whether an entry must stay as it is for now. A service's own changes along with the settings.
 func (m *models) ruleAwaitsReload(e rules.Entry) bool {
-	isOwn := e.Map == rules.RuleMap && m.have.backends[e.Key] != nil
+	isOwn := e.Map == rules.RuleMap && m.running.backends[e.Key] != nil
 	return m.foreignReason != "" || m.needsReload(e.Key) || isOwn && m.frameReason != ""
 }

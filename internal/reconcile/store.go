@@ -10,6 +10,7 @@ import (
 	"github.com/lbctl/lbctl/internal/route"
 	"github.com/lbctl/lbctl/internal/rules"
 	"github.com/lbctl/lbctl/internal/set"
+	"github.com/lbctl/lbctl/internal/worker"
 	"github.com/lbctl/lbctl/render"
 )
 
@@ -47,9 +48,9 @@ type Update struct {
 }
 
 // Config returns the config for an Update that has everything, beside the user's own config, if there is one.
-func (u Update) Config(base *render.Guest) render.Config { return u.model(base).config() }
+func (u Update) Config(base *worker.BaseConfig) render.Config { return u.model(base).config() }
 
-func (u Update) model(base *render.Guest) model {
+func (u Update) model(base *worker.BaseConfig) model {
 	m, _ := newModel(u)
 	f := framer{base: base, certificates: *u.Certificates}
 	f.setFrame(&m, *u.Frame)
@@ -104,8 +105,8 @@ type Settings struct {
 	// KeepRunning leaves HAProxy serving after [Loop.Shutdown].
 	KeepRunning bool
 
-	// FrameTrial is what HAProxy has made of the frame.
-	FrameTrial Trial
+	// FrameAcceptance is what HAProxy has made of the frame.
+	FrameAcceptance Acceptance
 	// RefusedFrame is set while the frame in force stands in for one that HAProxy refused.
 	RefusedFrame *RefusedFrame
 }
@@ -118,8 +119,8 @@ type State interface {
 	Readds() iter.Seq[Readd]
 	// RunStarts returns when each server of a backend was last added, re-added or moved.
 	RunStarts(backend string) map[string]time.Time
-	// Trial returns what HAProxy has made of the settings of a backend that is wanted.
-	Trial(backend string) Trial
+	// Acceptance returns what HAProxy has made of the settings of a backend that is wanted.
+	Acceptance(backend string) Acceptance
 	// Unserved returns how long the requests of a backend that is wanted may wait for an endpoint.
 	Unserved(backend string) time.Duration
 	// DoubtWait returns how long they may wait for a source to confirm an address, or 0 if no server waits for that.
@@ -146,14 +147,14 @@ type Readd struct {
 	Flapping bool
 }
 
-// Trial is what HAProxy has made of some settings, which it may turn out to refuse.
-type Trial int
+// Acceptance is what HAProxy has made of some settings, which it may turn out to refuse.
+type Acceptance int
 
 // The stages of a trial.
 const (
-	Untried Trial = iota // it has accepted no version of them
-	Revised              // it has accepted an earlier version, which is there to go back to
-	Passed               // it has accepted them as they are
+	Untried Acceptance = iota // it has accepted no version of them
+	Revised                   // it has accepted an earlier version, which is there to go back to
+	Passed                    // it has accepted them as they are
 )
 
 // RefusedService is an owner's definition that HAProxy refused.

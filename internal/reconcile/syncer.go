@@ -7,10 +7,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/lbctl/lbctl/internal/retry"
 	"github.com/lbctl/lbctl/internal/route"
 	"github.com/lbctl/lbctl/internal/rules"
 	"github.com/lbctl/lbctl/internal/set"
+	"github.com/lbctl/lbctl/internal/wake"
 	"github.com/lbctl/lbctl/render"
 )
 
@@ -35,13 +35,13 @@ type syncer struct {
 	repairs map[subject]Repaired
 	// unsure is set when an exchange broke off, and HAProxy may have run any part of it.
 	unsure   bool
-	attempts retry.Schedule
-	// heldRoutes could be sent, but must wait for others that cannot.
-	heldRoutes set.Set[route.ID]
+	attempts wake.Backoff
+	// delayedRoutes could be sent, but must wait for others that cannot.
+	delayedRoutes set.Set[route.ID]
 	// unruled holds the backends with a route whose rules wait for a reload. No server may enter those meanwhile.
 	unruled set.Set[string]
-	// held is set while the worker keeps requests waiting, until it has what changed while it loaded.
-	held bool
+	// parked is set while the worker keeps requests waiting, until it has what changed while it loaded.
+	parked bool
 	// nextSweep is when to look for entries of rules that have expired.
 	nextSweep time.Time
 }
@@ -60,7 +60,7 @@ func newSyncer(e *env, m *models) *syncer {
 		models:   m,
 		failures: map[subject]*failure{},
 		repairs:  map[subject]Repaired{},
-		attempts: retry.New(2*time.Millisecond, time.Second),
+		attempts: wake.NewBackoff(2*time.Millisecond, time.Second),
 	}
 }
 
@@ -73,11 +73,11 @@ func (s *syncer) sync(ctx context.Context) {
 	s.reviewWaits(ctx)
 }
 
-// release has a worker serve the requests that it holds, unless the last exchange may have left it behind.
-func (s *syncer) release(ctx context.Context) {
+// unpark has a worker serve the requests that it holds, unless the last exchange may have left it behind.
+func (s *syncer) unpark(ctx context.Context) {
 	behind := s.unsure && len(s.models.dirtyBackends) > 0
-	if s.held && !behind {
-		s.held = !s.haproxy.Release(ctx)
+	if s.parked && !behind {
+		s.parked = !s.haproxy.Unpark(ctx)
 	}
 }
 
@@ -206,15 +206,15 @@ func (s *syncer) commands(backends []string, routes []route.ID) ([]render.Comman
 // that HAProxy runs, whatever a coming reload will make of them.
 func (s *syncer) plan(backends []string, routes []route.ID) (render.Plan, error) {
 	m := s.models
-	from := render.Config{Global: m.have.global}
+	from := render.Config{Global: m.running.global}
 	to := from
 	if len(routes) > 0 {
-		from = m.have.frame(pick(m.have.routes, routes))
-		to = m.have.frame(pick(m.want.routes, routes))
+		from = m.running.frame(pick(m.running.routes, routes))
+		to = m.running.frame(pick(m.want.routes, routes))
 	}
 	var keptOut []string
 	for _, name := range backends {
-		have := m.have.backends[name]
+		have := m.running.backends[name]
 		if have == nil || m.want.backends[name] == nil {
 			continue
 		}

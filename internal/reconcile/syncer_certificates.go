@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/lbctl/lbctl/internal/haproxy"
+	"github.com/lbctl/lbctl/internal/worker"
 	"github.com/lbctl/lbctl/render"
 )
 
@@ -16,8 +17,8 @@ func (s *syncer) syncCertificates(ctx context.Context) {
 		return
 	}
 	m.dirtyCertificates = false
-	m.have.frontends = slices.Clone(m.have.frontends) // want may share it
-	for i, running := range m.have.frontends {
+	m.running.frontends = slices.Clone(m.running.frontends) // want may share it
+	for i, running := range m.running.frontends {
 		wanted := m.want.frontend(running.Name)
 		if wanted == nil || wanted.TLS == nil || running.TLS == nil {
 			continue
@@ -28,7 +29,7 @@ func (s *syncer) syncCertificates(ctx context.Context) {
 			continue
 		}
 		s.settle(sub, nil)
-		m.have.frontends[i].TLS = wanted.TLS
+		m.running.frontends[i].TLS = wanted.TLS
 		m.markUnwritten()
 	}
 }
@@ -63,8 +64,8 @@ func (s *syncer) sendCertificates(ctx context.Context, f render.Frontend, wanted
 func (s *syncer) planCertificates(
 	ctx context.Context, f render.Frontend, wanted *render.TLS, resendDefault bool,
 ) ([]render.Command, error) {
-	global := s.models.have.global
-	running, err := s.haproxy.Certificates(ctx, global.CertificateList(f.Name))
+	global := s.models.running.global
+	running, err := s.haproxy.Certificates(ctx, worker.CertificateList(global.Dir, f.Name))
 	if err != nil {
 		return nil, err
 	}

@@ -60,13 +60,13 @@ func (s *syncer) reloadReasons() []string {
 
 // serversAwaitReload reports whether only a reload can give a backend the servers that it should have.
 func (s *syncer) serversAwaitReload(name string) bool {
-	has := s.models.have.backends[name] != nil
+	has := s.models.running.backends[name] != nil
 	wanted := s.models.want.backends[name] != nil
 	return has != wanted && s.models.needsReload(name) || s.hasGivenUp(subject{backend: name})
 }
 
 func (s *syncer) certificatesAwaitReload() bool {
-	return slices.ContainsFunc(s.models.have.frontends, func(f render.Frontend) bool {
+	return slices.ContainsFunc(s.models.running.frontends, func(f render.Frontend) bool {
 		return s.hasGivenUp(subject{certificates: f.Name})
 	})
 }

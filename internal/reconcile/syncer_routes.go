@@ -6,7 +6,6 @@ import (
 	"github.com/lbctl/lbctl/internal/route"
 	"github.com/lbctl/lbctl/internal/rules"
 	"github.com/lbctl/lbctl/internal/set"
-	"github.com/lbctl/lbctl/render"
 )
 
 // sendableRoutes returns the dirty routes that differ, and need not wait.
@@ -16,7 +15,7 @@ func (s *syncer) sendableRoutes() []route.ID {
 	var waiting set.Set[route.ID]
 	for id := range m.dirtyRoutes {
 		switch {
-		case m.have.routes[id] == m.want.routes[id]:
+		case m.running.routes[id] == m.want.routes[id]:
 			delete(m.dirtyRoutes, id)
 		case s.routeLacksSomething(id):
 			waiting.Add(id)
@@ -24,30 +23,30 @@ func (s *syncer) sendableRoutes() []route.ID {
 			ready = append(ready, id)
 		}
 	}
-	s.holdOverlapping(ready, waiting)
+	s.delayOverlapping(ready, waiting)
 	s.unruled = nil
 	for id := range waiting {
 		if value := m.want.routes[id]; rules.HasTag(value) {
-			for _, backend := range render.Backends(value) {
+			for _, backend := range rules.BackendsOf(value) {
 				s.unruled.Add(backend)
 			}
 		}
 	}
-	return slices.DeleteFunc(ready, s.heldRoutes.Has)
+	return slices.DeleteFunc(ready, s.delayedRoutes.Has)
 }
 
-// holdOverlapping keeps back the routes whose change alone would let requests past the rules of one that is waiting:
+// delayOverlapping keeps back the routes whose change alone would let requests past the rules of one that is waiting:
 // a wider route that takes them for now, and a narrower one whose removal would give them to it as it was.
-func (s *syncer) holdOverlapping(ready []route.ID, waiting set.Set[route.ID]) {
+func (s *syncer) delayOverlapping(ready []route.ID, waiting set.Set[route.ID]) {
 	m := s.models
-	s.heldRoutes = nil
+	s.delayedRoutes = nil
 	if len(waiting) == 0 {
 		return
 	}
 	for id := range waiting {
-		if rules.HasTag(m.want.routes[id]) && m.have.routes[id] == "" {
+		if rules.HasTag(m.want.routes[id]) && m.running.routes[id] == "" {
 			for _, wider := range id.Wider() {
-				s.heldRoutes.Add(wider)
+				s.delayedRoutes.Add(wider)
 			}
 		}
 	}
@@ -55,7 +54,7 @@ func (s *syncer) holdOverlapping(ready []route.ID, waiting set.Set[route.ID]) {
 	for more := true; more; { // one that is held may hold another
 		more = false
 		for _, id := range ready {
-			if m.want.routes[id] == "" && s.removalOpens(id, waiting) && s.heldRoutes.Add(id) {
+			if m.want.routes[id] == "" && s.removalOpens(id, waiting) && s.delayedRoutes.Add(id) {
 				more = true
 			}
 		}
@@ -66,35 +65,35 @@ func (s *syncer) holdOverlapping(ready []route.ID, waiting set.Set[route.ID]) {
 func (s *syncer) removalOpens(id route.ID, waiting set.Set[route.ID]) bool {
 	m := s.models
 	return slices.ContainsFunc(id.Wider(), func(wider route.ID) bool {
-		outdated := waiting.Has(wider) || s.heldRoutes.Has(wider) && m.dirtyRoutes.Has(wider)
-		return outdated && (rules.HasTag(m.have.routes[id]) || rules.HasTag(m.want.routes[wider]))
+		outdated := waiting.Has(wider) || s.delayedRoutes.Has(wider) && m.dirtyRoutes.Has(wider)
+		return outdated && (rules.HasTag(m.running.routes[id]) || rules.HasTag(m.want.routes[wider]))
 	})
 }
 
 // routeAwaitsReload reports whether a route must change along with a reload. Until then it stays as it is.
 func (s *syncer) routeAwaitsReload(id route.ID) bool {
-	return s.heldRoutes.Has(id) || s.routeLacksSomething(id)
+	return s.delayedRoutes.Has(id) || s.routeLacksSomething(id)
 }
 
 // routeLacksSomething reports whether HAProxy lacks the settings, a backend or the rules that a route needs.
 func (s *syncer) routeLacksSomething(id route.ID) bool {
 	m := s.models
-	if m.have.frontend(id.Listener) == nil || m.want.frontend(id.Listener) == nil {
+	if m.running.frontend(id.Listener) == nil || m.want.frontend(id.Listener) == nil {
 		return true
 	}
 	if s.hasGivenUp(subject{frontend: id.Listener}) {
 		return true
 	}
 	value, wanted := m.want.routes[id]
-	if m.frameReason != "" && (rules.HasTag(value) || rules.HasTag(m.have.routes[id])) {
+	if m.frameReason != "" && (rules.HasTag(value) || rules.HasTag(m.running.routes[id])) {
 		return true // a restriction may be moving into a snippet, or count on a listener's new settings
 	}
 	if !wanted {
-		value = m.have.routes[id]
+		value = m.running.routes[id]
 	} else if rules.HasTag(value) && (m.foreignReason != "" || s.failures[theRules] != nil) {
 		return true
 	}
-	return slices.ContainsFunc(render.Backends(value), func(name string) bool {
-		return m.want.backends[name] != nil && (m.needsReload(name) || m.have.backends[name] == nil)
+	return slices.ContainsFunc(rules.BackendsOf(value), func(name string) bool {
+		return m.want.backends[name] != nil && (m.needsReload(name) || m.running.backends[name] == nil)
 	})
 }

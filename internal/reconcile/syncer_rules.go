@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/lbctl/lbctl/internal/haproxy"
-	"github.com/lbctl/lbctl/internal/inventory"
 	"github.com/lbctl/lbctl/internal/rules"
+	"github.com/lbctl/lbctl/internal/worker"
 	"github.com/lbctl/lbctl/render"
 )
 
@@ -80,7 +80,7 @@ func (s *syncer) expiredRules() (expired []rules.Entry) {
 
 func (s *syncer) sendRules(ctx context.Context, entries []rules.Entry) error {
 	m := s.models
-	if reason := rulesReloadReason(entries, m.want.rules, m.worker.Offer); reason != "" {
+	if reason := rulesReloadReason(entries, m.want.rules, m.inventory.Offer); reason != "" {
 		return needsReload{errors.New(reason)}
 	}
 	if s.failures[theRules] != nil { // read first, or a repeated "add map" would leave two entries
@@ -101,7 +101,7 @@ func (s *syncer) sendRules(ctx context.Context, entries []rules.Entry) error {
 }
 
 // rulesReloadReason says why a worker cannot take some entries over the socket, or is empty.
-func rulesReloadReason(entries []rules.Entry, wanted map[rules.Entry]string, offer inventory.Offer) string {
+func rulesReloadReason(entries []rules.Entry, wanted map[rules.Entry]string, offer worker.Offer) string {
 	if len(entries) > maxRuleChanges {
 		return fmt.Sprintf("more than %d entries of rules changed", maxRuleChanges)
 	}
@@ -119,14 +119,14 @@ func rulesReloadReason(entries []rules.Entry, wanted map[rules.Entry]string, off
 func (m *models) wouldMisorder(entries []rules.Entry) bool {
 	firstMissing := map[string]string{}
 	for _, e := range slices.Backward(entries) {
-		if e.Map == rules.ChoiceMap && m.have.rules[e] == "" {
+		if e.Map == rules.ChoiceMap && m.running.rules[e] == "" {
 			firstMissing[rules.ChoiceOf(e.Key)] = e.Key
 		}
 	}
 	if len(firstMissing) == 0 {
 		return false
 	}
-	for e := range m.have.rules {
+	for e := range m.running.rules {
 		if e.Map != rules.ChoiceMap {
 			continue
 		}
@@ -139,7 +139,7 @@ func (m *models) wouldMisorder(entries []rules.Entry) bool {
 
 func (s *syncer) ruleCommands(entries []rules.Entry) (commands []render.Command) {
 	for _, e := range entries {
-		have, want := s.models.have.rules[e], s.models.want.rules[e]
+		have, want := s.models.running.rules[e], s.models.want.rules[e]
 		verb := "set"
 		switch {
 		case have == want:
@@ -174,10 +174,10 @@ func (s *syncer) exchangeRules(ctx context.Context, commands []render.Command, e
 		return err
 	}
 	for _, e := range entries {
-		delete(m.have.rules, e)
+		delete(m.running.rules, e)
 		asked := s.ruleEntry(e)
 		if value := cmp.Or(live.Entries[asked], live.Maps[asked.Map][e.Key]); value != "" {
-			m.have.rules[e] = value
+			m.running.rules[e] = value
 		}
 		m.compareRule(e)
 	}

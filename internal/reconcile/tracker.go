@@ -15,10 +15,10 @@ import (
 // judged by itself, so one that the socket can make does not wait behind a reload.
 type tracker struct {
 	*env
-	models *models
-	syncer *syncer
-	tenant *tenant
-	files  *files
+	models   *models
+	syncer   *syncer
+	existing *existingBackends
+	files    *files
 
 	// seen is the last revision taken from the store, and open holds the changes that are not live yet.
 	seen uint64
@@ -82,7 +82,7 @@ func (t *tracker) report(connected bool, reloadFailure error) Report {
 	})
 
 	for name := range t.models.backendsNeedingReload {
-		if t.models.have.backends[name] == nil {
+		if t.models.running.backends[name] == nil {
 			r.Absent.Add(name)
 		}
 	}
@@ -91,7 +91,7 @@ func (t *tracker) report(connected bool, reloadFailure error) Report {
 	}
 	if putOff := t.models.putOff; putOff != nil {
 		for name := range putOff.Services {
-			if t.models.have.backends[name] == nil {
+			if t.models.running.backends[name] == nil {
 				r.Absent.Add(name)
 			}
 		}
@@ -121,7 +121,7 @@ func (t *tracker) awaitsSocket(c Change) bool {
 	m := t.models
 	isDirty := func(name string) bool {
 		_, arriving := m.arriving[name]
-		return arriving || m.dirtyBackends.Has(name) || t.tenant.dirty.Has(name)
+		return arriving || m.dirtyBackends.Has(name) || t.existing.dirty.Has(name)
 	}
 	return c.Certificates && m.dirtyCertificates ||
 		c.Services.Any(isDirty) ||

@@ -13,7 +13,7 @@ import (
 // profileObstacle returns what keeps backends from coming and going at run time, or "".
 func (m model) profileObstacle() string {
 	switch g := m.global; {
-	case g.Guest != nil:
+	case g.Base != nil:
 		return "your own config may refer to it"
 	case g.Defaults != "": // HAProxy would ignore some of it in a backend that is added
 		return "there is a defaults snippet"
@@ -41,7 +41,7 @@ func (m model) spareObstacle() string {
 }
 
 // allowsLua reports whether the config may load our script. Beside the user's own, its settings could change theirs.
-func (m model) allowsLua() bool { return m.global.Guest == nil }
+func (m model) allowsLua() bool { return m.global.Base == nil }
 
 // snippetWords returns all in the snippets of some models that could be a service's name.
 func snippetWords(models ...model) set.Set[string] {

@@ -5,54 +5,54 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/lbctl/lbctl/internal/inventory"
 	"github.com/lbctl/lbctl/internal/rules"
 	"github.com/lbctl/lbctl/internal/set"
+	"github.com/lbctl/lbctl/internal/worker"
 	"github.com/lbctl/lbctl/render"
 )
 
 // Vacancies is what the running HAProxy could take with no reload. It never changes.
 type Vacancies struct {
-	inventory.Offer
+	worker.Offer
 	// Taken counts the spares of each profile that are in use.
 	Taken map[string]int
 }
 
-func vacanciesOf(inv inventory.Inventory) Vacancies {
+func vacanciesOf(inv worker.Inventory) Vacancies {
 	v := Vacancies{Offer: inv.Offer, Taken: map[string]int{}}
 	for _, spare := range inv.Homes {
-		v.Taken[inventory.ProfileOf(spare)]++
+		v.Taken[worker.ProfileOf(spare)]++
 	}
 	return v
 }
 
 const noSpareLeft = "no spare backend with its settings is left"
 
-// A judge says why a backend cannot come or go with no reload.
-type judge struct {
-	have, want model
-	offer      inventory.Offer
+// A reloadPolicy says why a backend cannot come or go with no reload.
+type reloadPolicy struct {
+	running, want model
+	offer         worker.Offer
 	// mentioned holds the words of all snippets.
 	mentioned set.Set[string]
 }
 
 // obstacle returns what holds for both, or "".
-func (j judge) obstacle(name string) string {
+func (j reloadPolicy) obstacle(name string) string {
 	if j.mentioned.Has(name) {
 		return "a snippet names it"
 	}
-	return cmp.Or(j.have.profileObstacle(), j.want.profileObstacle())
+	return cmp.Or(j.running.profileObstacle(), j.want.profileObstacle())
 }
 
 // arrival returns the identity of a new backend, and what keeps it out, or "". It does not count the spares.
-func (j judge) arrival(b *render.Backend) (id inventory.Identity, obstacle string) {
+func (j reloadPolicy) arrival(b *render.Backend) (id worker.Identity, obstacle string) {
 	if obstacle = j.obstacle(b.Name); obstacle != "" {
 		return id, obstacle
 	}
-	if obstacle = cmp.Or(j.have.spareObstacle(), j.want.spareObstacle()); obstacle != "" && !j.offer.Adds {
+	if obstacle = cmp.Or(j.running.spareObstacle(), j.want.spareObstacle()); obstacle != "" && !j.offer.Adds {
 		return id, obstacle
 	}
-	id = render.Identify(j.have.global, *b)
+	id = render.Identify(j.running.global, *b)
 	_, offered := j.offer.Spares[id.Profile]
 	switch {
 	case b.Pool.Snippet != "":
@@ -72,9 +72,9 @@ func wasRemoved(name, obstacle string) string {
 }
 
 // Forecast returns why the change between two updates, which each have everything, would need a reload.
-func Forecast(from, to Update, base *render.Guest, v Vacancies) ([]string, error) {
+func Forecast(from, to Update, base *worker.BaseConfig, v Vacancies) ([]string, error) {
 	have, want := from.model(base), to.model(base)
-	j := judge{have: have, want: want, offer: v.Offer, mentioned: snippetWords(have, want)}
+	j := reloadPolicy{running: have, want: want, offer: v.Offer, mentioned: snippetWords(have, want)}
 	reasons := j.comingAndGoing(v.Taken)
 
 	var entries []rules.Entry
@@ -95,8 +95,8 @@ func Forecast(from, to Update, base *render.Guest, v Vacancies) ([]string, error
 }
 
 // comingAndGoing returns a reason for each backend that is on one side only, and needs a reload.
-func (j judge) comingAndGoing(taken map[string]int) (reasons []string) {
-	for _, name := range j.have.backendNames() {
+func (j reloadPolicy) comingAndGoing(taken map[string]int) (reasons []string) {
+	for _, name := range j.running.backendNames() {
 		if obstacle := j.obstacle(name); j.want.backends[name] == nil && obstacle != "" {
 			reasons = append(reasons, wasRemoved(name, obstacle))
 		}
@@ -104,7 +104,7 @@ func (j judge) comingAndGoing(taken map[string]int) (reasons []string) {
 	needed := map[string]int{}
 	maps.Copy(needed, taken)
 	for _, name := range j.want.backendNames() {
-		if j.have.backends[name] != nil {
+		if j.running.backends[name] != nil {
 			continue
 		}
 		id, obstacle := j.arrival(j.want.backends[name])

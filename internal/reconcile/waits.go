@@ -51,7 +51,7 @@ func (m *models) wantWait(name string, before *render.Backend) {
 	} else {
 		_, begun := m.waits.until[name]
 		// HAProxy may have had a server up whose health the store has yet to hand back.
-		served := serves(before) || !begun && before != nil && serves(m.have.backends[name])
+		served := serves(before) || !begun && before != nil && serves(m.running.backends[name])
 		if served && !serves(want) && limit > 0 {
 			m.waits.until[name] = time.Now().Add(limit)
 		}
@@ -64,7 +64,7 @@ func (m *models) wantWait(name string, before *render.Backend) {
 // since one that goes is deleted only later.
 func (m *models) endWait(name string) []rules.Part {
 	entry := rules.WaitEntry(name)
-	if _, _, waits := rules.ParseWait(entry, m.have.rules[entry]); !waits {
+	if _, _, waits := rules.ParseWait(entry, m.running.rules[entry]); !waits {
 		delete(m.waits.ending, name)
 		return nil
 	}
@@ -90,7 +90,7 @@ func (m *models) waitOutDoubt(name string, want *render.Backend) {
 
 // adoptWait takes over one that an earlier lbctl began, from an entry that HAProxy shows.
 func (m *models) adoptWait(e rules.Entry) {
-	name, until, ok := rules.ParseWait(e, m.have.rules[e])
+	name, until, ok := rules.ParseWait(e, m.running.rules[e])
 	switch _, known := m.waits.until[name]; {
 	case !ok || known:
 	case m.want.rules[e] == "" && m.want.backends[name] != nil: // its cause has gone meanwhile
@@ -107,7 +107,7 @@ func (m *models) adoptWait(e rules.Entry) {
 func (s *syncer) reviewWaits(ctx context.Context) {
 	m := s.models
 	for name, until := range m.waits.until {
-		if s.alarm.due(until) || serves(m.want.backends[name]) && serves(m.have.backends[name]) {
+		if s.alarm.due(until) || serves(m.want.backends[name]) && serves(m.running.backends[name]) {
 			delete(m.waits.until, name)
 			m.wantWait(name, nil)
 		}
@@ -116,7 +116,7 @@ func (s *syncer) reviewWaits(ctx context.Context) {
 	var commands []render.Command
 	var wanted set.Set[string]
 	for name := range m.waits.until {
-		if m.have.backends[name] != nil && wanted.Add(name) && !m.waits.standIns.Has(name) {
+		if m.running.backends[name] != nil && wanted.Add(name) && !m.waits.standIns.Has(name) {
 			commands = append(commands, haproxy.AddStandIn(name)...)
 		}
 	}
@@ -140,7 +140,7 @@ func (s *syncer) reviewWaits(ctx context.Context) {
 func (s *syncer) syncWaits(ctx context.Context) {
 	var entries []rules.Entry
 	for e := range s.models.dirtyRules {
-		if e.IsWait() && s.models.have.rules[e] != "" {
+		if e.IsWait() && s.models.running.rules[e] != "" {
 			entries = append(entries, e)
 		}
 	}

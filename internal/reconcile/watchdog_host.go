@@ -6,6 +6,7 @@ import (
 	"os"
 
 	"github.com/lbctl/lbctl/internal/haproxy"
+	"github.com/lbctl/lbctl/internal/worker"
 	"github.com/lbctl/lbctl/render"
 )
 
@@ -44,10 +45,10 @@ func (h watchedHost) Pin(ctx context.Context) (haproxy.Pin, error) {
 	return h.Host.Pin(ctx)
 }
 
-func (h watchedHost) Guest(ctx context.Context) *render.Guest {
+func (h watchedHost) BaseConfig(ctx context.Context) *worker.BaseConfig {
 	ctx, done := h.watchdog.wait(ctx, haproxy.Master, haproxy.Current)
 	defer done()
-	return h.Host.Guest(ctx)
+	return h.Host.BaseConfig(ctx)
 }
 
 func (h watchedHost) Retire(ctx context.Context, pid int) error {

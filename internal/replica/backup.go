@@ -7,7 +7,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/lbctl/lbctl/internal/strict"
+	"github.com/lbctl/lbctl/internal/valid"
 )
 
 const backupFormat = 1
@@ -45,7 +45,7 @@ func Backup(state json.RawMessage) ([]byte, error) {
 // ReadBackup returns the state in such a file, and whether a checksum shows it to be as it was written.
 func ReadBackup(file []byte) (state json.RawMessage, intact bool, err error) {
 	var b backup
-	err = strict.Unmarshal(bytes.TrimPrefix(file, []byte("\ufeff")), &b)
+	err = valid.UnmarshalStrict(bytes.TrimPrefix(file, []byte("\ufeff")), &b)
 	switch {
 	case b.Format > backupFormat:
 		err = fmt.Errorf("the backup has format %d, and this lbctl reads format %d: upgrade lbctl", b.Format, backupFormat)

@@ -1,7 +1,6 @@
 package restrict
 
 import (
-	"net/http"
 	"reflect"
 	"slices"
 	"strings"
@@ -21,7 +20,7 @@ func HasGuards(s *spec.Service) bool {
 
 // refuses reports whether a route keeps a path from the endpoints by answering it with an error.
 func refuses(r spec.Route) bool {
-	return r.Respond != nil && r.Respond.Status >= http.StatusBadRequest && strings.Trim(r.Path, "/") != ""
+	return r.Respond != nil && r.Respond.Status >= 400 && strings.Trim(r.Path, "/") != ""
 }
 
 // By returns the service with no weaker rules than another definition asks for.

@@ -29,7 +29,7 @@ func (c Compiler) Route(id ID) (value string, parts []rules.Part) {
 	for _, o := range c.table.options(id, c.site(id)) {
 		outcome, more := c.outcome(o)
 		parts = append(parts, more...)
-		services = append(services, render.Backends(outcome)...)
+		services = append(services, rules.BackendsOf(outcome)...)
 		if len(o.tests) == 0 {
 			value = outcome
 		} else {

@@ -4,7 +4,6 @@ import (
 	"strings"
 
 	"github.com/lbctl/lbctl/internal/rules"
-	"github.com/lbctl/lbctl/render"
 )
 
 // Decision is where a request goes.
@@ -24,7 +23,7 @@ func (c Compiler) Find(listener string, request rules.Subject) (Decision, bool) 
 	for _, host := range []string{request.Host, "*." + parent, ""} {
 		for _, o := range c.longest(ID{Listener: listener, Key: host + request.Path + "/?"}) {
 			if request.Passes(o.tests) {
-				services := render.Backends(c.table.target(o.Claim).Value())
+				services := rules.BackendsOf(c.table.target(o.Claim).Value())
 				return Decision{Claim: o.Claim, Services: services, Rules: c.rulesFor(o, services[0])}, true
 			}
 		}

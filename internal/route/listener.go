@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/netip"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -85,6 +86,17 @@ func ParseURL(text string) (*url.URL, error) {
 	}
 	return u, nil
 }
+
+// SentPath returns a URL's path as a client sends it. Unlike [url.URL.EscapedPath], it leaves
+// such characters as a backslash as they were written, since HAProxy matches them so.
+func SentPath(u *url.URL) string {
+	if u.RawPath == "" {
+		return cmp.Or(u.EscapedPath(), "/")
+	}
+	return unsendable.ReplaceAllStringFunc(u.RawPath, url.PathEscape)
+}
+
+var unsendable = regexp.MustCompile(`[^!-~]+`)
 
 // Taking returns the listener that takes a URL. It goes by the port and then,
 // if none has that, by the scheme alone, since a port may be forwarded.

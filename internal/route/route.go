@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lbctl/lbctl/internal/rules"
 	"github.com/lbctl/lbctl/render"
 )
 
@@ -57,7 +58,7 @@ type Route struct {
 	Listener string
 	Match    Match
 	// Split, if set, shares the requests between services.
-	Split []render.Share
+	Split []rules.Share
 	Rules Rules
 }
 

@@ -46,7 +46,7 @@ func (s site) ClaimsBy(service string) []route.Claim {
 
 func (s site) ClaimsSplitTo(service string) []route.Claim {
 	return s.where(func(c route.Claim) bool {
-		return slices.ContainsFunc(c.Route.Split, func(share render.Share) bool { return share.Backend == service })
+		return slices.ContainsFunc(c.Route.Split, func(share rules.Share) bool { return share.Backend == service })
 	})
 }
 
@@ -61,7 +61,7 @@ func (site) Service(name string) (route.Service, bool) {
 	return s, name != "gone"
 }
 
-func claim(service string, m route.Match, split ...render.Share) route.Claim {
+func claim(service string, m route.Match, split ...rules.Share) route.Claim {
 	id := route.ID{Listener: "web", Key: m.Key()}
 	return route.Claim{ID: id, Service: service, Route: route.Route{Match: m, Split: split}}
 }
@@ -92,8 +92,8 @@ func TestTheMostSpecificRouteAndThenTheEarliestClaimWins(t *testing.T) {
 
 func TestASplitKeepsItsRulesAndPassesOverWhatCannotTakeAShare(t *testing.T) {
 	split := claim("staff", route.Match{},
-		render.Share{Backend: "staff", Weight: 3}, render.Share{Backend: "canary", Weight: 1},
-		render.Share{Backend: "db", Weight: 5}, render.Share{Backend: "gone", Weight: 5})
+		rules.Share{Backend: "staff", Weight: 3}, rules.Share{Backend: "canary", Weight: 1},
+		rules.Share{Backend: "db", Weight: 5}, rules.Share{Backend: "gone", Weight: 5})
 	table := route.Table{Source: site{split}}
 	decision, _ := route.NewCompiler(table).Find("web", rules.Subject{Path: "/"})
 	assert.Equal(t, []string{"staff", "canary"}, decision.Services)

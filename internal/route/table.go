@@ -3,7 +3,7 @@ package route
 import (
 	"slices"
 
-	"github.com/lbctl/lbctl/render"
+	"github.com/lbctl/lbctl/internal/rules"
 )
 
 // Claim is a service's route on one listener.
@@ -37,15 +37,15 @@ type Source interface {
 type Table struct{ Source }
 
 // target returns where a claim leads. The share of a service that cannot take it goes to the others.
-func (t Table) target(c Claim) render.Target {
+func (t Table) target(c Claim) rules.Target {
 	claimant, _ := t.Service(c.Service)
-	var target render.Target
+	var target rules.Target
 	for _, share := range c.Route.Split {
 		if share.Weight > 0 && t.CanShare(c.Service, share.Backend) {
 			target.Shares = append(target.Shares, share)
 		}
 	}
-	open := slices.DeleteFunc(slices.Clone(target.Shares), func(share render.Share) bool {
+	open := slices.DeleteFunc(slices.Clone(target.Shares), func(share rules.Share) bool {
 		s, _ := t.Service(share.Backend)
 		return s.Rules.Maintenance != nil
 	})
@@ -53,7 +53,7 @@ func (t Table) target(c Claim) render.Target {
 		target.Shares = open
 	}
 	if len(target.Shares) == 0 {
-		target.Shares = []render.Share{{Backend: c.Service}}
+		target.Shares = []rules.Share{{Backend: c.Service}}
 	}
 	_, target.Tag = claimant.pagesOn(c.Route)
 	return target

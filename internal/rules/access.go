@@ -83,10 +83,12 @@ var disguised = regexp.MustCompile("(?i)" + Disguised)
 func IsDisguised(path string) bool { return disguised.MatchString(path) }
 
 // guard keeps /public/../admin from reaching /admin by the route for /public, also if a rewrite makes that path.
-// If the second entry is missing, an allow-list that has nobody stands in.
+// If the second entry is missing, the request meets an allow-list that has nobody.
 func (w *writer) guard() {
-	w.request("set-var(txn.lbctl_rules) '%s,map(%s,nobody)' if %s { path -i -m reg '%s' } || %[3]s { %[5]s -i -m reg '%[4]s' }",
-		field(fieldGuard), w.path(RuleMap), has(fieldGuard), Disguised, "var(txn.lbctl_new)")
+	pathIsDisguised := fmt.Sprintf("%s { path -i -m reg '%s' }", has(fieldGuard), Disguised)
+	rewriteIsDisguised := fmt.Sprintf("%s { var(txn.lbctl_new) -i -m reg '%s' }", has(fieldGuard), Disguised)
+	w.request("set-var(txn.lbctl_rules) '%s,map(%s,nobody)' if %s || %s",
+		field(fieldGuard), w.path(RuleMap), pathIsDisguised, rewriteIsDisguised)
 }
 
 // listed holds for a client that is in the ranges that a field names.

@@ -16,7 +16,7 @@ import (
 
 	"go.etcd.io/bbolt"
 
-	"github.com/lbctl/lbctl/internal/strict"
+	"github.com/lbctl/lbctl/internal/valid"
 )
 
 // format is the version of the state file's layout and of what its rows mean. Each commit writes it.
@@ -64,7 +64,7 @@ func (db *DB) Load(visit func(Row) error) error {
 	case errors.As(err, &newer):
 		return fmt.Errorf("the state file %s has format %d, and this lbctl reads format %d: upgrade lbctl",
 			db.path, int(newer), format)
-	case errors.Is(err, strict.ErrUnknown):
+	case errors.Is(err, valid.ErrUnknownKey):
 		return fmt.Errorf("the state file %s has more than this lbctl reads, and was left as it is: upgrade lbctl: %w",
 			db.path, err)
 	case errors.Is(err, os.ErrPermission):

@@ -27,7 +27,7 @@ func (t acceptance[T]) next(present T) acceptance[T] {
 	return acceptance[T]{Good: t.Good}
 }
 
-func (t acceptance[T]) stage() reconcile.Trial {
+func (t acceptance[T]) stage() reconcile.Acceptance {
 	switch {
 	case t.Accepted:
 		return reconcile.Passed

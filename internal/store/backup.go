@@ -10,7 +10,6 @@ import (
 	"github.com/lbctl/lbctl/internal/certs"
 	"github.com/lbctl/lbctl/internal/fault"
 	"github.com/lbctl/lbctl/internal/replica"
-	"github.com/lbctl/lbctl/internal/strict"
 	"github.com/lbctl/lbctl/internal/valid"
 	"github.com/lbctl/lbctl/internal/validate"
 	"github.com/lbctl/lbctl/lb/spec"
@@ -47,7 +46,7 @@ func OpenBackup(file []byte) (json.RawMessage, error) {
 		return nil, fault.Errorf(spec.ErrInvalid, "%w", err)
 	}
 	var s shared
-	if err := strict.Unmarshal(state, &s); err != nil {
+	if err := valid.UnmarshalStrict(state, &s); err != nil {
 		return nil, fault.Errorf(spec.ErrInvalid, "the backup cannot be read: %w", err)
 	}
 	if intact {

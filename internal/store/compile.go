@@ -103,12 +103,12 @@ func (v View) compileRouting(update *reconcile.Update, services set.Set[string],
 // compile returns the settings for the loop itself.
 func (s *Setup) compile() reconcile.Settings {
 	out := reconcile.Settings{
-		ReloadInterval: s.ReloadInterval,
-		AuditInterval:  s.AuditInterval,
-		MaxOldWorkers:  s.HAProxy.MaxOldWorkers,
-		MasterSocket:   s.HAProxy.MasterSocket,
-		KeepRunning:    s.HAProxy.KeepRunning,
-		FrameTrial:     s.stage(),
+		ReloadInterval:  s.ReloadInterval,
+		AuditInterval:   s.AuditInterval,
+		MaxOldWorkers:   s.HAProxy.MaxOldWorkers,
+		MasterSocket:    s.HAProxy.MasterSocket,
+		KeepRunning:     s.HAProxy.KeepRunning,
+		FrameAcceptance: s.stage(),
 	}
 	if s.Refused != nil {
 		out.RefusedFrame = &reconcile.RefusedFrame{

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/lbctl/lbctl/internal/address"
 	"github.com/lbctl/lbctl/internal/haproxy"
-	"github.com/lbctl/lbctl/internal/resolve"
 	"github.com/lbctl/lbctl/lb/spec"
 )
 
@@ -44,7 +44,7 @@ type Config struct {
 // A LoadedConfig has all that is slow to get, so that it can be stored with no I/O under a lock.
 type LoadedConfig struct {
 	Config
-	names        resolve.Answers
+	names        address.Answers
 	certificates []parsedCertificate
 	unreadFiles  []rejection
 	noLua        bool

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/lbctl/lbctl/internal/address"
 	"github.com/lbctl/lbctl/internal/compile"
-	"github.com/lbctl/lbctl/internal/resolve"
 	"github.com/lbctl/lbctl/lb/spec"
 	"github.com/lbctl/lbctl/render"
 )
@@ -21,7 +21,7 @@ import (
 const defaultDoubtWait = 15 * time.Second
 
 // doubtAll is for a cold start. A host name is confirmed by a new answer, and the given ones are all that there are.
-func (tx *txn) doubtAll(names resolve.Answers) {
+func (tx *txn) doubtAll(names address.Answers) {
 	for _, old := range endpoints.List(tx, primary) {
 		e := *old
 		e.Doubted = tx.IsSource(e.Owner) && e.canBeDoubted()

@@ -8,7 +8,6 @@ import (
 
 	"github.com/lbctl/lbctl/drain"
 	"github.com/lbctl/lbctl/internal/address"
-	"github.com/lbctl/lbctl/internal/resolve"
 	"github.com/lbctl/lbctl/internal/validate"
 	"github.com/lbctl/lbctl/lb/spec"
 )
@@ -161,7 +160,7 @@ func (e *Endpoint) changesState(old *Endpoint) bool {
 
 // locate sets an endpoint's address, which must be valid. While the look-up of a name gets
 // no answer, the endpoint keeps the last IP address that the name had. A name that is gone has none.
-func (e *Endpoint) locate(text string, names resolve.Answers) error {
+func (e *Endpoint) locate(text string, names address.Answers) error {
 	parsed, _ := address.Parse(text)
 	if spelling := parsed.String(); spelling != e.Address {
 		e.Address = spelling
@@ -170,7 +169,7 @@ func (e *Endpoint) locate(text string, names resolve.Answers) error {
 	e.Named = parsed.Name != ""
 
 	target, err := names.Target(parsed)
-	if resolve.IsGone(err) {
+	if address.IsGone(err) {
 		e.Target = netip.AddrPort{}
 	}
 	switch {

@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"fmt"
 
+	"github.com/lbctl/lbctl/internal/address"
 	"github.com/lbctl/lbctl/internal/fault"
-	"github.com/lbctl/lbctl/internal/resolve"
 	"github.com/lbctl/lbctl/lb/spec"
 )
 
@@ -23,7 +23,7 @@ type actor struct {
 	owner string
 	// relayed is whether the events are from the fleet. They were checked where they were sent, and this member may know less.
 	relayed bool
-	names   resolve.Answers
+	names   address.Answers
 }
 
 // owns reports whether an actor may, in an event, create, move and remove the rows of an owner.

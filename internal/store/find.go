@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/lbctl/lbctl/internal/fault"
-	"github.com/lbctl/lbctl/internal/spelling"
+	"github.com/lbctl/lbctl/internal/prose"
 	"github.com/lbctl/lbctl/internal/validate"
 	"github.com/lbctl/lbctl/lb/spec"
 )
@@ -117,7 +117,7 @@ func KnownAs(id, name string) bool { return id == name || strings.HasPrefix(id, 
 
 // Suggest returns the end of a message, or "".
 func Suggest(word string, known []string) string {
-	meant := spelling.Closest(word, known)
+	meant := prose.Closest(word, known)
 	if i := slices.IndexFunc(known, func(id string) bool { return KnownAs(id, word) }); i >= 0 {
 		meant = known[i]
 	}

@@ -5,11 +5,10 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/lbctl/lbctl/internal/address"
 	"github.com/lbctl/lbctl/internal/escape"
 	"github.com/lbctl/lbctl/internal/replica"
-	"github.com/lbctl/lbctl/internal/resolve"
 	"github.com/lbctl/lbctl/internal/set"
-	"github.com/lbctl/lbctl/internal/strict"
 	"github.com/lbctl/lbctl/internal/valid"
 	"github.com/lbctl/lbctl/internal/validate"
 	"github.com/lbctl/lbctl/lb/spec"
@@ -18,14 +17,14 @@ import (
 // A loadedShared has all that is slow to get, so that it can be stored with no I/O under a lock.
 type loadedShared struct {
 	shared
-	names        resolve.Answers
+	names        address.Answers
 	certificates map[string][]parsedCertificate
 	// ownSecret is the state folder's.
 	ownSecret []byte
 }
 
 func (s *Store) loadShared(ctx context.Context, state []byte) (loaded loadedShared, err error) {
-	if err := strict.Unmarshal(state, &loaded.shared); err != nil {
+	if err := valid.UnmarshalStrict(state, &loaded.shared); err != nil {
 		return loaded, err
 	}
 	var addresses []string

@@ -9,7 +9,6 @@ import (
 	"github.com/lbctl/lbctl/drain"
 	"github.com/lbctl/lbctl/internal/fault"
 	"github.com/lbctl/lbctl/internal/replica"
-	"github.com/lbctl/lbctl/internal/strict"
 	"github.com/lbctl/lbctl/internal/valid"
 	"github.com/lbctl/lbctl/internal/validate"
 	"github.com/lbctl/lbctl/lb/spec"
@@ -68,7 +67,7 @@ func (s *Store) ApplyEntries(ctx context.Context, entries []replica.Entry, late 
 	steps := make([]*step, len(entries))
 	for i, e := range entries {
 		steps[i] = s.prepare(ctx, e, late)
-		if err := cmp.Or(checkKeywords(e), steps[i].err); errors.Is(err, strict.ErrUnknown) {
+		if err := cmp.Or(checkKeywords(e), steps[i].err); errors.Is(err, valid.ErrUnknownKey) {
 			return nil, fmt.Errorf("entry %d of the log has more than this lbctl reads: upgrade lbctl: %w", e.Sequence, err)
 		}
 	}
@@ -114,7 +113,7 @@ func checkKeywords(e replica.Entry) error {
 		errs = append(errs, validate.EventType(ev.Type))
 	}
 	if err := cmp.Or(errs...); err != nil {
-		return fmt.Errorf("%w: %w", strict.ErrUnknown, err)
+		return fmt.Errorf("%w: %w", valid.ErrUnknownKey, err)
 	}
 	return nil
 }

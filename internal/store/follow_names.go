@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/lbctl/lbctl/internal/resolve"
+	"github.com/lbctl/lbctl/internal/address"
 	"github.com/lbctl/lbctl/internal/wake"
 	"github.com/lbctl/lbctl/lb/spec"
 )
@@ -61,7 +61,7 @@ func (s *Store) newLoginAddresses(services ...spec.Service) []string {
 	return s.loginAddresses(hosts)
 }
 
-func (tx *txn) relocate(names resolve.Answers) {
+func (tx *txn) relocate(names address.Answers) {
 	for _, old := range endpoints.List(tx, byHostName) {
 		e := *old
 		err := e.locate(e.Address, names)

@@ -44,7 +44,7 @@ func (s loopState) RunStarts(backend string) map[string]time.Time {
 	return starts
 }
 
-func (s loopState) Trial(backend string) reconcile.Trial {
+func (s loopState) Acceptance(backend string) reconcile.Acceptance {
 	return s.view.Definition(backend).stage()
 }
 

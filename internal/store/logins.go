@@ -11,7 +11,6 @@ import (
 	"strings"
 
 	"github.com/lbctl/lbctl/internal/address"
-	"github.com/lbctl/lbctl/internal/resolve"
 	"github.com/lbctl/lbctl/internal/rules"
 	"github.com/lbctl/lbctl/lb/spec"
 )
@@ -51,7 +50,7 @@ func (v View) loginHosts() (hosts []string) {
 func asAddress(host string) string { return host + ":80" }
 
 // locateLogins stores the answers for some hosts. While a look-up gets no answer, a host keeps its last address.
-func (tx *txn) locateLogins(hosts []string, names resolve.Answers) {
+func (tx *txn) locateLogins(hosts []string, names address.Answers) {
 	for _, host := range hosts {
 		old := tx.Setup().LoginHosts[host]
 		parsed, err := address.Parse(asAddress(host))
@@ -62,7 +61,7 @@ func (tx *txn) locateLogins(hosts []string, names resolve.Answers) {
 		if err != nil {
 			now.Failure = cmp.Or(old.Failure, err.Error())
 		}
-		if err != nil && !resolve.IsGone(err) {
+		if err != nil && !address.IsGone(err) {
 			now.IP = old.IP
 		}
 		if now != old && now != (loginHost{}) {

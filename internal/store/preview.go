@@ -6,6 +6,7 @@ import (
 
 	"github.com/lbctl/lbctl/internal/haproxy"
 	"github.com/lbctl/lbctl/internal/reconcile"
+	"github.com/lbctl/lbctl/internal/worker"
 	"github.com/lbctl/lbctl/lb/spec"
 	"github.com/lbctl/lbctl/render"
 )
@@ -65,6 +66,6 @@ func (s *Store) preview(ctx context.Context, owner string, edit func(*txn) []rej
 }
 
 // BaseConfig reads the user's own config, if the settings name one.
-func (s Settings) BaseConfig(ctx context.Context) *render.Guest {
-	return (&haproxy.Files{Dir: s.StateDir, Base: s.HAProxy.BaseConfig}).Guest(ctx)
+func (s Settings) BaseConfig(ctx context.Context) *worker.BaseConfig {
+	return (&haproxy.Files{Dir: s.StateDir, Base: s.HAProxy.BaseConfig}).BaseConfig(ctx)
 }

@@ -3,8 +3,8 @@ package store
 import (
 	"context"
 
+	"github.com/lbctl/lbctl/internal/address"
 	"github.com/lbctl/lbctl/internal/fault"
-	"github.com/lbctl/lbctl/internal/resolve"
 	"github.com/lbctl/lbctl/internal/set"
 	"github.com/lbctl/lbctl/internal/valid"
 	"github.com/lbctl/lbctl/internal/validate"
@@ -14,7 +14,7 @@ import (
 // A LoadedSnapshot has all that is slow to get, so that it can be stored with no I/O under a lock.
 type LoadedSnapshot struct {
 	spec.Snapshot
-	names        resolve.Answers
+	names        address.Answers
 	certificates []parsedCertificate
 	listeners    []triedListener
 }
@@ -39,7 +39,7 @@ func (s *Store) LoadSnapshot(ctx context.Context, owner string, snapshot spec.Sn
 type LoadedEndpoints struct {
 	// Service has only its name and those endpoints.
 	Service spec.Service
-	names   resolve.Answers
+	names   address.Answers
 }
 
 // LoadEndpoints is [Store.LoadSnapshot] for the endpoints of one service.

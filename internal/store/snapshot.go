@@ -7,9 +7,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lbctl/lbctl/internal/address"
 	"github.com/lbctl/lbctl/internal/escape"
 	"github.com/lbctl/lbctl/internal/fault"
-	"github.com/lbctl/lbctl/internal/resolve"
 	"github.com/lbctl/lbctl/internal/restrict"
 	"github.com/lbctl/lbctl/internal/set"
 	"github.com/lbctl/lbctl/internal/valid"
@@ -74,7 +74,7 @@ func (tx *txn) replaceSnapshot(owner string, snapshot LoadedSnapshot, kept set.S
 
 // replace makes an owner's rows match its services, but leaves the kept
 // rows. It touches only what differs, and returns what it rejected.
-func (tx *txn) replace(owner string, services []spec.Service, names resolve.Answers, kept set.Set[RowName]) []rejection {
+func (tx *txn) replace(owner string, services []spec.Service, names address.Answers, kept set.Set[RowName]) []rejection {
 	tx.touched.Owner = owner
 	var rejected []rejection
 	named := make([]spec.Service, 0, len(services))
@@ -126,7 +126,7 @@ func (tx *txn) withdraw(d *Definition, kept set.Set[RowName]) {
 }
 
 // replaceEndpoints makes an owner's endpoints in a service those that s lists, but leaves the kept rows.
-func (tx *txn) replaceEndpoints(owner string, s spec.Service, names resolve.Answers, kept set.Set[RowName]) []rejection {
+func (tx *txn) replaceEndpoints(owner string, s spec.Service, names address.Answers, kept set.Set[RowName]) []rejection {
 	unreported := make(set.Set[string], len(s.Endpoints))
 	for _, e := range s.Endpoints {
 		unreported.Add(e.ID)
@@ -162,7 +162,7 @@ func (tx *txn) replaceEndpoints(owner string, s spec.Service, names resolve.Answ
 
 // report applies what a snapshot says of one endpoint. It acts on what differs
 // from the last report, so that a repeat undoes no event that came between.
-func (tx *txn) report(owner, service string, said spec.Endpoint, names resolve.Answers) {
+func (tx *txn) report(owner, service string, said spec.Endpoint, names address.Answers) {
 	stored, e := tx.endpointToEdit(service, said.ID, owner)
 	e.Doubted = e.Doubted && said.Remembered
 	e.Node = said.Node

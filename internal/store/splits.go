@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"github.com/lbctl/lbctl/internal/fault"
+	"github.com/lbctl/lbctl/internal/prose"
 	"github.com/lbctl/lbctl/internal/set"
-	"github.com/lbctl/lbctl/internal/spelling"
 	"github.com/lbctl/lbctl/lb/spec"
 )
 
@@ -36,7 +36,7 @@ func (tx *txn) checkShares(owner, service string, r spec.Route) error {
 		others := slices.DeleteFunc(slices.AppendSeq(tx.serviceNames(), maps.Keys(tx.listed)), func(name string) bool {
 			return slices.ContainsFunc(r.Split, func(s spec.Share) bool { return s.Service == name })
 		})
-		if !leadsOn || spelling.Closest(share.Service, others) != "" {
+		if !leadsOn || prose.Closest(share.Service, others) != "" {
 			return fault.In("split", fmt.Errorf("there is no service %q%s", share.Service, Suggest(share.Service, others)))
 		}
 	}

@@ -10,13 +10,13 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/lbctl/lbctl/internal/address"
 	"github.com/lbctl/lbctl/internal/fault"
 	"github.com/lbctl/lbctl/internal/haproxy"
 	"github.com/lbctl/lbctl/internal/journal"
 	"github.com/lbctl/lbctl/internal/logqueue"
 	"github.com/lbctl/lbctl/internal/reconcile"
 	"github.com/lbctl/lbctl/internal/replica"
-	"github.com/lbctl/lbctl/internal/resolve"
 	"github.com/lbctl/lbctl/internal/table"
 	"github.com/lbctl/lbctl/internal/wake"
 	"github.com/lbctl/lbctl/lb/spec"
@@ -31,7 +31,7 @@ type Options struct {
 	Secret []byte
 	Log    *logqueue.Queue
 	// Lookup resolves host names. Default: the system's resolver.
-	Lookup resolve.Lookup
+	Lookup address.Lookup
 	// Boot tells this run of the machine from any other.
 	Boot string
 	// InMemory is whether HAProxy is a test's imitation, so that no login server is looked up and no port is tried.

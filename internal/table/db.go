@@ -6,7 +6,7 @@ import (
 
 	memdb "github.com/hashicorp/go-memdb"
 
-	"github.com/lbctl/lbctl/internal/strict"
+	"github.com/lbctl/lbctl/internal/valid"
 )
 
 // Untyped is a [Table] of any type of row.
@@ -92,7 +92,7 @@ func (tx *Txn) Restore(path string, stored []byte) error {
 	name, _, _ := strings.Cut(path, "/")
 	table := tx.tables[name]
 	if table == nil {
-		return fmt.Errorf("the row %q is of no known table: %w", path, strict.ErrUnknown)
+		return fmt.Errorf("the row %q is of no known table: %w", path, valid.ErrUnknownKey)
 	}
 	if err := table.restore(tx, stored); err != nil {
 		return fmt.Errorf("the row %q: %w", path, err)

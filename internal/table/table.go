@@ -11,7 +11,7 @@ import (
 
 	memdb "github.com/hashicorp/go-memdb"
 
-	"github.com/lbctl/lbctl/internal/strict"
+	"github.com/lbctl/lbctl/internal/valid"
 )
 
 // Primary names each table's first index, as go-memdb requires.
@@ -109,7 +109,7 @@ func (t Table[R]) dump(v View, into map[string]any) {
 
 func (t Table[R]) restore(tx *Txn, stored []byte) error {
 	row := new(R)
-	if err := strict.Unmarshal(stored, row); err != nil {
+	if err := valid.UnmarshalStrict(stored, row); err != nil {
 		return err
 	}
 	t.Cache(tx, row)

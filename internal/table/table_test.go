@@ -6,8 +6,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/lbctl/lbctl/internal/strict"
 	"github.com/lbctl/lbctl/internal/table"
+	"github.com/lbctl/lbctl/internal/valid"
 )
 
 type pet struct {
@@ -54,7 +54,7 @@ func TestWhatATransactionChangedRestoresIt(t *testing.T) {
 	require.NoError(t, restored.Restore("pets/o1\x00rex\x00", []byte(`{"Owner":"o1","Name":"rex","Lost":true}`)))
 	assert.Equal(t, []*pet{rex}, pets.List(restored.Reader(), "lost"))
 	require.ErrorContains(t, restored.Restore("cars/x", nil), "no known table")
-	require.ErrorIs(t, restored.Restore("pets/o1\x00rex\x00", []byte(`{"Owner":"o1","Name":"rex","Muzzled":true}`)), strict.ErrUnknown)
+	require.ErrorIs(t, restored.Restore("pets/o1\x00rex\x00", []byte(`{"Owner":"o1","Name":"rex","Muzzled":true}`)), valid.ErrUnknownKey)
 }
 
 func TestARowIsFoundUnderEachOfItsKeys(t *testing.T) {

@@ -7,10 +7,10 @@ import (
 
 	"github.com/lbctl/lbctl/internal/compile"
 	"github.com/lbctl/lbctl/internal/fault"
+	"github.com/lbctl/lbctl/internal/rules"
 	"github.com/lbctl/lbctl/internal/set"
 	"github.com/lbctl/lbctl/internal/valid"
 	"github.com/lbctl/lbctl/lb/spec"
-	"github.com/lbctl/lbctl/render"
 )
 
 const maxMaintenancePage = 64 << 10
@@ -33,8 +33,8 @@ func Override(o spec.Override) error {
 }
 
 func shift(s spec.Shift, service string) error {
-	if len(s.To) == 0 || len(s.To) >= render.MaxShares {
-		return fmt.Errorf("needs from 1 to %d other services", render.MaxShares-1)
+	if len(s.To) == 0 || len(s.To) >= rules.MaxShares {
+		return fmt.Errorf("needs from 1 to %d other services", rules.MaxShares-1)
 	}
 	named := set.Set[string]{service: {}}
 	for _, share := range s.To {

@@ -11,6 +11,7 @@ import (
 	"github.com/lbctl/lbctl/internal/fault"
 	"github.com/lbctl/lbctl/internal/restrict"
 	"github.com/lbctl/lbctl/internal/route"
+	"github.com/lbctl/lbctl/internal/rules"
 	"github.com/lbctl/lbctl/internal/valid"
 	"github.com/lbctl/lbctl/lb/spec"
 	"github.com/lbctl/lbctl/render"
@@ -72,8 +73,8 @@ func split(split []spec.Share) error {
 			f.AddAt("split", i, fault.In("weight", fmt.Errorf("%d is not from 0 to %d", share.Weight, maxShareWeight)))
 		}
 	}
-	if len(split) > render.MaxShares {
-		f.Add("split", fmt.Errorf("%d services are past the limit of %d", len(split), render.MaxShares))
+	if len(split) > rules.MaxShares {
+		f.Add("split", fmt.Errorf("%d services are past the limit of %d", len(split), rules.MaxShares))
 	}
 	if len(split) > 0 && total == 0 {
 		f.Add("split", errors.New("every weight is 0"))

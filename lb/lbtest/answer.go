@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/lbctl/lbctl/internal/inspect"
+	"github.com/lbctl/lbctl/internal/route"
 	"github.com/lbctl/lbctl/lb"
 )
 
@@ -34,7 +35,8 @@ func (b *Balancer) Do(r *http.Request) Answer {
 	u.Host = cmp.Or(r.Host, u.Host)
 	client, _ := netip.ParseAddrPort(r.RemoteAddr)
 
-	found, err := inspect.New(lb.StoreOf(b.Controller)).Trace(lb.Request{URL: u.String(), Method: r.Method, Header: r.Header})
+	target := u.Scheme + "://" + u.Host + route.SentPath(&u) + "?" + u.RawQuery
+	found, err := inspect.New(lb.StoreOf(b.Controller)).Trace(lb.Request{URL: target, Method: r.Method, Header: r.Header})
 	if err != nil {
 		b.t.Fatalf("lbtest: %v", err)
 	}

@@ -160,7 +160,7 @@ func (b *Balancer) services(url string) []string {
 	if err != nil {
 		return nil
 	}
-	request := rules.Subject{Method: "GET", Host: u.Hostname(), Path: cmp.Or(u.EscapedPath(), "/"), Query: u.RawQuery}
+	request := rules.Subject{Method: "GET", Host: u.Hostname(), Path: route.SentPath(u), Query: u.RawQuery}
 	return b.haproxy.Route(frontends[slices.Index(listeners, taker)], request)
 }
 

@@ -29,8 +29,8 @@ type passage struct {
 
 // follow applies the rules in HAProxy's order, and returns the status of the first that answers, or 0.
 func (p *passage) follow() int {
-	path := p.request.URL.EscapedPath()
-	newPath := p.NewPath(route.Path(cmp.Or(path, "/")))
+	path := route.SentPath(p.request.URL)
+	newPath := p.NewPath(route.Path(path))
 	if rules.IsDisguised(path) || rules.IsDisguised(newPath) {
 		p.Access = p.And(p.Guard)
 	}

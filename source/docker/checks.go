@@ -182,9 +182,12 @@ func (o *ownChecks) repeat(ctx context.Context, key checkKey, s lb.Service, pass
 		if passing {
 			needed = cmp.Or(s.Health.Fall, 2)
 		}
-		if against++; passing == (err == nil) {
+		if agrees := passing == (err == nil); agrees {
 			against = 0
-		} else if against >= needed {
+		} else {
+			against++
+		}
+		if against >= needed {
 			passing, against = !passing, 0
 		}
 		if against == 0 {

@@ -2,69 +2,34 @@ package kubernetes
 
 import (
 	"context"
-	"fmt"
+	"errors"
+	"maps"
 	"slices"
 	"sync"
 
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/cache"
 
-	discoveryv1 "k8s.io/api/discovery/v1"
-
-	"github.com/lbctl/lbctl/internal/input/labels"
-	"github.com/lbctl/lbctl/internal/input/roster"
-	"github.com/lbctl/lbctl/internal/kube/api"
-	"github.com/lbctl/lbctl/internal/kube/ingress"
 	"github.com/lbctl/lbctl/internal/wake"
 	"github.com/lbctl/lbctl/lb"
 )
 
 // Backend is a service whose endpoints are the pods behind a Kubernetes Service.
+//
+// Backends with one Service.Name are joined: their routes and their pods add up, and each one's rules stay on its own
+// routes, unless it has none. One that cannot join is left out whole, with a problem: it has other settings than
+// an older one, or it would put pods behind routes that lack their restrictions.
 type Backend struct {
 	// Service has the name, routes and settings. Without Health, the pods' readiness is the only check.
-	// Backends with one name are joined.
 	Service lb.Service
-	// Namespace and Name are those of the Kubernetes Service. Port is the name of its port, or "" for its only one.
-	// With no Name it has no pods, as suits one whose routes only redirect or split.
-	Namespace, Name, Port string
+	// Namespace and Name are those of the Kubernetes Service.
+	// With no Name it has no pods, as suits a Backend whose routes only redirect or split.
+	Namespace, Name string
+	// Port is the name of that Service's port, or its number, as in "http" or "80". Default: its only port.
+	Port string
 }
 
-// BackendOptions configure [Backends].
-type BackendOptions struct {
-	// Client is one for discovery.k8s.io/v1, such as a clientset's DiscoveryV1().RESTClient().
-	Client rest.Interface
-	// Config is used to make one, if there is no Client. Default: as in [Options].
-	Config *rest.Config
-	// Namespaces and PreferIPv6 are as in [Options].
-	Namespaces []string
-	PreferIPv6 bool
-}
-
-// Backends is an [lb.Source] for a controller that has routes of its own. It
-// follows the EndpointSlices of the backends that it is given, and needs the
-// right to list and watch those alone.
-type Backends struct {
-	name    string
-	options BackendOptions
-	// given closes at the first Set.
-	given chan struct{}
-
-	mu   sync.Mutex
-	plan *plan
-	// tracker is that of the last run, once its caches are filled.
-	tracker *tracker
-	// sets counts the plans so far. The one numbered reported has the revision, and progress tells when those change.
-	sets, reported int
-	revision       lb.Revision
-	progress       wake.Signal
-}
-
-// NewBackends returns a source with the given name.
-func NewBackends(name string, options BackendOptions) *Backends {
-	options.Namespaces = slices.Clone(options.Namespaces)
-	return &Backends{name: name, options: options, given: make(chan struct{})}
-}
-
-// Desired is all that a controller wants of [Backends].
+// Desired is all that one object, or a whole controller, wants of [Backends]. The caller must not change it afterwards.
 type Desired struct {
 	Backends []Backend
 	// Certificates and Listeners are as in [lb.Snapshot].
@@ -72,17 +37,121 @@ type Desired struct {
 	Listeners    []lb.Listener
 }
 
-// Set replaces all the backends and certificates, which the caller must not change afterwards.
-// Until the first call nothing is reported, and what is stored serves on: so
-// make that call only when your own caches have synced.
-func (b *Backends) Set(backends []Backend, certificates ...lb.Certificate) {
-	b.set(Desired{Backends: backends, Certificates: certificates})
+// BackendOptions configure [Backends].
+type BackendOptions struct {
+	// EndpointSlices and Services are informers that you run: those of a manager's cache or, in a test, of a fake clientset.
+	// With EndpointSlices set, Backends asks no API server itself. Services is needed only for a port's number.
+	EndpointSlices, Services Informer
+
+	// Client is one for discovery.k8s.io/v1, such as a clientset's DiscoveryV1().RESTClient(). It cannot find a port's number.
+	Client rest.Interface
+	// Config is used if there is no informer and no Client. Default: as in [Options].
+	Config *rest.Config
+	// Namespaces are those to follow through Client or Config. Default: all.
+	Namespaces []string
+	// PreferIPv6 is as in [Options].
+	PreferIPv6 bool
 }
 
-// Replace is [Backends.Set], and waits until the Controller has been told. Once [lb.Controller.Wait] returns for
-// the revision, HAProxy has all but what [Backends.Problems] lists. If ctx ends first, the change is made all the same.
+// Informer is one of client-go's or of controller-runtime's.
+type Informer interface {
+	AddEventHandler(cache.ResourceEventHandler) (cache.ResourceEventHandlerRegistration, error)
+	RemoveEventHandler(cache.ResourceEventHandlerRegistration) error
+}
+
+// Backends is an [lb.Source] for a controller that has routes of its own. It follows the pods of the backends that it is
+// given. It needs the right to list and watch EndpointSlices and, once a port is given by its number, Services.
+//
+// Begin with [Backends.ReplaceObjects], [Backends.Replace] or [Backends.Set], when your own caches have synced.
+// Until then nothing is reported, and what is stored serves on, so a restart drops no route.
+//
+// The methods that return a revision wait until the Controller has been told. Once [lb.Controller.Wait] returns for
+// that revision, HAProxy has all but what [Backends.Problems] lists. If ctx ends first, the change is made all the same.
+type Backends struct {
+	name    string
+	options BackendOptions
+	// begun closes when the first whole state is given.
+	begun chan struct{}
+
+	mu sync.Mutex
+	// objects has what each object wants, by its key. It is nil until begun closes.
+	objects map[string]Desired
+	// tracker is that of the last run, once its caches are filled, and planned is the last plan that it reported.
+	tracker *tracker
+	planned joined
+	// edits counts the changes so far. The one numbered reported has the revision, and progress tells when those change.
+	edits, reported int
+	revision        lb.Revision
+	progress        wake.Signal
+}
+
+// NewBackends returns a source with the given name.
+func NewBackends(name string, options BackendOptions) *Backends {
+	options.Namespaces = slices.Clone(options.Namespaces)
+	return &Backends{name: name, options: options, begun: make(chan struct{})}
+}
+
+// Name implements [lb.Source].
+func (b *Backends) Name() string { return b.name }
+
+// ReplaceObjects replaces everything with what some objects want, each under a key of your choice, such as "namespace/name".
+func (b *Backends) ReplaceObjects(ctx context.Context, objects map[string]Desired) (lb.Revision, error) {
+	return b.await(ctx, b.replace(objects))
+}
+
+// Replace is [Backends.ReplaceObjects] for a controller that always gives everything at once.
 func (b *Backends) Replace(ctx context.Context, desired Desired) (lb.Revision, error) {
-	number := b.set(desired)
+	return b.ReplaceObjects(ctx, map[string]Desired{"": desired})
+}
+
+// Set is [Backends.Replace], and does not wait.
+func (b *Backends) Set(backends []Backend, certificates ...lb.Certificate) {
+	b.replace(map[string]Desired{"": {Backends: backends, Certificates: certificates}})
+}
+
+// SetObject replaces what one object wants, and leaves the others alone. It fails before the first ReplaceObjects.
+func (b *Backends) SetObject(ctx context.Context, key string, desired Desired) (lb.Revision, error) {
+	return b.editObjects(ctx, func() { b.objects[key] = desired })
+}
+
+// DeleteObject removes what one object wanted, if anything. It fails before the first ReplaceObjects.
+func (b *Backends) DeleteObject(ctx context.Context, key string) (lb.Revision, error) {
+	return b.editObjects(ctx, func() { delete(b.objects, key) })
+}
+
+func (b *Backends) editObjects(ctx context.Context, change func()) (lb.Revision, error) {
+	select {
+	case <-b.begun:
+		return b.await(ctx, b.edit(change))
+	default:
+		return 0, errors.New("call ReplaceObjects first, with every object: one alone would remove the stored routes of the rest")
+	}
+}
+
+func (b *Backends) replace(objects map[string]Desired) (number int) {
+	return b.edit(func() {
+		if b.objects == nil {
+			close(b.begun)
+		}
+		b.objects = make(map[string]Desired, len(objects))
+		maps.Copy(b.objects, objects)
+	})
+}
+
+// edit makes a change to the objects under the lock, and returns its number.
+func (b *Backends) edit(change func()) (number int) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	change()
+	b.edits++
+	if b.tracker != nil {
+		b.tracker.replan()
+	}
+	return b.edits
+}
+
+// await returns once the change with a number has been reported.
+func (b *Backends) await(ctx context.Context, number int) (lb.Revision, error) {
 	for {
 		b.mu.Lock()
 		reported, revision, next := b.reported, b.revision, b.progress.Next()
@@ -98,126 +167,20 @@ func (b *Backends) Replace(ctx context.Context, desired Desired) (lb.Revision, e
 	}
 }
 
-// set returns the plan's number.
-func (b *Backends) set(desired Desired) int {
-	p := plan{targets: map[string][]ingress.Target{}}
-	var r roster.Roster
-	for _, backend := range desired.Backends {
-		target := ingress.Target{Key: backend.Namespace + "/" + backend.Name, Port: backend.Port}
-		r.Add("the backend on "+target.Key, backend.Service)
-		if name := backend.Service.Name; backend.Name != "" && !slices.Contains(p.targets[name], target) {
-			p.targets[name] = append(p.targets[name], target)
-		}
-	}
-	ingress.TrustReadiness(&r)
-	p.Snapshot = r.Snapshot
-	p.Certificates = desired.Certificates
-	p.Listeners = desired.Listeners
-
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.plan == nil {
-		close(b.given)
-	}
-	b.plan = &p
-	b.sets++
-	if b.tracker != nil {
-		b.tracker.replan()
-	}
-	return b.sets
-}
-
-// Problems returns what is not in force, as [lb.Sink.Rejected] does. It also has each route whose Service,
-// or its port, is missing, as far as the EndpointSlices show: a Service with no pods lists no ports there.
+// Problems returns what is not in force, as [lb.Sink.Rejected] does. It also has each route of a Backend that could not join,
+// and each whose Service or port is missing. A port's name is looked for in the EndpointSlices, which list none without pods.
 func (b *Backends) Problems() []lb.Problem {
 	b.mu.Lock()
-	p, t := b.plan, b.tracker
+	t, planned := b.tracker, b.planned
 	b.mu.Unlock()
 	if t == nil {
 		return nil
 	}
-	list := t.sink.Rejected()
-	reject := func(service, route string, reason lb.Reason, message string) {
-		problem := lb.Problem{Kind: lb.ProblemRejected, Subject: service, Message: message, Route: route, Reason: reason}
-		list = append(list, problem)
-	}
-	for _, note := range p.Notes {
-		reject(note.Service, "", lb.ReasonConflict, note.Message)
-	}
-	for _, s := range p.Services {
-		for _, target := range p.targets[s.Name] {
-			if reason, message := missing(t.slices.Under(target.Key), target); reason != "" {
-				for _, id := range routeIDs(s) {
-					reject(s.Name, id, reason, message)
-				}
-			}
+	list := append(t.sink.Rejected(), planned.problems...)
+	for _, m := range planned.members {
+		if reason, message := m.missing(t.slices.Under(m.target.Key)); reason != "" {
+			list = append(list, m.problems(reason, message)...)
 		}
 	}
 	return list
-}
-
-func missing(list []*discoveryv1.EndpointSlice, target ingress.Target) (reason lb.Reason, message string) {
-	hasPorts := func(s *discoveryv1.EndpointSlice) bool { return len(s.Ports) > 0 }
-	hasIt := func(s *discoveryv1.EndpointSlice) bool { return portIn(s, target.Port) != "" }
-	switch {
-	case len(list) == 0:
-		return lb.ReasonServiceNotFound, "there is no Service " + target.Key + ", or it has no EndpointSlice"
-	case slices.ContainsFunc(list, hasPorts) && !slices.ContainsFunc(list, hasIt):
-		return lb.ReasonPortNotFound, fmt.Sprintf("the Service %s has no TCP port named %.60q", target.Key, target.Port)
-	default:
-		return "", ""
-	}
-}
-
-// routeIDs returns each once, or "" if there are no routes.
-func routeIDs(s lb.Service) (ids []string) {
-	for _, r := range s.Routes {
-		ids = append(ids, r.ID)
-	}
-	slices.Sort(ids)
-	return labels.OrAny(slices.Compact(ids))
-}
-
-// Name implements [lb.Source].
-func (b *Backends) Name() string { return b.name }
-
-// Run implements [lb.Source].
-func (b *Backends) Run(ctx context.Context, sink lb.Sink) error {
-	client := b.options.Client
-	if client == nil {
-		clients, err := api.Connect(b.options.Config, "", "")
-		if err != nil {
-			return err
-		}
-		defer clients.Close()
-		client = clients.Discovery
-	}
-	w := api.NewWatcher(ctx)
-	defer w.Stop()
-	t := newTracker(w, sink, b.options.PreferIPv6)
-	t.follow(api.Resource{Client: client, Name: "endpointslices", Namespaces: b.options.Namespaces})
-	if err := w.Sync(); err != nil {
-		return err
-	}
-	select {
-	case <-w.Done():
-		return context.Cause(w)
-	case <-b.given:
-	}
-
-	return t.run(func() (plan, func(lb.Revision)) {
-		b.mu.Lock()
-		defer b.mu.Unlock()
-		b.tracker = t
-		number := b.sets
-		return *b.plan, func(revision lb.Revision) { b.applied(number, revision) }
-	})
-}
-
-func (b *Backends) applied(number int, revision lb.Revision) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.reported = number
-	b.revision = revision
-	b.progress.Broadcast()
 }

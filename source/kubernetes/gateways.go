@@ -1,20 +1,14 @@
 package kubernetes
 
 import (
-	"cmp"
-	"errors"
 	"maps"
-	"reflect"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	v1 "sigs.k8s.io/gateway-api/apis/v1"
 	"sigs.k8s.io/gateway-api/apis/v1beta1"
 
-	"github.com/lbctl/lbctl/internal/input/labels"
 	"github.com/lbctl/lbctl/internal/kube/api"
 	"github.com/lbctl/lbctl/internal/kube/gateway"
-	"github.com/lbctl/lbctl/lb"
 )
 
 // gatewayStores are empty for the kinds that a cluster lacks.
@@ -80,20 +74,4 @@ func (c *cluster) gatewayObjects() gateway.Objects {
 		ConfigMap:    s.configMaps.Get,
 		Namespace:    s.namespaces.Get,
 	}
-}
-
-// annotated implements [gateway.Settings.Annotated].
-func annotated(kind string, o metav1.Object) (lb.Service, error) {
-	if !labels.Any(o.GetAnnotations()) {
-		return lb.Service{}, nil
-	}
-	set, err := labels.Parse(o.GetAnnotations())
-	if err = cmp.Or(err, set.Validate()); err != nil {
-		return lb.Service{}, err
-	}
-	if kind != "Service" && !reflect.DeepEqual(set.Service, lb.Service{Rules: set.Service.Rules}) {
-		return lb.Service{}, errors.New("a route takes only rules: the others belong on its Service")
-	}
-	set.Service.Routes = nil
-	return set.Service, nil
 }

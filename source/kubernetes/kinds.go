@@ -26,9 +26,9 @@ var errOfferChanged = errors.New("the cluster has other kinds of object than it 
 
 // kinds are those that the source can follow. It needs the first row, and does without any of the rest.
 type kinds struct {
-	slices, services, secrets, ingresses api.Resource
+	slices, services, secrets, ingresses, ingressClasses api.Resource
 
-	ingressClasses, leases, pods                                     api.Resource
+	leases, pods                                                     api.Resource
 	gatewayClasses, gateways, httpRoutes, namespaces, configMaps     api.Resource
 	grpcRoutes, tlsRoutes, tcpRoutes, listenerSets, policies, grants api.Resource
 

@@ -18,10 +18,11 @@ import (
 	"slices"
 	"strings"
 
+	networkingv1 "k8s.io/api/networking/v1"
 	"k8s.io/client-go/rest"
 
 	"github.com/lbctl/lbctl/internal/kube/api"
-	"github.com/lbctl/lbctl/internal/kube/ingress"
+	"github.com/lbctl/lbctl/internal/kube/plan"
 	"github.com/lbctl/lbctl/lb"
 )
 
@@ -68,8 +69,9 @@ type Options struct {
 const DefaultController = "github.com/lbctl/lbctl"
 
 // AnnotationFunc applies an annotation's value to one of an Ingress's routes, and to the settings that it wants
-// for that route's service. After an error the route refuses every request, and the Ingress gets an Event.
-type AnnotationFunc = func(value string, route *lb.Route, service *lb.Service) error
+// for that route's service. It must not change the Ingress. After an error the route refuses every request,
+// and the Ingress gets an Event.
+type AnnotationFunc = func(ingress *networkingv1.Ingress, value string, route *lb.Route, service *lb.Service) error
 
 // New returns a source with the given name. It serves the Ingresses and Gateways
 // of its classes, and the Services that have the annotation lbctl.service.
@@ -90,7 +92,7 @@ type source struct {
 	options Options
 	// id tells this replica from the others.
 	id      string
-	planner ingress.Planner
+	planner plan.Planner
 }
 
 func (s *source) Name() string { return s.name }
@@ -129,7 +131,7 @@ func (s *source) follow(ctx context.Context, clients api.Clients, sink lb.Sink) 
 	if s.options.ReadinessGate && offer.has(kinds.pods, kinds.leases) {
 		gate.follow(kinds.pods)
 	}
-	t.follow(kinds.slices)
+	t.follow(kinds.slices, nil)
 	c := followCluster(s, kinds, offer, t, replicas, status.nudge)
 	if err := w.Sync(); err != nil {
 		return err
@@ -138,8 +140,8 @@ func (s *source) follow(ctx context.Context, clients api.Clients, sink lb.Sink) 
 	w.Go(func(ctx context.Context) { w.Fail(kinds.awaitChange(ctx, offer)) })
 	w.Go(func(ctx context.Context) { status.run(ctx, c) })
 	w.Go(gate.run)
-	return t.run(func() (plan, func(lb.Revision)) {
-		next := c.plan(status.lastError(), gate.lastError(), replicas.lastError())
-		return next.plan, func(revision lb.Revision) { status.applied(next, revision) }
+	return t.run(func() (plan.Plan, func(lb.Revision)) {
+		next := c.makePlan(status.lastError(), gate.lastError(), replicas.lastError())
+		return next.Plan, func(revision lb.Revision) { status.applied(next, revision) }
 	})
 }

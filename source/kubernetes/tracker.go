@@ -13,6 +13,7 @@ import (
 
 	"github.com/lbctl/lbctl/internal/kube/api"
 	"github.com/lbctl/lbctl/internal/kube/ingress"
+	"github.com/lbctl/lbctl/internal/kube/plan"
 	"github.com/lbctl/lbctl/internal/set"
 	"github.com/lbctl/lbctl/internal/wake"
 	"github.com/lbctl/lbctl/lb"
@@ -51,8 +52,9 @@ func serviceKey(s *discoveryv1.EndpointSlice) string {
 	return s.Namespace + "/" + s.Labels[discoveryv1.LabelServiceName]
 }
 
-// follow keeps each slice under its Service's key and, for a gate, under the UID of each of its pods.
-func (t *tracker) follow(r api.Resource) {
+// follow keeps the EndpointSlices of a resource or, if it is not nil, of someone else's informer.
+// Each is kept under its Service's key and, for a gate, under the UID of each of its pods.
+func (t *tracker) follow(r api.Resource, informer api.Informer) {
 	keys := func(s *discoveryv1.EndpointSlice) []string {
 		keys := []string{serviceKey(s)}
 		for _, e := range s.Endpoints {
@@ -63,8 +65,15 @@ func (t *tracker) follow(r api.Resource) {
 		return keys
 	}
 	changed := func(old, now *discoveryv1.EndpointSlice) { t.touch(old, now) }
-	store := api.Follow(t.Watcher, r, api.Handling[*discoveryv1.EndpointSlice]{Keys: keys, Changed: changed})
+	store := followOrMirror(t.Watcher, r, informer, api.Handling[*discoveryv1.EndpointSlice]{Keys: keys, Changed: changed})
 	t.update(func(*work) { t.slices = store })
+}
+
+func followOrMirror[T api.Object](w *api.Watcher, r api.Resource, informer api.Informer, h api.Handling[T]) api.Store[T] {
+	if informer != nil {
+		return api.Mirror(w, informer, h)
+	}
+	return api.Follow(w, r, h)
 }
 
 // touch has the Services of some slices, which may be nil, reported anew.
@@ -118,8 +127,8 @@ func (t *tracker) take() work {
 }
 
 // run reports until the watcher's context ends. With each plan comes a function to tell the revision that has it.
-func (t *tracker) run(makePlan func() (plan, func(lb.Revision))) error {
-	var present plan
+func (t *tracker) run(makePlan func() (plan.Plan, func(lb.Revision))) error {
+	var present plan.Plan
 	var revision lb.Revision
 	var users map[string][]string // the services that each Service feeds
 	retry := time.NewTicker(surveyInterval)
@@ -137,18 +146,21 @@ func (t *tracker) run(makePlan func() (plan, func(lb.Revision))) error {
 		todo := t.take()
 		if todo.outdated {
 			next, applied := makePlan()
+			if t.Err() != nil { // the plan may be from caches that were not filled
+				return context.Cause(t)
+			}
 			if todo.again || !reflect.DeepEqual(next, present) {
 				var err error
 				if revision, err = t.report(next); err != nil {
 					return err
 				}
-				present, users, todo.dirty = next, next.users(), nil
+				present, users, todo.dirty = next, usersOf(next), nil
 			}
 			applied(revision)
 		}
 		for key := range todo.dirty {
 			for _, service := range users[key] {
-				if err := t.reportPods(service, present.targets[service]); err != nil {
+				if err := t.reportPods(service, present.Targets[service]); err != nil {
 					return err
 				}
 			}
@@ -156,9 +168,9 @@ func (t *tracker) run(makePlan func() (plan, func(lb.Revision))) error {
 	}
 }
 
-func (p plan) users() map[string][]string {
+func usersOf(p plan.Plan) map[string][]string {
 	users := map[string][]string{}
-	for service, targets := range p.targets {
+	for service, targets := range p.Targets {
 		for _, t := range targets {
 			users[t.Key] = append(users[t.Key], service)
 		}
@@ -166,13 +178,13 @@ func (p plan) users() map[string][]string {
 	return users
 }
 
-func (t *tracker) report(p plan) (lb.Revision, error) {
+func (t *tracker) report(p plan.Plan) (lb.Revision, error) {
 	snapshot := p.Snapshot
 	snapshot.Services = slices.Clone(p.Services)
 	snapshot.Cause = "kubernetes"
 	var arrivals []arrival
 	for i, s := range snapshot.Services {
-		endpoints, gated := t.endpoints(s.Name, p.targets[s.Name])
+		endpoints, gated := t.endpoints(s.Name, p.Targets[s.Name])
 		snapshot.Services[i].Endpoints = slices.Concat(s.Endpoints, endpoints)
 		arrivals = append(arrivals, gated...)
 	}

@@ -116,10 +116,10 @@ func (w *writer) round(ctx context.Context, c *cluster, o *outcome, revision lb.
 
 	maps.DeleteFunc(w.until, func(_ string, until time.Time) bool { return until.Before(time.Now()) })
 	problems := w.tracker.sink.Rejected()
-	for _, u := range o.gateways.Updates(c.gatewayObjects(), problems) {
+	for _, u := range o.Gateways.Updates(c.gatewayObjects(), problems) {
 		err = cmp.Or(err, unlessOvertaken(w.putStatus(ctx, w.clients.Gateway, u.Resource, u.Object, u.Status)))
 	}
-	return cmp.Or(err, w.tellIngresses(ctx, c, o.ingresses, problems))
+	return cmp.Or(err, w.tellIngresses(ctx, c, o.Ingresses, problems))
 }
 
 // putStatus replaces the status of one version of an object.

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/lbctl/lbctl/fleet"
-	"github.com/lbctl/lbctl/internal/daemon/deploys"
 	"github.com/lbctl/lbctl/lb"
 )
 
@@ -26,7 +25,7 @@ type dashboard struct {
 	status     func() (lb.Status, *fleet.Status)
 	// started is when this daemon did. Of the time before, the records may have gaps.
 	started  time.Time
-	deploys  deploys.Board
+	deploys  deployBoard
 	failures failures
 }
 
@@ -43,7 +42,7 @@ func Register(mux *http.ServeMux, controller *lb.Controller, status func() (lb.S
 	mux.HandleFunc("GET /dashboard/{file}", serve)
 	mux.HandleFunc("GET /dashboard/overview", d.getOverview)
 	mux.HandleFunc("GET /dashboard/reach", d.getReach)
-	mux.Handle("POST "+deploys.Path, &d.deploys)
+	mux.Handle("POST "+DeploysPath, &d.deploys)
 }
 
 func reply[T any](w http.ResponseWriter, body T) {

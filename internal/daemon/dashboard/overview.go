@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/lbctl/lbctl/fleet"
-	"github.com/lbctl/lbctl/internal/daemon/deploys"
 	"github.com/lbctl/lbctl/lb"
 )
 
@@ -27,7 +26,7 @@ type overview struct {
 	Problems  page[lb.Problem]  `json:"problems"`
 	Holds     page[hold]        `json:"holds"`
 	Overrides page[lb.Override] `json:"overrides"`
-	Deploys   []deploys.Report  `json:"deploys"`
+	Deploys   []Deploy          `json:"deploys"`
 
 	// Totals and all that follows go by the search.
 	Totals map[lb.State]int `json:"totals"`

@@ -7,7 +7,7 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/lbctl/lbctl/internal/daemon/demo/port"
+	"github.com/lbctl/lbctl/internal/daemon/demo/traffic"
 	"github.com/lbctl/lbctl/lb"
 )
 
@@ -39,6 +39,6 @@ func (b *backend) start(ctx context.Context) error {
 
 // kill drops every connection at once, as SIGKILL would.
 func (b *backend) kill() {
-	port.Free(b.listener)
+	traffic.FreePort(b.listener)
 	_ = b.server.Close()
 }

@@ -11,10 +11,10 @@ import (
 	"os"
 	"time"
 
+	"github.com/lbctl/lbctl/admin"
 	"github.com/lbctl/lbctl/drain"
-	"github.com/lbctl/lbctl/internal/daemon/admin"
-	"github.com/lbctl/lbctl/internal/daemon/demo/port"
 	"github.com/lbctl/lbctl/internal/daemon/demo/traffic"
+	"github.com/lbctl/lbctl/internal/daemon/httpapi"
 	"github.com/lbctl/lbctl/internal/input/config"
 	"github.com/lbctl/lbctl/lb"
 )
@@ -92,21 +92,20 @@ func freeAddress(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	defer port.Free(listener)
+	defer traffic.FreePort(listener)
 	return listener.Addr().String(), nil
 }
 
 // stay serves the dashboard, and restarts a backend now and then so that there is something to see.
 func (d *demo) stay(ctx context.Context, address string) error {
-	listener, err := admin.ListenTCP(ctx, config.Admin{Listen: "127.0.0.1:0"})
+	listener, err := httpapi.ListenTCP(ctx, config.Admin{Listen: "127.0.0.1:0"})
 	if err != nil {
 		return err
 	}
 	token := rand.Text()
-	api := &admin.API{Controller: d.controller}
-	handler := admin.Guard(func() string { return token }, api.Handler())
+	handler := admin.Handler(d.controller, admin.Options{Token: token})
 	served := make(chan error)
-	go func() { served <- admin.Serve(ctx, listener, handler) }()
+	go func() { served <- httpapi.Serve(ctx, listener, handler) }()
 	d.printf("\nThe dashboard is at http://%s/#token=%s\nPress Ctrl-C to stop.\n", listener.Addr(), token)
 
 	d.out = io.Discard

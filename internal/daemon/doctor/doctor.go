@@ -111,7 +111,7 @@ func (f *findings) config(ctx context.Context, path string) {
 // Advice returns what should change in a config and the user's own HAProxy config, though both are valid.
 func Advice(ctx context.Context, c lb.Config) []string {
 	theirs := haproxy.Files{Dir: c.StateDir, Base: c.HAProxy.BaseConfig}
-	theirs.Guest(ctx)
+	theirs.BaseConfig(ctx)
 	return append(config.Warnings(c), theirs.Advice()...)
 }
 

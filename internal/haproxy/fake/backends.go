@@ -4,11 +4,11 @@ import (
 	"path"
 	"slices"
 
-	"github.com/lbctl/lbctl/internal/inventory"
+	"github.com/lbctl/lbctl/internal/worker"
 )
 
 // backendCommand takes the words after "backend". Only 3.4 has these commands.
-func (w *worker) backendCommand(verb string, args []string) string {
+func (w *process) backendCommand(verb string, args []string) string {
 	name := args[0]
 	switch {
 	case w.version < "3.4":
@@ -38,9 +38,9 @@ func (w *worker) backendCommand(verb string, args []string) string {
 }
 
 // backendOf returns the name of the backend that our frontends send a service's requests to, or "" if there is none.
-func (w *worker) backendOf(service string) string {
+func (w *process) backendOf(service string) string {
 	name := service
-	if spare, ok := w.lookUp(inventory.SpareMap, service); ok {
+	if spare, ok := w.lookUp(worker.SpareMap, service); ok {
 		name = spare
 	}
 	if w.backends[name] == nil || w.unpublished.Has(name) {
@@ -50,7 +50,7 @@ func (w *worker) backendOf(service string) string {
 }
 
 // lookUp finds a whole key in one of the state folder's maps.
-func (w *worker) lookUp(name, key string) (value string, found bool) {
+func (w *process) lookUp(name, key string) (value string, found bool) {
 	entries := w.maps[path.Join(w.dir, name)]
 	i := slices.IndexFunc(entries, func(e [2]string) bool { return e[0] == key })
 	if i < 0 {

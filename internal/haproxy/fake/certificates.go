@@ -1,7 +1,7 @@
 package fake
 
 import (
-	"crypto/sha1" //nolint:gosec // HAProxy shows this fingerprint
+	"crypto/sha1"
 	"encoding/pem"
 	"fmt"
 	"slices"
@@ -9,7 +9,7 @@ import (
 )
 
 // sslCommand takes the words after "ssl". It has no transactions: a certificate is there once it is set.
-func (w *worker) sslCommand(verb string, args []string, payload string) string {
+func (w *process) sslCommand(verb string, args []string, payload string) string {
 	name := args[1]
 	switch verb + " " + args[0] {
 	case "show crt-list":

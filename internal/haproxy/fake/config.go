@@ -7,12 +7,13 @@ import (
 	"strings"
 	"time"
 
+	"github.com/lbctl/lbctl/internal/worker"
 	"github.com/lbctl/lbctl/render"
 )
 
 // newWorker returns one that has the installed files, and is ready at the given time.
-func (h *HAProxy) newWorker(pid int, ready time.Time) *worker {
-	w := &worker{
+func (h *HAProxy) newWorker(pid int, ready time.Time) *process {
+	w := &process{
 		pid:          pid,
 		ready:        ready,
 		variables:    map[string]string{},
@@ -64,7 +65,7 @@ func (h *HAProxy) holds(condition string) bool {
 	}
 }
 
-func (w *worker) readConfig(lines []string) {
+func (w *process) readConfig(lines []string) {
 	var backend string
 	var frontend *Frontend
 	for _, line := range lines {
@@ -104,11 +105,11 @@ func (w *worker) readConfig(lines []string) {
 	}
 }
 
-func (w *worker) readFile(name, text string) {
+func (w *process) readFile(name, text string) {
 	switch {
 	case strings.HasSuffix(name, ".pem"):
 		w.certificates[name] = text
-	case strings.Contains(name, "/"+render.CertificateFolder+"/"):
+	case strings.Contains(name, "/"+worker.CertificateFolder+"/"):
 		w.lists[name] = slices.Collect(strings.Lines(text))
 	case strings.HasSuffix(name, ".lua"):
 	case strings.HasSuffix(name, ".map"):

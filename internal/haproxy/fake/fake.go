@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/lbctl/lbctl/internal/haproxy"
+	"github.com/lbctl/lbctl/internal/worker"
 	"github.com/lbctl/lbctl/render"
 )
 
@@ -41,8 +42,8 @@ type HAProxy struct {
 
 	mu        sync.Mutex
 	installed render.Files
-	workers   []*worker // newest first
-	loading   *worker
+	workers   []*process // newest first
+	loading   *process
 	master    int // 0 if it is not running
 	lastPID   int
 	attempts  int
@@ -56,8 +57,8 @@ type HAProxy struct {
 	frozen map[int]haproxy.Activity
 	// installing counts the installs that are under way.
 	installing int
-	// holdFile is the one of package hold's files that exists, or "".
-	holdFile string
+	// parkFile is the one of package hold's files that exists, or "".
+	parkFile string
 }
 
 // Counts says what has been done to an HAProxy.
@@ -102,8 +103,8 @@ func (h *HAProxy) Folder() string { return h.dir }
 // CopyAccessLog implements [haproxy.Host].
 func (*HAProxy) CopyAccessLog(string) error { return nil }
 
-// Guest implements [haproxy.Host].
-func (*HAProxy) Guest(context.Context) *render.Guest { return nil }
+// BaseConfig implements [haproxy.Host].
+func (*HAProxy) BaseConfig(context.Context) *worker.BaseConfig { return nil }
 
 // BaseVersion implements [haproxy.Host].
 func (*HAProxy) BaseVersion() string { return "" }
@@ -190,7 +191,7 @@ func (h *HAProxy) Stop(bool) error {
 // Retire implements [haproxy.Host].
 func (h *HAProxy) Retire(_ context.Context, pid int) error {
 	defer h.lock()()
-	h.workers = slices.DeleteFunc(h.workers, func(w *worker) bool { return w.pid == pid })
+	h.workers = slices.DeleteFunc(h.workers, func(w *process) bool { return w.pid == pid })
 	return nil
 }
 
@@ -224,7 +225,7 @@ func (h *HAProxy) Exchange(ctx context.Context, to haproxy.Target, lines ...stri
 	if !reachable {
 		return nil, errRefused
 	}
-	i := slices.IndexFunc(h.workers, func(w *worker) bool { return to == haproxy.Current || w.pid == int(to) })
+	i := slices.IndexFunc(h.workers, func(w *process) bool { return to == haproxy.Current || w.pid == int(to) })
 	if i < 0 && to != haproxy.Master {
 		return nil, haproxy.ErrGone
 	}

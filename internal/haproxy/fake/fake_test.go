@@ -15,8 +15,8 @@ import (
 
 	"github.com/lbctl/lbctl/internal/haproxy"
 	"github.com/lbctl/lbctl/internal/haproxy/fake"
-	"github.com/lbctl/lbctl/internal/inventory"
 	"github.com/lbctl/lbctl/internal/test/testbed"
+	"github.com/lbctl/lbctl/internal/worker"
 	"github.com/lbctl/lbctl/render"
 )
 
@@ -51,7 +51,7 @@ func TestTheFakeAnswersAsTheRealOneDoes(t *testing.T) {
 	}
 
 	random := rand.New(rand.NewPCG(7, 8))
-	routes := global.MapPath("web")
+	routes := worker.MapPath(global.Dir, "web")
 	pick := func(choices ...string) string { return choices[random.IntN(len(choices))] }
 	backends := []string{"plain", "checked", "absent"}
 	query := haproxy.Query{Backends: backends, Stats: backends, Maps: []string{routes}, Entries: []haproxy.Entry{{Map: routes, Key: "/a;/"}}}
@@ -211,7 +211,7 @@ func TestTheFakePlacesServicesAsTheRealOneDoes(t *testing.T) {
 		Global:    global,
 		Frontends: []render.Frontend{{Name: "web", Mode: render.HTTP, Bind: netip.MustParseAddrPort(testbed.Address())}},
 	}
-	config.Runtime = &inventory.Runtime[render.Pool]{Profiles: true, Spares: true, Lua: true, Kinds: []render.Pool{blog.Pool}}
+	config.Runtime = &worker.Runtime[render.Pool]{Profiles: true, Spares: true, Lua: true, Kinds: []render.Pool{blog.Pool}}
 	files, err := render.Render(config)
 	require.NoError(t, err)
 
@@ -221,7 +221,7 @@ func TestTheFakePlacesServicesAsTheRealOneDoes(t *testing.T) {
 		require.NoError(t, c.Install(files))
 		_, err := c.Launch(t.Context())
 		require.NoError(t, err)
-		send := func(commands []render.Command) inventory.Inventory {
+		send := func(commands []render.Command) worker.Inventory {
 			sent, err := c.Send(t.Context(), commands, haproxy.Query{})
 			require.NoError(t, err)
 			live, err := c.Send(t.Context(), nil, haproxy.Query{Backends: []string{"blog"}})
@@ -234,7 +234,7 @@ func TestTheFakePlacesServicesAsTheRealOneDoes(t *testing.T) {
 		empty := send(nil)
 		placement := haproxy.Placement{Service: "blog", Backend: "blog", Pool: blog.Pool, Identity: render.Identify(global, blog)}
 		if !empty.Adds {
-			placement.Backend = inventory.SpareName(placement.Profile, 1)
+			placement.Backend = worker.SpareName(placement.Profile, 1)
 		}
 		for range 2 {
 			placed := send(c.Place(placement))

@@ -71,7 +71,7 @@ func (h *HAProxy) Kill(pids ...int) error {
 	for _, pid := range pids {
 		delete(h.frozen, pid)
 	}
-	h.workers = slices.DeleteFunc(h.workers, func(w *worker) bool { return slices.Contains(pids, w.pid) })
+	h.workers = slices.DeleteFunc(h.workers, func(w *process) bool { return slices.Contains(pids, w.pid) })
 	if slices.Contains(pids, h.master) {
 		h.master = 0
 		h.loading = nil

@@ -8,7 +8,6 @@ import (
 
 	"github.com/lbctl/lbctl/internal/route"
 	"github.com/lbctl/lbctl/internal/rules"
-	"github.com/lbctl/lbctl/render"
 )
 
 // Frontend is one that a worker has loaded.
@@ -90,7 +89,7 @@ func (h *HAProxy) Route(f Frontend, request rules.Subject) []string {
 			key = request.Host + path
 		}
 		if value := w.choose(longestPrefix(w.maps[l.path], key)[1], request); value != "" && value != rules.NoRoute {
-			return slices.Compact(render.Backends(value))
+			return slices.Compact(rules.BackendsOf(value))
 		}
 	}
 	return nil

@@ -15,7 +15,7 @@ func (h *HAProxy) masterAnswers() bool {
 func (h *HAProxy) showProcesses() string {
 	workers := h.workers
 	if h.loading != nil {
-		workers = slices.Concat([]*worker{h.loading}, workers)
+		workers = slices.Concat([]*process{h.loading}, workers)
 	}
 	list := fmt.Sprintf("%d master %d [failed: %d] 0d %s-fake", h.master, h.attempts, oneIf(h.failed), h.Version)
 	for age, w := range workers {
@@ -74,10 +74,10 @@ func (h *HAProxy) advance(now time.Time) {
 		h.endLoad(w)
 	}
 	h.runChecks(now)
-	h.workers = slices.DeleteFunc(h.workers, func(w *worker) bool { return w.old && len(w.sessions) == 0 && w.pins == 0 })
+	h.workers = slices.DeleteFunc(h.workers, func(w *process) bool { return w.old && len(w.sessions) == 0 && w.pins == 0 })
 }
 
-func (h *HAProxy) endLoad(next *worker) {
+func (h *HAProxy) endLoad(next *process) {
 	h.loading = nil
 	h.failed = next.doomed
 	if next.doomed {
@@ -89,15 +89,15 @@ func (h *HAProxy) endLoad(next *worker) {
 	if len(h.workers) > 0 {
 		h.workers[0].old = true
 	}
-	h.takeHoldFile(next)
-	if !next.isHolding() {
+	h.takeParkFile(next)
+	if !next.isParking() {
 		h.faults.Revivals += revivals(h.current(), next)
 	}
 	h.counts.Loads++
 	h.workers = slices.Insert(h.workers, 0, next)
 }
 
-func revivals(old, next *worker) (n int) {
+func revivals(old, next *process) (n int) {
 	for service, servers := range next.backends {
 		for name, is := range servers {
 			was := old.backends[old.backendOf(service)][name]

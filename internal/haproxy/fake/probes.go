@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/lbctl/lbctl/internal/rules"
 	"github.com/lbctl/lbctl/render"
 )
 
@@ -69,16 +70,16 @@ func (h *HAProxy) CheckNow() {
 }
 
 // current returns the worker that takes new clients, which is empty if there is none.
-func (h *HAProxy) current() *worker {
+func (h *HAProxy) current() *process {
 	if len(h.workers) == 0 {
-		return &worker{}
+		return &process{}
 	}
 	return h.workers[0]
 }
 
 // servers returns those of a service that a new client could be given now.
-func (w *worker) servers(service string) map[string]*server {
-	if w.isHolding() {
+func (w *process) servers(service string) map[string]*server {
+	if w.isParking() {
 		return nil
 	}
 	return w.backends[w.backendOf(service)]
@@ -130,7 +131,7 @@ func (h *HAProxy) Reach(routes, key string, client netip.Addr) []string {
 	value := longestPrefix(w.maps[routes], key)[1]
 	_, rest, _ := strings.Cut(value, "/")
 	tag, _, _ := strings.Cut(rest, "/")
-	backends := slices.DeleteFunc(render.Backends(value), func(name string) bool {
+	backends := slices.DeleteFunc(rules.BackendsOf(value), func(name string) bool {
 		return w.backendOf(name) == "" || !w.admits(client, tag, name)
 	})
 	slices.Sort(backends)

@@ -9,7 +9,7 @@ import (
 )
 
 // admits reports whether the maps of rules let a client reach a service by a route with a tag.
-func (w *worker) admits(client netip.Addr, tag, service string) bool {
+func (w *process) admits(client netip.Addr, tag, service string) bool {
 	if tag == rules.Plain {
 		return true
 	}
@@ -22,7 +22,7 @@ func (w *worker) admits(client netip.Addr, tag, service string) bool {
 }
 
 // choose returns the outcome of a route's value for a request. Each pattern of a choice is a row of look-aheads.
-func (w *worker) choose(value string, request rules.Subject) string {
+func (w *process) choose(value string, request rules.Subject) string {
 	if !rules.IsChoice(value) {
 		return value
 	}

@@ -13,7 +13,7 @@ import (
 	"github.com/lbctl/lbctl/render"
 )
 
-type worker struct {
+type process struct {
 	pid int
 	// ready is when it has loaded its config, or failed to if it is doomed.
 	ready        time.Time
@@ -35,7 +35,7 @@ type worker struct {
 
 type session struct{ backend, server string }
 
-func (w *worker) open(backend, server string) (n int) {
+func (w *process) open(backend, server string) (n int) {
 	for _, s := range w.sessions {
 		if *s == (session{backend, server}) {
 			n++
@@ -44,7 +44,7 @@ func (w *worker) open(backend, server string) (n int) {
 	return n
 }
 
-func (w *worker) command(line string) string {
+func (w *process) command(line string) string {
 	line, payload, _ := strings.Cut(line, " <<\n")
 	f := append(words(line), "", "", "", "") // so that a missing argument reads as empty
 	if f[1] == "ssl" {
@@ -87,7 +87,7 @@ func (w *worker) command(line string) string {
 	}
 }
 
-func (w *worker) showServers(backend string) string {
+func (w *process) showServers(backend string) string {
 	servers, ok := w.backends[backend]
 	if !ok {
 		return "Can't find backend."
@@ -104,7 +104,7 @@ func (w *worker) showServers(backend string) string {
 }
 
 // showStat shows one backend or, given "-1", all. Kinds is 2 for just the backends' own rows.
-func (w *worker) showStat(only, kinds string) string {
+func (w *process) showStat(only, kinds string) string {
 	if w.backends[only] == nil && only != "-1" {
 		return "No such proxy."
 	}
@@ -133,7 +133,7 @@ func (w *worker) showStat(only, kinds string) string {
 	return list.String()
 }
 
-func (w *worker) serverCommand(verb, name string, args []string) string {
+func (w *process) serverCommand(verb, name string, args []string) string {
 	backend, name, _ := strings.Cut(name, "/")
 	s := w.backends[backend][name]
 	switch {
@@ -168,7 +168,7 @@ func (w *worker) serverCommand(verb, name string, args []string) string {
 	}
 }
 
-func (w *worker) mapCommand(verb, name, key, value string) string {
+func (w *process) mapCommand(verb, name, key, value string) string {
 	entries, ok := w.maps[name]
 	same := func(e [2]string) bool { return e[0] == key }
 	switch {

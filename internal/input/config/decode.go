@@ -13,7 +13,7 @@ import (
 	"github.com/docker/go-units"
 	"go.yaml.in/yaml/v3"
 
-	"github.com/lbctl/lbctl/internal/spelling"
+	"github.com/lbctl/lbctl/internal/prose"
 	"github.com/lbctl/lbctl/lb"
 )
 
@@ -135,7 +135,7 @@ func (d decoder) structure(n *yaml.Node, v reflect.Value) {
 			d.field(key.Value, unalias(value), v, index)
 		case n == d.root && strings.HasPrefix(key.Value, "x-"): // a place for anchors
 		default:
-			hint := spelling.Hint(key.Value, slices.Sorted(maps.Keys(fields)))
+			hint := prose.Hint(key.Value, slices.Sorted(maps.Keys(fields)))
 			d.fail(key, fmt.Errorf("unknown key %.60q: %s", key.Value, hint))
 		}
 	}

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/lbctl/lbctl/internal/spelling"
+	"github.com/lbctl/lbctl/internal/prose"
 	"github.com/lbctl/lbctl/lb"
 )
 
@@ -94,7 +94,7 @@ func (l List) Parse() (Set, error) {
 		if known {
 			continue
 		}
-		meant := spelling.Closest(strings.TrimPrefix(key, "lbctl/"), Keys())
+		meant := prose.Closest(strings.TrimPrefix(key, "lbctl/"), Keys())
 		err = unknownKey(label, meant)
 		unknown = append(unknown, err)
 		if looksRestrictive(key) {
@@ -132,10 +132,10 @@ func looksRestrictive(key string) bool {
 	key = nesting.ReplaceAllString(key, "")
 	meant := key
 	if _, known := vocabulary[key]; !known {
-		meant = spelling.Closest(strings.TrimPrefix(key, "lbctl/"), Keys())
+		meant = prose.Closest(strings.TrimPrefix(key, "lbctl/"), Keys())
 	}
 	kind, _, named := strings.Cut(key, ".")
-	isCondition := named && spelling.Closest(kind, []string{"headers", "query", "cookies"}) != ""
+	isCondition := named && prose.Closest(kind, []string{"headers", "query", "cookies"}) != ""
 	return isCondition && !isKnownKind(kind) || restriction.MatchString(key) || restriction.MatchString(meant)
 }
 

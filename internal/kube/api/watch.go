@@ -3,7 +3,6 @@ package api
 import (
 	"context"
 	"fmt"
-	"maps"
 	"reflect"
 	"slices"
 	"sync"
@@ -94,6 +93,19 @@ type Handling[T Object] struct {
 	Changed func(old, now T)
 }
 
+func (h Handling[T]) indexers() cache.Indexers {
+	if h.Keys == nil {
+		return cache.Indexers{}
+	}
+	return cache.Indexers{byKeys: func(o any) ([]string, error) { return h.Keys(typed[T](o)), nil }}
+}
+
+func (h Handling[T]) changed(old, now any) {
+	if h.Changed != nil {
+		h.Changed(typed[T](old), typed[T](now))
+	}
+}
+
 // Store has the objects of one kind, in a cache for each namespace that is followed. They must not be changed. Nil has none.
 type Store[T Object] []cache.Indexer
 
@@ -104,15 +116,6 @@ func Follow[T Object](w *Watcher, r Resource, h Handling[T]) (s Store[T]) {
 	if h.Trim == nil {
 		h.Trim = func(o T) { o.SetManagedFields(nil) }
 	}
-	indexers := cache.Indexers{}
-	if h.Keys != nil {
-		indexers[byKeys] = func(o any) ([]string, error) { return h.Keys(typed[T](o)), nil }
-	}
-	changed := func(old, now any) {
-		if h.Changed != nil {
-			h.Changed(typed[T](old), typed[T](now))
-		}
-	}
 	selectors := func(o *metav1.ListOptions) { o.FieldSelector, o.LabelSelector = r.Fields, r.Labels }
 
 	for _, namespace := range r.namespaces() {
@@ -122,15 +125,15 @@ func Follow[T Object](w *Watcher, r Resource, h Handling[T]) (s Store[T]) {
 			fail:      w.Fail,
 		}
 		example := typed[T](reflect.New(reflect.TypeFor[T]().Elem()).Interface())
-		informer := cache.NewSharedIndexInformer(listWatch, example, 0, maps.Clone(indexers))
+		informer := cache.NewSharedIndexInformer(listWatch, example, 0, h.indexers())
 		_ = informer.SetTransform(func(o any) (any, error) { // these fail only once it runs
 			h.Trim(typed[T](o))
 			return o, nil
 		})
 		handler, _ := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
-			AddFunc:    func(now any) { changed(nil, now) },
-			UpdateFunc: changed,
-			DeleteFunc: func(old any) { changed(old, nil) },
+			AddFunc:    func(now any) { h.changed(nil, now) },
+			UpdateFunc: h.changed,
+			DeleteFunc: func(old any) { h.changed(old, nil) },
 		})
 		w.synced = append(w.synced, handler.HasSyncedChecker())
 		s = append(s, informer.GetIndexer())

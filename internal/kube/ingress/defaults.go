@@ -41,7 +41,7 @@ func (d *draft) addDefaultBackends() {
 	}
 	for _, e := range withHosts {
 		for _, p := range e.paths {
-			isServed := e == general && p.site.verifier == nil && p.site.closer == nil && !hasStranger(p.site)
+			isServed := e == general && p.site.certAsker == nil && p.site.closer == nil && !hasStranger(p.site)
 			if !isServed && p.site.host != "" && d.fence(p.site, wider) {
 				d.addDefault(e, p.site)
 			}
@@ -53,7 +53,7 @@ func (d *draft) addDefaultBackends() {
 	for _, host := range slices.Sorted(maps.Keys(d.sites)) {
 		s := d.sites[host]
 		isForeign := general != nil && s.namespace != general.Namespace || hasStranger(s)
-		if host != "" && isForeign && s.verifier == nil && d.fence(s, wider) {
+		if host != "" && isForeign && s.certAsker == nil && d.fence(s, wider) {
 			d.addRoot(s, wider)
 		}
 	}

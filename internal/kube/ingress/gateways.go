@@ -52,7 +52,7 @@ func (d *draft) refusalOf(c gateway.HostClaim) error {
 		return rival.withheld()
 	case c.Kind == gateway.ItsCertificate:
 		return d.certify(c.Host, c.Object)
-	case s.closer != nil || s.verifier != nil:
+	case s.closer != nil || s.certAsker != nil:
 		return fmt.Errorf("an Ingress restricts the whole host %s", s.host)
 	default:
 		return nil

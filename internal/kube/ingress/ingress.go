@@ -37,7 +37,7 @@ type Options struct {
 	// Listeners are the config's.
 	Listeners []lb.Listener
 	// Annotations are an embedder's own.
-	Annotations   map[string]func(value string, route *lb.Route, service *lb.Service) error
+	Annotations   map[string]func(ingress *networkingv1.Ingress, value string, route *lb.Route, service *lb.Service) error
 	NginxDefaults bool
 	Tying         Tying
 	// Dated gives routes their ages, for when others compete for their listeners.

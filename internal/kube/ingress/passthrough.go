@@ -39,7 +39,7 @@ func (d *draft) addPassthrough(p *path) {
 		d.reject(e, p.String(), errors.New("with ssl-passthrough no request is seen, so there can be no path, password or rate"))
 		e.closed = true
 	}
-	if e.closed || p.site.closer != nil || p.site.verifier != nil || p.Backend.Service == nil {
+	if e.closed || p.site.closer != nil || p.site.certAsker != nil || p.Backend.Service == nil {
 		e.closed = true
 		d.addPath(p)
 		return
@@ -71,7 +71,7 @@ func (d *draft) addVerifyingListeners() {
 	usual, _ := d.firstListener(lb.HTTPS)
 	shared := slices.Clone(d.Certificates)
 	for _, host := range slices.Sorted(maps.Keys(d.sites)) {
-		e := d.sites[host].verifier
+		e := d.sites[host].certAsker
 		if e == nil {
 			continue
 		}

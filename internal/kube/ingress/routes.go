@@ -121,7 +121,7 @@ func (d *draft) addRules(p *path, w *way) (err error) {
 			w.Rules = w.Merge(lb.Rules{ResponseHeaders: nginxHSTS})
 		}
 	}
-	if p.site.verifier != nil && !p.isChallenge() {
+	if p.site.certAsker != nil && !p.isChallenge() {
 		w.Rules = w.Merge(lb.Rules{RequestHeaders: nginx.ClientHeaders})
 	}
 	if target := e.nginx.Rewrite; target != "" && target != p.Path && !p.isChallenge() {
@@ -158,7 +158,7 @@ func (d *draft) applyHooks(e *entry, w *way) error {
 			continue
 		}
 		w.Route, w.backend = clone.Clone(w.Route), clone.Clone(w.backend) // their maps are shared with other routes
-		if err := d.Annotations[key](value, &w.Route, &w.backend); err != nil {
+		if err := d.Annotations[key](e.Ingress, value, &w.Route, &w.backend); err != nil {
 			return fmt.Errorf("%s: %w", key, err)
 		}
 	}
@@ -169,8 +169,8 @@ func (d *draft) applyHooks(e *entry, w *way) error {
 func (d *draft) place(p *path, service lb.Service, routes ...lb.Route) {
 	e := p.entry
 	listeners := labels.OrAny(e.own.Listeners)
-	if p.site.verifier != nil && !p.isChallenge() {
-		listeners = []string{verifyingName(p.site.verifier)}
+	if p.site.certAsker != nil && !p.isChallenge() {
+		listeners = []string{verifyingName(p.site.certAsker)}
 	} else if err := d.checkListeners(listeners...); err != nil {
 		d.reject(e, p.String(), err)
 		return

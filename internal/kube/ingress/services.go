@@ -43,8 +43,8 @@ func (d *draft) addService(s *corev1.Service, set labels.Set) {
 	part.Routes = nil
 	for _, route := range set.Service.Routes {
 		site := d.sites[strings.ToLower(route.Host)]
-		if site.verifier != nil {
-			route.Listener = verifyingName(site.verifier)
+		if site.certAsker != nil {
+			route.Listener = verifyingName(site.certAsker)
 		}
 		if site.closer != nil {
 			d.Fault(part.Name, s.Name, fmt.Errorf("the Ingress %s restricts all of %s", keyOf(site.closer), site.host))

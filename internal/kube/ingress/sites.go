@@ -25,7 +25,7 @@ type site struct {
 	paths []*path
 	// closer is an Ingress whose refused annotation is about the whole host,
 	// and verifier one that asks for clients' certificates.
-	closer, verifier *entry
+	closer, certAsker *entry
 }
 
 // siteFor returns a host's. It fails if that, or a wildcard or host that overlaps it, is tied to another namespace.
@@ -107,14 +107,14 @@ func (d *draft) surveyTLS(e *entry, s *site) error {
 		return fmt.Errorf("%s are for the whole host, which the namespace %s had first", subject, s.namespace)
 	case s.host[0] == '*' && len(d.overlapping(s.host, e.Namespace)) > 0:
 		return d.overlapping(s.host, e.Namespace)[0].belongs()
-	case e.nginx.Passthrough && (e.nginx.ClientCA != "" || s.verifier != nil):
+	case e.nginx.Passthrough && (e.nginx.ClientCA != "" || s.certAsker != nil):
 		return errors.New(subject + " cannot go together")
 	case e.nginx.Passthrough:
 		return nil
-	case s.verifier != nil && s.verifier.nginx.ClientCA != e.nginx.ClientCA:
-		return fmt.Errorf("the Ingress %s names other authorities for it", keyOf(s.verifier))
+	case s.certAsker != nil && s.certAsker.nginx.ClientCA != e.nginx.ClientCA:
+		return fmt.Errorf("the Ingress %s names other authorities for it", keyOf(s.certAsker))
 	}
-	s.verifier = cmp.Or(s.verifier, e)
+	s.certAsker = cmp.Or(s.certAsker, e)
 	return nil
 }
 

@@ -42,6 +42,9 @@ func (r *reader) readRanges() {
 	const allow, older, deny = "allowlist-source-range", "whitelist-source-range", "denylist-source-range"
 	ranges := func(name string) []string {
 		list := split(r.take(name))
+		if len(list) == 0 {
+			list = nil // an empty allow-list would let nobody in
+		}
 		switch _, given := r.given[name]; {
 		case !given || len(list) > 0:
 		case name == deny:

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/lbctl/lbctl/internal/daemon/admin"
+	"github.com/lbctl/lbctl/internal/daemon/httpapi"
 	"github.com/lbctl/lbctl/internal/input/config"
 )
 
@@ -69,12 +69,12 @@ func (b *bench) startLbctl(w workload) contender {
 	}}
 }
 
-func (p *process) client() *admin.Client { return admin.NewClient(config.Socket(p.path(".lbctl"))) }
+func (p *process) client() *httpapi.Client { return httpapi.NewClient(config.Socket(p.path(".lbctl"))) }
 
-func events(changes []change) []admin.Event {
-	list := make([]admin.Event, len(changes))
+func events(changes []change) []httpapi.Event {
+	list := make([]httpapi.Event, len(changes))
 	for i, c := range changes {
-		list[i] = admin.Event{Type: "add", Service: fmt.Sprint("s", c.service), ID: c.id, Address: c.address()}
+		list[i] = httpapi.Event{Type: "add", Service: fmt.Sprint("s", c.service), ID: c.id, Address: c.address()}
 		if c.remove {
 			list[i].Type = "remove"
 			list[i].Address = ""

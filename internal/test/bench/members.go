@@ -11,8 +11,8 @@ import (
 	"go.uber.org/zap"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/lbctl/lbctl/internal/daemon/admin"
 	"github.com/lbctl/lbctl/internal/daemon/demo/traffic"
+	"github.com/lbctl/lbctl/internal/daemon/httpapi"
 	"github.com/lbctl/lbctl/internal/test/testbed"
 )
 
@@ -106,7 +106,7 @@ func (b *bench) fleetOf(count, endpoints int, urls []string) {
 	}
 }
 
-func (b *bench) awaitMembers(client *admin.Client, count int) {
+func (b *bench) awaitMembers(client *httpapi.Client, count int) {
 	for joined := 0; joined < count; time.Sleep(100 * time.Millisecond) {
 		if status, err := client.Status(b.ctx); err == nil {
 			joined = len(status.Fleet.Members)

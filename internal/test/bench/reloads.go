@@ -4,7 +4,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/lbctl/lbctl/internal/daemon/admin"
+	"github.com/lbctl/lbctl/internal/daemon/httpapi"
 	"github.com/lbctl/lbctl/lb"
 )
 
@@ -50,8 +50,8 @@ func (b *bench) forcedReload(p *process) (cost reloadCost) {
 	time.Sleep(2 * time.Second) // let it finish the background work of its start
 
 	before := p.pids().cpu() + b.haproxyOf(p).cpu()
-	stop := admin.Event{Type: "stop", Service: "s0", ID: "e0"}
-	start := admin.Event{Type: "start", Service: "s0", ID: "e0"}
+	stop := httpapi.Event{Type: "stop", Service: "s0", ID: "e0"}
+	start := httpapi.Event{Type: "start", Service: "s0", ID: "e0"}
 	began := time.Now()
 	must(client.Send(b.ctx, stop, start))
 	cost.returned = time.Since(began)
@@ -62,11 +62,11 @@ func (b *bench) forcedReload(p *process) (cost reloadCost) {
 }
 
 // awaitRecord returns the time of a record of a kind that is made after a moment. It asks seldom, since asking has a cost.
-func (b *bench) awaitRecord(client *admin.Client, kind lb.Kind, after time.Time) (at time.Time) {
+func (b *bench) awaitRecord(client *httpapi.Client, kind lb.Kind, after time.Time) (at time.Time) {
 	for at.IsZero() {
 		check(b.ctx.Err())
 		time.Sleep(500 * time.Millisecond)
-		_ = client.Events(b.ctx, admin.Filter{Service: "s0", Since: after}, func(r lb.Record) { // it may not listen yet
+		_ = client.Events(b.ctx, httpapi.Filter{Service: "s0", Since: after}, func(r lb.Record) { // it may not listen yet
 			if r.Kind == kind {
 				at = r.Time
 			}

@@ -16,7 +16,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/lbctl/lbctl/internal/daemon/admin"
+	"github.com/lbctl/lbctl/internal/daemon/httpapi"
 	"github.com/lbctl/lbctl/internal/test/testbed"
 	"github.com/lbctl/lbctl/lb"
 )
@@ -139,8 +139,8 @@ func (s *Site) Run(code int, args ...string) string {
 }
 
 // Status is empty while there is no daemon.
-func (s *Site) Status() admin.Status {
-	client := admin.NewClient(s.Path(".lbctl", "lbctl.sock"))
+func (s *Site) Status() httpapi.Status {
+	client := httpapi.NewClient(s.Path(".lbctl", "lbctl.sock"))
 	defer client.Close()
 	status, _ := client.Status(s.T.Context())
 	return status

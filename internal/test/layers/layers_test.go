@@ -13,22 +13,30 @@ import (
 // layers lists the packages from the bottom up. One may import only those in earlier layers, and in its own.
 // A pattern takes in the packages below it, and the longest that fits counts.
 var layers = [][]string{
-	{"internal/address", "internal/compose", "internal/htpasswd", "internal/logqueue", "internal/statedir", "internal/table"},
-	{"internal/hold", "internal/inventory", "internal/rules"},
-	{"drain", "render", "internal/journal", "internal/resolve"},
-	{"internal/meter"},
-	{"internal/acme", "internal/reconcile", "internal/replica"},
+	{"lb/spec", "drain"},
+	{"internal/escape", "internal/fault", "internal/prose", "internal/set", "internal/textfile", "internal/valid", "internal/wake"},
+	{"internal/address", "internal/htpasswd", "internal/logqueue", "internal/statedir", "internal/table"},
+	{"internal/journal", "internal/rules", "internal/worker"},
+	{"render"},
+	{"internal/certs", "internal/haproxy", "internal/route"},
+	{"internal/compile"},
+	{"internal/restrict"},
+	{"internal/validate", "internal/acme", "internal/reconcile", "internal/replica"},
+	{"internal/store"},
+	{"internal/inspect"},
 	{"lb"},
-	{"lb/lbtest", "internal/input"},
+	{"lb/lbtest", "metrics", "internal/input"},
 	{"internal/kube"},
 	{"fleet", "source"},
+	{"internal/daemon/dashboard", "internal/daemon/doctor", "internal/daemon/httpapi"},
+	{"admin"},
 	{"internal/daemon", "examples"},
-	{"cmd"},
-	{"internal/test"},
+	{"internal/cli"},
+	{"cmd", "internal/test"},
 }
 
 // pure packages do no I/O, and so import nothing that could.
-var pure = []string{"drain", "render", "internal/hold", "internal/inventory", "internal/rules", "internal/route", "internal/reconcile/carry"}
+var pure = []string{"drain", "render", "internal/worker", "internal/rules", "internal/route", "internal/restrict", "internal/reconcile/carry"}
 
 const module = "github.com/lbctl/lbctl/"
 
@@ -70,4 +78,11 @@ func TestTheGatewayControllerUsesThePublicAPIAlone(t *testing.T) {
 	require.NoError(t, err)
 	require.Contains(t, string(out), module+"lb ")
 	assert.NotContains(t, string(out), module+"internal")
+}
+
+func TestTheDefinitionsImportNothingOfOurs(t *testing.T) {
+	out, err := exec.CommandContext(t.Context(), "go", "list", "-f", `{{join .Imports " "}}`, module+"lb/spec").Output()
+	require.NoError(t, err)
+	require.Contains(t, string(out), "time")
+	assert.NotContains(t, string(out), module)
 }

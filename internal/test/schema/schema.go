@@ -62,7 +62,7 @@ type Generator struct {
 
 	prefix string
 	config bool
-	// comments is keyed as in "lb.Service.Name", and constants as in "lb.Balance".
+	// comments is keyed as in "spec.Service.Name", and constants as in "spec.Balance".
 	comments  map[string]string
 	constants map[string][]any
 }
@@ -77,7 +77,7 @@ func New(t *testing.T, prefix string, config bool) *Generator {
 		comments:  map[string]string{},
 		constants: map[string][]any{},
 	}
-	for _, dir := range []string{"lb", "drain", "fleet", "internal/daemon/admin", "internal/input/config"} {
+	for _, dir := range []string{"lb", "lb/spec", "drain", "fleet", "internal/inspect", "internal/daemon/httpapi", "internal/input/config"} {
 		for _, file := range Sources(t, dir) {
 			ast.Inspect(file, func(node ast.Node) bool {
 				g.learn(file.Name.Name, node)
@@ -87,6 +87,9 @@ func New(t *testing.T, prefix string, config bool) *Generator {
 	}
 	return g
 }
+
+// publicNames gives each type the name that the files have promised, whichever package it is in.
+var publicNames = strings.NewReplacer("lb.", "", "spec.", "", "inspect.", "", "httpapi.", "admin.")
 
 var link = regexp.MustCompile(`\[([A-Za-z.]+)\]`)
 
@@ -135,7 +138,7 @@ func (g *Generator) Of(t reflect.Type) *jsonschema.Schema {
 		if t == reflect.TypeFor[time.Time]() {
 			return &jsonschema.Schema{Type: "string", Format: "date-time"}
 		}
-		name := strings.TrimPrefix(path.Base(t.PkgPath())+"."+t.Name(), "lb.")
+		name := publicNames.Replace(path.Base(t.PkgPath()) + "." + t.Name())
 		if g.Named[name] == nil {
 			g.Named[name] = g.Structure(t)
 		}
@@ -144,7 +147,7 @@ func (g *Generator) Of(t reflect.Type) *jsonschema.Schema {
 	if t == reflect.TypeFor[time.Duration]() {
 		return &jsonschema.Schema{Type: "string", Pattern: `^([0-9.]+ ?(ns|us|ms|s|m|h) ?)+$`}
 	}
-	if t.String() == "lb.Size" {
+	if t.String() == "spec.Size" {
 		return &jsonschema.Schema{Types: []string{"integer", "string"}, Pattern: `^[0-9.]+ ?([kKmMgGtT][iI]?)?[bB]?$`}
 	}
 	return &jsonschema.Schema{Type: "integer"}

@@ -92,7 +92,7 @@ func TestNothingWaitsBehindALookUp(t *testing.T) {
 
 		began := time.Now()
 		assert.Len(t, m.c.Status().Sources, 1)
-		_, err := m.c.ConfigureContext(t.Context(), quick)
+		_, err := m.c.ConfigureContext(m.t.Context(), quick)
 		require.NoError(t, err)
 		sink.Fail(assert.AnError)
 		assert.Zero(t, time.Since(began))

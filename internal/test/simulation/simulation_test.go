@@ -57,19 +57,19 @@ func TestTheSimulationCatchesEachPlantedFailure(t *testing.T) {
 	if testing.Short() {
 		t.Skip("it builds the package once for each")
 	}
-	const loop = "../internal/reconcile/"
+	const loop, store = "../../reconcile/", "../../store/"
 	for name, plant := range map[string]struct{ file, sound, broken, caught string }{
-		"a drain outlives its run":         {"store_lifecycle.go", "\tif tx.holdOn(e) == nil {\n", "\tif e.Due = tx.now.Add(time.Hour); false {\n", "who serves"},
-		"a re-add forces no reload":        {"store_lifecycle.go", "tx.settings().Readd == ReaddRuntime", "true", "a re-add forced no reload"},
+		"a drain outlives its run":         {store + "lifecycle.go", "\tif tx.holdOn(e) == nil {\n", "\tif e.Due = tx.now.Add(time.Hour); false {\n", "who serves"},
+		"a re-add forces no reload":        {store + "lifecycle.go", "tx.Setup().Readd == spec.ReaddRuntime", "true", "a re-add forced no reload"},
 		"live state is not read back":      {loop + "loop.go", "\t\tl.auditor.auditSome(ctx)\n", "", "(who serves|must send nothing)"},
-		"the address is the identity":      {"compile.go", "if !e.enabled() {", "if slices.ContainsFunc(rows, func(o *endpoint) bool { return o.Target == e.Target && !o.enabled() }) {", "who serves"},
-		"a second apply reloads":           {"store_definitions.go", "\t\treturn\n\tdefault:", "\t\ts.Snippet += \"\\n# \" + tx.now.String()\n\t\tspec = s.spec()\n\tdefault:", "the same state again"},
-		"a twin route drops an allow-list": {"rules.go", "address.Intersect(r.Allow, other.Allow)", "address.Intersect(r.Allow, nil)", "who reaches"},
-		"a repeat is taken for live":       {"store.go", "return s.repeated(tx, latest),", "return s.revision,", "acknowledged"},
-		"a port is known by its number":    {loop + "process.go", "p.binds == nil && ", "", "a port that was taken"},
+		"the address is the identity":      {store + "compile.go", "if !e.enabled() {", "if slices.ContainsFunc(rows, func(o *Endpoint) bool { return o.Target == e.Target && !o.enabled() }) {", "who serves"},
+		"a second apply reloads":           {store + "definitions.go", "\t\treturn\n\tdefault:", "\t\ts.Snippet += \"\\n# \" + tx.now.String()\n\t\tasked = fingerprint(s)\n\tdefault:", "the same state again"},
+		"a twin route drops an allow-list": {"../../../lb/spec/merge.go", "commonClients(r.Allow, other.Allow)", "commonClients(r.Allow, nil)", "who reaches"},
+		"a repeat is taken for live":       {store + "store.go", "return s.repeated(tx, latest),", "return s.revision,", "acknowledged"},
+		"a port is known by its number":    {loop + "process.go", "\t\tif err := p.haproxy.TestBind(", "\t\tif strings.Contains(fmt.Sprint(p.binds), fmt.Sprint(\":\", f.Bind.Port())) {\ncontinue\n}\nif err := p.haproxy.TestBind(", "a port that was taken"},
 		"a check is lost in a reload":      {loop + "handover_reload.go", "h.streaks.Inherit(live, b, successors[name])", "_ = successors", "verdict"},
 		"each worker has its own maxconn":  {loop + "overlay.go", "o.load.ForCurrent(b)", "slices.Clone(b.Servers)", "maxconn"},
-		"owners share their rows":          {"store_snapshot.go", "old.Owner == owner && !unreported", "!unreported", "rows"},
+		"owners share their rows":          {store + "snapshot.go", "old.Owner == owner && !unreported", "!unreported", "rows"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			source, err := os.ReadFile(plant.file)

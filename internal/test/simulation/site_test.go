@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lbctl/lbctl/internal/certs"
+	"github.com/lbctl/lbctl/internal/worker"
 	"github.com/lbctl/lbctl/lb"
 	"github.com/lbctl/lbctl/render"
 )
@@ -96,7 +97,7 @@ func (w *world) changeSite() {
 func (w *world) watchSite(was, is siteVersion) (stop func()) {
 	watch := func() {
 		for _, client := range []netip.Addr{insider, outsider} {
-			reached := w.haproxy.Reach(render.Global{Dir: "/sim"}.MapPath("web"), "site//?", client)
+			reached := w.haproxy.Reach(worker.MapPath("/sim", "web"), "site//?", client)
 			either := [][]string{was.reach(client), is.reach(client)}
 			assert.Contains(w.t, either, reached, "who reaches the site, in mid-change")
 		}
@@ -108,10 +109,10 @@ func (w *world) watchSite(was, is siteVersion) (stop func()) {
 func (w *world) verifySite(when string) {
 	global := render.Global{Dir: w.config.StateDir}
 	for _, client := range []netip.Addr{insider, outsider} {
-		require.Equal(w.t, w.site.reach(client), w.haproxy.Reach(global.MapPath("web"), "site//?", client), "who reaches the site, %s", when)
+		require.Equal(w.t, w.site.reach(client), w.haproxy.Reach(worker.MapPath(global.Dir, "web"), "site//?", client), "who reaches the site, %s", when)
 	}
 	hosts := slices.DeleteFunc([]string{w.site.host}, func(host string) bool { return host == "" })
-	require.ElementsMatch(w.t, hosts, w.haproxy.Hosts(global.CertificateList("secure")), "the certificates, %s", when)
+	require.ElementsMatch(w.t, hosts, w.haproxy.Hosts(worker.CertificateList(global.Dir, "secure")), "the certificates, %s", when)
 }
 
 // moveListener keeps the port, and picks an address on which someone else may have it.

@@ -38,7 +38,7 @@ func simulate(t *testing.T, script func(m *machine)) {
 func TestASourcesRemovalsWaitOnlyAfterAnOutage(t *testing.T) {
 	simulate(t, func(m *machine) {
 		report := func(s lb.Snapshot) {
-			m.insist(func() (lb.Revision, error) { return m.sink("platform").ReplaceContext(t.Context(), s) })
+			m.insist(func() (lb.Revision, error) { return m.sink("platform").ReplaceContext(m.t.Context(), s) })
 		}
 		serving := func() string {
 			return strings.ReplaceAll(strings.Join(m.haproxy.Serving("shop"), " "), "127.0.0.1:", "")
@@ -69,9 +69,9 @@ func TestASourcesRemovalsWaitOnlyAfterAnOutage(t *testing.T) {
 		report(ports(1, 2, 3))
 		assert.Equal(t, "1 2 3", serving(), "a little smaller is believed")
 
-		_, err := m.c.Owner("platform").ReplaceContext(t.Context(), lb.Snapshot{})
+		_, err := m.c.Owner("platform").ReplaceContext(m.t.Context(), lb.Snapshot{})
 		require.ErrorIs(t, err, lb.ErrNotOwner)
-		m.insist(func() (lb.Revision, error) { return m.c.ConfigureContext(t.Context(), m.config) })
+		m.insist(func() (lb.Revision, error) { return m.c.ConfigureContext(m.t.Context(), m.config) })
 		assert.Empty(t, m.c.Status().Services, "its rows go when it leaves the config")
 	})
 }
@@ -89,7 +89,7 @@ func TestAFailingSourceIsRunAgainWithBackoff(t *testing.T) {
 	simulate(t, func(m *machine) {
 		source := brokenSource{new(atomic.Int32)}
 		m.config.Sources = []lb.Source{source}
-		m.insist(func() (lb.Revision, error) { return m.c.ConfigureContext(t.Context(), m.config) })
+		m.insist(func() (lb.Revision, error) { return m.c.ConfigureContext(m.t.Context(), m.config) })
 		time.Sleep(time.Minute)
 		assert.InDelta(t, 17, source.runs.Load(), 3)
 		assert.Equal(t, "no route to host", m.c.Status().Sources[0].Error)
@@ -100,7 +100,7 @@ func TestTheConfigWinsAndThenTheEarlierOwnerAlsoAfterARestart(t *testing.T) {
 	simulate(t, func(m *machine) {
 		put := func(owner string, services ...lb.Service) {
 			m.insist(func() (lb.Revision, error) {
-				return m.c.Owner(owner).ReplaceContext(t.Context(), lb.Snapshot{Services: services, Caller: "ada"})
+				return m.c.Owner(owner).ReplaceContext(m.t.Context(), lb.Snapshot{Services: services, Caller: "ada"})
 			})
 		}
 		put("bare", lb.Service{Name: "shop"})
@@ -116,7 +116,7 @@ func TestTheConfigWinsAndThenTheEarlierOwnerAlsoAfterARestart(t *testing.T) {
 		assert.Equal(t, history[0].String()+history[0].Caller, m.c.History()[0].String()+m.c.History()[0].Caller)
 
 		m.config.Services = []lb.Service{{Name: "shop", RejoinAfter: time.Second}}
-		m.insist(func() (lb.Revision, error) { return m.c.ConfigureContext(t.Context(), m.config) })
+		m.insist(func() (lb.Revision, error) { return m.c.ConfigureContext(m.t.Context(), m.config) })
 		assert.Equal(t, store.ConfigOwner, m.c.Status().Services[1].Owner)
 	})
 }
@@ -125,12 +125,12 @@ func TestASourceNeedsLeaveToUseSnippets(t *testing.T) {
 	simulate(t, func(m *machine) {
 		snapshot := ports(1)
 		snapshot.Services[0].Snippet = "http-request deny"
-		_, err := m.sink("platform").ReplaceContext(t.Context(), snapshot)
+		_, err := m.sink("platform").ReplaceContext(m.t.Context(), snapshot)
 		require.ErrorContains(t, err, "this source is not allowed snippets")
 
 		m.config.SourceOptions = map[string]lb.SourceOptions{"platform": {AllowSnippets: true}}
 		m.crashAfter(0)
-		m.insist(func() (lb.Revision, error) { return m.sink("platform").ReplaceContext(t.Context(), snapshot) })
+		m.insist(func() (lb.Revision, error) { return m.sink("platform").ReplaceContext(m.t.Context(), snapshot) })
 		assert.Len(t, m.haproxy.Serving("shop"), 1)
 	})
 }
@@ -138,7 +138,7 @@ func TestASourceNeedsLeaveToUseSnippets(t *testing.T) {
 func TestAnIncompleteReportSparesOnlyWhatTheSourceHasNotSeenSinceItStarted(t *testing.T) {
 	simulate(t, func(m *machine) {
 		report := func(s lb.Snapshot) {
-			m.insist(func() (lb.Revision, error) { return m.sink("platform").ReplaceContext(t.Context(), s) })
+			m.insist(func() (lb.Revision, error) { return m.sink("platform").ReplaceContext(m.t.Context(), s) })
 		}
 		partly := func(s lb.Snapshot) lb.Snapshot { s.Incomplete = errors.New("one file is broken"); return s }
 		report(ports(1, 2, 3))
@@ -156,7 +156,7 @@ func TestAnIncompleteReportSparesOnlyWhatTheSourceHasNotSeenSinceItStarted(t *te
 
 func TestReadinessIsAReaddExceptTheFirst(t *testing.T) {
 	simulate(t, func(m *machine) {
-		m.insist(func() (lb.Revision, error) { return m.sink("platform").ReplaceContext(t.Context(), ports()) })
+		m.insist(func() (lb.Revision, error) { return m.sink("platform").ReplaceContext(m.t.Context(), ports()) })
 		for i, step := range []struct {
 			phase      lb.Phase
 			run        string
@@ -170,7 +170,7 @@ func TestReadinessIsAReaddExceptTheFirst(t *testing.T) {
 		} {
 			m.crashAfter(0) // what decides it is stored
 			m.insist(func() (lb.Revision, error) {
-				return m.sink("platform").ReplaceEndpointsContext(t.Context(), "shop", []lb.Endpoint{{ID: "e", Address: "127.0.0.1:1", Run: step.run, Phase: step.phase}})
+				return m.sink("platform").ReplaceEndpointsContext(m.t.Context(), "shop", []lb.Endpoint{{ID: "e", Address: "127.0.0.1:1", Run: step.run, Phase: step.phase}})
 			})
 			e := m.c.Status().Services[0].Endpoints[0]
 			assert.Equal(t, step.state, e.State, i)
@@ -188,7 +188,7 @@ func TestALastingBadRouteKeepsOnlyWhatItReplaced(t *testing.T) {
 				s.Routes = append(s.Routes, lb.Route{Host: host})
 			}
 			m.insist(func() (lb.Revision, error) {
-				return m.c.Owner("team").ReplaceContext(t.Context(), lb.Snapshot{Services: []lb.Service{s}})
+				return m.c.Owner("team").ReplaceContext(m.t.Context(), lb.Snapshot{Services: []lb.Service{s}})
 			})
 			for _, r := range lb.StoreOf(m.c).View().Service("shop").Routes {
 				inForce = append(inForce, r.Host)
@@ -210,7 +210,7 @@ func TestAnIncompleteReportDoesNotTakeAServicesRulesAway(t *testing.T) {
 		part.Incomplete = errors.New("the file with the rules is broken")
 		for _, snapshot := range []lb.Snapshot{guarded, part} {
 			m.crashAfter(0)
-			m.insist(func() (lb.Revision, error) { return m.sink("platform").ReplaceContext(t.Context(), snapshot) })
+			m.insist(func() (lb.Revision, error) { return m.sink("platform").ReplaceContext(m.t.Context(), snapshot) })
 		}
 		assert.Equal(t, guarded.Services[0].Allow, lb.StoreOf(m.c).View().Service("shop").Allow)
 		assert.Len(t, m.haproxy.Serving("shop"), 2)
@@ -219,13 +219,13 @@ func TestAnIncompleteReportDoesNotTakeAServicesRulesAway(t *testing.T) {
 
 func TestRepeatingAChangeThatIsNotLiveDoesNotConfirmIt(t *testing.T) {
 	simulate(t, func(m *machine) {
-		m.insist(func() (lb.Revision, error) { return m.sink("platform").ReplaceContext(t.Context(), ports(1)) })
+		m.insist(func() (lb.Revision, error) { return m.sink("platform").ReplaceContext(m.t.Context(), ports(1)) })
 		m.haproxy.FailReloads(1000)
 		for port := range 2 {
-			revision, err := m.c.Owner("team").ReplaceContext(t.Context(), lb.Snapshot{Services: []lb.Service{{Name: "new", Snippet: "description unusual"}}})
+			revision, err := m.c.Owner("team").ReplaceContext(m.t.Context(), lb.Snapshot{Services: []lb.Service{{Name: "new", Snippet: "description unusual"}}})
 			require.NoError(t, err)
 			require.Error(t, m.c.Wait(m.life.ctx, revision))
-			m.insist(func() (lb.Revision, error) { return m.sink("platform").ReplaceContext(t.Context(), ports(1, 2+port)) })
+			m.insist(func() (lb.Revision, error) { return m.sink("platform").ReplaceContext(m.t.Context(), ports(1, 2+port)) })
 		}
 	})
 }
@@ -246,7 +246,7 @@ func TestAGraceDoesNotEndInTheMiddleOfAReport(t *testing.T) {
 				shop.Endpoints = append(shop.Endpoints, lb.Endpoint{ID: id, Address: id + ".test:80"})
 			}
 			m.insist(func() (lb.Revision, error) {
-				return sink.ReplaceContext(t.Context(), lb.Snapshot{Services: []lb.Service{shop}})
+				return sink.ReplaceContext(m.t.Context(), lb.Snapshot{Services: []lb.Service{shop}})
 			})
 		}
 		report("a", "b", "c")
@@ -264,14 +264,14 @@ func TestAGraceDoesNotEndInTheMiddleOfAReport(t *testing.T) {
 func TestTheEndOfAGraceKeepsWhatWasAddedSinceTheLastSnapshot(t *testing.T) {
 	simulate(t, func(m *machine) {
 		sink := m.sink("platform")
-		m.insist(func() (lb.Revision, error) { return sink.ReplaceContext(t.Context(), ports(1, 2, 3, 4)) })
+		m.insist(func() (lb.Revision, error) { return sink.ReplaceContext(m.t.Context(), ports(1, 2, 3, 4)) })
 		sink.Fail(assert.AnError)
-		m.insist(func() (lb.Revision, error) { return sink.ReplaceContext(t.Context(), ports(1)) })
+		m.insist(func() (lb.Revision, error) { return sink.ReplaceContext(m.t.Context(), ports(1)) })
 		m.insist(func() (lb.Revision, error) {
-			return sink.ApplyContext(t.Context(), lb.Event{Type: lb.Add, Service: "shop", ID: "e5", Address: "127.0.0.1:5"})
+			return sink.ApplyContext(m.t.Context(), lb.Event{Type: lb.Add, Service: "shop", ID: "e5", Address: "127.0.0.1:5"})
 		})
 		m.insist(func() (lb.Revision, error) {
-			return sink.ReplaceEndpointsContext(t.Context(), "blog", ports(6).Services[0].Endpoints)
+			return sink.ReplaceEndpointsContext(m.t.Context(), "blog", ports(6).Services[0].Endpoints)
 		})
 		time.Sleep(emptyGrace + time.Second)
 		assert.Equal(t, []string{"127.0.0.1:1", "127.0.0.1:5"}, m.haproxy.Serving("shop"))
@@ -293,7 +293,7 @@ func TestALoginServerWhoseNameDoesNotResolveIsAProblem(t *testing.T) {
 		}
 		snapshot := ports(1)
 		snapshot.Services[0].Routes = []lb.Route{{Rules: lb.Rules{ForwardAuth: &lb.ForwardAuth{URL: "http://login.test/"}}}}
-		m.insist(func() (lb.Revision, error) { return sink.ReplaceContext(t.Context(), snapshot) })
+		m.insist(func() (lb.Revision, error) { return sink.ReplaceContext(m.t.Context(), snapshot) })
 		assert.Contains(t, fmt.Sprint(m.c.Status().Problems), "login.test")
 		resolves.Store(true)
 		time.Sleep(time.Hour)

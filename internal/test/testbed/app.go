@@ -17,7 +17,6 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/lbctl/lbctl/internal/daemon/demo/port"
 	"github.com/lbctl/lbctl/internal/daemon/demo/traffic"
 	"github.com/lbctl/lbctl/internal/wake"
 	"github.com/lbctl/lbctl/lb"
@@ -125,7 +124,7 @@ func (a *App) Start() {
 
 // Kill closes its port and its connections at once.
 func (a *App) Kill() {
-	port.Free(a.listener)
+	traffic.FreePort(a.listener)
 	_ = a.server.Close()
 }
 

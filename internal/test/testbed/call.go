@@ -59,6 +59,14 @@ func (c Call) parts() (method, host, target string) {
 	return method, host, "/" + target
 }
 
+// Head returns the request's line and headers, with the empty line that ends them.
+func (c Call) Head() string {
+	method, host, target := c.parts()
+	lines := append([]string{method + " " + target + " HTTP/1.1", "Host: " + host}, c.Header...)
+	return strings.Join(lines, "\r\n") + "\r\n\r\n"
+}
+
+// Try sends the request on a new connection.
 func (c Call) Try(b *Balancer) (traffic.Response, error) {
 	dialer := net.Dialer{LocalAddr: &net.TCPAddr{IP: net.ParseIP(c.Source)}}
 	conn, err := dialer.DialContext(b.T.Context(), "tcp", b.Address)
@@ -67,9 +75,8 @@ func (c Call) Try(b *Balancer) (traffic.Response, error) {
 	}
 	defer func() { _ = conn.Close() }()
 	_ = conn.SetDeadline(time.Now().Add(Patience))
-	method, host, target := c.parts()
-	head := strings.Join(append([]string{fmt.Sprintf("%s %s HTTP/1.1\r\nHost: %s", method, target, host)}, c.Header...), "\r\n")
-	go func() { _, _ = io.WriteString(conn, head+"\r\n\r\n"+c.Body) }() // the answer may come before its end
+	go func() { _, _ = io.WriteString(conn, c.Head()+c.Body) }() // the answer may come before its end
+	method, _, _ := c.parts()
 	response, err := http.ReadResponse(bufio.NewReader(conn), &http.Request{Method: method})
 	if err != nil {
 		return traffic.Response{}, err

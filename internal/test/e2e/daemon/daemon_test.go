@@ -140,7 +140,7 @@ func TestTheDemo(t *testing.T) {
 
 func TestTheEmbedExampleBalancesTraffic(t *testing.T) {
 	s := e2e.NewSite(t, "")
-	out, err := exec.CommandContext(t.Context(), "go", "build", "-o", s.Path("embed"), "../../examples/embed").CombinedOutput()
+	out, err := exec.CommandContext(t.Context(), "go", "build", "-o", s.Path("embed"), testbed.Root("examples/embed")).CombinedOutput()
 	require.NoError(t, err, string(out))
 	cmd := exec.Command(s.Path("embed"), s.Address, testbed.StartApp(t, "a").Address, testbed.StartApp(t, "b").Address) //nolint:noctx // Launch ends it
 	cmd.Dir = s.Dir

@@ -16,8 +16,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lbctl/lbctl/drain"
-	"github.com/lbctl/lbctl/internal/daemon/admin"
 	"github.com/lbctl/lbctl/internal/daemon/demo/traffic"
+	"github.com/lbctl/lbctl/internal/daemon/httpapi"
 	"github.com/lbctl/lbctl/internal/test/e2e"
 	"github.com/lbctl/lbctl/internal/test/testbed"
 	"github.com/lbctl/lbctl/internal/wake"
@@ -93,7 +93,7 @@ func TestSoak(t *testing.T) {
 	s.Start().AwaitAnswering(names...)
 	s.Run(0, "wait", "solo")
 	master := s.Status().HAProxy.Master
-	client := admin.NewClient(s.Path(".lbctl", "lbctl.sock"))
+	client := httpapi.NewClient(s.Path(".lbctl", "lbctl.sock"))
 	defer client.Close()
 
 	// A deploy script repeats a command that got no answer.
@@ -102,13 +102,13 @@ func TestSoak(t *testing.T) {
 	}
 	restart := func(service string, app *testbed.App, run int) {
 		insist(func() error {
-			result, err := client.Drain(t.Context(), admin.Event{Type: "drain", Service: service, ID: app.Name}, func(drain.Result) {})
+			result, err := client.Drain(t.Context(), httpapi.Event{Type: "drain", Service: service, ID: app.Name}, func(drain.Result) {})
 			assert.True(t, err != nil || result.Outcome == drain.Finished)
 			return err
 		})
 		app.Restart()
 		insist(func() error {
-			_, err := client.Send(t.Context(), admin.Event{Type: "start", Service: service, ID: app.Name, Run: strconv.Itoa(run)})
+			_, err := client.Send(t.Context(), httpapi.Event{Type: "start", Service: service, ID: app.Name, Run: strconv.Itoa(run)})
 			return err
 		})
 		insist(func() error {

@@ -229,7 +229,7 @@ func TestADrainThatReturnedDuringALoadSurvivesKill9(t *testing.T) {
 			if restart {
 				s.Start()
 				testbed.Eventually(t, "it holds no requests", func() bool {
-					held, err := testbed.Ask(s.Path(".lbctl", "haproxy.sock"), "show map "+s.Path(".lbctl", "tables/hold.map"))
+					held, err := testbed.Ask(s.Path(".lbctl", "haproxy.sock"), "show map "+s.Path(".lbctl", "tables/park.map"))
 					return err == nil && held == ""
 				})
 			}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	networkingv1 "k8s.io/api/networking/v1"
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/lbctl/lbctl/internal/daemon/demo/traffic"
@@ -26,10 +27,10 @@ func classesAndTheirStatus(s space) {
 	s.ingress("own", s.name, `example.com/team: red, example.com/auth-url: x`, "rules: ["+rule("own.test", "Prefix / shop")+"]")
 	options := s.options(s.name)
 	options.Annotations = map[string]kubernetes.AnnotationFunc{
-		"example.com/auth-url": func(string, *lb.Route, *lb.Service) error { return nil },
-		"example.com/team": func(value string, route *lb.Route, _ *lb.Service) error {
+		"example.com/auth-url": func(*networkingv1.Ingress, string, *lb.Route, *lb.Service) error { return nil },
+		"example.com/team": func(ingress *networkingv1.Ingress, value string, route *lb.Route, _ *lb.Service) error {
 			if value != "red" {
-				return fmt.Errorf("there is no team %s", value)
+				return fmt.Errorf("there is no team %s in %s", value, ingress.Namespace)
 			}
 			route.Headers = map[string]string{"X-Team": value}
 			return nil
@@ -40,7 +41,7 @@ func classesAndTheirStatus(s space) {
 	assert.Equal(s, []string{"404", "404", "404"}, []string{b.Who("other.test", "/"), b.Who("none.test", "/"), b.Who("own.test", "/")})
 	assert.Equal(s, "shop", b.Do(traffic.Request{Host: "own.test", Header: []string{"X-Team: red"}}).Body)
 	s.ingress("own", s.name, `example.com/team: blue`, "rules: ["+rule("own.test", "Prefix / shop")+"]")
-	s.awaitEvent("there is no team blue")
+	s.awaitEvent("there is no team blue in classes")
 	assert.Equal(s, "403", b.Who("own.test", "/"))
 
 	const class = `{apiVersion: networking.k8s.io/v1, kind: IngressClass, spec: {controller: example.com/classes},
@@ -153,11 +154,11 @@ func anEmbedderHearsOfProblems(s space) {
 	b.Live(backends.Replace(testbed.Context(s.T), kubernetes.Desired{
 		Listeners: []lb.Listener{{Name: "own", Bind: b.Address}},
 		Backends: []kubernetes.Backend{
-			backend("good", "a.test", "shop", "http"), backend("late", "a.test", "shop", ""), backend("bad", "no good", "shop", ""),
+			backend("numbered", "n.test", "shop", "80"), backend("good", "a.test", "shop", "http"), backend("late", "a.test", "shop", ""), backend("bad", "no good", "shop", ""),
 			backend("lost", "b.test", "gone", ""), backend("portless", "c.test", "shop", "admin"),
 		},
 	}))
-	assert.Equal(s, "shop", b.Who("a.test", "/"))
+	assert.Equal(s, []string{"shop", "shop"}, []string{b.Who("a.test", "/"), b.Who("n.test", "/")})
 	reasons := map[string]lb.Reason{}
 	for _, p := range backends.Problems() {
 		reasons[p.Route] = p.Reason

@@ -13,8 +13,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lbctl/lbctl/internal/test/testbed"
+	"github.com/lbctl/lbctl/internal/worker"
 	"github.com/lbctl/lbctl/lb"
-	"github.com/lbctl/lbctl/render"
 )
 
 func TestDriftIsRepairedWithNoEventAndNoReload(t *testing.T) {
@@ -150,7 +150,7 @@ func TestTheAuditCoversCertificates(t *testing.T) {
 			b.Live(b.Owner("team").ReplaceContext(t.Context(), lb.Snapshot{Certificates: []lb.Certificate{
 				{Name: "shop", PEM: testbed.NewCert(t, "shop", "shop.test").PEM()},
 			}}))
-			list := render.Global{Dir: b.Config.StateDir}.CertificateList("web")
+			list := worker.CertificateList(b.Config.StateDir, "web")
 			file := regexp.MustCompile(`(\S+) shop.test`).FindStringSubmatch(b.Ask("show ssl crt-list " + list))[1]
 
 			for _, line := range tc.spoil(list, file) {

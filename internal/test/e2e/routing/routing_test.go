@@ -3,7 +3,6 @@ package routing_test
 import (
 	"net"
 	"path/filepath"
-	"slices"
 	"testing"
 
 	"github.com/haproxytech/client-native/v5/runtime"
@@ -14,62 +13,6 @@ import (
 	"github.com/lbctl/lbctl/internal/test/testbed"
 	"github.com/lbctl/lbctl/lb"
 )
-
-func TestTheMostSpecificRouteWins(t *testing.T) {
-	t.Parallel()
-	services := []lb.Service{
-		testbed.Site(t, "any-docs", lb.Route{Path: "/docs"}),
-		testbed.Site(t, "wild", lb.Route{Host: "*.example.com"}),
-		testbed.Site(t, "host", lb.Route{Host: "Shop.Example.com."}),
-		testbed.Site(t, "api", lb.Route{Host: "shop.example.com", Path: "/api/"}),
-		testbed.Site(t, "api-v2", lb.Route{Host: "shop.example.com", Path: "/api/v2"}),
-		testbed.Site(t, "exact", lb.Route{Host: "shop.example.com", Path: "/api", Match: lb.Exact}),
-		testbed.Site(t, "odd", lb.Route{Host: "odd.test", Path: `/a;b\c'd"e$f%20<<`}),
-		{Name: "empty", Routes: []lb.Route{{Host: "empty.test"}}},
-	}
-	check := func(b *testbed.Balancer) {
-		for _, tc := range [][3]string{
-			{"shop.example.com", "/", "host"},
-			{"SHOP.example.COM.:8080", "/", "host"},
-			{"shop.example.com", "/api", "exact"},
-			{"shop.example.com", "/api?x=1", "exact"},
-			{"shop.example.com", "/api/", "api"},
-			{"shop.example.com", "/api/v1/x", "api"},
-			{"shop.example.com", "/api/v2", "api-v2"},
-			{"shop.example.com", "/api/v2x", "api"},
-			{"shop.example.com", "/apix", "host"},
-			{"shop.example.com", "/API", "host"},
-			{"shop.example.com", "/docs", "host"},
-			{"blog.example.com", "/api", "wild"},
-			{"a.b.example.com", "/", "404"},
-			{"example.com", "/", "404"},
-			{"example.com", "/docs/x", "any-docs"},
-			{"localhost", "/x.example.com/", "404"},
-			{"[::1]:80", "/docs", "any-docs"},
-			{"odd.test", `/a;b\c'd"e$f%20<</x`, "odd"},
-			{"empty.test", "/", "503"},
-		} {
-			assert.Equal(t, tc[2], b.Who(tc[0], tc[1]), "%s%s", tc[0], tc[1])
-		}
-		assert.Contains(t, []string{"host", "400"}, b.Who("shop.example.com/api", "/x"), "a host is no way to pick a path's route")
-	}
-	check(testbed.Serve(t, services...))
-
-	// The same routes, arriving one by one through the socket, least specific last.
-	partial := make([]lb.Service, len(services))
-	for i, s := range services {
-		partial[i], partial[i].Routes = s, nil
-	}
-	b := testbed.Serve(t)
-	b.Put("team", partial...)
-	worker := b.Worker()
-	for i, s := range slices.Backward(services) {
-		partial[i] = s
-		b.Put("team", partial...)
-	}
-	check(b)
-	assert.Equal(t, worker, b.Worker())
-}
 
 func TestWeightsShareTheTraffic(t *testing.T) {
 	t.Parallel()

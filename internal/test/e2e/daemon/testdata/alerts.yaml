@@ -1,5 +1,5 @@
 # For "promtool test rules".
-rule_files: [../../../deploy/alerts.yaml]
+rule_files: [../../../../../deploy/alerts.yaml]
 tests:
   - input_series:
       - {series: 'lbctl_endpoints{service="lost", state="serving"}', values: 0x5}

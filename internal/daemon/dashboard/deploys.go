@@ -1,0 +1,87 @@
+package dashboard
+
+import (
+	"encoding/json"
+	"net/http"
+	"slices"
+	"sync"
+	"time"
+)
+
+// DeploysPath is where a [Report] is posted. It is no part of the API's promise.
+const DeploysPath = "/dashboard/deploys"
+
+// Deploy is the progress of one deploy.
+type Deploy struct {
+	Service string        `json:"service"`
+	Step    string        `json:"step"`
+	Outcome DeployOutcome `json:"outcome"`
+	// Heard is set by the daemon.
+	Heard time.Time `json:"heard"`
+}
+
+// DeployOutcome is how a deploy stands.
+type DeployOutcome string
+
+// The outcomes.
+const (
+	DeployRunning DeployOutcome = "running"
+	DeployDone    DeployOutcome = "done"
+	DeployFailed  DeployOutcome = "failed"
+	DeployUnheard DeployOutcome = "unheard" // it was running, and has stopped reporting
+)
+
+const (
+	// DeployBeat is how often one that runs is to report.
+	DeployBeat = 2 * time.Second
+	// memory is how long one is listed after its last report.
+	memory = 10 * time.Minute
+	most   = 10
+)
+
+// deployBoard has the last report on each service. The zero value is ready, and it is safe for concurrent use.
+type deployBoard struct {
+	mu     sync.Mutex
+	latest []Deploy
+}
+
+// ServeHTTP takes a report.
+func (b *deployBoard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	var report Deploy
+	err := json.NewDecoder(http.MaxBytesReader(w, r.Body, 8<<10)).Decode(&report)
+	if err != nil || !slices.Contains([]DeployOutcome{DeployRunning, DeployDone, DeployFailed}, report.Outcome) {
+		http.Error(w, "the body must be a deploy's progress, of at most 8 KiB", http.StatusBadRequest)
+		return
+	}
+	b.note(report)
+	_ = json.NewEncoder(w).Encode(report)
+}
+
+func (b *deployBoard) note(report Deploy) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	report.Heard = time.Now()
+	if i := slices.IndexFunc(b.latest, func(old Deploy) bool { return old.Service == report.Service }); i >= 0 {
+		b.latest[i] = report
+		return
+	}
+	slices.SortFunc(b.latest, func(x, y Deploy) int { return y.Heard.Compare(x.Heard) })
+	b.latest = slices.Insert(b.latest[:min(len(b.latest), most-1)], 0, report)
+}
+
+// List returns the recent ones.
+func (b *deployBoard) List() []Deploy {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	list := []Deploy{}
+	for _, report := range b.latest {
+		age := time.Since(report.Heard)
+		if report.Outcome == DeployRunning && age > 5*DeployBeat {
+			report.Outcome = DeployUnheard
+		}
+		if age < memory {
+			list = append(list, report)
+		}
+	}
+	return list
+}

@@ -1,0 +1,63 @@
+package worker
+
+import (
+	_ "embed" // for the script
+	"fmt"
+	"path"
+	"strings"
+)
+
+// A new worker parks its first requests until it has been told what changed while it loaded.
+//
+// Before a reload, lbctl makes [LoadingFile]. To change the old worker during the load, it first renames
+// that to [ParkFile]. The new worker deletes both just before it serves, and parks requests only if it found the
+// second. So a reload with no change in it parks nothing, and a rename that fails tells lbctl that it is too late.
+// If lbctl dies before it has unparked them, the worker takes the servers in [OutFile] out by itself, and serves.
+
+// Paths from the state folder.
+const (
+	LoadingFile = "loading"
+	ParkFile    = "loading.park"
+	OutFile     = "loading.out"
+	// ParkMap has [ParkKey] while requests are parked.
+	ParkMap = "tables/park.map"
+)
+
+// ParkKey is the one entry of [ParkMap].
+const ParkKey = "on"
+
+//go:embed parking.lua
+var script string
+
+// ParkLua returns the worker's side of it, for a state folder.
+func ParkLua(dir string) string {
+	const format = "local open, shut, out, map, key = [[%s]], [[%s]], [[%s]], [[%s]], [[%s]]\n%s"
+	in := func(name string) string { return path.Join(dir, name) }
+	return fmt.Sprintf(format, in(LoadingFile), in(ParkFile), in(OutFile), in(ParkMap), ParkKey, script)
+}
+
+// CanPark reports whether a backend with a snippet can have [Lines]. In TCP mode
+// they need a delay, which would make the snippet's own rules wait for data.
+func CanPark(tcp bool, snippet string) bool { return !tcp || !strings.Contains(snippet, "tcp-request") }
+
+// ParkLines returns the first rules of a backend.
+func ParkLines(dir string, tcp bool) []string {
+	if tcp { // an action can wait only within an inspect-delay
+		return []string{".if feature(LUA)", "tcp-request inspect-delay 5s", parkRule(dir, tcp), ".endif"}
+	}
+	return FrontendParkLines(dir, tcp)
+}
+
+// FrontendParkLines are for a frontend that is about to decide whether a request must wait for an endpoint,
+// which may be just what has changed. In TCP mode it must have an inspect-delay.
+func FrontendParkLines(dir string, tcp bool) []string {
+	return []string{".if feature(LUA)", parkRule(dir, tcp), ".endif"}
+}
+
+func parkRule(dir string, tcp bool) string {
+	wait := fmt.Sprintf("lua.lbctl_park if { 'str(%s),map(%s)' -m found }", ParkKey, path.Join(dir, ParkMap))
+	if tcp {
+		return "tcp-request content " + wait
+	}
+	return "http-request " + wait
+}
