@@ -26,10 +26,10 @@ func prefixOf(fleet string) string { return "/lbctl/" + fleet + "/" }
 func logKey(sequence uint64) string { return fmt.Sprintf("%s%020d", logPrefix, sequence) }
 
 const (
-	// format is that of the log's entries and of its checkpoint. Raise it in any release
+	// format is the version of the log's entries and of its checkpoint. Raise it in any release
 	// whose entries an earlier one would misread. Every earlier format must still be read.
 	format = 3
-	// statusFormat is that of the head, the locks and the members' reports. Members compare the head byte for byte.
+	// statusFormat is the version of the head, the locks and the members' reports. Members compare the head byte for byte.
 	statusFormat = 1
 	// maxValue leaves room in etcd's default limit on a request, 1.5 MiB.
 	maxValue = 1400 << 10

@@ -50,7 +50,7 @@ const (
 
 // Options configure a [Member].
 type Options struct {
-	// Name is the fleet's, and Member is this balancer's within it: letters, digits and "-_.".
+	// Name is the fleet's name, and Member this balancer's name within it: letters, digits and "-_.".
 	Name, Member string
 	// Etcd says how to reach etcd. The member uses only the keys under "/lbctl/NAME/".
 	// DialKeepAliveTime defaults to 10s, and DialKeepAliveTimeout and DialTimeout to 3s.

@@ -19,7 +19,7 @@ import (
 // A report is what a member tells the others about the entries that it has applied.
 type report struct {
 	Process string `json:"process"`
-	// Position is that of the last entry that it has applied. It can answer for those after Since.
+	// Position is the place of the last entry that it has applied. It can answer for those after Since.
 	replica.Position
 	Since uint64 `json:"since"`
 	// Outcomes lacks the entries that simply succeeded, and those that ended long ago.

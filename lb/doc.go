@@ -7,6 +7,9 @@
 // socket, reads it back, and reloads when it must. [Controller.Wait] returns
 // once a revision is live.
 //
+// The plain data, such as [Service] and [Event], is declared in package [github.com/lbctl/lbctl/lb/spec],
+// which documents its fields.
+//
 // # Re-adds
 //
 // A drain belongs to one run of an endpoint. When the endpoint comes back, its
@@ -22,13 +25,3 @@
 // and handles no signals, so one process may run several Controllers, each with
 // its own StateDir.
 package lb
-
-// The files are named for their layer:
-//
-//	service.go, rules.go, config.go ...  the public types, each with its validation
-//	controller*, sink*, source*          the ways in: they do what is slow, and then update the store
-//	store*                               the tables, and the transactions that keep the lifecycle's rules
-//	compile, loop*                       the store as package reconcile sees it
-//	status*, explain*                    reading the store, for people
-//	format                               which stored format a row or an entry needs
-//	fleet*                               the store as a follower of a fleet's log

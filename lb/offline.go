@@ -21,7 +21,7 @@ import (
 
 // Render returns the files that a Controller would start HAProxy with, given
 // config and nothing stored. It touches no state folder and needs no HAProxy.
-// Sticky cookies get a stand-in for their secret.
+// Sticky cookies get a fixed secret in place of the state folder's.
 func Render(config Config) (render.Files, error) { return renderFor(nil, config) }
 
 // renderFor takes the HAProxy that is to load the files, or nil.

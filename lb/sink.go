@@ -127,5 +127,5 @@ func (s Sink) Fail(err error) {
 	}
 }
 
-// Services returns the owner's, with their endpoints, as they are stored. They include any secret that it gave.
+// Services returns the owner's services, with their endpoints, as they are stored. They include any secret that it gave.
 func (s Sink) Services() []Service { return s.store.View().ServicesOf(s.owner) }

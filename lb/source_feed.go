@@ -252,7 +252,7 @@ func (f *feed) hear(row store.RowName, remembered bool) {
 	}
 }
 
-// applyEvents applies those of the source itself. An endpoint that they add or start has been reported.
+// applyEvents applies the events of the source itself. An endpoint that they add or start has been reported.
 func (f *feed) applyEvents(batch store.Batch) (Revision, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()

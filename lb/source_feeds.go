@@ -14,10 +14,10 @@ import (
 // feeds runs the sources that are configured.
 type feeds struct {
 	mu sync.Mutex
-	// ctx is that of run, and is nil before and after it.
+	// ctx is the context of run, and is nil before and after it.
 	ctx context.Context
 	all map[string]*feed
-	// stopping holds those that have been told to stop, and may not have yet.
+	// stopping holds the feeds that have been told to stop, and may not have yet.
 	stopping []*feed
 	running  sync.WaitGroup
 }
@@ -88,7 +88,7 @@ func (fs *feeds) start(f *feed) {
 	})
 }
 
-// states returns that of each source, in order of name.
+// states returns the state of each source, in order of name.
 func (fs *feeds) states() []SourceStatus {
 	fs.mu.Lock()
 	all := slices.Collect(maps.Values(fs.all))

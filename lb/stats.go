@@ -19,7 +19,7 @@ type Stats struct {
 	Repairs uint64
 	// Applied is the time from each change until HAProxy was confirmed to have it.
 	Applied Histogram
-	// DroppedLogLines counts those that the Logger was too far behind to be given.
+	// DroppedLogLines counts the lines that the Logger was too far behind to be given.
 	DroppedLogLines uint64
 }
 
@@ -33,7 +33,7 @@ type Usage struct {
 // ServiceUsage is one service's part of a [Usage]. Its counts are for working out rates: they begin with
 // those of the workers that run at the first call, and miss the reloads that come over ten minutes after a call.
 type ServiceUsage struct {
-	// Requests counts those that have ended, and Errors those that got a 5xx, from an endpoint or from HAProxy.
+	// Requests counts the requests that have ended, and Errors the ones that got a 5xx, from an endpoint or from HAProxy.
 	// If TCP is set they count the connections, and those that failed.
 	Requests uint64
 	Errors   uint64

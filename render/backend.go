@@ -68,7 +68,7 @@ type Pool struct {
 	Snippet string
 }
 
-// Timeouts are a backend's. Zero values leave the defaults in force.
+// Timeouts are a backend's limits on waiting. Zero values leave the defaults in force.
 type Timeouts struct {
 	Connect, Response, Queue, Tunnel time.Duration
 }
@@ -164,7 +164,7 @@ func (s *section) pool(g Global, name string, p Pool, style ruleStyle) (rulesAt 
 	return rulesAt
 }
 
-// settings writes those of a backend or, with no name, of a profile.
+// settings writes the settings of a backend or, with no name, of a profile.
 func (s *section) settings(g Global, name string, p Pool, style ruleStyle) {
 	s.mode(p.Mode)
 	algorithm := cmp.Or(p.Balance, "roundrobin")

@@ -49,7 +49,7 @@ func (c *Check) validate() error {
 	return err
 }
 
-// check writes that of a backend or, with no name, of a profile, which looks up what to ask for.
+// check writes the health check of a backend or, with no name, of a profile, which looks up what to ask for.
 func (s *section) check(g Global, backend string, p Pool) {
 	c := p.Check
 	if c == nil {

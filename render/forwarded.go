@@ -169,7 +169,7 @@ func (s *section) clientPort(f Frontend, passing string) string {
 	return "%[var(txn.lbctl_port,80)]"
 }
 
-// passingPorts lists those of the frontends that clients reach directly, and that pass TLS through.
+// passingPorts lists the ports of the frontends that clients reach directly, and that pass TLS through.
 func (l *layout) passingPorts() string {
 	if l == nil {
 		return ""

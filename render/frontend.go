@@ -52,7 +52,7 @@ type Frontend struct {
 	ErrorPages map[int]string
 	Snippet    string
 
-	// Routes is the frontend's map, from [Match.Key] to [Target.Value]. It can change at run time.
+	// Routes is the frontend's map, from [Match.Key] to [rules.Target.Value]. It can change at run time.
 	Routes map[string]string
 	// TLS, if set, ends TLS here. What is in it can change at run time.
 	TLS *TLS
@@ -212,7 +212,7 @@ func (s *section) requireHTTPS(g Global, f Frontend) {
 	}
 }
 
-// defaultHeader gives one to the responses that lack it, unless the value is empty.
+// defaultHeader gives a header to the responses that lack it, unless the value is empty.
 func (s *section) defaultHeader(name, value string) {
 	if value != "" {
 		set := &httpactions.SetHeader{Name: name, Fmt: value, Cond: "unless", CondTest: "{ res.hdr(" + name + ") -m found }"}

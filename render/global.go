@@ -36,7 +36,7 @@ type Global struct {
 	Snippet string
 	// Defaults is a snippet for the defaults of our frontends and backends.
 	Defaults string
-	// Confinement is what Snippet does to the workers. It overrides what Guest says.
+	// Confinement is what Snippet does to the workers. It overrides what Base says.
 	Confinement worker.Confinement
 }
 

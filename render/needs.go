@@ -41,7 +41,7 @@ func (s *section) userlists(entries map[string]string) {
 	}
 }
 
-// rateTables writes one for each period. An old worker passes its counts to the new one as to a peer.
+// rateTables writes a stick table for each period. An old worker passes its counts to the new one as to a peer.
 func (s *section) rateTables(l *layout) {
 	g := l.global
 	s.open("peers", peersName)

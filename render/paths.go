@@ -34,7 +34,7 @@ func (g Global) stateFileOf(backend string, p Pool) string {
 	return stateFile
 }
 
-// plainHandoffPath is that of a frontend's private socket, for workers that are
+// plainHandoffPath returns the path of a frontend's private socket, for workers that are
 // not confined. It goes by the frontend's address, to outlast a renaming.
 func (g Global) plainHandoffPath(frontend netip.AddrPort) string {
 	return path.Join(g.Dir, handoffSocket(frontend.String()))

@@ -38,7 +38,7 @@ func profileID(g Global, p Pool) string {
 	return worker.Digest(p.ruleStyle(true).defaults(p.Mode) + s.text.String())
 }
 
-// profileSettings writes those of a pool, less the ones that are a service's own.
+// profileSettings writes the settings of a pool, less the ones that are a service's own.
 func (s *section) profileSettings(g Global, p Pool) {
 	if p.Cookie != nil {
 		p.Cookie = &Cookie{Name: p.Cookie.Name, Key: "unset"}
@@ -56,7 +56,7 @@ type profile struct {
 
 func (p profile) offer() string { return strconv.Itoa(p.spares) }
 
-// profiles returns those to write, the most used first.
+// profiles returns the profiles to write, the most used first.
 func (l *layout) profiles(backends []*rendered) []profile {
 	if !l.Profiles {
 		return nil

@@ -19,7 +19,7 @@ import (
 
 // Rules say what to do to a backend's requests.
 type Rules struct {
-	// Tag confines them to the routes whose [Target] has it. Empty means every request.
+	// Tag confines the rules to the routes whose [rules.Target] has it. Empty means every request.
 	Tag           string
 	Allow         []netip.Prefix
 	RedirectHTTPS bool
@@ -105,7 +105,7 @@ func (r Rules) when(terms ...string) (cond, test string) {
 	return "if", strings.Join(terms, " ")
 }
 
-// rules writes them by kind, so that a request is refused before anything else is done to it.
+// rules writes the rules by kind, so that a request is refused before anything else is done to it.
 func (s *section) rules(g Global, mode Mode, all []Rules) {
 	s.errorPages(all)
 	for i, r := range all {

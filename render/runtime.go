@@ -51,7 +51,7 @@ type layout struct {
 	*runtime
 	global    Global
 	frontends []Frontend
-	// needs are those of the rules. They come and go at run time, so the stamp leaves out the lines for them.
+	// needs is what the rules need. They come and go at run time, so the stamp leaves out the lines for them.
 	needs rules.Needs
 }
 

@@ -30,7 +30,7 @@ func (s *section) loadScript(l *layout) {
 	}
 	s.line(".if feature(LUA)")
 	lines := g.base().Settings + g.Snippet
-	isKnown := g.Base == nil || strings.Contains(lines, "zero-warning") // a guest that could not be read has no lines
+	isKnown := g.Base == nil || strings.Contains(lines, "zero-warning") // a base config that could not be read has no lines
 	theirs := !isKnown || strings.Contains(lines, "lua-load") || strings.Contains(lines, "tune.lua.bool")
 	if !theirs { // HAProxy warns without it, but it would change the user's scripts
 		s.lines(".if version_atleast(3.1)", "tune.lua.bool-sample-conversion normal", ".endif")

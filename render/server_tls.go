@@ -53,7 +53,7 @@ func (t *ServerTLS) caFile(g Global) string {
 	return cmp.Or(t.CAFile, "@system-ca")
 }
 
-// files returns those that must be written for it. It may be nil.
+// files returns the files that must be written for the settings, which may be nil.
 func (t *ServerTLS) files() (files []File) {
 	if t != nil && t.CA != "" {
 		files = append(files, File{Name: pemFile(t.CA, ".ca"), Data: []byte(t.CA), Secret: true})

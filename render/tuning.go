@@ -49,7 +49,7 @@ func requiresTLS13(options []string) bool {
 		strings.Contains(strings.Join(options, " "), "ssl-min-ver TLSv1.3")
 }
 
-// protocols returns those to offer by ALPN. HTTP/2 needs buffers of 16 KiB.
+// protocols returns the protocols to offer by ALPN. HTTP/2 needs buffers of 16 KiB.
 func (g Global) protocols() string {
 	if g.userNumber("tune.bufsize", 16<<10) < 16<<10 {
 		return "http/1.1"

@@ -45,7 +45,7 @@ func (h Host) from(directory string) Certificate {
 }
 
 // with returns the host with a certificate from the directory in use.
-// That is served, unless it is a trial's, and a real one is still valid.
+// That is served, unless it is a staging one, and a real one is still valid.
 func (h Host) with(current Certificate, now time.Time) Host {
 	others := slices.DeleteFunc([]Certificate{h.Certificate, h.Spare}, func(c Certificate) bool {
 		return c.Issuer == current.Issuer || !c.Expires().After(now)
@@ -63,7 +63,7 @@ func (h Host) with(current Certificate, now time.Time) Host {
 
 // TakeOver returns when ACME is to see to the hosts of someone's own certificate: in the last third of its life,
 // or its last 30 days.
-// A trial's certificate is worse than any that is valid.
+// A staging certificate is worse than any that is valid.
 func (a Authority) TakeOver(own certs.Bundle) time.Time {
 	if IsStaging(a.Directory) {
 		return own.Expires

@@ -29,7 +29,7 @@ type Host struct {
 	Name string `json:"name"`
 	// Certificate is the one that is served.
 	Certificate
-	// Spare is one from another directory: a trial's beside a real one, or the one from before the directory changed.
+	// Spare is a certificate from another directory: a staging one beside a real one, or the one from before the directory changed.
 	Spare Certificate `json:"spare,omitzero"`
 	// Thumbprint is set while HAProxy is to answer its challenges.
 	Thumbprint string `json:"thumbprint,omitempty"`
@@ -42,7 +42,7 @@ type Certificate struct {
 	Issuer string `json:"issuer,omitempty"`
 }
 
-// Tries are those with one authority since the last certificate. One counts as
+// Tries are the orders placed with one authority since the last certificate. One counts as
 // failed from its start, so that not even a crash lets the next come too soon.
 type Tries struct {
 	Directory string    `json:"directory"`

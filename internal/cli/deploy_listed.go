@@ -15,7 +15,7 @@ import (
 // A listedRelease is endpoints that are given by their addresses.
 type listedRelease struct {
 	*deploy
-	// wanted has those that are given, and fresh those of them that were not there. The owner's others are old.
+	// wanted has the endpoints that are given, and fresh the new ones among them. The owner's other endpoints are old.
 	wanted, fresh, old []lb.EndpointStatus
 	// added is whether the daemon may have taken them.
 	added bool

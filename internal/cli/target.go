@@ -13,7 +13,7 @@ import (
 // A target is the endpoints that a command names, and the event to send them.
 type target struct {
 	httpapi.Event
-	// allowsGroup is whether --node and --address may stand in for SERVICE/ID.
+	// allowsGroup is whether --node and --address may take the place of SERVICE/ID.
 	allowsGroup bool
 }
 

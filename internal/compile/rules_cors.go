@@ -11,7 +11,7 @@ import (
 	"github.com/lbctl/lbctl/lb/spec"
 )
 
-// Origin returns it as a browser would send it.
+// Origin returns an origin as a browser would send it.
 func Origin(text string) (string, error) {
 	if text == "*" || text == "**" {
 		return text, nil

@@ -1,3 +1,5 @@
+// Package compile turns each definition of package spec into the form that the packages render, route and rules take.
+// It does no I/O. A definition that is not valid compiles too, so that validation can ask those packages what is wrong.
 package compile
 
 import (

@@ -15,7 +15,7 @@ import (
 	"github.com/lbctl/lbctl/lb"
 )
 
-// A keeper keeps a Controller in step with the config file. It implements [admin.Daemon].
+// A keeper keeps a Controller in step with the config file. It implements [httpapi.Daemon].
 type keeper struct {
 	path       string
 	log        logrus.FieldLogger

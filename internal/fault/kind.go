@@ -1,3 +1,4 @@
+// Package fault builds the errors of package spec: those of a kind, and lists of the faults in a value's fields.
 package fault
 
 import (
@@ -21,7 +22,7 @@ func Errorf(kind error, format string, args ...any) error {
 	return kindError{kind: kind, err: fmt.Errorf(format, args...)}
 }
 
-// A Coded has what a [Problem] tells a program.
+// A Coded has what a [spec.Problem] tells a program.
 type Coded struct {
 	Err    error
 	Reason spec.Reason

@@ -78,9 +78,9 @@ func (a *Attached) BaseConfig(ctx context.Context) *worker.BaseConfig {
 	} else if files, err := loadedFiles(ctx, a); err == nil {
 		a.readBase(slices.DeleteFunc(files, func(path string) bool { return !filepath.IsAbs(path) }), a.env)
 	}
-	guest := a.base.guest
-	guest.Version = "" // whoever runs it reloads it after an edit
-	return &guest
+	base := a.base.base
+	base.Version = "" // whoever runs it reloads it after an edit
+	return &base
 }
 
 // Start implements [Host].

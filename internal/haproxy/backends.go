@@ -19,7 +19,7 @@ type Placement struct {
 	Backend string
 }
 
-// Check returns its entry of [inventory.CheckMap], or "" if it needs none.
+// Check returns its entry of [worker.CheckMap], or "" if it needs none.
 func (p Placement) Check() string {
 	c := p.Pool.Check
 	if c == nil || c.Path == "" {

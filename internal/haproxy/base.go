@@ -20,7 +20,7 @@ type base struct {
 	files []string
 	// version changes when a file does, or the environment.
 	version  string
-	guest    worker.BaseConfig
+	base     worker.BaseConfig
 	sections []*section
 	// global has the lines of all the global sections.
 	global section
@@ -32,8 +32,8 @@ func (f *Files) BaseConfig(context.Context) *worker.BaseConfig {
 		return nil
 	}
 	f.readBase(expand(f.Base), nil)
-	guest := f.base.guest
-	return &guest
+	base := f.base.base
+	return &base
 }
 
 // BaseVersion implements [Host].
@@ -74,14 +74,14 @@ func (f *Files) readBase(files []string, env map[string]string) {
 	}
 	if s.err != nil { // the next call tries again, and the last whole reading holds until then
 		if f.base.version == "" {
-			f.base.guest.Unread = s.err.Error()
+			f.base.base.Unread = s.err.Error()
 		}
 		return
 	}
 	f.base = newBase(s.sections)
 	f.base.files = theirs
 	f.base.version = version
-	f.base.guest.Version = fmt.Sprintf("%x", hash.Sum(nil)[:8])
+	f.base.base.Version = fmt.Sprintf("%x", hash.Sum(nil)[:8])
 }
 
 // fitted has the beginnings of the global keywords that our config must fit.
@@ -97,16 +97,16 @@ func newBase(sections []*section) base {
 			b.global.lines = append(b.global.lines, s.lines...)
 		}
 		if _, found := s.setting("default-server"); found && s.kind == "defaults" && s.name != "" {
-			b.guest.Settings = "default-server\n"
+			b.base.Settings = "default-server\n"
 		}
 	}
-	b.guest.Chroot = b.global.value("chroot")
-	b.guest.User = cmp.Or(b.global.value("user"), b.global.value("uid"))
-	b.guest.BindPrefix = bindPrefix(b.global.lines)
-	b.guest.HasStateFile = b.global.value("server-state-file") != ""
+	b.base.Chroot = b.global.value("chroot")
+	b.base.User = cmp.Or(b.global.value("user"), b.global.value("uid"))
+	b.base.BindPrefix = bindPrefix(b.global.lines)
+	b.base.HasStateFile = b.global.value("server-state-file") != ""
 	for _, words := range b.global.lines {
 		if slices.ContainsFunc(fitted, func(prefix string) bool { return strings.HasPrefix(words[0], prefix) }) {
-			b.guest.Settings += strings.Join(words, " ") + "\n"
+			b.base.Settings += strings.Join(words, " ") + "\n"
 		}
 	}
 	return b

@@ -11,9 +11,9 @@ import (
 )
 
 // TestBind implements [Host].
-func (*Files) TestBind(address netip.AddrPort, held []netip.AddrPort) error {
+func (*Files) TestBind(address netip.AddrPort, ours []netip.AddrPort) error {
 	var overlapping netip.AddrPort
-	for _, h := range held {
+	for _, h := range ours {
 		if h == address {
 			return nil
 		}

@@ -25,7 +25,7 @@ func (c Client) Certificates(ctx context.Context, list string) (*render.TLS, err
 	return parseCertificates(replies[0], replies[1])
 }
 
-// Replaced returns those of some certificates in a crt-list for which HAProxy shows another leaf.
+// Replaced returns the certificates in a crt-list for which HAProxy shows another leaf.
 func (c Client) Replaced(ctx context.Context, list string, certificates []render.Certificate) ([]render.Certificate, error) {
 	if len(certificates) == 0 {
 		return nil, nil

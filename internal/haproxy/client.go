@@ -19,7 +19,7 @@ type Client struct {
 // Query says what to read from a worker.
 type Query struct {
 	Info bool
-	// Backends are those whose servers to read. With Progress, each one's progress is read too.
+	// Backends are the backends whose servers to read. With Progress, each one's progress is read too.
 	Backends []string
 	Progress bool
 	// Stats are the backends whose counters to read.

@@ -22,13 +22,13 @@ func Confinement(g render.Global) worker.Confinement {
 		s := scanner{env: map[string]string{}}
 		s.scan("", "global\n"+g.Snippet)
 		snippet := newBase(s.sections)
-		c.Chroot = snippet.guest.Chroot
-		c.User = snippet.guest.User
-		c.BindPrefix = snippet.guest.BindPrefix
+		c.Chroot = snippet.base.Chroot
+		c.User = snippet.base.User
+		c.BindPrefix = snippet.base.BindPrefix
 	}
-	guest := cmp.Or(g.Base, &worker.BaseConfig{})
-	chroot := cmp.Or(c.Chroot, guest.Chroot, "/")
-	name := cmp.Or(c.User, guest.User)
+	base := cmp.Or(g.Base, &worker.BaseConfig{})
+	chroot := cmp.Or(c.Chroot, base.Chroot, "/")
+	name := cmp.Or(c.User, base.User)
 	// If the workers' user cannot enter our folder, the master, which reads it, is root.
 	if chroot == "/" && name != "" && isShutOut(name, g.Dir) {
 		c.SocketDir = runDir

@@ -11,7 +11,7 @@ import (
 
 // Counters are what one worker has counted for one backend.
 type Counters struct {
-	// Requests counts those that have ended, and Errors those that got a 5xx.
+	// Requests counts the requests that have ended, and Errors those that got a 5xx.
 	// For TCP they count the connections, and those that failed.
 	Requests, Errors uint64
 	// ResponseTime is the average of about the last thousand, in whole milliseconds.

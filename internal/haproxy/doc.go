@@ -6,7 +6,7 @@ package haproxy
 
 // The files, by job:
 //
-//	host, process, attach, reload, files, hold   start it or attach to it, install its files, and reload it
+//	host, process, attach, reload, files, parkingstart it or attach to it, install its files, and reload it
 //	socket, request, readers, digest, pin, trace carry lines to the master and the workers
 //	client, replies, servers, stats, counters    read what a worker has
 //	workers, homes, backends, certificates       count over all workers, and change what a worker can at run time

@@ -25,7 +25,7 @@ type Existing struct {
 	// Fixed has the slots whose template gives an IP address. A reload keeps only the port that one was
 	// given, since HAProxy takes an address from its state file only for a server with a host name.
 	Fixed map[string]netip.Addr
-	// Ports has those that the config gives its other servers.
+	// Ports has the ports that the config gives its other servers.
 	Ports map[string]string
 	// StateFile is the one that it loads.
 	StateFile string

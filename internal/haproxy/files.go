@@ -28,7 +28,7 @@ const candidateFile = render.ConfigFile + ".next"
 type Files struct {
 	// Dir holds ours.
 	Dir string
-	// Binary checks them. Without one, only names are checked.
+	// Binary checks the files. Without one, only names are checked.
 	Binary string
 	// Base is the user's own config, or a folder of them, if any.
 	Base string
@@ -36,7 +36,7 @@ type Files struct {
 	Foreign bool
 
 	base base
-	// checks counts those that are under way. It is read and changed atomically.
+	// checks counts the config checks that are under way. It is read and changed atomically.
 	checks int32
 }
 

@@ -19,10 +19,10 @@ type Homes map[string]string
 // ErrMoved is the error of an exchange with a worker that does not have a service where [Client.Homes] says.
 var ErrMoved = errors.New("a service is no longer in its spare backend")
 
-// Path returns that of a file in the state folder, which is also a map's name on the socket.
+// Path returns the path of a file in the state folder, which is also a map's name on the socket.
 func (c Client) Path(name string) string { return path.Join(c.Folder(), name) }
 
-// homes returns a worker's, and asks it unless they are known.
+// homes returns where a worker has its services, and asks it unless they are known.
 func (c Client) homes(ctx context.Context, to Target) (Homes, error) {
 	if to == Current && c.Homes != nil {
 		return c.Homes, nil

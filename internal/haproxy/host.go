@@ -9,7 +9,7 @@ import (
 )
 
 // Host is an HAProxy with its files: a [Process] of our own, an [Attached] one, or one in memory.
-// Exchange, Sift, Install and Hold may run beside anything; other calls come one at a time.
+// Exchange, Sift, Install and Park may run beside anything; other calls come one at a time.
 type Host interface {
 	// Exchange sends lines and returns one reply for each. After an error, any of them may have run.
 	Exchange(ctx context.Context, to Target, lines ...string) ([]string, error)
@@ -22,19 +22,19 @@ type Host interface {
 	Folder() string
 	// BaseConfig reads the user's own config, if it has changed. It returns nil if there is none.
 	BaseConfig(ctx context.Context) *worker.BaseConfig
-	// BaseVersion changes when that config does, and Existing returns one of its backends. Both are as of the last Guest.
+	// BaseVersion changes when that config does, and Existing returns one of its backends. Both are as of the last BaseConfig.
 	BaseVersion() string
 	Existing(backend string) Existing
 	// TestBind reports whether HAProxy could listen on an address, beside those that it
 	// holds. If it could not, a reload would stop all its ports for two seconds.
-	TestBind(address netip.AddrPort, held []netip.AddrPort) error
+	TestBind(address netip.AddrPort, ours []netip.AddrPort) error
 	// Check reports whether HAProxy accepts files, leaving the installed ones in force.
 	Check(ctx context.Context, files render.Files) error
 	// Install puts files where the next start or reload will find them.
 	Install(files render.Files) error
 
-	// OfferParking comes before a reload, and WithdrawHold after it. Between them, Hold has the
-	// next worker hold its requests until [Client.Release]. It reports false if that is too late.
+	// OfferParking comes before a reload, and WithdrawParking after it. Between them, Park has the
+	// next worker park its requests until [Client.Unpark]. It reports false if that is too late.
 	// Out names the servers, as BACKEND/SERVER, that the worker must take out if no release comes.
 	OfferParking()
 	Park(out []string) bool

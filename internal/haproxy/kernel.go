@@ -123,8 +123,8 @@ func (p *Process) Orphans() []int {
 }
 
 // TestBind implements [Host]. It names an HAProxy of ours that is in the way, such as one whose folder was moved.
-func (p *Process) TestBind(address netip.AddrPort, held []netip.AddrPort) error {
-	err := p.Files.TestBind(address, held)
+func (p *Process) TestBind(address netip.AddrPort, ours []netip.AddrPort) error {
+	err := p.Files.TestBind(address, ours)
 	if err == nil || p.Running() {
 		return err
 	}

@@ -13,7 +13,7 @@ import (
 // OfferParking implements [Host].
 func (f *Files) OfferParking() {
 	f.WithdrawParking()
-	_ = os.WriteFile(filepath.Join(f.Dir, worker.LoadingFile), nil, 0o640) // without it, Hold reports false
+	_ = os.WriteFile(filepath.Join(f.Dir, worker.LoadingFile), nil, 0o640) // without it, Park reports false
 }
 
 // Park implements [Host].
@@ -36,7 +36,7 @@ func (f *Files) WithdrawParking() {
 	}
 }
 
-// Unpark has the current worker serve the requests that it holds, and reports whether it answered.
+// Unpark has the current worker serve the requests that it has parked, and reports whether it answered.
 func (c Client) Unpark(ctx context.Context) bool {
 	release := MapCommand("del", Entry{Map: c.Path(worker.ParkMap), Key: worker.ParkKey}, "")
 	_, err := c.exchange(ctx, Current, []render.Command{release}, Query{})

@@ -20,7 +20,7 @@ type request struct {
 	keep  Sieve
 }
 
-// bufferSize is that of the buffers for replies. A request of that size also fits in a socket's own.
+// bufferSize is the size of the buffers for replies. A request of that size also fits in a socket's own.
 const bufferSize = 1 << 16
 
 var buffers = sync.Pool{New: func() any { return new([bufferSize]byte) }}

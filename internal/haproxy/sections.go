@@ -117,7 +117,7 @@ func (s *scanner) open(words []string, where string) *section {
 	return next
 }
 
-// word matches one, which may have quoted parts, or a comment.
+// word matches a word of a config, which may have quoted parts, or a comment.
 var word = regexp.MustCompile(`#.*|(?:"(?:\\.|[^"])*"|'[^']*'|\\.|[^\s#])+`)
 
 var quotedPart = regexp.MustCompile(`"(?:\\.|[^"])*"|'[^']*'|\\.`)

@@ -32,8 +32,8 @@ listen b
 userlist people
 	user ada
 `), 0o600))
-	guest := f.BaseConfig(t.Context())
-	assert.Equal(t, []string{"/var/my $dir", "nobody"}, []string{guest.Chroot, guest.User})
+	base := f.BaseConfig(t.Context())
+	assert.Equal(t, []string{"/var/my $dir", "nobody"}, []string{base.Chroot, base.User})
 
 	a := f.Existing("a")
 	require.NoError(t, a.Fault)

@@ -13,7 +13,7 @@ func AddStandIn(backend string) []render.Command {
 		"set server "+backend+"/"+StandIn+" state ready")
 }
 
-// RemoveStandIn returns those that take it out.
+// RemoveStandIn returns the commands that take a backend's stand-in out.
 func RemoveStandIn(backend string) []render.Command {
 	return mayFail(backend, "set server "+backend+"/"+StandIn+" state maint", "del server "+backend+"/"+StandIn)
 }

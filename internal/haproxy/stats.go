@@ -16,7 +16,7 @@ import (
 type BackendStats struct {
 	// Open counts its requests and connections, whether they are on a server or waiting for one.
 	Open int
-	// Queued counts those that wait for whichever server is free first.
+	// Queued counts the requests that wait for whichever server is free first.
 	Queued  int
 	Servers map[string]ServerStats
 	Counters

@@ -35,7 +35,7 @@ func (q Inquiry) DerivedProblems() []spec.Problem {
 	return append(list, nodes.problems()...)
 }
 
-// problems returns those of a service's endpoints.
+// problems returns the problems of a service's endpoints.
 func (s serviceView) problems(name string) (list []spec.Problem) {
 	now := time.Now()
 	for _, e := range s.rows {

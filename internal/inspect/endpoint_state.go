@@ -64,7 +64,7 @@ func (s serviceView) status(e *store.Endpoint) spec.EndpointStatus {
 	return status
 }
 
-// state returns an endpoint's, with the reason. What people and owners have said comes before what HAProxy has.
+// state returns an endpoint's state, with the reason. What people and owners have said comes before what HAProxy has.
 func (s serviceView) state(e *store.Endpoint) (spec.State, string) {
 	if state, reason := outOfRotation(e); state != "" {
 		return state, reason

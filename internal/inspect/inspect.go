@@ -1,3 +1,5 @@
+// Package inspect answers people's questions about a store: its status, its problems, its routes, and why something
+// gets no traffic. It reads a [store.View] and the reconcile loop's report, and changes no row.
 package inspect
 
 import (

@@ -11,7 +11,7 @@ import (
 	"github.com/lbctl/lbctl/lb/spec"
 )
 
-// problems returns all, in order.
+// problems returns every problem, in order.
 func (q Inquiry) problems() []spec.Problem {
 	list := append([]spec.Problem{}, q.DerivedProblems()...) // JSON has [] for none
 	list = append(list, q.store.Problems().List()...)

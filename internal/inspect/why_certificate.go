@@ -19,7 +19,7 @@ func (q Inquiry) certificate(x *draft, listener, host string) {
 	if slices.Contains(q.WantedByACME(), host) {
 		cure = "wait: it is being ordered by ACME"
 		for _, p := range append(q.FailingACME(), q.store.Problems().List()...) {
-			if p.Kind == spec.ProblemACMEFailing && (p.Subject == host || p.Subject == store.AcmeAccountSubject) {
+			if p.Kind == spec.ProblemACMEFailing && (p.Subject == host || p.Subject == store.ACMEAccountSubject) {
 				cure = "see that " + host + " leads here on port 80, and that the authority can be reached: " + p.Message
 			}
 		}

@@ -177,7 +177,7 @@ func byHealth(x *draft, s serviceView, e *store.Endpoint, live haproxy.ServerSta
 	}
 }
 
-// probeCommand returns one that does what a health check does.
+// probeCommand returns a shell command that does what a health check does.
 func probeCommand(check *render.Check, e *store.Endpoint) string {
 	host := " -H " + escape.Shell("Host: "+cmp.Or(check.Host, e.Service))
 	if path := e.Socket(); path != "" && check.Path == "" {

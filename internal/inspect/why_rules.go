@@ -15,7 +15,7 @@ import (
 type passage struct {
 	*draft
 	rules.Set
-	// services are those that the route leads to, and closed is the one that any maintenance is of.
+	// services has the route's services, and closed names the service that any maintenance is of.
 	services []string
 	closed   string
 	request  rules.Subject

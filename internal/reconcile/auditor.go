@@ -25,7 +25,7 @@ type auditor struct {
 	// began is when the last round did, and queue holds the backends that it has yet to read.
 	began time.Time
 	queue []string
-	// rounds counts those that have read the certificates.
+	// rounds counts the audits that have read the certificates.
 	rounds int
 	// sound has the last reading of each backend that was as it is wanted, and soundMaps that of the maps.
 	sound     map[string]reading

@@ -8,7 +8,7 @@ import (
 	"strings"
 )
 
-// checkAccessLog keeps one to a file going, and reports one that goes nowhere.
+// checkAccessLog keeps an access log to a file going, and reports a log that goes nowhere.
 func (a *auditor) checkAccessLog() error {
 	path, isFile := strings.CutPrefix(a.models.running.global.AccessLog, "file:")
 	if !isFile {

@@ -100,7 +100,7 @@ func (a *auditor) inspectRoutes(live haproxy.Live) {
 	}
 }
 
-// correct makes a map of have's what HAProxy shows, and returns the keys that were wrong.
+// correct makes a map of the running model what HAProxy shows, and returns the keys that were wrong.
 // In the usual case there are none, and it finds that out with no copy.
 func correct[K comparable](have *map[K]string, live iter.Seq2[K, string]) (wrong []K) {
 	count := 0

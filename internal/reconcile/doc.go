@@ -8,7 +8,7 @@
 // The models are what they all work on: any part may correct have, or mark what is dirty.
 //
 //	watchdog  notices a process that is silent, and a loop that has stalled, from a goroutine of its own
-//	models    want, have, and what the difference needs: the socket, or a reload
+//	models    what is wanted, what is running, and what the difference needs: the socket, or a reload
 //	process   whether HAProxy runs, and which config its worker has loaded
 //	placer    gives a new service a backend at run time, and takes back that of one that has gone
 //	syncer    sends the difference over the socket, and reads it back

@@ -82,7 +82,7 @@ func (f *files) write() {
 	f.join()
 	f.models.markWritten()
 	f.due = time.Time{}
-	if f.models.foreignReason != "" { // have's settings have passed no check
+	if f.models.foreignReason != "" { // the running model's settings have passed no check
 		return
 	}
 
@@ -101,7 +101,7 @@ func (f *files) write() {
 	}()
 }
 
-// withFiles adds those of some more whose names are new.
+// withFiles adds the further files whose names are new.
 func withFiles(files render.Files, more []render.File) render.Files {
 	var names set.Set[string]
 	for _, file := range files.Support {

@@ -144,13 +144,13 @@ func withHealth(wanted, running []render.Server) []render.Server {
 // An outgoing is a worker that has just been replaced.
 type outgoing struct {
 	pid int
-	// model is what it had. If the worker has gone, lastLook stands in for a reading of it.
+	// model is what it had. If the worker has gone, lastLook takes the place of a reading of it.
 	model    model
 	lastLook haproxy.Live
 }
 
-// takeOver follows a reload of our own. If the new worker holds its requests, this releases them.
-func (h *handover) takeOver(ctx context.Context, old outgoing, held bool) {
+// takeOver follows a reload of our own. If the new worker has parked its requests, this unparks them.
+func (h *handover) takeOver(ctx context.Context, old outgoing, parked bool) {
 	m := h.models
 	m.overlay.load.Succeed()
 	clear(m.overlay.adjusted)
@@ -165,7 +165,7 @@ func (h *handover) takeOver(ctx context.Context, old outgoing, held bool) {
 	}
 	m.tellHealth(news)
 	h.catchUp(ctx, old.model)
-	h.syncer.parked = held
+	h.syncer.parked = parked
 	h.syncer.unpark(ctx)
 
 	successors := map[string][]render.Server{}

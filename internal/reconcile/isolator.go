@@ -22,7 +22,7 @@ type isolator struct {
 	process *process
 	files   *files
 
-	// retries spaces the new trials of what was refused, and turn picks the next.
+	// retries spaces the new tries of what was refused, and turn picks the next.
 	retries wake.Backoff
 	turn    int
 }

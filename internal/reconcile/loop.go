@@ -31,7 +31,7 @@ type env struct {
 	// meanwhile is the loop, which keeps changes going out while a part waits for HAProxy.
 	meanwhile interface {
 		duringCheck(ctx context.Context, p phase, check func())
-		duringLoad(ctx context.Context, next model, load func()) (held bool)
+		duringLoad(ctx context.Context, next model, load func()) (parked bool)
 	}
 }
 

@@ -13,7 +13,7 @@ import (
 // This file keeps changes going out while HAProxy checks or loads a config, which can take seconds.
 // The slow call gets a goroutine, and the loop's own goroutine makes smaller passes until it returns.
 
-// loadPatience is how long a load may keep changes waiting. To make one meanwhile, the next worker must hold requests.
+// loadPatience is how long a load may keep changes waiting. To make one meanwhile, the next worker must park requests.
 const loadPatience = 100 * time.Millisecond
 
 // A phase is what HAProxy is busy with, and so which changes must be put off.
@@ -21,8 +21,8 @@ type phase int
 
 const (
 	idle     phase = iota
-	checking       // those that would need a check of their own
-	loading        // all but those of servers
+	checking       // HAProxy is checking a config, so a change that would need a check of its own must wait
+	loading        // HAProxy is loading a config, so only servers may change
 )
 
 // alongside calls slow on the side, and turn whenever there is something to do, until slow returns.
@@ -67,8 +67,8 @@ func (l *Loop) duringCheck(ctx context.Context, p phase, check func()) {
 }
 
 // duringLoad runs a reload of a model, and changes the servers of the worker that is still serving.
-// It reports whether it has had the next worker hold its requests, until that has the same changes.
-func (l *Loop) duringLoad(ctx context.Context, next model, load func()) (held bool) {
+// It reports whether it has had the next worker park its requests, until that has the same changes.
+func (l *Loop) duringLoad(ctx context.Context, next model, load func()) (parked bool) {
 	if !l.models.inventory.Lua || !l.models.want.allowsLua() {
 		load()
 		return false
@@ -85,14 +85,14 @@ func (l *Loop) duringLoad(ctx context.Context, next model, load func()) (held bo
 		}
 		l.takeChanges()
 		awaited := l.tracker.seen != seen || len(slices.Collect(l.latest.Drains())) > 0
-		if !held && !awaited {
+		if !parked && !awaited {
 			return
 		}
-		if out := l.models.takenOutOf(next); !held || !slices.Equal(out, told) {
+		if out := l.models.takenOutOf(next); !parked || !slices.Equal(out, told) {
 			if !l.haproxy.Park(out) {
 				return
 			}
-			held = true
+			parked = true
 			told = out
 		}
 		l.syncer.syncChangedInLoad(ctx)
@@ -100,7 +100,7 @@ func (l *Loop) duringLoad(ctx context.Context, next model, load func()) (held bo
 		l.drains.count(ctx, l.process.countInLoad)
 		l.auditor.watchStarting(ctx)
 	})
-	return held
+	return parked
 }
 
 // takenOutOf returns, as BACKEND/SERVER, those that a model has in rotation and that have left it since it began to load.

@@ -42,7 +42,7 @@ type Reading struct {
 	Waiting map[string]int
 }
 
-// newMeter returns one that has counted nothing.
+// newMeter returns a meter that has counted nothing.
 func newMeter() *Meter {
 	return &Meter{workers: map[int]sighting{}, totals: map[string]haproxy.Counters{}}
 }

@@ -24,7 +24,7 @@ type model struct {
 	kinds     []render.Pool
 }
 
-// newModel returns one with no frame, for an update that has everything, and the book that its rules come from.
+// newModel returns a model with no frame, for an update that has everything, and the book that its rules come from.
 func newModel(u Update) (model, rulebook) {
 	m := model{backends: u.Backends, routes: u.Routes, rules: map[rules.Entry]string{}}
 	book := newRulebook()

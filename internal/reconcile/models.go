@@ -17,7 +17,7 @@ import (
 type models struct {
 	*env
 	want, running model
-	// frame is the store's, and framer makes want's from it.
+	// frame is the store's frame, and framer makes the wanted model's from it.
 	frame  Frame
 	framer framer
 	book   rulebook
@@ -33,8 +33,8 @@ type models struct {
 	dirtyRoutes       set.Set[route.ID]
 	dirtyRules        set.Set[rules.Entry]
 	dirtyCertificates bool
-	arriving          map[string]worker.Identity // the backends that have lacks
-	leaving           set.Set[string]            // those that want lacks
+	arriving          map[string]worker.Identity // the backends that are wanted and not yet running
+	leaving           set.Set[string]            // the backends that are running and no longer wanted
 
 	// What HAProxy has and nobody needs, each with the time since when:
 	vacated    map[string]time.Time // backends
@@ -43,7 +43,7 @@ type models struct {
 	// What does differ, and needs a reload, each with the reason:
 	backendsNeedingReload map[string]string // those that are new, gone, or have other settings
 	frameReason           string
-	// foreignReason is set while the running config is not known to be have's.
+	// foreignReason is set while the running config is not known to be the running model's.
 	foreignReason string
 
 	// putOff has what changed while a config was checked or loaded, and is not in want yet. It is nil if nothing did.
@@ -128,7 +128,7 @@ func (m *models) updateServers(u Update) {
 	}
 }
 
-// canChangeNow is false during a load for a backend whose requests the next worker could not hold. It may be nil.
+// canChangeNow is false during a load for a backend whose requests the next worker could not park. It may be nil.
 func (m *models) canChangeNow(b *render.Backend) bool {
 	return m.phase != loading || b == nil || worker.CanPark(b.Pool.Mode == render.TCP, b.Pool.Snippet)
 }

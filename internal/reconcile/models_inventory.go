@@ -29,7 +29,7 @@ func (m *models) setInventory(inv worker.Inventory) {
 	}
 }
 
-// followInventory takes one that was read anew, and has the services that it lacks placed again.
+// followInventory takes an inventory that was read anew, and has the services that it lacks placed again.
 // It reports false if a service has other settings than it had.
 func (m *models) followInventory(inv worker.Inventory) bool {
 	same := true
@@ -45,7 +45,7 @@ func (m *models) followInventory(inv worker.Inventory) bool {
 	return same
 }
 
-// adopt takes want for what an adopted HAProxy has, as far as its stamp and its inventory allow.
+// adopt assumes that an adopted HAProxy runs the wanted model, but for where its stamp or inventory differs.
 func (m *models) adopt(running, wanted string, inv worker.Inventory) {
 	m.running = m.want.clone()
 	m.mentioned = nil

@@ -19,7 +19,7 @@ type connLimits struct {
 	syncer   *syncer
 	handover *handover
 
-	// began is when the reload had only these places left to wait for, and lowered is when the limits were lowered.
+	// began is when the reload had only these limits left to wait for, and lowered is when the limits were lowered.
 	began, lowered time.Time
 	// tried is whether lowering them has failed once for this reload.
 	tried bool

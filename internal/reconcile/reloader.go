@@ -19,7 +19,7 @@ const bindPatience = 2 * time.Second
 // A stall is a reload that passed every check, and that HAProxy then spent its time failing to bind a port on.
 type stall struct{ error }
 
-// reloadRequests counts those that people make. A reload serves only those from before it began.
+// reloadRequests counts the reloads that people ask for. A reload serves only those from before it began.
 type reloadRequests struct{ asked, served int }
 
 func (r reloadRequests) pending() bool { return r.asked > r.served }
@@ -130,7 +130,7 @@ func (r *reloader) reload(ctx context.Context, reason string) error {
 	}
 
 	class := r.class()
-	processes, held, err := r.signal(ctx, next)
+	processes, parked, err := r.signal(ctx, next)
 	if err != nil && knownGood {
 		return r.explain(ctx, installed, err)
 	}
@@ -147,7 +147,7 @@ func (r *reloader) reload(ctx context.Context, reason string) error {
 	r.models.requests.served = asked
 	r.syncer.markLoaded()
 	r.pacer.limits.forget() // the limits that the old worker gave up are the new one's
-	r.handover.takeOver(ctx, old, held)
+	r.handover.takeOver(ctx, old, parked)
 	r.settle(loaded)
 	r.count++
 	r.store.Observe(Reloaded{Class: class, Reason: reason})
@@ -166,13 +166,13 @@ func (r *reloader) vet(ctx context.Context) error {
 	return r.files.check(ctx, checking, rendered)
 }
 
-// signal has the master reload, and waits for the outcome. It reports whether the new worker holds its requests.
-func (r *reloader) signal(ctx context.Context, next model) (processes haproxy.Processes, held bool, err error) {
+// signal has the master reload, and waits for the outcome. It reports whether the new worker has parked its requests.
+func (r *reloader) signal(ctx context.Context, next model) (processes haproxy.Processes, parked bool, err error) {
 	watched, done := r.watchdog.wait(ctx, haproxy.Master, haproxy.Current)
 	defer done()
 	began := time.Now()
 	r.models.changedInLoad = nil
-	held = r.meanwhile.duringLoad(ctx, next, func() { processes, err = r.haproxy.Reload(watched) })
+	parked = r.meanwhile.duringLoad(ctx, next, func() { processes, err = r.haproxy.Reload(watched) })
 	r.pacer.noteReload()
 	switch {
 	case err == nil:
@@ -180,7 +180,7 @@ func (r *reloader) signal(ctx context.Context, next model) (processes haproxy.Pr
 	case processes.Failed && time.Since(began) > bindPatience:
 		err = stall{err}
 	}
-	return processes, held, err
+	return processes, parked, err
 }
 
 // explain returns what a check finds wrong with files that failed to load unchecked, or else the failure itself.

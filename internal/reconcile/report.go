@@ -21,7 +21,7 @@ type Report struct {
 	Foreign bool
 	// Absent holds the services whose backend HAProxy does not have yet.
 	Absent set.Set[string]
-	// Behind holds those, and the services whose servers the socket is failing to change.
+	// Behind has the absent services, and the services whose servers the socket is failing to change.
 	Behind  set.Set[string]
 	HAProxy Status
 	// Workers has their process ids, newest first.

@@ -21,7 +21,7 @@ const (
 type startWatch struct {
 	// since has the time of each backend's last change.
 	since map[string]time.Time
-	// undecided holds those of them in which a check has yet to put such a server in, or to fail.
+	// undecided holds the backends in which a check has yet to put such a server in, or to fail.
 	undecided set.Set[string]
 	nextPoll  time.Time
 }

@@ -35,7 +35,7 @@ type Update struct {
 	Frame *Frame
 	// Certificates is set if any changed.
 	Certificates *certs.Pool
-	// Backends has those that the changes touched, with nil for one that is gone.
+	// Backends has the backends that the changes touched, with nil for one that is gone.
 	Backends map[string]*render.Backend
 	// Routes has the map entries that they touched, with "" for one that is gone.
 	Routes map[route.ID]string
@@ -71,7 +71,7 @@ type Change struct {
 	LoginHosts bool
 	// Reload is whether someone asks for one.
 	Reload bool
-	// Services are those whose definition changed, and Servers those whose endpoints did.
+	// Services has the services whose definition changed, and Servers those whose endpoints did.
 	Services, Servers set.Set[string]
 	Routes            set.Set[route.ID]
 }
@@ -88,7 +88,7 @@ func (c *Change) include(other Change) {
 
 // Frame is the part of a config around the backends: the global settings and the frontends.
 type Frame struct {
-	// Global has no Guest and no Confinement, which the loop finds out.
+	// Global has no Base and no Confinement, which the loop finds out.
 	Global render.Global
 	// Frontends have no routes, and no real certificates.
 	Frontends []render.Frontend
@@ -107,13 +107,13 @@ type Settings struct {
 
 	// FrameAcceptance is what HAProxy has made of the frame.
 	FrameAcceptance Acceptance
-	// RefusedFrame is set while the frame in force stands in for one that HAProxy refused.
+	// RefusedFrame is set while the frame in force takes the place of one that HAProxy refused.
 	RefusedFrame *RefusedFrame
 }
 
 // State answers the questions that the loop seldom asks, so that an [Update] need not. It never changes.
 type State interface {
-	// Drains yields those that are under way, in order of backend.
+	// Drains yields the drains that are under way, in order of backend.
 	Drains() iter.Seq[Drain]
 	// Readds yields the re-adds that have yet to get their forced reload.
 	Readds() iter.Seq[Readd]
@@ -150,7 +150,7 @@ type Readd struct {
 // Acceptance is what HAProxy has made of some settings, which it may turn out to refuse.
 type Acceptance int
 
-// The stages of a trial.
+// How far HAProxy has accepted the settings.
 const (
 	Untried Acceptance = iota // it has accepted no version of them
 	Revised                   // it has accepted an earlier version, which is there to go back to
@@ -161,13 +161,13 @@ const (
 type RefusedService struct {
 	Service, Owner string
 	Reason         string
-	// Compile returns its backend, for another trial.
+	// Compile returns its backend, to be tried again.
 	Compile func() *render.Backend
 }
 
 // RefusedFrame is a frame that HAProxy refused.
 type RefusedFrame struct {
 	Reason string
-	// Compile returns it, for another trial.
+	// Compile returns the frame, to be tried again.
 	Compile func() Frame
 }

@@ -73,7 +73,7 @@ func (s *syncer) sync(ctx context.Context) {
 	s.reviewWaits(ctx)
 }
 
-// unpark has a worker serve the requests that it holds, unless the last exchange may have left it behind.
+// unpark has a worker serve the requests that it has parked, unless the last exchange may have left it behind.
 func (s *syncer) unpark(ctx context.Context) {
 	behind := s.unsure && len(s.models.dirtyBackends) > 0
 	if s.parked && !behind {
@@ -181,7 +181,7 @@ func noEffect(c render.Command) error {
 	return errors.New("HAProxy does not show the effect of: " + rules.Redact(c.Line))
 }
 
-// commands returns those for some backends and routes, and the backends that the socket cannot wholly change.
+// commands returns the commands for some backends and routes, and the backends that the socket cannot wholly change.
 func (s *syncer) commands(backends []string, routes []route.ID) ([]render.Command, map[subject]error, error) {
 	failed := map[subject]error{}
 	plan, err := s.plan(backends, routes)

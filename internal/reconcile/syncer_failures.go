@@ -47,7 +47,7 @@ func (s *syncer) hasGivenUp(sub subject) bool {
 	return f != nil && f.final
 }
 
-// reloadReasons has one for each subject that the socket has given up on.
+// reloadReasons has a reason for each subject that the socket has given up on.
 func (s *syncer) reloadReasons() []string {
 	var reasons []string
 	for _, f := range s.failures {

@@ -51,7 +51,7 @@ func (s *syncer) delayOverlapping(ready []route.ID, waiting set.Set[route.ID]) {
 		}
 	}
 
-	for more := true; more; { // one that is held may hold another
+	for more := true; more; { // a route that is delayed may delay another
 		more = false
 		for _, id := range ready {
 			if m.want.routes[id] == "" && s.removalOpens(id, waiting) && s.delayedRoutes.Add(id) {

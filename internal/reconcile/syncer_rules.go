@@ -42,7 +42,7 @@ func (s *syncer) syncRules(ctx context.Context) {
 	}
 }
 
-// sendableRules returns them so that none comes before another that it refers to.
+// sendableRules returns the entries of rules, ordered so that none comes before another that it refers to.
 func (s *syncer) sendableRules() []rules.Entry {
 	m := s.models
 	var entries []rules.Entry

@@ -43,7 +43,7 @@ func (m model) spareObstacle() string {
 // allowsLua reports whether the config may load our script. Beside the user's own, its settings could change theirs.
 func (m model) allowsLua() bool { return m.global.Base == nil }
 
-// snippetWords returns all in the snippets of some models that could be a service's name.
+// snippetWords returns each word in the snippets of some models that could be a service's name.
 func snippetWords(models ...model) set.Set[string] {
 	words := set.Set[string]{}
 	add := func(snippet string) {

@@ -21,7 +21,7 @@ type waits struct {
 	until map[string]time.Time
 	// doubted holds the backends that have had a wait begun for a source's word, until that wait and its cause are over.
 	doubted set.Set[string]
-	// ending holds those that have an entry only to end their last wait.
+	// ending holds the services that have an entry only to end their last wait.
 	ending set.Set[string]
 	// standIns holds the backends that have one in the current worker.
 	standIns set.Set[string]
@@ -103,7 +103,7 @@ func (m *models) adoptWait(e rules.Entry) {
 	}
 }
 
-// reviewWaits ends those whose time is up, or whose backend HAProxy is confirmed to serve. It comes after the servers are sent.
+// reviewWaits ends the waits whose time is up, or whose backend HAProxy is confirmed to serve. It comes after the servers are sent.
 func (s *syncer) reviewWaits(ctx context.Context) {
 	m := s.models
 	for name, until := range m.waits.until {

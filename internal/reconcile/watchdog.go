@@ -33,7 +33,7 @@ type watchdog struct {
 	host haproxy.Host
 
 	mu sync.Mutex
-	// watches has one for the master, one for the current worker, and one by the id of each old worker.
+	// watches has a watch for the master, one for the current worker, and one by the id of each old worker.
 	watches map[haproxy.Target]*watch
 	// turned is whether the loop has moved since the last tick, and waits counts the bounded waits that it is in.
 	turned       bool

@@ -15,13 +15,13 @@ const backupFormat = 1
 // MaxBackup is the most bytes that a backup may have.
 const MaxBackup = 1 << 30
 
-// RestoreCause is that of the records of a restore.
+// RestoreCause is the cause in the records of a restore.
 const RestoreCause = "a backup was restored"
 
 // A backup is a file with the State of an [Entry].
 type backup struct {
 	Format int `json:"lbctl_backup"`
-	// Checksum is that of State. The first backups had none.
+	// Checksum is the hash of State. The first backups had none.
 	Checksum *string         `json:"sha256"`
 	State    json.RawMessage `json:"state"`
 }

@@ -1,3 +1,5 @@
+// Package restrict sees that no definition is a way around another's restrictions. It applies
+// [spec.Rules.Merge] to whole routes and services, and closes the routes whose restrictions cannot be enforced. It is pure.
 package restrict
 
 import (
@@ -5,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lbctl/lbctl/internal/compile"
 	"github.com/lbctl/lbctl/lb/spec"
 )
 
@@ -57,3 +60,23 @@ func Clash(r spec.Rules, other spec.Rules) bool {
 func differ[T any](a, b *T) bool { return a != nil && b != nil && !reflect.DeepEqual(a, b) }
 
 func IsClosed(r spec.Rules) bool { return slices.Equal(r.Allow, spec.Nobody()) }
+
+// Keys has the config file's key for each kind of restriction, such as "basic_auth".
+var Keys = keysOfRestrictions()
+
+// keysOfRestrictions gives each rule in turn a value, and sees whether [spec.Rules.Restrictions] keeps it.
+func keysOfRestrictions() (keys []string) {
+	for field := range reflect.TypeFor[spec.Rules]().Fields() {
+		var r spec.Rules
+		switch value := reflect.ValueOf(&r).Elem().FieldByIndex(field.Index); {
+		case value.Kind() == reflect.Pointer:
+			value.Set(reflect.New(field.Type.Elem()))
+		case value.Kind() == reflect.Slice:
+			value.Set(reflect.MakeSlice(field.Type, 1, 1))
+		case value.CanInt():
+			value.SetInt(1)
+		}
+		keys = append(keys, compile.Keys(r.Restrictions())...)
+	}
+	return keys
+}

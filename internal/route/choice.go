@@ -21,7 +21,7 @@ type candidate struct {
 	Claim
 	tests   []rules.Test
 	pattern rules.Pattern
-	// restrictions are those of its route and its service that another service can take on.
+	// restrictions are the rules of its route and its service that another service can take on.
 	restrictions rules.Access
 }
 
@@ -59,7 +59,7 @@ func (t Table) candidate(c Claim) candidate {
 	return candidate{Claim: c, tests: c.Route.Match.tests(), pattern: c.Route.Match.Pattern(), restrictions: restrictions}
 }
 
-// options returns those of an entry in the order in which they are tried.
+// options returns the options of an entry in the order in which they are tried.
 // Only the last can have no tests. There are none if nobody claims the entry.
 func (t Table) options(id ID, s site) (options []option) {
 	plain, claimed := t.Holder(id)

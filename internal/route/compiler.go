@@ -13,11 +13,11 @@ import (
 type Compiler struct {
 	table    Table
 	services map[string]rules.Set
-	// sites has those with special claims, by the ID of their root.
+	// sites has the hosts with special claims, by the ID of their root.
 	sites map[ID]site
 }
 
-// NewCompiler returns one for a table.
+// NewCompiler returns a compiler for a table.
 func NewCompiler(t Table) Compiler {
 	return Compiler{table: t, services: map[string]rules.Set{}, sites: map[ID]site{}}
 }

@@ -9,7 +9,7 @@ import (
 // Decision is where a request goes.
 type Decision struct {
 	Claim
-	// Services are those that share the route, and Rules has all that is done to the request on its way to the first.
+	// Services has the services that share the route, and Rules has all that is done to the request on its way to the first.
 	Services []string
 	Rules    rules.Set
 }

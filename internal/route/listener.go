@@ -55,7 +55,7 @@ func (l Listener) Admits(m Match, mode render.Mode) error {
 // Listeners are in the config's order.
 type Listeners []Listener
 
-// For returns those that a route is on, given the listener that it names, if any.
+// For returns the listeners that a route is on, given the listener that it names, if any.
 //
 // A route that names none must not seem to be behind a client certificate while it is open elsewhere.
 // So it is on the listeners that require one only if no other could serve it.

@@ -34,7 +34,7 @@ func NewMatch(host, path, kind string, c Conditions) Match {
 
 // Conditions must all hold.
 type Conditions struct {
-	// Methods has those of which it must be one.
+	// Methods has the methods of which a request must have one.
 	Methods                 []string
 	Headers, Query, Cookies map[string]string
 }
@@ -56,7 +56,7 @@ func (m Match) IsBelow(other Match) bool {
 // deepMark begins a host that takes any number of labels.
 const deepMark = "**."
 
-// domain returns that of such a host, or "".
+// domain returns the domain of such a host, or "".
 func (m Match) domain() string {
 	if domain, ok := strings.CutPrefix(m.Host, deepMark); ok {
 		return domain
@@ -94,7 +94,7 @@ func (m Match) Key() string {
 	return m.entry() + " " + rules.Digest(text)
 }
 
-// methods returns them in one spelling and order.
+// methods returns the methods in one spelling and order.
 func (c Conditions) methods() []string {
 	return slices.Compact(slices.Sorted(strings.FieldsSeq(strings.ToUpper(strings.Join(c.Methods, " ")))))
 }
@@ -123,7 +123,7 @@ func (m Match) tests() (tests []rules.Test) {
 	return tests
 }
 
-// Pattern returns that of a valid match, or the zero one if its path is no pattern.
+// Pattern returns the pattern of a valid match, or the zero Pattern if its path is no pattern.
 func (m Match) Pattern() (p rules.Pattern) {
 	if m.Regex {
 		p, _ = rules.ParsePattern(m.Path)
@@ -185,7 +185,7 @@ const (
 	maxTests      = 5000
 )
 
-// Validate reports each fault as a [valid.Fault].
+// Validate reports each fault as a [spec.FieldError].
 func (m Match) Validate() error {
 	if m.count() > maxConditions {
 		return fmt.Errorf("%d conditions are past the limit of %d", m.count(), maxConditions)

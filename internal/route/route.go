@@ -29,7 +29,7 @@ func (id ID) Entry() ID {
 	return id
 }
 
-// Host returns that of its entry.
+// Host returns the host of its entry.
 func (id ID) Host() string {
 	host, _, _ := strings.Cut(id.Key, "/")
 	return host

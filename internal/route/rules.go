@@ -12,7 +12,7 @@ import (
 	"github.com/lbctl/lbctl/render"
 )
 
-// Rules are those of a service or of a route, before it is known which path they apply to.
+// Rules are the rules of a service or of a route, before it is known which path they apply to.
 type Rules struct {
 	rules.Set
 	// StripPath takes the route's path off the front of the request's.
@@ -41,7 +41,7 @@ func pagesOf(all ...Rules) (pages []render.Rules) {
 	return pages
 }
 
-// pagesOn returns those of one of the service's routes, and the tag that picks them, or "".
+// pagesOn returns the error pages of one of the service's routes, and the tag that picks them, or "".
 // The tag is a hash, so a new route whose pages the backend has already needs no reload.
 func (s Service) pagesOn(r Route) (pages []render.Rules, tag string) {
 	pages = pagesOf(r.Rules)

@@ -25,7 +25,7 @@ type Source interface {
 	// ClaimedOn returns the IDs that anyone claims on one host of entries, and SpecialOn the holders of those that are special.
 	ClaimedOn(listener, host string) []ID
 	SpecialOn(listener, host string) []Claim
-	// ClaimsBy returns those of one service.
+	// ClaimsBy returns the claims of one service.
 	ClaimsBy(service string) []Claim
 	// ClaimsSplitTo returns the claims that give a service a share.
 	ClaimsSplitTo(service string) []Claim

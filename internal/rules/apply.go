@@ -96,7 +96,7 @@ func fitsOrigin(allowed, origin string) bool {
 	return fits || strings.Trim(allowed, "*") == ""
 }
 
-// LineOf returns a user's, or "".
+// LineOf returns a user's line, or "".
 func (l Login) LineOf(name string) string {
 	for _, line := range l.lines {
 		if strings.HasPrefix(line, name+":") {

@@ -24,7 +24,7 @@ type Block struct {
 // unruled holds for a request that came by one of our routes, and that route has no rules.
 const unruled = "{ var(txn.lbctl_service) -m found } { var(txn.lbctl_route),field(2,/) -m str " + Plain + " }"
 
-// Lines returns them in the order in which the rules apply, so a request is refused before anything is done to it.
+// Lines returns the lines in the order in which rules apply, so a request is refused before anything is done to it.
 func (b Block) Lines() []string {
 	w := &writer{Block: b}
 	w.verifierTimeout()

@@ -22,7 +22,7 @@ func Challenge(host, thumbprint string) Part {
 	return single(key+thumbprint, Entry{Map: ValueMap, Key: key}, thumbprint)
 }
 
-// ChallengeLines are a frontend's. They go by the host in txn.lbctl_name.
+// ChallengeLines returns a frontend's lines for ACME's challenges. They go by the host in txn.lbctl_name.
 func ChallengeLines(dir string) []string {
 	return []string{
 		fmt.Sprintf("http-request set-var(txn.lbctl_account) 'var(txn.lbctl_name),concat(|acme),map(%s)' if %s",

@@ -100,7 +100,7 @@ func (s Subject) Passes(tests []Test) bool {
 	})
 }
 
-// ChoiceLines are a frontend's. They replace a choice in txn.lbctl_route with its outcome.
+// ChoiceLines returns a frontend's lines for patterns and conditions. They replace a choice in txn.lbctl_route with its outcome.
 // If the patterns are missing the choice stays, and names no backend.
 func ChoiceLines(dir string, tcp bool) []string {
 	w := &writer{Block: Block{TCP: tcp}}

@@ -16,7 +16,7 @@ type Headers map[string]string
 // addMark sorts after every letter, so a header is set before it is added to.
 const addMark = "~"
 
-// NewHeaders returns those that set some headers, and add others.
+// NewHeaders returns the rules that set some headers, and add others.
 func NewHeaders(set, add map[string]string) Headers {
 	if len(set)+len(add) == 0 {
 		return nil
@@ -60,7 +60,7 @@ func (d *draft) headers(field int, h Headers) {
 	}
 }
 
-// headerNames yields those in the value of an entry of [HeaderMap].
+// headerNames yields the names in the value of an entry of [HeaderMap].
 func headerNames(value string) iter.Seq[string] {
 	return func(yield func(string) bool) {
 		for header := range strings.SplitSeq(value, "&") {
@@ -105,7 +105,7 @@ func (w *writer) setByScript(variable, fetch string) {
 	)
 }
 
-// knownHeaders sets those that have lines, and leaves the others in the variable.
+// knownHeaders sets the headers that have lines, and leaves the others in the variable.
 func (w *writer) knownHeaders(keyword, side string) {
 	list := "var(txn.lbctl_" + side + ")"
 	for _, key := range w.Needs.Headers {

@@ -23,7 +23,7 @@ const (
 	needUserlist Need = "userlist/"
 )
 
-// LuaMeets reports whether our script can stand in for the lines.
+// LuaMeets reports whether our script can take the place of the lines.
 func (n Need) LuaMeets() bool {
 	return n == needScript || n == needWait || strings.HasPrefix(string(n), string(needHeader))
 }
@@ -45,7 +45,7 @@ func (n Need) Reason() string {
 	}
 }
 
-// NeedsOf returns those of an entry.
+// NeedsOf returns the needs of an entry.
 func NeedsOf(e Entry, value string) (needs []Need) {
 	switch e.Map {
 	case HeaderMap:
@@ -87,7 +87,7 @@ func needsOfFields(value string) (needs []Need) {
 	return needs
 }
 
-// Needs are those of all the entries in a config. The lists are in order.
+// Needs is what all the entries need in a config. The lists are in order.
 type Needs struct {
 	All              []Need
 	Headers          []string

@@ -14,7 +14,7 @@ import (
 type Pattern struct {
 	// Text is one word, and matches within one line.
 	Text string
-	// Groups counts those that capture.
+	// Groups counts the groups that capture.
 	Groups int
 	// Prefix begins every path that it matches.
 	Prefix string

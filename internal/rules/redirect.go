@@ -14,7 +14,7 @@ type Redirect struct {
 	Path         NewPath
 }
 
-// RedirectStatuses are those that a [Redirect] can have.
+// RedirectStatuses are the statuses that a [Redirect] can have.
 var RedirectStatuses = []int{301, 302, 303, 307, 308}
 
 func (d *draft) redirect(s Set) {

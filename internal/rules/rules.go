@@ -28,7 +28,7 @@ const (
 	ChoiceMap  = "tables/choices.map"
 )
 
-// Maps lists them so that each refers only to those before it.
+// Maps lists the maps, ordered so that each refers only to those before it.
 var Maps = []string{RangeMap, HeaderMap, UserMap, ValueMap, RewriteMap, RuleMap, ChoiceMap}
 
 // HasPatterns reports whether the keys of a map are patterns, which cannot be looked up one by one.
@@ -50,7 +50,7 @@ func RouteKey(tag, service string) string { return tag + "/" + service }
 // Plain is the tag of a route with no rules. One with no tag at all is not ours, and gets its service's rules.
 const Plain = "plain"
 
-// Tag returns a route's, given the values for each service that it leads to.
+// Tag returns a route's tag, given the values for each service that it leads to.
 // It begins with the tag that picks the route's error pages, which are in the config.
 func Tag(pages string, values []string) string {
 	return pages + "." + Digest(strings.Join(values, " "))

@@ -17,7 +17,7 @@ type Set struct {
 	RedirectHTTPS bool
 	Maintenance   *Maintenance
 	CORS          *CORS
-	// Redirect and Answer stand in for the service. At most one is set.
+	// Redirect and Answer answer in the service's place. At most one is set.
 	Redirect *Redirect
 	Answer   *Answer
 	// Rewrite changes the path, as seen from Route.

@@ -10,7 +10,7 @@ import (
 type Target struct {
 	// Shares has one backend, or up to MaxShares to split the requests between.
 	Shares []Share
-	// Tag picks the backends' [Rules].
+	// Tag picks the backends' [spec.Rules].
 	Tag string
 }
 
@@ -25,7 +25,7 @@ const MaxShares = 8
 
 const DieSides = 10000
 
-// Value returns the target as a value of [Frontend.Routes]: "a", "a/tag", or
+// Value returns the target as a value of a frontend's map: "a", "a/tag", or
 // "a/tag/b/1000/c/1500", where b takes a roll of the die below 1000, c one below
 // 1500, and a the rest. One entry holds it all, so a change is atomic.
 func (t Target) Value() string {
@@ -44,7 +44,7 @@ func (t Target) Value() string {
 	return value
 }
 
-// BackendsOf returns those that a value of [Frontend.Routes] leads to.
+// BackendsOf returns the backends that a value of a frontend's map leads to.
 func BackendsOf(value string) []string {
 	if IsChoice(value) {
 		_, names, _ := ParseChoice(value)

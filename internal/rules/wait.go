@@ -55,7 +55,7 @@ func AddCensus(counts map[string]int, value string, now time.Time) {
 // ScriptLoaded is the variable of the environment that is 1 if the config has loaded [Script].
 const ScriptLoaded = "LBCTL_SCRIPT"
 
-// WaitLines are a frontend's, for when it has found the route and has changed nothing.
+// WaitLines returns a frontend's lines that let a request wait, for when it has found the route and has changed nothing.
 // In TCP mode they wait only for as long as its inspect-delay.
 func WaitLines(dir string, tcp bool) []string {
 	w := &writer{Block: Block{TCP: tcp}}

@@ -9,7 +9,7 @@ import (
 	"github.com/lbctl/lbctl/lb/spec"
 )
 
-// A acceptance is a value that HAProxy may turn out to refuse, with the way back.
+// An acceptance says what HAProxy has made of a value, which it may turn out to refuse, and keeps the way back.
 type acceptance[T any] struct {
 	// Accepted is whether HAProxy has accepted the value in force. Until it has, Good is the last that it did.
 	Accepted bool `json:"proven,omitempty"`
@@ -19,7 +19,7 @@ type acceptance[T any] struct {
 	Reason  string `json:"reason,omitempty"`
 }
 
-// next returns the trial for a value that replaces present, whose trial is t.
+// next returns the acceptance of a value that replaces present, whose acceptance is t.
 func (t acceptance[T]) next(present T) acceptance[T] {
 	if t.Accepted {
 		return acceptance[T]{Good: &present}
@@ -90,7 +90,7 @@ func (tx *txn) refuse(old *Definition, reason string) {
 	tx.record(spec.Record{Kind: spec.KindRejected, Service: d.Service.Name, Owner: d.Owner, Message: reason})
 }
 
-// reinstate gives a refused definition another trial, unless it has changed since.
+// reinstate tries a refused definition again, unless it has changed since.
 func (tx *txn) reinstate(old *Definition) {
 	if definitions.Get(tx, old.Service.Name, old.Owner) != old {
 		return
@@ -116,7 +116,7 @@ func (tx *txn) refuseFrame(tried *Setup, cause error) {
 	tx.record(spec.Record{Kind: spec.KindRejected, Owner: ConfigOwner, Message: cause.Error()})
 }
 
-// reinstateFrame gives a refused frame another trial, unless the settings have changed since.
+// reinstateFrame tries a refused frame again, unless the settings have changed since.
 func (tx *txn) reinstateFrame(old *Setup) {
 	if tx.Setup() != old {
 		return

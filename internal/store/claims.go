@@ -74,7 +74,7 @@ func (tx *txn) reclaim(service string) {
 	}
 }
 
-// wantedClaims returns those that a service's routes make, in order. Routes that want one entry are merged.
+// wantedClaims returns the claims that a service's routes make, in order. Routes that want one entry are merged.
 func (v View) wantedClaims(service string) []*Claim {
 	listeners := v.Setup().LoadedListeners()
 	routes := v.routesOf(service)
@@ -95,7 +95,7 @@ func (v View) wantedClaims(service string) []*Claim {
 // routesOf returns the routes that a service claims.
 //
 // One edit may rename a listener and the routes on it, and HAProxy may refuse
-// either half. The routes of the service's other version then stand in.
+// either half. The routes of the service's other version then take their place.
 func (v View) routesOf(service string) []spec.Route {
 	d := v.Definition(service)
 	if d == nil {

@@ -32,7 +32,7 @@ type Settings struct {
 type Config struct {
 	Settings
 	Services []spec.Service
-	// Sources has the name of each source, and Unserved the default for [Timeouts.Unserved] of each that has one.
+	// Sources has the name of each source, and Unserved the default for [spec.Timeouts.Unserved] of each that has one.
 	Sources  []string
 	Unserved map[string]time.Duration
 	// UnreadUsers says, by path, why each list of users that a service still names could not be read.

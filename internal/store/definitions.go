@@ -150,7 +150,7 @@ func (v View) unserved(name string) (limit time.Duration) {
 	return limit
 }
 
-// Waits is for [ServiceStatus.Waits].
+// Waits is for [spec.ServiceStatus.Waits].
 func (v View) Waits(name string) bool {
 	s := v.Setup()
 	isPossible := !s.noLua && !v.HasOwnConfig()

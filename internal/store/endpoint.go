@@ -47,7 +47,7 @@ type Endpoint struct {
 	// Doubted is whether its address may have changed hands since its source last confirmed it. See store_doubts.go.
 	Doubted bool `json:"doubted,omitempty"`
 
-	// Barred is that of its owner's definition.
+	// Barred repeats that field of its owner's definition.
 	Barred string `json:"barred,omitempty"`
 
 	Stopped bool `json:"stopped,omitempty"`

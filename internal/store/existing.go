@@ -157,7 +157,7 @@ func (tx *txn) reviewSlots() {
 	}
 }
 
-// fillSlots gives one to each endpoint that may get traffic. It takes first those that no endpoint has had of late.
+// fillSlots gives a slot to each endpoint that may get traffic. It prefers the slots that none has had of late.
 func (tx *txn) fillSlots(service string) {
 	room := tx.room(service)
 	var taken, recent set.Set[string]

@@ -85,7 +85,7 @@ func (tx *txn) adoptDefinitions(s loadedShared, mode replica.Mode) {
 	}
 }
 
-// adoptEndpoints returns those that it took from the state.
+// adoptEndpoints returns the endpoints that it took from the state.
 // It comes after the definitions, and also removes the ones that must go.
 func (tx *txn) adoptEndpoints(s loadedShared, mode replica.Mode) (taken set.Set[spec.Selector]) {
 	var listed set.Set[spec.Selector]

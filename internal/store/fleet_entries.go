@@ -54,7 +54,7 @@ type step struct {
 	replica.Entry
 	edit func(*txn) error
 	err  error
-	// rejections has those of each owner whose rows it replaces.
+	// rejections has the rejections of each owner whose rows it replaces.
 	rejections map[string][]rejection
 	// begun has the endpoints of a drain that is awaited, and obsolete is whether that came too late.
 	begun    []*Endpoint
@@ -197,7 +197,7 @@ func (s *Store) loadEntrySnapshot(ctx context.Context, e replica.Entry) (LoadedS
 	return s.LoadSnapshot(ctx, e.Owner, *e.Snapshot)
 }
 
-// applyEvents applies those of a step, each by itself. The view is from before the entries that were missed, if it is late.
+// applyEvents applies a step's events, each by itself. For a late step, the view is from before the missed entries.
 func (st *step) applyEvents(tx *txn, a actor, before View, late bool) error {
 	var failed error
 	for _, ev := range st.Events {

@@ -89,7 +89,7 @@ func (tx *txn) keepServing(before View) {
 // Join has the store make its own shared changes, which are ACME's, through a fleet.
 func (s *Store) Join(fleet replica.Fleet) { s.fleet.Store(&fleet) }
 
-// Position is that of the last entry that was applied. The two are stored together.
+// Position returns the place of the last entry that was applied. The two are stored together.
 func (s *Store) Position() replica.Position { return s.View().fleet().Position }
 
 // Whole is false from an entry that the store could not take, until it has taken a whole State.

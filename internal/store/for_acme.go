@@ -14,8 +14,8 @@ import (
 // acmeCaller is who the changes of ACME are recorded as.
 const acmeCaller = "acme"
 
-// AcmeAccountSubject is that of the problem that keeps every host from being ordered.
-const AcmeAccountSubject = "the account"
+// ACMEAccountSubject is the subject of the problem that keeps every host from being ordered.
+const ACMEAccountSubject = "the account"
 
 // acmePatience is how long a change of ACME's waits to be live. After that, the authority will tell whether it is.
 const acmePatience = 30 * time.Second
@@ -63,7 +63,7 @@ func (a *acmeStore) Hosts() []acme.Host { return a.store.View().allACME().Hosts 
 func (a *acmeStore) Hurried() (time.Time, <-chan struct{}) { return a.store.hurry.latest() }
 
 func (a *acmeStore) Report(err error) {
-	a.store.problems.Set(spec.ProblemACMEFailing, AcmeAccountSubject, err)
+	a.store.problems.Set(spec.ProblemACMEFailing, ACMEAccountSubject, err)
 }
 
 func (a *acmeStore) Lock(ctx context.Context, name string) (func(), error) {

@@ -50,7 +50,7 @@ func (l *loopStore) Take(putOff *reconcile.Change) reconcile.Update {
 func (l *loopStore) Observe(observation reconcile.Observation) { l.observe(l.taken, observation) }
 
 func (l *loopStore) observe(seen View, observation reconcile.Observation) {
-	const checkCause, retrialCause = "config check", "it passes its check now"
+	const checkCause, retryCause = "config check", "it passes its check now"
 	switch o := observation.(type) {
 	case reconcile.About:
 		if state, ok := o.State.(loopState); ok {
@@ -72,9 +72,9 @@ func (l *loopStore) observe(seen View, observation reconcile.Observation) {
 	case reconcile.FrameRefused:
 		l.note(checkCause, func(tx *txn) { tx.refuseFrame(seen.Setup(), o.Cause) })
 	case reconcile.ServicePasses:
-		l.note(retrialCause, func(tx *txn) { tx.reinstate(definitions.Get(seen, o.Service, o.Owner)) })
+		l.note(retryCause, func(tx *txn) { tx.reinstate(definitions.Get(seen, o.Service, o.Owner)) })
 	case reconcile.FramePasses:
-		l.note(retrialCause, func(tx *txn) { tx.reinstateFrame(seen.Setup()) })
+		l.note(retryCause, func(tx *txn) { tx.reinstateFrame(seen.Setup()) })
 
 	case reconcile.Started:
 		l.history.Add(spec.Record{Kind: spec.KindStarted, Message: o.Message})

@@ -16,7 +16,7 @@ import (
 )
 
 // This file has the listeners that come from snapshots. They are part of the frame, which HAProxy
-// takes or refuses whole, so each is tried by itself first: one tenant's must not hold up another's.
+// takes or refuses whole, so each is tried by itself first: one owner's must not block another's.
 
 type ownedListener struct {
 	Owner string `json:"owner"`
@@ -112,7 +112,7 @@ func (s *Store) dropUnbindable() {
 	}
 }
 
-// listeners returns the config's, and then the owners' that clash with none before them.
+// listeners returns the config's listeners, and then the owners' that clash with none before them.
 func (f frame) listeners() []spec.Listener {
 	all, _ := f.admitListeners()
 	return all

@@ -46,7 +46,7 @@ func (v View) loginHosts() (hosts []string) {
 	return slices.Compact(slices.Sorted(slices.Values(hosts)))
 }
 
-// asAddress gives a host name the form in which [resolve.Lookup.All] takes it.
+// asAddress gives a host name the form in which [address.Lookup.All] takes it.
 func asAddress(host string) string { return host + ":80" }
 
 // locateLogins stores the answers for some hosts. While a look-up gets no answer, a host keeps its last address.

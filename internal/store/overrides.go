@@ -13,7 +13,7 @@ import (
 
 type storedOverride struct{ spec.Override }
 
-// Override returns a service's, which may be empty.
+// Override returns a service's override, which may be empty.
 func (v View) Override(service string) spec.Override {
 	if o := overrides.Get(v, service); o != nil {
 		return o.Override
@@ -69,7 +69,7 @@ func (v View) checkShift(service string, s spec.Shift) error {
 	return nil
 }
 
-// putOverride stores one, or deletes one that is empty, unless that changes nothing.
+// putOverride stores an override, or deletes an empty one, unless that changes nothing.
 func (tx *txn) putOverride(o spec.Override) {
 	old := tx.Override(o.Service)
 	var news []string

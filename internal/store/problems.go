@@ -42,7 +42,7 @@ type Problems struct {
 	raised map[problemKey]string
 	// rejected holds what each owner's last snapshot had wrong.
 	rejected map[string][]spec.Problem
-	// notes holds those of each owner's last snapshot.
+	// notes holds the notes of each owner's last snapshot.
 	notes map[string][]spec.Note
 }
 
@@ -84,7 +84,7 @@ func (p *Problems) Set(kind spec.ProblemKind, subject string, err error) {
 	}
 }
 
-// reject replaces those of an owner's rejections whose subjects begin with scope, and returns the new ones as one error.
+// reject replaces an owner's rejections whose subjects begin with scope, and returns the new ones as one error.
 func (p *Problems) reject(owner, scope string, rejections []rejection) error {
 	var list []spec.Problem
 	var errs []error

@@ -106,7 +106,7 @@ func obstacle(err error) error {
 }
 
 // Confirm is [Store.Wait] for a caller who would sooner hear of an outage than
-// wait it out: it fails with [ErrUnreachable] if HAProxy is down at the end of any ten seconds.
+// wait it out: it fails with [spec.ErrUnreachable] if HAProxy is down at the end of any ten seconds.
 func (s *Store) Confirm(ctx context.Context, revision spec.Revision) error {
 	for {
 		spell, cancel := context.WithTimeout(ctx, 10*time.Second)

@@ -55,7 +55,7 @@ func (v View) Rejected(service string) (list []spec.Problem) {
 	return append(list, v.idleRoutes(service)...)
 }
 
-// idleRoutes describes those of a service that are not in force.
+// idleRoutes describes the routes of a service that are not in force.
 func (v View) idleRoutes(service string) (list []spec.Problem) {
 	say := func(r spec.Route, reason spec.Reason, format string, args ...any) {
 		p := Problemf(spec.ProblemRejected, service, format, args...)

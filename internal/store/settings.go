@@ -19,9 +19,9 @@ type Setup struct {
 	surroundings
 	// noLua is whether HAProxy is known to lack it.
 	noLua bool
-	// routing is that of the frame, which is needed for each route.
+	// routing is the frame's listeners as package route sees them. Each route needs it.
 	routing route.Listeners
-	// unserved has the default for [Timeouts.Unserved] of each source that has one.
+	// unserved has the default for [spec.Timeouts.Unserved] of each source that has one.
 	unserved map[string]time.Duration
 }
 
@@ -77,7 +77,7 @@ func (s *Setup) asked() frame {
 	return s.frame()
 }
 
-// revisedTo returns a copy with another frame on trial.
+// revisedTo returns a copy with another frame, which HAProxy has yet to accept.
 func (s *Setup) revisedTo(f frame) *Setup {
 	revised := *s
 	revised.setFrame(f)
@@ -96,7 +96,7 @@ func (s *Setup) askedListeners() route.Listeners {
 	return s.LoadedListeners()
 }
 
-// LoadedListeners returns those that are in force, on which routes are placed. The caller must not change them.
+// LoadedListeners returns the listeners that are in force, on which routes are placed. The caller must not change them.
 func (s *Setup) LoadedListeners() route.Listeners {
 	if s.routing != nil {
 		return s.routing

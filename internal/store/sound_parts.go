@@ -84,11 +84,11 @@ var errNoSnippets = errors.New("this source is not allowed snippets")
 
 // validateFrom checks a service against some listeners, unless they are nil, and against what its owner may do.
 func (tx *txn) validateFrom(owner string, s spec.Service, listeners route.Listeners) error {
-	isTenant := tx.isConfined(owner)
+	isConfined := tx.isConfined(owner)
 	switch usesOwnConfig := s.Backend != "" || s.Defaults != ""; {
-	case s.Snippet != "" && isTenant:
+	case s.Snippet != "" && isConfined:
 		return &spec.FieldError{Field: "snippet", Err: errNoSnippets}
-	case usesOwnConfig && isTenant:
+	case usesOwnConfig && isConfined:
 		return fault.Errorf(spec.ErrInvalid, "backend and defaults are only for a source that is allowed snippets")
 	case usesOwnConfig && !tx.HasOwnConfig():
 		return fault.Errorf(spec.ErrInvalid, "backend and defaults need a config of your own: set haproxy.base_config")
@@ -123,7 +123,7 @@ func (tx *txn) admitsRoute(s spec.Service, r spec.Route) bool {
 	return validate.Route(r, listeners, compile.Mode(s, listeners)) == nil && tx.validateHere(r.Rules) == nil
 }
 
-// setKeptRoutes stores those of a definition, and reports whether they have changed.
+// setKeptRoutes stores the kept routes of a definition, and reports whether they have changed.
 func (tx *txn) setKeptRoutes(owner, service string, in keptRoutes) bool {
 	old := definitions.Get(tx, service, owner)
 	if old.KeptRoutes.isEmpty() && in.isEmpty() || sameJSON(old.KeptRoutes, in) {

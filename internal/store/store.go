@@ -241,7 +241,7 @@ func (s *Store) begin(db *table.DB, by origin) *txn {
 	return &txn{View: View{tx.Reader()}, Txn: tx, origin: by, now: time.Now(), next: s.revision + 1, totals: s.totals}
 }
 
-// Revision returns that of the last change.
+// Revision returns the revision of the last change.
 func (s *Store) Revision() spec.Revision {
 	_, revision := s.ViewAndRevision()
 	return revision

@@ -10,7 +10,7 @@ import (
 // ErrUnknownKey is JSON with a key or a keyword that this lbctl does not have.
 var ErrUnknownKey = errors.New("it is from a later lbctl, or is damaged")
 
-// UnmarshalStrict is [json.Unmarshal], but fails with [ErrUnknown] on a key that the target has no field for.
+// UnmarshalStrict is [json.Unmarshal], but fails with [ErrUnknownKey] on a key that the target has no field for.
 func UnmarshalStrict[T any](data []byte, target *T) error {
 	decoder := json.NewDecoder(bytes.NewReader(data))
 	decoder.DisallowUnknownFields()

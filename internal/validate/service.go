@@ -1,3 +1,5 @@
+// Package validate has a function for each definition of package spec. Each reports every
+// fault that it finds as a [spec.FieldError]. The checks of single values are in package valid.
 package validate
 
 import (

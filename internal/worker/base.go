@@ -1,8 +1,8 @@
 package worker
 
-// Confinement is what keeps workers from reaching the sockets in [Global.Dir], through which they hand off.
+// Confinement is what keeps workers from reaching the sockets in the state folder, through which they hand off.
 type Confinement struct {
-	// Chroot, User and BindPrefix are as in [Guest].
+	// Chroot, User and BindPrefix are as in [BaseConfig].
 	Chroot, User, BindPrefix string
 	// SocketDir is a folder for those sockets, if the workers have no chroot and their user cannot enter Dir.
 	SocketDir string

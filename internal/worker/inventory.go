@@ -18,7 +18,7 @@ const (
 	CheckMap = "tables/checks.map"
 )
 
-// InventoryMaps lists them all.
+// InventoryMaps lists the maps of the inventory.
 var InventoryMaps = []string{BackendMap, SpareMap, CheckMap}
 
 // The variables that the config sets if HAProxy can add backends, and if it has loaded our script.
@@ -33,13 +33,13 @@ const (
 	linesPrefix   = "lbctl::lines-"
 )
 
-// ProfileName is that of a profile's section, and the key whose value counts its spares.
+// ProfileName returns the name of a profile's section, and the key whose value counts its spares.
 func ProfileName(profile string) string { return profilePrefix + profile }
 
 // LinesKey is the key that says that the config has the lines for something that rules need.
 func LinesKey(need string) string { return linesPrefix + need }
 
-// SpareName returns that of one of a profile's spares, which are numbered from 1.
+// SpareName returns the name of one of a profile's spares, which are numbered from 1.
 func SpareName(profile string, n int) string { return fmt.Sprintf("lbctl::spare-%s-%d", profile, n) }
 
 // ProfileOf returns the profile that a spare has.
@@ -53,7 +53,7 @@ func CheckValue(host, path string) string { return host + "#" + path + "#" }
 
 // Offer is what a worker can take with no reload. It never changes.
 type Offer struct {
-	// Spares counts those that each profile was loaded with.
+	// Spares counts the spares that each profile was loaded with.
 	Spares map[string]int
 	// Adds is whether it can add a backend from any of the profiles, and needs no spares.
 	Adds bool

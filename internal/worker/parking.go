@@ -36,7 +36,7 @@ func ParkLua(dir string) string {
 	return fmt.Sprintf(format, in(LoadingFile), in(ParkFile), in(OutFile), in(ParkMap), ParkKey, script)
 }
 
-// CanPark reports whether a backend with a snippet can have [Lines]. In TCP mode
+// CanPark reports whether a backend with a snippet can have [ParkLines]. In TCP mode
 // they need a delay, which would make the snippet's own rules wait for data.
 func CanPark(tcp bool, snippet string) bool { return !tcp || !strings.Contains(snippet, "tcp-request") }
 

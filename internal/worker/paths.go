@@ -36,7 +36,7 @@ func CertificateList(dir, frontend string) string {
 	return path.Join(dir, CertificateFile(frontend, "list"))
 }
 
-// CertificateFolder holds only files of [Files.Support]. Any other there is an old key, to be deleted.
+// CertificateFolder holds only files that were rendered. Any other there is an old key, to be deleted.
 const CertificateFolder = "certs"
 
 // CertificateFile returns the path of one of a frontend's files of TLS, from the state folder.

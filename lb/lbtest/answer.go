@@ -15,7 +15,7 @@ import (
 type Answer struct {
 	// Status is HAProxy's own, or 200 if the request goes to an endpoint.
 	Status int
-	// Header has those that the rules give the response, and Body is that of a [lb.Respond].
+	// Header has the headers that the rules give the response, and Body is the body of a [lb.Respond].
 	Header http.Header
 	Body   string
 

@@ -140,7 +140,7 @@ func eventually(holds func() bool) bool {
 	return true
 }
 
-// services returns those that a URL leads to, by the config and the maps that HAProxy has been given.
+// services returns the services that a URL leads to, by the config and the maps that HAProxy has been given.
 func (b *Balancer) services(url string) []string {
 	b.t.Helper()
 	b.Settle()
@@ -220,7 +220,7 @@ func (b *Balancer) SetHealthy(address string, healthy bool) {
 	}
 }
 
-// Reloads counts those so far.
+// Reloads counts the reloads so far.
 func (b *Balancer) Reloads() int {
 	b.t.Helper()
 	b.Settle()

@@ -23,7 +23,7 @@ type Endpoint struct {
 	Phase Phase `json:"phase,omitempty"`
 	// Reason is the owner's word on why it is in that Phase, and is only shown.
 	Reason string `json:"reason,omitempty"`
-	// Remembered is for a [Source] that repeats what it last saw, because it cannot look now. That does not confirm the Address.
+	// Remembered is for a lb.Source that repeats what it last saw, because it cannot look now. That does not confirm the Address.
 	Remembered bool `json:"-"`
 }
 

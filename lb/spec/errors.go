@@ -31,7 +31,7 @@ var (
 	ErrClosed = errors.New("the controller has stopped")
 )
 
-// FieldError is one fault in a [Config], [Snapshot] or [Event], and matches
+// FieldError is one fault in a lb.Config, [Snapshot] or [Event], and matches
 // [ErrInvalid]. Validation reports all that it finds, up to a thousand, with
 // [errors.Join]. One in a service's settings or routes also matches
 // [ErrRejected]: it does not keep the rest of a Config from being used.

@@ -19,7 +19,7 @@ const (
 	Add EventType = "add"
 	// Start is Add for an endpoint that exists, and needs no Address.
 	Start EventType = "start"
-	// Drain begins to take an endpoint out of rotation. [Controller.Drain] also waits.
+	// Drain begins to take an endpoint out of rotation. lb.Controller.Drain also waits.
 	Drain EventType = "drain"
 	// Stop says that the process has stopped. The endpoint stays out until it is re-added.
 	Stop EventType = "stop"

@@ -35,7 +35,7 @@ type Step struct {
 	Detail string `json:"detail"`
 }
 
-// Request is an HTTP request for [Controller.ExplainRequest].
+// Request is an HTTP request for lb.Controller.ExplainRequest.
 type Request struct {
 	URL string
 	// Method defaults to GET.

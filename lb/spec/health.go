@@ -17,7 +17,7 @@ type Health struct {
 	Status string `json:"status,omitempty"`
 	// Body is text that the answer must contain.
 	Body string `json:"body,omitempty"`
-	// Port is one to check in place of the endpoint's own, without TLS or the PROXY protocol.
+	// Port is a port to check in place of the endpoint's own, without TLS or the PROXY protocol.
 	Port int `json:"port,omitempty"`
 	// Timeout bounds the wait for an answer. Default: Interval.
 	Timeout time.Duration `json:"timeout,omitempty"`

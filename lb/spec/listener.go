@@ -15,7 +15,7 @@ type Listener struct {
 	// Certificates lists files and folders, which are followed as they change.
 	// The first certificate is for clients that no other fits.
 	Certificates []string `json:"certificates,omitempty"`
-	// ACME gets a certificate for each exact host of its routes that has no other, or one near its end. See [Config.ACME].
+	// ACME gets a certificate for each exact host of its routes that has no other, or one near its end. See lb.Config.ACME.
 	ACME bool `json:"acme,omitempty"`
 	// ClientCAFile has the authorities from which each client must show a certificate. It is followed as it changes.
 	ClientCAFile string `json:"client_ca_file,omitempty"`

@@ -10,7 +10,7 @@ type Record struct {
 	// Sequence numbers the records, from 1 and without gaps.
 	Sequence uint64    `json:"sequence"`
 	Time     time.Time `json:"time"`
-	// Revision is that of the change, if it was one.
+	// Revision is the revision of the change, if it was one.
 	Revision Revision `json:"revision,omitempty"`
 	Kind     Kind     `json:"kind"`
 	// Service, ID and Owner name the row that it is about, if any.

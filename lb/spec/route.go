@@ -26,7 +26,7 @@ type Route struct {
 	Path string `json:"path,omitempty"`
 	// Match is how Path is compared. Default [Prefix].
 	Match Match `json:"match,omitempty"`
-	// Methods lists those that it takes. Default: all.
+	// Methods lists the methods that it takes. Default: all.
 	Methods []string `json:"methods,omitempty"`
 	// Headers, Query and Cookies are those that a request must all have, with just these values.
 	Headers map[string]string `json:"headers,omitempty"`

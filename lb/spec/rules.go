@@ -6,7 +6,7 @@ type Rules struct {
 	// Allow lists the IP addresses and ranges that may connect. Default: all.
 	// A list that is empty is rejected, and lets nobody in.
 	Allow []string `json:"allow,omitzero"`
-	// Deny lists those that may not, even if Allow has them.
+	// Deny lists the addresses and ranges that may not, even if Allow has them.
 	Deny        []string     `json:"deny,omitempty"`
 	BasicAuth   *BasicAuth   `json:"basic_auth,omitempty"`
 	ForwardAuth *ForwardAuth `json:"forward_auth,omitempty"`
@@ -32,7 +32,7 @@ type Rules struct {
 	AddResponseHeaders map[string]string `json:"add_response_headers,omitempty"`
 	// ErrorPages has the HTML for statuses that HAProxy itself answers with, such as 503.
 	ErrorPages map[int]string `json:"error_pages,omitempty" label:"-"`
-	// ErrorPageFiles has the paths of more such pages. It is only for a [Config], which follows the files.
+	// ErrorPageFiles has the paths of more such pages. It is only for a lb.Config, which follows the files.
 	ErrorPageFiles map[int]string `json:"error_page_files,omitempty" label:"-"`
 }
 

@@ -33,7 +33,7 @@ type Respond struct {
 	Status int `json:"status,omitempty"`
 	// Body is up to 4,000 bytes.
 	Body string `json:"body,omitempty"`
-	// ContentType is that of a Body. Default "text/plain; charset=utf-8".
+	// ContentType is the type of a Body. Default "text/plain; charset=utf-8".
 	ContentType string `json:"content_type,omitempty"`
 }
 
@@ -45,7 +45,7 @@ type CORS struct {
 	// Methods and Headers are those that a page may use, beyond the ones that need no leave. Either may have "*".
 	Methods []string `json:"methods,omitempty"`
 	Headers []string `json:"headers,omitempty"`
-	// ExposeHeaders are those of a response that it may read.
+	// ExposeHeaders are the headers of a response that a page may read.
 	ExposeHeaders []string `json:"expose_headers,omitempty"`
 	// Credentials lets it send cookies. It cannot go with the origin "*".
 	Credentials bool `json:"credentials,omitempty"`

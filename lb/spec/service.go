@@ -64,7 +64,7 @@ type Service struct {
 // BackendMode says who writes a service's backend. Default: lbctl.
 type BackendMode string
 
-// BackendExisting is one that the user has written.
+// BackendExisting is a backend that the user has written.
 const BackendExisting BackendMode = "existing"
 
 // Balance is a way to pick an endpoint.

@@ -52,7 +52,7 @@ type HAProxy struct {
 	MaxOldWorkers int `json:"max_old_workers,omitempty"`
 }
 
-// SourceOptions say how far a [Source] is believed.
+// SourceOptions say how far a lb.Source is believed.
 type SourceOptions struct {
 	// EmptyGrace is how long its removals wait when it comes back from an outage with half its rows or fewer. Default 30s.
 	EmptyGrace time.Duration

@@ -9,7 +9,7 @@ type Snapshot struct {
 	Listeners []Listener `json:"-"`
 	// Notes tell of what the owner saw, and did not act on.
 	Notes []Note `json:"-"`
-	// Incomplete is why a [Source] could not see everything, and raises
+	// Incomplete is why a lb.Source could not see everything, and raises
 	// source-failing. What it had before it last started or failed, and has not
 	// reported since, then stays.
 	Incomplete error `json:"-"`
@@ -18,7 +18,7 @@ type Snapshot struct {
 	Cause  string `json:"-"`
 }
 
-// Note tells why something is not balanced, or not as its owner was asked to. [Controller.Explain] shows it.
+// Note tells why something is not balanced, or not as its owner was asked to. lb.Controller.Explain shows it.
 type Note struct {
 	// Service and ID name what it is about. Either may be empty.
 	Service, ID string

@@ -7,7 +7,7 @@ import (
 // ACMEStatus is how things stand with a host that is to have its certificate by ACME.
 type ACMEStatus struct {
 	Host string `json:"host"`
-	// Expires is that of the certificate that it has, if any.
+	// Expires is when the host's certificate ends, if it has one.
 	Expires time.Time `json:"expires,omitzero"`
 	// Ordering is whether an order is under way.
 	Ordering bool `json:"ordering,omitempty"`
@@ -35,12 +35,12 @@ type Preview struct {
 	Rejected []Problem `json:"rejected"`
 }
 
-// SourceStatus is the state of one [Source].
+// SourceStatus is the state of one lb.Source.
 type SourceStatus struct {
 	Name string `json:"name"`
 	// LastSync is when it last reported, and is zero until it has.
 	LastSync time.Time `json:"last_sync,omitzero"`
-	// Revision is that of its first report. [Controller.Wait] tells when that is live.
+	// Revision is the revision of its first report. lb.Controller.Wait tells when that is live.
 	Revision Revision `json:"revision,omitempty"`
 	// Error is why it is failing.
 	Error string `json:"error,omitempty"`
@@ -48,10 +48,10 @@ type SourceStatus struct {
 	GraceUntil time.Time `json:"grace_until,omitzero"`
 }
 
-// Status is the state of a [Controller] at one revision.
+// Status is the state of a lb.Controller at one revision.
 type Status struct {
 	Revision Revision `json:"revision"`
-	// Ready is what [Controller.Ready] reports.
+	// Ready is what lb.Controller.Ready reports.
 	Ready bool `json:"ready"`
 	// AwaitsChecks is whether an endpoint that has just come in still waits for its health check to decide,
 	// or for its source to confirm its address.
@@ -72,9 +72,9 @@ type HAProxyStatus struct {
 	// Master and Worker are process ids, and are 0 while HAProxy is not running.
 	Master int `json:"master,omitempty"`
 	Worker int `json:"worker,omitempty"`
-	// OldWorkers counts those that reloads have left finishing their connections.
+	// OldWorkers counts the workers that reloads have left finishing their connections.
 	OldWorkers int `json:"old_workers"`
-	// Reloads counts those that this Controller has made.
+	// Reloads counts the reloads that this Controller has made.
 	Reloads int `json:"reloads"`
 	// PendingReload is the reason for a reload that has yet to be made.
 	PendingReload string `json:"pending_reload,omitempty"`

@@ -20,7 +20,7 @@ import (
 
 // Options configure the source. What they leave out comes from Consul's usual environment variables.
 type Options struct {
-	// Address is the agent's, with "https://" in front for TLS. Default "127.0.0.1:8500".
+	// Address is the agent's address, with "https://" in front for TLS. Default "127.0.0.1:8500".
 	Address string
 	// Token needs service:read and node:read. TokenFile is read in its place, again after each failure, and must not be empty.
 	Token, TokenFile string

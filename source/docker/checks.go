@@ -41,7 +41,7 @@ type verdict struct {
 	failure error
 }
 
-// ownChecks are those that the source makes itself.
+// ownChecks are the health checks that the source makes itself.
 type ownChecks struct {
 	running  map[checkKey]*ownCheck
 	verdicts chan verdict
@@ -108,7 +108,7 @@ func (o *ownChecks) tightens(c *tracked, service string) bool {
 	return o.tightening.Has(checkKey{service: service, container: c.name})
 }
 
-// runningServices returns those that it is to serve.
+// runningServices returns the services that it is to serve.
 func (c *tracked) runningServices() []lb.Service {
 	if !c.seen.State.Running {
 		return nil
@@ -216,7 +216,7 @@ func (o *ownChecks) note(v verdict) bool {
 	return true
 }
 
-// sweep stops those that the last report did not ask for.
+// sweep stops the checks that the last report did not ask for.
 func (o *ownChecks) sweep() {
 	for key, check := range o.running {
 		if !check.wanted {

@@ -68,7 +68,7 @@ func isOneOff(given map[string]string) bool {
 	return strings.EqualFold(given["com.docker.compose.oneoff"], "true")
 }
 
-// readLabels takes them from a list or an inspection, whichever comes first.
+// readLabels takes a container's labels from a list or an inspection, whichever comes first.
 func (c *tracked) readLabels(given map[string]string) {
 	if !c.read && labels.Any(given) && !isOneOff(given) {
 		c.declared = declaredBy(given)
@@ -166,7 +166,7 @@ func (c *tracked) addTo(r *roster.Roster, o Options, checks *ownChecks, projects
 	}
 }
 
-// part returns one of its services, with it as the endpoint. It notes in a roster what keeps it out.
+// part returns one of a container's services, with the container as its endpoint. It notes in a roster what keeps that out.
 func (c *tracked) part(r *roster.Roster, o Options, set labels.Set, stopWait time.Duration) lb.Service {
 	part := set.Service
 	phase, reason := c.phase(stopWait)

@@ -38,7 +38,7 @@ type projects struct {
 	holders map[string]string
 	// stored has the endpoints from before the source started, which tell who held a name then.
 	stored set.Set[lb.Selector]
-	// bids has those of the present report, by service.
+	// bids has the bids of the present report, by service.
 	bids map[string][]bid
 }
 

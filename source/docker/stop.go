@@ -15,7 +15,7 @@ const (
 	defaultStopTimeout = 10 * time.Second
 	// endlessStopTimeout stands for a timeout of -1, so that a signal which is ignored takes no container out for good.
 	endlessStopTimeout = time.Hour
-	// defaultRejoinAfter is that of [lb.Service].
+	// defaultRejoinAfter is the default of [lb.Service.RejoinAfter].
 	defaultRejoinAfter = time.Minute
 )
 

@@ -43,17 +43,17 @@ type BackendOptions struct {
 	// With EndpointSlices set, Backends asks no API server itself. Services is needed only for a port's number.
 	EndpointSlices, Services Informer
 
-	// Client is one for discovery.k8s.io/v1, such as a clientset's DiscoveryV1().RESTClient(). It cannot find a port's number.
+	// Client is a client for discovery.k8s.io/v1, such as a clientset's DiscoveryV1().RESTClient(). It cannot find a port's number.
 	Client rest.Interface
 	// Config is used if there is no informer and no Client. Default: as in [Options].
 	Config *rest.Config
-	// Namespaces are those to follow through Client or Config. Default: all.
+	// Namespaces are the namespaces to follow through Client or Config. Default: all.
 	Namespaces []string
 	// PreferIPv6 is as in [Options].
 	PreferIPv6 bool
 }
 
-// Informer is one of client-go's or of controller-runtime's.
+// Informer is an informer of client-go or of controller-runtime.
 type Informer interface {
 	AddEventHandler(cache.ResourceEventHandler) (cache.ResourceEventHandlerRegistration, error)
 	RemoveEventHandler(cache.ResourceEventHandlerRegistration) error
@@ -76,7 +76,7 @@ type Backends struct {
 	mu sync.Mutex
 	// objects has what each object wants, by its key. It is nil until begun closes.
 	objects map[string]Desired
-	// tracker is that of the last run, once its caches are filled, and planned is the last plan that it reported.
+	// tracker is the last run's tracker, once its caches are filled, and planned is the last plan that it reported.
 	tracker *tracker
 	planned joined
 	// edits counts the changes so far. The one numbered reported has the revision, and progress tells when those change.

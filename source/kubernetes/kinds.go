@@ -24,7 +24,7 @@ const surveyInterval = 5 * time.Second
 
 var errOfferChanged = errors.New("the cluster has other kinds of object than it had")
 
-// kinds are those that the source can follow. It needs the first row, and does without any of the rest.
+// kinds has the kinds of object that the source can follow. It needs the first row, and does without any of the rest.
 type kinds struct {
 	slices, services, secrets, ingresses, ingressClasses api.Resource
 
@@ -61,7 +61,7 @@ func newKinds(c api.Clients, o Options) kinds {
 	}
 	k.secrets.Fields = ingress.SecretFields
 
-	// Replicas are those that serve the same objects.
+	// Replicas are the processes that serve the same objects.
 	served := fmt.Sprint(o.IngressClass, " ", o.Controller, slices.Sorted(slices.Values(o.Namespaces)))
 	ownNamespace, _, _ := strings.Cut(o.PublishService, "/")
 	k.leases = api.Resource{

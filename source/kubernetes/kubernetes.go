@@ -34,7 +34,7 @@ type Options struct {
 	// Config, if set, is used in their place.
 	Config *rest.Config
 
-	// Namespaces are those to follow. Default: all.
+	// Namespaces are the namespaces to follow. Default: all.
 	Namespaces []string
 	// IngressClass is the name of the class to serve. Default "lbctl".
 	IngressClass string

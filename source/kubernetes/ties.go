@@ -67,7 +67,7 @@ func (r *replicas) ties() map[string]string {
 	return ties
 }
 
-// wantTies has them recorded, if this replica leads.
+// wantTies has the hosts' namespaces recorded, if this replica leads.
 func (r *replicas) wantTies(ties map[string]string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()

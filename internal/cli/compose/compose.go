@@ -12,7 +12,7 @@ import (
 	"strings"
 )
 
-// Service is one of a project's, as its files define it now.
+// Service is a service of a project, as its files define it now.
 type Service struct {
 	Name          string            `json:"-"`
 	Labels        map[string]string `json:"labels"`
@@ -34,7 +34,7 @@ type Service struct {
 
 type volume struct{ Type, Source, Target string }
 
-// Services returns the project's, in no order. Of the profiles that are off, it has those of the containers given.
+// Services returns the project's services, in no order. Of a profile that is off, it has the given containers' services.
 func (p Project) Services(ctx context.Context, running ...Container) ([]Service, error) {
 	services, err := p.read(ctx)
 	if err != nil {

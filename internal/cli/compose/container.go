@@ -12,7 +12,7 @@ import (
 
 const labelPrefix = "com.docker.compose."
 
-// Container is one that Compose has made, as "docker inspect" shows it.
+// Container is a container that Compose has made, as "docker inspect" shows it.
 type Container struct {
 	Name   string
 	State  struct{ Running bool }
@@ -48,10 +48,10 @@ func list(ctx context.Context, labels ...string) ([]Container, error) {
 	return containers, nil
 }
 
-// Containers returns those of every project.
+// Containers returns the containers of every project.
 func Containers(ctx context.Context) ([]Container, error) { return list(ctx) }
 
-// Running returns those that run.
+// Running returns the containers that run.
 func Running(containers []Container) []Container {
 	return where(containers, func(c Container) bool { return c.State.Running })
 }

@@ -86,7 +86,7 @@ func recordedBy(containers []Container) (Project, error) {
 		return p.withPresentFiles()
 	}
 
-	// The recorded files are another folder's, and this one's defaults stand in only for that one's.
+	// The recorded files are another folder's, and this one's defaults take the place only of that folder's.
 	for _, file := range slices.Concat(p.Files, p.EnvFiles) {
 		if base := filepath.Base(file); base != ".env" && !defaultFile.MatchString(base) {
 			return Project{}, fmt.Errorf("the project %s was started in another folder, with %s: "+

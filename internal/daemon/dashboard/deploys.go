@@ -8,7 +8,7 @@ import (
 	"time"
 )
 
-// DeploysPath is where a [Report] is posted. It is no part of the API's promise.
+// DeploysPath is where a [Deploy] is posted. It is no part of the API's promise.
 const DeploysPath = "/dashboard/deploys"
 
 // Deploy is the progress of one deploy.

@@ -9,7 +9,7 @@ import (
 
 type hold struct {
 	lb.HoldStatus
-	// Endpoints counts those that it covers.
+	// Endpoints counts the endpoints that it covers.
 	Endpoints int `json:"endpoints"`
 }
 

@@ -194,7 +194,7 @@ func (c *Client) Traffic(ctx context.Context, service string) ([]inspect.Traffic
 	return call[[]inspect.Traffic](ctx, c, http.MethodGet, "/v1/traffic?service="+url.QueryEscape(service), nil)
 }
 
-// Routes returns those in force.
+// Routes returns the routes in force.
 func (c *Client) Routes(ctx context.Context) ([]lb.RouteStatus, error) {
 	return call[[]lb.RouteStatus](ctx, c, http.MethodGet, "/v1/routes", nil)
 }

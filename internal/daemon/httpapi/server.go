@@ -30,7 +30,7 @@ type Daemon interface {
 	Problems(lb.HAProxyStatus) []lb.Problem
 	// ConfigFile returns its path.
 	ConfigFile() string
-	// DroppedLines counts those of the log that could not be written.
+	// DroppedLines counts the lines of the log that could not be written.
 	DroppedLines() uint64
 	// Parse reads data as if it were the config file. The name is for errors.
 	Parse(name string, data []byte) (lb.Config, error)

@@ -11,7 +11,7 @@ import (
 	"github.com/lbctl/lbctl/render"
 )
 
-// newWorker returns one that has the installed files, and is ready at the given time.
+// newWorker returns a worker that has the installed files, and is ready at the given time.
 func (h *HAProxy) newWorker(pid int, ready time.Time) *process {
 	w := &process{
 		pid:          pid,
@@ -32,7 +32,7 @@ func (h *HAProxy) newWorker(pid int, ready time.Time) *process {
 	return w
 }
 
-// activeLines returns those of a config that its conditions leave in.
+// activeLines returns the lines of a config that its conditions leave in.
 func (h *HAProxy) activeLines(config string) []string {
 	var lines []string
 	var conditions []bool

@@ -57,7 +57,7 @@ type HAProxy struct {
 	frozen map[int]haproxy.Activity
 	// installing counts the installs that are under way.
 	installing int
-	// parkFile is the one of package hold's files that exists, or "".
+	// parkFile is whichever of the files for parking exists, or "".
 	parkFile string
 }
 

@@ -10,13 +10,13 @@ import (
 	"github.com/lbctl/lbctl/internal/rules"
 )
 
-// Frontend is one that a worker has loaded.
+// Frontend is a frontend that a worker has loaded.
 type Frontend struct {
-	// Name is the listener's, and Protocol is http, https, tcp, tls or sni.
+	// Name is the listener's name, and Protocol is http, https, tcp, tls or sni.
 	Name, Protocol string
 	Bind           netip.AddrPort
 
-	// lookups are those of its rules, in order. The first that finds an entry decides.
+	// lookups are the map look-ups of its lines, in order. The first that finds an entry decides.
 	lookups []lookup
 }
 
@@ -58,7 +58,7 @@ func (f *Frontend) read(line string) {
 	}
 }
 
-// Frontends returns those of the current worker.
+// Frontends returns the frontends of the current worker.
 func (h *HAProxy) Frontends() []Frontend {
 	defer h.lock()()
 	var all []Frontend

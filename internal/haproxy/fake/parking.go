@@ -7,7 +7,7 @@ import (
 	"github.com/lbctl/lbctl/internal/worker"
 )
 
-// longestParking is when the script ends a hold by itself.
+// longestParking is when the script ends the parking by itself.
 const longestParking = 3 * time.Second
 
 // OfferParking implements [haproxy.Host].
@@ -45,6 +45,6 @@ func (h *HAProxy) takeParkFile(w *process) {
 
 // isParking reports whether the worker keeps new requests waiting.
 func (w *process) isParking() bool {
-	_, held := w.lookUp(worker.ParkMap, worker.ParkKey)
-	return held && time.Since(w.ready) < longestParking
+	_, parked := w.lookUp(worker.ParkMap, worker.ParkKey)
+	return parked && time.Since(w.ready) < longestParking
 }

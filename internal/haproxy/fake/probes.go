@@ -77,7 +77,7 @@ func (h *HAProxy) current() *process {
 	return h.workers[0]
 }
 
-// servers returns those of a service that a new client could be given now.
+// servers returns the servers of a service that a new client could be given now.
 func (w *process) servers(service string) map[string]*server {
 	if w.isParking() {
 		return nil

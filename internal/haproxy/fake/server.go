@@ -33,7 +33,7 @@ type server struct {
 	takes, took time.Duration
 }
 
-// newServer returns one in maintenance, from its address and options.
+// newServer returns a server in maintenance, from its address and options.
 func newServer(args []string, firstCheck time.Time) *server {
 	option := func(name, otherwise string) string {
 		if i := slices.Index(args, name); i > 0 {

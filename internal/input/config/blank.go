@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/lbctl/lbctl/internal/restrict"
 )
 
 // To the library a zero or an empty value means the default. Someone who writes one seldom means that.
@@ -23,8 +25,12 @@ func MayBeZero(key string) bool {
 	return slices.Contains([]string{"slow_start", "hsts", "maxconn", "send_proxy", "max_body", "port", "requests"}, key)
 }
 
-// narrowing has the keys that keep requests out, and would let all in if they were empty.
-var narrowing = []string{"basic_auth", "forward_auth", "rate_limit", "max_body", "methods", "client_ca", "client_ca_file"}
+// narrows reports whether a key keeps requests out, and would let all in if it were empty.
+// An empty allow-list lets nobody in, and an empty deny-list means what it says.
+func narrows(key string) bool {
+	isList := key == "allow" || key == "deny"
+	return slices.Contains(restrict.Keys, key) && !isList || key == "methods" || key == "client_ca" || key == "client_ca_file"
+}
 
 func isEmpty(n *yaml.Node) bool {
 	return isNull(n) ||

@@ -127,7 +127,7 @@ func (d decoder) structure(n *yaml.Node, v reflect.Value) {
 	for key, value := range d.entries(n) {
 		index, known := fields[key.Value]
 		switch {
-		case known && isEmpty(unalias(value)) && slices.Contains(narrowing, key.Value) && v.Type() != reflect.TypeFor[lb.CORS]():
+		case known && isEmpty(unalias(value)) && narrows(key.Value) && v.Type() != reflect.TypeFor[lb.CORS]():
 			d.fail(key, fmt.Errorf("%s is empty, and would restrict nothing: fill it in, or delete the key", key.Value))
 		case known && isEmpty(unalias(value)) && key.Value == "allow":
 			v.FieldByIndex(index).Set(reflect.ValueOf([]string{})) // which closes what it is on

@@ -70,7 +70,7 @@ func (l List) parseWithRoutes() (Set, error) {
 	return s, nil
 }
 
-// addRoutes gives them the service's listeners and hosts, unless they have their own.
+// addRoutes gives further routes the service's listeners and hosts, unless they have their own.
 // A guarded path on any host would otherwise lose to the service's route for its host.
 func (s *Set) addRoutes(l List) error {
 	r, err := l.Parse()

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/lbctl/lbctl/internal/prose"
+	"github.com/lbctl/lbctl/internal/restrict"
 	"github.com/lbctl/lbctl/lb"
 )
 
@@ -125,8 +126,9 @@ func (s *Set) checkSize(others int) error {
 var nesting = regexp.MustCompile(`^((services?|routes?)\.[^.]*\.)+`)
 
 // restriction matches the keys by which lbctl, or another proxy, keeps requests from a service, and the conditions of a route.
-var restriction = regexp.MustCompile(`allow|deny|(white|black|block)[-_]?list|auth|htpasswd|rate[-_.]?limit|limit[-_.]?r|` +
-	`body[-_.]?(size|limit)|max[-_.]?body|client[-_.]?c[ae]|^(methods?|headers?|query|cookies)(\.|$)|^cookie\.`)
+var restriction = regexp.MustCompile(strings.Join(restrict.Keys, "|") +
+	`|(white|black|block)[-_]?list|auth|htpasswd|rate[-_.]?limit|limit[-_.]?r|body[-_.]?(size|limit)|max[-_.]?body` +
+	`|client[-_.]?c[ae]|^(methods?|headers?|query|cookies)(\.|$)|^cookie\.`)
 
 func looksRestrictive(key string) bool {
 	key = nesting.ReplaceAllString(key, "")
@@ -166,7 +168,7 @@ func (s Set) Validate() error {
 	return nil
 }
 
-// routes returns one for each listener, host and path.
+// routes returns a route for each listener, host and path.
 func (s *Set) routes() (routes []lb.Route) {
 	conditions := len(s.Methods) + len(s.Headers) + len(s.Query) + len(s.Cookies)
 	if len(s.Listeners)+len(s.Hosts)+len(s.Paths)+conditions == 0 {

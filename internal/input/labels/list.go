@@ -46,7 +46,7 @@ func (l List) add(written, value string) List {
 	return append(l, label{written: written, key: key, value: strings.TrimSpace(value)})
 }
 
-// values returns those of a key, as they were written.
+// values returns the values of a key, as they were written.
 func (l List) values(key string) (values []string) {
 	for _, label := range l {
 		if label.key == key {

@@ -13,7 +13,7 @@ const writeLimit = 10 * time.Second
 // File tells when one file's content has changed.
 type File struct {
 	Path string
-	// digest is that of the last read: of its data, or of its error.
+	// digest is the hash of the last read: of its data, or of its error.
 	digest [sha256.Size]byte
 	// settled, if set, describes the file as it was last read, so that it need not be read to see that it is the same.
 	settled os.FileInfo

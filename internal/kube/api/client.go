@@ -22,7 +22,7 @@ import (
 	gatewayv1beta1 "sigs.k8s.io/gateway-api/apis/v1beta1"
 )
 
-// Clients has one for each API group that we use. The typed ones would link the types of every group.
+// Clients has a client for each API group that we use. The typed ones would link the types of every group.
 type Clients struct {
 	Core, Discovery, Networking, Coordination, Gateway, GatewayBeta rest.Interface
 	// Namespace is the pod's own, or that of the kubeconfig's context.

@@ -27,7 +27,7 @@ type Watcher struct {
 	synced []cache.DoneChecker
 }
 
-// NewWatcher returns one that has no informer yet.
+// NewWatcher returns a watcher that has no informer yet.
 func NewWatcher(ctx context.Context) *Watcher {
 	w := &Watcher{}
 	w.Context, w.Fail = context.WithCancelCause(logr.NewContext(ctx, logr.Discard()))
@@ -59,7 +59,7 @@ type Object interface {
 type Resource struct {
 	Client rest.Interface
 	Name   string
-	// Namespaces are those to look in. Default: all, as it must be for a kind that has none.
+	// Namespaces are the namespaces to look in. Default: all, as it must be for a kind that has none.
 	Namespaces []string
 	// Fields and Labels are selectors.
 	Fields, Labels string
@@ -87,7 +87,7 @@ func (r Resource) Probe(ctx context.Context) error {
 type Handling[T Object] struct {
 	// Trim drops what is not needed, before one is stored. Default: the managed fields.
 	Trim func(T)
-	// Keys gives those under which [Store.Under] finds it.
+	// Keys gives the keys under which [Store.Under] finds an object.
 	Keys func(T) []string
 	// Changed is given its old and new versions, of which one may be nil.
 	Changed func(old, now T)
@@ -151,7 +151,7 @@ func typed[T Object](o any) T {
 	return object
 }
 
-// All returns them in no order.
+// All returns the objects in no order.
 func (s Store[T]) All() (found []T) {
 	for _, indexer := range s {
 		for _, o := range indexer.List() {
@@ -161,7 +161,7 @@ func (s Store[T]) All() (found []T) {
 	return found
 }
 
-// Under returns those that have one of [Handling.Keys].
+// Under returns the objects that have one of [Handling.Keys].
 func (s Store[T]) Under(key string) (found []T) {
 	for _, indexer := range s {
 		objects, _ := indexer.ByIndex(byKeys, key)

@@ -46,7 +46,7 @@ func (t *translator) attach(r *route) {
 	}
 }
 
-// listenersFor returns those of a parent that a reference picks, and that take the route.
+// listenersFor returns the listeners of a parent that a reference picks, and that take the route.
 func (t *translator) listenersFor(r *route, p *parent, ref v1.ParentReference) ([]*listener, *fault) {
 	listeners := slices.DeleteFunc(slices.Clone(p.listeners), func(l *listener) bool {
 		return ptr.Deref(ref.SectionName, l.Name) != l.Name || ptr.Deref(ref.Port, l.Port) != l.Port

@@ -30,7 +30,7 @@ const (
 	Leftovers
 )
 
-// claim notes one, and returns why it is refused, or nil.
+// claim notes a claim on a host, and returns why it is refused, or nil.
 func (t *translator) claim(s *socket, c HostClaim) *fault {
 	if !s.borrowed || c.Host == "" && c.Kind != AllPaths && c.Kind != SomePaths {
 		return nil
@@ -42,7 +42,7 @@ func (t *translator) claim(s *socket, c HostClaim) *fault {
 	return nil
 }
 
-// certifiable returns those of some hosts for which a listener may bring a certificate.
+// certifiable returns the hosts for which a listener may bring a certificate.
 func (t *translator) certifiable(s *socket, l *listener, hosts []string) []string {
 	return slices.DeleteFunc(hosts, func(host string) bool {
 		refused := t.claim(s, HostClaim{Object: l.parent.Object, Host: host, Kind: ItsCertificate})

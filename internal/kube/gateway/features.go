@@ -2,7 +2,7 @@ package gateway
 
 import v1 "sigs.k8s.io/gateway-api/apis/v1"
 
-// features are those that a class's status claims, in the order that the API asks for.
+// features are the features that a class's status claims, in the order that the API asks for.
 // The conformance suite reads them from there, and runs the tests of each.
 var features = []v1.FeatureName{
 	"BackendTLSPolicy",

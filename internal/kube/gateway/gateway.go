@@ -23,7 +23,7 @@ import (
 // Prefix begins the name of each listener and service that is made here. No namespace can begin so.
 const Prefix = "gw_"
 
-// Objects are a cluster's. None is changed.
+// Objects are what a cluster has. None is changed.
 type Objects struct {
 	Classes      []*v1.GatewayClass
 	Gateways     []*v1.Gateway

@@ -62,7 +62,7 @@ func (t *translator) readListener(p *parent, spec v1.Listener) *listener {
 	return l
 }
 
-// readKinds takes those that its protocol can serve.
+// readKinds takes the kinds of route that its protocol can serve.
 func (l *listener) readKinds(possible []string) {
 	add := func(kind string) {
 		l.kinds = append(l.kinds, v1.RouteGroupKind{Group: new(v1.Group(v1.GroupName)), Kind: v1.Kind(kind)})
@@ -94,7 +94,7 @@ func (t *translator) readKeyPairs(l *listener) {
 	}
 }
 
-// clientValidation returns that for a port, or nil.
+// clientValidation returns how clients' certificates are checked on a port, or nil.
 func (g *gateway) clientValidation(port v1.PortNumber) *v1.FrontendTLSValidation {
 	if g.Spec.TLS == nil || g.Spec.TLS.Frontend == nil {
 		return nil

@@ -32,7 +32,7 @@ type gateway struct {
 	// parents has its own, and then its ListenerSets, oldest first.
 	parents []*parent
 
-	// addresses are those that clients use. It is bound to binds or, with none, shares the published ones.
+	// addresses are what clients connect to. The Gateway is bound to binds or, with none, shares the published ones.
 	addresses  []string
 	binds      []netip.Addr
 	unassigned *fault

@@ -14,7 +14,7 @@ type policy struct {
 	// tls is nil if it cannot be followed.
 	tls                 *lb.EndpointTLS
 	refused, unresolved *fault
-	// gateways are those whose routes lead to its targets.
+	// gateways are the Gateways whose routes lead to its targets.
 	gateways []*gateway
 }
 

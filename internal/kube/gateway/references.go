@@ -11,7 +11,7 @@ import (
 	"sigs.k8s.io/gateway-api/apis/v1beta1"
 )
 
-// AuthoritiesKey is that of the certificates in a ConfigMap.
+// AuthoritiesKey is the key of the certificates in a ConfigMap.
 const AuthoritiesKey = "ca.crt"
 
 // follow returns the key of what an object refers to, which is of the core group. In another namespace, that needs a grant.

@@ -27,7 +27,7 @@ type route struct {
 	rules      []v1.HTTPRouteRule
 
 	attachments []attachment
-	// services are those that it leads to.
+	// services has the services that the route leads to.
 	services []string
 	// unresolved is about its first bad backend, and unsupported about its first rule that cannot be followed.
 	unresolved, unsupported *fault
@@ -40,7 +40,7 @@ func (r *route) String() string { return r.kind + " " + keyOf(r) }
 
 func (r *route) isHTTP() bool { return r.kind == kindHTTPRoute || r.kind == kindGRPCRoute }
 
-// readRoutes returns them oldest first.
+// readRoutes returns the routes, oldest first.
 func (t *translator) readRoutes() []*route {
 	var all []*route
 	add := func(o metav1.Object, kind string, spec v1.CommonRouteSpec, hostnames []v1.Hostname) *route {

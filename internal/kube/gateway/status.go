@@ -17,7 +17,7 @@ import (
 
 // An Update is a new status for an object.
 type Update struct {
-	// Resource is that of its kind, such as "gateways".
+	// Resource is the API's name for its kind, such as "gateways".
 	Resource string
 	// Object is the version that Status was made from.
 	Object metav1.Object
@@ -32,7 +32,7 @@ type reporter struct {
 	updates  []Update
 }
 
-// Updates returns those that the objects need, as they now are. Call it only once HAProxy has the plan, with
+// Updates returns the updates that the objects need, as they now are. Call it only once HAProxy has the plan, with
 // the problems that its owner then has. An object whose spec has changed since is left for the next plan.
 func (p *Plan) Updates(now Objects, problems []lb.Problem) []Update {
 	r := &reporter{Plan: p, problems: map[string]lb.Problem{}}
@@ -85,7 +85,7 @@ func conditionsOf(o metav1.Object, old []metav1.Condition) *conditions {
 	return &conditions{generation: o.GetGeneration(), old: old}
 }
 
-// require adds one that holds unless there is a fault. If it holds, its reason is its type.
+// require adds a condition that holds unless there is a fault. If it holds, its reason is its type.
 func (c *conditions) require(kind string, unless *fault) {
 	c.add(kind, unless == nil, *cmp.Or(unless, &fault{reason: kind}))
 }

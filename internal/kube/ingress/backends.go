@@ -89,7 +89,7 @@ func (d *draft) serviceSettings(e *entry, s *corev1.Service) (labels.Set, bool) 
 	return set, readable
 }
 
-// settingsFor lays those that an Ingress wants over those of a Service's annotations, and both over its port's appProtocol.
+// settingsFor lays the settings that an Ingress wants over a Service's annotations, and both over its port's appProtocol.
 func settingsFor(s lb.Service, service *corev1.Service, port corev1.ServicePort, wanted lb.Service) lb.Service {
 	s.Routes = nil
 	if wanted.Protocol == lb.TCP {

@@ -101,7 +101,7 @@ func (d *draft) warn(e *entry, subject, detail string) {
 	d.find(e, nginx.Finding{Subject: subject, Verdict: nginx.Doubtful, Detail: detail})
 }
 
-// rules merges those of both dialects. Where both have one of a kind lbctl's wins, unless that could let in more.
+// rules merges the rules of both dialects. Where both have one of a kind lbctl's wins, unless that could let in more.
 func (e *entry) rules() (lb.Rules, error) {
 	own, theirs := e.own.Service.Rules, e.nginx.Rules
 	if restrict.Clash(own, theirs) {

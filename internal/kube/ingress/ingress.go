@@ -19,7 +19,7 @@ import (
 	"github.com/lbctl/lbctl/lb"
 )
 
-// Objects are a cluster's. None is changed.
+// Objects are what a cluster has. None is changed.
 type Objects struct {
 	Ingresses []*networkingv1.Ingress
 	Classes   []*networkingv1.IngressClass
@@ -34,7 +34,7 @@ type Objects struct {
 type Options struct {
 	// Class is ours by name, and so is any that names Controller.
 	Class, Controller string
-	// Listeners are the config's.
+	// Listeners are the config's listeners.
 	Listeners []lb.Listener
 	// Annotations are an embedder's own.
 	Annotations   map[string]func(ingress *networkingv1.Ingress, value string, route *lb.Route, service *lb.Service) error
@@ -42,7 +42,7 @@ type Options struct {
 	Tying         Tying
 	// Dated gives routes their ages, for when others compete for their listeners.
 	Dated bool
-	// HostClaims are those of the others.
+	// HostClaims are what Gateways and their routes want of each host.
 	HostClaims []gateway.HostClaim
 	// Ties has the namespaces that hosts were last known to belong to.
 	Ties map[string]string
@@ -54,7 +54,7 @@ type Plan struct {
 	lb.Snapshot
 	// Targets says where each service gets them.
 	Targets map[string][]Target
-	// Results are those of our Ingresses, oldest first.
+	// Results says what became of our Ingresses, oldest first.
 	Results []*Result
 	// Refusals has the claims that cannot be granted, and Ties the namespace of each host that is named now.
 	Refusals map[gateway.HostClaim]error
@@ -75,7 +75,7 @@ type Target struct {
 type Result struct {
 	*networkingv1.Ingress
 	Findings []nginx.Finding
-	// Services are those that it leads to.
+	// Services has the services that the Ingress leads to.
 	Services []string
 }
 
@@ -99,7 +99,7 @@ type draft struct {
 	under  map[string][]*site
 	guests map[tenure]set.Set[string]
 	shared map[string][]string
-	// claims has those on each host and path, and placed the routes that they led to.
+	// claims has the claims on each host and path, and placed the routes that they led to.
 	claims map[string][]claim
 	placed []placed
 	// homes has the plain service for each port, as the first to use it made it.
@@ -115,7 +115,7 @@ type draft struct {
 
 func keyOf(o metav1.Object) string { return o.GetNamespace() + "/" + o.GetName() }
 
-// Plan makes one. It is for one goroutine at a time.
+// Plan makes a plan from some objects. It is for one goroutine at a time.
 func (p *Planner) Plan(objects Objects, options Options) Plan {
 	d := &draft{
 		Objects:    objects,

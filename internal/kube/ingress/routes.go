@@ -212,7 +212,7 @@ func (d *draft) put(e *entry, service lb.Service, r lb.Route) error {
 // answering returns a namespace's service for the routes that answer by themselves.
 func answering(namespace string) lb.Service { return lb.Service{Name: namespace + "._answers"} }
 
-// addExtraRoutes adds those of app-root and from-to-www-redirect, which yield to any rule.
+// addExtraRoutes adds the routes of app-root and from-to-www-redirect, which yield to any rule.
 func (d *draft) addExtraRoutes() {
 	for _, e := range d.entries {
 		for _, p := range e.paths {

@@ -24,11 +24,11 @@ type site struct {
 	named bool
 	paths []*path
 	// closer is an Ingress whose refused annotation is about the whole host,
-	// and verifier one that asks for clients' certificates.
+	// and certAsker one that asks for clients' certificates.
 	closer, certAsker *entry
 }
 
-// siteFor returns a host's. It fails if that, or a wildcard or host that overlaps it, is tied to another namespace.
+// siteFor returns a host's site. It fails if the host, or a wildcard or host that overlaps it, is tied to another namespace.
 func (d *draft) siteFor(host string, t tenant) (*site, error) {
 	host = strings.ToLower(host)
 	var owners []string

@@ -32,11 +32,11 @@ type Report struct {
 	// Verdict is refused if any finding is, carried if all are, and otherwise differs.
 	Verdict  nginx.Verdict   `json:"verdict"`
 	Findings []nginx.Finding `json:"findings"`
-	// SharedHosts has those of its hosts that other namespaces want too, with all of them. The first is the one that has it.
+	// SharedHosts has each of its hosts that other namespaces want too, with all those namespaces. The first has the host.
 	SharedHosts map[string][]string `json:"shared_hosts,omitempty"`
 }
 
-// listeners are those of the chart, with passthrough set.
+// listeners has the chart's listeners, with passthrough set.
 var listeners = []lb.Listener{{Name: "web"}, {Name: "tls", Protocol: lb.SNI}, {Name: "secure", Protocol: lb.HTTPS}}
 
 // Review plans each class as the controller itself would, with ingress-nginx's defaults.

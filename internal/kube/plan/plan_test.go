@@ -179,6 +179,9 @@ func describeStatus(t *testing.T, in plan.Input, outcome plan.Outcome, problems 
 		lines = append(lines, s.describe(u.Resource+" "+keyOf(u.Object))...)
 	}
 	for _, note := range outcome.Notes {
+		if !note.Fault && strings.HasPrefix(note.ID, "service ") { // each Service that does not opt in has one
+			continue
+		}
 		lines = append(lines, fmt.Sprintf("note %s: %s", cmp.Or(note.ID, note.Service), note.Message))
 	}
 	for _, p := range problems {

@@ -18,7 +18,7 @@ type Checks struct {
 	Period time.Duration
 }
 
-// ChecksOf reads them from what a worker shows of a server.
+// ChecksOf reads the checks' results from what a worker shows of a server.
 func ChecksOf(live haproxy.Live, b *render.Backend, s render.Server) Checks {
 	check := b.Pool.Check
 	c := Checks{

@@ -114,7 +114,7 @@ func (l *Load) ForCurrent(b render.Backend) []render.Server {
 	})
 }
 
-// ForSuccessor returns them as the next worker should start with them.
+// ForSuccessor returns a backend's servers as the next worker should start with them.
 func (l *Load) ForSuccessor(b render.Backend) []render.Server {
 	return l.adjust(b, func(_ string, u usage) share {
 		return share{limit: b.Pool.MaxConn - u.all().most, others: u.all()}

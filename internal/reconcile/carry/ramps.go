@@ -56,7 +56,7 @@ func (r *Ramps) Resume(now time.Time, live []render.Server, wanted *render.Backe
 	}
 }
 
-// Backends returns those that have a ramp.
+// Backends returns the backends that have a ramp.
 func (r *Ramps) Backends() []string { return slices.Collect(maps.Keys(r.ramps)) }
 
 // Weigh returns a backend's servers with the weights of the moment, and forgets the ramps that are over.

@@ -19,7 +19,7 @@ type limitTrial struct {
 	// began is when the limit was lowered, and base was the server's count of requests then.
 	began time.Time
 	base  uint64
-	// admitted counts those let through since, and moved is when that last rose.
+	// admitted counts the requests let through since, and moved is when that last rose.
 	admitted int
 	moved    time.Time
 	// timed is when each place had changed hands once, after so many. Only the later ones show how long a request takes.

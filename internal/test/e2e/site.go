@@ -161,7 +161,7 @@ func (s *Site) AwaitProblem(kind lb.ProblemKind) (found lb.Problem) {
 
 func (s *Site) Worker() int { return testbed.WorkerOf(s.Path(".lbctl")) }
 
-// Endpoints returns those of every service.
+// Endpoints returns the endpoints of every service.
 func (s *Site) Endpoints() (all []lb.EndpointStatus) {
 	for _, service := range s.Status().Services {
 		all = append(all, service.Endpoints...)

@@ -35,7 +35,7 @@ func Hold[T any](t *testing.T, name string, value T) {
 	require.JSONEq(t, testbed.Read(t, testbed.Root(name)), JSON(value), "run this test with -update")
 }
 
-// JSON returns a value's, indented.
+// JSON returns a value as indented JSON.
 func JSON[T any](value T) string {
 	data, _ := json.MarshalIndent(value, "", "  ")
 	return string(data)
@@ -67,7 +67,7 @@ type Generator struct {
 	constants map[string][]any
 }
 
-// New returns one whose references begin with prefix. With config set, it describes a
+// New returns a Generator whose references begin with prefix. With config set, it describes a
 // file as people write it: no key is unknown, and a duration or a list may be a string.
 func New(t *testing.T, prefix string, config bool) *Generator {
 	g := &Generator{

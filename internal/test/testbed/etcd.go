@@ -13,7 +13,7 @@ type Etcd struct {
 	URL, Dir string
 }
 
-// StartEtcd starts one that is alone, on loopback.
+// StartEtcd starts a server that is alone, on loopback.
 func StartEtcd(t testing.TB) *Etcd {
 	t.Helper()
 	Need(t, "etcd")

@@ -17,7 +17,7 @@ type Gate struct {
 	path    string
 }
 
-// NewGate returns one that is open.
+// NewGate returns a gate that is open.
 func NewGate(t testing.TB) Gate {
 	t.Helper()
 	path := filepath.Join(Dir(t), "gate")
@@ -28,7 +28,7 @@ end
 	return Gate{Snippet: "lua-load " + path + ".lua", t: t, path: path}
 }
 
-// NewWrappingGate returns one with no snippet, and the HAProxy that it is in. It holds the runs that pass a shell's test.
+// NewWrappingGate returns a gate with no snippet, and its HAProxy. It holds the runs that pass a shell's test.
 func NewWrappingGate(t testing.TB, test string) (binary string, g Gate) {
 	t.Helper()
 	path := filepath.Join(Dir(t), "gate")

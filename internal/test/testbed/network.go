@@ -26,7 +26,7 @@ func Bridge(t testing.TB, addresses ...string) {
 	}
 }
 
-// NewHost adds one to the [Bridge].
+// NewHost adds a host to the [Bridge].
 func NewHost(t testing.TB, ip string) Host {
 	t.Helper()
 	holder := Launch(t, exec.Command("unshare", "--net", "sleep", "3600")) //nolint:noctx // Launch ends it

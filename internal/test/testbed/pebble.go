@@ -31,7 +31,7 @@ type PebbleOptions struct {
 	Keys map[string]string
 }
 
-// StartPebble runs one with an /etc/hosts of its own.
+// StartPebble runs Pebble with an /etc/hosts of its own.
 func StartPebble(t testing.TB, o PebbleOptions) *Pebble {
 	t.Helper()
 	NeedIsolated(t, "pebble")
@@ -87,8 +87,8 @@ func (p *Pebble) Roots(t testing.TB) *x509.CertPool {
 	return roots
 }
 
-// Orders counts those that it has taken.
+// Orders counts the orders that it has taken.
 func (p *Pebble) Orders() int { return strings.Count(p.Output(), "Added order ") }
 
-// Accounts counts those that it has made.
+// Accounts counts the accounts that it has made.
 func (p *Pebble) Accounts() int { return strings.Count(p.Output(), "accounts in memory") }

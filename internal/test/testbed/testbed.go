@@ -66,7 +66,7 @@ func WrapHAProxy(t testing.TB, script string) string {
 	return path
 }
 
-// Branch returns that of the HAProxy under test, such as "3.2".
+// Branch returns the branch of the HAProxy under test, such as "3.2".
 func Branch(t testing.TB) string {
 	t.Helper()
 	out, err := exec.CommandContext(t.Context(), HAProxy(t), "-v").Output()
@@ -126,7 +126,7 @@ func Read(t testing.TB, path string) string {
 	return string(text)
 }
 
-// Context returns one that ends with the test, or after Patience.
+// Context returns a context that ends with the test, or after Patience.
 func Context(t testing.TB) context.Context {
 	ctx, cancel := context.WithTimeout(t.Context(), Patience)
 	t.Cleanup(cancel)

@@ -120,7 +120,7 @@ type Tally struct {
 	// Answers counts the successes by their bodies, in which backends put their names.
 	Answers      map[string]int
 	Sent, Failed int
-	// FirstFailure describes one, if there were any.
+	// FirstFailure describes the first failure, if there were any.
 	FirstFailure string
 }
 

@@ -1,0 +1,16 @@
+// Package store holds what should be running, and keeps the rules of an endpoint's lifecycle.
+//
+// A change takes two steps. A Load method does what is slow, such as looking up names, with no lock held. Then
+// one transaction stores the result: [Store.Apply], [Store.Replace], [Store.Configure], [Store.Restore] or
+// [Store.ApplyEntries]. Transactions are private to the package. Anyone may read a [View], which never changes.
+//
+// The files, by what they are about:
+//
+//	store, txn, tables, rows, find      the store, a transaction, the tables, and how to read them
+//	apply, replace, configure, drain    the operations
+//	events, snapshot, lifecycle ...     what a transaction does to endpoints, holds and overrides
+//	definitions, claims, rivals ...     which definition and which route is in force
+//	compile, for_loop, observe          the store as package reconcile sees it
+//	progress, problems, history         waiting for HAProxy, and what has happened
+//	disk, backup, fleet_*               the state file, backups, and a fleet's log
+package store
