@@ -24,7 +24,7 @@ import (
 
 const nodeName = "stand-in"
 
-// A node stands in for the scheduler and the kubelet, so that no image is needed. Each pod of the suite's
+// A node plays the part of the scheduler and the kubelet, so that no image is needed. Each pod of the suite's
 // echo server is that program, built from the suite's source, in a network namespace of its own.
 type node struct {
 	t      *testing.T

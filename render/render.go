@@ -41,7 +41,7 @@ func Render(c Config) (Files, error) {
 // A Renderer is [Render] with a memory: it does not write again the backends
 // that are as they were in its last call. It keeps references into that
 // Config, which the caller must not modify afterwards. The zero value is ready,
-// and is for one goroutine at a time.
+// and is for one goroutine at a time. It is for package lb.
 type Renderer struct {
 	global   Global
 	runtime  bool

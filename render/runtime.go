@@ -138,7 +138,7 @@ func (l *layout) files(backends []*rendered, profiles []profile) []File {
 		files = append(files, File{Name: worker.ParkMap})
 	}
 	if l.hasScript() {
-		files = append(files, File{Name: scriptFile, Data: []byte(l.script())})
+		files = append(files, l.scriptFile())
 	}
 	return files
 }

@@ -7,7 +7,12 @@ import (
 	"github.com/lbctl/lbctl/internal/worker"
 )
 
-const scriptFile = "lbctl.lua"
+// scriptFile is named for its text. A config is then checked and loaded with its own
+// script, and never with the one that an earlier config, or an earlier lbctl, left there.
+func (l *layout) scriptFile() File {
+	text := l.script()
+	return File{Name: worker.ScriptFolder + "/" + worker.Digest(text) + ".lua", Data: []byte(text)}
+}
 
 func (l *layout) hasScript() bool { return l.Lua || l.needs.Script }
 
@@ -35,6 +40,6 @@ func (s *section) loadScript(l *layout) {
 	if !theirs { // HAProxy warns without it, but it would change the user's scripts
 		s.lines(".if version_atleast(3.1)", "tune.lua.bool-sample-conversion normal", ".endif")
 	}
-	s.lines(load+" "+quote(l.path(scriptFile)), "set-var "+worker.LuaVariable+" bool(1)")
+	s.lines(load+" "+quote(l.path(l.scriptFile().Name)), "set-var "+worker.LuaVariable+" bool(1)")
 	s.lines("setenv "+rules.ScriptLoaded+" 1", ".endif")
 }

@@ -29,7 +29,8 @@ type Host struct {
 	Name string `json:"name"`
 	// Certificate is the one that is served.
 	Certificate
-	// Spare is a certificate from another directory: a staging one beside a real one, or the one from before the directory changed.
+	// Spare is a certificate from another directory: a staging one beside a real one,
+	// or the one from before the directory changed.
 	Spare Certificate `json:"spare,omitzero"`
 	// Thumbprint is set while HAProxy is to answer its challenges.
 	Thumbprint string `json:"thumbprint,omitempty"`

@@ -9,8 +9,7 @@ import (
 	"github.com/lbctl/lbctl/render"
 )
 
-func AsksHTTP(h spec.Health) bool { return h.Path+h.Method+h.Host+h.Status+h.Body != "" }
-
+// Check returns a health check with its defaults filled in, or nil if there is to be none.
 func Check(h spec.Health) *render.Check {
 	if h.Type == spec.HealthNone {
 		return nil
@@ -31,3 +30,6 @@ func Check(h spec.Health) *render.Check {
 		Fall:     cmp.Or(h.Fall, 2),
 	}
 }
+
+// AsksHTTP reports whether a check has any setting that only an HTTP check can have.
+func AsksHTTP(h spec.Health) bool { return h.Path+h.Method+h.Host+h.Status+h.Body != "" }

@@ -12,17 +12,11 @@ import (
 	"github.com/lbctl/lbctl/render"
 )
 
-func UsesACME(listeners []spec.Listener) bool {
-	return slices.ContainsFunc(listeners, func(l spec.Listener) bool { return l.ACME })
-}
-
-func EndsTLS(p spec.Protocol) bool { return p == spec.HTTPS || p == spec.TLS }
-
 // Frontend has no routes, and no certificate but a placeholder.
 func Frontend(l spec.Listener) render.Frontend {
 	bind, _ := address.ParseBind(l.Bind)
 	trusted, _ := spec.ParseRanges(l.TrustedProxies)
-	mode := Listener(l).Mode()
+	mode := listener(l).Mode()
 	f := render.Frontend{
 		Name:             l.Name,
 		Bind:             bind,
@@ -50,17 +44,17 @@ func Frontend(l spec.Listener) render.Frontend {
 	return f
 }
 
-// Exporter is a listener that no route can be on, and that HAProxy answers itself.
-func Exporter(bind string) spec.Listener {
-	return spec.Listener{
-		Name:     "lbctl-exporter",
-		Bind:     bind,
-		Protocol: spec.HTTP,
-		Snippet:  "http-request use-service prometheus-exporter if { path /metrics }",
+// Listeners never returns nil, which would stand for listeners that are not known.
+func Listeners(listeners []spec.Listener) route.Listeners {
+	out := route.Listeners{}
+	for _, l := range listeners {
+		out = append(out, listener(l))
 	}
+	return out
 }
 
-func Listener(l spec.Listener) route.Listener {
+// listener returns what routing needs to know of a listener.
+func listener(l spec.Listener) route.Listener {
 	return route.Listener{
 		Name:     l.Name,
 		Protocol: string(l.Protocol),
@@ -71,15 +65,25 @@ func Listener(l spec.Listener) route.Listener {
 	}
 }
 
-// Listeners never returns nil, which would stand for listeners that are not known.
-func Listeners(listeners []spec.Listener) route.Listeners {
-	out := route.Listeners{}
-	for _, l := range listeners {
-		out = append(out, Listener(l))
-	}
-	return out
+// UsesACME reports whether any listener gets certificates by ACME.
+func UsesACME(listeners []spec.Listener) bool {
+	return slices.ContainsFunc(listeners, func(l spec.Listener) bool { return l.ACME })
 }
 
+// EndsTLS reports whether a listener with the protocol needs certificates.
+func EndsTLS(p spec.Protocol) bool { return p == spec.HTTPS || p == spec.TLS }
+
+// Exporter is a listener that no route can be on, and that HAProxy answers itself.
+func Exporter(bind string) spec.Listener {
+	return spec.Listener{
+		Name:     "lbctl-exporter",
+		Bind:     bind,
+		Protocol: spec.HTTP,
+		Snippet:  "http-request use-service prometheus-exporter if { path /metrics }",
+	}
+}
+
+// Bind returns a listener's address, which is zero if that is not valid.
 func Bind(l spec.Listener) netip.AddrPort {
 	bind, _ := address.ParseBind(l.Bind)
 	return bind

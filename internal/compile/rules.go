@@ -10,14 +10,6 @@ import (
 	"github.com/lbctl/lbctl/lb/spec"
 )
 
-func Maintenance(m *spec.Maintenance) *rules.Maintenance {
-	if m == nil {
-		return nil
-	}
-	except, _ := spec.ParseRanges(m.Except)
-	return &rules.Maintenance{Page: m.Page, Except: rules.NewRanges(except)}
-}
-
 // Rules gives the rules the form in which they are routed. The scope names the service or route that has them.
 func Rules(r spec.Rules, scope string) route.Rules {
 	allow, allowErr := spec.ParseRanges(r.Allow)
@@ -30,7 +22,7 @@ func Rules(r spec.Rules, scope string) route.Rules {
 			Allow:     rules.NewRanges(allow),
 			Deny:      rules.NewRanges(deny),
 			Logins:    logins(r.BasicAuth),
-			Verifiers: loginServers(r.ForwardAuth),
+			Verifiers: verifiers(r.ForwardAuth),
 			Limits:    limits(r.RateLimit, scope),
 			MaxBody:   int64(r.MaxBody),
 		},
@@ -46,6 +38,15 @@ func Rules(r spec.Rules, scope string) route.Rules {
 		s.RequestHeaders = s.RequestHeaders.With(rules.Headers{"host": r.Rewrite.Host})
 	}
 	return route.Rules{Set: s, StripPath: r.StripPrefix, Pages: r.ErrorPages}
+}
+
+// Maintenance returns nil for nil.
+func Maintenance(m *spec.Maintenance) *rules.Maintenance {
+	if m == nil {
+		return nil
+	}
+	except, _ := spec.ParseRanges(m.Except)
+	return &rules.Maintenance{Page: m.Page, Except: rules.NewRanges(except)}
 }
 
 // Keys returns, in order, the config file's key for each rule that any of some sets has.

@@ -17,7 +17,7 @@ func logins(a *spec.BasicAuth) []rules.Login {
 	return []rules.Login{rules.NewLogin(cmp.Or(a.Realm, "Restricted"), a.Users)}
 }
 
-func loginServers(a *spec.ForwardAuth) []rules.Verifier {
+func verifiers(a *spec.ForwardAuth) []rules.Verifier {
 	if a == nil {
 		return nil
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/lbctl/lbctl/lb/spec"
 )
 
+// RedirectPath returns a redirect's change to the path.
 func RedirectPath(r *spec.Redirect) rules.NewPath {
 	return rules.NewPath{Whole: route.Path(r.Path), Prefix: route.Path(r.Prefix)}
 }
@@ -22,9 +23,11 @@ func redirect(r *spec.Redirect) *rules.Redirect {
 	if strings.Contains(host, ":") {
 		host = "[" + host + "]"
 	}
-	return &rules.Redirect{Status: cmp.Or(r.Status, http.StatusFound), Scheme: r.Scheme, Host: host, Port: r.Port, Path: RedirectPath(r)}
+	status := cmp.Or(r.Status, http.StatusFound)
+	return &rules.Redirect{Status: status, Scheme: r.Scheme, Host: host, Port: r.Port, Path: RedirectPath(r)}
 }
 
+// RewritePath returns a rewrite's change to the path.
 func RewritePath(r spec.Rewrite) rules.NewPath {
 	return rules.NewPath{Whole: route.Path(r.Path), Prefix: route.Path(r.Prefix)}
 }

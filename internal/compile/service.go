@@ -15,8 +15,24 @@ import (
 	"github.com/lbctl/lbctl/render"
 )
 
-func timeouts(t spec.Timeouts) render.Timeouts {
-	return render.Timeouts{Connect: t.Connect, Response: t.Response, Queue: t.Queue, Tunnel: t.Tunnel}
+// Service returns what routing needs to know of a service.
+func Service(s spec.Service, listeners route.Listeners) route.Service {
+	return route.Service{Name: s.Name, Mode: Mode(s, listeners), Rules: Rules(s.Rules, s.Name)}
+}
+
+// Mode returns the layer at which a service is balanced. Without a Protocol, that is its first listener's.
+func Mode(s spec.Service, listeners route.Listeners) render.Mode {
+	if s.Protocol == spec.TCP {
+		return render.TCP
+	}
+	if s.Protocol == "" {
+		for _, r := range s.Routes {
+			if on := listeners.For(r.Listener); len(on) > 0 {
+				return on[0].Mode()
+			}
+		}
+	}
+	return render.HTTP
 }
 
 // Pool gives the settings the form in which they are rendered. The secret keys its sticky cookie, unless it has its own.
@@ -40,6 +56,10 @@ func Pool(s spec.Service, listeners route.Listeners, secret []byte) render.Pool 
 		Defaults:   s.Defaults,
 		Snippet:    s.Snippet,
 	}
+}
+
+func timeouts(t spec.Timeouts) render.Timeouts {
+	return render.Timeouts{Connect: t.Connect, Response: t.Response, Queue: t.Queue, Tunnel: t.Tunnel}
 }
 
 func serverTLS(t *spec.EndpointTLS) *render.ServerTLS {
@@ -67,23 +87,4 @@ func cookie(s spec.Sticky, service string, secret []byte) *render.Cookie {
 	mac := hmac.New(sha256.New, secret)
 	mac.Write([]byte(service))
 	return &render.Cookie{Name: s.Cookie, Key: hex.EncodeToString(mac.Sum(nil)[:16])}
-}
-
-// Mode returns the layer at which a service is balanced. Without a Protocol, that is its first listener's.
-func Mode(s spec.Service, listeners route.Listeners) render.Mode {
-	if s.Protocol == spec.TCP {
-		return render.TCP
-	}
-	if s.Protocol == "" {
-		for _, r := range s.Routes {
-			if on := listeners.For(r.Listener); len(on) > 0 {
-				return on[0].Mode()
-			}
-		}
-	}
-	return render.HTTP
-}
-
-func Service(s spec.Service, listeners route.Listeners) route.Service {
-	return route.Service{Name: s.Name, Mode: Mode(s, listeners), Rules: Rules(s.Rules, s.Name)}
 }

@@ -20,7 +20,8 @@ type program struct {
 	stamp string
 }
 
-// problems returns a problem if the program has another version than the running HAProxy. It asks the program only when its file has changed.
+// problems returns a problem if the program has another version than the running HAProxy.
+// It asks the program only when its file has changed.
 func (p *program) problems(running string) []lb.Problem {
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -7,6 +7,11 @@ import (
 	"github.com/lbctl/lbctl/lb/spec"
 )
 
+// Errorf returns an error with a message of its own, which matches one of the errors of package spec.
+func Errorf(kind error, format string, args ...any) error {
+	return kindError{kind: kind, err: fmt.Errorf(format, args...)}
+}
+
 // kindError has a message of its own, and matches one of the errors above.
 type kindError struct {
 	kind, err error
@@ -17,10 +22,6 @@ func (e kindError) Error() string { return e.err.Error() }
 func (e kindError) Unwrap() error { return e.err }
 
 func (e kindError) Is(target error) bool { return target == e.kind }
-
-func Errorf(kind error, format string, args ...any) error {
-	return kindError{kind: kind, err: fmt.Errorf(format, args...)}
-}
 
 // A Coded has what a [spec.Problem] tells a program.
 type Coded struct {

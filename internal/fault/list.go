@@ -48,6 +48,7 @@ func (f *List) AddAt(list string, index int, err error) {
 	}
 }
 
+// Err joins the faults, and returns nil if there are none.
 func (f *List) Err() error { return errors.Join(*f...) }
 
 // Alone marks each fault in err as one that rejects its service and nothing else.

@@ -181,7 +181,7 @@ func (f *Files) Install(files render.Files) error {
 	if atomic.LoadInt32(&f.checks) > 0 { // it may have read the list that named them, so they stay until the next time
 		return nil
 	}
-	return f.deleteOldKeys(files)
+	return f.deleteOldFiles(files)
 }
 
 // Installed implements [Host].
@@ -190,13 +190,14 @@ func (f *Files) Installed() bool {
 	return err == nil
 }
 
-func (f *Files) deleteOldKeys(files render.Files) error {
+func (f *Files) deleteOldFiles(files render.Files) error {
 	current := map[string]bool{}
 	for _, file := range files.Support {
 		current[file.Name] = true
 	}
-	present, err := fs.Glob(os.DirFS(f.Dir), worker.CertificateFolder+"/*/*")
-	for _, name := range present {
+	keys, err := fs.Glob(os.DirFS(f.Dir), worker.CertificateFolder+"/*/*")
+	scripts, _ := fs.Glob(os.DirFS(f.Dir), worker.ScriptFolder+"/*.lua")
+	for _, name := range slices.Concat(keys, scripts) {
 		if !current[name] {
 			err = errors.Join(err, os.Remove(filepath.Join(f.Dir, name)))
 		}

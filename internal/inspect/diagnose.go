@@ -10,12 +10,6 @@ import (
 	"github.com/lbctl/lbctl/lb/spec"
 )
 
-// patienceOf is how long an endpoint may be starting before its check counts as failing.
-func patienceOf(h spec.Health) time.Duration {
-	check := compile.Check(h)
-	return time.Duration(check.Rise+1) * check.Interval
-}
-
 // DerivedProblems returns the problems that nobody raises, since they follow from the present state.
 func (q Inquiry) DerivedProblems() []spec.Problem {
 	list := slices.Concat(q.SettingsProblems(), q.store.OwnerConflicts())
@@ -33,6 +27,12 @@ func (q Inquiry) DerivedProblems() []spec.Problem {
 		list = append(list, q.Rejected(name)...)
 	}
 	return append(list, nodes.problems()...)
+}
+
+// patienceOf is how long an endpoint may be starting before its check counts as failing.
+func patienceOf(h spec.Health) time.Duration {
+	check := compile.Check(h)
+	return time.Duration(check.Rise+1) * check.Interval
 }
 
 // problems returns the problems of a service's endpoints.

@@ -80,8 +80,8 @@ func bearsOn(n spec.Note, subject string, explained []spec.Explanation) bool {
 func (q Inquiry) unknown(subject string) error {
 	service, id, _ := strings.Cut(subject, "/")
 	if e := q.AnyEndpoint(service, id); e != nil {
-		return fault.Errorf(spec.ErrNotFound, `%s has been removed by its owner, %s: "lbctl events --service %s" tells when and why`,
-			subject, e.Owner, service)
+		const removed = `%s has been removed by its owner, %s: "lbctl events --service %s" tells when and why`
+		return fault.Errorf(spec.ErrNotFound, removed, subject, e.Owner, service)
 	}
 	names := q.AllServices()
 	if slices.Contains(names, service) {

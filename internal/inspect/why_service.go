@@ -43,7 +43,7 @@ func (q Inquiry) service(name string) spec.Explanation {
 		x.pass("route", "its routes lead to %s", strings.Join(takers, " and "))
 	case o.Shift != nil && len(q.ClaimsOf(name)) > 0:
 		x.pass("route", "it keeps all of its requests, since no service that it is shifted to exists")
-	case q.isLoginServer(name):
+	case q.isVerifier(name):
 		x.pass("route", "none leads to it, and forward_auth asks it")
 	case q.HasOwnConfig():
 		x.pass("route", "none of ours leads to it; a frontend of your own may")
@@ -52,7 +52,7 @@ func (q Inquiry) service(name string) spec.Explanation {
 	}
 
 	switch states := s.states(); {
-	case answersAll(q.View.Service(name)):
+	case answersAll(q.Service(name)):
 		x.pass("endpoints", "it needs none: its rules answer every request")
 	case slices.ContainsFunc(takers, q.canServe) && (states[spec.Serving] == 0 || len(routes) == 0):
 		x.pass("endpoints", "it needs none: its requests go to %s", strings.Join(takers, " and "))
@@ -93,12 +93,12 @@ func (q Inquiry) takersFrom(service string) (takers []string) {
 }
 
 func (q Inquiry) canServe(service string) bool {
-	serves := q.View.Service(service).Answers() || q.look(service).states()[spec.Serving] > 0
+	serves := q.Service(service).Answers() || q.look(service).states()[spec.Serving] > 0
 	return serves && q.Override(service).Maintenance == nil
 }
 
-// isLoginServer reports whether any forward_auth asks a service.
-func (q Inquiry) isLoginServer(service string) bool {
+// isVerifier reports whether any forward_auth asks a service.
+func (q Inquiry) isVerifier(service string) bool {
 	asks := func(r *spec.Rules) bool { return r.ForwardAuth != nil && r.ForwardAuth.Service == service }
 	for d := range q.Definitions() {
 		if slices.ContainsFunc(d.Service.AllRules(), asks) {

@@ -137,11 +137,11 @@ func (q Inquiry) reach(p *passage) (found []spec.Explanation) {
 		}
 	}
 	for _, side := range p.services[1:] { // the rules so far were those of the first
-		if s := q.View.Service(side); s.Restricts() || s.Answers() {
+		if s := q.Service(side); s.Restricts() || s.Answers() {
 			p.qualify("depends in part on the rules of %s", side)
 		}
 	}
-	takes := func(name string) bool { return serves(name) || q.View.Service(name).Answers() }
+	takes := func(name string) bool { return serves(name) || q.Service(name).Answers() }
 	if !slices.ContainsFunc(p.services, takes) {
 		names := strings.Join(p.services, " and ")
 		p.stop("endpoints", "lbctl why "+p.services[0], "%s has none serving", names)

@@ -5,7 +5,7 @@
 // where they may differ, so that a change costs only what it touches.
 //
 // [Loop] calls its parts in turn. Each owns its state, and uses only those above it in this list.
-// The models are what they all work on: any part may correct have, or mark what is dirty.
+// They all work on the models: any part may correct the model of what is running, or mark where the two may differ.
 //
 //	watchdog  notices a process that is silent, and a loop that has stalled, from a goroutine of its own
 //	models    what is wanted, what is running, and what the difference needs: the socket, or a reload

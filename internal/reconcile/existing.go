@@ -81,7 +81,9 @@ func (t *existingBackends) sync(ctx context.Context) {
 }
 
 // steer returns the commands for one backend. One that is no longer ours to manage is left as its config has it.
-func (t *existingBackends) steer(backend string, live []render.Server, wanted map[string][]render.Server) (commands []render.Command) {
+func (t *existingBackends) steer(
+	backend string, live []render.Server, wanted map[string][]render.Server,
+) (commands []render.Command) {
 	config := t.haproxy.Existing(backend)
 	servers, managed := wanted[backend]
 	for _, is := range live {

@@ -115,7 +115,8 @@ func (m *Meter) visit(ctx context.Context, client haproxy.Client, worker haproxy
 	}
 	m.workers[now.PID] = sighting{stats: now.Stats, ended: time.Now()}
 	for backend, service := range servicesOf(now) {
-		m.totals[service] = addCounters(m.totals[service], before.stats[backend].Counters, now.Stats[backend].Counters, now.Stopping)
+		was, is := before.stats[backend].Counters, now.Stats[backend].Counters
+		m.totals[service] = addCounters(m.totals[service], was, is, now.Stopping)
 	}
 	return now, nil
 }

@@ -103,7 +103,8 @@ func (m *models) adoptWait(e rules.Entry) {
 	}
 }
 
-// reviewWaits ends the waits whose time is up, or whose backend HAProxy is confirmed to serve. It comes after the servers are sent.
+// reviewWaits ends the waits whose time is up, or whose backend HAProxy is confirmed to serve.
+// It comes after the servers are sent.
 func (s *syncer) reviewWaits(ctx context.Context) {
 	m := s.models
 	for name, until := range m.waits.until {

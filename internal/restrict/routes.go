@@ -11,12 +11,12 @@ import (
 )
 
 // SameRequests reports whether two routes take the same requests.
-func SameRequests(r spec.Route, other spec.Route) bool {
+func SameRequests(r, other spec.Route) bool {
 	return r.Listener == other.Listener && compile.Match(r).Key() == compile.Match(other).Key()
 }
 
 // MergeRoutes merges two routes that take the same requests. Where they disagree, r wins.
-func MergeRoutes(r spec.Route, other spec.Route) spec.Route {
+func MergeRoutes(r, other spec.Route) spec.Route {
 	if len(r.Split) == 0 {
 		r.Split = other.Split
 	}

@@ -11,18 +11,47 @@ import (
 	"github.com/lbctl/lbctl/lb/spec"
 )
 
+// Keys has the config file's key for each kind of restriction, such as "basic_auth".
+var Keys = keysOfRestrictions()
+
+// keysOfRestrictions gives each rule in turn a value, and sees whether [spec.Rules.Restrictions] keeps it.
+func keysOfRestrictions() (keys []string) {
+	for field := range reflect.TypeFor[spec.Rules]().Fields() {
+		var r spec.Rules
+		switch value := reflect.ValueOf(&r).Elem().FieldByIndex(field.Index); {
+		case value.Kind() == reflect.Pointer:
+			value.Set(reflect.New(field.Type.Elem()))
+		case value.Kind() == reflect.Slice:
+			value.Set(reflect.MakeSlice(field.Type, 1, 1))
+		case value.CanInt():
+			value.SetInt(1)
+		}
+		keys = append(keys, compile.Keys(r.Restrictions())...)
+	}
+	return keys
+}
+
+// IsClosed reports whether some rules have the allow-list of [spec.Nobody].
+func IsClosed(r spec.Rules) bool { return slices.Equal(r.Allow, spec.Nobody()) }
+
+// Clash reports whether two sets of rules each have a restriction of a kind that a request can have only one of.
+func Clash(r, other spec.Rules) bool {
+	return differ(r.BasicAuth, other.BasicAuth) || differ(r.ForwardAuth, other.ForwardAuth) ||
+		differ(r.RateLimit, other.RateLimit)
+}
+
 func changesPath(r spec.Rules) bool { return r.StripPrefix || r.Rewrite.Path+r.Rewrite.Prefix != "" }
 
 // rulesBy returns the rules with all that another's ask of a request before it may reach an endpoint.
-func rulesBy(r spec.Rules, other spec.Rules) spec.Rules {
+func rulesBy(r, other spec.Rules) spec.Rules {
 	asked := other.Restrictions()
 	asked.RedirectHTTPS = other.RedirectHTTPS
 	return r.Merge(asked)
 }
 
-// rulesByNext is restrictedBy, but leaves out each restriction that would let nobody in beside the present one.
+// rulesByNext is rulesBy, but leaves out each restriction that would let nobody in beside the present one.
 // A user of both keeps the present password.
-func rulesByNext(r spec.Rules, next spec.Rules) spec.Rules {
+func rulesByNext(r, next spec.Rules) spec.Rules {
 	closes := func(part spec.Rules) bool { return IsClosed(r.Merge(part)) }
 	if r.BasicAuth != nil && next.BasicAuth != nil {
 		next.BasicAuth = new(usersNamedIn(*r.BasicAuth, *next.BasicAuth))
@@ -43,7 +72,7 @@ func rulesByNext(r spec.Rules, next spec.Rules) spec.Rules {
 }
 
 // usersNamedIn returns the list with just the users whose names another has.
-func usersNamedIn(a spec.BasicAuth, other spec.BasicAuth) spec.BasicAuth {
+func usersNamedIn(a, other spec.BasicAuth) spec.BasicAuth {
 	a.Users = slices.DeleteFunc(slices.Clone(a.Users), func(line string) bool {
 		name, _, _ := strings.Cut(line, ":")
 		return !slices.ContainsFunc(other.Users, func(theirs string) bool { return strings.HasPrefix(theirs, name+":") })
@@ -51,32 +80,4 @@ func usersNamedIn(a spec.BasicAuth, other spec.BasicAuth) spec.BasicAuth {
 	return a
 }
 
-// Clash reports whether two sets of rules each have a restriction of a kind that a request can have only one of.
-func Clash(r spec.Rules, other spec.Rules) bool {
-	return differ(r.BasicAuth, other.BasicAuth) || differ(r.ForwardAuth, other.ForwardAuth) ||
-		differ(r.RateLimit, other.RateLimit)
-}
-
 func differ[T any](a, b *T) bool { return a != nil && b != nil && !reflect.DeepEqual(a, b) }
-
-func IsClosed(r spec.Rules) bool { return slices.Equal(r.Allow, spec.Nobody()) }
-
-// Keys has the config file's key for each kind of restriction, such as "basic_auth".
-var Keys = keysOfRestrictions()
-
-// keysOfRestrictions gives each rule in turn a value, and sees whether [spec.Rules.Restrictions] keeps it.
-func keysOfRestrictions() (keys []string) {
-	for field := range reflect.TypeFor[spec.Rules]().Fields() {
-		var r spec.Rules
-		switch value := reflect.ValueOf(&r).Elem().FieldByIndex(field.Index); {
-		case value.Kind() == reflect.Pointer:
-			value.Set(reflect.New(field.Type.Elem()))
-		case value.Kind() == reflect.Slice:
-			value.Set(reflect.MakeSlice(field.Type, 1, 1))
-		case value.CanInt():
-			value.SetInt(1)
-		}
-		keys = append(keys, compile.Keys(r.Restrictions())...)
-	}
-	return keys
-}

@@ -11,29 +11,30 @@ import (
 
 // This file gives a service the restrictions of a definition that has lost to it, since the loser's endpoints still serve.
 
-// guards reports whether the rules ask anything of a request before it may reach an endpoint.
-func guards(r spec.Rules) bool { return r.Restricts() || r.RedirectHTTPS }
+// By returns the service with no weaker rules than another definition asks for.
+// The restrictions of that one's routes hold for their paths on every host of the service,
+// since each leads to the same endpoints.
+func By(s, other spec.Service) spec.Service { return tighten(s, other, rulesBy) }
 
+// ByNext is [By] for the next release of the same app. What cannot hold together stays as it is.
+func ByNext(s, next spec.Service) spec.Service {
+	return tighten(s, next, rulesByNext)
+}
+
+// HasGuards reports whether a service asks anything of a request before it may reach an endpoint.
 func HasGuards(s *spec.Service) bool {
 	return guards(s.Rules) || slices.ContainsFunc(s.Routes, func(r spec.Route) bool { return guards(r.Rules) || refuses(r) })
 }
+
+// guards reports whether the rules ask anything of a request before it may reach an endpoint.
+func guards(r spec.Rules) bool { return r.Restricts() || r.RedirectHTTPS }
 
 // refuses reports whether a route keeps a path from the endpoints by answering it with an error.
 func refuses(r spec.Route) bool {
 	return r.Respond != nil && r.Respond.Status >= 400 && strings.Trim(r.Path, "/") != ""
 }
 
-// By returns the service with no weaker rules than another definition asks for.
-// The restrictions of that one's routes hold for their paths on every host of the service,
-// since each leads to the same endpoints.
-func By(s spec.Service, other spec.Service) spec.Service { return tighten(s, other, rulesBy) }
-
-// ByNext is [By] for the next release of the same app. What cannot hold together stays as it is.
-func ByNext(s spec.Service, next spec.Service) spec.Service {
-	return tighten(s, next, rulesByNext)
-}
-
-func tighten(s spec.Service, other spec.Service, merge func(r, other spec.Rules) spec.Rules) spec.Service {
+func tighten(s, other spec.Service, merge func(r, other spec.Rules) spec.Rules) spec.Service {
 	s.Rules = merge(s.Rules, other.Rules)
 	s.Routes = slices.Clone(s.Routes)
 	for _, asked := range other.Routes {
@@ -82,7 +83,7 @@ func isMeantOpen(s spec.Service, r, asked spec.Route, other spec.Service) bool {
 
 // partFor returns a route for those of r's requests that another route's path and conditions take, and false if there are none.
 // That is r itself if they cannot be told from the rest, as when either route moves the path that the endpoints get.
-func partFor(r spec.Route, other spec.Route, moves bool) (spec.Route, bool) {
+func partFor(r, other spec.Route, moves bool) (spec.Route, bool) {
 	ours, theirs := compile.Match(r), compile.Match(other)
 	switch {
 	case moves || ours.Regex || theirs.Regex:

@@ -23,6 +23,7 @@ type Share struct {
 // MaxShares is the most backends that one route can be split between.
 const MaxShares = 8
 
+// DieSides is how many outcomes the roll has that picks a side of a split.
 const DieSides = 10000
 
 // Value returns the target as a value of a frontend's map: "a", "a/tag", or

@@ -143,6 +143,7 @@ func (v View) challenges() (parts []rules.Part) {
 	return parts
 }
 
+// ACMEStatus describes each host that is to have its certificate by ACME.
 func (v View) ACMEStatus() (list []spec.ACMEStatus) {
 	for _, host := range v.WantedByACME() {
 		status := spec.ACMEStatus{Host: host}

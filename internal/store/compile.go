@@ -6,7 +6,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/lbctl/lbctl/internal/certs"
 	"github.com/lbctl/lbctl/internal/compile"
 	"github.com/lbctl/lbctl/internal/reconcile"
 	"github.com/lbctl/lbctl/internal/route"
@@ -97,98 +96,6 @@ func (v View) compileRouting(update *reconcile.Update, services set.Set[string],
 	}
 	for name := range services {
 		update.Rules[reconcile.RuleUser{Service: name}] = compiler.Service(name)
-	}
-}
-
-// compile returns the settings for the loop itself.
-func (s *Setup) compile() reconcile.Settings {
-	out := reconcile.Settings{
-		ReloadInterval:  s.ReloadInterval,
-		AuditInterval:   s.AuditInterval,
-		MaxOldWorkers:   s.HAProxy.MaxOldWorkers,
-		MasterSocket:    s.HAProxy.MasterSocket,
-		KeepRunning:     s.HAProxy.KeepRunning,
-		FrameAcceptance: s.stage(),
-	}
-	if s.Refused != nil {
-		out.RefusedFrame = &reconcile.RefusedFrame{
-			Reason:  s.Reason,
-			Compile: func() reconcile.Frame { return s.Refused.compile(s.StateDir) },
-		}
-	}
-	return out
-}
-
-func (f frame) compile(stateDir string) reconcile.Frame {
-	out := reconcile.Frame{Global: render.Global{
-		Dir:       stateDir,
-		AccessLog: f.AccessLog,
-		JSONLog:   f.LogFormat == spec.LogJSON,
-		RequestID: f.RequestID,
-		Snippet:   f.Snippets.Global,
-		Defaults:  f.Snippets.Defaults,
-	}}
-	for i, l := range f.listeners() {
-		frontend := compile.Frontend(l)
-		frontend.Challenges = frontend.Mode == render.HTTP && compile.UsesACME(f.Listeners)
-		out.Frontends = append(out.Frontends, frontend)
-		if l.Protocol == spec.HTTPS && out.Global.HTTPSPort == 0 && i < len(f.Listeners) {
-			out.Global.HTTPSPort = frontend.Bind.Port()
-		}
-	}
-	out.Kinds = commonPools(out.Frontends)
-	if f.Exporter != "" {
-		out.Frontends = append(out.Frontends, compile.Frontend(compile.Exporter(f.Exporter)))
-	}
-	return out
-}
-
-// commonPools returns the settings of a plain service, with each kind of check, in each mode that some frontend has.
-func commonPools(frontends []render.Frontend) (pools []render.Pool) {
-	for _, mode := range []render.Mode{render.HTTP, render.TCP} {
-		if !slices.ContainsFunc(frontends, func(f render.Frontend) bool { return f.Mode == mode }) {
-			continue
-		}
-		for _, check := range []spec.HealthType{spec.HealthNone, spec.HealthTCP, spec.HealthHTTP} {
-			pool := compile.Pool(spec.Service{Health: spec.Health{Type: check}}, nil, nil)
-			pool.Mode = mode
-			pools = append(pools, pool)
-		}
-	}
-	return pools
-}
-
-func (v View) compileCertificates(secret []byte) *certs.Pool {
-	pool := &certs.Pool{At: time.Now(), Secret: secret}
-	for _, l := range v.Setup().LoadedListeners() {
-		if l.ByName {
-			pool.ByName.Add(l.Name)
-		}
-	}
-	for c := range certificates.All(v, primary) {
-		pool.Offers = append(pool.Offers, certs.Offer{
-			Bundle:   c.Bundle,
-			Owner:    c.Owner,
-			Name:     c.Name,
-			Listener: c.Listener,
-			Serves:   c.hosts(),
-			Fallback: c.fallbackRank(),
-		})
-	}
-	return pool
-}
-
-// fallbackRank is a certificate's claim to the clients that no other fits.
-func (c *certificate) fallbackRank() int {
-	switch {
-	case c.Default && c.Owner == ConfigOwner:
-		return 3
-	case c.Default:
-		return 2
-	case c.Owner == ConfigOwner:
-		return 1
-	default:
-		return 0
 	}
 }
 

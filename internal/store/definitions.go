@@ -35,7 +35,7 @@ type Definition struct {
 	KeptRoutes keptRoutes `json:"stand_ins,omitzero"`
 	// Room is for the owner of the servers in a backend of the user's own.
 	Room room `json:"room,omitzero"`
-	// Barred is why its owner's endpoints get no traffic, if they get none. See store_rivals.go.
+	// Barred is why its owner's endpoints get no traffic, if they get none. See rivals.go.
 	Barred string `json:"barred,omitempty"`
 	acceptance[spec.Service]
 	// restricted is Service with the restrictions of the other definitions, if it is in force and they add any.
@@ -51,7 +51,8 @@ func fingerprint(s spec.Service) []byte {
 	return must(json.Marshal(s))
 }
 
-func SameSettings(s spec.Service, other spec.Service) bool {
+// SameSettings reports whether two services differ in nothing but their endpoints, and the order of their routes.
+func SameSettings(s, other spec.Service) bool {
 	return bytes.Equal(fingerprint(s), fingerprint(other))
 }
 

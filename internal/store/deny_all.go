@@ -22,7 +22,9 @@ func (tx *txn) denyAllRoutes(asked, staying []spec.Route, isSound func(spec.Rout
 			continue
 		}
 		c, ok := restrict.Close(r, isSound)
-		isClosedAlready := slices.ContainsFunc(staying, func(old spec.Route) bool { return restrict.SameRequests(c, old) && restrict.IsClosed(old.Rules) })
+		isClosedAlready := slices.ContainsFunc(staying, func(old spec.Route) bool {
+			return restrict.SameRequests(c, old) && restrict.IsClosed(old.Rules)
+		})
 		if ok && !isClosedAlready {
 			closed = append(closed, c)
 		}
@@ -30,7 +32,8 @@ func (tx *txn) denyAllRoutes(asked, staying []spec.Route, isSound func(spec.Rout
 	return closed
 }
 
-// closeWhereNeeded returns the last good version of a service, closed where a bad one asks for more, and whether that is anywhere.
+// closeWhereNeeded returns the last good version of a service, closed where a bad one asks for more,
+// and whether that is anywhere.
 func (tx *txn) closeWhereNeeded(s, asked spec.Service, isSound func(spec.Route) bool) (spec.Service, bool) {
 	closed := tx.denyAllRoutes(asked.Routes, s.Routes, isSound)
 	s.Routes = slices.Concat(s.Routes, closed)

@@ -55,7 +55,8 @@ func (s *Store) awaitStored(ctx context.Context, revision spec.Revision) error {
 	err := s.journal.Wait(ctx, uint64(revision))
 	switch {
 	case errors.As(err, new(journal.CommitError)):
-		return fault.Errorf(spec.ErrStorage, "the change is in effect, but is not stored, and would be lost in a restart: %w", err)
+		return fault.Errorf(spec.ErrStorage,
+			"the change is in effect, but is not stored, and would be lost in a restart: %w", err)
 	case errors.Is(err, journal.ErrClosed):
 		return spec.ErrClosed
 	default:

@@ -44,7 +44,7 @@ type Endpoint struct {
 	Generation uint64 `json:"generation"`
 	Loaded     uint64 `json:"loaded"`
 
-	// Doubted is whether its address may have changed hands since its source last confirmed it. See store_doubts.go.
+	// Doubted is whether its address may have changed hands since its source last confirmed it. See doubts.go.
 	Doubted bool `json:"doubted,omitempty"`
 
 	// Barred repeats that field of its owner's definition.
@@ -74,6 +74,7 @@ type Endpoint struct {
 // Health is what HAProxy's checks have shown since the endpoint last entered rotation. Its numbers are stored.
 type Health uint8
 
+// The states of health.
 const (
 	Unproven Health = iota
 	Passing
@@ -88,8 +89,10 @@ func idOf(server string) string {
 	return id
 }
 
+// Name returns "service/id".
 func (e *Endpoint) Name() string { return e.Service + "/" + e.ID }
 
+// Selector returns the selector that picks just this endpoint.
 func (e *Endpoint) Selector() spec.Selector {
 	return spec.Selector{Service: e.Service, ID: e.ID, Owner: e.Owner}
 }
@@ -97,6 +100,7 @@ func (e *Endpoint) Selector() spec.Selector {
 // Socket returns the path of the Unix socket that it is at, or "". Its Target then only tells it from others.
 func (e *Endpoint) Socket() string { return address.SocketOf(e.Address) }
 
+// Destination returns the socket's path, or the IP address and port, to which HAProxy connects.
 func (e *Endpoint) Destination() string { return cmp.Or(e.Socket(), e.Target.String()) }
 
 func (e *Endpoint) serverAddress() netip.AddrPort {
@@ -115,6 +119,7 @@ func (e *Endpoint) OwnersWord() string {
 	return strings.TrimSuffix(string(e.Phase)+": "+e.Reason, ": ")
 }
 
+// Draining reports whether a drain is under way.
 func (e *Endpoint) Draining() bool {
 	return e.Drain != nil && e.Drain.Outcome == drain.Pending
 }

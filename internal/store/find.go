@@ -37,6 +37,7 @@ func (v View) AllServices() []string {
 	return slices.Compact(names)
 }
 
+// Pick returns the endpoints that a selector picks, but for removed ones. A Service with no ID picks all of its own.
 func (v View) Pick(s spec.Selector) ([]*Endpoint, error) {
 	if s.Service != "" && s == (spec.Selector{Service: s.Service, Owner: s.Owner}) {
 		rows := slices.DeleteFunc(v.Present(s.Service), func(e *Endpoint) bool { return cmp.Or(s.Owner, e.Owner) != e.Owner })
@@ -84,7 +85,8 @@ func (v View) named(s spec.Selector) (*Endpoint, error) {
 	}
 	switch {
 	case len(found) > 1:
-		return nil, fault.Errorf(spec.ErrAmbiguous, "the owners %s each have %s: say which with --owner", strings.Join(owners, " and "), s)
+		return nil, fault.Errorf(spec.ErrAmbiguous,
+			"the owners %s each have %s: say which with --owner", strings.Join(owners, " and "), s)
 	case len(found) == 1:
 		return found[0], nil
 	case len(removed) > 0:
@@ -94,6 +96,7 @@ func (v View) named(s spec.Selector) (*Endpoint, error) {
 	}
 }
 
+// NotFound returns the error for a selector that picks nothing, with a guess at what was meant.
 func (v View) NotFound(s spec.Selector) error {
 	var ids []string
 	for _, e := range v.Present(s.Service) {

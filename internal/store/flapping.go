@@ -30,6 +30,7 @@ func (u *flapCounter) add(now time.Time) {
 	u.empty = now.Add(level)
 }
 
+// Flapping reports whether the endpoint keeps going and coming back.
 func (e *Endpoint) Flapping(now time.Time) bool {
 	return e.flaps.until.After(now)
 }

@@ -111,6 +111,7 @@ func (h *History) after(sequence uint64) ([]spec.Record, <-chan struct{}) {
 	return nil, h.grown.Next()
 }
 
+// Latest returns the sequence number of the last record.
 func (h *History) Latest() uint64 {
 	h.mu.Lock()
 	defer h.mu.Unlock()

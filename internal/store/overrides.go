@@ -59,8 +59,8 @@ func (v View) checkShift(service string, s spec.Shift) error {
 			return v.NotFound(spec.Selector{Service: share.Service})
 		}
 		if !v.Routing().CanShare(service, share.Service) {
-			return fault.Errorf(spec.ErrInvalid, "%s cannot take the traffic of %s: its protocol differs, or its backend is your own",
-				share.Service, service)
+			return fault.Errorf(spec.ErrInvalid,
+				"%s cannot take the traffic of %s: its protocol differs, or its backend is your own", share.Service, service)
 		}
 	}
 	if !slices.ContainsFunc(v.Service(service).Routes, func(r spec.Route) bool { return len(r.Split) == 0 }) {

@@ -47,6 +47,7 @@ func (v View) Owned(owner string) set.Set[RowName] {
 	return names
 }
 
+// IsSource reports whether an owner is one of the config's sources.
 func (v View) IsSource(owner string) bool { return sources.Get(v, owner) != nil }
 
 // local reports whether an owner's rows come from this Controller's own config or sources, or follow from other rows.

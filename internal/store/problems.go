@@ -15,10 +15,12 @@ import (
 	"github.com/lbctl/lbctl/lb/spec"
 )
 
+// Problemf returns a problem with a formatted message.
 func Problemf(kind spec.ProblemKind, subject, format string, args ...any) spec.Problem {
 	return spec.Problem{Kind: kind, Subject: subject, Message: fmt.Sprintf(format, args...)}
 }
 
+// SubjectOf returns what a note is about, as "service/id".
 func SubjectOf(n spec.Note) string { return valid.AsLabel(strings.Trim(n.Service+"/"+n.ID, "/")) }
 
 type problemKey struct {
@@ -150,7 +152,8 @@ func (p *Problems) announce(owner string, old, now []spec.Problem) {
 	var news []spec.Record
 	for _, problem := range now {
 		if !known.Has(problem) {
-			news = append(news, spec.Record{Kind: spec.KindRejected, Owner: owner, Message: problem.Subject + " " + problem.Message})
+			message := problem.Subject + " " + problem.Message
+			news = append(news, spec.Record{Kind: spec.KindRejected, Owner: owner, Message: message})
 		}
 	}
 	p.history.Add(news...)
@@ -166,25 +169,27 @@ func (p *Problems) About(subject string) (found []spec.Problem) {
 	return found
 }
 
+// AllNotes returns the notes of each owner's last snapshot.
 func (p *Problems) AllNotes() map[string][]spec.Note {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return maps.Clone(p.notes)
 }
 
-func (p *Problems) List() (List []spec.Problem) {
+// List returns every problem, in no order.
+func (p *Problems) List() (list []spec.Problem) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for k, message := range p.raised {
-		List = append(List, spec.Problem{Kind: k.kind, Subject: k.subject, Message: message})
+		list = append(list, spec.Problem{Kind: k.kind, Subject: k.subject, Message: message})
 	}
 	for _, rejected := range p.rejected {
-		List = append(List, rejected...)
+		list = append(list, rejected...)
 	}
 	for owner, notes := range p.notes {
-		List = append(List, faultsAmong(owner, notes)...)
+		list = append(list, faultsAmong(owner, notes)...)
 	}
-	return List
+	return list
 }
 
 func (p *Problems) rejectedOf(owner string) []spec.Problem {

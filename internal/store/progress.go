@@ -123,4 +123,5 @@ func (s *Store) Confirm(ctx context.Context, revision spec.Revision) error {
 	}
 }
 
+// ErrStalled is the state of a Controller that is not alive.
 var ErrStalled = errors.New("its loop has stopped turning, so no change reaches HAProxy; the disk may be hanging")

@@ -39,7 +39,8 @@ func (tx *txn) restore(backup loadedShared) map[string][]rejection {
 	// Of an endpoint that is new here, its health check will tell. With none, the backup's word is all that there is.
 	for _, state := range backup.States {
 		old := endpoints.Get(tx, state.Service, state.ID, state.Owner)
-		if old != nil && state.Stopped && unknown.Has(state.Selector) && tx.Service(state.Service).Health.Type == spec.HealthNone {
+		isUnchecked := tx.Service(state.Service).Health.Type == spec.HealthNone
+		if old != nil && state.Stopped && unknown.Has(state.Selector) && isUnchecked {
 			e := *old
 			tx.stop(&e)
 			tx.putIfChanged(old, &e)

@@ -67,6 +67,7 @@ func (s *Setup) setFrame(f frame) {
 	s.routing = f.routing()
 }
 
+// Setup returns the settings in force. It is nil before the first config.
 func (v View) Setup() *Setup { return settings.Get(v, "") }
 
 // asked returns the frame that was asked for, against which routes and certificates are validated.
@@ -85,8 +86,11 @@ func (s *Setup) revisedTo(f frame) *Setup {
 	return &revised
 }
 
+// EndsTLS reports whether the listener with a name needs certificates.
 func (s *Setup) EndsTLS(listener string) bool {
-	return slices.ContainsFunc(s.asked().listeners(), func(l spec.Listener) bool { return l.Name == listener && compile.EndsTLS(l.Protocol) })
+	return slices.ContainsFunc(s.asked().listeners(), func(l spec.Listener) bool {
+		return l.Name == listener && compile.EndsTLS(l.Protocol)
+	})
 }
 
 func (s *Setup) askedListeners() route.Listeners {

@@ -18,6 +18,7 @@ import (
 // refusedAgain is the rejection of what HAProxy has refused before. The store shows that problem already.
 type refusedAgain struct{ error }
 
+// ErrNoLua is the fault of a rule that this HAProxy cannot enforce.
 var ErrNoLua = errors.New("basic_auth, forward_auth, max_body and respond need Lua, and this HAProxy was built without it")
 
 // keptRoutes are the old routes that are kept in the place of some bad ones.

@@ -62,7 +62,7 @@ const (
 	byOwner         = "owner"
 	byService       = "service"
 	byAge           = "age"      // the claims on each entry, oldest first
-	byPlace         = "place"    // endpoints that are present, under their node and their IP address: see store_places.go
+	byPlace         = "place"    // endpoints that are present, under their node and their IP address: see places.go
 	byDrain         = "drain"    // endpoints whose drain is under way
 	byPendingReload = "reload"   // endpoints whose re-add still awaits its forced reload
 	byTimer         = "timer"    // endpoints with a timer, soonest first

@@ -15,6 +15,7 @@ import (
 	"github.com/lbctl/lbctl/lb/spec"
 )
 
+// ACME checks the settings for ACME, and that some listener can answer its challenges.
 func ACME(a spec.ACME, listeners []spec.Listener) error {
 	var f fault.List
 	if parsed, err := mail.ParseAddress(a.Email); a.Email != "" && (err != nil || parsed.Address != a.Email) {
@@ -24,7 +25,7 @@ func ACME(a spec.ACME, listeners []spec.Listener) error {
 		f.Add("directory", fmt.Errorf("%.300q is not a URL that begins with https://", a.Directory))
 	}
 	if a.EAB != (spec.ExternalAccount{}) {
-		f.Add("eab", externalAccount(a.EAB))
+		f.Add("eab", checkExternalAccount(a.EAB))
 	}
 	hasHTTP := slices.ContainsFunc(listeners, func(l spec.Listener) bool { return l.Protocol == spec.HTTP })
 	if compile.UsesACME(listeners) && !hasHTTP {
@@ -33,7 +34,7 @@ func ACME(a spec.ACME, listeners []spec.Listener) error {
 	return f.Err()
 }
 
-func externalAccount(e spec.ExternalAccount) error {
+func checkExternalAccount(e spec.ExternalAccount) error {
 	var f fault.List
 	if e.KeyID == "" {
 		f.Add("key_id", valid.ErrRequired)

@@ -11,9 +11,13 @@ import (
 	"github.com/lbctl/lbctl/lb/spec"
 )
 
+// OwnerSeparator joins an id and an owner, in the name of a server whose id another owner had first.
+const OwnerSeparator = "::"
+
+// Endpoint checks one endpoint.
 func Endpoint(e spec.Endpoint) error {
 	var f fault.List
-	f.Add("id", id(e.ID))
+	f.Add("id", checkID(e.ID))
 	_, err := address.Parse(e.Address)
 	f.Add("address", err)
 	f.Add("node", valid.Label(e.Node))
@@ -23,10 +27,10 @@ func Endpoint(e spec.Endpoint) error {
 	return f.Err()
 }
 
-func endpoints(endpoints []spec.Endpoint) error {
+func checkEndpoints(checkEndpoints []spec.Endpoint) error {
 	var f fault.List
-	seen := make(set.Set[string], len(endpoints))
-	for i, e := range endpoints {
+	seen := make(set.Set[string], len(checkEndpoints))
+	for i, e := range checkEndpoints {
 		f.AddAt("endpoints", i, Endpoint(e))
 		if !seen.Add(e.ID) {
 			f.AddAt("endpoints", i, &spec.FieldError{Field: "id", Err: fmt.Errorf("two endpoints have the id %.300q", e.ID)})
@@ -35,12 +39,9 @@ func endpoints(endpoints []spec.Endpoint) error {
 	return f.Err()
 }
 
-func id(id string) error {
-	if strings.Contains(id, OwnerSeparator) {
-		return fmt.Errorf("%.300q contains %q, which is kept for HAProxy's server names", id, OwnerSeparator)
+func checkID(checkID string) error {
+	if strings.Contains(checkID, OwnerSeparator) {
+		return fmt.Errorf("%.300q contains %q, which is kept for HAProxy's server names", checkID, OwnerSeparator)
 	}
-	return valid.ID(id)
+	return valid.ID(checkID)
 }
-
-// OwnerSeparator joins an id and an owner, in the name of a server whose id another owner had first.
-const OwnerSeparator = "::"

@@ -22,11 +22,11 @@ func Listener(l spec.Listener, earlier []spec.Listener, global render.Global) er
 	f.Add("protocol", valid.OneOf(l.Protocol, spec.HTTP, spec.HTTPS, spec.TCP, spec.TLS, spec.SNI))
 	f.Add("client_timeout", valid.Duration(l.ClientTimeout))
 	f.Add("trusted_proxies", checkRanges(l.TrustedProxies))
-	f.Add("", listenerTLS(l))
+	f.Add("", checkListenerTLS(l))
 	if l.RedirectHTTPS && cmp.Or(l.Protocol, spec.HTTP) != spec.HTTP {
 		f.Add("redirect_https", errors.New("only an http listener can redirect"))
 	}
-	f.Add("hsts", hsts(l))
+	f.Add("hsts", checkHSTS(l))
 	bind, err := address.ParseBind(l.Bind)
 	f.Add("bind", err)
 	for _, other := range earlier {
@@ -44,7 +44,7 @@ func Listener(l spec.Listener, earlier []spec.Listener, global render.Global) er
 	return f.Err()
 }
 
-func listenerTLS(l spec.Listener) error {
+func checkListenerTLS(l spec.Listener) error {
 	var f fault.List
 	if len(l.Certificates) > 0 && !compile.EndsTLS(l.Protocol) {
 		f.Add("certificates", errors.New("only an https or tls listener has them"))
@@ -62,7 +62,7 @@ func listenerTLS(l spec.Listener) error {
 	return f.Err()
 }
 
-func hsts(l spec.Listener) error {
+func checkHSTS(l spec.Listener) error {
 	switch {
 	case l.HSTS == 0:
 		return nil
@@ -75,6 +75,7 @@ func hsts(l spec.Listener) error {
 	}
 }
 
+// OwnedListener checks a listener that comes from a snapshot.
 func OwnedListener(l spec.Listener, stateDir string) error {
 	if len(l.Certificates)+len(l.ErrorPageFiles) > 0 || l.ClientCAFile != "" || l.ACME {
 		return errors.New("files and acme are only for a listener of the config")

@@ -15,11 +15,12 @@ import (
 
 const maxMaintenancePage = 64 << 10
 
+// Override checks a shift and a maintenance.
 func Override(o spec.Override) error {
 	var f fault.List
 	f.Add("service", valid.Name(o.Service))
 	if o.Shift != nil {
-		f.Add("shift", shift(*o.Shift, o.Service))
+		f.Add("shift", checkShift(*o.Shift, o.Service))
 	}
 	if m := o.Maintenance; m != nil {
 		f.Add("maintenance.except", checkRanges(m.Except))
@@ -32,7 +33,7 @@ func Override(o spec.Override) error {
 	return f.Err()
 }
 
-func shift(s spec.Shift, service string) error {
+func checkShift(s spec.Shift, service string) error {
 	if len(s.To) == 0 || len(s.To) >= rules.MaxShares {
 		return fmt.Errorf("needs from 1 to %d other services", rules.MaxShares-1)
 	}

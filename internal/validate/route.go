@@ -32,17 +32,17 @@ func Route(r spec.Route, listeners route.Listeners, mode render.Mode) error {
 	f.Add("match", valid.OneOf(r.Match, spec.Prefix, spec.Exact, spec.Regex))
 	f.Add("", compile.Match(r).Validate())
 	if len(f) == 0 {
-		f.Add("", pathChange(r.Rules, compile.Match(r)))
+		f.Add("", checkPathChange(r.Rules, compile.Match(r)))
 	}
-	f.Add("", split(r.Split))
-	f.Add("", ruleSet(r.Rules, mode))
+	f.Add("", checkSplit(r.Split))
+	f.Add("", checkRules(r.Rules, mode))
 	if listeners != nil {
-		f.Add("listener", routeListener(r, listeners, mode))
+		f.Add("listener", checkRouteListener(r, listeners, mode))
 	}
 	return f.Err()
 }
 
-func routeListener(r spec.Route, listeners route.Listeners, mode render.Mode) error {
+func checkRouteListener(r spec.Route, listeners route.Listeners, mode render.Mode) error {
 	if on := listeners.For(r.Listener); len(on) > 0 {
 		l := on[0]
 		l.Name = valid.AsLabel(l.Name) // for the message: the listener may have faults of its own
@@ -63,27 +63,27 @@ func routeListener(r spec.Route, listeners route.Listeners, mode render.Mode) er
 	return fault.WithReason(spec.ReasonNoListener, fmt.Errorf("there is no listener %.300q: there is %s", r.Listener, others))
 }
 
-func split(split []spec.Share) error {
+func checkSplit(checkSplit []spec.Share) error {
 	var f fault.List
 	total := 0
-	for i, share := range split {
+	for i, share := range checkSplit {
 		total += share.Weight
 		f.AddAt("split", i, fault.In("service", valid.Name(share.Service)))
 		if share.Weight < 0 || share.Weight > maxShareWeight {
 			f.AddAt("split", i, fault.In("weight", fmt.Errorf("%d is not from 0 to %d", share.Weight, maxShareWeight)))
 		}
 	}
-	if len(split) > rules.MaxShares {
-		f.Add("split", fmt.Errorf("%d services are past the limit of %d", len(split), rules.MaxShares))
+	if len(checkSplit) > rules.MaxShares {
+		f.Add("split", fmt.Errorf("%d services are past the limit of %d", len(checkSplit), rules.MaxShares))
 	}
-	if len(split) > 0 && total == 0 {
+	if len(checkSplit) > 0 && total == 0 {
 		f.Add("split", errors.New("every weight is 0"))
 	}
 	return f.Err()
 }
 
-// twins refuses routes that take the same requests, and have restrictions that cannot be merged.
-func twins(routes []spec.Route) error {
+// checkTwins refuses routes that take the same requests, and have restrictions that cannot be merged.
+func checkTwins(routes []spec.Route) error {
 	var f fault.List
 	restricted := map[string][]spec.Route{}
 	for i, r := range routes {

@@ -11,27 +11,27 @@ import (
 	"github.com/lbctl/lbctl/render"
 )
 
-// ruleSet checks the rules for a service of the given mode. What HAProxy cannot be told, render refuses.
-func ruleSet(r spec.Rules, mode render.Mode) error {
+// checkRules checks the rules for a service of the given mode. What HAProxy cannot be told, render refuses.
+func checkRules(r spec.Rules, mode render.Mode) error {
 	var f fault.List
 	f.Add("allow", checkRanges(r.Allow))
 	if r.AllowsNobody() {
 		f.Add("allow", errors.New("is empty, and lets nobody in: list an address or, to let everyone in, delete the key"))
 	}
 	f.Add("deny", checkRanges(r.Deny))
-	f.Add("basic_auth", basicAuth(r.BasicAuth))
-	f.Add("forward_auth", forwardAuth(r.ForwardAuth))
-	f.Add("rate_limit", rateLimit(r.RateLimit))
+	f.Add("basic_auth", checkBasicAuth(r.BasicAuth))
+	f.Add("forward_auth", checkForwardAuth(r.ForwardAuth))
+	f.Add("rate_limit", checkRateLimit(r.RateLimit))
 	if r.MaxBody < 0 {
 		f.Add("max_body", errors.New("is negative"))
 	}
-	f.Add("cors", cors(r.CORS))
-	f.Add("redirect", redirect(r.Redirect))
-	f.Add("respond", respond(r.Respond))
-	f.Add("rewrite", rewrite(r.Rewrite))
-	f.Add("", mix(r, mode))
-	f.Add("add_request_headers", addedHeaders(r.AddRequestHeaders, r.RequestHeaders))
-	f.Add("add_response_headers", addedHeaders(r.AddResponseHeaders, r.ResponseHeaders))
+	f.Add("cors", checkCORS(r.CORS))
+	f.Add("redirect", checkRedirect(r.Redirect))
+	f.Add("respond", checkRespond(r.Respond))
+	f.Add("rewrite", checkRewrite(r.Rewrite))
+	f.Add("", checkMix(r, mode))
+	f.Add("add_request_headers", checkAddedHeaders(r.AddRequestHeaders, r.RequestHeaders))
+	f.Add("add_response_headers", checkAddedHeaders(r.AddResponseHeaders, r.ResponseHeaders))
 	f.Add("", render.Rules{
 		RedirectHTTPS:   r.RedirectHTTPS,
 		RequestHeaders:  r.RequestHeaders,
@@ -41,8 +41,8 @@ func ruleSet(r spec.Rules, mode render.Mode) error {
 	return f.Err()
 }
 
-// mix refuses the rules that could have no effect.
-func mix(r spec.Rules, mode render.Mode) error {
+// checkMix refuses the rules that could have no effect.
+func checkMix(r spec.Rules, mode render.Mode) error {
 	switch {
 	case mode == render.TCP && NeedHTTP(r):
 		return errors.New("all rules but allow and deny need HTTP")
@@ -57,14 +57,14 @@ func mix(r spec.Rules, mode render.Mode) error {
 	}
 }
 
-// NeedHTTP reports whether they have a rule that a TCP service would pass over. Package render refuses the others.
+// NeedHTTP reports whether some rules have one that a TCP service would pass over. Package render refuses the others.
 func NeedHTTP(r spec.Rules) bool {
 	return r.BasicAuth != nil || r.ForwardAuth != nil || r.RateLimit != nil || r.MaxBody > 0 || r.CORS != nil ||
 		r.Answers() || r.Rewrite != (spec.Rewrite{}) || len(r.AddRequestHeaders)+len(r.AddResponseHeaders) > 0
 }
 
-// addedHeaders checks headers to add, which share the limit on size with those to set.
-func addedHeaders(added, set map[string]string) error {
+// checkAddedHeaders checks headers to add, which share the limit on size with those to set.
+func checkAddedHeaders(added, set map[string]string) error {
 	if len(added) == 0 {
 		return nil
 	}

@@ -17,7 +17,7 @@ import (
 
 const maxCopiedHeaders = 32
 
-func basicAuth(a *spec.BasicAuth) error {
+func checkBasicAuth(a *spec.BasicAuth) error {
 	if a == nil {
 		return nil
 	}
@@ -36,7 +36,7 @@ func basicAuth(a *spec.BasicAuth) error {
 	return f.Err()
 }
 
-func forwardAuth(a *spec.ForwardAuth) error {
+func checkForwardAuth(a *spec.ForwardAuth) error {
 	if a == nil {
 		return nil
 	}
@@ -47,13 +47,13 @@ func forwardAuth(a *spec.ForwardAuth) error {
 	case a.URL != "" && a.Path != "":
 		f.Add("path", errors.New("goes with service: put it in the url"))
 	case a.URL != "":
-		f.Add("url", loginURL(a.URL))
+		f.Add("url", checkLoginURL(a.URL))
 	default:
 		f.Add("service", valid.Name(a.Service))
-		f.Add("path", target(cmp.Or(a.Path, "/")))
+		f.Add("path", checkTarget(cmp.Or(a.Path, "/")))
 	}
 	if a.SignIn != "" {
-		f.Add("sign_in", cmp.Or(valid.Label(a.SignIn), loginURL(signInSample.Replace(a.SignIn))))
+		f.Add("sign_in", cmp.Or(valid.Label(a.SignIn), checkLoginURL(signInSample.Replace(a.SignIn))))
 	}
 	if len(a.CopyHeaders) > maxCopiedHeaders {
 		f.Add("copy_headers", fmt.Errorf("%d are past the limit of %d", len(a.CopyHeaders), maxCopiedHeaders))
@@ -69,8 +69,8 @@ func forwardAuth(a *spec.ForwardAuth) error {
 
 var signInSample = strings.NewReplacer("{scheme}", "https", "{host}", "host", "{uri}", "/", "{escaped_uri}", "%2F")
 
-// loginURL does not quote it, since it may have a secret.
-func loginURL(text string) error {
+// checkLoginURL does not quote it, since it may have a secret.
+func checkLoginURL(text string) error {
 	u, err := url.Parse(text)
 	switch {
 	case err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" || strings.ContainsAny(text, " #"):
@@ -84,7 +84,7 @@ func loginURL(text string) error {
 	}
 }
 
-func rateLimit(l *spec.RateLimit) error {
+func checkRateLimit(l *spec.RateLimit) error {
 	if l == nil {
 		return nil
 	}
@@ -100,4 +100,16 @@ func rateLimit(l *spec.RateLimit) error {
 		f.Add("header", valid.Token(l.Header))
 	}
 	return f.Err()
+}
+
+// checkRanges is for a list that someone gives.
+// It also refuses a range such as 10.0.0.0/0, which has every address and does not look it.
+func checkRanges(list []string) error {
+	prefixes, err := spec.ParseRanges(list)
+	for _, p := range prefixes {
+		if p.Bits() == 0 && p != p.Masked() {
+			return fmt.Errorf("%s has every address: if that is meant, write %s", p, p.Masked())
+		}
+	}
+	return err
 }

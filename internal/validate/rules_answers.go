@@ -21,7 +21,7 @@ const (
 	maxResponseBody = 4000
 )
 
-func redirect(r *spec.Redirect) error {
+func checkRedirect(r *spec.Redirect) error {
 	if r == nil {
 		return nil
 	}
@@ -35,21 +35,21 @@ func redirect(r *spec.Redirect) error {
 		f.Add("host", errors.New("cannot be a wildcard"))
 	}
 	f.Add("port", valid.Count(r.Port, 65535))
-	f.Add("", newPath(compile.RedirectPath(r)))
+	f.Add("", checkNewPath(compile.RedirectPath(r)))
 	if r.Status != 0 && !slices.Contains(rules.RedirectStatuses, r.Status) {
 		f.Add("status", fmt.Errorf("%d is not one of 301, 302, 303, 307, 308", r.Status))
 	}
 	return f.Err()
 }
 
-func rewrite(r spec.Rewrite) error {
+func checkRewrite(r spec.Rewrite) error {
 	var f fault.List
-	f.Add("", newPath(compile.RewritePath(r)))
+	f.Add("", checkNewPath(compile.RewritePath(r)))
 	f.Add("host", cmp.Or(valid.Label(r.Host), valid.Word(r.Host, "-_.:[]")))
 	return f.Err()
 }
 
-func newPath(p rules.NewPath) error {
+func checkNewPath(p rules.NewPath) error {
 	field, path := "path", p.Whole
 	switch {
 	case p.Whole != "" && p.Prefix != "":
@@ -62,11 +62,11 @@ func newPath(p rules.NewPath) error {
 	if strings.Contains(path, "?") {
 		return fault.In(field, fmt.Errorf("%.300q has a query: the request keeps its own", path))
 	}
-	return fault.In(field, target(path))
+	return fault.In(field, checkTarget(path))
 }
 
-// target checks a path, which may have a query.
-func target(path string) error {
+// checkTarget checks a path, which may have a query.
+func checkTarget(path string) error {
 	if !strings.HasPrefix(path, "/") {
 		return fmt.Errorf("%.300q must begin with /", path)
 	}
@@ -81,8 +81,8 @@ func target(path string) error {
 	return nil
 }
 
-// pathChange checks the rules' change to the path against the route that it starts from.
-func pathChange(r spec.Rules, m route.Match) error {
+// checkPathChange checks the rules' change to the path against the route that it starts from.
+func checkPathChange(r spec.Rules, m route.Match) error {
 	field, change := "rewrite", compile.RewritePath(r.Rewrite)
 	if r.Redirect != nil {
 		field, change = "redirect", compile.RedirectPath(r.Redirect)
@@ -98,7 +98,7 @@ func pathChange(r spec.Rules, m route.Match) error {
 	return nil
 }
 
-func respond(r *spec.Respond) error {
+func checkRespond(r *spec.Respond) error {
 	if r == nil {
 		return nil
 	}

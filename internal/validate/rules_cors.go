@@ -17,7 +17,7 @@ const (
 	maxCORSNames = 2000
 )
 
-func cors(c *spec.CORS) error {
+func checkCORS(c *spec.CORS) error {
 	if c == nil {
 		return nil
 	}

@@ -16,7 +16,48 @@ import (
 	"github.com/lbctl/lbctl/lb/spec"
 )
 
-func health(h spec.Health) error {
+const maxRetries = 100
+
+// MaxUnserved is the longest that requests may wait for an endpoint.
+const MaxUnserved = 5 * time.Minute
+
+// Service checks a service's settings and routes. With no listeners, it does not check the routes against them.
+func Service(s spec.Service, listeners route.Listeners) error {
+	var f fault.List
+	f.Add("backend", valid.OneOf(s.Backend, spec.BackendExisting))
+	if s.IsExisting() {
+		f.Add("backend", checkExisting(s))
+	}
+	f.Add("protocol", valid.OneOf(s.Protocol, spec.HTTP, spec.HTTP2, spec.GRPC, spec.TCP))
+	if s.HashHeader != "" && s.Balance != spec.HashHeader {
+		f.Add("hash_header", errors.New(`goes with "balance: header"`))
+	}
+	f.Add("maxconn", valid.Count(s.MaxConn, 1_000_000))
+	if s.Retries != nil && (*s.Retries < 0 || *s.Retries > maxRetries) {
+		f.Add("retries", fmt.Errorf("%d is not from 0 to %d", *s.Retries, maxRetries))
+	}
+	f.Add("tls", checkEndpointTLS(s.TLS))
+	f.Add("slow_start", valid.Duration(s.SlowStart))
+	f.Add("timeouts", checkTimeouts(s.Timeouts))
+	f.Add("health", checkHealth(s.Health))
+	f.Add("drain_timeout", valid.Duration(s.DrainTimeout))
+	f.Add("rejoin_after", valid.Duration(s.RejoinAfter))
+	f.Add("", compile.Pool(s, listeners, nil).Validate()) // what HAProxy cannot be told, render refuses
+
+	mode := compile.Mode(s, listeners)
+	f.Add("", checkRules(s.Rules, mode))
+	for i, r := range s.Routes {
+		err := Route(r, listeners, mode)
+		if err == nil && !r.Answers() && r.Rewrite.Path == "" { // the service's own change to the path applies
+			err = checkPathChange(s.Rules, compile.Match(r))
+		}
+		f.AddAt("routes", i, err)
+	}
+	f.Add("", checkTwins(s.Routes))
+	return f.Err()
+}
+
+func checkHealth(h spec.Health) error {
 	var f fault.List
 	f.Add("type", valid.OneOf(h.Type, spec.HealthTCP, spec.HealthHTTP, spec.HealthNone))
 	if compile.AsksHTTP(h) && h.Type != "" && h.Type != spec.HealthHTTP {
@@ -30,48 +71,7 @@ func health(h spec.Health) error {
 	return f.Err()
 }
 
-const maxRetries = 100
-
-// MaxUnserved is the longest that requests may wait for an endpoint.
-const MaxUnserved = 5 * time.Minute
-
-// Service checks a service's settings and routes. With no listeners, it does not check the routes against them.
-func Service(s spec.Service, listeners route.Listeners) error {
-	var f fault.List
-	f.Add("backend", valid.OneOf(s.Backend, spec.BackendExisting))
-	if s.IsExisting() {
-		f.Add("backend", existing(s))
-	}
-	f.Add("protocol", valid.OneOf(s.Protocol, spec.HTTP, spec.HTTP2, spec.GRPC, spec.TCP))
-	if s.HashHeader != "" && s.Balance != spec.HashHeader {
-		f.Add("hash_header", errors.New(`goes with "balance: header"`))
-	}
-	f.Add("maxconn", valid.Count(s.MaxConn, 1_000_000))
-	if s.Retries != nil && (*s.Retries < 0 || *s.Retries > maxRetries) {
-		f.Add("retries", fmt.Errorf("%d is not from 0 to %d", *s.Retries, maxRetries))
-	}
-	f.Add("tls", endpointTLS(s.TLS))
-	f.Add("slow_start", valid.Duration(s.SlowStart))
-	f.Add("timeouts", timeouts(s.Timeouts))
-	f.Add("health", health(s.Health))
-	f.Add("drain_timeout", valid.Duration(s.DrainTimeout))
-	f.Add("rejoin_after", valid.Duration(s.RejoinAfter))
-	f.Add("", compile.Pool(s, listeners, nil).Validate()) // what HAProxy cannot be told, render refuses
-
-	mode := compile.Mode(s, listeners)
-	f.Add("", ruleSet(s.Rules, mode))
-	for i, r := range s.Routes {
-		err := Route(r, listeners, mode)
-		if err == nil && !r.Answers() && r.Rewrite.Path == "" { // the service's own change to the path applies
-			err = pathChange(s.Rules, compile.Match(r))
-		}
-		f.AddAt("routes", i, err)
-	}
-	f.Add("", twins(s.Routes))
-	return f.Err()
-}
-
-func timeouts(t spec.Timeouts) error {
+func checkTimeouts(t spec.Timeouts) error {
 	var f fault.List
 	f.Add("connect", valid.Duration(t.Connect))
 	f.Add("response", valid.Duration(t.Response))
@@ -83,7 +83,7 @@ func timeouts(t spec.Timeouts) error {
 	return f.Err()
 }
 
-func endpointTLS(t *spec.EndpointTLS) error {
+func checkEndpointTLS(t *spec.EndpointTLS) error {
 	if t == nil {
 		return nil
 	}
@@ -99,7 +99,7 @@ func endpointTLS(t *spec.EndpointTLS) error {
 	return f.Err()
 }
 
-func existing(s spec.Service) error {
+func checkExisting(s spec.Service) error {
 	s.Name, s.Backend, s.Endpoints, s.DrainTimeout, s.RejoinAfter = "", "", nil, 0, 0
 	if rest, _ := json.Marshal(s); string(rest) != `{"name":""}` {
 		return errors.New("its routes, rules, check and other settings are those of your own config: " +

@@ -10,6 +10,7 @@ import (
 	"github.com/lbctl/lbctl/lb/spec"
 )
 
+// Services checks some services with their endpoints. With nil listeners, it does not check the routes against them.
 func Services(services []spec.Service, listeners route.Listeners) error {
 	if err := Size(services); err != nil {
 		return &spec.FieldError{Field: "services", Err: err}
@@ -19,7 +20,7 @@ func Services(services []spec.Service, listeners route.Listeners) error {
 	for i, s := range services {
 		f.AddAt("services", i, fault.In("name", valid.Name(s.Name)))
 		f.AddAt("services", i, fault.Alone(Service(s, listeners)))
-		f.AddAt("services", i, endpoints(s.Endpoints))
+		f.AddAt("services", i, checkEndpoints(s.Endpoints))
 		if !seen.Add(s.Name) {
 			f.AddAt("services", i, fault.In("name", fmt.Errorf("two services are named %.300q", s.Name)))
 		}
@@ -33,6 +34,7 @@ const (
 	maxServices  = 20_000
 )
 
+// Size refuses more services or endpoints than a store takes.
 func Size(services []spec.Service) error {
 	endpoints := 0
 	for _, s := range services {
@@ -41,6 +43,7 @@ func Size(services []spec.Service) error {
 	return Totals(len(services), endpoints)
 }
 
+// Totals is [Size] for counts.
 func Totals(services, endpoints int) error {
 	if services > maxServices {
 		return fault.Errorf(spec.ErrInvalid, "%d services are past the limit of %d", services, maxServices)

@@ -36,8 +36,11 @@ func CertificateList(dir, frontend string) string {
 	return path.Join(dir, CertificateFile(frontend, "list"))
 }
 
-// CertificateFolder holds only files that were rendered. Any other there is an old key, to be deleted.
-const CertificateFolder = "certs"
+// These folders have only files that were rendered. Any other there is an old key or script, to be deleted.
+const (
+	CertificateFolder = "certs"
+	ScriptFolder      = "lua"
+)
 
 // CertificateFile returns the path of one of a frontend's files of TLS, from the state folder.
 func CertificateFile(frontend, name string) string {
@@ -52,6 +55,7 @@ func ShortName(section string) string {
 	return section
 }
 
+// Digest returns a short hash of some text.
 func Digest(s string) string {
 	sum := sha256.Sum256([]byte(s))
 	return hex.EncodeToString(sum[:8])

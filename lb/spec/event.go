@@ -91,6 +91,7 @@ func (s Selector) String() string {
 	}
 }
 
+// Selector returns the selector for the endpoints that the event is about.
 func (e Event) Selector() Selector {
 	if e.Service == "" && e.ID == "" && (e.Type == Drain || e.Type == Hold || e.Type == Release) {
 		s := Selector{Node: e.Node, Address: e.Address}

@@ -36,6 +36,7 @@ type Rules struct {
 	ErrorPageFiles map[int]string `json:"error_page_files,omitempty" label:"-"`
 }
 
+// Answers reports whether HAProxy answers in the service's place, by a Redirect or a Respond.
 func (r Rules) Answers() bool { return r.Redirect != nil || r.Respond != nil }
 
 // AllowsNobody reports whether there is a list, and it has lost its last entry.

@@ -137,4 +137,5 @@ func (s *Service) AllRules() []*Rules {
 	return all
 }
 
+// IsExisting reports whether the backend is one of the user's own config.
 func (s *Service) IsExisting() bool { return s.Backend == BackendExisting }

@@ -4,50 +4,6 @@ import (
 	"time"
 )
 
-// ACMEStatus is how things stand with a host that is to have its certificate by ACME.
-type ACMEStatus struct {
-	Host string `json:"host"`
-	// Expires is when the host's certificate ends, if it has one.
-	Expires time.Time `json:"expires,omitzero"`
-	// Ordering is whether an order is under way.
-	Ordering bool `json:"ordering,omitempty"`
-	// Error is why the last order failed, and NextTry is when the next may begin.
-	Error   string    `json:"error,omitempty"`
-	NextTry time.Time `json:"next_try,omitzero"`
-}
-
-// CertificateStatus describes a certificate that is in force.
-type CertificateStatus struct {
-	Name     string    `json:"name"`
-	Owner    string    `json:"owner"`
-	Listener string    `json:"listener,omitempty"`
-	Hosts    []string  `json:"hosts"`
-	Expires  time.Time `json:"expires"`
-}
-
-// Preview is what a change would do.
-type Preview struct {
-	// Diff is the change to HAProxy's files, in the unified format, with secrets left out.
-	Diff string `json:"diff"`
-	// Reload says why it would need a reload or force one, and is empty if the socket would do.
-	Reload []string `json:"reload"`
-	// Rejected says what would not be in force. It does not cover what only HAProxy can judge.
-	Rejected []Problem `json:"rejected"`
-}
-
-// SourceStatus is the state of one lb.Source.
-type SourceStatus struct {
-	Name string `json:"name"`
-	// LastSync is when it last reported, and is zero until it has.
-	LastSync time.Time `json:"last_sync,omitzero"`
-	// Revision is the revision of its first report. lb.Controller.Wait tells when that is live.
-	Revision Revision `json:"revision,omitempty"`
-	// Error is why it is failing.
-	Error string `json:"error,omitempty"`
-	// GraceUntil is when the removals that wait for EmptyGrace will be made.
-	GraceUntil time.Time `json:"grace_until,omitzero"`
-}
-
 // Status is the state of a lb.Controller at one revision.
 type Status struct {
 	Revision Revision `json:"revision"`
@@ -163,4 +119,48 @@ type Histogram struct {
 	Sum   time.Duration
 	// AtMost counts, for each of some bounds, the durations that were within it.
 	AtMost map[time.Duration]uint64
+}
+
+// ACMEStatus is how things stand with a host that is to have its certificate by ACME.
+type ACMEStatus struct {
+	Host string `json:"host"`
+	// Expires is when the host's certificate ends, if it has one.
+	Expires time.Time `json:"expires,omitzero"`
+	// Ordering is whether an order is under way.
+	Ordering bool `json:"ordering,omitempty"`
+	// Error is why the last order failed, and NextTry is when the next may begin.
+	Error   string    `json:"error,omitempty"`
+	NextTry time.Time `json:"next_try,omitzero"`
+}
+
+// CertificateStatus describes a certificate that is in force.
+type CertificateStatus struct {
+	Name     string    `json:"name"`
+	Owner    string    `json:"owner"`
+	Listener string    `json:"listener,omitempty"`
+	Hosts    []string  `json:"hosts"`
+	Expires  time.Time `json:"expires"`
+}
+
+// SourceStatus is the state of one lb.Source.
+type SourceStatus struct {
+	Name string `json:"name"`
+	// LastSync is when it last reported, and is zero until it has.
+	LastSync time.Time `json:"last_sync,omitzero"`
+	// Revision is the revision of its first report. lb.Controller.Wait tells when that is live.
+	Revision Revision `json:"revision,omitempty"`
+	// Error is why it is failing.
+	Error string `json:"error,omitempty"`
+	// GraceUntil is when the removals that wait for EmptyGrace will be made.
+	GraceUntil time.Time `json:"grace_until,omitzero"`
+}
+
+// Preview is what a change would do.
+type Preview struct {
+	// Diff is the change to HAProxy's files, in the unified format, with secrets left out.
+	Diff string `json:"diff"`
+	// Reload says why it would need a reload or force one, and is empty if the socket would do.
+	Reload []string `json:"reload"`
+	// Rejected says what would not be in force. It does not cover what only HAProxy can judge.
+	Rejected []Problem `json:"rejected"`
 }

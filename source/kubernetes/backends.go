@@ -43,7 +43,8 @@ type BackendOptions struct {
 	// With EndpointSlices set, Backends asks no API server itself. Services is needed only for a port's number.
 	EndpointSlices, Services Informer
 
-	// Client is a client for discovery.k8s.io/v1, such as a clientset's DiscoveryV1().RESTClient(). It cannot find a port's number.
+	// Client is a client for discovery.k8s.io/v1, such as a clientset's DiscoveryV1().RESTClient().
+	// It cannot find a port's number.
 	Client rest.Interface
 	// Config is used if there is no informer and no Client. Default: as in [Options].
 	Config *rest.Config

@@ -180,7 +180,9 @@ func merge(members []member) lb.Service {
 		endpoints = append(endpoints, m.Service.Endpoints...)
 	}
 
-	rulesDiffer := slices.ContainsFunc(routed, func(part lb.Service) bool { return !reflect.DeepEqual(part.Rules, routed[0].Rules) })
+	rulesDiffer := slices.ContainsFunc(routed, func(part lb.Service) bool {
+		return !reflect.DeepEqual(part.Rules, routed[0].Rules)
+	})
 	for _, part := range routed {
 		for _, r := range part.Routes {
 			if rulesDiffer {
@@ -232,7 +234,8 @@ func (m member) problems(reason lb.Reason, message string) (list []lb.Problem) {
 	}
 	slices.Sort(ids)
 	for _, id := range labels.OrAny(slices.Compact(ids)) {
-		list = append(list, lb.Problem{Kind: lb.ProblemRejected, Subject: m.Service.Name, Message: message, Route: id, Reason: reason})
+		p := lb.Problem{Kind: lb.ProblemRejected, Subject: m.Service.Name, Message: message, Route: id, Reason: reason}
+		list = append(list, p)
 	}
 	return list
 }

@@ -187,7 +187,8 @@ func TestJoiningMovesNoRestrictionAndLosesNone(t *testing.T) {
 
 			r := newRig(t, nil)
 			r.live(r.ReplaceObjects(testbed.Context(t), map[string]kubernetes.Desired{"2": only(a), "1": only(b)}))
-			assert.Equal(t, tc.replies, []string{r.reply("a"), r.reply("b")})
+			got := []string{r.reply("a"), r.reply("b")}
+			assert.Equal(t, tc.replies, got)
 			if tc.conflict {
 				assert.Equal(t, map[string]lb.Reason{"b": lb.ReasonConflict}, r.reasons())
 				assert.Contains(t, fmt.Sprint(r.Status().Problems), "give one of them another name")

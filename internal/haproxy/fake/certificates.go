@@ -1,7 +1,7 @@
 package fake
 
 import (
-	"crypto/sha1"
+	"crypto/sha1" //nolint:gosec // HAProxy shows this fingerprint
 	"encoding/pem"
 	"fmt"
 	"slices"

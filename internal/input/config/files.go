@@ -142,7 +142,8 @@ func WithFiles(path string, data []byte) (_ []byte, warnings []string, err error
 		if len(NamedFiles(snapshot.Services)) == 0 {
 			return nil
 		}
-		if doc.validate(func() error { return lb.ValidateSnapshot(snapshot) }); doc.unusable { // here, while the lines are still the file's
+		doc.validate(func() error { return lb.ValidateSnapshot(snapshot) }) // here, while the lines are still the file's
+		if doc.unusable {
 			return doc.err()
 		}
 		anchorRules(path, snapshot.Services)

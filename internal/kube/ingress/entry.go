@@ -105,7 +105,7 @@ func (d *draft) warn(e *entry, subject, detail string) {
 func (e *entry) rules() (lb.Rules, error) {
 	own, theirs := e.own.Service.Rules, e.nginx.Rules
 	if restrict.Clash(own, theirs) {
-		return own, errors.New("both lbctl's annotations and ingress-nginx's give it a password, a login server or a rate: keep one")
+		return own, errors.New("both lbctl's annotations and ingress-nginx's give it a password, a login or a rate: keep one")
 	}
 	return own.Merge(theirs), nil
 }

@@ -75,7 +75,8 @@ func (r *reader) readAffinity() {
 
 // Canary says which requests of a main Ingress's go to another.
 type Canary struct {
-	// Header sends the canary the requests with Value or, without one, with "always"; and then "never" keeps them. So does Cookie.
+	// Header sends the canary the requests with Value or, without one, with "always"; and then "never" keeps them.
+	// So does Cookie.
 	Header, Value, Cookie string
 	// Weight is its part of the rest, out of Total.
 	Weight, Total int

@@ -31,7 +31,8 @@ local function ask(txn, credentials, service, url)
   local answer = core.httpclient():get(call)
   local status = answer and answer.status or 0
   if status < 200 or status >= 500 then
-    error("forward_auth: the login server gave no verdict, but the status " .. status, 0)
+    local hint = status == 502 and ", which is also that of an answer whose headers do not fit in HAProxy's buffer" or ""
+    error("forward_auth: the login server gave no verdict, but the status " .. status .. hint, 0)
   end
   return answer
 end

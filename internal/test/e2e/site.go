@@ -24,9 +24,10 @@ import (
 // Call sends a request to the daemon's socket.
 func (s *Site) Call(method, path, body string) (status int, answer string) {
 	s.T.Helper()
-	client := http.Client{Transport: &http.Transport{DisableKeepAlives: true, DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+	dial := func(ctx context.Context, _, _ string) (net.Conn, error) {
 		return new(net.Dialer).DialContext(ctx, "unix", s.Path(".lbctl", "lbctl.sock"))
-	}}}
+	}
+	client := http.Client{Transport: &http.Transport{DisableKeepAlives: true, DialContext: dial}}
 	request, err := http.NewRequestWithContext(s.T.Context(), method, "http://lbctl"+path, strings.NewReader(body))
 	require.NoError(s.T, err)
 	response, err := client.Do(request)
@@ -37,37 +38,46 @@ func (s *Site) Call(method, path, body string) (status int, answer string) {
 	return response.StatusCode, string(text)
 }
 
-func (s *Site) IDs(service string) (IDs []string) {
+// IDs returns the ids of a service's endpoints.
+func (s *Site) IDs(service string) (ids []string) {
 	for _, e := range s.Endpoints() {
 		if e.Service != service {
 			continue
 		}
-		IDs = append(IDs, e.ID)
+		ids = append(ids, e.ID)
 	}
-	return IDs
+	return ids
 }
 
+// CheckedShop gives the service in a config from [ShopOf] a health check.
 func CheckedShop(config string) string {
 	return strings.Replace(config, "health: {type: none}", "health: {path: /healthz, interval: 200ms, timeout: 10s}", 1)
 }
 
+// AwaitOutput runs a command until it prints some text.
 func (s *Site) AwaitOutput(text string, args ...string) (out string) {
 	s.T.Helper()
-	testbed.Eventually(s.T, strings.Join(args, " ")+" says "+text, func() bool { out = s.Run(0, args...); return strings.Contains(out, text) })
+	testbed.Eventually(s.T, strings.Join(args, " ")+" says "+text, func() bool {
+		out = s.Run(0, args...)
+		return strings.Contains(out, text)
+	})
 	return out
 }
 
+// ShutDown stops the daemon with SIGTERM, and requires a clean exit.
 func (s *Site) ShutDown() {
 	s.T.Helper()
 	s.Daemon.Signal(syscall.SIGTERM)
 	require.Zero(s.T, s.Daemon.ExitCode(s.T), s.Daemon.Output())
 }
 
+// Probe returns the status that the daemon's socket gives for a path.
 func (s *Site) Probe(path string) int {
 	status, _ := s.Call("GET", path, "")
 	return status
 }
 
+// Metric returns the value of one of the daemon's metrics.
 func (s *Site) Metric(name string) float64 {
 	_, text := s.Call("GET", "/metrics", "")
 	_, rest, found := strings.Cut(text, "\nlbctl_"+name+" ")
@@ -94,6 +104,7 @@ func NewSite(t *testing.T, lines string) *Site {
 	return s
 }
 
+// Configure writes the config file: a listener "web", and then the given lines.
 func (s *Site) Configure(lines string) {
 	head := fmt.Sprintf("reload_interval: 20ms\naudit_interval: 100ms\nlisteners: [{name: web, bind: %q}]\n", s.Address)
 	if !strings.Contains(lines, "haproxy:") {
@@ -102,6 +113,7 @@ func (s *Site) Configure(lines string) {
 	testbed.Write(s.T, s.Path("lbctl.yaml"), head+lines)
 }
 
+// Path returns the path of a file in the site's folder.
 func (s *Site) Path(names ...string) string {
 	return filepath.Join(append([]string{s.Dir}, names...)...)
 }
@@ -115,6 +127,7 @@ func ShopOf(apps ...*testbed.App) string {
 	return text
 }
 
+// Launch starts a command, and does not wait for it.
 func (s *Site) Launch(args ...string) *testbed.Process {
 	cmd := exec.Command("lbctl", args...) //nolint:noctx // Launch ends it
 	cmd.Dir = s.Dir
@@ -146,6 +159,7 @@ func (s *Site) Status() httpapi.Status {
 	return status
 }
 
+// AwaitProblem waits for a problem of one kind, and returns the first.
 func (s *Site) AwaitProblem(kind lb.ProblemKind) (found lb.Problem) {
 	s.T.Helper()
 	testbed.Eventually(s.T, "there is a problem "+string(kind), func() bool {
@@ -159,6 +173,7 @@ func (s *Site) AwaitProblem(kind lb.ProblemKind) (found lb.Problem) {
 	return found
 }
 
+// Worker returns the process id of HAProxy's current worker.
 func (s *Site) Worker() int { return testbed.WorkerOf(s.Path(".lbctl")) }
 
 // Endpoints returns the endpoints of every service.
@@ -169,6 +184,7 @@ func (s *Site) Endpoints() (all []lb.EndpointStatus) {
 	return all
 }
 
+// Apply writes a document to a file, applies it as an owner, and requires the exit code.
 func (s *Site) Apply(code int, owner, file, document string) string {
 	s.T.Helper()
 	testbed.Write(s.T, s.Path(file), document)

@@ -9,10 +9,11 @@ import (
 	"github.com/lbctl/lbctl/internal/test/testbed"
 )
 
-const (
-	Quarter = 90 * 24 * 3600
-	SHAUser = "sha:{SHA}5en6G6MezRroT3XKqkdPOmY/BfQ=" // the password is "secret"
-)
+// Quarter is the life of a certificate from Let's Encrypt, in seconds.
+const Quarter = 90 * 24 * 3600
+
+// SHAUser is a line of an htpasswd file, with the password "secret".
+const SHAUser = "sha:{SHA}5en6G6MezRroT3XKqkdPOmY/BfQ="
 
 // An ACMESite has a listener that redirects everything to another, which has ACME on.
 type ACMESite struct {
@@ -20,8 +21,10 @@ type ACMESite struct {
 	secure string
 }
 
+// NewACMESite returns a site that has not been started.
 func NewACMESite(t *testing.T) ACMESite {
-	return ACMESite{Site: &Site{Front: testbed.Front{T: t, Address: testbed.Address()}, Dir: testbed.Dir(t)}, secure: testbed.Address()}
+	site := &Site{Front: testbed.Front{T: t, Address: testbed.Address()}, Dir: testbed.Dir(t)}
+	return ACMESite{Site: site, secure: testbed.Address()}
 }
 
 // Use writes its config, in which every host asks for a password.

@@ -22,10 +22,12 @@ func (s *Site) OpenToNobody() (program string, credential *syscall.Credential) {
 	return s.Path("lbctl"), credential
 }
 
+// WriteRootOnlyCertificate returns the path of a certificate that only root can read.
 func (s *Site) WriteRootOnlyCertificate() string {
 	path := s.Path("private", "site.pem")
 	require.NoError(s.T, os.Mkdir(s.Path("private"), 0o700))
-	testbed.Command(s.T, "openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=x", "-keyout", path+".key", "-out", path)
+	testbed.Command(s.T, "openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=x",
+		"-keyout", path+".key", "-out", path)
 	testbed.Write(s.T, path, testbed.Read(s.T, path)+testbed.Read(s.T, path+".key"))
 	return path
 }
@@ -38,6 +40,7 @@ func (s *Site) CrashHAProxy() (master int) {
 	return master
 }
 
+// AwaitOtherMaster waits until HAProxy runs under another master than the old one.
 func (s *Site) AwaitOtherMaster(old int) {
 	testbed.Eventually(s.T, "there is a new HAProxy", func() bool {
 		status := s.Status()

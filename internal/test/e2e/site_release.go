@@ -9,12 +9,14 @@ import (
 	"github.com/lbctl/lbctl/internal/test/testbed"
 )
 
+// LaunchReleased starts a release's program as the daemon.
 func (s *Site) LaunchReleased(release string) {
 	cmd := exec.Command(release, "run") //nolint:noctx // Launch ends it
 	cmd.Dir = s.Dir
 	s.Daemon = testbed.Launch(s.T, cmd)
 }
 
+// StartReleased is LaunchReleased, and waits until the daemon is ready.
 func (s *Site) StartReleased(release string) {
 	s.T.Helper()
 	s.LaunchReleased(release)
@@ -30,6 +32,8 @@ func (s *Site) ApplyShop(code int, app *testbed.App, onRoute, onService string) 
 	return s.Run(code, "apply", "-f", "shop.yaml", "--owner", "team")
 }
 
+// AllAreLive reports whether a fleet has so many members, and all are in touch.
 func AllAreLive(f *fleet.Status, n int) bool {
-	return f != nil && f.Error == "" && len(f.Members) == n && !slices.ContainsFunc(f.Members, func(m fleet.MemberStatus) bool { return !m.Live })
+	isLost := func(m fleet.MemberStatus) bool { return !m.Live }
+	return f != nil && f.Error == "" && len(f.Members) == n && !slices.ContainsFunc(f.Members, isLost)
 }

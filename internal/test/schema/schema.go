@@ -77,7 +77,8 @@ func New(t *testing.T, prefix string, config bool) *Generator {
 		comments:  map[string]string{},
 		constants: map[string][]any{},
 	}
-	for _, dir := range []string{"lb", "lb/spec", "drain", "fleet", "internal/inspect", "internal/daemon/httpapi", "internal/input/config"} {
+	dirs := []string{"lb", "lb/spec", "drain", "fleet", "internal/inspect", "internal/daemon/httpapi", "internal/input/config"}
+	for _, dir := range dirs {
 		for _, file := range Sources(t, dir) {
 			ast.Inspect(file, func(node ast.Node) bool {
 				g.learn(file.Name.Name, node)

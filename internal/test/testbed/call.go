@@ -18,10 +18,12 @@ import (
 	"github.com/lbctl/lbctl/lb"
 )
 
+// WithBody returns a request with a body of some size.
 func WithBody(line string, size int) Call {
 	return Call{Line: line, Header: []string{fmt.Sprint("Content-Length: ", size)}, Body: strings.Repeat("x", size)}
 }
 
+// ExplainCall returns what "why" says of a request.
 func (b *Balancer) ExplainCall(c Call) lb.Explanation {
 	b.T.Helper()
 	method, host, target := c.parts()
@@ -35,6 +37,7 @@ func (b *Balancer) ExplainCall(c Call) lb.Explanation {
 	return found[0]
 }
 
+// AwaitWho waits until a host's requests get some answer, as [Front.Who] gives it.
 func (b *Balancer) AwaitWho(host, who string) {
 	b.T.Helper()
 	Eventually(b.T, who+" answers for "+host, func() bool { return b.Who(host, "/") == who })
@@ -86,6 +89,7 @@ func (c Call) Try(b *Balancer) (traffic.Response, error) {
 	return traffic.Response{Status: response.StatusCode, Header: response.Header, Body: string(body)}, err
 }
 
+// To sends the request, and requires a response.
 func (c Call) To(b *Balancer) traffic.Response {
 	b.T.Helper()
 	response, err := c.Try(b)
@@ -93,6 +97,7 @@ func (c Call) To(b *Balancer) traffic.Response {
 	return response
 }
 
+// Request sends a request such as "PUT shop.test/a", with some header lines.
 func (b *Balancer) Request(line string, header ...string) traffic.Response {
 	b.T.Helper()
 	return Call{Line: line, Header: header}.To(b)
@@ -108,6 +113,7 @@ func (b *Balancer) Reply(line string, header ...string) string {
 	return response.Body
 }
 
+// Login returns the header line for basic authentication.
 func Login(name, password string) string {
 	return "Authorization: Basic " + base64.StdEncoding.EncodeToString([]byte(name+":"+password))
 }

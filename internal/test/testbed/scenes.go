@@ -67,7 +67,7 @@ func (b *Balancer) ForceReload(id string) {
 	require.NotEqual(b.T, worker, b.Worker())
 }
 
-// The causes of a reload. Each function returns when its reload is over, and none touches the service "shop".
+// ReloadCauses has the causes of a reload. Each function returns when its reload is over, and none touches the service "shop".
 var ReloadCauses = map[string]func(b *Balancer){
 	"forced": func(b *Balancer) {
 		// A new id each time, or the reloads would be spaced out for flapping.
@@ -112,6 +112,7 @@ func (b *Balancer) KeepBusy(clients int, r traffic.Request) (stop func()) {
 	}
 }
 
+// AwaitChecks waits until an App has had some more health checks.
 func AwaitChecks(t *testing.T, app *App) {
 	checks := app.Checks.Load()
 	Eventually(t, "it has been checked", func() bool { return app.Checks.Load() >= checks+3 })
@@ -129,7 +130,8 @@ func (b *Balancer) BeginLoad(gate Gate) lb.Revision {
 // AwaitAudit returns when the audit has run again, which is longer than a reload would have waited.
 func (b *Balancer) AwaitAudit() {
 	b.T.Helper()
-	b.AwaitRepair("add map " + filepath.Join(b.Config.StateDir, "maps", b.Config.Listeners[0].Name+".map") + " canary.test/ nowhere")
+	routes := filepath.Join(b.Config.StateDir, "maps", b.Config.Listeners[0].Name+".map")
+	b.AwaitRepair("add map " + routes + " canary.test/ nowhere")
 }
 
 // AwaitRepair sends HAProxy a command that causes drift, and returns when a repair is on record.

@@ -24,6 +24,7 @@ type System struct {
 	Theirs    Front
 }
 
+// PlainConfig is the least that a user's own config needs.
 const PlainConfig = "defaults\n  mode http\n  timeout connect 5s\n  timeout client 5s\n  timeout server 5s\n"
 
 // stockConfig returns Debian's haproxy.cfg, with its folders moved into dir and "nobody" for its user.
@@ -41,6 +42,7 @@ func stockConfig(t *testing.T, dir string) string {
 		"user haproxy", "user nobody", "group haproxy", "group nogroup").Replace(string(text))
 }
 
+// NewSystem writes the config of an HAProxy that the system runs: a plain one, or Debian's stock one.
 func NewSystem(t *testing.T, stock bool) *System {
 	s := &System{t: t, Dir: Dir(t), Text: PlainConfig, Theirs: Front{T: t, Address: Address()}}
 	s.Config = filepath.Join(s.Dir, "system.cfg")
@@ -48,8 +50,8 @@ func NewSystem(t *testing.T, stock bool) *System {
 	if stock {
 		s.Text = stockConfig(t, s.Dir)
 	}
-	s.Text += fmt.Sprintf("\nfrontend theirs\n  bind %s\n  use_backend %%[path,word(1,/)]\nbackend legacy\n  server old %s weight 7\n",
-		s.Theirs.Address, StartApp(t, "legacy").Address)
+	s.Text += fmt.Sprintf("\nfrontend theirs\n  bind %s\n  use_backend %%[path,word(1,/)]\n", s.Theirs.Address)
+	s.Text += fmt.Sprintf("backend legacy\n  server old %s weight 7\n", StartApp(t, "legacy").Address)
 	Write(t, s.Config, s.Text)
 	return s
 }
@@ -60,6 +62,7 @@ func (s *System) Start(extra ...string) *Process {
 	return Launch(s.t, exec.Command(HAProxy(s.t), args...)) //nolint:noctx // Launch ends it
 }
 
+// Attach runs a Controller on the system's HAProxy. It also returns the path of that Controller's config file.
 func (s *System) Attach(haproxy lb.HAProxy, services ...lb.Service) (b *Balancer, ourFile string) {
 	haproxy.MasterSocket = s.Socket
 	b = Begin(s.t, lb.Config{HAProxy: haproxy, Services: services})
@@ -67,6 +70,7 @@ func (s *System) Attach(haproxy lb.HAProxy, services ...lb.Service) (b *Balancer
 	return b, filepath.Join(b.Config.StateDir, "haproxy.cfg")
 }
 
+// Rewrite replaces the user's own config.
 func (s *System) Rewrite(text string) {
 	s.Text = text
 	Write(s.t, s.Config, text)

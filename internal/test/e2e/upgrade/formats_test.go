@@ -20,7 +20,7 @@ func lastRelease(t *testing.T) string {
 	return program
 }
 
-// newReleasedSite is newSite for a test that runs several.
+// newReleasedSite is [e2e.NewSite] for a test that runs several.
 func newReleasedSite(t *testing.T, lines string) *e2e.Site {
 	s := &e2e.Site{Front: testbed.Front{T: t, Address: testbed.Address()}, Dir: testbed.Dir(t)}
 	s.Configure(lines)
