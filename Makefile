@@ -9,7 +9,7 @@ export PATH := $(CURDIR)/.tools/servers/bin:$(PATH)
 # Every build but the tests' has these settings, so that they share one cache.
 static = CGO_ENABLED=0 GOFLAGS="-trimpath $(shell go env GOFLAGS)"
 
-.PHONY: build demo test e2e generate lint released dist bench soak conformance modules
+.PHONY: build demo test e2e generate manifests lint released dist bench soak conformance modules
 
 build:
 	$(static) go build -o bin/lbctl ./cmd/lbctl
@@ -46,13 +46,16 @@ conformance:
 modules: conformance
 	$(with-haproxy) haproxy=$$(realpath -s "$$haproxy") && cd examples/controller-runtime && LBCTL_TEST_HAPROXY="$$haproxy" $(static) go test -count=1 .
 
-# Writes the files in api/, the plain manifests and the golden files of render and the planners, from the code and the chart. The promises are read from the rest, so they come last.
+# Writes the files in api/, and the golden files of render and the planners. The promises are read from the rest, so they come last.
 generate:
-	scripts/manifests >deploy/kubernetes.yaml
 	$(static) go test ./render ./internal/kube/plan -update
 	$(static) go test ./internal/input/config -run Schemas -update
 	$(static) go test ./internal/daemon/httpapi -update
 	$(static) go test ./internal/cli -run Promises -update
+
+# Writes the plain manifests from the chart. It needs helm, which scripts/get-servers fetches.
+manifests:
+	text=$$(scripts/manifests) && printf '%s\n' "$$text" >deploy/kubernetes.yaml
 
 # The linter caches findings with their paths, so checkouts that share a cache get each other's.
 vet-and-lint = $(static) go vet $1 && $(static) GOLANGCI_LINT_CACHE="$(CURDIR)/.tools/lint-cache" golangci-lint run $1

@@ -1,4 +1,4 @@
-# Written from deploy/chart by "make generate". It fits Kubernetes 1.30 and later.
+# Written from deploy/chart by "make manifests". It fits Kubernetes 1.30 and later.
 # Build the image from the Dockerfile, push it where your cluster can pull it, and name it below.
 apiVersion: v1
 kind: Namespace

@@ -1,6 +1,11 @@
 package lb
 
 import (
+	"go/ast"
+	"go/parser"
+	"go/token"
+	"os"
+	"path/filepath"
 	"reflect"
 	"slices"
 	"strings"
@@ -157,5 +162,27 @@ func TestEveryRuleSurvivesAMerge(t *testing.T) {
 		setSample(&s, path)
 		assert.Equal(t, s.Rules, s.Merge(Rules{}), path)
 		assert.Equal(t, s.Rules, Rules{}.Merge(s.Rules), path)
+	}
+}
+
+func TestEveryTypeAndConstantOfSpecHasAnAlias(t *testing.T) {
+	aliases, err := os.ReadFile("aliases.go")
+	require.NoError(t, err)
+	sources, _ := filepath.Glob("spec/*.go")
+	require.NotEmpty(t, sources)
+	for _, source := range sources {
+		file, err := parser.ParseFile(token.NewFileSet(), source, nil, parser.SkipObjectResolution)
+		require.NoError(t, err)
+		ast.FileExports(file)
+		ast.Inspect(file, func(node ast.Node) bool {
+			switch declared := node.(type) {
+			case *ast.TypeSpec:
+				assert.Contains(t, string(aliases), "= spec."+declared.Name.Name+"\n", source)
+			case *ast.ValueSpec:
+				assert.Contains(t, string(aliases), "= spec."+declared.Names[0].Name, source)
+			}
+			_, isFunc := node.(*ast.FuncDecl)
+			return !isFunc
+		})
 	}
 }

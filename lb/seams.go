@@ -19,5 +19,5 @@ func NewOn(options store.Options, config Config) (*Controller, error) {
 	return c, c.open(config)
 }
 
-// StoreOf returns a Controller's store. It is for the packages fleet, admin and lbtest.
+// StoreOf returns a Controller's store. It is for fleet, lbtest, the HTTP API and the dashboard.
 func StoreOf(c *Controller) *store.Store { return c.store }

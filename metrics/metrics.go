@@ -22,6 +22,7 @@ type Options struct {
 const usagePatience = 3 * time.Second
 
 // NewCollector returns the collector of a Controller's metrics, whose names begin with "lbctl_".
+// It is an unchecked collector, so register it once: it cannot be unregistered.
 // To put several in one registry, tell them apart with [prometheus.WrapRegistererWith].
 func NewCollector(controller *lb.Controller, options Options) prometheus.Collector {
 	if options.Status == nil {

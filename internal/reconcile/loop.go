@@ -23,7 +23,7 @@ type env struct {
 	alarm    alarm
 	watchdog *watchdog
 	meter    *Meter
-	// settings and state are those of the last update that is wholly in want, and latest is that of the very last.
+	// settings and state come from the last update that the wanted model has whole, and latest from the very last.
 	settings      Settings
 	state, latest State
 

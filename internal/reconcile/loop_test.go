@@ -142,7 +142,7 @@ func observed[T reconcile.Observation](s *script) (found []T) {
 	return found
 }
 
-// backend returns one with a server on each port, named after it.
+// backend returns a backend with a server on each port, named after it.
 func backend(name string, ports ...uint16) *render.Backend {
 	b := &render.Backend{Name: name, Pool: render.Pool{Mode: render.HTTP}}
 	for _, port := range ports {

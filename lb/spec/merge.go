@@ -34,8 +34,8 @@ func (r Rules) Merge(other Rules) Rules {
 		r.Redirect = other.Redirect
 		r.Respond = other.Respond
 	}
-	r.StripPrefix = r.StripPrefix || other.StripPrefix
-	if r.Rewrite.Path == "" && r.Rewrite.Prefix == "" {
+	if !r.StripPrefix && r.Rewrite.Path == "" && r.Rewrite.Prefix == "" {
+		r.StripPrefix = other.StripPrefix
 		r.Rewrite.Path = other.Rewrite.Path
 		r.Rewrite.Prefix = other.Rewrite.Prefix
 	}
@@ -120,13 +120,23 @@ func (a ForwardAuth) bothHeaders(other ForwardAuth) (ForwardAuth, bool) {
 	return a, a.Service == other.Service && a.Path == other.Path && a.URL == other.URL
 }
 
+// lowerRate returns a limit that keeps to both. If neither does, that is the fewer requests in the longer period.
 func (l RateLimit) lowerRate(other RateLimit) (RateLimit, bool) {
-	rate := func(l RateLimit) float64 { return float64(l.Requests) / cmp.Or(l.Per, time.Second).Seconds() }
 	countAlike := strings.EqualFold(l.Header, other.Header)
-	if rate(other) < rate(l) {
+	switch {
+	case l.keepsTo(other):
+		return l, countAlike
+	case other.keepsTo(l):
 		return other, countAlike
+	default:
+		return RateLimit{Requests: min(l.Requests, other.Requests), Per: max(l.Per, other.Per), Header: l.Header}, countAlike
 	}
-	return l, countAlike
+}
+
+// keepsTo reports whether a limit allows neither a larger burst nor a higher rate than another.
+func (l RateLimit) keepsTo(other RateLimit) bool {
+	rate := func(l RateLimit) float64 { return float64(l.Requests) / cmp.Or(l.Per, time.Second).Seconds() }
+	return l.Requests <= other.Requests && rate(l) <= rate(other)
 }
 
 // union returns a list, followed by the items of another that it lacks. It changes neither.

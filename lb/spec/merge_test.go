@@ -28,7 +28,11 @@ func TestMergeKeepsTheRestrictionsOfBoth(t *testing.T) {
 		"a bad range":        {allow("10.0.0.0/8"), allow("everyone"), rules{Allow: spec.Nobody()}},
 		"the smaller body":   {rules{MaxBody: 9}, rules{MaxBody: 5}, rules{MaxBody: 5}},
 		"common users":       {users("a:1", "b:2"), users("b:2", "a:3"), users("b:2")},
-		"the lower rate":     {rate(time.Second, ""), rate(time.Hour, ""), rate(time.Hour, "")},
+		"a burst and a quota": {
+			rules{RateLimit: &spec.RateLimit{Requests: 5}}, rules{RateLimit: &spec.RateLimit{Requests: 9000, Per: time.Hour}},
+			rules{RateLimit: &spec.RateLimit{Requests: 5, Per: time.Hour}},
+		},
+		"the lower rate": {rate(time.Second, ""), rate(time.Hour, ""), rate(time.Hour, "")},
 	} {
 		assert.Equal(t, tc.want, tc.a.Merge(tc.b).Restrictions(), name)
 		assert.Equal(t, tc.want, tc.b.Merge(tc.a).Restrictions(), name)

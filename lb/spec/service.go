@@ -128,7 +128,7 @@ type Sticky struct {
 	Secret string `json:"secret,omitempty" label:"-"`
 }
 
-// AllRules points to its own, and to those of each route.
+// AllRules returns pointers to the service's own rules, and to those of each route.
 func (s *Service) AllRules() []*Rules {
 	all := []*Rules{&s.Rules}
 	for i := range s.Routes {

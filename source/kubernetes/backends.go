@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"reflect"
 	"slices"
 	"sync"
 
@@ -17,8 +18,8 @@ import (
 // Backend is a service whose endpoints are the pods behind a Kubernetes Service.
 //
 // Backends with one Service.Name are joined: their routes and their pods add up, and each one's rules stay on its own
-// routes, unless it has none. One that cannot join is left out whole, with a problem: it has other settings than
-// an older one, or it would put pods behind routes that lack their restrictions.
+// routes. One that cannot join an older one is left out whole, with a problem, and its restricted routes answer 403:
+// it has other settings, other restrictions for the whole service, or pods that would lose their restrictions.
 type Backend struct {
 	// Service has the name, routes and settings. Without Health, the pods' readiness is the only check.
 	Service lb.Service
@@ -52,6 +53,13 @@ type BackendOptions struct {
 	Namespaces []string
 	// PreferIPv6 is as in [Options].
 	PreferIPv6 bool
+}
+
+func (o BackendOptions) check() error {
+	if client, isPlain := o.Client.(*rest.RESTClient); isPlain && client == nil {
+		return errors.New("BackendOptions.Client is nil, as a fake clientset's is: give its informer as EndpointSlices")
+	}
+	return nil
 }
 
 // Informer is an informer of client-go or of controller-runtime.
@@ -112,6 +120,13 @@ func (b *Backends) Set(backends []Backend, certificates ...lb.Certificate) {
 
 // SetObject replaces what one object wants, and leaves the others alone. It fails before the first ReplaceObjects.
 func (b *Backends) SetObject(ctx context.Context, key string, desired Desired) (lb.Revision, error) {
+	b.mu.Lock()
+	present, exists := b.objects[key]
+	number := b.edits
+	b.mu.Unlock()
+	if exists && reflect.DeepEqual(present, desired) {
+		return b.await(ctx, number)
+	}
 	return b.editObjects(ctx, func() { b.objects[key] = desired })
 }
 
@@ -153,6 +168,9 @@ func (b *Backends) edit(change func()) (number int) {
 
 // await returns once the change with a number has been reported.
 func (b *Backends) await(ctx context.Context, number int) (lb.Revision, error) {
+	if err := b.options.check(); err != nil {
+		return 0, err
+	}
 	for {
 		b.mu.Lock()
 		reported, revision, next := b.reported, b.revision, b.progress.Next()

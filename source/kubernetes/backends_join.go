@@ -7,7 +7,6 @@ import (
 	"reflect"
 	"slices"
 	"strconv"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
@@ -16,7 +15,7 @@ import (
 	"github.com/lbctl/lbctl/internal/input/roster"
 	"github.com/lbctl/lbctl/internal/kube/ingress"
 	"github.com/lbctl/lbctl/internal/kube/plan"
-	"github.com/lbctl/lbctl/internal/restrict"
+	"github.com/lbctl/lbctl/internal/set"
 	"github.com/lbctl/lbctl/lb"
 )
 
@@ -53,15 +52,18 @@ func join(objects map[string]Desired, find serviceFinder) joined {
 	}
 	j.Certificates = withoutRepeats(j.Certificates, func(c lb.Certificate) string { return c.Name })
 	j.Listeners = withoutRepeats(j.Listeners, func(l lb.Listener) string { return l.Name })
-	slices.SortStableFunc(all, func(a, b member) int { return a.created().Compare(b.created()) })
+	slices.SortStableFunc(all, oldestFirst)
 
 	var r roster.Roster
 	byName := map[string][]member{}
+	closed := map[string][]lb.Route{}
+	splitTo := splitTargets(all)
 	for _, m := range all {
 		name := m.Service.Name
-		if err := m.checkJoin(byName[name]); err != nil {
+		if err := m.checkJoin(byName[name], splitTo.Has(name)); err != nil {
 			j.problems = append(j.problems, m.problems(lb.ReasonConflict, err.Error())...)
 			r.Fault(name, "", err)
+			closed[name] = append(closed[name], m.closedRoutes()...)
 			continue
 		}
 		byName[name] = append(byName[name], m)
@@ -71,11 +73,27 @@ func join(objects map[string]Desired, find serviceFinder) joined {
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(byName)) {
-		r.Services = append(r.Services, merge(byName[name]))
+		s := merge(byName[name])
+		s.Routes = slices.Concat(s.Routes, closed[name])
+		r.Services = append(r.Services, s)
 	}
 	ingress.TrustReadiness(&r)
 	j.Services, j.Notes = r.Services, r.Notes
 	return j
+}
+
+// splitTargets returns the services that another service's route is split to.
+func splitTargets(all []member) (names set.Set[string]) {
+	for _, m := range all {
+		for _, r := range m.Service.Routes {
+			for _, share := range r.Split {
+				if share.Service != m.Service.Name {
+					names.Add(share.Service)
+				}
+			}
+		}
+	}
+	return names
 }
 
 // withoutRepeats drops each item that is the same as an earlier one, as when two objects name one Secret.
@@ -120,81 +138,53 @@ func newMember(b Backend, find serviceFinder) member {
 	return m
 }
 
-// created returns the age of the Backend's oldest route, which is zero if any has none.
-func (m member) created() time.Time {
-	if len(m.Service.Routes) == 0 {
-		return time.Time{}
+// oldestFirst goes by each Backend's oldest route, and puts the Backends with no routes last.
+func oldestFirst(a, b member) int {
+	if !a.hasRoutes() || !b.hasRoutes() {
+		return len(b.Service.Routes) - len(a.Service.Routes)
 	}
-	return slices.MinFunc(m.Service.Routes, func(a, b lb.Route) int { return a.Created.Compare(b.Created) }).Created
+	byAge := func(x, y lb.Route) int { return x.Created.Compare(y.Created) }
+	return byAge(slices.MinFunc(a.Service.Routes, byAge), slices.MinFunc(b.Service.Routes, byAge))
 }
 
-// settings returns the service without its routes, its endpoints and the rules that can stay on its routes.
+func (m member) hasRoutes() bool { return len(m.Service.Routes) > 0 }
+
+// settings returns the service without its routes, its endpoints and its rules.
 func (m member) settings() lb.Service {
 	s := m.Service
-	if len(s.Routes) > 0 {
-		s.Rules = lb.Rules{}
-	}
-	s.Routes, s.Endpoints = nil, nil
+	s.Routes, s.Endpoints, s.Rules = nil, nil, lb.Rules{}
 	return s
 }
 
-// checkJoin says why a Backend cannot join some others of its name.
-func (m member) checkJoin(others []member) error {
-	for _, other := range others {
-		givesSettings := !roster.GivesNoSettings(m.settings()) && !roster.GivesNoSettings(other.settings())
-		switch {
-		case givesSettings && !reflect.DeepEqual(m.settings(), other.settings()):
-			return fmt.Errorf("%s has other settings than %s: give one of them another name", m, other)
-		case m.exposes(other) || other.exposes(m):
-			return fmt.Errorf("%s has other pods and restrictions than %s: give one of them another name", m, other)
-		}
-	}
-	return nil
-}
-
-// exposes reports whether m's routes would lead to another Backend's pods without the restrictions that those have.
-func (m member) exposes(other member) bool {
-	ours, theirs := m.Service, other.Service
-	hasOtherPods := other.Name != "" && other.target != m.target || len(theirs.Endpoints) > 0
-	ours.Endpoints, theirs.Endpoints = nil, nil
-	hasRoutes := len(ours.Routes) > 0 && len(theirs.Routes) > 0
-	return hasOtherPods && hasRoutes && restrict.HasGuards(&theirs) && !reflect.DeepEqual(ours, theirs)
-}
-
-// merge makes one service of Backends that can join. Rules that all with routes share stay
+// merge makes one service of Backends that can join, which are oldest first. Rules that all with routes share stay
 // the service's, so that they also hold for the requests that other routes split to it.
 func merge(members []member) lb.Service {
 	if len(members) == 1 {
 		return members[0].Service
 	}
+	shared := members[0].Service.Rules
+	rulesDiffer := slices.ContainsFunc(members, func(m member) bool {
+		return m.hasRoutes() && !reflect.DeepEqual(m.Service.Rules, shared)
+	})
 	s := lb.Service{Name: members[0].Service.Name}
+	var routes []lb.Route
 	var endpoints []lb.Endpoint
-	var routed []lb.Service
 	for _, m := range members {
 		if !roster.GivesNoSettings(m.settings()) {
 			s = m.settings()
 		}
-		if len(m.Service.Routes) > 0 {
-			routed = append(routed, m.Service)
+		for _, r := range m.Service.Routes {
+			if rulesDiffer {
+				r.Rules = r.Merge(m.Service.Rules)
+			}
+			routes = append(routes, r)
 		}
 		endpoints = append(endpoints, m.Service.Endpoints...)
 	}
-
-	rulesDiffer := slices.ContainsFunc(routed, func(part lb.Service) bool {
-		return !reflect.DeepEqual(part.Rules, routed[0].Rules)
-	})
-	for _, part := range routed {
-		for _, r := range part.Routes {
-			if rulesDiffer {
-				r.Rules = r.Merge(part.Rules)
-			}
-			s.Routes = append(s.Routes, r)
-		}
+	if !rulesDiffer {
+		s.Rules = shared
 	}
-	if len(routed) > 0 && !rulesDiffer {
-		s.Rules = s.Merge(routed[0].Rules)
-	}
-	s.Routes = withoutRepeats(s.Routes, roster.KeyOf)
+	s.Routes = withoutRepeats(routes, roster.KeyOf)
 	s.Endpoints = withoutRepeats(endpoints, func(e lb.Endpoint) string { return e.ID })
 	return s
 }
@@ -219,6 +209,8 @@ func (m member) missing(list []*discoveryv1.EndpointSlice) (reason lb.Reason, me
 		return lb.ReasonServiceNotFound, "there is no Service " + m.target.Key + ", or it has no EndpointSlice"
 	case m.unresolved != nil:
 		return lb.ReasonPortNotFound, m.unresolved.Error()
+	case slices.ContainsFunc(list, hasPorts) && m.Port == "":
+		return lb.ReasonPortNotFound, "the Service " + m.target.Key + " does not have just one TCP port: name one"
 	case slices.ContainsFunc(list, hasPorts):
 		return lb.ReasonPortNotFound, fmt.Sprintf("the Service %s has no TCP port named %.60q", m.target.Key, m.target.Port)
 	default:

@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/client-go/rest"
 
 	"github.com/lbctl/lbctl/internal/kube/api"
 	"github.com/lbctl/lbctl/internal/kube/plan"
@@ -20,8 +20,8 @@ import (
 // Run implements [lb.Source].
 func (b *Backends) Run(ctx context.Context, sink lb.Sink) error {
 	o := b.options
-	if client, isPlain := o.Client.(*rest.RESTClient); isPlain && client == nil {
-		return errors.New("BackendOptions.Client is nil, as a fake clientset's is: give its informer as EndpointSlices")
+	if err := o.check(); err != nil {
+		return err
 	}
 	clients := api.Clients{Discovery: o.Client}
 	if o.Client == nil && o.EndpointSlices == nil {
@@ -104,8 +104,17 @@ func (s *lazyServices) follow() error {
 		t.replanIf(old == nil || now == nil || !slices.EqualFunc(old.Spec.Ports, now.Spec.Ports, sameNumberAndName))
 	}
 	s.store = followOrMirror(t.Watcher, s.resource, s.informer, api.Handling[*corev1.Service]{Changed: changed})
-	return t.Sync()
+	if s.informer == nil {
+		return t.Sync()
+	}
+	if !t.SyncsWithin(informerPatience) { // each Service that comes later is a change, and is planned then
+		return errors.New("a port's number needs the Service, and BackendOptions.Services have not synced")
+	}
+	return nil
 }
+
+// informerPatience is how long an embedder's informer, which may never be started, can hold up the other Backends.
+const informerPatience = 3 * time.Second
 
 func sameNumberAndName(a, b corev1.ServicePort) bool {
 	return a.Port == b.Port && a.Name == b.Name && a.Protocol == b.Protocol

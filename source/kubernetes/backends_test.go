@@ -2,7 +2,9 @@ package kubernetes_test
 
 import (
 	"fmt"
+	"maps"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -162,21 +164,30 @@ func TestJoiningMovesNoRestrictionAndLosesNone(t *testing.T) {
 	allow := func(s *lb.Service) { s.Allow = []string{"10.9.9.9"} }
 	allowOnRoute := func(s *lb.Service) { s.Routes[0].Allow = []string{"10.9.9.9"} }
 	onlyPods := func(s *lb.Service) { s.Routes = nil }
+	twoLimits := func(s *lb.Service) {
+		s.RateLimit, s.Routes[0].RateLimit = &lb.RateLimit{Requests: 9}, &lb.RateLimit{Requests: 9, Header: "X-Key"}
+	}
+	stripAndRewrite := func(s *lb.Service) { s.StripPrefix, s.Routes[0].Rewrite.Prefix = true, "/v1" }
 	balance := func(b lb.Balance) func(*lb.Service) { return func(s *lb.Service) { s.Balance = b } }
 	for name, tc := range map[string]struct {
 		a, b     part
 		replies  []string
 		conflict bool
 	}{
-		"the same pods, the first restricted":  {part{"shop", allow}, part{"shop", open}, []string{"403", shopPod}, false},
-		"the same pods, the second restricted": {part{"shop", open}, part{"shop", allow}, []string{shopPod, "403"}, false},
-		"the same pods, both restricted":       {part{"shop", allow}, part{"shop", allow}, []string{"403", "403"}, false},
-		"other pods, both open":                {part{"shop", open}, part{"blog", open}, []string{shopPod + " " + blogPod, shopPod + " " + blogPod}, false},
-		"other pods, the first restricted":     {part{"shop", allow}, part{"blog", open}, []string{"403", "404"}, true},
-		"other pods, the second restricted":    {part{"shop", open}, part{"blog", allow}, []string{shopPod, "404"}, true},
-		"other pods, a route restricted":       {part{"shop", open}, part{"blog", allowOnRoute}, []string{shopPod, "404"}, true},
-		"more pods behind a restriction":       {part{"shop", allow}, part{"blog", onlyPods}, []string{"403", "404"}, false},
-		"other settings":                       {part{"shop", balance(lb.LeastConn)}, part{"blog", balance(lb.HashURI)}, []string{shopPod, "404"}, true},
+		"the same pods, the first restricted":   {part{"shop", allow}, part{"shop", open}, []string{"403", shopPod}, false},
+		"the same pods, the second restricted":  {part{"shop", open}, part{"shop", allow}, []string{shopPod, "403"}, false},
+		"the same pods, both restricted":        {part{"shop", allow}, part{"shop", allow}, []string{"403", "403"}, false},
+		"other pods, both open":                 {part{"shop", open}, part{"blog", open}, []string{shopPod + " " + blogPod, shopPod + " " + blogPod}, false},
+		"other pods, the first restricted":      {part{"shop", allow}, part{"blog", open}, []string{"403", "404"}, true},
+		"other pods, the second restricted":     {part{"shop", open}, part{"blog", allow}, []string{shopPod, "403"}, true},
+		"other pods, a route restricted":        {part{"shop", open}, part{"blog", allowOnRoute}, []string{shopPod, "403"}, true},
+		"other pods, the same restriction":      {part{"shop", allow}, part{"blog", allow}, []string{"403", "403"}, false},
+		"two allow-lists":                       {part{"shop", func(s *lb.Service) { s.Allow = []string{"192.0.2.1"} }}, part{"shop", allow}, []string{shopPod, "403"}, true},
+		"another layer":                         {part{"shop", open}, part{"shop", func(s *lb.Service) { s.Protocol = lb.TCP }}, []string{shopPod, "404"}, true},
+		"two limits that cannot be one route's": {part{"shop", twoLimits}, part{"shop", open}, []string{shopPod, "404"}, true},
+		"a strip under a rewrite":               {part{"shop", stripAndRewrite}, part{"shop", open}, []string{shopPod, shopPod}, false},
+		"more pods behind a restriction":        {part{"shop", allow}, part{"blog", onlyPods}, []string{"403", "404"}, false},
+		"other settings":                        {part{"shop", balance(lb.LeastConn)}, part{"blog", balance(lb.HashURI)}, []string{shopPod, "404"}, true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			a, b := backend("joined", "a", tc.a.service, "http"), backend("joined", "b", tc.b.service, "http")
@@ -197,6 +208,46 @@ func TestJoiningMovesNoRestrictionAndLosesNone(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestABackendThatIsLeftOutOpensNothingAndClosesNothingOfAnothers(t *testing.T) {
+	restricted := func(b kubernetes.Backend) kubernetes.Backend {
+		b.Service.Allow = []string{"10.9.9.9"}
+		return b
+	}
+	open := backend("joined", "a", "shop", "http")
+	admin := restricted(backend("joined", "a", "blog", "http"))
+	admin.Service.Routes[0].Path = "/admin"
+	routeless := restricted(backend("joined", "b", "shop", "http"))
+	routeless.Service.Routes = nil
+	invalid := backend("joined", "b", "shop", "http")
+	invalid.Service.Balance = "bogus"
+	splitter := backend("splitter", "c", "", "")
+	splitter.Service.Routes[0].Split = []lb.Share{{Service: "joined", Weight: 1}}
+
+	for name, tc := range map[string]struct {
+		desired   kubernetes.Desired
+		url, want string
+	}{
+		"its path":                {only(open, admin), "a.test/admin", "403"},
+		"with no routes":          {only(routeless, open), "a.test/", "200"},
+		"with a bad setting":      {only(open, invalid), "a.test/", "200"},
+		"a split to a restricted": {only(restricted(open), backend("joined", "b", "shop", "http"), splitter), "c.test/", "403"},
+	} {
+		r := newRig(t, nil)
+		r.live(r.Replace(testbed.Context(t), tc.desired))
+		answer := r.Do(httptest.NewRequestWithContext(t.Context(), "GET", "http://"+tc.url, nil))
+		assert.Equal(t, tc.want, fmt.Sprint(answer.Status), name)
+		assert.Contains(t, slices.Collect(maps.Values(r.reasons())), lb.ReasonConflict, name)
+	}
+}
+
+func TestServicesThatNeverSyncHoldUpOnlyThePortsNumbers(t *testing.T) {
+	neverRun := cache.NewSharedInformer(fakecache.NewFakeControllerSource(), &corev1.Service{}, 0)
+	r := newRig(t, func(o *kubernetes.BackendOptions) { o.Services = neverRun })
+	r.live(r.Replace(testbed.Context(t), only(backend("a", "a", "shop", "80"), backend("b", "b", "blog", "http"))))
+	assert.Equal(t, []string{"503", blogPod}, []string{r.reply("a"), r.reply("b")})
+	assert.Contains(t, r.Problems()[0].Message, "have not synced")
 }
 
 func TestAWrongClientOrInformerIsNamed(t *testing.T) {

@@ -20,7 +20,7 @@ import (
 	"github.com/lbctl/lbctl/render"
 )
 
-// newFake returns one of the version under test, whose checks all fail.
+// newFake returns a fake HAProxy of the version under test, whose checks all fail.
 func newFake(t *testing.T, dir string) *fake.HAProxy {
 	h := fake.New(dir, func(netip.AddrPort) bool { return false })
 	h.Version = testbed.Branch(t)

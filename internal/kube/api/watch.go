@@ -43,6 +43,13 @@ func (w *Watcher) Sync() error {
 	return context.Cause(w.Context)
 }
 
+// SyncsWithin reports whether every cache is filled in time.
+func (w *Watcher) SyncsWithin(patience time.Duration) bool {
+	ctx, cancel := context.WithTimeout(w.Context, patience)
+	defer cancel()
+	return cache.WaitFor(ctx, "", w.synced...)
+}
+
 // Stop ends all that it runs, and waits for that.
 func (w *Watcher) Stop() {
 	w.Fail(nil)

@@ -14,7 +14,7 @@ import (
 
 var start = time.Unix(0, 0)
 
-// backend returns one whose servers have the weights, and are named "0", "1" and so on.
+// backend returns a backend whose servers have the weights, and are named "0", "1" and so on.
 func backend(pool render.Pool, weights ...int) render.Backend {
 	b := render.Backend{Name: "shop", Pool: pool}
 	for i, weight := range weights {
@@ -23,7 +23,7 @@ func backend(pool render.Pool, weights ...int) render.Backend {
 	return b
 }
 
-// worker returns one with a limit on each server, some requests that wait, and so many open on each.
+// worker returns a worker with a limit on each server, some requests that wait, and so many open on each.
 func worker(limit, waiting int, open ...int) haproxy.Worker {
 	stats := haproxy.BackendStats{Open: waiting, Queued: waiting, Servers: map[string]haproxy.ServerStats{}}
 	for i, n := range open {

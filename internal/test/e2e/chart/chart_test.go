@@ -117,7 +117,7 @@ func TestTheChart(t *testing.T) {
 	t.Parallel()
 	testbed.Need(t, "helm")
 	assert.Equal(t, testbed.Read(t, testbed.Root("deploy/kubernetes.yaml")), testbed.Command(t, testbed.Root("scripts/manifests"))+"\n",
-		`run "make generate"`)
+		`run "make manifests"`)
 	k := testbed.StartKubernetes(t)
 	t.Run("manifests", func(t *testing.T) { theManifestsServeIngresses(newInstall(t, k, "lbctl")) })
 	t.Run("tenants", func(t *testing.T) { tenantsAreKeptApart(t, k) })

@@ -136,7 +136,7 @@ func TestMetricsAndAlerts(t *testing.T) {
 	assert.Contains(t, testbed.Command(t, "promtool", "check", "rules", s.Path("panels.yaml")), "10 rules found")
 }
 
-// queriesAsRules returns those of a Grafana dashboard, in a form that promtool can check.
+// queriesAsRules returns the queries of a Grafana dashboard, in a form that promtool can check.
 func queriesAsRules(t *testing.T, dashboard string) string {
 	var parsed struct {
 		Panels []struct{ Targets []struct{ Expr string } }

@@ -12,7 +12,7 @@ import (
 	"github.com/lbctl/lbctl/lb"
 )
 
-// reasons returns those of an owner's problems, by route or else by subject.
+// reasons returns the reasons of an owner's problems, by route or else by subject.
 func reasons(sink lb.Sink) map[string]lb.Reason {
 	found := map[string]lb.Reason{}
 	for _, p := range sink.Rejected() {
