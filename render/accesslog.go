@@ -11,6 +11,8 @@ import (
 	"github.com/haproxytech/client-native/v5/config-parser/parsers/actions"
 	httpactions "github.com/haproxytech/client-native/v5/config-parser/parsers/http/actions"
 	"github.com/haproxytech/client-native/v5/config-parser/types"
+
+	"github.com/lbctl/lbctl/internal/rules"
 )
 
 // textFormats are HAProxy's own, with the service's name in place of the backend's, which may be a spare's.
@@ -45,12 +47,12 @@ var causes = []struct{ test, words string }{
 	{"{ status 404 }", "no route takes the request"},
 	{"{ status 408 }", "the client was too slow"},
 	{"{ status 413 }", "the body is larger than max_body"},
-	{"{ status 429 }", "a rate limit was reached"},
+	{"{ status 429 }", "a rate limit or max_connections was reached"},
 	{"{ status 500 }", "HAProxy could not apply a rule"},
 	{"{ status 502 }", "the endpoint closed the connection or gave an invalid answer"},
 	{"{ status 503 }", "no endpoint could take the request"},
 	{"{ status 503 } { srv_name -m found }", "the connection to the endpoint failed"},
-	{"{ status 503 } { var(txn.lbctl_verifiers) -m found } !{ var(txn.lbctl_verdict) -m found }", "forward_auth got no verdict"},
+	{"{ status 503 } { var(txn.lbctl_verifiers) -m len gt 1 } !{ var(txn.lbctl_verdict) -m found }", "forward_auth got no verdict"},
 	{"{ status 504 }", "the endpoint did not answer in time"},
 }
 
@@ -109,7 +111,7 @@ func (s *section) accessLog(g Global, f Frontend, spares bool) {
 func (s *section) logFormat(g Global, f Frontend, spares bool) {
 	service := "%b"
 	if spares {
-		service = "%[var(txn.lbctl_service," + sectionPrefix + f.Name + ")]"
+		service = "%[var(txn.lbctl_service," + rules.ListenerSection(f.Name) + ")]"
 	}
 	names := strings.NewReplacer("SERVICE", service, "LISTENER", f.Name)
 	switch {
@@ -130,6 +132,7 @@ func (s *section) noteForLog(g Global) {
 	if g.AccessLog == "" || !g.JSONLog {
 		return
 	}
+	s.comment("The log shows the request as it came, and why HAProxy answered it.")
 	s.setVar(HTTP, "lbctl_log_method", "method,bytes(0,32)", "")
 	s.setVar(HTTP, "lbctl_log_host", "req.fhdr(host),bytes(0,260)", "")
 	s.setVar(HTTP, "lbctl_log_path", "pathq,bytes(0,2000)", "")
@@ -145,6 +148,7 @@ func (s *section) requestID(g Global, f Frontend) {
 	if g.RequestID == "" {
 		return
 	}
+	s.comment("request_id")
 	s.setVar(HTTP, "lbctl_id", "uuid()", "")
 	if len(f.Trusted) > 0 {
 		s.setVar(HTTP, "lbctl_given", "req.fhdr("+g.RequestID+")", "if lbctl_trusted")

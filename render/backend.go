@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/haproxytech/client-native/v5/config-parser/parsers"
-	httpactions "github.com/haproxytech/client-native/v5/config-parser/parsers/http/actions"
 	"github.com/haproxytech/client-native/v5/config-parser/types"
 
 	"github.com/lbctl/lbctl/internal/fault"
@@ -26,26 +25,26 @@ type Backend struct {
 	Servers []Server
 }
 
-// Pool holds the settings of a backend.
+// Pool holds the settings of a backend. A tag has the config file's key, where that is not the field's name.
 type Pool struct {
-	Mode Mode
+	Mode Mode `key:"protocol"`
 	// Balance is "roundrobin", which is the default, "leastconn", or a
 	// consistent hash of "source", "uri" or "header".
 	Balance string
 	// HashHeader is the header that "header" hashes.
 	HashHeader string
 	// Check is the health check. Nil turns checks off.
-	Check *Check
+	Check *Check `key:"health"`
 	// Cookie keeps each client on one server. Nil turns that off.
-	Cookie *Cookie
+	Cookie *Cookie `key:"sticky"`
 
 	// HTTP2 speaks HTTP/2 to the servers, and ServerTLS speaks TLS.
-	HTTP2     bool
-	ServerTLS *ServerTLS
+	HTTP2     bool       `key:"protocol"`
+	ServerTLS *ServerTLS `key:"tls"`
 	// SendProxy is the version of the PROXY protocol to send: 1, 2, or 0 for none.
 	SendProxy int
 	// MaxConn bounds each server's requests in flight, and SlowStart is the time for a new one to reach its weight.
-	MaxConn   int
+	MaxConn   int `key:"maxconn"`
 	SlowStart time.Duration
 	Timeouts  Timeouts
 	// Retries bounds the further tries of a failed request. Nil means 3.
@@ -58,13 +57,12 @@ type Pool struct {
 
 	// Compress gzips responses of text, for the clients that take that.
 	Compress bool
-	// CountBodies adds the filter that limits the bodies of requests. It needs a Runtime.
-	CountBodies bool
 
 	// Defaults names a section of the user's own config to inherit from, in place of ours.
 	Defaults string
 
-	Rules   []Rules
+	// Pages has any for every request first.
+	Pages   []Pages `key:"error_pages"`
 	Snippet string
 }
 
@@ -96,8 +94,8 @@ func (p Pool) Validate() error {
 	if p.Mode == TCP && (p.Cookie != nil || p.HTTP2 || p.Balance == "uri" || p.Balance == "header") {
 		errs = append(errs, errors.New("sticky cookies, HTTP/2, and hashing a URI or header need HTTP"))
 	}
-	if p.Mode == TCP && (p.Compress || p.CountBodies) {
-		errs = append(errs, errors.New("compression and a limit on bodies need HTTP"))
+	if p.Mode == TCP && (p.Compress || len(p.Pages) > 0) {
+		errs = append(errs, errors.New("compression and error pages need HTTP"))
 	}
 	if p.Balance == "header" {
 		errs = append(errs, fault.In("hash_header", checkWord("the header to hash", p.HashHeader, "-_.")))
@@ -105,8 +103,8 @@ func (p Pool) Validate() error {
 	if p.Cookie != nil {
 		errs = append(errs, checkWord("cookie name", p.Cookie.Name, "-_."), checkText("cookie key", p.Cookie.Key))
 	}
-	for _, r := range p.Rules {
-		errs = append(errs, r.Validate(p.Mode))
+	for _, pages := range p.Pages {
+		errs = append(errs, pages.Validate())
 	}
 	return errors.Join(errs...)
 }
@@ -150,22 +148,25 @@ func (p Pool) hashes() bool {
 	return p.Balance == "source" || p.Balance == "uri" || p.Balance == "header"
 }
 
-// pool writes all of a backend but its servers.
-// It returns the place in the text for the lines of [ownCopy].
-func (s *section) pool(g Global, name string, p Pool, style ruleStyle) (rulesAt int) {
-	s.header("backend " + name + " from " + cmp.Or(p.Defaults, style.defaults(p.Mode)))
+// defaultsOf names the section that a backend takes its defaults from.
+func defaultsOf(g Global, p Pool) string {
+	if p.sharesHTTPLines(g) {
+		return httpDefaults
+	}
+	return cmp.Or(p.Defaults, defaultsName)
+}
+
+// pool writes the settings of a backend.
+func (s *section) pool(g Global, name string, p Pool) {
 	if p.Defaults != "" {
 		s.loadState(g)
 		s.redispatch()
 	}
-	s.settings(g, name, p, style)
-	rulesAt = s.text.Len()
-	s.snippet(p.Snippet)
-	return rulesAt
+	s.settings(g, name, p)
 }
 
 // settings writes the settings of a backend or, with no name, of a profile.
-func (s *section) settings(g Global, name string, p Pool, style ruleStyle) {
+func (s *section) settings(g Global, name string, p Pool) {
 	s.mode(p.Mode)
 	algorithm := cmp.Or(p.Balance, "roundrobin")
 	if algorithm == "header" {
@@ -197,12 +198,25 @@ func (s *section) settings(g Global, name string, p Pool, style ruleStyle) {
 		s.add(&parsers.LoadServerStateFromFile{}, types.LoadServerStateFromFile{Argument: "local"})
 		s.set("server-state-file-name", quote(path.Join(g.Dir, g.stateFileOf(name, p))))
 	}
-	s.filters(p)
-	s.retries(p, style)
-	s.rules(g, p.Mode, p.Rules)
+	if p.Compress {
+		s.compression()
+	}
+	s.retries(p)
+	s.errorPages(p.Pages)
 }
 
-func (s *section) retries(p Pool, style ruleStyle) {
+// compressible leaves out event streams, which must not be held back.
+const compressible = "text/html text/plain text/css text/csv text/javascript text/markdown text/xml " +
+	"application/javascript application/json application/ld+json application/manifest+json application/wasm " +
+	"application/xml application/xhtml+xml application/rss+xml application/atom+xml image/svg+xml font/otf font/ttf"
+
+// compression names its filter, as it must beside another.
+func (s *section) compression() {
+	s.lines(".if version_atleast(3.4)", "filter comp-res", ".else", "filter compression", ".endif")
+	s.lines("compression algo gzip", "compression type "+compressible)
+}
+
+func (s *section) retries(p Pool) {
 	if p.Retries != nil {
 		s.set("retries", strconv.Itoa(*p.Retries))
 	}
@@ -214,11 +228,4 @@ func (s *section) retries(p Pool, style ruleStyle) {
 		failures += " " + strconv.Itoa(status)
 	}
 	s.set("retry-on", failures)
-	if p.Replay != "all" && style != sharedLast { // those defaults have the line
-		s.replayOnlyIdempotent()
-	}
-}
-
-func (s *section) replayOnlyIdempotent() {
-	s.request(&httpactions.DisableL7Retry{Cond: "unless", CondTest: "{ method GET HEAD OPTIONS PUT DELETE TRACE }"})
 }

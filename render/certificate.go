@@ -82,7 +82,7 @@ func (f Frontend) certificateFiles(g Global) []File {
 	if f.ClientCA != "" {
 		files = append(files, File{Name: f.clientCAFile(), Data: []byte(f.ClientCA), Secret: true})
 	}
-	return append(files, File{Name: worker.CertificateFile(f.Name, "list"), Data: list})
+	return slices.Insert(files, 0, File{Name: worker.CertificateFile(f.Name, "list"), Data: list})
 }
 
 // clientCAFile is named for its content, so that a change to that is one to the config.

@@ -3,10 +3,7 @@ package render
 import (
 	"cmp"
 	"fmt"
-	"maps"
-	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/haproxytech/client-native/v5/config-parser/params"
 
@@ -40,6 +37,7 @@ func (p *Plan) servers(running Backend, servers []Server) {
 			continue
 		}
 		script := script{global: p.to.Global, backend: running.Name, pool: running.Pool, static: static, ids: ids}
+		script.namesPool = p.from.Runtime.NamesPools && running.Pool.reuses(p.from.Global)
 		switch {
 		case s == nil:
 			script.remove(*old)
@@ -77,12 +75,14 @@ func hasDefaultServer(snippet string) bool {
 
 // A script collects the commands for one server.
 type script struct {
-	global   Global
-	backend  string
-	pool     Pool
-	static   bool
-	ids      map[string]int
-	commands []Command
+	global  Global
+	backend string
+	pool    Pool
+	static  bool
+	// namesPool is whether an added server needs [poolName].
+	namesPool bool
+	ids       map[string]int
+	commands  []Command
 }
 
 func (c *script) send(verb string, s Server, args string, mayFail bool) {
@@ -107,6 +107,12 @@ func (c *script) remove(s Server) {
 // add leaves the server in maintenance, with its check off.
 func (c *script) add(s Server, mayExist bool) {
 	options := params.ServerOptionsString(serverOptions(c.global, c.pool, s, c.ids[s.Name]))
+	if c.pool.Mode == HTTP {
+		options += " " + keepIdle
+	}
+	if c.namesPool {
+		options += " " + poolName
+	}
 	c.send("add server", s, s.target()+" "+options, mayExist)
 	if c.pool.Check != nil {
 		c.send("enable health", s, "", false)
@@ -174,36 +180,3 @@ func (c *script) limit(s Server) {
 }
 
 func takesTraffic(s Server) bool { return s.Admin == Ready && s.Weight > 0 }
-
-// mapCommands orders the changes so that each request gets either its old route or its new one, and never a
-// wider one that has fewer rules. It adds the narrowest route first, then sets, and deletes the narrowest last.
-func mapCommands(g Global, frontend string, from, to map[string]string) []Command {
-	var commands []Command
-	send := func(verb, args string) {
-		line := verb + " map " + escape.Socket(worker.MapPath(g.Dir, frontend)) + " " + args
-		commands = append(commands, Command{Line: line, Frontend: frontend})
-	}
-	wanted := slices.SortedFunc(maps.Keys(to), narrowestFirst)
-	for _, key := range wanted {
-		if _, ok := from[key]; !ok {
-			send("add", escape.Socket(key)+" "+to[key])
-		}
-	}
-	for _, key := range wanted {
-		if old, ok := from[key]; ok && old != to[key] {
-			send("set", escape.Socket(key)+" "+to[key])
-		}
-	}
-	for _, key := range slices.Backward(slices.SortedFunc(maps.Keys(from), narrowestFirst)) {
-		if _, ok := to[key]; !ok {
-			send("del", escape.Socket(key))
-		}
-	}
-	return commands
-}
-
-// narrowestFirst orders keys as they are matched: by exact host, wildcard and any host, and then the longest first.
-func narrowestFirst(a, b string) int {
-	width := func(key string) int { return strings.IndexAny("*/", key[:min(len(key), 1)]) }
-	return cmp.Or(width(a)-width(b), len(b)-len(a), strings.Compare(a, b))
-}

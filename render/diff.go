@@ -1,10 +1,12 @@
 package render
 
 import (
+	"cmp"
 	"fmt"
 	"iter"
 	"reflect"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/aymanbagabas/go-udiff"
@@ -112,10 +114,17 @@ func changedFields[T any](a, b T) string {
 	x, y := reflect.ValueOf(a), reflect.ValueOf(b)
 	for i := range x.NumField() {
 		if differ(x.Field(i), y.Field(i)) {
-			names = append(names, strings.ToLower(x.Type().Field(i).Name))
+			names = append(names, keyOf(x.Type().Field(i)))
 		}
 	}
-	return strings.Join(names, ", ")
+	return strings.Join(slices.Compact(names), ", ")
+}
+
+var wordStart = regexp.MustCompile(`([a-z])([A-Z])`)
+
+// keyOf returns the config file's key for a field of a [Pool] or a [Frontend].
+func keyOf(field reflect.StructField) string {
+	return cmp.Or(field.Tag.Get("key"), strings.ToLower(wordStart.ReplaceAllString(field.Name, "${1}_$2")))
 }
 
 // differ can take an unexported field only if that is comparable.
@@ -159,9 +168,7 @@ var cookieKey = regexp.MustCompile(`(?m)^(\s*dynamic-cookie-key) .*$`)
 func (p Plan) Unified() (string, error) {
 	var sides [2][]File
 	for i, c := range []Config{p.from, p.to} {
-		if c.Runtime != nil { // profiles follow from the backends, and would only bury the change
-			c.Runtime = &runtime{Rules: c.Runtime.Rules, Lua: c.Runtime.Lua}
-		}
+		c.Runtime.Profiles = false // they follow from the backends, and would only bury the change
 		files, err := Render(c)
 		if err != nil {
 			return "", fmt.Errorf("render for diff: %w", err)

@@ -19,12 +19,8 @@ func (s *section) plainIPv4(f Frontend) {
 	if !f.AcceptProxy && f.Bind.Addr() != netip.IPv6Unspecified() {
 		return
 	}
-	keyword := "tcp-request content"
-	if f.Mode == HTTP {
-		keyword = "http-request"
-	}
 	for _, end := range []string{"src", "dst"} {
-		s.line(fmt.Sprintf("%s set-%s %[2]s,ipmask(32) if { %[2]s %[3]s }", keyword, end, mappedRange))
+		s.line(fmt.Sprintf("%s set-%s %[2]s,ipmask(32) if { %[2]s %[3]s }", f.Mode.keyword(), end, mappedRange))
 	}
 }
 
@@ -34,7 +30,9 @@ func (s *section) forwardedHeaders(f Frontend, l *layout) {
 	if f.TLS != nil {
 		scheme = "https"
 	}
+	s.comment("A client cannot tell an app who it is, or how it came.")
 	if len(f.Trusted) > 0 {
+		s.setVar(HTTP, "lbctl_proxy", "src", "if lbctl_trusted")
 		s.setVar(HTTP, "lbctl_host", "req.hdr(x-forwarded-host,-1)", "if lbctl_trusted")
 		s.plainScheme()
 		s.findClient(f.Trusted)
@@ -50,7 +48,7 @@ func (s *section) forwardedHeaders(f Frontend, l *layout) {
 			set.CondTest = "lbctl_trusted { req.hdr(" + header[0] + ") -m found }"
 		}
 		if len(f.Trusted) > 0 && header[0] == "X-Forwarded-For" {
-			s.request(&httpactions.AddHeader{Name: header[0], Fmt: header[1], Cond: "if", CondTest: set.CondTest})
+			set.CondTest = "lbctl_trusted" // see afterWait
 		}
 		s.request(set)
 	}
@@ -114,7 +112,7 @@ func (s *section) becomeClient() {
 
 // claims matches the headers, besides those that are set, from which some apps take the client's address or the way that it came.
 // Many servers read X_Real_IP as X-Real-IP, and CGI takes Proxy for HTTP_PROXY.
-const claims = "^(x.(forwarded.(for|host|port|proto|protocol|scheme|server|ssl)|real.ip|scheme|(cluster.)?client.ip)" +
+const claims = "^(x.(forwarded.(for|host|port|prefix|proto|protocol|scheme|server|ssl)|real.ip|scheme|(cluster.)?client.ip)" +
 	"|(true.)?client.ip|forwarded|proxy)$"
 
 // deleteClaims deletes the headers in which a client can lie about itself.
@@ -171,9 +169,6 @@ func (s *section) clientPort(f Frontend, passing string) string {
 
 // passingPorts lists the ports of the frontends that clients reach directly, and that pass TLS through.
 func (l *layout) passingPorts() string {
-	if l == nil {
-		return ""
-	}
 	var ports []string
 	for _, f := range l.frontends {
 		if f.SNI && !f.AcceptProxy {

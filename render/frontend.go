@@ -28,13 +28,13 @@ type Frontend struct {
 	Name string
 	// Bind is the address to listen on.
 	Bind netip.AddrPort
-	Mode Mode
+	Mode Mode `key:"protocol"`
 	// SNI routes a TCP frontend by the name in the TLS handshake, which it passes through.
-	SNI bool
+	SNI bool `key:"protocol"`
 	// AcceptProxy requires the PROXY protocol of every client.
 	AcceptProxy bool
 	// Trusted lists the clients whose X-Forwarded headers are believed.
-	Trusted []netip.Prefix
+	Trusted []netip.Prefix `key:"trusted_proxies"`
 	// StrictForwarding also replaces X-Real-IP, X-Forwarded-Host, X-Forwarded-Scheme and X-Scheme,
 	// and deletes Forwarded, Proxy and the other headers that name a client.
 	StrictForwarding bool
@@ -52,13 +52,13 @@ type Frontend struct {
 	ErrorPages map[int]string
 	Snippet    string
 
-	// Routes is the frontend's map, from [Match.Key] to [rules.Target.Value]. It can change at run time.
+	// Routes is the frontend's map, from [Match.Key] to the name of a backend. It can change at run time.
 	Routes map[string]string
 	// TLS, if set, ends TLS here. What is in it can change at run time.
-	TLS *TLS
+	TLS *TLS `key:"protocol"`
 
-	// Challenges has the frontend answer ACME's challenges. It needs a Runtime.
-	Challenges bool
+	// Challenges has the frontend answer ACME's challenges, for lbctl's own loop.
+	Challenges bool `key:"acme"`
 }
 
 // handingOff holds in an old worker. The variable is set before a final stop,
@@ -69,7 +69,7 @@ const handingOff = "{ stopping } !{ var(proc.lbctl_last) -m found }"
 func (f Frontend) Validate(g Global) error {
 	errs := []error{
 		checkWord("frontend name", f.Name, "-_."), checkMode(f.Mode), checkAddress(f.Bind),
-		checkPrefixes(f.Trusted), checkPages(f.ErrorPages), checkSnippet(f.Snippet), f.TLS.validate(g),
+		checkPrefixes(f.Trusted), Pages{ByStatus: f.ErrorPages}.Validate(), checkSnippet(f.Snippet), f.TLS.validate(g),
 		checkWord("the Server header", cmp.Or(f.ServerHeader, "-"), "-_./"),
 	}
 	if f.Mode == TCP && len(f.Trusted)+len(f.ErrorPages) > 0 {
@@ -117,47 +117,31 @@ func checkAddress(a netip.AddrPort) error {
 // server. It passes each request, untouched and unlogged, to the frontend's
 // private socket, which after a reload belongs to the current worker.
 func (s *section) frontend(g Global, f Frontend, l *layout) {
-	name := sectionPrefix + f.Name
+	name := rules.ListenerSection(f.Name)
 	handoff := name + ":handoff"
+	routing := f.routing(l)
 	s.open("frontend", name)
 	s.mode(f.Mode)
 	socket := s.binds(g, f)
 	s.timeoutIfSet("client", f.ClientTimeout)
 	s.accessLog(g, f, l.hasSpares())
 	s.plainIPv4(f)
-	if f.SNI {
-		s.add(&tcp.Requests{}, types.TCPType(&tcptypes.InspectDelay{Timeout: "5s"}))
-		s.act(TCP, &actions.Reject{Cond: "unless", CondTest: "{ req.ssl_hello_type 1 }"})
-	}
 	if f.Mode == HTTP {
-		s.errorPages([]Rules{{ErrorPages: f.ErrorPages}})
-		s.request(&httpactions.Allow{Cond: "if", CondTest: handingOff})
+		s.beforeRouting(g, f, l)
+	} else {
+		s.awaitHandshake(f, routing.Waits)
 	}
-	s.findRoute(f, worker.MapPath(g.Dir, f.Name), l)
-	handsOff := handingOff
-	if l != nil {
-		s.answerOrWait(g, f, l)
-		handsOff += " || " + rules.HasWaited
-	}
-	if f.Mode == HTTP {
-		s.noteForLog(g)
-		s.sources("lbctl_trusted", f.Trusted)
-		s.requestID(g, f) // before the proxy's address gives way to its client's
-		s.forwardedHeaders(f, l)
-		s.requireHTTPS(g, f)
-		s.defaultHeader("Server", f.ServerHeader)
-	}
-	if f.Mode == HTTP && l != nil {
-		s.findRouteAgain(f, worker.MapPath(g.Dir, f.Name), l)
-	}
+	s.lines(routing.FindRoute(afterWait(g, f))...)
 	if f.Mode == HTTP && f.Snippet != "" { // the current worker has applied its rules already
 		handed := &httpactions.Allow{Cond: "if", CondTest: "{ be_name " + handoff + " }"}
 		s.add(&http.Responses{}, types.Action(handed))
 		s.add(&http.AfterResponses{}, types.Action(handed))
 	}
-	s.useBackend(handoff, "if "+handsOff)
+
+	s.comment("An old worker picks no server. It hands the request to the current one.")
+	s.useBackend(handoff, "if "+handingOff+" || "+rules.HasWaited)
 	s.snippet(f.Snippet)
-	s.followRoute(l)
+	s.lines(routing.UseBackend()...)
 	if f.Mode == HTTP {
 		s.set("default_backend", noRouteBackend)
 	}
@@ -179,37 +163,81 @@ func (s *section) frontend(g Global, f Frontend, l *layout) {
 	s.add(&parsers.Server{}, types.Server{Name: "current", Address: quote("unix@" + socket), Params: options})
 }
 
-// answerOrWait comes before anything changes a request, since one that waits for an endpoint is then handed off as it came.
-func (s *section) answerOrWait(g Global, f Frontend, l *layout) {
-	if f.Challenges {
-		s.lines(rules.ChallengeLines(g.Dir)...)
+// routing returns what writes a frontend's lines for its routes.
+func (f Frontend) routing(l *layout) rules.Frontend {
+	r := rules.Frontend{
+		Section:  l.ruleSection(f.Mode, l.Shapes[rules.ListenerSection(f.Name)], f.Snippet),
+		Listener: f.Name,
+		Spares:   l.hasSpares(),
+		Waits:    worker.CanPark(f.Mode == TCP, f.Snippet),
 	}
-	if !worker.CanPark(f.Mode == TCP, f.Snippet) || f.RedirectHTTPS && len(f.Trusted) == 0 {
-		return
+	r.Parks = r.Waits && l.Lua
+	r.Last = r.Last && len(f.Trusted) == 0 // see afterWait
+	switch {
+	case f.Mode == HTTP:
+		r.Name = "req.fhdr(host)"
+	case f.SNI:
+		r.Name = "req.ssl_sni"
+	case f.TLS != nil:
+		r.Name = "ssl_fc_sni"
 	}
-	if f.Mode == TCP && !f.SNI {
+	return r
+}
+
+// awaitHandshake gives a TCP frontend's rules time: for a client's server name, or to wait for an endpoint.
+func (s *section) awaitHandshake(f Frontend, waits bool) {
+	switch {
+	case f.SNI:
+		s.add(&tcp.Requests{}, types.TCPType(&tcptypes.InspectDelay{Timeout: "5s"}))
+		s.act(TCP, &actions.Reject{Cond: "unless", CondTest: "{ req.ssl_hello_type 1 }"})
+	case waits:
 		s.add(&tcp.Requests{}, types.TCPType(&tcptypes.InspectDelay{Timeout: "30s"}))
-	}
-	if l.Lua {
-		s.lines(worker.FrontendParkLines(g.Dir, f.Mode == TCP)...)
-	}
-	s.lines(rules.WaitLines(g.Dir, f.Mode == TCP)...)
-	if g.AccessLog != "" {
-		s.act(f.Mode, &actions.SetLogLevel{Level: "silent", Cond: "if", CondTest: rules.HasWaited})
-	}
-	if f.Mode == HTTP {
-		s.request(&httpactions.Allow{Cond: "if", CondTest: rules.HasWaited})
 	}
 }
 
-// requireHTTPS sends clients there now, or has their browsers go there from now on.
-func (s *section) requireHTTPS(g Global, f Frontend) {
+// beforeRouting writes what an HTTP frontend does to every request. Conditions then see no header in which a client lies.
+// A request that waits is handed off afterwards, and comes through these lines again, so they must do no harm a second time.
+func (s *section) beforeRouting(g Global, f Frontend, l *layout) {
+	s.errorPages([]Pages{{ByStatus: f.ErrorPages}})
+	s.comment("An old worker leaves the request as it is.")
+	s.request(&httpactions.Allow{Cond: "if", CondTest: handingOff})
+	if f.Challenges {
+		s.lines(f.routing(l).Challenges()...)
+	}
+	s.noteForLog(g)
+	s.sources("lbctl_trusted", f.Trusted)
+	s.requestID(g, f) // before the proxy's address gives way to its client's
+	s.forwardedHeaders(f, l)
 	if f.RedirectHTTPS {
-		s.redirectHTTPS(g, Rules{}, "!"+rules.IsChallenge)
+		s.lines(f.routing(l).RedirectHTTPS()...)
 	}
 	if f.HSTS > 0 {
 		s.defaultHeader("Strict-Transport-Security", fmt.Sprint("max-age=", int64(f.HSTS.Seconds())))
 	}
+	s.defaultHeader("Server", f.ServerHeader)
+}
+
+// afterWait returns the lines that end the rules of a request that has waited, and undo what must not be done to it twice.
+// For the same reason a trusted proxy's address is added to X-Forwarded-For only here.
+func afterWait(g Global, f Frontend) (lines []string) {
+	hasWaited := " if " + rules.HasWaited
+	if g.AccessLog != "" {
+		lines = append(lines, f.Mode.keyword()+" set-log-level silent"+hasWaited)
+	}
+	if f.Mode == TCP {
+		return lines
+	}
+	if g.RequestID != "" {
+		lines = append(lines, "http-request unset-var(txn.lbctl_id)"+hasWaited)
+	}
+	if len(f.Trusted) == 0 {
+		return append(lines, "http-request allow"+hasWaited)
+	}
+	return append(lines,
+		"http-request set-src var(txn.lbctl_proxy)"+hasWaited+" || "+handingOff,
+		"http-request allow"+hasWaited+" || "+handingOff,
+		"http-request add-header X-Forwarded-For %[var(txn.lbctl_proxy)] if { var(txn.lbctl_proxy) -m found }",
+	)
 }
 
 // defaultHeader gives a header to the responses that lack it, unless the value is empty.

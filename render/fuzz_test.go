@@ -2,12 +2,15 @@ package render_test
 
 import (
 	"math/rand/v2"
+	"regexp"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/lbctl/lbctl/internal/test/testbed"
 	"github.com/lbctl/lbctl/internal/worker"
+	"github.com/lbctl/lbctl/lb"
 	"github.com/lbctl/lbctl/render"
 )
 
@@ -42,19 +45,47 @@ var places = []func(c *render.Config, p *render.Pool, text string){
 	func(_ *render.Config, p *render.Pool, s string) {
 		p.ServerTLS = &render.ServerTLS{Name: "x" + s, CAFile: "/" + s}
 	},
-	func(_ *render.Config, p *render.Pool, s string) { p.Rules = []render.Rules{{StripPrefix: "/x" + s}} },
 	func(_ *render.Config, p *render.Pool, s string) {
-		p.Rules = []render.Rules{{Tag: "x" + s, RedirectHTTPS: true}}
+		p.Pages = []render.Pages{{Tag: "x" + s, ByStatus: map[int]string{503: "x"}}}
 	},
 	func(_ *render.Config, p *render.Pool, s string) {
-		p.Rules = []render.Rules{{RequestHeaders: map[string]string{"x" + s: "x"}}}
+		p.Pages = []render.Pages{{Tag: "t", ByStatus: map[int]string{503: "x" + s}}}
 	},
-	func(_ *render.Config, p *render.Pool, s string) {
-		p.Rules = []render.Rules{{ResponseHeaders: map[string]string{"x": "x" + s}}}
+}
+
+// routePlaces puts text into each field of a route and its rules.
+var routePlaces = []func(r *lb.Route, text string){
+	func(r *lb.Route, s string) { r.Host = "z" + s },
+	func(r *lb.Route, s string) { r.Path, r.StripPrefix = "/z"+s, true },
+	func(r *lb.Route, s string) { r.Path, r.Match = "/z"+regexp.QuoteMeta(s), lb.Regex },
+	func(r *lb.Route, s string) { r.Methods = []string{"X" + s} },
+	func(r *lb.Route, s string) { r.Headers = map[string]string{"x" + s: "x"} },
+	func(r *lb.Route, s string) { r.Headers = map[string]string{"x": "x" + s} },
+	func(r *lb.Route, s string) { r.Query = map[string]string{"x" + s: "x" + s} },
+	func(r *lb.Route, s string) { r.Cookies = map[string]string{"x": "x" + s} },
+	func(r *lb.Route, s string) { r.RequestHeaders = map[string]string{"x" + s: "x"} },
+	func(r *lb.Route, s string) { r.ResponseHeaders = map[string]string{"x": "x" + s} },
+	func(r *lb.Route, s string) { r.AddRequestHeaders = map[string]string{"x": "x" + s} },
+	func(r *lb.Route, s string) { r.RateLimit = &lb.RateLimit{Requests: 1, Header: "x" + s} },
+	func(r *lb.Route, s string) {
+		r.BasicAuth = &lb.BasicAuth{Users: []string{"x" + s + testbed.SHA256User[4:]}}
 	},
-	func(_ *render.Config, p *render.Pool, s string) {
-		p.Rules = []render.Rules{{Tag: "t", ErrorPages: map[int]string{503: "x" + s}}}
+	func(r *lb.Route, s string) {
+		r.BasicAuth = &lb.BasicAuth{Users: []string{testbed.SHAUser}, Realm: "x" + s}
 	},
+	func(r *lb.Route, s string) { r.ForwardAuth = &lb.ForwardAuth{Service: "x" + s} },
+	func(r *lb.Route, s string) {
+		r.ForwardAuth = &lb.ForwardAuth{Service: "x", Path: "/" + s, SignIn: "https://x/" + s}
+	},
+	func(r *lb.Route, s string) {
+		r.ForwardAuth = &lb.ForwardAuth{Service: "x", CopyHeaders: []string{"x" + s}}
+	},
+	func(r *lb.Route, s string) { r.CORS = &lb.CORS{Origins: []string{"https://x" + s}} },
+	func(r *lb.Route, s string) { r.CORS = &lb.CORS{Origins: []string{"*"}, Headers: []string{"x" + s}} },
+	func(r *lb.Route, s string) { r.Redirect = &lb.Redirect{Host: "x" + s, Path: "/x" + s} },
+	func(r *lb.Route, s string) { r.Rewrite = lb.Rewrite{Prefix: "/x" + s} },
+	func(r *lb.Route, s string) { r.Rewrite = lb.Rewrite{Path: "/x" + s, Host: "x" + s} },
+	func(r *lb.Route, s string) { r.Respond = &lb.Respond{Body: "x" + s, ContentType: "x" + s} },
 }
 
 // words splits a line as HAProxy's config parser does, and fails on what would not stay text.
@@ -93,24 +124,24 @@ func words(t *testing.T, line string) (list []string) {
 
 // shape returns the number of words on each line of the files and in each command, or nil if the text was refused.
 func shape(t *testing.T, place int, text string) (counts []int) {
+	if place >= len(places) {
+		route := lb.Route{Host: "shop.test", Path: "/z"}
+		routePlaces[place-len(places)](&route, text)
+		services := []lb.Service{{Name: "shop", Routes: []lb.Route{route}}}
+		files, err := lb.Render(lb.Config{StateDir: "/run/lbctl", Listeners: []lb.Listener{{Name: "web", Bind: "80"}}, Services: services})
+		if err != nil {
+			return nil
+		}
+		return shapeOfFiles(t, files)
+	}
+
 	c := sample()
 	places[place](&c, &c.Backends[1].Pool, text)
 	files, err := render.Render(c)
 	if err != nil {
 		return nil
 	}
-	for line := range strings.SplitSeq(string(files.Config), "\n") {
-		if !strings.HasPrefix(line, "#") {
-			list := words(t, line)
-			counts = append(counts, len(list))
-			if len(list) > 3 && (list[1] == "set-header" && list[2] == "x" || strings.HasPrefix(list[1], "set-var-fmt")) {
-				require.NotContains(t, strings.ReplaceAll(list[len(list)-1]+list[2]+list[3], "%%", ""), "%", "a format is evaluated: %s", line)
-			}
-		}
-	}
-	for _, f := range files.Support {
-		counts = append(counts, len(strings.Fields(string(f.Data))), strings.Count(string(f.Data), "\n"), strings.Count(string(f.Data), "#"))
-	}
+	counts = shapeOfFiles(t, files)
 	from := sample()
 	from.Global = c.Global
 	plan, err := render.Diff(from, c)
@@ -123,20 +154,41 @@ func shape(t *testing.T, place int, text string) (counts []int) {
 	return counts
 }
 
+func shapeOfFiles(t *testing.T, files render.Files) (counts []int) {
+	for line := range strings.SplitSeq(string(files.Config), "\n") {
+		if strings.HasPrefix(strings.TrimSpace(line), "#") || line == `  .if "${LBCTL_SCRIPT-0}"` {
+			continue
+		}
+		list := words(t, line)
+		counts = append(counts, len(list))
+		if len(list) > 3 && strings.HasPrefix(list[1], "set-var-fmt(txn.lbctl_page_") {
+			require.NotContains(t, strings.ReplaceAll(list[2], "%%", ""), "%", "a format is evaluated: %s", line)
+		}
+	}
+	for _, f := range files.Support {
+		text := "\n" + string(f.Data)
+		if strings.HasSuffix(f.Name, ".map") {
+			require.NotRegexp(t, `\n#|<<\n`, text, f.Name)
+		}
+		counts = append(counts, len(strings.Fields(text)), strings.Count(text, "\n"))
+	}
+	return counts
+}
+
 // FuzzTextStaysText holds that any text is refused, or leaves every line with as many words as plain text does.
 func FuzzTextStaysText(f *testing.F) {
 	random := rand.New(rand.NewPCG(13, 14))
 	pieces := []string{"'", `"`, "#", "%", "%[src]", "$", "${A}", ";", " ", "\n", "\r", "\t", `\`, "\x00", "<<", ",", ")", "a", "/", "é", "-"}
-	for i := range 700 {
+	for i := range 1000 {
 		var text string
 		for range 1 + random.IntN(4) {
 			text += pieces[random.IntN(len(pieces))]
 		}
 		f.Add(uint(i), text)
 	}
-	plain := make([][]int, len(places))
+	plain := make([][]int, len(places)+len(routePlaces))
 	f.Fuzz(func(t *testing.T, n uint, text string) {
-		place := int(n % uint(len(places)))
+		place := int(n % uint(len(plain)))
 		if plain[place] == nil {
 			plain[place] = shape(t, place, "200")
 			require.NotNil(t, plain[place])

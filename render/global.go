@@ -42,7 +42,7 @@ type Global struct {
 
 // Our own sections have a colon in their names, to stay clear of services.
 const (
-	sectionPrefix  = "lbctl:"
+	httpDefaults   = "lbctl::http"
 	defaultsName   = "lbctl::defaults"
 	noRouteBackend = "lbctl::no-route"
 )
@@ -82,7 +82,7 @@ func (g Global) Validate() error {
 	return checkText("the chroot, user or base config's version", c.Chroot+c.User+c.SocketDir+g.base().Version)
 }
 
-func (s *section) global(g Global, needs rules.Needs) {
+func (s *section) global(g Global, needs rules.Requirements) {
 	s.open("global", "")
 	s.add(&parsers.Socket{}, types.Socket{Path: quote(path.Join(g.Dir, AdminSocket)), Params: []params.BindOption{
 		&params.BindOptionValue{Name: "mode", Value: "600"},
@@ -166,23 +166,13 @@ func (s *section) loadState(g Global) {
 	}
 }
 
-// noRoute writes the backend for the requests that no route takes. The layout may be nil.
+// noRoute writes the backend for the requests that no route takes.
 func (s *section) noRoute(l *layout) {
 	s.open("backend", noRouteBackend)
 	s.mode(HTTP)
 	if l.hasSpares() { // for the access log
 		s.setVar(HTTP, "lbctl_service", "be_name", "")
 	}
-	if l != nil {
-		s.loadMaps(l)
-	}
+	s.loadMaps(l)
 	s.request(&httpactions.Return{Status: new(int64(404)), ContentFormat: "default-errorfiles"})
-}
-
-// httpsPort returns the port for a redirect, with its colon, or "" for the usual one.
-func (g Global) httpsPort() string {
-	if g.HTTPSPort == 0 || g.HTTPSPort == 443 {
-		return ""
-	}
-	return fmt.Sprint(":", g.HTTPSPort)
 }

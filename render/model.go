@@ -15,8 +15,8 @@ type Config struct {
 	Frontends []Frontend
 	Backends  []Backend
 
-	// Runtime holds the parts that can change with no reload. It is for package lb: leave it nil.
-	Runtime *runtime
+	// Runtime holds the rules, and what lets services come with no reload. It is for lbctl's own loop: leave it zero.
+	Runtime runtime
 }
 
 // Mode is the layer at which a frontend or backend works.
@@ -27,3 +27,11 @@ const (
 	HTTP Mode = "http"
 	TCP  Mode = "tcp"
 )
+
+// keyword begins a rule for each request or, in TCP mode, each connection.
+func (m Mode) keyword() string {
+	if m == TCP {
+		return "tcp-request content"
+	}
+	return "http-request"
+}

@@ -2,40 +2,56 @@ package render
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 
+	"github.com/lbctl/lbctl/internal/rules"
 	"github.com/lbctl/lbctl/internal/worker"
 )
 
-// An idle spare costs up to 11 KiB, and a profile about 50 lines of config. So the profiles
-// that most backends have get many spares, more get a few, and the rest are left out.
+// An idle spare costs up to 11 KiB. A plain service is what most new ones are, so each of the [worker.Runtime.Kinds] gets
+// the most spares. Any other profile gets as many as it has backends, within these bounds.
 const (
-	manySpares     = 50
-	fewSpares      = 5
-	commonProfiles = 20
-	maxProfiles    = 100
+	mostSpares  = 50
+	leastSpares = 2
+	maxProfiles = 1000
 )
 
-// Identify returns the identity of a valid backend. It is for package lb.
-func Identify(g Global, b Backend) worker.Identity {
-	var head section
-	head.pool(g, b.Name, b.Pool, b.Pool.ruleStyle(true))
-	return identify(g, b.Pool, head.text.String())
+// Identify returns the identity of a valid backend with a shape. It is for lbctl's own loop.
+func Identify(g Global, b Backend, shape []string) worker.Identity {
+	var s section
+	s.pool(g, b.Name, b.Pool)
+	return worker.Identity{Fingerprint: fingerprint(g, b.Pool, s.text.String()), Profile: profileID(settingsID(g, b.Pool), shape)}
 }
 
-func identify(g Global, p Pool, head string) worker.Identity {
-	return worker.Identity{Fingerprint: worker.Digest(head + serverTemplate(p)), Profile: profileID(g, p)}
+func fingerprint(g Global, p Pool, settings string) string {
+	return worker.Digest(defaultsOf(g, p) + p.Replay + settings + p.Snippet + serverTemplate(p))
 }
 
-func profileID(g Global, p Pool) string {
-	if p.Snippet != "" || p.hasFilters() || len(p.ServerTLS.files()) > 0 || p.ruleStyle(true) == ownCopy {
+// settingsID is the same for the pools that can share a profile, and is empty for one that can have none.
+// HAProxy would refuse or ignore a filter there.
+func settingsID(g Global, p Pool) string {
+	hasRoutePages := slices.ContainsFunc(p.Pages, func(pages Pages) bool { return pages.Tag != "" })
+	if p.Snippet+p.Defaults != "" || p.Compress || len(p.ServerTLS.files()) > 0 || hasRoutePages {
 		return ""
 	}
 	var s section
 	s.profileSettings(g, p)
-	return worker.Digest(p.ruleStyle(true).defaults(p.Mode) + s.text.String())
+	return worker.Digest(fmt.Sprint(p.reuses(g), p.Replay == "all", s.text.String()))
+}
+
+func profileID(settings string, shape rules.Shape) string {
+	switch {
+	case settings == "" || shape.Has(rules.FlagMaxBody):
+		return ""
+	case len(shape) == 0:
+		return settings
+	default:
+		return worker.Digest(settings + strings.Join(shape, " "))
+	}
 }
 
 // profileSettings writes the settings of a pool, less the ones that are a service's own.
@@ -43,13 +59,15 @@ func (s *section) profileSettings(g Global, p Pool) {
 	if p.Cookie != nil {
 		p.Cookie = &Cookie{Name: p.Cookie.Name, Key: "unset"}
 	}
-	s.settings(g, "", p, p.ruleStyle(true))
+	s.settings(g, "", p)
 }
 
+// A profile is the settings and the shape from which a backend can be made at run time.
 type profile struct {
-	id   string
-	pool Pool
-	// kinds and users count the kinds and the backends that have it.
+	id    string
+	pool  Pool
+	shape rules.Shape
+	// kinds counts the plain services that have it, of those that every config is ready for, and users the backends.
 	kinds, users int
 	spares       int
 }
@@ -62,32 +80,44 @@ func (l *layout) profiles(backends []*rendered) []profile {
 		return nil
 	}
 	byID := map[string]profile{}
-	count := func(id string, pool Pool, kinds, users int) {
+	count := func(settings string, pool Pool, shape rules.Shape, kinds, users int) {
+		id := profileID(settings, shape)
 		p := byID[id]
-		byID[id] = profile{id: id, pool: pool, kinds: p.kinds + kinds, users: p.users + users}
+		byID[id] = profile{id: id, pool: pool, shape: shape, kinds: p.kinds + kinds, users: p.users + users}
 	}
 	for _, pool := range l.Kinds {
-		count(profileID(l.global, pool), pool, 1, 0)
+		count(settingsID(l.global, pool), pool, nil, 1, 0)
 	}
 	for _, b := range backends {
-		count(b.Profile, b.Pool, 0, 1)
+		count(b.settingsID, b.Pool, l.Shapes[b.Name], 0, 1)
 	}
 	delete(byID, "")
-
 	list := slices.SortedFunc(maps.Values(byID), func(a, b profile) int {
 		return cmp.Or(b.kinds-a.kinds, b.users-a.users, cmp.Compare(a.id, b.id))
 	})
 	list = list[:min(len(list), maxProfiles)]
 	for i, p := range list {
-		switch {
-		case !l.Spares:
-		case i < commonProfiles:
-			list[i].spares = manySpares * max(p.kinds, 1)
-		default:
-			list[i].spares = fewSpares
+		if l.Spares {
+			list[i].spares = max(mostSpares*p.kinds, min(max(p.users, leastSpares), mostSpares))
 		}
 	}
 	return list
+}
+
+// profiles writes the last part of a config, which is for the services that are yet to come.
+func (s *section) profiles(l *layout, profiles []profile) {
+	if len(profiles) == 0 {
+		return
+	}
+	spares := 0
+	for _, p := range profiles {
+		spares += p.spares
+	}
+	s.header(fmt.Sprintf("%s %d profiles and, before HAProxy 3.4, %d spare backends let services come with no reload.",
+		worker.ProfilesMark, len(profiles), spares))
+	for _, p := range profiles {
+		s.profile(l, p)
+	}
 }
 
 // profile spells out all of a backend's defaults, since a section with rules cannot be the parent of another.
@@ -95,7 +125,8 @@ func (s *section) profile(l *layout, p profile) {
 	name := worker.ProfileName(p.id)
 	s.defaults(l.global, name)
 	s.profileSettings(l.global, p.pool)
-	s.ruleLines(l, p.pool.Mode, p.pool.ruleStyle(true))
+	s.firstLines(l, p.pool)
+	s.lines(l.ruleLines(p.pool, p.shape)...)
 	if p.spares == 0 {
 		return
 	}

@@ -1,6 +1,7 @@
 package render
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"reflect"
@@ -8,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/lbctl/lbctl/internal/rules"
 	"github.com/lbctl/lbctl/internal/worker"
 )
 
@@ -24,9 +26,9 @@ type File struct {
 type Files struct {
 	// Config is the content of [ConfigFile].
 	Config []byte
-	// Support holds the files that the config refers to.
+	// Support holds the files that the config refers to. One may refer to those after it, so install them last first.
 	Support []File
-	// Stamp is a hash of all that only a reload can change. A worker shows its own in the variable proc.lbctl_stamp.
+	// Stamp is a hash of the global settings and the frontends. A worker shows its own in the variable proc.lbctl_stamp.
 	Stamp string
 	// FirstChecks is the longest that a worker takes to begin the health check of
 	// a server, after its start or the server's adding. It is zero with no checks.
@@ -41,21 +43,19 @@ func Render(c Config) (Files, error) {
 // A Renderer is [Render] with a memory: it does not write again the backends
 // that are as they were in its last call. It keeps references into that
 // Config, which the caller must not modify afterwards. The zero value is ready,
-// and is for one goroutine at a time. It is for package lb.
+// and is for one goroutine at a time. It is for lbctl's own loop.
 type Renderer struct {
 	global   Global
-	runtime  bool
 	backends map[string]*rendered
 }
 
 type rendered struct {
 	Backend
-	worker.Identity
-	text    string
-	rulesAt int // where the lines of [ownCopy] go
-	head    int // the length of the text before the servers
-	state   string
-	checked int
+	fingerprint, settingsID string
+	// settings and servers are the text before the rules, and the text after them.
+	settings, servers string
+	state             string
+	checked           int
 }
 
 // Render returns the files for c.
@@ -63,81 +63,73 @@ func (r *Renderer) Render(c Config) (Files, error) {
 	if err := c.Global.Validate(); err != nil {
 		return Files{}, err
 	}
-	l := newLayout(c)
 	frontends := sorted(c.Frontends, frontendName)
-	proxies, support, err := renderFrontends(c.Global, frontends, l)
-	if err != nil {
+	if err := validateFrontends(c.Global, frontends); err != nil {
 		return Files{}, err
 	}
 	backends, err := r.renderBackends(c)
 	if err != nil {
 		return Files{}, err
 	}
+	l := newLayout(c)
+	profiles := l.profiles(backends)
 
 	var config section
 	config.text.WriteString("# Written by lbctl. Edits are overwritten.\n")
-	config.global(c.Global, l.ruleNeeds())
-	files := Files{Stamp: stamp(config.text.String()+c.Global.Snippet+proxies, backends, l)}
-	files.FirstChecks = config.firstChecks(backends)
+	config.global(c.Global, l.required)
+	files := Files{Stamp: stamp(l.bare(), frontends), FirstChecks: config.firstChecks(backends)}
 	config.identity(files.Stamp, frontends)
-	config.snippet(c.Global.Snippet)
-	if l != nil {
-		config.capabilities(l)
-		config.ruleDefaults(l)
-	}
-	config.text.WriteString(proxies)
-	if l != nil {
-		config.needs(l)
-	}
+	config.frame(l, frontends)
+	config.requirements(l)
 	config.backends(backends, l)
-	if l != nil { // last, so that HAProxy's first complaint is about a service, and not its profile
-		profiles := l.profiles(backends)
-		for _, p := range profiles {
-			config.profile(l, p)
-		}
-		support = append(l.files(backends, profiles), support...) // so that rules are installed before their routes
-	}
-
+	config.profiles(l, profiles) // last, so that HAProxy's first complaint is about a service, and not its profile
 	files.Config = []byte(config.text.String())
-	files.Support = slices.Concat(support, serverTLSFiles(backends), stateFiles(c.Global, backends))
+
+	for _, f := range frontends {
+		routes := f.routeFiles(l.Shapes[rules.ListenerSection(f.Name)])
+		files.Support = slices.Concat(files.Support, routes, f.certificateFiles(c.Global))
+	}
+	files.Support = slices.Concat(files.Support, l.files(backends, profiles), serverTLSFiles(backends), stateFiles(c.Global, backends))
 	return files, config.err
 }
 
-// renderFrontends returns the text of the defaults and the frontends, which must be in order, and their files.
-func renderFrontends(g Global, frontends []Frontend, l *layout) (text string, support []File, err error) {
-	var s section
-	s.separateSessions(frontends)
-	s.defaults(g, defaultsName)
+// validateFrontends expects them in order.
+func validateFrontends(g Global, frontends []Frontend) error {
 	for i, f := range frontends {
 		if err := f.Validate(g); err != nil {
-			return "", nil, err
+			return err
 		}
 		if i > 0 && f.Name == frontends[i-1].Name {
-			return "", nil, fmt.Errorf("two frontends are named %.300q", f.Name)
+			return fmt.Errorf("two frontends are named %.300q", f.Name)
 		}
-		s.frontend(g, f, l)
-		support = append(support, File{Name: worker.MapFile(f.Name), Data: mapText(f.Routes)})
-		support = append(support, f.certificateFiles(g)...)
 	}
-	s.noRoute(l)
-	return s.text.String(), support, s.err
+	return nil
 }
 
-// stamp returns the [Files.Stamp] for a config with the given text around its backends.
-func stamp(frame string, backends []*rendered, l *layout) string {
-	var text section
-	text.line(frame)
-	if l == nil {
-		for _, b := range backends {
-			text.line(b.text[:b.head] + serverTemplate(b.Pool))
-		}
-	} else {
-		needless := &layout{runtime: l.runtime, global: l.global}
-		text.capabilities(needless)
-		text.ruleDefaults(needless)
-		text.line(fmt.Sprint(l.Profiles, l.script()))
+// frame writes the end of the global settings, the defaults and the frontends.
+func (s *section) frame(l *layout, frontends []Frontend) {
+	s.snippet(l.global.Snippet)
+	s.capabilities(l)
+	s.separateSessions(frontends)
+	s.defaults(l.global, defaultsName)
+	for _, f := range frontends {
+		s.frontend(l.global, f, l)
 	}
-	return worker.Digest(text.text.String())
+	s.noRoute(l)
+	if usual := (Pool{Mode: HTTP}); usual.sharesHTTPLines(l.global) {
+		s.defaults(l.global, httpDefaults)
+		s.mode(HTTP)
+		s.firstLines(l, usual)
+	}
+}
+
+// stamp returns the [Files.Stamp], given a layout with no rules. A worker's own maps tell of its rules and its backends.
+func stamp(bare *layout, frontends []Frontend) string {
+	var s section
+	s.global(bare.global, bare.required)
+	s.frame(bare, frontends)
+	s.line(fmt.Sprint(bare.Profiles, bare.script()))
+	return worker.Digest(s.text.String())
 }
 
 // identity writes the variables by which a worker tells which config it has.
@@ -153,15 +145,19 @@ func (s *section) identity(stamp string, frontends []Frontend) {
 func (s *section) backends(backends []*rendered, l *layout) {
 	size := 0
 	for _, b := range backends {
-		size += len(b.text)
+		size += len(b.settings) + len(b.servers)
 	}
 	s.text.Grow(size)
+	comments := routeComments(l.frontends)
 	for _, b := range backends {
-		s.text.WriteString(b.text[:b.rulesAt])
-		if b.Pool.ruleStyle(l != nil) == ownCopy {
-			s.ruleLines(l, b.Pool.Mode, ownCopy)
+		s.header("backend " + b.Name + " from " + defaultsOf(l.global, b.Pool))
+		s.lines(comments[b.Name]...)
+		s.text.WriteString(b.settings)
+		if !b.Pool.sharesHTTPLines(l.global) {
+			s.firstLines(l, b.Pool)
 		}
-		s.text.WriteString(b.text[b.rulesAt:])
+		s.lines(l.ruleLines(b.Pool, l.Shapes[b.Name])...)
+		s.text.WriteString(b.servers)
 	}
 }
 
@@ -179,9 +175,8 @@ func stateFiles(g Global, backends []*rendered) (files []File) {
 }
 
 func (r *Renderer) renderBackends(c Config) ([]*rendered, error) {
-	if !reflect.DeepEqual(r.global, c.Global) || r.runtime != (c.Runtime != nil) {
+	if !reflect.DeepEqual(r.global, c.Global) {
 		r.global = c.Global
-		r.runtime = c.Runtime != nil
 		r.backends = nil
 	}
 	list := make([]*rendered, 0, len(c.Backends))
@@ -209,20 +204,18 @@ func (r *Renderer) renderBackend(b Backend) (*rendered, error) {
 	if err := b.validate(); err != nil {
 		return nil, err
 	}
-	var s section
-	out := &rendered{Backend: b}
-	out.rulesAt = s.pool(r.global, b.Name, b.Pool, b.Pool.ruleStyle(r.runtime))
-	out.head = s.text.Len()
-	if r.runtime {
-		out.Identity = identify(r.global, b.Pool, s.text.String())
-	}
+	var settings, servers section
+	settings.pool(r.global, b.Name, b.Pool)
+	servers.snippet(b.Pool.Snippet)
 	ids := b.Pool.serverIDs(b.Servers)
 	for _, server := range b.Servers {
-		s.server(r.global, b.Pool, server, ids[server.Name])
+		servers.server(r.global, b.Pool, server, ids[server.Name])
 	}
-	out.text = strings.Clone(s.text.String())
+	out := &rendered{Backend: b, settings: strings.Clone(settings.text.String()), servers: strings.Clone(servers.text.String())}
+	out.fingerprint = fingerprint(r.global, b.Pool, out.settings)
+	out.settingsID = settingsID(r.global, b.Pool)
 	out.state, out.checked = stateRows(b)
-	return out, s.err
+	return out, errors.Join(settings.err, servers.err)
 }
 
 func mapText(routes map[string]string) []byte {

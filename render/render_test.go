@@ -6,16 +6,22 @@ import (
 	"math/rand/v2"
 	"net/netip"
 	"os"
+	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/lbctl/lbctl/internal/input/config"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/lbctl/lbctl/internal/haproxy"
 	"github.com/lbctl/lbctl/internal/test/testbed"
+	"github.com/lbctl/lbctl/internal/worker"
+	"github.com/lbctl/lbctl/lb"
 	"github.com/lbctl/lbctl/render"
 )
 
@@ -61,12 +67,42 @@ func text(t *testing.T, c render.Config) string {
 	return all
 }
 
+// TestGoldenFiles renders each config in testdata as lbctl does. The script and the spares are left out, for their length.
 func TestGoldenFiles(t *testing.T) {
-	const golden = "testdata/sample.golden"
-	if *update {
-		testbed.Write(t, golden, text(t, sample()))
+	paths, _ := filepath.Glob("testdata/*.yaml")
+	require.NotEmpty(t, paths)
+	for _, path := range paths {
+		files := renderFile(t, path)
+		text, _, _ := strings.Cut(string(files.Config), worker.ProfilesMark)
+		for _, f := range files.Support {
+			if strings.HasSuffix(f.Name, ".map") && len(f.Data) > 0 && f.Name != worker.BackendMap {
+				text += fmt.Sprintf("\n-- %s --\n%s", f.Name, f.Data)
+			}
+		}
+		golden := strings.TrimSuffix(path, "yaml") + "golden"
+		if *update {
+			testbed.Write(t, golden, text)
+		}
+		assert.Equal(t, testbed.Read(t, golden), text)
 	}
-	assert.Equal(t, testbed.Read(t, golden), text(t, sample()))
+}
+
+func renderFile(t *testing.T, path string) render.Files {
+	file, err := config.Load(path)
+	require.NoError(t, err)
+	files, err := lb.Render(file.Config)
+	require.NoError(t, err)
+	return files
+}
+
+func TestASmallSiteHasFewRuleLines(t *testing.T) {
+	text, _, _ := strings.Cut(string(renderFile(t, "testdata/small.yaml").Config), worker.ProfilesMark)
+	lines := regexp.MustCompile(`(?m)^  (http-request|http-after-response|http-response|tcp-request|use_backend) .*`).FindAllString(text, -1)
+	assert.LessOrEqual(t, len(lines), 60)
+	assert.Greater(t, len(lines), 20)
+	for line := range strings.Lines(text) {
+		assert.LessOrEqual(t, len(line), 220, line)
+	}
 }
 
 func TestHAProxyAcceptsTheFilesInAFolderWithASpace(t *testing.T) {
@@ -114,6 +150,13 @@ func TestARendererGivesWhatRenderDoes(t *testing.T) {
 	}
 }
 
+// identity returns what tells a worker's config from another: its stamp, and its backends' fingerprints.
+func identity(c render.Config) string {
+	files, _ := render.Render(c)
+	i := slices.IndexFunc(files.Support, func(f render.File) bool { return f.Name == worker.BackendMap })
+	return files.Stamp + string(files.Support[i].Data)
+}
+
 func TestDiff(t *testing.T) {
 	const maps = " map /run/lbctl/maps/web.map "
 	for name, tc := range map[string]struct {
@@ -136,7 +179,7 @@ func TestDiff(t *testing.T) {
 			edit: func(_ *render.Config, _, shop *render.Backend) { shop.Servers[0].Generation++ },
 			commands: []string{
 				"set server shop/a state maint", "del server shop/a",
-				"add server shop/a 127.0.0.1:9001 weight 100 check inter 1500ms rise 1 fall 2",
+				"add server shop/a 127.0.0.1:9001 weight 100 check inter 1500ms rise 1 fall 2 pool-max-conn -1 pool-purge-delay 5s",
 				"enable health shop/a", "enable dynamic-cookie backend shop",
 				"set server shop/a state drain", "set server shop/a health down", "set server shop/a state ready",
 			},
@@ -157,7 +200,7 @@ func TestDiff(t *testing.T) {
 		},
 		"settings": {
 			edit:   func(_ *render.Config, _, shop *render.Backend) { shop.Pool.Check.Fall, shop.Pool.Snippet = 9, "" },
-			reload: "backend shop changed: check, snippet",
+			reload: "backend shop changed: health, snippet",
 		},
 		"a frontend": {
 			edit:   func(c *render.Config, _, _ *render.Backend) { c.Frontends = c.Frontends[1:] },
@@ -176,9 +219,7 @@ func TestDiff(t *testing.T) {
 			assert.Equal(t, tc.commands, lines)
 			assert.Equal(t, tc.reload, strings.Join(plan.Reload, "; "))
 
-			before, _ := render.Render(sample())
-			after, _ := render.Render(c)
-			assert.Equal(t, tc.reload == "", before.Stamp == after.Stamp, "the stamp changes just when a reload is needed")
+			assert.Equal(t, tc.reload == "", identity(sample()) == identity(c), "a worker's identity changes just when a reload is needed")
 		})
 	}
 }

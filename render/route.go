@@ -1,10 +1,12 @@
 package render
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
-	"unicode"
 
 	"github.com/lbctl/lbctl/internal/rules"
 	"github.com/lbctl/lbctl/internal/worker"
@@ -65,118 +67,89 @@ func (m Match) Key() string {
 
 // checkEntry refuses what a map file would read as anything but one key and one value.
 func checkEntry(key, value string) error {
-	if key == "" || strings.ContainsFunc(key, func(r rune) bool { return r <= ' ' || r > '~' || r == '#' }) {
-		return fmt.Errorf("route key %.300q is not one that Match.Key makes", key)
+	word := key
+	if rules.IsPattern(key) {
+		word = strings.NewReplacer("/ ^", "/^", "#", "").Replace(key)
 	}
-	return checkWord("route target", value, "-_./?:")
+	if word == "" || strings.ContainsFunc(word, func(r rune) bool { return r <= ' ' || r == 0x7f || r == '#' }) {
+		return fmt.Errorf("route key %.300q is not one that Match.Key makes", rules.Redact(key))
+	}
+	return checkWord("route target", value, `-_./?:+|@*\`)
 }
 
-// findRoute takes at most three look-ups, however many plain routes there are. The layout may be nil.
-func (s *section) findRoute(f Frontend, mapPath string, l *layout) {
-	if f.Mode == TCP && !f.SNI && f.TLS == nil {
-		s.setVar(TCP, "lbctl_route", "str(/),map_beg("+mapPath+")", "")
-		return
-	}
-	s.findName(f)
-	s.findPath(f, l != nil)
-	s.lookUp(f, mapPath, l, false)
-}
-
-// findRouteAgain comes after the headers have been changed, for a route that conditions picked by the ones that the client sent.
-func (s *section) findRouteAgain(f Frontend, mapPath string, l *layout) {
-	s.line("http-request unset-var(txn.lbctl_route) if " + rules.WasChosen)
-	s.lookUp(f, mapPath, l, true)
-}
-
-// lookUp tries the exact host, its wildcard, and then any host. If it is again, it leaves a route that has been found.
-func (s *section) lookUp(f Frontend, mapPath string, l *layout, again bool) {
-	lookup := ",map_beg(" + mapPath + ")"
-	unrouted := "unless { var(txn.lbctl_route) -m found }"
-	if l != nil {
-		unrouted = fmt.Sprintf("unless { var(txn.lbctl_route) -m len gt %d }", len(rules.NoRoute))
-	}
-	for _, tier := range []struct{ key, condition string }{
-		{"var(txn.lbctl_name),concat(,txn.lbctl_path)", ""},
-		{`var(txn.lbctl_name),regsub("^[^.]+",*),concat(,txn.lbctl_path)`, unrouted},
-		{"var(txn.lbctl_path)", unrouted},
-	} {
-		if again {
-			tier.condition = unrouted
+// routeFiles returns a frontend's map, and the lists of patterns that its shape has it load.
+func (f Frontend) routeFiles(shape rules.Shape) []File {
+	routes, lists := f.Routes, map[string]map[string]string{}
+	for key, value := range f.Routes {
+		if !rules.IsPattern(key) {
+			continue
 		}
-		s.setVar(f.Mode, "lbctl_route", tier.key+lookup, tier.condition)
-		if l != nil {
-			s.lines(rules.ChoiceLines(l.global.Dir, f.Mode == TCP)...)
+		if len(lists) == 0 {
+			routes = maps.Clone(routes)
 		}
+		list, pattern := rules.ParsePatternKey(key)
+		if lists[list] == nil {
+			lists[list] = map[string]string{}
+		}
+		lists[list][pattern] = value
+		delete(routes, key)
 	}
+	files := []File{{Name: worker.MapFile(f.Name), Data: mapText(routes)}}
+	for _, list := range rules.PatternLists(shape) {
+		files = append(files, File{Name: worker.PatternFile(f.Name, list), Data: mapText(lists[list])})
+	}
+	return files
 }
 
-// findName gives the host one spelling. It ends at a slash too, or a client could pick its route with "Host: x.test/public".
-func (s *section) findName(f Frontend) {
-	const tidy = ",field(1,:/),rtrim(.),lower"
-	switch {
-	case f.Mode == HTTP:
-		s.setVar(HTTP, "lbctl_name", "req.fhdr(host)"+tidy, "")
-		s.setVar(HTTP, "lbctl_name", "req.fhdr(host),word(1,[]),lower", "if { var(txn.lbctl_name) -m beg [ }")
-	case f.SNI:
-		s.setVar(TCP, "lbctl_name", "req.ssl_sni"+tidy, "")
-	default:
-		s.setVar(TCP, "lbctl_name", "ssl_fc_sni"+tidy, "")
-	}
-}
+// mostRoutesNamed is how many of a service's routes the comment in its backend names.
+const mostRoutesNamed = 12
 
-// findPath can also give the path one spelling, with no escape that is not needed, and the others in upper case.
-func (s *section) findPath(f Frontend, respell bool) {
-	if f.Mode == TCP {
-		s.setVar(TCP, "lbctl_path", "str(/)", "")
-		return
-	}
-	s.setVar(HTTP, "lbctl_path", "path,concat(/?)", "")
-	if !respell {
-		return
-	}
-	expression := `path,regsub("%(?!2[146-9b-e]|3[0-9ad]|40|[46][1-9a-f]|[57][0-9a]|5f|7e)",%25,gi),url_dec`
-	for _, digit := range "abcdef" {
-		expression += fmt.Sprintf(`,regsub(%%%c,%%%c,g),regsub("(%%.)%[1]c","\\1%[2]c",g)`, digit, unicode.ToUpper(digit))
-	}
-	s.setVar(HTTP, "lbctl_path", expression+",concat(/?)", "if { var(txn.lbctl_path) -m sub % }")
-}
-
-// followRoute picks the backend. A route that is not split stops at the first rule. The layout may be nil.
-// With one, the share of a service that cannot serve goes to the next that can.
-func (s *section) followRoute(l *layout) {
-	field := func(n int) string { return fmt.Sprintf("var(txn.lbctl_route),field(%d,/)", n) }
-	backend := func(share int) string { return field(2*share+1) + l.toBackend() }
-	use := func(share int, test string) {
-		tests := []string{test}
-		if l != nil {
-			tests = rules.CanServe(l.global.Dir, field(2*share+1), backend(share))
-			for i := range tests {
-				tests[i] = strings.TrimSpace(test + " " + tests[i])
+// routeComments returns, by service, a line for each route that leads there, with the rules that it has.
+func routeComments(frontends []Frontend) map[string][]string {
+	comments := map[string][]string{}
+	for _, f := range frontends {
+		for key, value := range f.Routes {
+			if _, isGuard := rules.SiteOf(key); isGuard {
+				continue
+			}
+			for _, share := range rules.SharesOf(value) {
+				service, _, flags := rules.ParseShare(share)
+				comments[service] = append(comments[service], "# "+describeKey(key)+" on "+f.Name+describeFlags(flags))
 			}
 		}
-		s.useBackend("%["+backend(share)+"]", "if "+strings.Join(tests, " || "))
 	}
-
-	unsplit := fmt.Sprintf("unless { %s -m found } { rand(%d),set-var(txn.lbctl_roll) -m found }", field(4), rules.DieSides)
-	s.useBackend("%["+backend(0)+"]", unsplit)
-	for share := 1; share < rules.MaxShares; share++ {
-		use(share, fmt.Sprintf("{ %s,sub(txn.lbctl_roll) -m int gt 0 }", field(2*share+2)))
+	for service, lines := range comments {
+		slices.Sort(lines)
+		lines = slices.Compact(lines)
+		if more := len(lines) - mostRoutesNamed; more > 0 {
+			lines = append(lines[:mostRoutesNamed], fmt.Sprintf("# and %d more: see lbctl routes", more))
+		}
+		comments[service] = lines
 	}
-	for share := 0; share < rules.MaxShares && l != nil; share++ {
-		use(share, "")
-	}
-	s.useBackend("%["+backend(0)+"]", "")
+	return comments
 }
 
-// toBackend returns the converters that note a service's name, and give the name of its backend.
-func (l *layout) toBackend() string {
-	const note = ",set-var(txn.lbctl_service)"
-	switch {
-	case l == nil:
-		return ""
-	case l.hasSpares(): // the first word of "SPARE/SERVICE", or of "//SERVICE"
-		return note + ",map(" + l.path(worker.SpareMap) + ",/),concat(/,txn.lbctl_service),word(1,/)"
+func describeKey(key string) string {
+	host, _ := rules.SiteOf(key)
+	switch path := key[len(host):]; {
+	case rules.IsPattern(key):
+		return cmp.Or(host, "any host") + ", by a pattern or conditions,"
+	case strings.HasSuffix(path, "/?"):
+		return "Just " + cmp.Or(host, "*") + strings.TrimSuffix(path, "/?")
 	default:
-		return note
+		return cmp.Or(host, "*") + cmp.Or(strings.TrimSuffix(path, "/"), "/")
 	}
+}
+
+func describeFlags(flags []string) string {
+	var words []string
+	for _, flag := range flags {
+		if rules.IsRule(flag) {
+			words = append(words, rules.DescribeFlag(flag))
+		}
+	}
+	if len(words) == 0 {
+		return ""
+	}
+	return ": " + strings.Join(words, ", ")
 }

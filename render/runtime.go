@@ -1,6 +1,7 @@
 package render
 
 import (
+	"fmt"
 	"path"
 	"slices"
 
@@ -10,68 +11,71 @@ import (
 
 type runtime = worker.Runtime[Pool]
 
-// The ways in which a backend gets the lines that apply its rules.
-type ruleStyle int
-
-const (
-	noRules     ruleStyle = iota // there is no [runtime]
-	sharedLast                   // from its defaults, and it has none of its own, so most requests skip them all
-	sharedFirst                  // from its defaults, before its own
-	ownCopy                      // in its own section, after the lines that pick a route's error pages, or with no hold
-)
-
-func (p Pool) ruleStyle(runtime bool) ruleStyle {
-	onlyPages := len(p.Rules) == 1 && p.Rules[0].hasOnlyPages()
-	switch {
-	case !runtime:
-		return noRules
-	case len(p.Rules) > 0 && !onlyPages, p.Defaults != "", !worker.CanPark(p.Mode == TCP, p.Snippet):
-		return ownCopy
-	case p.Snippet != "" || p.Replay == "all":
-		return sharedFirst
-	default:
-		return sharedLast
-	}
-}
-
-// defaults names the section that a backend takes its defaults from.
-func (style ruleStyle) defaults(mode Mode) string {
-	switch style {
-	case sharedLast:
-		return "lbctl::" + string(mode)
-	case sharedFirst:
-		return "lbctl::" + string(mode) + "-and-more"
-	default:
-		return defaultsName
-	}
-}
-
-// A layout is a [runtime] with what follows from it.
+// A layout is a config's [runtime] with what follows from it.
 type layout struct {
-	*runtime
+	runtime
 	global    Global
 	frontends []Frontend
-	// needs is what the rules need. They come and go at run time, so the stamp leaves out the lines for them.
-	needs rules.Needs
+	// required is what the rules require of the whole config. That comes and goes, so the stamp leaves out the lines for it.
+	required rules.Requirements
+	// blocks has the lines that have been written for a shape, since many backends have the same.
+	blocks map[string][]string
 }
 
-// newLayout returns nil for a config with no runtime.
 func newLayout(c Config) *layout {
-	if c.Runtime == nil {
-		return nil
+	l := &layout{runtime: c.Runtime, global: c.Global, frontends: c.Frontends, blocks: map[string][]string{}}
+	l.Shapes = map[string][]string{} // only those of the sections that are there
+	keep := func(section string) {
+		if shape := c.Runtime.Shapes[section]; len(shape) > 0 {
+			l.Shapes[section] = shape
+		}
 	}
-	needs := rules.AllNeeds(c.Runtime.Rules)
-	needs.Script = needs.Script || slices.ContainsFunc(c.Backends, func(b Backend) bool { return b.Pool.CountBodies })
-	return &layout{runtime: c.Runtime, global: c.Global, frontends: c.Frontends, needs: needs}
+	for _, f := range c.Frontends {
+		keep(rules.ListenerSection(f.Name))
+	}
+	for _, b := range c.Backends {
+		keep(b.Name)
+	}
+	l.required = rules.AllRequirements(l.Shapes, l.Rules)
+	return l
 }
 
-func (l *layout) hasSpares() bool { return l != nil && l.Profiles && l.Spares }
+// bare returns the layout with no rules.
+func (l *layout) bare() *layout {
+	bare := &layout{runtime: l.runtime, global: l.global, frontends: l.frontends}
+	bare.Shapes = nil
+	return bare
+}
+
+func (l *layout) hasSpares() bool { return l.Profiles && l.Spares }
 
 func (l *layout) path(name string) string { return path.Join(l.global.Dir, name) }
+
+// ruleSection returns what package rules must know of a section.
+func (l *layout) ruleSection(mode Mode, shape rules.Shape, snippet string) rules.Section {
+	port := rules.PortSuffix(l.global.HTTPSPort)
+	return rules.Section{Dir: l.global.Dir, TCP: mode == TCP, Shape: shape, Last: snippet == "", HTTPSPort: port}
+}
+
+// ruleLines returns the lines for the rules of a backend.
+func (l *layout) ruleLines(p Pool, shape rules.Shape) []string {
+	if len(shape) == 0 {
+		return nil
+	}
+	s := l.ruleSection(p.Mode, shape, p.Snippet)
+	s.HasPages = len(p.Pages) > 0
+	key := fmt.Sprint(s)
+	if l.blocks[key] == nil {
+		l.blocks[key] = s.Rules()
+	}
+	return l.blocks[key]
+}
 
 // capabilities writes a second global section, after the user's lines, which may tune Lua.
 func (s *section) capabilities(l *layout) {
 	s.open("global", "")
+	s.comment("lbctl reads here what this HAProxy can do.")
+	s.lines(".if version_atleast(3.0)", "set-var "+worker.PoolsVariable+" bool(1)", ".endif")
 	s.lines(".if version_atleast(3.4)", "set-var "+worker.AddsVariable+" bool(1)", ".endif")
 	s.line("setenv " + rules.ScriptLoaded + " 0") // a master keeps its environment through a reload
 	if l.hasScript() {
@@ -79,59 +83,37 @@ func (s *section) capabilities(l *layout) {
 	}
 }
 
-// ruleDefaults writes the sections through which backends share the lines for their rules.
-func (s *section) ruleDefaults(l *layout) {
-	for _, mode := range []Mode{HTTP, TCP} {
-		for _, style := range []ruleStyle{sharedLast, sharedFirst} {
-			s.defaults(l.global, style.defaults(mode))
-			s.mode(mode)
-			s.ruleLines(l, mode, style)
-		}
-	}
-}
-
-func (s *section) ruleLines(l *layout, mode Mode, style ruleStyle) {
-	if l.Lua && (mode == HTTP || style != ownCopy) {
-		s.lines(worker.ParkLines(l.global.Dir, mode == TCP)...)
-	}
-	if mode == HTTP && style == sharedLast {
-		s.replayOnlyIdempotent()
-	}
-	block := rules.Block{
-		Dir:       l.global.Dir,
-		TCP:       mode == TCP,
-		Last:      style == sharedLast,
-		HTTPSPort: l.global.httpsPort(),
-		Needs:     l.needs,
-		Script:    l.hasScript(),
-	}
-	s.lines(block.Lines()...)
-}
-
-// loadMaps writes a rule that does nothing. HAProxy loads a map only if some rule names it.
+// loadMaps writes conditions that nothing uses. HAProxy loads a map only if some line names it.
 func (s *section) loadMaps(l *layout) {
-	expression := "str(-)"
-	for _, name := range slices.Concat(worker.InventoryMaps, rules.Maps) {
-		expression += ",map(" + l.path(name) + ")"
+	s.comment("These maps are loaded before any rule needs them.")
+	for some := range slices.Chunk(slices.Concat(worker.InventoryMaps, rules.Maps), 4) {
+		expression := "str(-)"
+		for _, name := range some {
+			expression += ",map(" + l.path(name) + ")"
+		}
+		s.line("acl lbctl_maps " + quote(expression) + " -m found")
 	}
-	s.setVar(HTTP, "lbctl_key", expression, "if FALSE")
 }
 
-// files returns the maps and the script.
+// files returns the maps and the script, ordered so that each refers only to those after it.
 func (l *layout) files(backends []*rendered, profiles []profile) []File {
 	entries := map[string]string{}
 	for _, b := range backends {
-		entries[b.Name] = b.Fingerprint
+		entries[b.Name] = b.fingerprint
 	}
 	for _, p := range profiles {
 		entries[worker.ProfileName(p.id)] = p.offer()
 	}
-	for _, need := range l.needs.All {
-		entries[worker.LinesKey(string(need))] = "yes"
+	for _, requirement := range l.required.All {
+		entries[worker.LinesKey(string(requirement))] = "yes"
 	}
-
+	for section, shape := range l.Shapes {
+		for _, name := range shape {
+			entries[worker.ShapeKey(section, name)] = "yes"
+		}
+	}
 	files := []File{{Name: worker.BackendMap, Data: mapText(entries)}, {Name: worker.SpareMap}, {Name: worker.CheckMap}}
-	for _, name := range rules.Maps {
+	for _, name := range slices.Backward(rules.Maps) {
 		files = append(files, File{Name: name, Data: mapText(l.Rules[name]), Secret: name == rules.UserMap})
 	}
 	if l.Lua {

@@ -14,7 +14,7 @@ func (l *layout) scriptFile() File {
 	return File{Name: worker.ScriptFolder + "/" + worker.Digest(text) + ".lua", Data: []byte(text)}
 }
 
-func (l *layout) hasScript() bool { return l.Lua || l.needs.Script }
+func (l *layout) hasScript() bool { return l.Lua || l.required.Script }
 
 func (l *layout) script() string {
 	text := "-- Written by lbctl. Edits are overwritten.\n"

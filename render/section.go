@@ -57,6 +57,8 @@ func (s *section) line(text string) {
 	s.text.WriteByte('\n')
 }
 
+func (s *section) comment(text string) { s.line("# " + text) }
+
 func (s *section) lines(lines ...string) {
 	for _, text := range lines {
 		s.line(text)

@@ -3,6 +3,7 @@ package render
 import (
 	"errors"
 	"fmt"
+	"net/netip"
 	"slices"
 	"strconv"
 	"strings"
@@ -71,11 +72,6 @@ func duration(d time.Duration) string {
 	return strconv.FormatInt(int64((d+time.Millisecond-1)/time.Millisecond), 10) + "ms"
 }
 
-// literal is quote for an argument in which HAProxy would evaluate %[...].
-func literal(s string) string {
-	return quote(strings.ReplaceAll(s, "%", "%%"))
-}
-
 // multiline makes text with line breaks one word.
 func multiline(s string) string {
 	return `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`, "$", `\$`, "\n", `\n`, "\r", `\r`, "\t", `\t`).Replace(s) + `"`
@@ -94,6 +90,13 @@ func checkSnippet(text string) error {
 		if slices.Contains(sections, strings.Trim(words[0], `"'`)) {
 			return fmt.Errorf("the snippet opens a %.60s section: only the global snippet may", words[0])
 		}
+	}
+	return nil
+}
+
+func checkPrefixes(prefixes []netip.Prefix) error {
+	if slices.ContainsFunc(prefixes, func(p netip.Prefix) bool { return !p.IsValid() }) {
+		return errors.New("an address range is not valid")
 	}
 	return nil
 }

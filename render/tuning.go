@@ -59,7 +59,7 @@ func (g Global) protocols() string {
 
 // buffers returns the size of ours, and the part of each that is kept free for the headers that rules add. HAProxy keeps only
 // 1,024 bytes, and answers 500 if a body has filled the rest. It reports false for buffers that are the user's to size.
-func (g Global) buffers(needs rules.Needs) (size, reserve int, ours bool) {
+func (g Global) buffers(needs rules.Requirements) (size, reserve int, ours bool) {
 	switch {
 	case g.Base != nil || len(g.userSettings("tune.bufsize")) > 0:
 		return g.userNumber("tune.bufsize", 16<<10), g.userNumber("tune.maxrewrite", 1<<10), false
@@ -70,7 +70,7 @@ func (g Global) buffers(needs rules.Needs) (size, reserve int, ours bool) {
 	}
 }
 
-func (s *section) buffers(g Global, needs rules.Needs) {
+func (s *section) buffers(g Global, needs rules.Requirements) {
 	if size, reserve, ours := g.buffers(needs); ours {
 		s.set("tune.bufsize", strconv.Itoa(size))
 		s.set("tune.maxrewrite", strconv.Itoa(reserve))
@@ -79,7 +79,7 @@ func (s *section) buffers(g Global, needs rules.Needs) {
 
 // room returns what one message may have. HAProxy keeps one place in its list of headers for the end, and reserves at most half.
 func (l *layout) room() rules.Room {
-	size, reserve, _ := l.global.buffers(l.needs)
+	size, reserve, _ := l.global.buffers(l.required)
 	return rules.Room{Headers: l.global.userNumber("tune.http.maxhdr", 101) - 1, Bytes: size - min(reserve, size/2)}
 }
 

@@ -2,31 +2,21 @@ package compile
 
 import (
 	"github.com/lbctl/lbctl/internal/route"
-	"github.com/lbctl/lbctl/internal/rules"
 	"github.com/lbctl/lbctl/lb/spec"
 )
 
-// Routes compiles several of a service's routes, in order.
-func Routes(service string, routes []spec.Route) []route.Route {
+// Routes compiles several routes, in order.
+func Routes(routes []spec.Route) []route.Route {
 	out := make([]route.Route, len(routes))
 	for i, r := range routes {
-		out[i] = Route(r, service)
+		out[i] = Route(r)
 	}
 	return out
 }
 
-// Route compiles one of a service's routes.
-func Route(r spec.Route, service string) route.Route {
-	out := route.Route{Listener: r.Listener, Match: Match(r)}
-	scope := service
-	if r.RateLimit != nil {
-		scope += " " + out.Match.Key()
-	}
-	out.Rules = Rules(r.Rules, scope)
-	for _, share := range r.Split {
-		out.Split = append(out.Split, rules.Share{Backend: share.Service, Weight: share.Weight})
-	}
-	return out
+// Route compiles one route.
+func Route(r spec.Route) route.Route {
+	return route.Route{Listener: r.Listener, Match: Match(r), Split: r.Split, Rules: r.Rules}
 }
 
 // Match returns the requests that a route takes.

@@ -17,7 +17,7 @@ import (
 
 // Service returns what routing needs to know of a service.
 func Service(s spec.Service, listeners route.Listeners) route.Service {
-	return route.Service{Name: s.Name, Mode: Mode(s, listeners), Rules: Rules(s.Rules, s.Name)}
+	return route.Service{Name: s.Name, Mode: Mode(s, listeners), Rules: s.Rules}
 }
 
 // Mode returns the layer at which a service is balanced. Without a Protocol, that is its first listener's.

@@ -14,6 +14,7 @@ import (
 type Placement struct {
 	Service string
 	Pool    render.Pool
+	Shape   []string
 	worker.Identity
 	// Backend is a spare's name, or else the service's own, for a backend that is to be added.
 	Backend string
@@ -48,6 +49,9 @@ func (c Client) Place(p Placement) []render.Command {
 	if check := p.Check(); check != "" {
 		enter(worker.CheckMap, p.Backend, check)
 	}
+	for _, name := range p.Shape {
+		enter(worker.BackendMap, worker.ShapeKey(p.Service, name), "yes")
+	}
 	enter(worker.BackendMap, p.Service, p.Fingerprint)
 	return commands
 }
@@ -60,6 +64,9 @@ func (c Client) Vacate(service string, inv worker.Inventory) []render.Command {
 	remove := func(name, key string) { send(MapCommand("del", Entry{Map: c.Path(name), Key: key}, "").Line) }
 
 	remove(worker.BackendMap, service)
+	for _, name := range inv.Shapes[service] {
+		remove(worker.BackendMap, worker.ShapeKey(service, name))
+	}
 	remove(worker.CheckMap, inv.Backend(service))
 	remove(worker.SpareMap, service)
 	if inv.Adds {

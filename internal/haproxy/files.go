@@ -175,7 +175,9 @@ func (f *Files) checkNameClashes(config []byte) error {
 // the last good set whole. The config comes last, so that all it names exists.
 func (f *Files) Install(files render.Files) error {
 	config := render.File{Name: render.ConfigFile, Data: files.Config}
-	if err := f.write(slices.Concat(files.Support, []render.File{config})...); err != nil {
+	all := slices.Concat([]render.File{config}, files.Support)
+	slices.Reverse(all)
+	if err := f.write(all...); err != nil {
 		return err
 	}
 	if atomic.LoadInt32(&f.checks) > 0 { // it may have read the list that named them, so they stay until the next time

@@ -131,15 +131,17 @@ func (c Client) Inventory(ctx context.Context) (worker.Inventory, error) {
 	replies, err := c.Exchange(ctx, Current, q.appendLines([]string{
 		"get var " + worker.AddsVariable,
 		"get var " + worker.LuaVariable,
+		"get var " + worker.PoolsVariable,
 	})...)
 	if err != nil {
 		return worker.Inventory{}, err
 	}
-	live, err := q.parse(replies[2:], nil)
+	live, err := q.parse(replies[3:], nil)
 	read := func(name string) map[string]string { return live.Maps[c.Path(name)] }
 	inv := worker.ParseInventory(read(worker.BackendMap), read(worker.SpareMap), read(worker.CheckMap))
 	inv.Adds = strings.Contains(replies[0], "value=<")
 	inv.Lua = strings.Contains(replies[1], "value=<")
+	inv.NamesPools = strings.Contains(replies[2], "value=<")
 	return inv, err
 }
 

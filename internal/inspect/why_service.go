@@ -5,7 +5,6 @@ import (
 	"strings"
 
 	"github.com/lbctl/lbctl/internal/prose"
-	"github.com/lbctl/lbctl/internal/rules"
 	"github.com/lbctl/lbctl/lb/spec"
 )
 
@@ -111,7 +110,7 @@ func (q Inquiry) isVerifier(service string) bool {
 // routesTo describes the routes that lead to a service.
 func (q Inquiry) routesTo(service string) (routes []string) {
 	for _, c := range q.Routing().Leading(service) {
-		if slices.Contains(c.Route.Split, rules.Share{Backend: service}) { // with no weight
+		if slices.Contains(c.Route.Split, spec.Share{Service: service}) { // with no weight
 			continue
 		}
 		if len(c.Route.Split) > 0 {

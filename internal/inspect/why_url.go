@@ -3,10 +3,12 @@ package inspect
 import (
 	"cmp"
 	"net/http"
+	"net/textproto"
 	"net/url"
 	"slices"
 	"strings"
 
+	"github.com/lbctl/lbctl/internal/address"
 	"github.com/lbctl/lbctl/internal/fault"
 	"github.com/lbctl/lbctl/internal/route"
 	"github.com/lbctl/lbctl/internal/rules"
@@ -17,45 +19,75 @@ import (
 
 // ExplainRequest says where a request leads, and which rule would answer it.
 func (q Inquiry) ExplainRequest(r spec.Request) ([]spec.Explanation, error) {
-	return q.request(r, &route.Trace{})
-}
-
-// Trace returns the listener and the route that take a request.
-func (q Inquiry) Trace(r spec.Request) (t route.Trace, err error) {
-	_, err = q.request(r, &t)
-	return t, err
-}
-
-// request explains where a request leads, and fills the trace in.
-func (q Inquiry) request(r spec.Request, t *route.Trace) ([]spec.Explanation, error) {
-	u, err := route.ParseURL(r.URL)
+	p, err := q.Follow(r, 0, nil)
 	if err != nil {
-		return nil, fault.Errorf(spec.ErrInvalid, "%w", err)
-	}
-	p := &passage{draft: &draft{Subject: valid.AsLabel(u.Redacted())}, client: r.Client}
-	p.request = rules.Subject{
-		Method: strings.ToUpper(cmp.Or(r.Method, http.MethodGet)),
-		Host:   route.Host(u.Hostname()),
-		Path:   route.SentPath(u),
-		Query:  u.RawQuery,
-		Header: r.Header,
+		return nil, err
 	}
 	var services []spec.Explanation
-	if q.passesListener(p, u, t) && q.findsRoute(p, t) && p.follow() {
+	if p.Status == 0 {
 		services = q.reach(p)
 	}
 	return append([]spec.Explanation{spec.Explanation(*p.draft)}, services...), nil
 }
 
-// passesListener reports whether a request gets as far as the routes.
-func (q Inquiry) passesListener(p *passage, u *url.URL, t *route.Trace) bool {
+// A Passage is the way of one request through a listener, its routes and their rules.
+type Passage struct {
+	// Its Status is -1 if no listener takes the request.
+	rules.Passage
+	route.Decision
+	*draft
+}
+
+const ruleStage = "rule"
+
+// Follow takes a request with a body of some size as far as its service. With no world, it counts and asks nothing.
+func (q Inquiry) Follow(r spec.Request, bodySize int64, world rules.World) (*Passage, error) {
+	u, err := route.ParseURL(r.URL)
+	if err != nil {
+		return nil, fault.Errorf(spec.ErrInvalid, "%w", err)
+	}
+	p := &Passage{draft: &draft{Subject: valid.AsLabel(u.Redacted())}}
+	p.Passage = rules.Passage{World: world, HTTPSPort: q.Setup().HTTPSPort(), Response: textproto.MIMEHeader{}}
+	p.Request = rules.Request{
+		Method:    strings.ToUpper(cmp.Or(r.Method, http.MethodGet)),
+		Authority: u.Host,
+		Path:      route.SentPath(u),
+		Query:     u.RawQuery,
+		Header:    textproto.MIMEHeader{},
+		Client:    r.Client,
+		BodySize:  bodySize,
+	}
+	for name, values := range r.Header {
+		for _, value := range values {
+			p.Header.Add(name, value)
+		}
+	}
+	if l, ok := q.passesListener(p, u); ok && q.findsRoute(p, l, address.Host(u.Hostname())) {
+		p.Passage.Follow(p.Guard, p.Rules)
+	}
+	for _, step := range p.Passage.Steps {
+		if step.Cure != "" {
+			p.stop(ruleStage, step.Cure, "%s", step.Detail)
+			continue
+		}
+		p.pass(ruleStage, "%s", step.Detail)
+		if step.Outcome != "" {
+			p.qualify("%s", step.Outcome)
+		}
+	}
+	return p, nil
+}
+
+// passesListener returns the listener that takes a request, and whether that gets as far as the routes.
+func (q Inquiry) passesListener(p *Passage, u *url.URL) (route.Listener, bool) {
 	l, err := q.Setup().LoadedListeners().Taking(u)
 	if err != nil {
+		p.Status = -1
 		p.stop("listener", "add a listener, or name the port of one", "%v", err)
-		return false
+		return l, false
 	}
-	t.Listener = l
-	p.plainHTTP = l.Protocol == string(spec.HTTP)
+	p.Scheme = l.Protocol
+	host := address.Host(u.Hostname())
 	settings := q.listenerNamed(l.Name)
 	p.pass("listener", "%s takes %s on %s%s", l.Name, l.Protocol, l.Bind, describeListener(settings))
 	if !q.report.Serving() {
@@ -65,20 +97,18 @@ func (q Inquiry) passesListener(p *passage, u *url.URL, t *route.Trace) bool {
 		p.qualify("is only for clients with a certificate")
 	}
 	if q.Setup().EndsTLS(l.Name) {
-		q.certificate(p.draft, l.Name, p.request.Host)
+		q.certificate(p.draft, l.Name, host)
 	}
 
-	isChallenge := rules.IsChallengePath(p.request.Path)
-	if isChallenge && q.IsOrdering(p.request.Host) {
+	switch isChallenge := rules.IsChallengePath(p.Path); {
+	case isChallenge && q.IsOrdering(host):
+		p.Status = http.StatusOK
 		p.pass(ruleStage, "HAProxy answers the challenge itself, since the host is being ordered")
 		p.qualify("gets the answer to ACME's challenge")
-		return false
+	case settings.RedirectHTTPS && !isChallenge:
+		p.RedirectToHTTPS("the listener's redirect_https answers 308")
 	}
-	if t.Redirected = settings.RedirectHTTPS && !isChallenge; t.Redirected {
-		p.pass(ruleStage, "the listener's redirect_https answers 308")
-		p.qualify("gets 308, to HTTPS")
-	}
-	return !t.Redirected
+	return l, p.Status == 0
 }
 
 func (q Inquiry) listenerNamed(name string) spec.Listener {
@@ -101,34 +131,28 @@ func describeListener(l spec.Listener) string {
 	}
 }
 
-func (q Inquiry) findsRoute(p *passage, t *route.Trace) bool {
+func (q Inquiry) findsRoute(p *Passage, l route.Listener, host string) (found bool) {
 	refusal := "404"
-	if t.Listener.Mode() == render.TCP {
-		p.request.Path = "/"
+	if l.Mode() == render.TCP {
+		p.Path = "/"
 		refusal = "a closed connection"
 	}
-	decision, found := route.NewCompiler(q.Routing()).Find(t.Listener.Name, p.request)
+	p.Decision, found = route.NewCompiler(q.Routing()).Find(l.Name, host, p.Request)
 	if !found {
-		p.stop("route", "give a service a route for it", "no route takes %s%s, so the answer is %s",
-			p.request.Host, p.request.Path, refusal)
+		p.Status = http.StatusNotFound
+		p.stop("route", "give a service a route for it", "no route takes %s%s, so the answer is %s", host, p.Path, refusal)
 		return false
 	}
-	t.Decision = &decision
-	p.Set = decision.Rules
-	p.services = slices.Compact(slices.Clone(decision.Services))
-	p.closed = p.services[0]
-	if q.Override(decision.Service).Maintenance != nil {
-		p.closed = decision.Service
-	}
-	p.pass("route", "%s leads to %s", decision.Claim, strings.Join(p.services, " and "))
+	p.Services = slices.Compact(p.Services)
+	p.pass("route", "%s leads to %s", p.Claim, strings.Join(p.Services, " and "))
 	return true
 }
 
 // reach stops a request that needs a service which cannot serve, and explains each that it needs.
-func (q Inquiry) reach(p *passage) (found []spec.Explanation) {
+func (q Inquiry) reach(p *Passage) (found []spec.Explanation) {
 	serves := func(name string) bool { return q.look(name).states()[spec.Serving] > 0 }
-	needed := slices.Clone(p.services)
-	for _, v := range p.Verifiers {
+	needed := slices.Clone(p.Services)
+	for _, v := range slices.Concat(p.Guard.Set.Verifiers(), p.Rules.Verifiers()) {
 		if v.Service != "" && !serves(v.Service) {
 			p.stop("endpoints", "lbctl why "+v.Service, "forward_auth's %s has none serving, so the answer is 503", v.Service)
 		}
@@ -136,15 +160,15 @@ func (q Inquiry) reach(p *passage) (found []spec.Explanation) {
 			needed = append(needed, v.Service)
 		}
 	}
-	for _, side := range p.services[1:] { // the rules so far were those of the first
+	for _, side := range p.Services[1:] { // the rules so far were those of the first
 		if s := q.Service(side); s.Restricts() || s.Answers() {
 			p.qualify("depends in part on the rules of %s", side)
 		}
 	}
 	takes := func(name string) bool { return serves(name) || q.Service(name).Answers() }
-	if !slices.ContainsFunc(p.services, takes) {
-		names := strings.Join(p.services, " and ")
-		p.stop("endpoints", "lbctl why "+p.services[0], "%s has none serving", names)
+	if !slices.ContainsFunc(p.Services, takes) {
+		names := strings.Join(p.Services, " and ")
+		p.stop("endpoints", "lbctl why "+p.Services[0], "%s has none serving", names)
 	}
 	for _, name := range needed {
 		found = append(found, q.service(name))

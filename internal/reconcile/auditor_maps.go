@@ -23,6 +23,7 @@ func (a *auditor) inspectMaps(ctx context.Context) bool {
 	var q haproxy.Query
 	for _, f := range a.models.running.frontends {
 		q.Maps = append(q.Maps, worker.MapPath(a.models.running.global.Dir, f.Name))
+		q.Maps = append(q.Maps, a.patternLists(f.Name)...)
 	}
 	for _, name := range append([]string{worker.SpareMap, worker.CheckMap, worker.ParkMap}, rules.Maps...) {
 		q.Maps = append(q.Maps, a.haproxy.Path(name))
@@ -46,6 +47,14 @@ func (a *auditor) inspectMaps(ctx context.Context) bool {
 		a.soundMaps = mapReading{edits: m.edits, digests: live.Digests}
 	}
 	return true
+}
+
+// patternLists returns the paths of the lists of patterns that a frontend has loaded.
+func (a *auditor) patternLists(frontend string) (paths []string) {
+	for _, list := range rules.PatternLists(a.models.running.shapes[rules.ListenerSection(frontend)]) {
+		paths = append(paths, a.haproxy.Path(worker.PatternFile(frontend, list)))
+	}
+	return paths
 }
 
 // inspectHomes leaves the repair to a reload, since there is no telling whose servers a spare has been given.
@@ -89,6 +98,13 @@ func (a *auditor) inspectRoutes(live haproxy.Live) {
 			for key, value := range live.Maps[worker.MapPath(m.running.global.Dir, f.Name)] {
 				if !yield(route.ID{Listener: f.Name, Key: key}, value) {
 					return
+				}
+			}
+			for _, list := range a.patternLists(f.Name) {
+				for pattern, value := range live.Maps[list] {
+					if !yield(route.ID{Listener: f.Name, Key: rules.PatternKey(pattern)}, value) {
+						return
+					}
 				}
 			}
 		}

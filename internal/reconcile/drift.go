@@ -68,8 +68,7 @@ func describeServer(b render.Backend, server string) []string {
 
 func ruleDrift(e rules.Entry, is, should string) Repair {
 	entry := "entry " + rules.Redact(e.Key) + " of " + path.Base(e.Map)
-	is = rules.Redact(is)
-	should = rules.Redact(should)
+	is, should = rules.RedactValue(e.Key, is), rules.RedactValue(e.Key, should)
 	if is == "" {
 		return Repair{Before: "no " + entry, After: should}
 	}
@@ -79,9 +78,9 @@ func ruleDrift(e rules.Entry, is, should string) Repair {
 func routeDrift(id route.ID, is, should string) Repair {
 	describe := func(value string) string {
 		if value == "" {
-			return fmt.Sprintf("no route %s on %s", id.Key, id.Listener)
+			return fmt.Sprintf("no route %s on %s", rules.Redact(id.Key), id.Listener)
 		}
-		return fmt.Sprintf("route %s on %s to %s", id.Key, id.Listener, strings.TrimSuffix(value, "/"+rules.Plain))
+		return fmt.Sprintf("route %s on %s to %s", rules.Redact(id.Key), id.Listener, rules.Describe(value))
 	}
 	return Repair{Before: describe(is), After: describe(should)}
 }

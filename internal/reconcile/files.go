@@ -164,7 +164,9 @@ func (f *files) soundRoutes() map[route.ID]string {
 			continue
 		}
 		running := m.running.routes[id]
-		if slices.ContainsFunc(rules.BackendsOf(running), func(name string) bool { return m.running.backends[name] != nil }) {
+		backends := rules.BackendsOf(running)
+		isRunning := func(name string) bool { return m.running.backends[name] != nil }
+		if running != "" && len(backends) == 0 || slices.ContainsFunc(backends, isRunning) {
 			routes[id] = running
 		} else {
 			delete(routes, id)

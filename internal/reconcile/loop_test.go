@@ -245,7 +245,7 @@ func TestAChangeDoesNotWaitBehindOneWhoseReloadFails(t *testing.T) {
 func TestARouteWaitsForTheBackendThatItLeadsTo(t *testing.T) {
 	run(t, func(t *testing.T, s *script) {
 		leadsTo := func() []string {
-			return s.haproxy.Route(s.haproxy.Frontends()[0], rules.Subject{Host: "any.test", Path: "/"})
+			return s.haproxy.Route(s.haproxy.Frontends()[0], "any.test", rules.Request{Path: "/"})
 		}
 		s.haproxy.FailReloads(1)
 		s.change(func(c *reconcile.Change) {

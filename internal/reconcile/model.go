@@ -21,16 +21,22 @@ type model struct {
 	backends  map[string]*render.Backend
 	routes    map[route.ID]string
 	rules     map[rules.Entry]string
-	kinds     []render.Pool
+	// shapes has what each section has lines for, by its name. To change one, put a copy.
+	shapes map[string][]string
+	kinds  []render.Pool
 }
 
 // newModel returns a model with no frame, for an update that has everything, and the book that its rules come from.
-func newModel(u Update) (model, rulebook) {
-	m := model{backends: u.Backends, routes: u.Routes, rules: map[rules.Entry]string{}}
-	book := newRulebook()
-	for user, parts := range u.Rules {
-		book.use(user, parts, m.rules, func(rules.Entry) {})
+func newModel(u Update) (model, *rulebook) {
+	m := model{
+		backends: u.Backends,
+		routes:   make(map[route.ID]string, len(u.Routes)),
+		rules:    map[rules.Entry]string{},
+		shapes:   map[string][]string{},
 	}
+	book := newRulebook()
+	book.enter(u, m, func(route.ID) {}, func(rules.Entry) {})
+	book.reshaped = nil
 	return m, book
 }
 
@@ -38,6 +44,7 @@ func (m model) clone() model {
 	m.backends = maps.Clone(m.backends)
 	m.routes = maps.Clone(m.routes)
 	m.rules = maps.Clone(m.rules)
+	m.shapes = maps.Clone(m.shapes)
 	return m
 }
 
@@ -59,7 +66,26 @@ func isChecked(p render.Pool) bool { return p.Check != nil }
 func isLimited(p render.Pool) bool { return p.MaxConn > 0 }
 func isRamped(p render.Pool) bool  { return p.SlowStart > 0 }
 
-// frontend returns the one with a name, or nil.
+// lacks reports whether it has the section of a need, and that has no lines for it.
+func (m model) lacks(need rules.Need) bool {
+	return m.hasSection(need.Section) && !rules.Shape(m.shapes[need.Section]).Has(need.Name)
+}
+
+func (m model) hasSection(name string) bool {
+	listener, isFrontend := rules.ListenerOf(name)
+	return m.backends[name] != nil || isFrontend && m.frontend(listener) != nil
+}
+
+// shapeReason says why it needs a reload for a section to have the lines that another model's has, or is empty.
+func (m model) shapeReason(section string, want model) string {
+	name := rules.Shape(m.shapes[section]).Lacks(want.shapes[section])
+	if name == "" || !m.hasSection(section) || !want.hasSection(section) {
+		return ""
+	}
+	return rules.Need{Section: section, Name: name}.Reason()
+}
+
+// frontend returns the frontend with a name, or nil.
 func (m model) frontend(name string) *render.Frontend {
 	for i := range m.frontends {
 		if m.frontends[i].Name == name {
@@ -77,7 +103,8 @@ func (m model) config() render.Config {
 		c.Backends = append(c.Backends, *b)
 	}
 
-	runtime := &worker.Runtime[render.Pool]{
+	runtime := worker.Runtime[render.Pool]{
+		Shapes:   maps.Clone(m.shapes),
 		Rules:    map[string]map[string]string{},
 		Profiles: m.profileObstacle() == "",
 		Spares:   m.spareObstacle() == "",

@@ -1,6 +1,7 @@
 package reconcile
 
 import (
+	"cmp"
 	"reflect"
 	"slices"
 	"strings"
@@ -20,7 +21,7 @@ type models struct {
 	// frame is the store's frame, and framer makes the wanted model's from it.
 	frame  Frame
 	framer framer
-	book   rulebook
+	book   *rulebook
 	// inventory is the current one's inventory. What follows from it, and from the snippets, is nil until it is asked for.
 	inventory worker.Inventory
 	vacancies *Vacancies
@@ -41,8 +42,9 @@ type models struct {
 	staleRules map[rules.Entry]time.Time
 
 	// What does differ, and needs a reload, each with the reason:
-	backendsNeedingReload map[string]string // those that are new, gone, or have other settings
-	frameReason           string
+	backendsNeedingReload  map[string]string // those that are new, gone, have other settings, or lack lines for their rules
+	frontendsNeedingReload map[string]string // those that lack lines for their routes
+	frameReason            string
 	// foreignReason is set while the running config is not known to be the running model's.
 	foreignReason string
 
@@ -65,13 +67,14 @@ type models struct {
 
 func newModels(e *env) *models {
 	return &models{
-		env:                   e,
-		arriving:              map[string]worker.Identity{},
-		vacated:               map[string]time.Time{},
-		staleRules:            map[rules.Entry]time.Time{},
-		backendsNeedingReload: map[string]string{},
-		waits:                 waits{until: map[string]time.Time{}},
-		starting:              startWatch{since: map[string]time.Time{}},
+		env:                    e,
+		arriving:               map[string]worker.Identity{},
+		vacated:                map[string]time.Time{},
+		staleRules:             map[rules.Entry]time.Time{},
+		backendsNeedingReload:  map[string]string{},
+		frontendsNeedingReload: map[string]string{},
+		waits:                  waits{until: map[string]time.Time{}},
+		starting:               startWatch{since: map[string]time.Time{}},
 	}
 }
 
@@ -95,15 +98,15 @@ func (m *models) update(u Update) {
 	if u.Certificates != nil {
 		m.wantCertificates()
 	}
-	for id, value := range u.Routes {
-		m.wantRoute(id, value)
-	}
+	m.book.enter(u, m.want, m.compareRoute, m.compareRule)
 	for name, b := range u.Backends {
 		m.wantBackend(name, b)
+		delete(m.book.reshaped, name)
 	}
-	for user, parts := range u.Rules {
-		m.book.use(user, parts, m.want.rules, m.compareRule)
+	for section := range m.book.reshaped {
+		m.compareShape(section)
 	}
+	m.book.reshaped = nil
 }
 
 // updateServers takes only the servers of an update, for the backends that are wanted already. It puts off the rest.
@@ -174,14 +177,21 @@ func (m *models) wantBackend(name string, b *render.Backend) {
 	m.compare(name)
 }
 
-func (m *models) wantRoute(id route.ID, value string) {
-	if value == "" {
-		delete(m.want.routes, id)
-	} else {
-		m.want.routes[id] = value
-	}
+func (m *models) compareRoute(id route.ID) {
 	m.dirtyRoutes.Add(id)
 	m.markUnwritten()
+}
+
+// compareShape notes whether a section needs a reload for the lines that it is to have.
+func (m *models) compareShape(section string) {
+	if _, isFrontend := rules.ListenerOf(section); !isFrontend {
+		m.compare(section)
+		return
+	}
+	delete(m.frontendsNeedingReload, section)
+	if reason := m.running.shapeReason(section, m.want); reason != "" {
+		m.frontendsNeedingReload[section] = reason
+	}
 }
 
 func (m *models) wantCertificates() {
@@ -238,7 +248,7 @@ func (m *models) compare(name string) {
 func (m *models) reloadReason(name string, want *render.Backend) (id worker.Identity, reason string) {
 	have := m.running.backends[name]
 	if (have == nil) == (want == nil) || m.foreignReason != "" || m.inventory.Fingerprints == nil {
-		return id, diffReason(settingsOf(have), settingsOf(want))
+		return id, cmp.Or(diffReason(settingsOf(have), settingsOf(want)), m.running.shapeReason(name, m.want))
 	}
 	if want == nil {
 		if obstacle := m.reloadPolicy().obstacle(name); obstacle != "" {
@@ -257,6 +267,9 @@ func (m *models) compareAll() {
 	m.frameReason = diffReason(m.running.frame(nil), m.want.frame(nil))
 	m.dirtyCertificates = true
 	m.forgetDifferences()
+	for _, f := range m.want.frontends {
+		m.compareShape(rules.ListenerSection(f.Name))
+	}
 	for _, side := range []model{m.running, m.want} {
 		for name := range side.backends {
 			m.compare(name)
@@ -272,6 +285,7 @@ func (m *models) compareAll() {
 
 func (m *models) forgetDifferences() {
 	clear(m.backendsNeedingReload)
+	clear(m.frontendsNeedingReload)
 	clear(m.arriving)
 	clear(m.staleRules)
 	m.leaving = nil

@@ -17,6 +17,7 @@ func (m *models) setInventory(inv worker.Inventory) {
 	maps.Copy(m.haproxy.Homes, inv.Homes)
 	inv.Homes = m.haproxy.Homes // one map serves both
 	m.inventory = inv
+	m.running.shapes = inv.Shapes // and here
 	m.vacancies = nil
 
 	clear(m.vacated)
@@ -71,7 +72,7 @@ func (m *models) fits(inv worker.Inventory) bool {
 		if b == nil && m.reloadPolicy().obstacle(name) != "" {
 			return false
 		}
-		if b != nil && render.Identify(m.want.global, *b).Fingerprint != fingerprint {
+		if b != nil && render.Identify(m.want.global, *b, nil).Fingerprint != fingerprint {
 			return false
 		}
 	}
@@ -93,6 +94,9 @@ func (m *models) leaveToReload(name, obstacle string) {
 
 func (m *models) notePlaced(p haproxy.Placement) {
 	m.inventory.Fingerprints[p.Service] = p.Fingerprint
+	if len(p.Shape) > 0 {
+		m.inventory.Shapes[p.Service] = p.Shape
+	}
 	if p.Backend != p.Service {
 		m.inventory.Homes[p.Service] = p.Backend
 	}
@@ -106,6 +110,7 @@ func (m *models) notePlaced(p haproxy.Placement) {
 func (m *models) noteSwept(name string) {
 	delete(m.inventory.Checks, m.inventory.Backend(name))
 	delete(m.inventory.Homes, name)
+	delete(m.inventory.Shapes, name)
 	delete(m.inventory.Fingerprints, name)
 	delete(m.vacated, name)
 	m.vacancies = nil

@@ -94,6 +94,7 @@ func (p *placer) choose(name string, free map[string][]string) (placement haprox
 	m := p.models
 	id := m.arriving[name]
 	placement = haproxy.Placement{Service: name, Pool: m.want.backends[name].Pool, Identity: id, Backend: name}
+	placement.Shape = m.want.shapes[name]
 	_, vacated := m.vacated[name]
 	switch {
 	case m.failedPlacings >= maxPlacings:

@@ -1,12 +1,14 @@
 package reconcile
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
 	"github.com/lbctl/lbctl/internal/haproxy"
 	"github.com/lbctl/lbctl/internal/reconcile/carry"
 	"github.com/lbctl/lbctl/internal/route"
+	"github.com/lbctl/lbctl/internal/rules"
 	"github.com/lbctl/lbctl/internal/set"
 	"github.com/lbctl/lbctl/internal/worker"
 	"github.com/lbctl/lbctl/render"
@@ -21,22 +23,45 @@ func (m *models) query(backends []string, routes []route.ID) haproxy.Query {
 		}
 	}
 	for _, id := range routes {
-		q.Entries = append(q.Entries, m.entry(id))
+		if e := m.entry(id); !rules.IsPattern(id.Key) {
+			q.Entries = append(q.Entries, e)
+		} else if !slices.Contains(q.Maps, e.Map) { // a pattern cannot be looked up by itself
+			q.Maps = append(q.Maps, e.Map)
+		}
 	}
 	return q
 }
 
 func (m *models) entry(id route.ID) haproxy.Entry {
+	if rules.IsPattern(id.Key) {
+		list, pattern := rules.ParsePatternKey(id.Key)
+		return haproxy.Entry{Map: m.haproxy.Path(worker.PatternFile(id.Listener, list)), Key: pattern}
+	}
 	return haproxy.Entry{Map: worker.MapPath(m.running.global.Dir, id.Listener), Key: id.Key}
 }
 
 // absorbRoutes takes the map entries that were read from HAProxy as what it has.
 func (m *models) absorbRoutes(live haproxy.Live, routes []route.ID) {
+	var lists set.Set[string]
 	for _, id := range routes {
-		if value, ok := live.Entries[m.entry(id)]; ok {
+		e := m.entry(id)
+		delete(m.running.routes, id)
+		if value := cmp.Or(live.Entries[e], live.Maps[e.Map][e.Key]); value != "" {
 			m.running.routes[id] = value
-		} else {
-			delete(m.running.routes, id)
+		}
+		if rules.IsPattern(id.Key) && lists.Add(e.Map) {
+			m.absorbPatterns(id.Listener, live.Maps[e.Map])
+		}
+	}
+}
+
+// absorbPatterns takes all of a list, which has copies if an exchange broke off while its patterns moved.
+func (m *models) absorbPatterns(listener string, list map[string]string) {
+	for pattern, value := range list {
+		id := route.ID{Listener: listener, Key: rules.PatternKey(pattern)}
+		if m.running.routes[id] != value {
+			m.running.routes[id] = value
+			m.dirtyRoutes.Add(id)
 		}
 	}
 }

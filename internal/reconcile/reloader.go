@@ -49,6 +49,7 @@ type reloader struct {
 // structuralReason says why the wanted config needs a reload, or is empty.
 func (r *reloader) structuralReason() string {
 	parts := slices.AppendSeq(r.syncer.reloadReasons(), maps.Values(r.models.backendsNeedingReload))
+	parts = slices.AppendSeq(parts, maps.Values(r.models.frontendsNeedingReload))
 	slices.Sort(parts)
 	reasons := append([]string{r.models.foreignReason, r.models.frameReason, r.models.requests.reason()}, parts...)
 	reasons = slices.DeleteFunc(reasons, func(reason string) bool { return reason == "" })
@@ -62,7 +63,7 @@ func (r *reloader) class() ReloadClass {
 		return ReloadForeign
 	case r.models.frameReason != "" || r.models.requests.pending():
 		return ReloadConfig
-	case len(r.models.backendsNeedingReload) > 0:
+	case len(r.models.backendsNeedingReload)+len(r.models.frontendsNeedingReload) > 0:
 		return ReloadService
 	case len(r.syncer.reloadReasons()) > 0:
 		return ReloadSocket

@@ -1,32 +1,100 @@
 package reconcile
 
 import (
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/lbctl/lbctl/internal/route"
 	"github.com/lbctl/lbctl/internal/rules"
+	"github.com/lbctl/lbctl/internal/set"
 )
 
-// RuleUser is a route, a service, its waiting requests, the challenges of ACME or the hosts of verifiers,
+// RuleUser is a route, a site, a service, its waiting requests, the challenges of ACME or the hosts of verifiers,
 // as a user of the maps of rules.
 type RuleUser struct {
-	Route            route.ID
+	Route, Site      route.ID
 	Service, Waiting string
 	ACME, LoginHosts bool
 }
 
-// A rulebook works out which entries are wanted: those of each part that has a user.
+// A rulebook keeps a model's routes, rules and shapes. The entries that are wanted are those of each part
+// that has a user, and the lines that are wanted are those that some route or service needs.
 type rulebook struct {
 	parts map[RuleUser][]rules.Part
 	users map[string]int // by the part's ID
+	needs map[rules.Need]int
+	// sites has the keys of each site's entries, by its root.
+	sites map[route.ID][]string
+	// reshaped holds the sections whose shapes have changed, until someone clears it.
+	reshaped set.Set[string]
 }
 
-func newRulebook() rulebook {
-	return rulebook{parts: map[RuleUser][]rules.Part{}, users: map[string]int{}}
+func newRulebook() *rulebook {
+	return &rulebook{
+		parts: map[RuleUser][]rules.Part{},
+		users: map[string]int{},
+		needs: map[rules.Need]int{},
+		sites: map[route.ID][]string{},
+	}
+}
+
+// enter takes the routes and rules of an update into a model, and tells of each that may have changed.
+func (b *rulebook) enter(u Update, m model, routeChanged func(route.ID), ruleChanged func(rules.Entry)) {
+	setRoute := func(id route.ID, value string) {
+		if old := m.routes[id]; old != value {
+			b.replaceNeeds(m, rules.NeedsOf(id.Listener, id.Key, old), rules.NeedsOf(id.Listener, id.Key, value))
+			m.routes[id] = value
+			if value == "" {
+				delete(m.routes, id)
+			}
+			routeChanged(id)
+		}
+	}
+	for id, value := range u.Routes {
+		setRoute(id, value)
+	}
+	for root, entries := range u.Sites {
+		keys := slices.Collect(maps.Keys(entries))
+		for _, key := range slices.Concat(b.sites[root], keys) {
+			setRoute(route.ID{Listener: root.Listener, Key: key}, entries[key])
+		}
+		b.sites[root] = keys
+		if len(keys) == 0 {
+			delete(b.sites, root)
+		}
+	}
+	for user, parts := range u.Rules {
+		own := rules.Entry{Map: rules.ServiceMap, Key: user.Service}
+		before := m.rules[own]
+		b.use(user, parts, m.rules, ruleChanged)
+		b.replaceNeeds(m, rules.NeedsOf("", "", before), rules.NeedsOf("", "", m.rules[own]))
+	}
+}
+
+// replaceNeeds counts some needs in and others out, and changes a model's shapes to match.
+func (b *rulebook) replaceNeeds(m model, gone, come []rules.Need) {
+	for _, need := range come {
+		if b.needs[need]++; b.needs[need] == 1 {
+			m.shapes[need.Section] = rules.Shape(m.shapes[need.Section]).With(need.Name)
+			b.reshaped.Add(need.Section)
+		}
+	}
+	for _, need := range gone {
+		if b.needs[need]--; b.needs[need] > 0 {
+			continue
+		}
+		delete(b.needs, need)
+		m.shapes[need.Section] = rules.Shape(m.shapes[need.Section]).Without(need.Name)
+		if len(m.shapes[need.Section]) == 0 {
+			delete(m.shapes, need.Section)
+		}
+		b.reshaped.Add(need.Section)
+	}
 }
 
 // use replaces the parts of a user, and changes the wanted entries to match. It tells changed of each.
-func (b rulebook) use(user RuleUser, parts []rules.Part, wanted map[rules.Entry]string, changed func(rules.Entry)) {
+func (b *rulebook) use(user RuleUser, parts []rules.Part, wanted map[rules.Entry]string, changed func(rules.Entry)) {
 	for _, p := range parts {
 		b.users[p.ID]++
 		if b.users[p.ID] > 1 {
@@ -74,6 +142,6 @@ func (m *models) compareRule(e rules.Entry) {
 
 // ruleAwaitsReload reports whether an entry must stay as it is for now. A service's own changes along with the settings.
 func (m *models) ruleAwaitsReload(e rules.Entry) bool {
-	isOwn := e.Map == rules.RuleMap && m.running.backends[e.Key] != nil
-	return m.foreignReason != "" || m.needsReload(e.Key) || isOwn && m.frameReason != ""
+	isOwn := e.Map == rules.ServiceMap
+	return m.foreignReason != "" || isOwn && (m.needsReload(e.Key) || m.running.backends[e.Key] != nil && m.frameReason != "")
 }

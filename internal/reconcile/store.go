@@ -39,7 +39,9 @@ type Update struct {
 	Backends map[string]*render.Backend
 	// Routes has the map entries that they touched, with "" for one that is gone.
 	Routes map[route.ID]string
-	// Rules has what those routes count on, and the services whose definitions changed.
+	// Sites has, by its root, all the entries of each site that they touched: see [route.Compiler.Site].
+	Sites map[route.ID]map[string]string
+	// Rules has what those routes and sites count on, and the services whose definitions changed.
 	Rules map[RuleUser][]rules.Part
 
 	// Settings and State are as of the last of the changes.

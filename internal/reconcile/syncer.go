@@ -212,6 +212,7 @@ func (s *syncer) plan(backends []string, routes []route.ID) (render.Plan, error)
 		from = m.running.frame(pick(m.running.routes, routes))
 		to = m.running.frame(pick(m.want.routes, routes))
 	}
+	from.Runtime.NamesPools = m.inventory.NamesPools
 	var keptOut []string
 	for _, name := range backends {
 		have := m.running.backends[name]

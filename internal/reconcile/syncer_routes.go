@@ -1,6 +1,7 @@
 package reconcile
 
 import (
+	"maps"
 	"slices"
 
 	"github.com/lbctl/lbctl/internal/route"
@@ -23,28 +24,53 @@ func (s *syncer) sendableRoutes() []route.ID {
 			ready = append(ready, id)
 		}
 	}
+	s.delayedRoutes = nil
+	s.delaySites(ready, waiting)
 	s.delayOverlapping(ready, waiting)
+
 	s.unruled = nil
 	for id := range waiting {
-		if value := m.want.routes[id]; rules.HasTag(value) {
+		if value := m.want.routes[id]; rules.HasRules(value) {
 			for _, backend := range rules.BackendsOf(value) {
 				s.unruled.Add(backend)
 			}
 		}
 	}
-	return slices.DeleteFunc(ready, s.delayedRoutes.Has)
+	return m.withTheirPatterns(slices.DeleteFunc(ready, s.delayedRoutes.Has))
+}
+
+// delaySites has all of a site's routes wait if any does, and its patterns or the guard's entries change.
+// Those follow from all the routes, so they and the routes change together.
+func (s *syncer) delaySites(ready []route.ID, waiting set.Set[route.ID]) {
+	if len(waiting) == 0 {
+		return
+	}
+	var stuck, changing set.Set[route.ID]
+	for id := range waiting {
+		stuck.Add(id.Site())
+	}
+	for id := range s.models.dirtyRoutes {
+		if id.IsOfSite() {
+			changing.Add(id.Site())
+		}
+	}
+	for _, id := range ready {
+		if stuck.Has(id.Site()) && changing.Has(id.Site()) {
+			s.delayedRoutes.Add(id)
+			waiting.Add(id)
+		}
+	}
 }
 
 // delayOverlapping keeps back the routes whose change alone would let requests past the rules of one that is waiting:
 // a wider route that takes them for now, and a narrower one whose removal would give them to it as it was.
 func (s *syncer) delayOverlapping(ready []route.ID, waiting set.Set[route.ID]) {
 	m := s.models
-	s.delayedRoutes = nil
 	if len(waiting) == 0 {
 		return
 	}
 	for id := range waiting {
-		if rules.HasTag(m.want.routes[id]) && m.running.routes[id] == "" {
+		if rules.HasRules(m.want.routes[id]) && m.running.routes[id] == "" && !id.IsOfSite() {
 			for _, wider := range id.Wider() {
 				s.delayedRoutes.Add(wider)
 			}
@@ -54,7 +80,7 @@ func (s *syncer) delayOverlapping(ready []route.ID, waiting set.Set[route.ID]) {
 	for more := true; more; { // a route that is delayed may delay another
 		more = false
 		for _, id := range ready {
-			if m.want.routes[id] == "" && s.removalOpens(id, waiting) && s.delayedRoutes.Add(id) {
+			if m.want.routes[id] == "" && !id.IsOfSite() && s.removalOpens(id, waiting) && s.delayedRoutes.Add(id) {
 				more = true
 			}
 		}
@@ -66,7 +92,7 @@ func (s *syncer) removalOpens(id route.ID, waiting set.Set[route.ID]) bool {
 	m := s.models
 	return slices.ContainsFunc(id.Wider(), func(wider route.ID) bool {
 		outdated := waiting.Has(wider) || s.delayedRoutes.Has(wider) && m.dirtyRoutes.Has(wider)
-		return outdated && (rules.HasTag(m.running.routes[id]) || rules.HasTag(m.want.routes[wider]))
+		return outdated && (rules.HasRules(m.running.routes[id]) || rules.HasRules(m.want.routes[wider]))
 	})
 }
 
@@ -75,7 +101,7 @@ func (s *syncer) routeAwaitsReload(id route.ID) bool {
 	return s.delayedRoutes.Has(id) || s.routeLacksSomething(id)
 }
 
-// routeLacksSomething reports whether HAProxy lacks the settings, a backend or the rules that a route needs.
+// routeLacksSomething reports whether HAProxy lacks the settings, the lines, a backend or the rules that a route needs.
 func (s *syncer) routeLacksSomething(id route.ID) bool {
 	m := s.models
 	if m.running.frontend(id.Listener) == nil || m.want.frontend(id.Listener) == nil {
@@ -85,15 +111,36 @@ func (s *syncer) routeLacksSomething(id route.ID) bool {
 		return true
 	}
 	value, wanted := m.want.routes[id]
-	if m.frameReason != "" && (rules.HasTag(value) || rules.HasTag(m.running.routes[id])) {
+	if m.frameReason != "" && (rules.HasRules(value) || rules.HasRules(m.running.routes[id])) {
 		return true // a restriction may be moving into a snippet, or count on a listener's new settings
+	}
+	needs := rules.NeedsOf(id.Listener, id.Key, value)
+	if slices.ContainsFunc(needs, m.running.lacks) || len(needs) > 0 && m.foreignReason != "" {
+		return true
 	}
 	if !wanted {
 		value = m.running.routes[id]
-	} else if rules.HasTag(value) && (m.foreignReason != "" || s.failures[theRules] != nil) {
+	} else if rules.HasRules(value) && (m.foreignReason != "" || s.failures[theRules] != nil) {
 		return true
 	}
 	return slices.ContainsFunc(rules.BackendsOf(value), func(name string) bool {
 		return m.want.backends[name] != nil && (m.needsReload(name) || m.running.backends[name] == nil)
 	})
+}
+
+// withTheirPatterns adds to some routes all the patterns of each site that one of them is a pattern of, since their order matters.
+func (m *models) withTheirPatterns(ids []route.ID) []route.ID {
+	var sites, all set.Set[route.ID]
+	for _, id := range ids {
+		all.Add(id)
+		if !rules.IsPattern(id.Key) || !sites.Add(id.Site()) {
+			continue
+		}
+		for _, key := range m.book.sites[id.Site()] {
+			if rules.IsPattern(key) {
+				all.Add(route.ID{Listener: id.Listener, Key: key})
+			}
+		}
+	}
+	return slices.Collect(maps.Keys(all))
 }

@@ -88,9 +88,6 @@ func (s *syncer) sendRules(ctx context.Context, entries []rules.Entry) error {
 			return err
 		}
 	}
-	if m.wouldMisorder(entries) {
-		return needsReload{errors.New("some of the patterns of a route with conditions are missing")}
-	}
 	if err := s.exchangeRules(ctx, s.ruleCommands(entries), entries); err != nil {
 		return err
 	}
@@ -106,35 +103,12 @@ func rulesReloadReason(entries []rules.Entry, wanted map[rules.Entry]string, off
 		return fmt.Sprintf("more than %d entries of rules changed", maxRuleChanges)
 	}
 	for _, e := range entries {
-		for _, need := range rules.NeedsOf(e, wanted[e]) {
-			if !offer.Lines.Has(string(need)) && (!offer.Lua || !need.LuaMeets()) {
-				return need.Reason()
-			}
+		r := rules.RequirementOf(e, wanted[e])
+		if r != "" && !offer.Lines.Has(string(r)) && (!offer.Lua || !r.LuaMeets()) {
+			return r.Reason()
 		}
 	}
 	return ""
-}
-
-// wouldMisorder reports whether a choice lacks a pattern, and has a later one. HAProxy adds only at the end.
-func (m *models) wouldMisorder(entries []rules.Entry) bool {
-	firstMissing := map[string]string{}
-	for _, e := range slices.Backward(entries) {
-		if e.Map == rules.ChoiceMap && m.running.rules[e] == "" {
-			firstMissing[rules.ChoiceOf(e.Key)] = e.Key
-		}
-	}
-	if len(firstMissing) == 0 {
-		return false
-	}
-	for e := range m.running.rules {
-		if e.Map != rules.ChoiceMap {
-			continue
-		}
-		if missing, ok := firstMissing[rules.ChoiceOf(e.Key)]; ok && missing < e.Key {
-			return true
-		}
-	}
-	return false
 }
 
 func (s *syncer) ruleCommands(entries []rules.Entry) (commands []render.Command) {
@@ -163,7 +137,7 @@ func (s *syncer) exchangeRules(ctx context.Context, commands []render.Command, e
 	m := s.models
 	var q haproxy.Query
 	for _, e := range entries {
-		if asked := s.ruleEntry(e); !rules.HasPatterns(e.Map) {
+		if asked := s.ruleEntry(e); e.Map != rules.RewriteMap {
 			q.Entries = append(q.Entries, asked)
 		} else if !slices.Contains(q.Maps, asked.Map) {
 			q.Maps = append(q.Maps, asked.Map)

@@ -127,17 +127,24 @@ func (t *tracker) awaitsSocket(c Change) bool {
 		c.Services.Any(isDirty) ||
 		c.Services.Any(t.lacksOwnRules) ||
 		c.Servers.Any(isDirty) ||
-		c.Routes.Any(m.dirtyRoutes.Has)
+		t.anyDirtyRoute(c, func(route.ID) bool { return true })
+}
+
+// anyDirtyRoute reports whether a route that a change has touched, or an entry of its site, is dirty and passes a test.
+func (t *tracker) anyDirtyRoute(c Change, test func(route.ID) bool) bool {
+	dirty := t.models.dirtyRoutes
+	return c.Routes.Any(func(id route.ID) bool { return dirty.Has(id) && test(id) }) ||
+		len(c.Routes) > 0 && dirty.Any(func(id route.ID) bool { return id.IsOfSite() && c.Routes.Has(id.Site()) && test(id) })
 }
 
 // awaitsFiles is for a change that HAProxy has. One with rules is live only once someone else's reload could not undo it.
 func (t *tracker) awaitsFiles(c Change) bool {
 	m := t.models
-	hasTag := func(id route.ID) bool { return rules.HasTag(m.want.routes[id]) }
+	routeHasRules := func(id route.ID) bool { return rules.HasRules(m.want.routes[id]) }
 	hasRules := func(service string) bool {
-		return cmp.Or(m.want.rules[rules.Entry{Map: rules.RuleMap, Key: service}], rules.None) != rules.None
+		return rules.HasRules(m.want.rules[rules.Entry{Map: rules.ServiceMap, Key: service}])
 	}
-	if !c.Routes.Any(hasTag) && !c.Services.Any(hasRules) {
+	if !c.Routes.Any(routeHasRules) && !c.Services.Any(hasRules) {
 		return false
 	}
 	t.unwritten[c.Revision] = cmp.Or(t.unwritten[c.Revision], m.edits)
@@ -145,12 +152,11 @@ func (t *tracker) awaitsFiles(c Change) bool {
 }
 
 func (t *tracker) lacksOwnRules(service string) bool {
-	return t.models.dirtyRules.Has(rules.Entry{Map: rules.RuleMap, Key: service})
+	return t.models.dirtyRules.Has(rules.Entry{Map: rules.ServiceMap, Key: service})
 }
 
 func (t *tracker) awaitsReload(c Change) bool {
 	m := t.models
-	routeAwaits := func(id route.ID) bool { return m.dirtyRoutes.Has(id) && t.syncer.routeAwaitsReload(id) }
 	return c.Settings && m.frameReason != "" ||
 		c.Reload && m.requests.pending() ||
 		(c.Settings || len(c.Services) > 0) && m.foreignReason != "" ||
@@ -158,7 +164,7 @@ func (t *tracker) awaitsReload(c Change) bool {
 		c.Services.Any(m.needsReload) ||
 		(t.syncer.hasGivenUp(theRules) || m.frameReason != "") && c.Services.Any(t.lacksOwnRules) ||
 		c.Servers.Any(t.syncer.serversAwaitReload) ||
-		c.Routes.Any(routeAwaits)
+		t.anyDirtyRoute(c, t.syncer.routeAwaitsReload)
 }
 
 // refusal returns why HAProxy refused a change, or nil.

@@ -16,10 +16,13 @@ type Vacancies struct {
 	worker.Offer
 	// Taken counts the spares of each profile that are in use.
 	Taken map[string]int
+	// Shapes and Homes are as in [worker.Inventory].
+	Shapes map[string][]string
+	Homes  map[string]string
 }
 
 func vacanciesOf(inv worker.Inventory) Vacancies {
-	v := Vacancies{Offer: inv.Offer, Taken: map[string]int{}}
+	v := Vacancies{Offer: inv.Offer, Taken: map[string]int{}, Shapes: maps.Clone(inv.Shapes), Homes: maps.Clone(inv.Homes)}
 	for _, spare := range inv.Homes {
 		v.Taken[worker.ProfileOf(spare)]++
 	}
@@ -52,13 +55,16 @@ func (j reloadPolicy) arrival(b *render.Backend) (id worker.Identity, obstacle s
 	if obstacle = cmp.Or(j.running.spareObstacle(), j.want.spareObstacle()); obstacle != "" && !j.offer.Adds {
 		return id, obstacle
 	}
-	id = render.Identify(j.running.global, *b)
+	shape := rules.Shape(j.want.shapes[b.Name])
+	id = render.Identify(j.running.global, *b, shape)
 	_, offered := j.offer.Spares[id.Profile]
 	switch {
 	case b.Pool.Snippet != "":
 		return id, "it has a snippet"
-	case b.Pool.Compress || b.Pool.CountBodies:
+	case b.Pool.Compress || shape.Has(rules.FlagMaxBody):
 		return id, "it has compress or max_body"
+	case !offered && len(shape) > 0:
+		return id, "HAProxy has loaded no other with its settings and kinds of rule"
 	case !offered:
 		return id, "HAProxy has loaded no other with its settings"
 	default:
@@ -77,6 +83,13 @@ func Forecast(from, to Update, base *worker.BaseConfig, v Vacancies) ([]string, 
 	j := reloadPolicy{running: have, want: want, offer: v.Offer, mentioned: snippetWords(have, want)}
 	reasons := j.comingAndGoing(v.Taken)
 
+	loaded := have
+	loaded.shapes = v.Shapes
+	for _, section := range slices.Sorted(maps.Keys(want.shapes)) {
+		if reason := loaded.shapeReason(section, want); reason != "" {
+			reasons = append(reasons, reason)
+		}
+	}
 	var entries []rules.Entry
 	for e, value := range want.rules {
 		if have.rules[e] != value {

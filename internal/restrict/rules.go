@@ -7,26 +7,18 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/lbctl/lbctl/internal/compile"
 	"github.com/lbctl/lbctl/lb/spec"
 )
 
 // Keys has the config file's key for each kind of restriction, such as "basic_auth".
 var Keys = keysOfRestrictions()
 
-// keysOfRestrictions gives each rule in turn a value, and sees whether [spec.Rules.Restrictions] keeps it.
 func keysOfRestrictions() (keys []string) {
 	for field := range reflect.TypeFor[spec.Rules]().Fields() {
-		var r spec.Rules
-		switch value := reflect.ValueOf(&r).Elem().FieldByIndex(field.Index); {
-		case value.Kind() == reflect.Pointer:
-			value.Set(reflect.New(field.Type.Elem()))
-		case value.Kind() == reflect.Slice:
-			value.Set(reflect.MakeSlice(field.Type, 1, 1))
-		case value.CanInt():
-			value.SetInt(1)
+		if field.Tag.Get("rule") == "restriction" {
+			key, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+			keys = append(keys, key)
 		}
-		keys = append(keys, compile.Keys(r.Restrictions())...)
 	}
 	return keys
 }

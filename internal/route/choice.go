@@ -2,142 +2,178 @@ package route
 
 import (
 	"cmp"
+	"fmt"
+	"maps"
 	"slices"
-	"strings"
 
 	"github.com/lbctl/lbctl/internal/rules"
+	"github.com/lbctl/lbctl/lb/spec"
 )
 
-// A site is the claims of one host on one listener. It is empty unless some are special.
-type site struct {
-	// special is in the order in which they are tried.
-	special []candidate
-	// guard has the restrictions of all its claims, which a disguised path must not bring to a special one unchecked.
-	guard rules.Access
-}
-
-// A candidate is a claim, with what is needed to weigh it against others.
-type candidate struct {
-	Claim
-	tests   []rules.Test
-	pattern rules.Pattern
-	// restrictions are the rules of its route and its service that another service can take on.
-	restrictions rules.Access
-}
-
-// An option is one way in which a request can leave an entry.
+// An option is one way in which a request can take a route.
 type option struct {
-	Claim
+	candidate
+	// tests are empty for a plain route.
 	tests []rules.Test
 	// inherited has the restrictions of the routes that it takes the request from.
-	inherited rules.Access
+	inherited []*rules.Layer
 	// mustDecide is as in [rules.Option].
 	mustDecide rules.Test
 }
 
-func (t Table) site(listener, host string) (s site) {
-	for _, c := range t.SpecialOn(listener, host) {
-		s.special = append(s.special, t.candidate(c))
+// options returns the options of the special candidates, in the order in which they are tried.
+func (s site) options() (options []option) {
+	restricted := slices.DeleteFunc(s.all(), func(c candidate) bool { return c.class == "" })
+	for _, c := range s.special {
+		own := slices.Concat(c.optionsOver(restricted), s.preflight(c))
+		for i := range own {
+			own[i].rank += fmt.Sprintf("-%05d", i)
+		}
+		options = append(options, own...)
 	}
-	if len(s.special) == 0 {
-		return s
-	}
-	slices.SortFunc(s.special, func(a, b candidate) int {
-		return cmp.Or(a.Route.Match.compare(b.Route.Match), cmp.Compare(a.Age, b.Age), cmp.Compare(a.Key, b.Key))
-	})
-	for _, id := range t.ClaimedOn(listener, host) {
-		holder, _ := t.Holder(id)
-		s.guard = s.guard.And(t.candidate(holder).restrictions)
-	}
-	return s
+	return options
 }
 
-func (t Table) candidate(c Claim) candidate {
-	claimant, _ := t.Service(c.Service)
-	restrictions := claimant.Rules.And(c.Route.Rules.Access)
-	restrictions.MaxBody = 0
-	return candidate{Claim: c, tests: c.Route.Match.tests(), pattern: c.Route.Match.Pattern(), restrictions: restrictions}
+// placeTests returns the tests that a request has the candidate's path, and that no plain route of a higher rank has it.
+func (c candidate) placeTests() []rules.Test {
+	switch m := c.Route.Match; {
+	case m.Regex:
+		return []rules.Test{rules.IsNotExact, rules.PathIs(c.pattern.Text)}
+	case m.Exact:
+		return []rules.Test{rules.PathIs(rules.Literal(c.prefix()))}
+	case m.IsPlain():
+		return []rules.Test{rules.DepthIs(c.path), rules.PathIsUnder(c.prefix())}
+	default:
+		return []rules.Test{rules.DepthIsWithin(c.path), rules.PathIsUnder(c.prefix())}
+	}
 }
 
-// options returns the options of an entry in the order in which they are tried.
-// Only the last can have no tests. There are none if nobody claims the entry.
-func (t Table) options(id ID, s site) (options []option) {
-	plain, claimed := t.Holder(id)
-	if !claimed && !slices.ContainsFunc(s.special, func(c candidate) bool { return c.Entry() == id }) {
+func (c candidate) tests() []rules.Test { return append(c.Route.Match.tests(), c.placeTests()...) }
+
+// overtakes reports whether it would be a way around the restrictions of another. A longer path
+// is not: that is how one says that a part of a site is open. A pattern is, and so are more conditions.
+func (c candidate) overtakes(other candidate) bool {
+	ours, theirs := c.Route.Match, other.Route.Match
+	isTheirs := func(method string) bool { return slices.Contains(theirs.methods(), method) }
+	switch {
+	case c.rank >= other.rank || c.class == other.class:
+		return false
+	case len(ours.Methods) > 0 && len(theirs.Methods) > 0 && !slices.ContainsFunc(ours.methods(), isTheirs):
+		return false
+	case ours.Regex:
+		return rules.MayOverlap(c.prefix(), other.prefix())
+	default:
+		return c.path == other.path && !theirs.Regex
+	}
+}
+
+// optionsOver splits its requests by which of some restricted candidates would have taken them, so as to keep their restrictions.
+func (c candidate) optionsOver(restricted []candidate) []option {
+	own := option{candidate: c, tests: c.tests(), mustDecide: c.fragileTest()}
+	var holders, rivals []candidate
+	for _, other := range restricted {
+		switch {
+		case !c.overtakes(other):
+		case !c.Route.Match.Regex && isSubset(other.Route.Match.tests(), own.tests):
+			own.inherited = append(own.inherited, other.heritage()...)
+		case other.IsSpecial():
+			rivals = append(rivals, other)
+		default:
+			holders = append(holders, other)
+		}
+	}
+
+	options, rivals := own.withoutNamesakes(rivals)
+	for _, holder := range holders { // a request has only one
+		options = append(options, own.also(holder).over(rivals)...)
+	}
+	return append(options, own.over(rivals)...)
+}
+
+// also returns the option for those of its requests that another candidate would take too.
+func (o option) also(other candidate) option {
+	o.tests = slices.Concat(o.tests, other.tests())
+	o.inherited = slices.Concat(o.inherited, other.heritage())
+	o.mustDecide = cmp.Or(other.fragileTest(), o.mustDecide)
+	return o
+}
+
+// over returns an option for each rival, and then itself. A request that fits a rival also
+// gets the restrictions of the later ones that it could fit, since there is no option for each combination.
+func (o option) over(rivals []candidate) (options []option) {
+	for i, rival := range rivals {
+		both := o.also(rival)
+		for _, later := range rivals[i+1:] {
+			if rules.MayOverlap(rival.prefix(), later.prefix()) && rival.repeatsOf(later) == "" {
+				both.inherited = append(both.inherited, later.heritage()...)
+			}
+		}
+		options = append(options, both)
+	}
+	return append(options, o)
+}
+
+// fewNamesakes is how many rivals may want another value of one header, parameter or cookie, and still get an option each.
+const fewNamesakes = 8
+
+// withoutNamesakes takes out the rivals that want other values than it does, if they are many.
+// A request could fit one of those only by giving a name twice, so it returns the options that refuse that.
+func (o option) withoutNamesakes(rivals []candidate) (refusals []option, others []candidate) {
+	counts := map[rules.Test]int{}
+	for _, rival := range rivals {
+		counts[o.repeatsOf(rival)]++
+	}
+	maps.DeleteFunc(counts, func(test rules.Test, n int) bool { return test == "" || n <= fewNamesakes })
+	for _, test := range slices.Sorted(maps.Keys(counts)) {
+		closed := &rules.Layer{Rules: spec.Rules{Allow: spec.Nobody()}, From: "a condition that is given twice"}
+		refusals = append(refusals, option{candidate: o.candidate, tests: append(slices.Clone(o.tests), test), inherited: []*rules.Layer{closed}})
+	}
+	return refusals, slices.DeleteFunc(rivals, func(rival candidate) bool { return counts[o.repeatsOf(rival)] > 0 })
+}
+
+// repeatsOf returns the test for a name that a request must give twice to fit both candidates, or "".
+func (c candidate) repeatsOf(other candidate) (test rules.Test) {
+	theirs := other.Route.Match.named()
+	for i, ours := range c.Route.Match.named() {
+		for name, value := range ours.values {
+			if wanted, ok := theirs[i].values[name]; ok && wanted != value {
+				test = max(test, ours.repeats(name))
+			}
+		}
+	}
+	return test
+}
+
+// heritage returns the restrictions that a route keeps if it takes a request from this one.
+func (c candidate) heritage() []*rules.Layer {
+	layers := slices.Clone(c.restrictions)
+	for i, layer := range layers {
+		if layer.MaxBody > 0 {
+			layers[i] = new(*layer)
+			layers[i].MaxBody = 0
+		}
+	}
+	return layers
+}
+
+// preflight returns the option for a browser's preflight of the candidate's requests, if it has cors.
+// That has none of the request's headers or cookies, so it must name the headers if a plain route would take it otherwise.
+func (s site) preflight(c candidate) []option {
+	m := c.Route.Match
+	var headers []string
+	holder, isHeld := s.holder(c.path)
+	if isHeld {
+		headers = slices.Sorted(maps.Keys(m.Headers))
+	}
+	if !c.hasCORS || m.count() == len(m.Query) || isHeld && len(m.Methods)+len(headers) == 0 {
 		return nil
 	}
-	if len(s.special) == 0 {
-		return []option{{Claim: plain}}
+	tests := slices.Concat(rules.AsksToSend(m.methods(), headers), Conditions{Query: m.Query}.tests(), c.placeTests())
+	o := option{candidate: c, tests: tests}
+	if holder.path == c.path {
+		o.inherited = holder.heritage()
 	}
-	for end := len(id.Key) - 1; !claimed && end > len(id.Host()); end-- {
-		plain, claimed = t.Holder(ID{Listener: id.Listener, Key: id.Key[:end]})
-	}
-
-	var candidates []candidate
-	for _, c := range s.special {
-		if c.reaches(id) && (!claimed || c.Route.Match.compare(plain.Route.Match) < 0) {
-			candidates = append(candidates, c)
-		}
-	}
-	if claimed {
-		candidates = append(candidates, t.candidate(plain))
-	}
-	for i, c := range candidates {
-		options = append(options, c.optionsOver(candidates[i+1:])...)
-	}
-	return options
-}
-
-// reaches reports whether it could take a request whose longest key is an entry's.
-func (c candidate) reaches(id ID) bool {
-	path := strings.TrimSuffix(strings.TrimSuffix(id.Key[len(id.Host()):], "?"), "/")
-	return strings.HasPrefix(id.Key, c.Entry().Key) && mayOverlap(path, c.pattern.Prefix)
-}
-
-// mayOverlap reports whether one path can begin with both of two texts.
-func mayOverlap(a, b string) bool { return strings.HasPrefix(a, b) || strings.HasPrefix(b, a) }
-
-// overtakes reports whether it would be a way around the restrictions of one that ranks lower. A longer path
-// is not: that is how one says that a part of a site is open. A pattern is, and so are more conditions.
-func (c candidate) overtakes(lower candidate) bool {
-	switch m := c.Route.Match; {
-	case m.Host != lower.Route.Match.Host:
-		return false
-	case m.Regex:
-		return mayOverlap(c.pattern.Prefix, lower.pattern.Prefix)
-	default:
-		return c.Entry() == lower.Entry() && !lower.Route.Match.Regex
-	}
-}
-
-// optionsOver splits its requests by which of the lower candidates would have taken them, so as to keep their restrictions.
-// A request that fits one of those that have tests of their own gets the restrictions of all such from that one on.
-func (c candidate) optionsOver(lower []candidate) []option {
-	own := option{Claim: c.Claim, tests: c.tests, mustDecide: c.fragileTest()}
-	var conditional []candidate
-	for _, other := range lower {
-		if !c.overtakes(other) {
-			continue
-		}
-		if isSubset(other.tests, c.tests) {
-			own.inherited = own.inherited.And(other.restrictions)
-		} else if other.restrictions.Restricts() {
-			conditional = append(conditional, other)
-		}
-		if m := other.Route.Match; m.count() == 0 && !m.Regex { // no request goes further
-			break
-		}
-	}
-
-	options := []option{own}
-	inherited := own.inherited
-	for _, other := range slices.Backward(conditional) {
-		inherited = inherited.And(other.restrictions)
-		tests := slices.Concat(c.tests, other.tests)
-		options = append(options, option{Claim: c.Claim, tests: tests, inherited: inherited, mustDecide: other.fragileTest()})
-	}
-	slices.Reverse(options)
-	return options
+	return []option{o}
 }
 
 func isSubset(some, all []rules.Test) bool {
@@ -146,7 +182,7 @@ func isSubset(some, all []rules.Test) bool {
 
 // fragileTest returns the test on which HAProxy may give up, if it has one and is restricted.
 func (c candidate) fragileTest() rules.Test {
-	if c.pattern.Fragile && c.restrictions.Restricts() {
+	if c.pattern.Fragile && c.class != "" {
 		return rules.PathIs(c.pattern.Text)
 	}
 	return ""

@@ -1,154 +1,189 @@
 package route
 
 import (
+	"maps"
 	"slices"
 
 	"github.com/lbctl/lbctl/internal/rules"
-	"github.com/lbctl/lbctl/internal/set"
 	"github.com/lbctl/lbctl/render"
 )
 
 // A Compiler gives a [Table]'s decisions the form that HAProxy's maps have.
-// It works out each service's rules once, however many routes lead there.
+// It works out each service's rules and each host's routes once, however many entries count on them.
 type Compiler struct {
 	table    Table
-	services map[string]rules.Set
-	// sites has the hosts with special claims, by the ID of their root.
-	sites map[ID]site
+	services map[string]*service
+	// hosts go by the ID of their root.
+	hosts map[ID]*host
+}
+
+// A service has its rules ready for the routes that lead to it.
+type service struct {
+	Service
+	// layer has all its rules, and restrictions is nil if it has none of those.
+	layer, restrictions *rules.Layer
+	// vouched is nil until it is asked for.
+	vouched *[]string
+}
+
+// A host has the routes of a site, and what the guard makes of them.
+type host struct {
+	site
+	guard guard
 }
 
 // NewCompiler returns a compiler for a table.
 func NewCompiler(t Table) Compiler {
-	return Compiler{table: t, services: map[string]rules.Set{}, sites: map[ID]site{}}
+	return Compiler{table: t, services: map[string]*service{}, hosts: map[ID]*host{}}
 }
 
-// Route returns the value of an entry, and the rules that it counts on. The value is "" if nobody claims it.
-func (c Compiler) Route(id ID) (value string, parts []rules.Part) {
-	var tried []rules.Option
-	var services []string
-	for _, o := range c.table.options(id, c.site(id)) {
-		outcome, more := c.outcome(o)
-		parts = append(parts, more...)
-		services = append(services, rules.BackendsOf(outcome)...)
-		if len(o.tests) == 0 {
-			value = outcome
-		} else {
-			tried = append(tried, rules.Option{Tests: o.tests, Value: outcome, MustDecide: o.mustDecide})
-		}
-	}
-	if len(tried) == 0 {
-		return value, parts
-	}
-	slices.Sort(services)
-	value, choice := rules.Choose(tried, slices.Compact(services), value)
-	return value, append(parts, choice)
-}
-
-// outcome returns the value for the requests that take an option.
-//
-// Its tag covers the rules of the route and of its services together, so
-// that a restriction can move from one to the other with no moment between.
-func (c Compiler) outcome(o option) (value string, parts []rules.Part) {
-	target := c.table.target(o.Claim)
-	ruled := target.Tag != ""
-	compiled := make([]rules.Compiled, len(target.Shares))
-	values := make([]string, len(target.Shares))
-	for i, share := range target.Shares {
-		compiled[i] = c.rulesFor(o, share.Backend).Compile()
-		values[i] = share.Backend + " " + compiled[i].Value
-		ruled = ruled || compiled[i].Value != rules.None
-	}
-	if !ruled {
-		target.Tag = rules.Plain
-		return target.Value(), nil
-	}
-
-	target.Tag = rules.Tag(target.Tag, values)
-	for i, share := range target.Shares {
-		parts = append(parts, compiled[i].Parts(rules.RouteKey(target.Tag, share.Backend))...)
-	}
-	return target.Value(), parts
-}
-
-// rulesFor returns all that is done to the requests that reach a service by an option.
-func (c Compiler) rulesFor(o option, service string) rules.Set {
-	claimant, _ := c.table.Service(o.Service)
-	s := c.own(service).With(claimant.rulesOn(o.Route))
-	s.Access = s.And(o.inherited)
-	if service != o.Service { // a canary is the same app, with the same paths to guard
-		theirs := c.own(o.Service)
-		theirs.Guard.MaxBody = 0
-		s = s.With(rules.Set{Guard: theirs.Guard, Vouched: theirs.Vouched})
-	}
-
-	m := o.Route.Match
-	s.Route = rules.RoutePath{Prefix: m.Path}
-	if m.Regex {
-		s.Route = rules.RoutePath{Pattern: m.Pattern().Text}
-	}
-	if m.Regex || m.count() > 0 {
-		s.Guard = s.Guard.And(c.site(o.ID).guard)
-	}
-	return s
-}
-
-// Service returns the rules for the requests that reach a service by none of our routes, or nil if it does not exist.
-func (c Compiler) Service(name string) []rules.Part {
-	if _, ok := c.table.Service(name); !ok {
-		return nil
-	}
-	own := c.own(name)
-	parts := own.Compile().Parts(name)
-	if own.Redirect != nil || own.Answer != nil {
-		parts = append(parts, rules.Answers(name))
-	}
-	return parts
-}
-
-// own returns the rules for all of a service's requests.
-func (c Compiler) own(name string) rules.Set {
-	if s, ok := c.services[name]; ok {
+func (c Compiler) service(name string) *service {
+	if s := c.services[name]; s != nil {
 		return s
 	}
-	service, _ := c.table.Service(name)
-	s := service.Rules.Set
-	if service.Mode == render.HTTP {
-		// A disguised path could reach what any of its routes restricts, and it believes a verifier's headers on all.
-		c.table.eachRouteTo(name, func(claimant Service, r Route) {
-			access := claimant.rulesOn(r).Access
-			s = s.With(rules.Set{Guard: access, Vouched: access.Copied()})
-		})
+	defined, _ := c.table.Service(name)
+	s := &service{Service: defined}
+	s.layer = &rules.Layer{Rules: s.Rules, Scope: name, OfService: true, From: "service " + name}
+	if s.Rules.Restricts() {
+		s.restrictions = new(*s.layer)
+		s.restrictions.Rules = s.Rules.Restrictions()
 	}
 	c.services[name] = s
 	return s
 }
 
-func (c Compiler) site(id ID) site {
-	root := ID{Listener: id.Listener, Key: id.Host() + "/"}
-	s, ok := c.sites[root]
-	if !ok {
-		s = c.table.site(id.Listener, id.Host())
+// vouched returns the headers that a service believes a verifier to have set, by any route.
+func (c Compiler) vouched(name string) []string {
+	s := c.service(name)
+	if s.vouched == nil {
+		s.vouched = new([]string)
+		c.table.eachRouteTo(name, func(claimant Service, r Route) {
+			*s.vouched = append(*s.vouched, rules.Copied(r.Rules)...)
+			if len(r.Split) > 0 {
+				*s.vouched = append(*s.vouched, rules.Copied(claimant.Rules)...)
+			}
+		})
 	}
-	if len(s.special) > 0 {
-		c.sites[root] = s
+	return *s.vouched
+}
+
+func (c Compiler) host(root ID) *host {
+	if h := c.hosts[root]; h != nil {
+		return h
+	}
+	var candidates []candidate
+	for _, claim := range c.table.HoldersOn(root.Listener, root.Host()) {
+		candidates = append(candidates, c.candidate(claim))
+	}
+	h := &host{site: newSite(candidates)}
+	if len(candidates) > 0 && c.service(candidates[0].Service).Mode == render.HTTP {
+		h.guard = newGuard(root, h.site, c.table.RestrictsWidely(root.Listener))
+	}
+	c.hosts[root] = h
+	return h
+}
+
+// Route returns the value of an entry, and the rules that it counts on. The value is "" if nobody claims it.
+func (c Compiler) Route(id ID) (value string, parts []rules.Part) {
+	if c.table.IsIntricate(id.Listener, id.Host()) {
+		h := c.host(id.Site())
+		value = h.entry(id.Host(), id.path(), c.outcomes(h.guard, &parts))
+	} else if claim, ok := c.table.Holder(id); ok {
+		value = c.outcomes(guard{}, &parts)(option{candidate: c.candidate(claim)})
+	}
+	return value, parts
+}
+
+// Site returns the patterns and the guard's entries for the host of a root, and the rules that they count on.
+func (c Compiler) Site(root ID) (entries map[string]string, parts []rules.Part) {
+	if !c.table.IsIntricate(root.Listener, root.Host()) && !c.table.RestrictsWidely(root.Listener) {
+		return nil, nil
+	}
+	h := c.host(root)
+	entries = h.patterns(root.Host(), c.outcomes(h.guard, &parts))
+	maps.Copy(entries, h.guard.entries(root.Host(), func(o option) string {
+		face, more := h.guard.compileFace(o)
+		parts = append(parts, more...)
+		return face
+	}))
+	return entries, parts
+}
+
+// outcomes returns a function that gives the value for an option, and adds what that counts on to some parts.
+// The value has the rules of the route and of its services together, so a restriction can move between them at once.
+func (c Compiler) outcomes(g guard, parts *[]rules.Part) outcome {
+	return func(o option) string {
+		var values []string
+		var weights []int
+		for _, share := range c.table.shares(o.Claim) {
+			value, more := c.rulesFor(o, share.Service, g).Compile(share.Service)
+			values = append(values, value)
+			weights = append(weights, share.Weight)
+			*parts = append(*parts, more...)
+		}
+		return rules.Split(values, weights)
+	}
+}
+
+// rulesFor returns all that is done to the requests that reach a service by an option.
+func (c Compiler) rulesFor(o option, name string, g guard) rules.Set {
+	s := c.own(name)
+	claimant := c.service(o.Service)
+	if name != o.Service { // a canary is the same app, and must not be a way around its rules
+		theirs := c.own(o.Service)
+		s.Layers = append(s.Layers, theirs.Layers...)
+		s.Vouched = slices.Compact(slices.Sorted(slices.Values(slices.Concat(s.Vouched, theirs.Vouched))))
+		if theirs.Maintenance != nil {
+			s.Maintenance, s.Closed = theirs.Maintenance, theirs.Closed
+		}
+	}
+	s.Layers = slices.Concat(s.Layers, o.inherited, []*rules.Layer{o.own})
+	s.Pages = claimant.pagesOn(o.Route).Tag
+	s.Route = rules.RoutePath{Prefix: o.Route.Match.Path}
+	if o.Route.Match.Regex {
+		s.Route = rules.RoutePath{Pattern: o.pattern.Text}
+	}
+
+	if claimant.Mode == render.HTTP && (o.class != "" || g.isRestricted) {
+		s.Face, _ = g.compileFace(o)
+	}
+	if s.Rewrites() && (o.IsWide() || c.table.RestrictsWidely(o.Listener) || g.restrictsMore(o.candidate)) {
+		s.Owner = o.Service
 	}
 	return s
 }
 
-// Affected returns the entries that may change along with the claims on some IDs.
-// On a host with special claims that is all of them, since each entry tries those in turn.
-func (t Table) Affected(claimed set.Set[ID]) (entries set.Set[ID]) {
-	var done set.Set[ID]
-	for id := range claimed {
-		entries.Add(id.Entry())
-		root := ID{Listener: id.Listener, Key: id.Host() + "/"}
-		if done.Has(root) || !id.IsSpecial() && len(t.SpecialOn(id.Listener, id.Host())) == 0 {
-			continue
-		}
-		done.Add(root)
-		for _, other := range t.ClaimedOn(id.Listener, id.Host()) {
-			entries.Add(other.Entry())
+// own returns the rules for all of a service's requests.
+func (c Compiler) own(name string) rules.Set {
+	s := c.service(name)
+	vouched := slices.Compact(slices.Sorted(slices.Values(c.vouched(name))))
+	return rules.Set{Layers: []*rules.Layer{s.layer}, Maintenance: s.Maintenance, Closed: name, Vouched: vouched}
+}
+
+// Service returns the rules for the requests that reach a service by none of our routes, or nil if it does not exist.
+func (c Compiler) Service(name string) []rules.Part {
+	if c.service(name).Name == "" {
+		return nil
+	}
+	value, parts := c.own(name).Compile(name)
+	parts = append(parts, rules.OwnRules(name, value))
+	if c.service(name).Rules.Answers() {
+		parts = append(parts, rules.Answers(name))
+	}
+	return parts
+}
+
+// Layers returns the rules of a claim that has its entry: those of its service, its own, and any that it can inherit.
+func (c Compiler) Layers(claim Claim) []*rules.Layer {
+	own := c.candidate(claim)
+	layers := []*rules.Layer{c.service(claim.Service).layer, own.own}
+	if !claim.IsSpecial() {
+		return layers
+	}
+	for _, other := range c.host(claim.Site()).all() {
+		if other.class != "" && own.overtakes(other) && own.repeatsOf(other) == "" {
+			layers = append(layers, other.heritage()...)
 		}
 	}
-	return entries
+	return layers
 }

@@ -3,6 +3,7 @@ package route
 import (
 	"strings"
 
+	"github.com/lbctl/lbctl/internal/address"
 	"github.com/lbctl/lbctl/internal/rules"
 )
 
@@ -12,41 +13,85 @@ type Decision struct {
 	// Services has the services that share the route, and Rules has all that is done to the request on its way to the first.
 	Services []string
 	Rules    rules.Set
+	// Guard has the restrictions of another route that a server could take the request for.
+	Guard rules.Guard
 }
 
-// Find looks a request up as HAProxy does: by its host, then by a wildcard, then
-// by any host, and each time by the longest key that fits. See [render.Match.Key].
-func (c Compiler) Find(listener string, request rules.Subject) (Decision, bool) {
-	request.Host = strings.TrimRight(Host(request.Host), ".")
-	request.Path = Path(request.Path)
-	_, parent, _ := strings.Cut(request.Host, ".")
-	for _, host := range []string{request.Host, "*." + parent, ""} {
-		for _, o := range c.longest(ID{Listener: listener, Key: host + request.Path + "/?"}) {
-			if request.Passes(o.tests) {
-				services := rules.BackendsOf(c.table.target(o.Claim).Value())
-				return Decision{Claim: o.Claim, Services: services, Rules: c.rulesFor(o, services[0])}, true
-			}
+// Find looks a request up as HAProxy does: by its host, then by wildcards, then by any host.
+func (c Compiler) Find(listener, name string, request rules.Request) (Decision, bool) {
+	hosts := rules.HostsFor(strings.TrimRight(address.Host(name), "."))
+	routed := request
+	routed.Path = address.Path(request.Path)
+	for _, name := range hosts {
+		h := c.host(ID{Listener: listener, Key: name + "/"})
+		o, found := h.find(routed)
+		if !found {
+			continue
 		}
+		d := Decision{Claim: o.Claim}
+		for _, share := range c.table.shares(o.Claim) {
+			d.Services = append(d.Services, share.Service)
+		}
+		d.Rules = c.rulesFor(o, d.Services[0], h.guard)
+		d.Guard = c.guard(listener, hosts, request, d.Rules)
+		return d, true
 	}
 	return Decision{}, false
 }
 
-// longest returns the options of the entry with the longest key that begins a request's.
-func (c Compiler) longest(request ID) []option {
-	s := c.site(request)
-	for end := len(request.Key); end > len(request.Host()); end-- {
-		if options := c.table.options(ID{Listener: request.Listener, Key: request.Key[:end]}, s); len(options) > 0 {
-			return options
-		}
+// guard reads the path that was sent, and then any that the route's own rules make of it.
+func (c Compiler) guard(listener string, hosts []string, request rules.Request, own rules.Set) rules.Guard {
+	isOdd := rules.IsOdd(request.Path) || request.Method == "HEAD"
+	if request.Method == "HEAD" {
+		request.Method = "GET"
 	}
-	return nil
+	sent := c.read(listener, hosts, request, isOdd)
+	if sent.face == own.Face {
+		sent = reading{}
+	}
+	if own.Owner == "" || sent.Unreadable {
+		return sent.Guard
+	}
+
+	request.Path = own.NewPath(request.Path)
+	switch made := c.read(listener, hosts, request, true); {
+	case made.Unreadable:
+		return made.Guard
+	case made.face == own.Face || made.service != own.Owner || rules.IsAround(made.face) && !rules.IsOdd(request.Path):
+		return sent.Guard
+	case sent.face != "" && sent.face != made.face:
+		return rules.Guard{Unreadable: true}
+	default:
+		return made.Guard
+	}
 }
 
-// Trace is how far a request has got.
-type Trace struct {
-	// Listener is the zero one if none takes it. Redirected is whether that sends it to HTTPS.
-	Listener   Listener
-	Redirected bool
-	// Decision is nil if no route takes it.
-	Decision *Decision
+// A reading is the restricted route that a path could be taken for, or is zero.
+type reading struct {
+	rules.Guard
+	face, service string
+}
+
+func (c Compiler) read(listener string, hosts []string, request rules.Request, isOdd bool) reading {
+	var isReadable bool
+	request.Path, isReadable = rules.Reading(request.Path)
+	for _, name := range hosts {
+		g := c.host(ID{Listener: listener, Key: name + "/"}).guard
+		o, found := g.find(request)
+		switch {
+		case g.whole != nil:
+			o = *g.whole
+		case !isReadable && g.isRestricted:
+			return reading{Guard: rules.Guard{Unreadable: true}}
+		case !isReadable || !found:
+			continue
+		}
+		face, _ := g.compileFace(o)
+		if face == rules.Open || !isOdd && !g.hasOddPaths {
+			break
+		}
+		restrictions, _ := g.face(o)
+		return reading{Guard: rules.Guard{Route: o.Route.Match.String(), Set: restrictions}, face: face, service: o.Service}
+	}
+	return reading{}
 }

@@ -8,6 +8,9 @@ import (
 	"slices"
 	"strings"
 
+	lru "github.com/hashicorp/golang-lru/v2"
+
+	"github.com/lbctl/lbctl/internal/address"
 	"github.com/lbctl/lbctl/internal/fault"
 	"github.com/lbctl/lbctl/internal/rules"
 	"github.com/lbctl/lbctl/internal/valid"
@@ -17,7 +20,7 @@ import (
 // Match is the set of requests that a route takes. It is plain if an entry of
 // a listener's map can tell them all by itself, and otherwise it is special.
 type Match struct {
-	// Host and Path are spelt as [Host] and [Path] return them, unless Path is a pattern.
+	// Host and Path are spelt as [address.Host] and [address.Path] return them, unless Path is a pattern.
 	Host, Path   string
 	Exact, Regex bool
 	Conditions
@@ -25,9 +28,9 @@ type Match struct {
 
 // NewMatch takes a route as a user wrote it. Its kind is "exact", "regex", or anything else for a prefix.
 func NewMatch(host, path, kind string, c Conditions) Match {
-	m := Match{Host: cmp.Or(Host(host), host), Path: path, Exact: kind == "exact", Regex: kind == "regex", Conditions: c}
+	m := Match{Host: cmp.Or(address.Host(host), host), Path: path, Exact: kind == "exact", Regex: kind == "regex", Conditions: c}
 	if !m.Regex {
-		m.Path = Path(path)
+		m.Path = address.Path(path)
 	}
 	return m
 }
@@ -65,14 +68,11 @@ func (m Match) domain() string {
 }
 
 // IsPlain reports whether it is not special.
-func (m Match) IsPlain() bool { return !m.Regex && m.count() == 0 && m.domain() == "" }
+func (m Match) IsPlain() bool { return !m.Regex && m.count() == 0 }
 
 // entry returns the key of the entry under which all of its requests fall.
 func (m Match) entry() string {
 	wide := render.Match{Host: m.Host, Path: m.Path, Exact: m.Exact}
-	if m.domain() != "" {
-		wide.Host = ""
-	}
 	if m.Regex {
 		wide.Path = ""
 	}
@@ -89,8 +89,11 @@ func (m Match) Key() string {
 	if m.Regex {
 		pattern = m.Path
 	}
-	headers := rules.NewHeaders(m.Headers, nil)
-	text := fmt.Sprintf("%q %q %q %q %q %q", m.domain(), pattern, m.methods(), headers, m.Query, m.Cookies)
+	headers := map[string]string{}
+	for _, name := range slices.Sorted(maps.Keys(m.Headers)) {
+		headers[strings.ToLower(name)] = m.Headers[name]
+	}
+	text := fmt.Sprintf("%q %q %q %q %q", pattern, m.methods(), headers, m.Query, m.Cookies)
 	return m.entry() + " " + rules.Digest(text)
 }
 
@@ -99,34 +102,36 @@ func (c Conditions) methods() []string {
 	return slices.Compact(slices.Sorted(strings.FieldsSeq(strings.ToUpper(strings.Join(c.Methods, " ")))))
 }
 
-// tests returns what a request under its entry must pass.
-func (m Match) tests() (tests []rules.Test) {
-	if domain := m.domain(); domain != "" {
-		tests = append(tests, rules.HostIsBelow(domain))
+// tests returns what a request must pass, besides the test of its path.
+func (c Conditions) tests() (tests []rules.Test) {
+	if len(c.Methods) > 0 {
+		tests = append(tests, rules.MethodIs(c.methods()))
 	}
-	if len(m.Methods) > 0 {
-		tests = append(tests, rules.MethodIs(m.methods()))
-	}
-	for name, value := range m.Headers {
+	for name, value := range c.Headers {
 		tests = append(tests, rules.HeaderIs(name, value))
 	}
-	for name, value := range m.Query {
+	for name, value := range c.Query {
 		tests = append(tests, rules.QueryHas(name, value))
 	}
-	for name, value := range m.Cookies {
+	for name, value := range c.Cookies {
 		tests = append(tests, rules.CookieIs(name, value))
 	}
 	slices.Sort(tests)
-	if m.Regex {
-		tests = append(tests, rules.PathIs(m.Pattern().Text))
-	}
 	return tests
 }
 
+// patterns remembers the latest patterns, since each change to a host compiles all of its routes.
+var patterns, _ = lru.New[string, rules.Pattern](4096)
+
 // Pattern returns the pattern of a valid match, or the zero Pattern if its path is no pattern.
-func (m Match) Pattern() (p rules.Pattern) {
-	if m.Regex {
+func (m Match) Pattern() rules.Pattern {
+	if !m.Regex {
+		return rules.Pattern{}
+	}
+	p, known := patterns.Get(m.Path)
+	if !known {
 		p, _ = rules.ParsePattern(m.Path)
+		patterns.Add(m.Path, p)
 	}
 	return p
 }
@@ -136,27 +141,20 @@ func Compare(a, b Match) int {
 	rank := func(m Match) int {
 		return slices.Index([]bool{m.Host != "" && m.Host[0] != '*', strings.HasPrefix(m.Host, "*."), m.Host != "", true}, true)
 	}
-	return cmp.Or(rank(a)-rank(b), len(b.domain())-len(a.domain()), cmp.Compare(a.Host, b.Host), a.compare(b))
+	return cmp.Or(rank(a)-rank(b), len(b.domain())-len(a.domain()), cmp.Compare(a.Host, b.Host), cmp.Compare(a.rank(), b.rank()))
 }
 
-// compare orders the matches of one entry as they are tried. It is the order of Kubernetes' Gateway API.
-func (m Match) compare(other Match) int {
-	return cmp.Or(
-		len(other.domain())-len(m.domain()),
-		m.kind()-other.kind(),
-		len(other.trimmedPath())-len(m.trimmedPath()),
-		min(len(other.Methods), 1)-min(len(m.Methods), 1),
-		len(other.Headers)-len(m.Headers),
-		len(other.Query)-len(m.Query),
-		len(other.Cookies)-len(m.Cookies),
-	)
+// rank sorts first for the match of a host that is tried first. It is the order of Kubernetes' Gateway API.
+func (m Match) rank() string {
+	return fmt.Sprintf("%d%04d%d%02d%02d%02d",
+		m.kind(), 9999-len(m.trimmedPath()), 1-min(len(m.Methods), 1), 99-len(m.Headers), 99-len(m.Query), 99-len(m.Cookies))
 }
 
 func (m Match) kind() int { return slices.Index([]bool{m.Exact, m.Regex, true}, true) }
 
 func (m Match) trimmedPath() string { return strings.TrimRight(m.Path, "/") }
 
-// String describes its requests. It leaves out the values of conditions, which may be secrets.
+// String describes its requests. It leaves out the value of a condition whose name says that it is a secret.
 func (m Match) String() string {
 	words := []string{[]string{"exact", "regex", "prefix"}[m.kind()]}
 	if len(m.Methods) > 0 {
@@ -164,7 +162,11 @@ func (m Match) String() string {
 	}
 	for _, kind := range m.named() {
 		for _, name := range slices.Sorted(maps.Keys(kind.values)) {
-			words = append(words, "by "+kind.one+" "+name)
+			value := kind.values[name]
+			if rules.IsSecret(name) {
+				value = "<hidden>"
+			}
+			words = append(words, fmt.Sprintf("%s %s=%s", kind.one, name, value))
 		}
 	}
 	return fmt.Sprintf("%s%s (%s)", cmp.Or(m.Host, "*"), cmp.Or(m.Path, "/"), strings.Join(words, ", "))
@@ -173,10 +175,16 @@ func (m Match) String() string {
 type namedConditions struct {
 	field, one string
 	values     map[string]string
+	// repeats returns the test for a request that has one of them twice.
+	repeats func(name string) rules.Test
 }
 
 func (c Conditions) named() []namedConditions {
-	return []namedConditions{{"headers", "header", c.Headers}, {"query", "parameter", c.Query}, {"cookies", "cookie", c.Cookies}}
+	return []namedConditions{
+		{"headers", "header", c.Headers, rules.RepeatsHeader},
+		{"query", "parameter", c.Query, rules.RepeatsParameter},
+		{"cookies", "cookie", c.Cookies, rules.RepeatsCookie},
+	}
 }
 
 // Limits that keep a route's pattern within one command to HAProxy.
@@ -206,15 +214,15 @@ func (m Match) Validate() error {
 			errs = append(errs, fault.In(kind.field, cmp.Or(check(name), valid.Label(kind.values[name]))))
 		}
 	}
-	if err := errors.Join(errs...); err != nil || m.IsPlain() || len(fmt.Sprint(m.tests())) <= maxTests {
+	if err := errors.Join(errs...); err != nil || m.IsPlain() || len(fmt.Sprint(m.tests(), m.Pattern().Text)) <= maxTests {
 		return err
 	}
 	return errors.New("its pattern and conditions are too long for HAProxy: use fewer, or shorter ones")
 }
 
-// ValidateHost checks a name, a wildcard or an IP address, as [Host] returns it.
+// ValidateHost checks a name, a wildcard or an IP address, as [address.Host] returns it.
 func ValidateHost(host string) error {
-	if _, ok := ipv6(host); ok {
+	if _, ok := address.IPv6(host); ok {
 		return nil
 	}
 	if strings.Contains(strings.TrimPrefix(host, "*."), "*") {

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/lbctl/lbctl/internal/rules"
+	"github.com/lbctl/lbctl/lb/spec"
 	"github.com/lbctl/lbctl/render"
 )
 
@@ -31,17 +32,29 @@ func (id ID) Entry() ID {
 
 // Host returns the host of its entry.
 func (id ID) Host() string {
-	host, _, _ := strings.Cut(id.Key, "/")
+	host, _ := rules.SiteOf(id.Key)
 	return host
 }
+
+// Site returns the ID of the root of its host.
+func (id ID) Site() ID { return ID{Listener: id.Listener, Key: id.Host() + "/"} }
+
+// IsOfSite reports whether it names a pattern or an entry of the guard's, which belong to a whole site. See [Compiler.Site].
+func (id ID) IsOfSite() bool {
+	_, isGuard := rules.SiteOf(id.Key)
+	return isGuard || rules.IsPattern(id.Key)
+}
+
+// IsWide reports whether its host stands for more than one name.
+func (id ID) IsWide() bool { return id.Key[0] == '/' || id.Key[0] == '*' }
+
+// path returns the rest of its entry's key, after the host.
+func (id ID) path() string { return id.Entry().Key[len(id.Host()):] }
 
 // Wider returns the entries that would take the requests of this one, if it were not there.
 func (id ID) Wider() (wider []ID) {
 	host, path, _ := strings.Cut(id.Key, "/")
-	hosts := []string{host, ""}
-	if _, parent, ok := strings.Cut(host, "."); ok {
-		hosts = append(hosts, "*."+parent)
-	}
+	hosts := rules.HostsFor(host)
 	for end, c := range "/" + path {
 		for _, host := range hosts {
 			if key := host + "/" + path[:end]; c == '/' && key != id.Key {
@@ -58,15 +71,17 @@ type Route struct {
 	Listener string
 	Match    Match
 	// Split, if set, shares the requests between services.
-	Split []rules.Share
-	Rules Rules
+	Split []spec.Share
+	Rules spec.Rules
 }
 
 // Service is what routing must know of one.
 type Service struct {
 	Name  string
 	Mode  render.Mode
-	Rules Rules
+	Rules spec.Rules
+	// Maintenance is nil unless it is in maintenance.
+	Maintenance *spec.Maintenance
 }
 
 // Placement is a map entry, and the routes of one service that want it.

@@ -2,7 +2,6 @@ package route_test
 
 import (
 	"maps"
-	"net/netip"
 	"slices"
 	"strings"
 	"testing"
@@ -12,6 +11,7 @@ import (
 
 	"github.com/lbctl/lbctl/internal/route"
 	"github.com/lbctl/lbctl/internal/rules"
+	"github.com/lbctl/lbctl/lb/spec"
 	"github.com/lbctl/lbctl/render"
 )
 
@@ -29,16 +29,15 @@ func (s site) Holder(id route.ID) (route.Claim, bool) {
 	return route.Claim{}, false
 }
 
-func (s site) ClaimedOn(listener, host string) (ids []route.ID) {
-	for _, c := range s.where(func(c route.Claim) bool { return c.Listener == listener && c.Host() == host }) {
-		ids = append(ids, c.ID)
-	}
-	return ids
+func (s site) HoldersOn(listener, host string) []route.Claim {
+	return s.where(func(c route.Claim) bool {
+		holder, _ := s.Holder(c.ID)
+		return c.Listener == listener && c.Host() == host && holder.Service == c.Service
+	})
 }
 
-func (s site) SpecialOn(listener, host string) []route.Claim {
-	return s.where(func(c route.Claim) bool { return c.Listener == listener && c.Host() == host && c.IsSpecial() })
-}
+func (site) IsIntricate(string, string) bool { return true }
+func (site) RestrictsWidely(string) bool     { return false }
 
 func (s site) ClaimsBy(service string) []route.Claim {
 	return s.where(func(c route.Claim) bool { return c.Service == service })
@@ -46,7 +45,7 @@ func (s site) ClaimsBy(service string) []route.Claim {
 
 func (s site) ClaimsSplitTo(service string) []route.Claim {
 	return s.where(func(c route.Claim) bool {
-		return slices.ContainsFunc(c.Route.Split, func(share rules.Share) bool { return share.Backend == service })
+		return slices.ContainsFunc(c.Route.Split, func(share spec.Share) bool { return share.Service == service })
 	})
 }
 
@@ -56,12 +55,12 @@ func (site) Service(name string) (route.Service, bool) {
 	case "db":
 		s.Mode = render.TCP
 	case "staff":
-		s.Rules.Allow = rules.NewRanges([]netip.Prefix{netip.MustParsePrefix("127.0.0.0/8")})
+		s.Rules.Allow = []string{"127.0.0.0/8"}
 	}
 	return s, name != "gone"
 }
 
-func claim(service string, m route.Match, split ...rules.Share) route.Claim {
+func claim(service string, m route.Match, split ...spec.Share) route.Claim {
 	id := route.ID{Listener: "web", Key: m.Key()}
 	return route.Claim{ID: id, Service: service, Route: route.Route{Match: m, Split: split}}
 }
@@ -81,21 +80,21 @@ func TestTheMostSpecificRouteAndThenTheEarliestClaimWins(t *testing.T) {
 		"WWW.shop.test./": "www", "www.shop.test/apix": "www", "www.shop.test/api/x": "api", "www.shop.test/api": "exact",
 	} {
 		host, path, _ := strings.Cut(request, "/")
-		decision, ok := route.NewCompiler(table).Find("web", rules.Subject{Host: host, Path: "/" + path})
+		decision, ok := route.NewCompiler(table).Find("web", host, rules.Request{Path: "/" + path})
 		require.True(t, ok, request)
 		assert.Equal(t, []string{want}, decision.Services, request)
 	}
-	_, ok := route.NewCompiler(table).Find("other", rules.Subject{Host: "www.shop.test", Path: "/"})
+	_, ok := route.NewCompiler(table).Find("other", "www.shop.test", rules.Request{Path: "/"})
 	assert.False(t, ok)
 	assert.Empty(t, table.Leading("late"))
 }
 
 func TestASplitKeepsItsRulesAndPassesOverWhatCannotTakeAShare(t *testing.T) {
 	split := claim("staff", route.Match{},
-		rules.Share{Backend: "staff", Weight: 3}, rules.Share{Backend: "canary", Weight: 1},
-		rules.Share{Backend: "db", Weight: 5}, rules.Share{Backend: "gone", Weight: 5})
+		spec.Share{Service: "staff", Weight: 3}, spec.Share{Service: "canary", Weight: 1},
+		spec.Share{Service: "db", Weight: 5}, spec.Share{Service: "gone", Weight: 5})
 	table := route.Table{Source: site{split}}
-	decision, _ := route.NewCompiler(table).Find("web", rules.Subject{Path: "/"})
+	decision, _ := route.NewCompiler(table).Find("web", "", rules.Request{Path: "/"})
 	assert.Equal(t, []string{"staff", "canary"}, decision.Services)
 
 	value, parts := route.NewCompiler(table).Route(split.ID)
@@ -103,9 +102,10 @@ func TestASplitKeepsItsRulesAndPassesOverWhatCannotTakeAShare(t *testing.T) {
 	for _, part := range parts {
 		maps.Copy(entries, part.Entries())
 	}
-	tag := strings.Split(value, "/")[1]
-	list, _, _ := strings.Cut(entries[rules.Entry{Map: rules.RuleMap, Key: rules.RouteKey(tag, "canary")}], "|")
-	assert.Equal(t, "127.0.0.0/8", entries[rules.Entry{Map: rules.RangeMap, Key: list + "/00000000000000000000FFFF7F"}])
+	_, key, _ := rules.ParseShare(rules.SharesOf(value)[1])
+	require.True(t, strings.HasPrefix(key, "canary/"))
+	list := entries[rules.Entry{Map: rules.ValueMap, Key: key + "/allow"}]
+	assert.Equal(t, "pass:127.0.0.0/8", entries[rules.Entry{Map: rules.RangeMap, Key: list + "/00000000000000000000FFFF7F"}])
 }
 
 func TestRoutesArePlacedOnTheListenersThatAdmitThem(t *testing.T) {

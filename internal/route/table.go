@@ -3,7 +3,8 @@ package route
 import (
 	"slices"
 
-	"github.com/lbctl/lbctl/internal/rules"
+	"github.com/lbctl/lbctl/internal/set"
+	"github.com/lbctl/lbctl/lb/spec"
 )
 
 // Claim is a service's route on one listener.
@@ -22,9 +23,12 @@ func (c Claim) String() string { return c.Route.Match.String() + " on " + c.List
 type Source interface {
 	// Holder returns the claim that has an entry, which is the oldest on it, and false if there is none.
 	Holder(ID) (Claim, bool)
-	// ClaimedOn returns the IDs that anyone claims on one host of entries, and SpecialOn the holders of those that are special.
-	ClaimedOn(listener, host string) []ID
-	SpecialOn(listener, host string) []Claim
+	// HoldersOn returns the claims that have their entries on one host.
+	HoldersOn(listener, host string) []Claim
+	// IsIntricate reports whether any claim on a host is special or has restrictions.
+	IsIntricate(listener, host string) bool
+	// RestrictsWidely reports whether any claim with restrictions is on a host that stands for more than one name.
+	RestrictsWidely(listener string) bool
 	// ClaimsBy returns the claims of one service.
 	ClaimsBy(service string) []Claim
 	// ClaimsSplitTo returns the claims that give a service a share.
@@ -36,27 +40,25 @@ type Source interface {
 // Table answers questions about routing. Each costs in proportion to the routes that it is about.
 type Table struct{ Source }
 
-// target returns where a claim leads. The share of a service that cannot take it goes to the others.
-func (t Table) target(c Claim) rules.Target {
-	claimant, _ := t.Service(c.Service)
-	var target rules.Target
+// shares returns where a claim leads. The share of a service that cannot take it goes to the others.
+func (t Table) shares(c Claim) (shares []spec.Share) {
 	for _, share := range c.Route.Split {
-		if share.Weight > 0 && t.CanShare(c.Service, share.Backend) {
-			target.Shares = append(target.Shares, share)
+		if share.Weight > 0 && t.CanShare(c.Service, share.Service) {
+			shares = append(shares, share)
 		}
 	}
-	open := slices.DeleteFunc(slices.Clone(target.Shares), func(share rules.Share) bool {
-		s, _ := t.Service(share.Backend)
-		return s.Rules.Maintenance != nil
+	open := slices.DeleteFunc(slices.Clone(shares), func(share spec.Share) bool {
+		s, _ := t.Service(share.Service)
+		return s.Maintenance != nil
 	})
-	if len(open) > 0 {
-		target.Shares = open
+	switch {
+	case len(open) > 0:
+		return open
+	case len(shares) > 0:
+		return shares
+	default:
+		return []spec.Share{{Service: c.Service}}
 	}
-	if len(target.Shares) == 0 {
-		target.Shares = []rules.Share{{Backend: c.Service}}
-	}
-	_, target.Tag = claimant.pagesOn(c.Route)
-	return target
 }
 
 // CanShare reports whether a service's routes can be split to another: it must exist, and have the same mode.
@@ -73,4 +75,36 @@ func (t Table) Leading(service string) []Claim {
 		holder, _ := t.Holder(c.ID)
 		return holder.Service != c.Service
 	})
+}
+
+// eachRouteTo visits a service's own claims, and those that are split to it, whether or not they have their entries.
+func (t Table) eachRouteTo(service string, visit func(claimant Service, r Route)) {
+	inForce, _ := t.Service(service)
+	for _, c := range t.ClaimsBy(service) {
+		visit(inForce, c.Route)
+	}
+	for _, c := range t.ClaimsSplitTo(service) {
+		if t.CanShare(c.Service, service) {
+			claimant, _ := t.Service(c.Service)
+			visit(claimant, c.Route)
+		}
+	}
+}
+
+// Affected returns the entries that may change along with the claims on some IDs, and the root of each one's site.
+// On an intricate host that is all of them, since one route there bears on another.
+func (t Table) Affected(claimed set.Set[ID]) (entries set.Set[ID]) {
+	var done set.Set[ID]
+	for id := range claimed {
+		entries.Add(id.Entry())
+		entries.Add(id.Site())
+		if done.Has(id.Site()) || !id.IsSpecial() && !t.IsIntricate(id.Listener, id.Host()) {
+			continue
+		}
+		done.Add(id.Site())
+		for _, other := range t.HoldersOn(id.Listener, id.Host()) {
+			entries.Add(other.Entry())
+		}
+	}
+	return entries
 }

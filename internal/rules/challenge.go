@@ -1,15 +1,11 @@
 package rules
 
 import (
-	"fmt"
-	"path"
 	"regexp"
 )
 
-// IsChallenge holds for a request that may be an ACME authority's, for an HTTP-01 challenge.
+// challengePattern matches the path of an ACME authority's request, for an HTTP-01 challenge.
 // It matches only a token's path, so that no other can pass by beginning like one.
-const IsChallenge = "{ path -m reg '" + challengePattern + "' }"
-
 const challengePattern = "^/[.]well-known/acme-challenge/[-_A-Za-z0-9]+$"
 
 // IsChallengePath is the same test in Go.
@@ -22,12 +18,13 @@ func Challenge(host, thumbprint string) Part {
 	return single(key+thumbprint, Entry{Map: ValueMap, Key: key}, thumbprint)
 }
 
-// ChallengeLines returns a frontend's lines for ACME's challenges. They go by the host in txn.lbctl_name.
-func ChallengeLines(dir string) []string {
-	return []string{
-		fmt.Sprintf("http-request set-var(txn.lbctl_account) 'var(txn.lbctl_name),concat(|acme),map(%s)' if %s",
-			path.Join(dir, ValueMap), IsChallenge),
-		"http-request return status 200 content-type text/plain lf-string %[path,field(4,/)].%[var(txn.lbctl_account)] " +
-			"if { var(txn.lbctl_account) -m found }",
-	}
+// Challenges returns a frontend's lines for ACME's challenges.
+func (f Frontend) Challenges() []string {
+	w := f.writer()
+	w.comment("HAProxy answers ACME's challenges for the hosts that are being ordered.")
+	w.request("set-var(txn.lbctl_account) 'req.fhdr(host)%s,concat(|acme),map(%s)' if { path -m beg /.well-known/ } { path -m reg '%s' }",
+		tidyName, w.path(ValueMap), challengePattern)
+	w.request("return status 200 content-type text/plain lf-string %s if { var(txn.lbctl_account) -m found }",
+		"%[path,field(4,/)].%[var(txn.lbctl_account)]")
+	return w.lines
 }

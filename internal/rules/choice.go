@@ -1,172 +1,217 @@
 package rules
 
 import (
-	"cmp"
 	"fmt"
-	"maps"
-	"path"
-	"regexp"
+	"hash/crc32"
 	"slices"
+	"strconv"
 	"strings"
+
+	"github.com/lbctl/lbctl/internal/worker"
 )
 
-// A route's entry can only go by the host and the front of the path. Where more matters, its value names a choice:
-// some patterns in [ChoiceMap], which are tried in order on the request, laid out as a [Subject].
-// The value is "?ID:SERVICE:SERVICE?OTHERWISE". It lists the services so that the entry can wait for them.
+// A Choice is the value of an entry whose requests a route with a pattern or conditions could take. The host's patterns
+// are then tried in order. Each is an entry by itself, so nothing grows with the number of routes but their list.
+type Choice struct {
+	// Host is as the keys have it.
+	Host string
+	// Depth is that of the route that would take the requests otherwise, whose value is Otherwise.
+	Depth, Otherwise string
+}
 
-// NoRoute is what a choice gives if the request is to go on to the routes of wider hosts.
-const NoRoute = ":"
-
-// A Test is a pattern that the rest of a [Subject] must begin with, after the choice's ID. Go and HAProxy read it alike.
-type Test string
-
-// The lines of a subject.
+// The depth of a prefix is the number of slashes in its key.
 const (
-	lineMethod = iota + 1
-	lineHost
-	linePath
-	lineQuery
+	// NoDepth goes with [NoRoute].
+	NoDepth = "0"
+	// ExactDepth is the depth of an exact path.
+	ExactDepth = "exact"
 )
 
-func lineIs(n int, pattern string) Test {
-	return Test(strings.Repeat(`.*\n`, n) + "(?:" + pattern + `)\n`)
-}
-
-// Literal returns a pattern for just some text.
-func Literal(text string) string { return strings.ReplaceAll(regexp.QuoteMeta(text), " ", `\x20`) }
-
-// MethodIs holds for any of some methods, in any letter case, since some servers ignore that.
-func MethodIs(methods []string) Test {
-	return lineIs(lineMethod, "(?i)"+strings.ReplaceAll(Literal(strings.Join(methods, "/")), "/", "|"))
-}
-
-// HostIsBelow holds for a name with one or more labels in front of a domain.
-func HostIsBelow(domain string) Test { return lineIs(lineHost, `.+\.`+Literal(domain)) }
-
-// PathIs holds for a path that matches a pattern from end to end.
-func PathIs(pattern string) Test { return lineIs(linePath, pattern) }
-
-// QueryHas holds for a parameter with a value, however they are escaped.
-func QueryHas(name, value string) Test {
-	pattern := anySpelling(name) + "=" + anySpelling(value)
-	if value == "" {
-		pattern += "?"
+// DepthOf returns the depth of a key's path.
+func DepthOf(path string) string {
+	if strings.HasSuffix(path, "?") {
+		return ExactDepth
 	}
-	return lineIs(lineQuery, ".*&"+pattern+"&.*")
+	return strconv.Itoa(strings.Count(path, "/"))
 }
 
-func anySpelling(text string) string {
-	var pattern []byte
-	for _, c := range []byte(text) {
-		pattern = fmt.Appendf(pattern, "(?:%%(?i:%02x)", c)
-		switch {
-		case c == ' ':
-			pattern = append(pattern, `|\+`...)
-		case c < 0x7f && c != '&' && c != '+':
-			pattern = append(pattern, "|"+Literal(string(rune(c)))...)
+// DepthIs holds under a choice with the depth of a key's path.
+func DepthIs(path string) Test { return Test(DepthOf(path) + `\?`) }
+
+// DepthIsWithin holds under a choice whose route is no longer a prefix than a key's path.
+func DepthIsWithin(path string) Test {
+	depths := []string{NoDepth}
+	for n := range strings.Count(path, "/") {
+		depths = append(depths, strconv.Itoa(n+1))
+	}
+	return Test("(?:" + strings.Join(depths, "|") + `)\?`)
+}
+
+// IsNotExact holds under a choice whose route has no exact path.
+const IsNotExact Test = `\d`
+
+// Value returns the choice as the value of an entry.
+func (c Choice) Value() string {
+	return fmt.Sprintf("?%s@%s@%s?%s?", listOf(c.Host), c.Host, c.Depth, c.Otherwise)
+}
+
+// ParseChoice reports false for a value that is no choice.
+func ParseChoice(value string) (Choice, bool) {
+	if !strings.HasPrefix(value, "?") {
+		return Choice{}, false
+	}
+	parts := append(strings.Split(value, "?"), "")
+	head := append(strings.Split(parts[1], "@"), "", "")
+	return Choice{Host: head[1], Depth: head[2], Otherwise: parts[2]}, true
+}
+
+// Patterns are tried in turn, so those of exact hosts are spread over several lists. The others have one, as has the guard.
+const (
+	exactLists = 8
+	wideList   = "wide"
+	guardList  = "guard"
+)
+
+func listOf(host string) string {
+	switch {
+	case strings.HasSuffix(host, guardMark):
+		return guardList
+	case tierOf(host) != exactTier:
+		return wideList
+	default:
+		return fmt.Sprint(crc32.ChecksumIEEE([]byte(host)) % exactLists)
+	}
+}
+
+func (t table) lists(tier string) (lists []string) {
+	switch {
+	case !t.needs.Has("choice:" + tier):
+		return nil
+	case t.mark != "":
+		return []string{guardList}
+	case tier != exactTier:
+		return []string{wideList}
+	}
+	for n := range exactLists {
+		lists = append(lists, strconv.Itoa(n))
+	}
+	return lists
+}
+
+// PatternLists returns the names of the lists of patterns that a frontend with a shape loads.
+func PatternLists(shape Shape) (lists []string) {
+	for _, t := range []table{{needs: shape}, {needs: shape.below(guardNeed + ":"), mark: guardMark}} {
+		for _, tier := range t.needs.below("choice:") {
+			lists = append(lists, t.lists(tier)...)
 		}
-		pattern = append(pattern, ')')
 	}
-	return string(pattern)
+	return distinct(lists, func(list string) string { return list })
 }
 
-// HeaderIs holds if any line of a header has just that value.
-func HeaderIs(name, value string) Test {
-	return Test(`(?s:.*)\n` + Literal(strings.ToLower(name)+": "+value) + `\r`)
-}
-
-// CookieIs holds for a cookie with a value, in quotes or not.
-func CookieIs(name, value string) Test {
-	return Test(`(?s:.*)\ncookie:(?:.*;)?\x20*` + Literal(name) + `=\x22?` + Literal(value) + `\x22?\x20*[;\r]`)
-}
-
-// Subject is a request as tests see it.
-type Subject struct {
-	Method, Host, Path, Query string
-	Header                    map[string][]string
-}
-
-// Passes reports whether a request passes all of some tests.
-func (s Subject) Passes(tests []Test) bool {
-	text := fmt.Sprintf("\n%s\n%s\n%s\n&%s&\n", s.Method, s.Host, s.Path, s.Query)
-	for _, name := range slices.Sorted(maps.Keys(s.Header)) {
-		for _, value := range s.Header[name] {
-			text += strings.ToLower(name) + ": " + value + "\r\n"
-		}
+// choose replaces a choice with its outcome. If the patterns are missing the choice stays, and names no backend.
+func (t table) choose(w *writer, tier string) {
+	lists := t.lists(tier)
+	if len(lists) == 0 {
+		return
 	}
-	return !slices.ContainsFunc(tests, func(t Test) bool {
-		passed, _ := regexp.MatchString("^"+string(t), text)
-		return !passed
-	})
-}
-
-// ChoiceLines returns a frontend's lines for patterns and conditions. They replace a choice in txn.lbctl_route with its outcome.
-// If the patterns are missing the choice stays, and names no backend.
-func ChoiceLines(dir string, tcp bool) []string {
-	w := &writer{Block: Block{TCP: tcp}}
-	const isChoice = "{ var(txn.lbctl_route) -m beg ? }"
-	subject := `%[var(txn.lbctl_route)]"\n"%[method]"\n"%[var(txn.lbctl_name)]"\n"` +
-		`'%[` + routedPath + `]'"\n"&%[query]&"\n"%[req.hdrs]`
-	if tcp {
-		subject = `"%[var(txn.lbctl_route)]\n\n%[var(txn.lbctl_name)]\n/\n"`
+	w.comment("Patterns and conditions are tried in turn, on the request as one text. A text that is cut off is refused.")
+	isChoice := w.acl(strings.TrimPrefix(t.found, "txn.lbctl_")+"_is_choice", "var("+t.found+") -m beg ?")
+	path := strings.Replace(routedPath, "txn.lbctl_path", t.path, 1)
+	w.request(`set-var-fmt(txn.lbctl_subject) %%[var(%s)]"\n"'%%[%s]'"\n"'%%[%s]'"\n"&%%[query]&"\n"%%[req.hdrs] if %s`,
+		t.found, t.method, path, isChoice)
+	w.request(`return status 431 if %s !{ var(txn.lbctl_subject) -m end "\r\n\r\n" }`, isChoice)
+	for _, list := range lists {
+		w.request("set-var(%s) 'var(txn.lbctl_subject),map_regm(%s)' if { var(%[1]s) -m beg ?%[3]s@ }",
+			t.found, w.path(worker.PatternFile(t.Listener, list)), list)
 	}
-	w.request("set-var-fmt(txn.lbctl_key) %s if %s", subject, isChoice)
-	w.request("set-var(txn.lbctl_route) 'var(txn.lbctl_key),map_regm(%s)' if %s", path.Join(dir, ChoiceMap), isChoice)
-	return w.lines
 }
 
-// WasChosen holds once [ChoiceLines] have made a choice.
-const WasChosen = "{ var(txn.lbctl_key) -m found }"
-
-// An Option is one outcome of a choice.
+// An Option is one outcome of a host's choices.
 type Option struct {
+	// Rank has letters, digits and dashes, and sorts first for the option that is tried first.
+	Rank  string
 	Tests []Test
 	// Value is as for a route's entry.
 	Value string
+	// Prefix begins every path that passes the tests.
+	Prefix string
 	// MustDecide is a test on which HAProxy may give up, and which no request may evade that way.
 	MustDecide Test
 }
 
-// Choose returns the value for a route's entry that tries some options, and the part that it counts on.
-// The services are all that the options lead to. With no value for otherwise, that is [NoRoute].
-func Choose(options []Option, services []string, otherwise string) (string, Part) {
-	id := Digest(fmt.Sprint(options))
-	value := "?" + strings.Join(append([]string{id}, services...), ":") + "?" + cmp.Or(otherwise, NoRoute)
-	return value, Part{ID: id, Entries: func() map[Entry]string {
-		entries := map[Entry]string{}
-		var earlier []Test // tried again by each later pattern, which then gives up too
-		for i, o := range options {
-			entries[choiceEntry(id, i, slices.Concat(earlier, o.Tests))] = o.Value
-			if optional := "(?:" + o.MustDecide + ")?"; o.MustDecide != "" && !slices.Contains(earlier, optional) {
-				earlier = append(earlier, optional)
-			}
+// fallBack is the value of a host's last pattern, which gives what the choice has for other requests.
+const fallBack = `\1`
+
+// Patterns returns the entries for the options of a host, which must be in order.
+// Each key is "HOST/ PATTERN", and a pattern has its rank in a comment, so that the keys sort as they are tried.
+//
+// HAProxy takes a pattern that it has given up on for one that does not match. So each later pattern that could
+// take the same request tries that test again, and gives up too. What is left then is a choice, which names no backend.
+func Patterns(host string, options []Option) map[string]string {
+	entries := map[string]string{}
+	put := func(rank string, tests []Test, value string) {
+		key := fmt.Sprintf(`%s/ ^\?%s@%s@(?#%s)`, host, listOf(host), Literal(host), rank)
+		for _, t := range tests {
+			key += "(?=" + string(t) + ")"
 		}
-		entries[choiceEntry(id, len(options), slices.Concat([]Test{`[^?]*\?(.*)`}, earlier))] = `\1`
-		return entries
-	}}
-}
-
-// choiceEntry has its number in a comment, so that the order of the keys is that in which they are to be tried.
-func choiceEntry(id string, n int, tests []Test) Entry {
-	key := fmt.Sprintf(`^\?%s(?#%05d)`, id, n)
-	for _, t := range tests {
-		key += "(?=" + string(t) + ")"
+		entries[key] = value
 	}
-	return Entry{Map: ChoiceMap, Key: key}
+	var fragile []Option
+	for _, o := range options {
+		put(o.Rank, slices.Concat(retries(fragile, o.Prefix), o.Tests), o.Value)
+		if o.MustDecide != "" {
+			fragile = append(fragile, o)
+		}
+	}
+
+	const otherwise Test = `[^?]*\?([^?]*)`
+	for _, o := range distinct(slices.Clone(fragile), func(o Option) string { return o.Prefix }) {
+		rank := fmt.Sprintf("y%04d%s", 9999-len(o.Prefix), Digest(o.Prefix)[:8]) // the longest prefix first
+		isUnder := PathIs(Literal(o.Prefix) + ".*")
+		put(rank+"0", slices.Concat([]Test{otherwise, isUnder}, retries(fragile, o.Prefix)), fallBack)
+		put(rank+"1", []Test{isUnder}, undecided)
+	}
+	put("z", []Test{otherwise}, fallBack)
+	return entries
 }
 
-// ChoiceOf returns the choice that a key of [ChoiceMap] is part of.
-func ChoiceOf(key string) string {
-	id, _, _ := strings.Cut(strings.TrimPrefix(key, `^\?`), "(")
-	return id
+// undecided is the value for a request that cannot be told from a restricted one. It names no backend.
+const undecided = guardMark + "/undecided?"
+
+// maxRetries is how many bytes of a pattern may be tests that are tried again.
+const maxRetries = 4000
+
+// retries returns the tests of some fragile options that a path with a prefix may meet, each as a test that always passes.
+// If they are too many, the path must be so short that HAProxy decides each all the same.
+func retries(fragile []Option, prefix string) (tests []Test) {
+	size := 0
+	for _, o := range fragile {
+		again := "(?:" + o.MustDecide + ")?"
+		if !MayOverlap(o.Prefix, prefix) || slices.Contains(tests, again) {
+			continue
+		}
+		if size += len(again); size > maxRetries {
+			return append(tests, PathIs(".{0,128}"))
+		}
+		tests = append(tests, again)
+	}
+	return tests
 }
 
-// IsChoice reports whether the value of a route's entry names one.
-func IsChoice(value string) bool { return strings.HasPrefix(value, "?") }
+// MayOverlap reports whether one path can begin with both of two texts.
+func MayOverlap(a, b string) bool { return strings.HasPrefix(a, b) || strings.HasPrefix(b, a) }
 
-// ParseChoice returns the parts of such a value.
-func ParseChoice(value string) (id string, services []string, otherwise string) {
-	names, otherwise, _ := strings.Cut(value[1:], "?")
-	list := strings.Split(names, ":")
-	return list[0], list[1:], otherwise
+// IsPattern reports whether a key among a listener's routes is one that [Patterns] makes.
+func IsPattern(key string) bool { return strings.Contains(key, "/ ^") }
+
+// ParsePatternKey returns the list that has such a key's pattern, and the pattern.
+func ParsePatternKey(key string) (list, pattern string) {
+	host, pattern, _ := strings.Cut(key, "/ ")
+	return listOf(host), pattern
+}
+
+// PatternKey undoes [ParsePatternKey].
+func PatternKey(pattern string) string {
+	host := append(strings.SplitN(pattern, "@", 3), "")[1]
+	return strings.ReplaceAll(host, `\`, "") + "/ " + pattern
 }

@@ -2,134 +2,136 @@ package rules
 
 import (
 	"fmt"
-	"iter"
 	"maps"
-	"net/url"
+	"net/textproto"
 	"slices"
 	"strings"
 )
 
-// Headers has values by lower-case name. An empty value deletes the header.
-// A name that begins with addMark is that of a header to add, beside any that is there.
-type Headers map[string]string
+// A header is set before it is added to. The names are in the lines, and the values in the maps.
+var (
+	requestHeaders       = headerRule{flag: "request", of: Set.requestHeaders}.kind()
+	addedRequestHeaders  = headerRule{flag: "request-add", of: Set.addedRequestHeaders}.kind()
+	responseHeaders      = headerRule{flag: "response", of: Set.responseHeaders}.kind()
+	addedResponseHeaders = headerRule{flag: "response-add", of: Set.addedResponseHeaders}.kind()
+)
 
-// addMark sorts after every letter, so a header is set before it is added to.
-const addMark = "~"
+// headerKeys has the config file's key for each of those flags.
+var headerKeys = map[string]string{
+	"request":      "request_headers",
+	"request-add":  "add_request_headers",
+	"response":     "response_headers",
+	"response-add": "add_response_headers",
+}
 
-// NewHeaders returns the rules that set some headers, and add others.
-func NewHeaders(set, add map[string]string) Headers {
-	if len(set)+len(add) == 0 {
-		return nil
-	}
-	h := Headers{}
-	for mark, headers := range map[string]map[string]string{"": set, addMark: add} {
+// A headerRule gives each header the flag "FLAG:NAME", or "FLAG:NAME:delete" if it has no value.
+type headerRule struct {
+	flag string
+	// of returns the headers of a set, by their lower-case names.
+	of func(Set) map[string]string
+}
+
+func (h headerRule) kind() kind {
+	return kind{flag: h.flag, about: headerKeys[h.flag], compile: h.compile, lines: h.lines, apply: h.apply}
+}
+
+func (h headerRule) adds() bool       { return strings.HasSuffix(h.flag, "-add") }
+func (h headerRule) isResponse() bool { return strings.HasPrefix(h.flag, "response") }
+
+// headers joins the headers of all layers, of which the later win.
+func (s Set) headers(of func(*Layer) map[string]string) map[string]string {
+	all := map[string]string{}
+	for _, layer := range s.Layers {
+		headers := of(layer)
 		for _, name := range slices.Sorted(maps.Keys(headers)) {
-			h[mark+strings.ToLower(name)] = headers[name]
+			all[strings.ToLower(name)] = headers[name]
 		}
 	}
-	return h
+	return all
 }
 
-// With returns the headers with some more, which win. It changes neither.
-func (h Headers) With(more Headers) Headers {
-	if len(more) == 0 {
-		return h
-	}
-	both := Headers{}
-	maps.Copy(both, h)
-	maps.Copy(both, more)
-	return both
-}
-
-// String has "&name=value;" for each header to set or add, and "&name;" for each to delete.
-func (h Headers) String() string {
-	var list strings.Builder
-	for _, name := range slices.Sorted(maps.Keys(h)) {
-		list.WriteString("&" + name)
-		if h[name] != "" {
-			list.WriteString("=" + url.QueryEscape(h[name]))
+// requestHeaders has the headers that follow from a rewrite, too.
+func (s Set) requestHeaders() map[string]string {
+	all := s.headers(func(l *Layer) map[string]string {
+		if l.Rewrite.Host == "" {
+			return l.RequestHeaders
 		}
-		list.WriteString(";")
+		headers := map[string]string{"host": l.Rewrite.Host} // it sorts after any other spelling, and so wins
+		maps.Copy(headers, l.RequestHeaders)
+		return headers
+	})
+	if _, given := all["x-forwarded-prefix"]; !given && s.strippedPrefix() != "" {
+		all["x-forwarded-prefix"] = s.strippedPrefix()
 	}
-	return list.String()
+	return all
 }
 
-func (d *draft) headers(field int, h Headers) {
-	if len(h) > 0 {
-		d.refer(field, stored(HeaderMap, h.String()))
-	}
+func (s Set) addedRequestHeaders() map[string]string {
+	return s.headers(func(l *Layer) map[string]string { return l.AddRequestHeaders })
 }
 
-// headerNames yields the names in the value of an entry of [HeaderMap].
-func headerNames(value string) iter.Seq[string] {
-	return func(yield func(string) bool) {
-		for header := range strings.SplitSeq(value, "&") {
-			if end := strings.IndexAny(header, "=;"); end > 0 && !yield(header[:end]) {
-				return
-			}
-		}
-	}
+func (s Set) responseHeaders() map[string]string {
+	return s.headers(func(l *Layer) map[string]string { return l.ResponseHeaders })
 }
 
-// findHeaders copies the lists into variables, since an entry may be gone by the time of the response.
-func (w *writer) findHeaders() {
-	w.lookUp("lbctl_request", fieldRequestHeaders, HeaderMap)
-	w.lookUp("lbctl_response", fieldResponseHeaders, HeaderMap)
+func (s Set) addedResponseHeaders() map[string]string {
+	return s.headers(func(l *Layer) map[string]string { return l.AddResponseHeaders })
 }
 
-// setHeaders also covers HAProxy's own answers. A request with a header that nothing could set is refused.
-func (w *writer) setHeaders() {
-	w.knownHeaders("http-request", "request")
-	w.knownHeaders("http-after-response", "response")
-
-	if w.Script {
-		w.script("http-request set-var(txn.lbctl_request) lua.lbctl_request_headers if " + isLeft("lbctl_request"))
-		w.setByScript("lbctl_response", "lbctl_response_headers")
-		w.line(".if !feature(LUA)")
-	}
-	w.request("deny deny_status 503 if { '%s' -m len gt 0 }", w.unknownHeaders("response"))
-	if w.Script {
-		w.line(".endif")
-	}
-	w.request("deny deny_status 503 if %s", isLeft("lbctl_request"))
-}
-
-func isLeft(variable string) string { return "{ var(txn." + variable + ") -m len gt 0 }" }
-
-// setByScript has a fetch give a response the headers in a variable, which it empties once they all fit.
-// No rule can refuse a response this late. But HAProxy answers 500 if a line fails, as the second then must.
-func (w *writer) setByScript(variable, fetch string) {
-	w.script(
-		fmt.Sprintf("http-after-response set-var(txn.%s) lua.%s if %s", variable, fetch, isLeft(variable)),
-		fmt.Sprintf("http-after-response add-header x-lbctl-no-room %%[var(txn.%s)] if %s", variable, isLeft(variable)),
-	)
-}
-
-// knownHeaders sets the headers that have lines, and leaves the others in the variable.
-func (w *writer) knownHeaders(keyword, side string) {
-	list := "var(txn.lbctl_" + side + ")"
-	for _, key := range w.Needs.Headers {
-		value := fmt.Sprintf(`%s,regsub("^.*&%s=",),field(1,;),url_dec(1)`, list, namePattern(key))
-		if name, adds := strings.CutPrefix(key, addMark); adds {
-			w.line("%s add-header %s '%%[%s]' if { %s -m sub &%s= }", keyword, name, value, list, key)
+func (h headerRule) compile(d *draft, s Set) {
+	headers := h.of(s)
+	for _, name := range slices.Sorted(maps.Keys(headers)) {
+		if headers[name] == "" {
+			d.flag(h.flag, name, "delete")
 			continue
 		}
-		w.line("%s set-header %s '%%[%s]' if { %s -m sub &%[2]s= }", keyword, key, value, list)
-		w.line("%s del-header %s if { %s -m sub &%[2]s; }", keyword, key, list)
-	}
-	if len(w.Needs.Headers) > 0 {
-		w.line("%s set-var(txn.lbctl_%s) '%s'", keyword, side, w.unknownHeaders(side))
+		d.flag(h.flag, name)
+		d.put(h.flag+":"+name, escape(headers[name]))
 	}
 }
 
-// unknownHeaders is an expression for the part of a list that has no lines.
-func (w *writer) unknownHeaders(side string) string {
-	expression := "var(txn.lbctl_" + side + ")"
-	for some := range slices.Chunk(w.Needs.Headers, 10) { // a pattern has a limited size
-		expression += fmt.Sprintf(`,regsub("&(%s)(=[^;]*)?;",,g)`, namePattern(strings.Join(some, "|")))
+// lines keeps a response's values in variables, since an entry may be gone by the time of the response.
+func (h headerRule) lines(w *writer) {
+	write, verb := w.request, "set"
+	if h.isResponse() {
+		write = w.response
 	}
-	return expression
+	if h.adds() {
+		verb = "add"
+	}
+	for i, flag := range w.Shape.Under(h.flag) {
+		has := w.has(flag)
+		name, deletes := strings.CutSuffix(strings.TrimPrefix(flag, h.flag+":"), ":delete")
+		if deletes {
+			write("del-header %s if %s", name, has)
+			continue
+		}
+		variable, isSet := "value", has
+		if h.isResponse() {
+			variable = fmt.Sprint(verb, "_", i+1)
+			isSet = fmt.Sprintf("{ var(txn.lbctl_%s) -m found }", variable)
+		}
+		w.load(variable, w.value(flag), has)
+		write("%s-header %s %%[var(txn.lbctl_%s),url_dec] if %s", verb, name, variable, isSet)
+	}
 }
 
-// namePattern escapes the only special character that a header's name may have.
-func namePattern(name string) string { return strings.ReplaceAll(name, ".", "[.]") }
+func (h headerRule) apply(p *Passage) {
+	headers := h.of(p.set)
+	if h.isResponse() {
+		p.last = append(p.last, func() { h.change(p.Response, headers) })
+		return
+	}
+	h.change(p.Header, headers)
+}
+
+func (h headerRule) change(message textproto.MIMEHeader, headers map[string]string) {
+	for name, value := range headers {
+		if !h.adds() {
+			message.Del(name)
+		}
+		if value != "" {
+			message.Add(name, value)
+		}
+	}
+}

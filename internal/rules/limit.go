@@ -3,95 +3,115 @@ package rules
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
 )
 
-// maxLimits is how many counters HAProxy has for a request.
-const maxLimits = 3
-
-// Limit is a rate limit.
-type Limit struct {
-	LimitKind
-	Requests int
-	// Scope tells its counts from those of other limits.
-	Scope string
-}
-
-// LimitKind is the part of a [Limit] that needs lines of its own.
-type LimitKind struct {
-	Per time.Duration
-	// Header is the lower-case name of the one to count by, in place of the client's address.
-	Header string
-}
-
-func (k LimitKind) String() string { return fmt.Sprint(k.Per.Milliseconds(), ":", k.Header) }
-
-func parseLimitKind(text string) LimitKind {
-	per, header, _ := strings.Cut(text, ":")
-	milliseconds, _ := strconv.Atoi(per)
-	return LimitKind{Per: time.Duration(milliseconds) * time.Millisecond, Header: header}
-}
-
-// Table names the stick table that has its counts.
-func (k LimitKind) Table() string { return fmt.Sprint("lbctl::rate-", k.Per.Milliseconds()) }
-
-func compareLimits(a, b Limit) int {
-	return cmp.Or(strings.Compare(a.Scope, b.Scope), strings.Compare(a.String(), b.String()), a.Requests-b.Requests)
-}
-
-// Counted returns the limits that are applied: the strictest, if overlapping routes bring more than HAProxy can count.
-func (a Access) Counted() []Limit {
-	if len(a.Limits) <= maxLimits {
-		return a.Limits
-	}
-	rate := func(l Limit) float64 { return float64(l.Requests) / l.Per.Seconds() }
-	byRate := func(x, y Limit) int { return cmp.Compare(rate(x), rate(y)) }
-	return slices.SortedStableFunc(slices.Values(a.Limits), byRate)[:maxLimits]
-}
-
-func (d *draft) limits(limits []Limit) {
-	for i, l := range limits {
-		wait := l.Per
-		if l.Requests == 1 { // HAProxy does not let a count of one fade through the second period
-			wait *= 2
+// A client's period begins with its first request, and its count starts anew when that period is over. HAProxy's
+// own rates would not do: they guess at a period that slides, and so refuse clients who keep within their limit.
+var rateLimit = kind{
+	flag:    "rate_limit",
+	about:   "rate_limit: a client's period begins with its first request, and any past the limit are refused until it ends.",
+	compile: (*draft).rateLimits,
+	lines: func(w *writer) {
+		for _, counter := range w.counters("rate_limit") {
+			w.rateLimit(counter)
 		}
-		seconds := int64((wait + time.Second - 1) / time.Second)
-		d.fields[fieldLimits+i] = fmt.Sprintf("%s,%d,%d,%s", l.LimitKind, l.Requests, seconds, Digest(l.Scope))
-	}
+		w.retryAfter()
+	},
+	apply: (*Passage).rateLimits,
 }
 
-func (w *writer) rateLimits() {
-	w.response("set-header retry-after %%[var(txn.lbctl_retry)] if { var(txn.lbctl_retry) -m found }")
-	if len(w.Needs.Limits) == 0 {
-		w.request("deny deny_status 503 if %s", has(fieldLimits))
-		return
-	}
-	// An IPv6 client has all of a /64.
-	w.request(`set-var(txn.lbctl_network) 'var(txn.lbctl_source),regsub("^(?!%s)(.{16}).*","\\1")' if %s`,
-		mapped, has(fieldLimits))
-	for i := range maxLimits {
-		w.rateLimit(fieldLimits+i, maxLimits-1-i) // snippets mostly use the first counter
-	}
-}
+// rateTables are the stick tables, each with the longest period that it counts. A short period's counts go sooner.
+var rateTables = map[string]time.Duration{"minute": time.Minute, "hour": time.Hour, "day": 24 * time.Hour}
 
-// rateLimit counts only the requests that it lets through, so that a client who keeps trying still gets its share.
-func (w *writer) rateLimit(n, counter int) {
-	part := func(i int) string { return fmt.Sprintf(`%s,field(%d,",")`, field(n), i) }
-	w.request("deny deny_status 503 if %s { sc_tracked(%d) }", has(n), counter)
-	w.request("set-var(txn.lbctl_key) var(txn.lbctl_network) if %s", has(n))
-	for _, kind := range w.Needs.Limits {
-		is := fmt.Sprintf("{ %s -m beg %s, }", field(n), kind)
-		if kind.Header != "" {
-			w.request("deny deny_status 400 if %s { req.fhdr_cnt(%s) gt 1 }", is, kind.Header) // the service may take either
-			w.request("set-var(txn.lbctl_key) req.fhdr(%s),concat(=) if %s", kind.Header, is)
+func tableFor(period time.Duration) string {
+	best := "day"
+	for name, longest := range rateTables {
+		if period <= longest && longest < rateTables[best] {
+			best = name
 		}
-		w.request("track-sc%d '%s,concat(/,txn.lbctl_key),sha1' table %s if %s", counter, part(4), kind.Table(), is)
 	}
-	w.request("set-var(txn.lbctl_key) '%s,add(0)' if %s", part(2), has(n))
-	w.request("set-var(txn.lbctl_retry) '%s' if %s !{ sc_gpc0_rate(%d),sub(txn.lbctl_key) lt 0 }", part(3), has(n), counter)
+	return best
+}
+
+func (l *Layer) period() time.Duration {
+	return cmp.Or(l.RateLimit.Per, time.Second).Truncate(time.Millisecond)
+}
+
+func (s Set) rateLimits(isFace bool) []*Layer {
+	return s.limitingBy(isFace, func(l *Layer) bool { return l.RateLimit != nil })
+}
+
+// countedRates returns the layers whose limits apply: the strictest, if overlapping routes bring more than can be counted.
+func (s Set) countedRates(isFace bool) []*Layer {
+	rate := func(l *Layer) float64 { return float64(l.RateLimit.Requests) / l.period().Seconds() }
+	return strictest(s.rateLimits(isFace), MaxCounters-len(s.connectionLimits(isFace)), rate)
+}
+
+// rateLimits gives each limit the flag "rate_limit:COUNTER:TABLE", with ":HEADER" if it counts by one.
+func (d *draft) rateLimits(s Set) {
+	for _, layer := range s.countedRates(d.isFace) {
+		name := "rate_limit:" + d.counter()
+		d.flag(strings.TrimSuffix(name+":"+tableFor(layer.period())+":"+strings.ToLower(layer.RateLimit.Header), ":"))
+		d.put(name+"/requests", strconv.Itoa(layer.RateLimit.Requests))
+		d.put(name+"/milliseconds", fmt.Sprint(layer.period().Milliseconds()))
+		d.put(name+"/scope", Digest(fmt.Sprint(layer.Scope, layer.period())))
+	}
+}
+
+func (w *writer) rateLimit(counter string) {
+	name := "rate_limit:" + counter
+	has := w.has(name + ":")
+	w.load("most", w.value(name+"/requests")+",add(0)", has)
+	w.load("period", w.value(name+"/milliseconds")+",add(0)", has)
+	w.load("scope", w.value(name+"/scope"), has)
+	w.findClient(counter, has)
+	for _, flag := range w.Shape.Under(name) {
+		is := w.has(flag)
+		table, header, byHeader := strings.Cut(strings.TrimPrefix(flag, name+":"), ":")
+		if byHeader {
+			w.request("deny deny_status 400 if %s { req.fhdr_cnt(%s) gt 1 }", is, header) // the service may take either
+			w.request("set-var(txn.lbctl_counted_as) req.fhdr(%s),concat(=) if %s", header, is)
+		}
+		w.track(counter, "rate-"+table, fmt.Sprint(rateTables[table].Seconds(), "s"), "gpc0,gpt0", is)
+	}
+
+	// gpt0 has the low 32 bits of the period's last millisecond. Once that is past, the time left wraps around.
+	w.request("set-var(txn.lbctl_now) date(0,ms) if %s", has)
+	w.request("set-var(txn.lbctl_left) sc_get_gpt0(%s),sub(txn.lbctl_now),and(4294967295) if %s", counter, has)
+	isOver := has + " " + w.acl("period_is_over", "var(txn.lbctl_left),sub(txn.lbctl_period) -m int gt 1000")
+	w.request("set-var(txn.lbctl_count) sc_clr_gpc0(%s) if %s", counter, isOver)
+	w.request("sc-set-gpt0(%s) var(txn.lbctl_now),add(txn.lbctl_period),sub(1) if %s", counter, isOver)
+	w.request("set-var(txn.lbctl_left) var(txn.lbctl_period),sub(1) if %s", isOver)
+
+	isPast := fmt.Sprintf("{ sc_inc_gpc0(%s),sub(txn.lbctl_most) gt 0 }", counter)
+	w.request("set-var(txn.lbctl_retry) var(txn.lbctl_left),div(1000),add(1) if %s %s", has, isPast)
 	w.request("deny deny_status 429 if { var(txn.lbctl_retry) -m found }")
-	w.request("sc-inc-gpc0(%d) if %s", counter, has(n))
+}
+
+func (w *writer) retryAfter() {
+	if w.written.Add("txn.lbctl_retry") {
+		w.response("set-header retry-after %%[var(txn.lbctl_retry)] if { var(txn.lbctl_retry) -m found }")
+	}
+}
+
+func (p *Passage) rateLimits() {
+	for _, layer := range p.set.countedRates(p.isFace) {
+		limit := layer.RateLimit
+		key := fmt.Sprint(layer.Scope, layer.period(), p.header(limit.Header, p.countedAs()))
+		words := fmt.Sprintf("rate_limit answers 429 past %d requests in %s, for each %s",
+			limit.Requests, layer.period(), cmp.Or(strings.ToLower(limit.Header), "client"))
+		switch {
+		case len(p.Header.Values(limit.Header)) > 1:
+			p.refuse(400, "send it once", "rate_limit answers 400: the request has %s twice", limit.Header)
+			return
+		case p.World != nil && p.World.Count(key, layer.period()) > limit.Requests:
+			p.refuse(429, "wait", "%s", words)
+			return
+		default:
+			p.tell("%s", words)
+		}
+	}
 }

@@ -1,135 +1,167 @@
 package rules
 
 import (
-	"maps"
+	"fmt"
 	"slices"
 	"strings"
-
-	"github.com/lbctl/lbctl/internal/set"
 )
 
-// A Need is something that the config must have for an entry to work, so that the first such entry takes a reload.
-// A worker lists those that it has. Its text has no spaces.
-type Need string
-
-// The needs, or the beginnings of their texts.
-const (
-	needScript   Need = "script"
-	needWait     Need = "wait" // the script too, but requests can do without
-	needVerifier Need = "forward_auth"
-	needHTTPS    Need = "forward_auth/https" // it loads the system's authorities
-	needHeader   Need = "header/"
-	needLimit    Need = "rate_limit/"
-	needUserlist Need = "userlist/"
-)
-
-// LuaMeets reports whether our script can take the place of the lines.
-func (n Need) LuaMeets() bool {
-	return n == needScript || n == needWait || strings.HasPrefix(string(n), string(needHeader))
+// A Need is something that a section must have lines for, so that the first route with it takes a reload.
+type Need struct {
+	// Section is a service's name, or what [ListenerSection] returns.
+	Section string
+	// Name is a flag of a rule, or a way of matching. It has no spaces.
+	Name string
 }
 
-// Reason says why a worker that lacks it must reload.
+const listenerMark = "lbctl:"
+
+// ListenerSection returns the name of a listener's frontend.
+func ListenerSection(listener string) string { return listenerMark + listener }
+
+// ListenerOf undoes [ListenerSection], and reports false for a service.
+func ListenerOf(section string) (string, bool) { return strings.CutPrefix(section, listenerMark) }
+
+// Reason says why a worker that lacks the lines must reload.
 func (n Need) Reason() string {
-	kind, name, _ := strings.Cut(string(n), "/")
-	switch Need(kind + "/") {
-	case needHeader:
-		return "the header " + strings.TrimPrefix(name, addMark) + " is new, and there is no Lua to set it"
-	case needLimit:
-		return "a rate_limit has a new period or header"
-	case needUserlist:
-		return "a basic_auth has a new list of users, with bcrypt or SHA-crypt"
-	case needVerifier + "/":
-		return strings.TrimSuffix("this is the first forward_auth by "+name, " by ")
+	listener, isListener := ListenerOf(n.Section)
+	if !isListener {
+		return fmt.Sprintf("service %s has its first %s", n.Section, DescribeFlag(n.Name))
+	}
+	what := "restriction that a disguised path must not get around"
+	switch kind, detail, _ := strings.Cut(n.Name, ":"); kind {
+	case "split":
+		what = "split between " + detail + " services"
+	case "host":
+		what = `"**." host of ` + strings.TrimPrefix(detail, "**") + " labels"
+	case "choice":
+		what = "route with a pattern or conditions, for its kind of host"
+	}
+	return fmt.Sprintf("listener %s has its first %s", listener, what)
+}
+
+// DescribeFlag names a flag's rule in the config file's words.
+func DescribeFlag(flag string) string {
+	switch words := strings.Split(flag, ":"); {
+	case flag == needAsked:
+		return "call from a forward_auth"
+	case flag == byPrefix:
+		return "change of a prefix"
+	case words[0] == "new_path":
+		return "change of the " + strings.Replace(words[1], "pattern", "pattern's", 1) + " path"
+	case words[0] == "rate_limit":
+		return strings.Join(slices.Concat([]string{"rate_limit of up to one"}, words[2:]), " ")
+	case headerKeys[words[0]] != "":
+		return headerKeys[words[0]] + " " + strings.Join(words[1:], " ")
+	case words[0] == "max_connections":
+		return words[0]
 	default:
-		return "this is the first rule that needs Lua"
+		return strings.Join(words, " ")
 	}
 }
 
-// NeedsOf returns the needs of an entry.
-func NeedsOf(e Entry, value string) (needs []Need) {
-	switch e.Map {
-	case HeaderMap:
-		for name := range headerNames(value) {
-			needs = append(needs, needHeader+Need(name))
-		}
-	case UserMap:
-		if userlist, _, _, ok := CryptUser(e.Key, value); ok {
-			needs = append(needs, needUserlist+Need(userlist))
-		}
-	case ValueMap:
-		if e.IsWait() {
-			needs = append(needs, needWait)
-		}
-		if asksOverTLS(value) {
-			needs = append(needs, needHTTPS)
-		}
-	case RuleMap:
-		needs = needsOfFields(value)
-	}
-	return needs
+// A Shape is the names of all that a section has lines for, in order. It never changes.
+type Shape []string
+
+// Has reports whether it has a name.
+func (s Shape) Has(name string) bool {
+	_, found := slices.BinarySearch(s, name)
+	return found
 }
 
-func needsOfFields(value string) (needs []Need) {
-	isSet := func(n int) bool { return fieldOf(value, n) != "" }
-	if value == None {
+// With returns the shape with one more name.
+func (s Shape) With(name string) Shape {
+	i, found := slices.BinarySearch(s, name)
+	if found {
+		return s
+	}
+	return slices.Concat(s[:i], []string{name}, s[i:])
+}
+
+// Without returns the shape less a name.
+func (s Shape) Without(name string) Shape {
+	return slices.DeleteFunc(slices.Clone(s), func(other string) bool { return other == name })
+}
+
+// Lacks returns one of another shape's names that it does not have, or "".
+func (s Shape) Lacks(other Shape) string {
+	if i := slices.IndexFunc(other, func(name string) bool { return !s.Has(name) }); i >= 0 {
+		return other[i]
+	}
+	return ""
+}
+
+// Under returns a name if it has that, and those that begin with the name and a colon.
+func (s Shape) Under(name string) (names []string) {
+	first, _ := slices.BinarySearch(s, name)
+	for _, other := range s[first:] {
+		if !strings.HasPrefix(other, name) {
+			break
+		}
+		if other == name || other[len(name)] == ':' {
+			names = append(names, other)
+		}
+	}
+	return names
+}
+
+// below returns the names that begin with a prefix, less that.
+func (s Shape) below(prefix string) (names Shape) {
+	for _, name := range s {
+		if rest, ok := strings.CutPrefix(name, prefix); ok {
+			names = append(names, rest)
+		}
+	}
+	return names
+}
+
+// NeedsOf returns the needs of an entry of a listener's map, or of one of its patterns. With no listener, the value is a service's own.
+func NeedsOf(listener, key, value string) (needs []Need) {
+	host, isGuard := SiteOf(key)
+	if value == "" || !isGuard && !strings.ContainsAny(value, "+?|") && !strings.HasPrefix(host, "**") {
 		return nil
 	}
-	if slices.ContainsFunc([]int{fieldMaxBody, fieldLogins, fieldVerifiers, fieldVouched, fieldAnswer, fieldPage}, isSet) {
-		needs = append(needs, needScript)
+	frontend := func(name string) { needs = append(needs, Need{Section: ListenerSection(listener), Name: name}) }
+	table := ""
+	if isGuard {
+		table = guardNeed + ":"
+		frontend(guardNeed)
 	}
-	if isSet(fieldVerifiers) {
-		needs = append(needs, needVerifier)
+	if isGuard || strings.HasPrefix(host, "**") {
+		frontend(table + "host:" + tierOf(host))
 	}
-	for n := fieldLimits; isSet(n); n++ {
-		kind, _, _ := strings.Cut(fieldOf(value, n), ",")
-		needs = append(needs, needLimit+Need(kind))
+	if _, isChoice := ParseChoice(value); isChoice || IsPattern(key) {
+		frontend(table + "choice:" + tierOf(host))
 	}
-	return needs
-}
+	if value == alwaysRead {
+		frontend(guardAlways)
+	}
 
-// Needs is what all the entries need in a config. The lists are in order.
-type Needs struct {
-	All              []Need
-	Headers          []string
-	Limits           []LimitKind
-	Script, Verifier bool
-	// VerifierTLS is whether a verifier has an https URL.
-	VerifierTLS bool
-}
-
-// AllNeeds takes the entries of each map, by its name.
-func AllNeeds(entries map[string]map[string]string) Needs {
-	var all set.Set[Need]
-	for name, values := range entries {
-		for key, value := range values {
-			for _, need := range NeedsOf(Entry{Map: name, Key: key}, value) {
-				all.Add(need)
+	shares := SharesOf(value)
+	for n := 2; n <= len(shares); n++ {
+		frontend(splitNeed(n))
+	}
+	for _, share := range shares {
+		service, _, flags := ParseShare(share)
+		for _, flag := range flags {
+			switch kind, detail, _ := strings.Cut(flag, ":"); {
+			case kind == flagAsks:
+				needs = append(needs, Need{Section: detail, Name: needAsked})
+			case kind == flagReread:
+				frontend(guardRereads + detail)
+			case !IsRule(flag):
+			case isGuard:
+				frontend(guardRules + flag)
+			default:
+				needs = append(needs, Need{Section: service, Name: flag})
 			}
 		}
 	}
-	needs := Needs{
-		All:         slices.Sorted(maps.Keys(all)),
-		Script:      all.Has(needScript) || all.Has(needWait),
-		Verifier:    all.Has(needVerifier),
-		VerifierTLS: all.Has(needHTTPS),
-	}
-	for _, need := range needs.All {
-		if name, ok := strings.CutPrefix(string(need), string(needHeader)); ok {
-			needs.Headers = append(needs.Headers, name)
-		}
-		if kind, ok := strings.CutPrefix(string(need), string(needLimit)); ok {
-			needs.Limits = append(needs.Limits, parseLimitKind(kind))
-		}
-	}
 	return needs
 }
 
-// NeedsLua reports whether a set works only where HAProxy has it.
-func (s Set) NeedsLua() bool {
-	return s.MaxBody > 0 || len(s.Logins)+len(s.Verifiers) > 0 || s.Answer != nil
-}
-
-// LacksLua reports whether a worker was given rules that need our script, and could not load it.
-func LacksLua(lines set.Set[string], loaded bool) bool {
-	return lines.Has(string(needScript)) && !loaded
+// IsRule reports whether a flag is that of a kind of rule, and so has lines.
+func IsRule(flag string) bool {
+	name, _, _ := strings.Cut(flag, ":")
+	return name != flagPages && name != flagAsks && name != flagReread && name != flagAround
 }

@@ -1,70 +1,151 @@
 package rules
 
 import (
-	"fmt"
-	"net/url"
+	"cmp"
 	"regexp"
 	"strings"
+
+	"github.com/lbctl/lbctl/internal/address"
 )
 
-// NewPath is a change to a request's path. The zero value is none.
-type NewPath struct {
+// newPath is the change to the path that a rewrite, a strip_prefix or a redirect makes.
+var newPath = kind{
+	flag:    "new_path",
+	about:   "strip_prefix, rewrite and redirect: the path changes.",
+	compile: (*draft).newPath,
+	lines: func(w *writer) {
+		w.findNewPath(w.Shape.Under("new_path"), "")
+		w.request("set-path %%[var(txn.lbctl_new)] if %s", w.has("new_path:"))
+	},
+	apply: func(p *Passage) {
+		changed := p.set.NewPath(p.Path)
+		if changed != p.Path && p.set.redirect() == nil {
+			p.tell("the service gets it with the path %s", changed)
+		}
+		p.Path = changed
+	},
+}
+
+// PathChange is a change to a request's path. The zero value is none.
+type PathChange struct {
 	// Whole replaces it all. After a route with a pattern, $1 to $9 stand for that pattern's groups.
 	Whole string
 	// Prefix replaces the route's path at its front.
 	Prefix string
 }
 
+// ChangeOf returns the change with its paths spelt as routes are.
+func ChangeOf(whole, prefix string) PathChange {
+	return PathChange{Whole: address.Path(whole), Prefix: address.Path(prefix)}
+}
+
 // RoutePath is the path of the route that took a request: a prefix, or a [Pattern].
 type RoutePath struct{ Prefix, Pattern string }
+
+func (r RoutePath) trimmed() string { return strings.TrimRight(r.Prefix, "/") }
 
 // Group matches a reference to one of a pattern's groups.
 var Group = regexp.MustCompile(`\$([1-9])`)
 
-func (d *draft) path(s Set) {
-	change := s.Rewrite
-	if s.Redirect != nil {
-		change = s.Redirect.Path
+// rewriting returns the latest layer that changes the path on a request's way to the service.
+func (s Set) rewriting() *Layer {
+	return s.last(func(l *Layer) bool { return l.StripPrefix || l.Rewrite.Path+l.Rewrite.Prefix != "" })
+}
+
+func (s Set) pathChange() PathChange {
+	if r := s.redirect(); r != nil {
+		return ChangeOf(r.Path, r.Prefix)
 	}
-	old := strings.TrimRight(s.Route.Prefix, "/")
-	prefix := strings.TrimRight(change.Prefix, "/")
-	switch {
+	layer := s.rewriting()
+	if layer.StripPrefix {
+		return PathChange{Prefix: "/"}
+	}
+	return ChangeOf(layer.Rewrite.Path, layer.Rewrite.Prefix)
+}
+
+// Rewrites reports whether the service gets another path than the client sent.
+func (s Set) Rewrites() bool { return s.pathFlag() != "" && !s.answering().Answers() }
+
+// strippedPrefix returns what strip_prefix takes off the path, or "".
+func (s Set) strippedPrefix() string {
+	if s.rewriting().StripPrefix && s.Rewrites() {
+		return s.Route.trimmed()
+	}
+	return ""
+}
+
+// The flags for the ways to make a new path.
+const (
+	byPattern = "new_path:pattern"
+	byWhole   = "new_path:whole"
+	byPrefix  = "new_path:prefix"
+)
+
+// pathFlag is empty if the path stays.
+func (s Set) pathFlag() string {
+	switch change := s.pathChange(); {
 	case s.Route.Pattern != "" && Group.MatchString(change.Whole):
-		id := Digest(s.Route.Pattern + " " + change.Whole)
-		key := "^" + id + `\n(?:` + s.Route.Pattern + ")$"
-		d.fields[fieldPathKind] = "pattern"
-		d.refer(fieldNewPath, single(id, Entry{Map: RewriteMap, Key: key}, Group.ReplaceAllString(change.Whole, `\$1`)))
+		return byPattern
 	case change.Whole != "":
-		d.fields[fieldPathKind] = "whole"
-		d.fields[fieldNewPath] = url.QueryEscape(change.Whole)
-	case change.Prefix != "" && prefix != old:
-		d.fields[fieldPathKind] = "prefix"
-		d.fields[fieldOldPath] = url.QueryEscape(old)
-		d.fields[fieldNewPath] = url.QueryEscape(prefix)
+		return byWhole
+	case change.Prefix != "" && strings.TrimRight(change.Prefix, "/") != s.Route.trimmed():
+		return byPrefix
+	default:
+		return ""
 	}
+}
+
+func (d *draft) newPath(s Set) {
+	change := s.pathChange()
+	flag := s.pathFlag()
+	switch flag {
+	case "":
+		return
+	case byPattern:
+		id := Digest(s.Route.Pattern + " " + change.Whole)
+		pattern := Entry{Map: RewriteMap, Key: "^" + id + `\n(?:` + s.Route.Pattern + ")$"}
+		d.refer("new_path", single(id, pattern, Group.ReplaceAllString(change.Whole, `\$1`)))
+	case byWhole:
+		d.put("new_path", change.Whole)
+	case byPrefix: // no path has a "#"
+		d.put("new_path", strings.TrimRight(change.Prefix, "/")+"#"+s.Route.trimmed()+"#")
+	}
+	d.flag(flag)
 }
 
 // routedPath is an expression for the path in the spelling by which it was routed.
 const routedPath = `var(txn.lbctl_path),regsub("/[?]$",)`
 
-// findNewPath leaves it in txn.lbctl_new. What follows a prefix keeps the client's spelling, if the prefix has the route's.
-func (w *writer) findNewPath() {
-	is := func(kind string) string { return fmt.Sprintf("{ %s -m str %s }", field(fieldPathKind), kind) }
-	w.request("set-var(txn.lbctl_new) %s,url_dec(1) if %s", field(fieldNewPath), is("whole"))
-
-	// With the old prefix before the path, one pattern can find it there.
-	w.request("set-var-fmt(txn.lbctl_new) '%%[%s,url_dec(1)] %%[path]' if %s", field(fieldOldPath), is("prefix"))
-	w.request(`set-var-fmt(txn.lbctl_new) '%%[%s,url_dec(1)] %%[%s]' if %s !{ var(txn.lbctl_new) -m reg '^(?<old>\S*) \k<old>' }`,
-		field(fieldOldPath), routedPath, is("prefix"))
-	w.request(`set-var-fmt(txn.lbctl_new) '%%[%s,url_dec(1)]%%[var(txn.lbctl_new),regsub("^([^ ]*) \\1?",)]' if %s`,
-		field(fieldNewPath), is("prefix"))
-	w.request("set-var(txn.lbctl_new) str(/) if { var(txn.lbctl_new) -m len 0 }")
-
-	w.request(`set-var-fmt(txn.lbctl_new) "%%[%s]\n"'%%[%s]' if %s`, field(fieldNewPath), routedPath, is("pattern"))
-	w.request("set-var(txn.lbctl_new) 'var(txn.lbctl_new),map_regm(%s)' if %s", w.path(RewriteMap), is("pattern"))
-	w.request("deny deny_status 503 if %s !{ var(txn.lbctl_new) -m beg / }", is("pattern"))
+// findNewPath leaves the new path in txn.lbctl_new, for the routes that have one of some flags and fit a further condition.
+func (w *writer) findNewPath(flags []string, further string) {
+	for _, flag := range flags {
+		has := strings.TrimSpace(w.has(flag) + " " + further)
+		w.load("new", w.value("new_path"), has)
+		switch flag {
+		case byPrefix:
+			// "NEW#OLD#PATH" loses as many segments of PATH as OLD has, so the rest keeps the client's spelling.
+			w.request("set-var-fmt(txn.lbctl_new) %%[var(txn.lbctl_new)]%%[path] if %s", has)
+			w.request(`set-var(txn.lbctl_new) 'var(txn.lbctl_new),regsub("#(#|/[^/#]*(?1)/[^/]*)",),regsub(^$,/)' if %s`, has)
+		case byPattern:
+			w.request(`set-var-fmt(txn.lbctl_new) "%%[var(txn.lbctl_new)]\n"'%%[%s]' if %s`, routedPath, has)
+			w.load("new", "var(txn.lbctl_new),map_regm("+w.path(RewriteMap)+")", has)
+		}
+	}
 }
 
-func (w *writer) setPath() {
-	w.request("set-path %%[var(txn.lbctl_new)] if { var(txn.lbctl_new) -m found }")
+// NewPath returns what the rules make of a path, as it was sent.
+func (s Set) NewPath(path string) string {
+	switch change := s.pathChange(); s.pathFlag() {
+	case byPattern:
+		groups := regexp.MustCompile("^(?:" + s.Route.Pattern + ")$").FindStringSubmatch(address.Path(path))
+		return Group.ReplaceAllStringFunc(change.Whole, func(group string) string { return groups[group[1]-'0'] })
+	case byWhole:
+		return change.Whole
+	case byPrefix:
+		segments := strings.Split(path, "/")
+		rest := segments[min(1+strings.Count(s.Route.trimmed(), "/"), len(segments)):]
+		return cmp.Or(strings.Join(append([]string{strings.TrimRight(change.Prefix, "/")}, rest...), "/"), "/")
+	default:
+		return path
+	}
 }

@@ -20,6 +20,8 @@ type Pattern struct {
 	Prefix string
 	// Fragile is whether HAProxy may give up on a long path, and take that for no match.
 	Fragile bool
+	// Capitals is whether it asks for a capital letter, and so would miss a path's reading.
+	Capitals bool
 }
 
 // HAProxy refuses a pattern that takes over 64 KB when it is compiled, and one of its patterns may have several of ours.
@@ -67,9 +69,13 @@ func (p *Pattern) confine(node *syntax.Regexp, repeats *int) error {
 		node.Op = syntax.OpAnyCharNotNL
 	case syntax.OpCharClass:
 		node.Rune = confineClass(node.Rune)
+		for r := 'A'; r <= 'Z'; r++ {
+			p.Capitals = p.Capitals || inClass(node.Rune, r) && !inClass(node.Rune, unicode.ToLower(r))
+		}
 	case syntax.OpCapture:
 		node.Name = ""
 	case syntax.OpLiteral:
+		p.Capitals = p.Capitals || node.Flags&syntax.FoldCase == 0 && slices.ContainsFunc(node.Rune, unicode.IsUpper)
 		if i := slices.IndexFunc(node.Rune, func(r rune) bool { return r <= ' ' || r > '~' }); i >= 0 {
 			return fmt.Errorf("no path has %q: percent-encode it", node.Rune[i])
 		}
@@ -91,14 +97,6 @@ func (p *Pattern) confine(node *syntax.Regexp, repeats *int) error {
 // confineClass leaves out the line break. HAProxy matches bytes, so a class has all that is not ASCII, or none of it.
 func confineClass(ranges []rune) (confined []rune) {
 	negated := len(ranges) > 0 && ranges[len(ranges)-1] == unicode.MaxRune
-	has := func(r rune) bool {
-		for pair := range slices.Chunk(ranges, 2) {
-			if pair[0] <= r && r <= pair[1] {
-				return true
-			}
-		}
-		return false
-	}
 	add := func(from, to rune) {
 		if n := len(confined); n > 0 && confined[n-1] == from-1 {
 			confined[n-1] = to
@@ -107,7 +105,7 @@ func confineClass(ranges []rune) (confined []rune) {
 		}
 	}
 	for r := range rune(unicode.MaxASCII + 1) {
-		if r != '\n' && (has(r) || r == 0 && negated) {
+		if r != '\n' && (inClass(ranges, r) || r == 0 && negated) {
 			add(r, r)
 		}
 	}
@@ -115,6 +113,15 @@ func confineClass(ranges []rune) (confined []rune) {
 		add(unicode.MaxASCII+1, unicode.MaxRune)
 	}
 	return confined
+}
+
+func inClass(ranges []rune, r rune) bool {
+	for pair := range slices.Chunk(ranges, 2) {
+		if pair[0] <= r && r <= pair[1] {
+			return true
+		}
+	}
+	return false
 }
 
 // compiledSize estimates the bytes that PCRE takes. It writes out each repeat of anything but one character.

@@ -100,17 +100,31 @@ func (r *Ranges) Intersect(other *Ranges) *Ranges {
 	return rangesOf(both)
 }
 
-// present ends the key of an entry that tells a list that is there from one that is missing.
-const present = "-present"
+// The verdicts with which the values of [RangeMap] begin.
+const (
+	passes = "pass"
+	fails  = "refuse"
+)
 
-// part has the list as beginnings of "ID/ADDRESS", with the address in hexadecimal, since a map of
-// IP addresses could hold only one list. A range that ends within a digit takes up to eight entries.
-func (r *Ranges) part() Part {
-	return Part{ID: r.id, Entries: func() map[Entry]string {
-		entries := map[Entry]string{{Map: RangeMap, Key: r.id + present}: "yes"}
+// part gives the clients on the list a verdict, and all others the opposite. Its keys are beginnings of "ID/ADDRESS",
+// with the address in hexadecimal, since a map of IP addresses could hold only one list. The longest key wins.
+// A range that ends within a digit takes up to eight entries.
+func (r *Ranges) part(verdict string) Part {
+	id := Digest(verdict + r.id)
+	return Part{ID: id, Entries: func() map[Entry]string {
+		entries := map[Entry]string{}
+		put := func(digits, value string) { entries[Entry{Map: RangeMap, Key: id + "/" + digits}] = value }
+		if verdict == fails {
+			put("", passes+":others")
+		}
 		for _, p := range r.prefixes {
 			for _, digits := range hexPrefixes(p) {
-				entries[Entry{Map: RangeMap, Key: r.id + "/" + digits}] = asWritten(p).String()
+				put(digits, verdict+":"+asWritten(p).String())
+			}
+		}
+		for _, unknown := range []netip.Addr{netip.IPv4Unspecified(), netip.IPv6Unspecified()} {
+			if verdict == fails || r.Has(unknown) {
+				put(Hex(unknown), fails+":unknown")
 			}
 		}
 		return entries

@@ -13,8 +13,9 @@ import (
 
 // lists reports whether HAProxy's look-up would find a client in the entries of some ranges.
 func lists(r *Ranges, client netip.Addr) bool {
-	for e := range r.part().Entries() {
-		if strings.HasPrefix(r.id+"/"+Hex(client), e.Key) {
+	part := r.part(passes)
+	for e := range part.Entries() {
+		if strings.HasPrefix(part.ID+"/"+Hex(client), e.Key) {
 			return true
 		}
 	}

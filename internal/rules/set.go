@@ -1,138 +1,115 @@
 package rules
 
 import (
-	"cmp"
 	"slices"
 	"strings"
+
+	"github.com/lbctl/lbctl/lb/spec"
 )
+
+// A Layer is the rules of one service, or of one route. It is for one goroutine at a time.
+type Layer struct {
+	spec.Rules
+	// Scope names the service or route, whose requests a limit counts together.
+	Scope string
+	// OfService is whether the rules are for a whole service.
+	OfService bool
+	// From says whose rules they are, for people.
+	From string
+
+	// allow and deny are the lists, once they have been parsed.
+	allow, deny *Ranges
+}
 
 // Set is all that is done to the requests that reach one service by one route.
 type Set struct {
-	Access
-	// Guard also applies to a request with a disguised path, which the service may take for any of its routes'.
-	Guard Access
-	// Vouched are the headers that only a [Verifier] may set.
+	// The restrictions of all the Layers apply, and otherwise the later rules win.
+	Layers []*Layer
+	// Route is the path of the route, from which a new path is made.
+	Route RoutePath
+	// Maintenance is that of the service named Closed, or nil.
+	Maintenance *spec.Maintenance
+	Closed      string
+	// Vouched are the lower-case names of the headers that only a [Verifier] may set.
 	Vouched []string
-
-	RedirectHTTPS bool
-	Maintenance   *Maintenance
-	CORS          *CORS
-	// Redirect and Answer answer in the service's place. At most one is set.
-	Redirect *Redirect
-	Answer   *Answer
-	// Rewrite changes the path, as seen from Route.
-	Rewrite NewPath
-	Route   RoutePath
-
-	RequestHeaders, ResponseHeaders Headers
+	// Pages is the tag that picks the route's error pages, which are in the config.
+	Pages string
+	// Face is the route's own value among the guard's entries, which then need not apply it again.
+	Face string
+	// Owner, if set, has the guard read the path after a rewrite, for the routes of the service that it names.
+	Owner string
 }
 
-// With returns the set with some more rules. All restrictions apply, and otherwise the later rules win.
-func (s Set) With(more Set) Set {
-	s.Access = s.And(more.Access)
-	s.Guard = s.Guard.And(more.Guard)
-	s.Vouched = union(s.Vouched, more.Vouched, strings.Compare)
-	s.RedirectHTTPS = s.RedirectHTTPS || more.RedirectHTTPS
-	s.Maintenance = cmp.Or(more.Maintenance, s.Maintenance)
-	s.CORS = cmp.Or(more.CORS, s.CORS)
-	if more.Redirect != nil || more.Answer != nil {
-		s.Redirect = more.Redirect
-		s.Answer = more.Answer
+// last returns the latest layer that passes a test, or else one with no rules.
+func (s Set) last(test func(*Layer) bool) *Layer {
+	for _, layer := range slices.Backward(s.Layers) {
+		if test(layer) {
+			return layer
+		}
 	}
-	s.Rewrite = cmp.Or(more.Rewrite, s.Rewrite)
-	s.RequestHeaders = s.RequestHeaders.With(more.RequestHeaders)
-	s.ResponseHeaders = s.ResponseHeaders.With(more.ResponseHeaders)
-	return s
+	return &Layer{}
 }
 
-// union returns, in order, the items of both lists, each once.
-func union[T any](a, b []T, compare func(T, T) int) []T {
-	if len(b) == 0 {
-		return a
-	}
-	both := slices.Concat(a, b)
-	slices.SortFunc(both, compare)
-	return slices.CompactFunc(both, func(x, y T) bool { return compare(x, y) == 0 })
-}
-
-// The fields of an entry of [RuleMap], which bars divide. An empty one does nothing.
-const (
-	fieldAllow = iota + 1
-	fieldGuard
-	fieldRequestHeaders
-	fieldResponseHeaders
-	fieldLocate
-	fieldRedirectHTTPS
-	fieldPathKind
-	fieldOldPath
-	fieldNewPath
-	fieldDeny
-	fieldMaxBody
-	fieldLogins
-	fieldRealm
-	fieldVerifiers
-	fieldVouched
-	fieldCORS
-	fieldAnswer
-	fieldStatus
-	fieldScheme
-	fieldHost
-	fieldPort
-	fieldMaintenance
-	fieldExcept
-	fieldPage
-	fieldLimits // the first of maxLimits
-	fieldCount  = fieldLimits + maxLimits - 1
-)
-
-// None is the value of an entry with no rules.
-const None = "|"
-
-// Compiled is a [Set] in the form that the maps have.
-type Compiled struct {
-	// Value is for its entry of [RuleMap].
-	Value string
-	parts []Part
-}
-
-// A draft collects the fields of an entry, and the parts that they name.
+// A draft collects the flags and values of a [Set], and the parts that those name.
 type draft struct {
-	fields [1 + fieldCount]string
+	flags []string
+	// values has names and values in turn.
+	values []string
 	parts  []Part
+	// isFace is whether the guard is to apply them, ahead of another route's rules.
+	isFace bool
+	// counters is how many of HAProxy's counters the flags take.
+	counters int
 }
 
-func (d *draft) refer(field int, p Part) {
-	d.fields[field] = p.ID
+func (d *draft) flag(words ...string) { d.flags = append(d.flags, strings.Join(words, ":")) }
+
+// put keeps a value, which must be one word, for [writer.load].
+func (d *draft) put(name, value string) { d.values = append(d.values, name, value) }
+
+// refer keeps the ID of a part as a value.
+func (d *draft) refer(name string, p Part) {
+	d.put(name, p.ID)
 	d.parts = append(d.parts, p)
 }
 
-// Compile returns the set as entries.
-func (s Set) Compile() Compiled {
-	var d draft
-	d.access(s.Access)
-	d.guard(s)
-	d.vouched(s.Vouched)
-	d.maintenance(s.Maintenance)
-	d.cors(s.CORS)
-	d.redirect(s)
-	d.path(s)
-	d.answer(s.Answer)
-	d.headers(fieldRequestHeaders, s.RequestHeaders)
-	d.headers(fieldResponseHeaders, s.ResponseHeaders)
-	return Compiled{Value: strings.TrimRight(strings.Join(d.fields[1:], "|"), "|") + "|", parts: d.parts}
-}
-
-// Parts returns all the entries that put the rules under a key of [RuleMap].
-func (c Compiled) Parts(key string) []Part {
-	return append([]Part{single(key+" "+c.Value, Entry{Map: RuleMap, Key: key}, c.Value)}, c.parts...)
-}
-
-// fieldOf returns one field of an entry's value.
-func fieldOf(value string, n int) string {
-	for field := range strings.SplitSeq(value, "|") {
-		if n--; n == 0 {
-			return field
+func (d *draft) compile(s Set) {
+	for _, k := range kinds {
+		if k.compile != nil {
+			k.compile(d, s)
 		}
 	}
-	return ""
+}
+
+// Compile returns a route's value for one service, and the entries that it counts on.
+func (s Set) Compile(service string) (value string, parts []Part) {
+	var d draft
+	d.compile(s)
+	if s.Pages != "" {
+		d.flag(flagPages, s.Pages)
+	}
+	d.guard(s)
+	return d.finish(service)
+}
+
+func (d *draft) finish(service string) (value string, parts []Part) {
+	if len(d.flags)+len(d.values) == 0 {
+		return service + plainEnd, nil
+	}
+	key := service + "/" + Digest(strings.Join(slices.Concat(d.flags, d.values), " "))
+	values := d.values
+	own := Part{ID: key, Entries: func() map[Entry]string {
+		entries := map[Entry]string{}
+		for pair := range slices.Chunk(values, 2) {
+			entries[Entry{Map: ValueMap, Key: key + "/" + pair[0]}] = pair[1]
+		}
+		return entries
+	}}
+	return strings.Join(slices.Concat([]string{key}, d.flags, []string{""}), "+"), append(d.parts, own)
+}
+
+// distinct returns, in order, the items of a list that differ in a key.
+func distinct[T any](list []T, key func(T) string) []T {
+	slices.SortFunc(list, func(a, b T) int { return strings.Compare(key(a), key(b)) })
+	return slices.CompactFunc(list, func(a, b T) bool { return key(a) == key(b) })
 }

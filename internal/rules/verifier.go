@@ -1,12 +1,28 @@
 package rules
 
 import (
+	"cmp"
+	"fmt"
+	"maps"
 	"net/netip"
+	"net/textproto"
 	"net/url"
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/lbctl/lbctl/lb/spec"
 )
+
+// forwardAuth also takes the headers that only a verifier may set off the requests of the service's other routes.
+var forwardAuth = kind{
+	flag:    "forward_auth",
+	about:   "forward_auth: Lua asks the login server. After an error there HAProxy goes on, so only its verdict lets a request in.",
+	lua:     true,
+	compile: (*draft).verifiers,
+	lines:   (*writer).forwardAuth,
+	apply:   (*Passage).verify,
+}
 
 // Verifier is a server that says whether a request may pass: forward auth.
 type Verifier struct {
@@ -30,10 +46,8 @@ const (
 const (
 	// VerifierTimeout is how long a verifier has for its answer.
 	VerifierTimeout = 5 * time.Second
-	// VerifierVariable is set for the calls to one.
-	VerifierVariable = "txn.lbctl_verifying"
-	// VerifierFilter is the line that bounds the size of its answer.
-	VerifierFilter = "filter lua.lbctl_verdict"
+	// verifierVariable is set for the calls to one.
+	verifierVariable = "txn.lbctl_verifying"
 )
 
 // VerifierAddress returns the entry that has the address of a host name in a verifier's URL. The address need not be valid.
@@ -52,65 +66,155 @@ func (v Verifier) text() string {
 	return v.Service + "," + url.QueryEscape(v.URL) + "," + strings.Join(v.Copy, ":") + "," + url.QueryEscape(v.SignIn) + ";"
 }
 
-func compareVerifiers(a, b Verifier) int { return strings.Compare(a.text(), b.text()) }
-
-// Copied returns the names of the headers that its verifiers set.
-func (a Access) Copied() (names []string) {
-	for _, v := range a.Verifiers {
-		names = append(names, v.Copy...)
+// Verifiers returns the verifiers of all the layers.
+func (s Set) Verifiers() (verifiers []Verifier) {
+	for _, layer := range s.Layers {
+		a := layer.ForwardAuth
+		if a == nil {
+			continue
+		}
+		v := Verifier{Service: a.Service, URL: cmp.Or(a.Path, "/"), Copy: Copied(layer.Rules), SignIn: a.SignIn}
+		if u, err := url.Parse(a.URL); err == nil && a.URL != "" {
+			u.Path = cmp.Or(u.Path, "/")
+			v.URL = u.String()
+		}
+		verifiers = append(verifiers, v)
 	}
-	return names
+	return distinct(verifiers, Verifier.text)
 }
 
-func (d *draft) verifiers(verifiers []Verifier) {
+// Copied returns the lower-case names of the headers that the verifier of some rules sets.
+func Copied(r spec.Rules) []string {
+	if r.ForwardAuth == nil {
+		return nil
+	}
+	return strings.Fields(strings.ToLower(strings.Join(r.ForwardAuth.CopyHeaders, " ")))
+}
+
+// flagAsks begins the flag that names a verifier's service, whose backend then needs the lines for needAsked.
+const (
+	flagAsks  = "asks"
+	needAsked = "asked"
+)
+
+// none is the value of a list that is empty.
+const none = "-"
+
+func (d *draft) verifiers(s Set) {
+	verifiers := s.Verifiers()
+	if len(verifiers)+len(s.Vouched) == 0 {
+		return
+	}
+	d.flag("forward_auth")
 	var text string
 	for _, v := range verifiers {
 		text += v.text()
+		if v.Service != "" {
+			d.flag(flagAsks, v.Service)
+		}
 	}
-	if text != "" {
-		d.refer(fieldVerifiers, stored(ValueMap, text))
-	}
+	d.put("forward_auth", cmp.Or(text, none))
+	d.put("forward_auth/vouched", cmp.Or(strings.Join(s.Vouched, ":"), none))
 }
 
-func (d *draft) vouched(names []string) {
-	if len(names) > 0 {
-		d.refer(fieldVouched, stored(ValueMap, strings.Join(names, ":")))
-	}
-}
-
-// forwardAuth leaves the work to verifier.lua. After an error in Lua HAProxy goes on, so only "passed" lets a request in.
 func (w *writer) forwardAuth() {
 	const verdict = "{ var(txn.lbctl_verdict) -m str %s }"
-	w.lookUp("lbctl_vouched", fieldVouched, ValueMap)
-	w.lookUp("lbctl_verifiers", fieldVerifiers, ValueMap)
-	either := has(fieldVouched) + " || " + has(fieldVerifiers)
+	has := w.has("forward_auth")
+	w.load("verifiers", w.value("forward_auth"), has)
+	w.load("vouched", w.value("forward_auth/vouched"), has)
+	w.script("http-request lua.lbctl_verify if "+has, fmt.Sprintf("http-request use-service lua.lbctl_relay if "+verdict, "relay"))
+	w.request("deny deny_status 503 if %s !"+verdict, has, "passed")
+	w.forget("verifiers", "verdict")
+
+	w.comment("The client gets the login server's cookies. If they do not fit, the second line fails, and HAProxy answers 500.")
+	hasCookies := w.acl("has_cookies", "var(txn.lbctl_cookies) -m len gt 0")
 	w.script(
-		"http-request lua.lbctl_verify if "+either,
-		"http-request use-service lua.lbctl_relay if { var(txn.lbctl_verdict) -m str relay }",
+		"http-after-response set-var(txn.lbctl_cookies) lua.lbctl_renew_cookies if "+hasCookies,
+		"http-after-response add-header x-lbctl-no-room %[var(txn.lbctl_cookies)] if "+hasCookies,
 	)
-	for _, n := range []int{fieldVouched, fieldVerifiers} {
-		w.request("deny deny_status 503 if %s !"+verdict, has(n), "passed")
-	}
 }
 
-// verifierTimeout ends a call in the backend. If the script's own timeout did, HAProxy 2.6 would
+// verifierTimeout ends a call in the verifier's backend. If the script's own timeout did, HAProxy 2.6 would
 // make the call three more times, and leave each open for as long as the service allows.
 func (w *writer) verifierTimeout() {
-	if w.Needs.Verifier && !w.TCP {
-		w.request("set-timeout server %d if { var(%s) -m found }", VerifierTimeout.Milliseconds(), VerifierVariable)
+	if w.Shape.Has(needAsked) && !w.TCP {
+		w.comment("A forward_auth asks this service, and waits only so long.")
+		w.request("set-timeout server %d if { var(%s) -m found }", VerifierTimeout.Milliseconds(), verifierVariable)
 	}
 }
 
-// renewCookies gives the client those that a verifier has set, as when it renews a session.
-func (w *writer) renewCookies() {
-	if w.Needs.Verifier {
-		w.setByScript("lbctl_cookies", "lbctl_renew_cookies")
-	}
+// AskVerifier returns the lines of the private frontend through which our script asks a verifier.
+// The rules of a service that is asked do not apply, since they may be the very ones that ask.
+func (f Frontend) AskVerifier() []string {
+	w := f.writer()
+	w.script("filter lua.lbctl_verdict")
+	w.request("set-var(%s) bool(1)", verifierVariable)
+	w.request("set-var(%s) req.fhdr(%s),concat(%s)", routeVariable, ServiceHeader, plainEnd)
+	w.request("del-header %s", ServiceHeader)
+	f.park(w)
+	return append(w.lines, f.UseBackend()...)
 }
 
 var credentialWords = []string{"authorization", "cookie", "token", "key", "jwt", "session"}
 
-// IsCredential reports whether a verifier is shown a client's own header of that name, even if only a verifier may set it.
-func IsCredential(name string) bool {
+// isCredential reports whether a verifier is shown a client's own header of that name, even if only a verifier may set it.
+func isCredential(name string) bool {
 	return slices.ContainsFunc(credentialWords, func(word string) bool { return strings.Contains(strings.ToLower(name), word) })
+}
+
+func (p *Passage) verify() {
+	verifiers := p.set.Verifiers()
+	credentials := maps.Clone(p.Header)
+	maps.DeleteFunc(credentials, func(name string, _ []string) bool { return !isCredential(name) })
+	for _, name := range p.set.Vouched {
+		if !slices.Contains(p.granted, name) {
+			p.Header.Del(name)
+		}
+	}
+	for _, v := range verifiers {
+		for _, name := range v.Copy {
+			p.Header.Del(name)
+		}
+		if p.Status == 0 {
+			p.ask(v, credentials)
+		}
+	}
+}
+
+func (p *Passage) ask(v Verifier, credentials textproto.MIMEHeader) {
+	if p.World == nil {
+		address, _, _ := strings.Cut(v.URL, "?") // the query may have a secret
+		p.tell("forward_auth asks %s%s, which is not done here", v.Service, address)
+		p.qualify("depends on forward_auth")
+		return
+	}
+	question := maps.Clone(credentials)
+	maps.Copy(question, p.Header)
+	for name, value := range map[string]string{
+		"X-Forwarded-For": p.Client.String(), "X-Forwarded-Proto": p.Scheme, "X-Forwarded-Host": p.Authority,
+		"X-Forwarded-Uri": p.target(), "X-Forwarded-Method": p.Method, "X-Original-URL": p.Scheme + "://" + p.Authority + p.target(),
+	} {
+		question.Set(name, value)
+	}
+
+	const cure = "sign in"
+	switch status, answer := p.World.Ask(v, question); {
+	case status >= 500:
+		p.refuse(503, "see to the login server", "forward_auth got no verdict, so the answer is 503")
+	case status == 401 && v.SignIn != "":
+		fill := strings.NewReplacer(
+			"{scheme}", p.Scheme, "{host}", p.Authority, "{uri}", p.target(), "{escaped_uri}", url.QueryEscape(p.target()))
+		p.Response.Set("Location", fill.Replace(v.SignIn))
+		p.refuse(302, cure, "forward_auth answers 302")
+	case status >= 300:
+		maps.Copy(p.Response, answer)
+		p.refuse(status, cure, "forward_auth answers %d", status)
+	default:
+		p.granted = append(p.granted, v.Copy...)
+		for _, name := range v.Copy {
+			for _, value := range answer.Values(name) {
+				p.Header.Add(name, value)
+			}
+		}
+	}
 }

@@ -2,7 +2,6 @@ package rules
 
 import (
 	"fmt"
-	"path"
 	"strconv"
 	"strings"
 	"time"
@@ -33,7 +32,7 @@ func ParseWait(e Entry, value string) (service string, until time.Time, ok bool)
 // IsWait reports whether it is such an entry.
 func (e Entry) IsWait() bool { return e.Map == ValueMap && strings.HasSuffix(e.Key, waitSuffix) }
 
-// HasWaited holds for a request that has. It must then be handed off, untouched, to be routed anew by the current worker.
+// HasWaited holds for a request that has. It must then be handed off, to be routed anew by the current worker.
 const HasWaited = "{ var(txn.lbctl_waited) -m found }"
 
 // CensusVariable begins the name of each thread's, which has "MILLISECONDS SERVICE COUNT ..." for the requests that wait.
@@ -55,18 +54,24 @@ func AddCensus(counts map[string]int, value string, now time.Time) {
 // ScriptLoaded is the variable of the environment that is 1 if the config has loaded [Script].
 const ScriptLoaded = "LBCTL_SCRIPT"
 
-// WaitLines returns a frontend's lines that let a request wait, for when it has found the route and has changed nothing.
-// In TCP mode they wait only for as long as its inspect-delay.
-func WaitLines(dir string, tcp bool) []string {
-	w := &writer{Block: Block{TCP: tcp}}
+// wait writes the lines that let a request wait, once its route is known.
+// In TCP mode they wait only for as long as the frontend's inspect-delay.
+func (w *writer) wait() {
+	w.comment("A request waits here while its service has lost its last endpoint. It is then handed off, to be routed anew.")
+	waits := w.waits()
 	w.line(`.if "${%s-0}"`, ScriptLoaded)
-	w.request("lua.lbctl_wait if %s", isWaiting(dir, "var(txn.lbctl_route),field(1,/)"))
+	w.request("lua.lbctl_wait if %s", waits)
 	w.line(".endif")
-	return w.lines
 }
 
-func isWaiting(dir, service string) string {
-	return fmt.Sprintf("{ '%s,concat(%s),map(%s)' -m len gt 1 }", service, waitSuffix, path.Join(dir, ValueMap))
+// waits returns the condition that the route's first service has requests wait at present.
+func (w *writer) waits() string {
+	return w.acl("waits", w.isWaiting("var("+routeVariable+"),field(1,/)"))
+}
+
+// isWaiting returns a test, given an expression for a service.
+func (w *writer) isWaiting(service string) string {
+	return fmt.Sprintf("'%s,concat(%s),map(%s)' -m len gt 1", service, waitSuffix, w.path(ValueMap))
 }
 
 const answersSuffix = "|answers"
@@ -76,10 +81,7 @@ func Answers(service string) Part {
 	return single(service+answersSuffix, Entry{Map: ValueMap, Key: service + answersSuffix}, "yes")
 }
 
-// CanServe returns tests of which any holds if a service could take a request now. It takes expressions for it and its backend.
-func CanServe(dir, service, backend string) []string {
-	return []string{
-		fmt.Sprintf("{ '%s,nbsrv' -m int gt 0 } !%s", backend, isWaiting(dir, service)),
-		fmt.Sprintf("{ '%s,concat(%s),map(%s)' -m found }", service, answersSuffix, path.Join(dir, ValueMap)),
-	}
+// answersAll returns a test for that entry, given an expression for a service.
+func (w *writer) answersAll(service string) string {
+	return fmt.Sprintf("'%s,concat(%s),map(%s)' -m found", service, answersSuffix, w.path(ValueMap))
 }

@@ -21,6 +21,8 @@ type Claim struct {
 	// Since and Order are when the claim was made, and its place among those of that revision.
 	Since spec.Revision `json:"since"`
 	Order int           `json:"order"`
+	// Restricted is whether the route or its service has restrictions.
+	Restricted bool `json:"restricted,omitempty"`
 }
 
 // redefine follows any change to a service's definitions.
@@ -50,13 +52,25 @@ func (tx *txn) touchRoutes(service string) {
 // A claim that stays keeps its age, and so its route.
 func (tx *txn) reclaim(service string) {
 	tx.weighRivals(service)
+	present := claims.List(tx, byService, service)
+	defer tx.followRestrictions(present)()
+
+	// An earlier release gave special routes other keys, so a claim is known by its route.
+	earlier := map[route.ID]*Claim{}
+	for _, c := range present {
+		id := c.ID
+		if id.IsSpecial() {
+			id.Key = compile.Match(c.Route).Key()
+		}
+		earlier[id] = c
+	}
 	var wanted set.Set[route.ID]
 	for _, c := range tx.wantedClaims(service) {
 		wanted.Add(c.ID)
 		tx.claims++
 		c.Since = tx.next
 		c.Order = tx.claims
-		old := claims.Get(tx, c.Listener, c.Key, service)
+		old := earlier[c.ID]
 		if old != nil {
 			c.Since = old.Since
 			c.Order = old.Order
@@ -66,10 +80,39 @@ func (tx *txn) reclaim(service string) {
 			tx.touched.Routes.Add(c.ID)
 		}
 	}
-	for _, c := range claims.List(tx, byService, service) {
+	for _, c := range present {
 		if !wanted.Has(c.ID) {
 			claims.Delete(tx, c)
 			tx.touched.Routes.Add(c.ID)
+		}
+	}
+}
+
+// followRestrictions takes a service's claims before they change. The function that it returns touches the routes
+// that the guard bears on no more, or bears on now: those of a host whose last restriction has gone, and
+// all those of a listener on which the first restriction on a wide host has come, or the last has gone.
+func (tx *txn) followRestrictions(before []*Claim) func() {
+	source := routeSource{tx.View}
+	restrictedWidely := map[string]bool{}
+	for _, l := range tx.Setup().LoadedListeners() {
+		restrictedWidely[l.Name] = source.RestrictsWidely(l.Name)
+	}
+	touchAll := func(fields ...string) {
+		for c := range claims.From(tx, fields...) {
+			tx.touched.Routes.Add(c.ID)
+		}
+	}
+	return func() {
+		var sites set.Set[route.ID]
+		for _, c := range before {
+			if c.Restricted && sites.Add(c.Site()) && !source.IsIntricate(c.Listener, c.Host()) {
+				touchAll(c.Listener, c.Site().Key)
+			}
+		}
+		for listener, did := range restrictedWidely {
+			if source.RestrictsWidely(listener) != did {
+				touchAll(listener, "")
+			}
 		}
 	}
 }
@@ -78,8 +121,10 @@ func (tx *txn) reclaim(service string) {
 func (v View) wantedClaims(service string) []*Claim {
 	listeners := v.Setup().LoadedListeners()
 	routes := v.routesOf(service)
+	d := v.Definition(service)
+	restricts := d != nil && d.Enforced().Restricts()
 	var wanted []*Claim
-	for _, p := range route.Place(compile.Routes(service, routes), listeners, compile.Mode(*v.Service(service), listeners)) {
+	for _, p := range route.Place(compile.Routes(routes), listeners, compile.Mode(*v.Service(service), listeners)) {
 		merged := routes[p.Routes[0]]
 		for _, i := range p.Routes[1:] {
 			merged = restrict.MergeRoutes(merged, routes[i])
@@ -87,7 +132,7 @@ func (v View) wantedClaims(service string) []*Claim {
 		if shift := v.Override(service).Shift; shift != nil && len(merged.Split) == 0 {
 			merged.Split = compile.Split(*shift, service)
 		}
-		wanted = append(wanted, &Claim{ID: p.ID, Service: service, Route: merged})
+		wanted = append(wanted, &Claim{ID: p.ID, Service: service, Route: merged, Restricted: restricts || merged.Restricts()})
 	}
 	return wanted
 }
@@ -127,20 +172,22 @@ func (s routeSource) Holder(id route.ID) (route.Claim, bool) {
 	return c.compile(), true
 }
 
-func (s routeSource) ClaimedOn(listener, host string) (ids []route.ID) {
+func (s routeSource) HoldersOn(listener, host string) (list []route.Claim) {
 	for c := range claims.From(s.view, listener, host+"/") {
-		ids = append(ids, c.ID)
-	}
-	return slices.Compact(ids)
-}
-
-func (s routeSource) SpecialOn(listener, host string) (list []route.Claim) {
-	for c := range claims.All(s.view, bySite, listener, host) {
 		if len(list) == 0 || list[len(list)-1].ID != c.ID {
-			list = append(list, c.compile())
+			holder, _ := s.Holder(c.ID)
+			list = append(list, holder)
 		}
 	}
 	return list
+}
+
+func (s routeSource) IsIntricate(listener, host string) bool {
+	return claims.First(s.view, bySite, listener, host) != nil
+}
+
+func (s routeSource) RestrictsWidely(listener string) bool {
+	return claims.First(s.view, byWideRestriction, listener) != nil
 }
 
 func (s routeSource) ClaimsBy(service string) (list []route.Claim) {
@@ -163,12 +210,12 @@ func (s routeSource) Service(name string) (route.Service, bool) {
 		return route.Service{}, false
 	}
 	service := compile.Service(*d.Enforced(), s.view.Setup().LoadedListeners())
-	service.Rules.Maintenance = compile.Maintenance(s.view.Override(name).Maintenance)
+	service.Maintenance = s.view.Override(name).Maintenance
 	return service, true
 }
 
 func (c *Claim) compile() route.Claim {
-	return route.Claim{ID: c.ID, Service: c.Service, Route: compile.Route(c.Route, c.Service), Age: c.Age()}
+	return route.Claim{ID: c.ID, Service: c.Service, Route: compile.Route(c.Route), Age: c.Age()}
 }
 
 // Age sorts first for the oldest. That of a dated route does not depend on when it came.

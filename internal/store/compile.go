@@ -77,6 +77,7 @@ func (v View) CompileAll(secret []byte) reconcile.Update {
 	var routes set.Set[route.ID]
 	for c := range claims.All(v, primary) {
 		routes.Add(c.Entry())
+		routes.Add(c.Site())
 	}
 	v.compileRouting(&update, services, routes)
 	update.Rules[reconcile.RuleUser{LoginHosts: true}] = v.loginEntries()
@@ -88,8 +89,12 @@ func (v View) compileRouting(update *reconcile.Update, services set.Set[string],
 	compiler := route.NewCompiler(v.Routing())
 	update.Routes = make(map[route.ID]string, len(routes))
 	update.Rules = make(map[reconcile.RuleUser][]rules.Part, len(routes)+len(services))
+	update.Sites = map[route.ID]map[string]string{}
 	for id := range routes {
 		update.Routes[id], update.Rules[reconcile.RuleUser{Route: id}] = compiler.Route(id)
+		if id == id.Site() {
+			update.Sites[id], update.Rules[reconcile.RuleUser{Site: id}] = compiler.Site(id)
+		}
 	}
 	if update.Certificates != nil {
 		update.Rules[reconcile.RuleUser{ACME: true}] = v.challenges()
@@ -114,12 +119,10 @@ const eagerInterval = 200 * time.Millisecond
 func (v View) compileBackend(s *spec.Service, secret []byte) *render.Backend {
 	listeners := v.Setup().LoadedListeners()
 	pool := compile.Pool(*s, listeners, v.cookieSecret(secret))
-	routing, routes := compile.Service(*s, listeners), compile.Routes(s.Name, v.routesOf(s.Name))
-	pool.Rules = v.Routing().BackendPages(routing, routes)
+	pool.Pages = v.Routing().BackendPages(compile.Service(*s, listeners), compile.Routes(v.routesOf(s.Name)))
 	if check := pool.Check; check != nil && v.unserved(s.Name) > 0 && check.Interval > eagerInterval {
 		check.DownInterval = eagerInterval
 	}
-	pool.CountBodies = v.Routing().LimitsBodies(routing, routes)
 	return &render.Backend{Name: s.Name, Pool: pool, Servers: compileServers(v.Present(s.Name), pool.Check != nil)}
 }
 

@@ -7,6 +7,7 @@ import (
 	"github.com/lbctl/lbctl/internal/certs"
 	"github.com/lbctl/lbctl/internal/compile"
 	"github.com/lbctl/lbctl/internal/reconcile"
+	"github.com/lbctl/lbctl/internal/rules"
 	"github.com/lbctl/lbctl/lb/spec"
 	"github.com/lbctl/lbctl/render"
 )
@@ -36,22 +37,31 @@ func (f frame) compile(stateDir string) reconcile.Frame {
 		AccessLog: f.AccessLog,
 		JSONLog:   f.LogFormat == spec.LogJSON,
 		RequestID: f.RequestID,
+		HTTPSPort: f.httpsPort(),
 		Snippet:   f.Snippets.Global,
 		Defaults:  f.Snippets.Defaults,
 	}}
-	for i, l := range f.listeners() {
+	for _, l := range f.listeners() {
 		frontend := compile.Frontend(l)
 		frontend.Challenges = frontend.Mode == render.HTTP && compile.UsesACME(f.Listeners)
 		out.Frontends = append(out.Frontends, frontend)
-		if l.Protocol == spec.HTTPS && out.Global.HTTPSPort == 0 && i < len(f.Listeners) {
-			out.Global.HTTPSPort = frontend.Bind.Port()
-		}
 	}
 	out.Kinds = commonPools(out.Frontends)
 	if f.Exporter != "" {
 		out.Frontends = append(out.Frontends, compile.Frontend(compile.Exporter(f.Exporter)))
 	}
 	return out
+}
+
+// HTTPSPort returns the port of a redirect to HTTPS, with its colon, or "" for the usual one.
+func (s *Setup) HTTPSPort() string { return rules.PortSuffix(s.frame().httpsPort()) }
+
+// httpsPort returns that of the config's first https listener, or 0.
+func (f frame) httpsPort() uint16 {
+	if i := slices.IndexFunc(f.Listeners, func(l spec.Listener) bool { return l.Protocol == spec.HTTPS }); i >= 0 {
+		return compile.Bind(f.Listeners[i]).Port()
+	}
+	return 0
 }
 
 // commonPools returns the settings of a plain service, with each kind of check, in each mode that some frontend has.

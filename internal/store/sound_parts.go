@@ -11,6 +11,7 @@ import (
 	"github.com/lbctl/lbctl/internal/fault"
 	"github.com/lbctl/lbctl/internal/restrict"
 	"github.com/lbctl/lbctl/internal/route"
+	"github.com/lbctl/lbctl/internal/rules"
 	"github.com/lbctl/lbctl/internal/validate"
 	"github.com/lbctl/lbctl/lb/spec"
 )
@@ -113,7 +114,7 @@ func (tx *txn) validateHere(r spec.Rules) error {
 	if len(r.ErrorPageFiles) > 0 {
 		return fault.In("error_page_files", errors.New(`is read only from a config or a file of services: give error_pages`))
 	}
-	if tx.Setup().noLua && compile.Rules(r, "").NeedsLua() {
+	if tx.Setup().noLua && rules.NeedLua(r) {
 		return ErrNoLua
 	}
 	return nil

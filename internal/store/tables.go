@@ -24,10 +24,11 @@ var (
 		byExisting:  table.Where(definitionKey, func(d *Definition) bool { return d.Service.IsExisting() }),
 	})
 	claims = table.New("claims", map[string]table.Index[Claim]{
-		primary:   func(c *Claim) []byte { return table.Key(c.Listener, c.Key, c.Service) },
-		byService: claimantKey,
-		byAge:     ageKey,
-		bySite:    siteKey,
+		primary:           claimKey,
+		byService:         claimantKey,
+		byAge:             ageKey,
+		bySite:            siteKey,
+		byWideRestriction: table.Where(claimKey, func(c *Claim) bool { return c.Restricted && c.IsWide() }),
 	}).With(byShare, shareKeys)
 	certificates = table.New("certificates", map[string]table.Index[certificate]{
 		primary: func(c *certificate) []byte { return table.Key(c.Owner, c.Listener, c.Name) },
@@ -58,20 +59,21 @@ var (
 
 // The indexes. All but the first four leave most rows out.
 const (
-	primary         = table.Primary
-	byOwner         = "owner"
-	byService       = "service"
-	byAge           = "age"      // the claims on each entry, oldest first
-	byPlace         = "place"    // endpoints that are present, under their node and their IP address: see places.go
-	byDrain         = "drain"    // endpoints whose drain is under way
-	byPendingReload = "reload"   // endpoints whose re-add still awaits its forced reload
-	byTimer         = "timer"    // endpoints with a timer, soonest first
-	byHostName      = "name"     // endpoints whose address is a host name
-	byShare         = "share"    // claims that are split, under each service that gets a share
-	bySite          = "site"     // special claims, by their host and then as byAge
-	byRefusal       = "refusal"  // definitions that HAProxy refused
-	byLoginHost     = "login"    // definitions with a host name in the URL of a forward_auth
-	byExisting      = "existing" // definitions whose backend is the user's own
+	primary           = table.Primary
+	byOwner           = "owner"
+	byService         = "service"
+	byAge             = "age"      // the claims on each entry, oldest first
+	byPlace           = "place"    // endpoints that are present, under their node and their IP address: see places.go
+	byDrain           = "drain"    // endpoints whose drain is under way
+	byPendingReload   = "reload"   // endpoints whose re-add still awaits its forced reload
+	byTimer           = "timer"    // endpoints with a timer, soonest first
+	byHostName        = "name"     // endpoints whose address is a host name
+	byShare           = "share"    // claims that are split, under each service that gets a share
+	bySite            = "site"     // claims that are special or restricted, by their host
+	byWideRestriction = "wide"     // restricted claims whose host stands for more than one name
+	byRefusal         = "refusal"  // definitions that HAProxy refused
+	byLoginHost       = "login"    // definitions with a host name in the URL of a forward_auth
+	byExisting        = "existing" // definitions whose backend is the user's own
 )
 
 func openTables() *table.DB {
@@ -83,6 +85,8 @@ func openTables() *table.DB {
 func endpointKey(e *Endpoint) []byte { return table.Key(e.Service, e.ID, e.Owner) }
 
 func definitionKey(d *Definition) []byte { return table.Key(d.Service.Name, d.Owner) }
+
+func claimKey(c *Claim) []byte { return table.Key(c.Listener, c.Key, c.Service) }
 
 func claimantKey(c *Claim) []byte { return table.Key(c.Service, c.Listener, c.Key) }
 
@@ -107,10 +111,10 @@ func ageKey(c *Claim) []byte {
 }
 
 func siteKey(c *Claim) []byte {
-	if !c.IsSpecial() {
+	if !c.IsSpecial() && !c.Restricted {
 		return nil
 	}
-	return append(table.Key(c.Listener, c.Host()), ageKey(c)...)
+	return table.Key(c.Listener, c.Host(), c.Key, c.Service)
 }
 
 func shareKeys(c *Claim) (keys [][]byte) {

@@ -63,20 +63,20 @@ func checkRouteListener(r spec.Route, listeners route.Listeners, mode render.Mod
 	return fault.WithReason(spec.ReasonNoListener, fmt.Errorf("there is no listener %.300q: there is %s", r.Listener, others))
 }
 
-func checkSplit(checkSplit []spec.Share) error {
+func checkSplit(split []spec.Share) error {
 	var f fault.List
 	total := 0
-	for i, share := range checkSplit {
+	for i, share := range split {
 		total += share.Weight
 		f.AddAt("split", i, fault.In("service", valid.Name(share.Service)))
 		if share.Weight < 0 || share.Weight > maxShareWeight {
 			f.AddAt("split", i, fault.In("weight", fmt.Errorf("%d is not from 0 to %d", share.Weight, maxShareWeight)))
 		}
 	}
-	if len(checkSplit) > rules.MaxShares {
-		f.Add("split", fmt.Errorf("%d services are past the limit of %d", len(checkSplit), rules.MaxShares))
+	if len(split) > rules.MaxShares {
+		f.Add("split", fmt.Errorf("%d services are past the limit of %d", len(split), rules.MaxShares))
 	}
-	if len(checkSplit) > 0 && total == 0 {
+	if len(split) > 0 && total == 0 {
 		f.Add("split", errors.New("every weight is 0"))
 	}
 	return f.Err()

@@ -5,13 +5,17 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
+	"unicode"
 
 	"github.com/lbctl/lbctl/internal/fault"
+	"github.com/lbctl/lbctl/internal/rules"
+	"github.com/lbctl/lbctl/internal/valid"
 	"github.com/lbctl/lbctl/lb/spec"
 	"github.com/lbctl/lbctl/render"
 )
 
-// checkRules checks the rules for a service of the given mode. What HAProxy cannot be told, render refuses.
+// checkRules checks the rules for a service of the given mode.
 func checkRules(r spec.Rules, mode render.Mode) error {
 	var f fault.List
 	f.Add("allow", checkRanges(r.Allow))
@@ -22,9 +26,7 @@ func checkRules(r spec.Rules, mode render.Mode) error {
 	f.Add("basic_auth", checkBasicAuth(r.BasicAuth))
 	f.Add("forward_auth", checkForwardAuth(r.ForwardAuth))
 	f.Add("rate_limit", checkRateLimit(r.RateLimit))
-	if r.MaxBody < 0 {
-		f.Add("max_body", errors.New("is negative"))
-	}
+	f.Add("", rules.Check(r))
 	f.Add("cors", checkCORS(r.CORS))
 	f.Add("redirect", checkRedirect(r.Redirect))
 	f.Add("respond", checkRespond(r.Respond))
@@ -32,12 +34,9 @@ func checkRules(r spec.Rules, mode render.Mode) error {
 	f.Add("", checkMix(r, mode))
 	f.Add("add_request_headers", checkAddedHeaders(r.AddRequestHeaders, r.RequestHeaders))
 	f.Add("add_response_headers", checkAddedHeaders(r.AddResponseHeaders, r.ResponseHeaders))
-	f.Add("", render.Rules{
-		RedirectHTTPS:   r.RedirectHTTPS,
-		RequestHeaders:  r.RequestHeaders,
-		ResponseHeaders: r.ResponseHeaders,
-		ErrorPages:      r.ErrorPages,
-	}.Validate(mode))
+	f.Add("request_headers", checkHeaders(r.RequestHeaders))
+	f.Add("response_headers", checkHeaders(r.ResponseHeaders))
+	f.Add("", render.Pages{ByStatus: r.ErrorPages}.Validate())
 	return f.Err()
 }
 
@@ -45,7 +44,7 @@ func checkRules(r spec.Rules, mode render.Mode) error {
 func checkMix(r spec.Rules, mode render.Mode) error {
 	switch {
 	case mode == render.TCP && NeedHTTP(r):
-		return errors.New("all rules but allow and deny need HTTP")
+		return errors.New("all rules but allow, deny and max_connections need HTTP")
 	case r.Redirect != nil && r.Respond != nil:
 		return errors.New("redirect and respond cannot go together")
 	case r.Answers() && r.Rewrite != (spec.Rewrite{}):
@@ -57,10 +56,30 @@ func checkMix(r spec.Rules, mode render.Mode) error {
 	}
 }
 
-// NeedHTTP reports whether some rules have one that a TCP service would pass over. Package render refuses the others.
-func NeedHTTP(r spec.Rules) bool {
-	return r.BasicAuth != nil || r.ForwardAuth != nil || r.RateLimit != nil || r.MaxBody > 0 || r.CORS != nil ||
-		r.Answers() || r.Rewrite != (spec.Rewrite{}) || len(r.AddRequestHeaders)+len(r.AddResponseHeaders) > 0
+// NeedHTTP reports whether some rules have one that a TCP service would pass over.
+func NeedHTTP(r spec.Rules) bool { return rules.NeedHTTP(r) || len(r.ErrorPages) > 0 }
+
+// A service's headers and its route's must fit together in the room that our buffers keep free.
+// Each value must also fit, as an entry of a map, in a buffer of HAProxy's own size, 16 KiB.
+const maxHeaderBytes = 4000
+
+func checkHeaders(headers map[string]string) error {
+	size := 0
+	for _, name := range slices.Sorted(maps.Keys(headers)) {
+		if name == "" {
+			return errors.New("header name is empty")
+		}
+		if err := valid.Word(name, "-_."); err != nil {
+			return fmt.Errorf("header name %w", err)
+		}
+		if strings.ContainsFunc(headers[name], unicode.IsControl) {
+			return fmt.Errorf("the value of header %.60s %.300q contains a control character", name, headers[name])
+		}
+		if size += len(name) + len(headers[name]); size > maxHeaderBytes {
+			return fmt.Errorf("the headers to set are longer than the limit of %d bytes", maxHeaderBytes)
+		}
+	}
+	return nil
 }
 
 // checkAddedHeaders checks headers to add, which share the limit on size with those to set.
@@ -77,5 +96,5 @@ func checkAddedHeaders(added, set map[string]string) error {
 	for name, value := range set {
 		both[name] += value
 	}
-	return render.Rules{RequestHeaders: both}.Validate(render.HTTP)
+	return checkHeaders(both)
 }

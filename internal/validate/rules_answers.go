@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/lbctl/lbctl/internal/compile"
+	"github.com/lbctl/lbctl/internal/address"
 	"github.com/lbctl/lbctl/internal/fault"
 	"github.com/lbctl/lbctl/internal/route"
 	"github.com/lbctl/lbctl/internal/rules"
@@ -30,12 +30,12 @@ func checkRedirect(r *spec.Redirect) error {
 		f.Add("", errors.New("needs a scheme, host, port, path or prefix"))
 	}
 	f.Add("scheme", valid.OneOf(r.Scheme, "http", "https"))
-	f.Add("host", route.ValidateHost(route.Host(r.Host)))
+	f.Add("host", route.ValidateHost(address.Host(r.Host)))
 	if strings.HasPrefix(r.Host, "*") {
 		f.Add("host", errors.New("cannot be a wildcard"))
 	}
 	f.Add("port", valid.Count(r.Port, 65535))
-	f.Add("", checkNewPath(compile.RedirectPath(r)))
+	f.Add("", checkNewPath(rules.ChangeOf(r.Path, r.Prefix)))
 	if r.Status != 0 && !slices.Contains(rules.RedirectStatuses, r.Status) {
 		f.Add("status", fmt.Errorf("%d is not one of 301, 302, 303, 307, 308", r.Status))
 	}
@@ -44,12 +44,12 @@ func checkRedirect(r *spec.Redirect) error {
 
 func checkRewrite(r spec.Rewrite) error {
 	var f fault.List
-	f.Add("", checkNewPath(compile.RewritePath(r)))
+	f.Add("", checkNewPath(rules.ChangeOf(r.Path, r.Prefix)))
 	f.Add("host", cmp.Or(valid.Label(r.Host), valid.Word(r.Host, "-_.:[]")))
 	return f.Err()
 }
 
-func checkNewPath(p rules.NewPath) error {
+func checkNewPath(p rules.PathChange) error {
 	field, path := "path", p.Whole
 	switch {
 	case p.Whole != "" && p.Prefix != "":
@@ -83,9 +83,9 @@ func checkTarget(path string) error {
 
 // checkPathChange checks the rules' change to the path against the route that it starts from.
 func checkPathChange(r spec.Rules, m route.Match) error {
-	field, change := "rewrite", compile.RewritePath(r.Rewrite)
+	field, change := "rewrite", rules.ChangeOf(r.Rewrite.Path, r.Rewrite.Prefix)
 	if r.Redirect != nil {
-		field, change = "redirect", compile.RedirectPath(r.Redirect)
+		field, change = "redirect", rules.ChangeOf(r.Redirect.Path, r.Redirect.Prefix)
 	}
 	if m.Regex && (change.Prefix != "" || r.StripPrefix) {
 		return errors.New("a regex has no prefix to replace or strip: use a path with $1")

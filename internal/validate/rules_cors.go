@@ -3,11 +3,13 @@ package validate
 import (
 	"errors"
 	"fmt"
+	"net/url"
 	"slices"
 	"strings"
 
-	"github.com/lbctl/lbctl/internal/compile"
+	"github.com/lbctl/lbctl/internal/address"
 	"github.com/lbctl/lbctl/internal/fault"
+	"github.com/lbctl/lbctl/internal/route"
 	"github.com/lbctl/lbctl/internal/valid"
 	"github.com/lbctl/lbctl/lb/spec"
 )
@@ -29,8 +31,7 @@ func checkCORS(c *spec.CORS) error {
 	}
 	var f fault.List
 	for _, origin := range c.Origins {
-		_, err := compile.Origin(origin)
-		f.Add("origins", err)
+		f.Add("origins", checkOrigin(origin))
 	}
 	if c.Credentials && slices.Contains(c.Origins, "*") {
 		f.Add("credentials", errors.New(`would let every site act for your users: list the origins in place of "*"`))
@@ -47,4 +48,16 @@ func checkCORS(c *spec.CORS) error {
 	checkNames("expose_headers", c.ExposeHeaders)
 	f.Add("max_age", valid.Duration(c.MaxAge))
 	return f.Err()
+}
+
+func checkOrigin(text string) error {
+	if err := valid.Label(text); err != nil {
+		return err
+	}
+	origin, err := address.Origin(text)
+	if err != nil || strings.Trim(origin, "*") == "" {
+		return err
+	}
+	u, _ := url.Parse(text)
+	return route.ValidateHost(strings.Replace(address.Host(u.Hostname()), "**.", "*.", 1))
 }

@@ -2,6 +2,7 @@ package worker
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -21,23 +22,32 @@ const (
 // InventoryMaps lists the maps of the inventory.
 var InventoryMaps = []string{BackendMap, SpareMap, CheckMap}
 
-// The variables that the config sets if HAProxy can add backends, and if it has loaded our script.
+// The variables that the config sets if HAProxy can add backends, if it has loaded our script,
+// and if it can keep some requests' connections apart.
 const (
-	AddsVariable = "proc.lbctl_adds"
-	LuaVariable  = "proc.lbctl_lua"
+	PoolsVariable = "proc.lbctl_pools"
+	AddsVariable  = "proc.lbctl_adds"
+	LuaVariable   = "proc.lbctl_lua"
 )
 
 // The keys of [BackendMap] that are not services, which cannot have a colon.
 const (
 	profilePrefix = "lbctl::profile-"
 	linesPrefix   = "lbctl::lines-"
+	shapePrefix   = "lbctl::shape-"
 )
+
+// ProfilesMark begins the line of a config after which there are only profiles and spares.
+const ProfilesMark = "# Spares:"
 
 // ProfileName returns the name of a profile's section, and the key whose value counts its spares.
 func ProfileName(profile string) string { return profilePrefix + profile }
 
 // LinesKey is the key that says that the config has the lines for something that rules need.
 func LinesKey(need string) string { return linesPrefix + need }
+
+// ShapeKey is the key that says that a section has the lines for one name of its shape.
+func ShapeKey(section, name string) string { return shapePrefix + section + "/" + name }
 
 // SpareName returns the name of one of a profile's spares, which are numbered from 1.
 func SpareName(profile string, n int) string { return fmt.Sprintf("lbctl::spare-%s-%d", profile, n) }
@@ -57,9 +67,9 @@ type Offer struct {
 	Spares map[string]int
 	// Adds is whether it can add a backend from any of the profiles, and needs no spares.
 	Adds bool
-	// Lines are the needs of rules that the config has lines for. Lua can meet some others.
-	Lines set.Set[string]
-	Lua   bool
+	// Lines are the requirements of rules that the config meets. Lua can meet some others.
+	Lines           set.Set[string]
+	Lua, NamesPools bool
 }
 
 // Inventory is one worker's.
@@ -67,6 +77,8 @@ type Inventory struct {
 	Offer
 	// Fingerprints, Homes and Checks are the services of [BackendMap], [SpareMap] and [CheckMap].
 	Fingerprints, Homes, Checks map[string]string
+	// Shapes has, in order, the names that each section has lines for.
+	Shapes map[string][]string
 }
 
 // ParseInventory takes the entries of the three maps. A worker with none of them has an empty inventory.
@@ -74,6 +86,7 @@ func ParseInventory(backends, spares, checks map[string]string) Inventory {
 	inv := Inventory{
 		Offer:        Offer{Spares: map[string]int{}},
 		Fingerprints: map[string]string{},
+		Shapes:       map[string][]string{},
 		Homes:        orEmpty(spares),
 		Checks:       orEmpty(checks),
 	}
@@ -82,9 +95,15 @@ func ParseInventory(backends, spares, checks map[string]string) Inventory {
 			inv.Spares[profile], _ = strconv.Atoi(value)
 		} else if need, ok := strings.CutPrefix(key, linesPrefix); ok {
 			inv.Lines.Add(need)
+		} else if need, ok := strings.CutPrefix(key, shapePrefix); ok {
+			section, name, _ := strings.Cut(need, "/")
+			inv.Shapes[section] = append(inv.Shapes[section], name)
 		} else {
 			inv.Fingerprints[key] = value
 		}
+	}
+	for _, shape := range inv.Shapes {
+		slices.Sort(shape)
 	}
 	return inv
 }

@@ -4,6 +4,7 @@ import (
 	_ "embed" // for the script
 	"fmt"
 	"path"
+	"slices"
 	"strings"
 )
 
@@ -36,28 +37,31 @@ func ParkLua(dir string) string {
 	return fmt.Sprintf(format, in(LoadingFile), in(ParkFile), in(OutFile), in(ParkMap), ParkKey, script)
 }
 
-// CanPark reports whether a backend with a snippet can have [ParkLines]. In TCP mode
+// CanPark reports whether a backend with a snippet can have [BackendParkLines]. In TCP mode
 // they need a delay, which would make the snippet's own rules wait for data.
 func CanPark(tcp bool, snippet string) bool { return !tcp || !strings.Contains(snippet, "tcp-request") }
 
-// ParkLines returns the first rules of a backend.
-func ParkLines(dir string, tcp bool) []string {
+// ParkLines returns a frontend's lines. They come before it decides whether a request must wait for an endpoint,
+// which may be just what has changed. In TCP mode the frontend must have an inspect-delay.
+func ParkLines(dir string, tcp bool) []string { return parkLines(dir, tcp, "") }
+
+// BackendParkLines returns the first rules of a backend, for the requests that no frontend of ours has parked.
+func BackendParkLines(dir string, tcp bool) []string {
 	if tcp { // an action can wait only within an inspect-delay
-		return []string{".if feature(LUA)", "tcp-request inspect-delay 5s", parkRule(dir, tcp), ".endif"}
+		return slices.Insert(parkLines(dir, tcp, ""), 2, "tcp-request inspect-delay 5s")
 	}
-	return FrontendParkLines(dir, tcp)
+	return parkLines(dir, tcp, "!{ var(txn.lbctl_service) -m found } ")
 }
 
-// FrontendParkLines are for a frontend that is about to decide whether a request must wait for an endpoint,
-// which may be just what has changed. In TCP mode it must have an inspect-delay.
-func FrontendParkLines(dir string, tcp bool) []string {
-	return []string{".if feature(LUA)", parkRule(dir, tcp), ".endif"}
-}
-
-func parkRule(dir string, tcp bool) string {
-	wait := fmt.Sprintf("lua.lbctl_park if { 'str(%s),map(%s)' -m found }", ParkKey, path.Join(dir, ParkMap))
+func parkLines(dir string, tcp bool, condition string) []string {
+	keyword := "http-request"
 	if tcp {
-		return "tcp-request content " + wait
+		keyword = "tcp-request content"
 	}
-	return "http-request " + wait
+	return []string{
+		"# A new worker keeps its first requests until it has been told what changed while it loaded.",
+		".if feature(LUA)",
+		fmt.Sprintf("%s lua.lbctl_park if %s{ 'str(%s),map(%s)' -m found }", keyword, condition, ParkKey, path.Join(dir, ParkMap)),
+		".endif",
+	}
 }

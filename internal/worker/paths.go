@@ -31,6 +31,11 @@ func MapFile(frontend string) string {
 	return "maps/" + ShortName(frontend) + ".map"
 }
 
+// PatternFile returns the path of one of a frontend's lists of patterns, from the state folder. No name has a "+".
+func PatternFile(frontend, list string) string {
+	return "maps/" + ShortName(frontend) + "+" + list + ".map"
+}
+
 // CertificateList returns the path of a frontend's crt-list, which is also its name on the socket.
 func CertificateList(dir, frontend string) string {
 	return path.Join(dir, CertificateFile(frontend, "list"))

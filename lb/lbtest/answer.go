@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"net/http"
 	"net/netip"
+	"net/url"
 	"slices"
 
 	"github.com/lbctl/lbctl/internal/inspect"
@@ -36,39 +37,36 @@ func (b *Balancer) Do(r *http.Request) Answer {
 	client, _ := netip.ParseAddrPort(r.RemoteAddr)
 
 	target := u.Scheme + "://" + u.Host + route.SentPath(&u) + "?" + u.RawQuery
-	found, err := inspect.New(lb.StoreOf(b.Controller)).Trace(lb.Request{URL: target, Method: r.Method, Header: r.Header})
+	request := lb.Request{URL: target, Method: r.Method, Header: r.Header, Client: client.Addr()}
+	p, err := inspect.New(lb.StoreOf(b.Controller)).Follow(request, r.ContentLength, world{b})
 	if err != nil {
 		b.t.Fatalf("lbtest: %v", err)
 	}
-	p := &passage{balancer: b, request: r.Clone(r.Context()), client: client.Addr(), Answer: Answer{Header: http.Header{}}}
-	p.request.URL, p.request.Host = &u, u.Host
-	switch {
-	case found.Listener.Name == "":
+	if p.Status < 0 {
 		b.t.Fatalf("lbtest: no listener takes %s", &u)
-	case found.Redirected:
-		p.Answer.Status = p.redirectToHTTPS()
-	case found.Decision == nil:
-		p.Answer.Status = http.StatusNotFound
-	default:
-		p.Set = found.Decision.Rules
-		if p.Answer.Status = p.follow(); p.Answer.Status == 0 {
-			p.Answer.Status = p.reach(found.Decision.Services)
-		}
 	}
-	return p.Answer
+	answer := Answer{Status: p.Status, Header: http.Header(p.Response), Body: p.Body}
+	if p.Status != 0 {
+		return answer
+	}
+
+	for _, service := range p.Services {
+		answer.Addresses = append(answer.Addresses, b.haproxy.Serving(service)...)
+	}
+	if len(answer.Addresses) == 0 {
+		answer.Status = http.StatusServiceUnavailable
+		return answer
+	}
+	answer.Status = http.StatusOK
+	answer.Addresses = slices.Compact(slices.Sorted(slices.Values(answer.Addresses)))
+	u.RawPath = p.Path
+	u.Path, _ = url.PathUnescape(p.Path)
+	answer.Request = r.Clone(r.Context())
+	answer.Request.URL, answer.Request.Header = &u, http.Header(p.Header)
+	answer.Request.Host = cmp.Or(p.Header.Get("Host"), u.Host)
+	answer.Request.Header.Del("Host")
+	return answer
 }
 
 // SetVerifier has a handler answer for every forward_auth. Without one, such requests get 503.
 func (b *Balancer) SetVerifier(h http.Handler) { b.verifier.Store(&h) }
-
-func (p *passage) reach(services []string) int {
-	for _, service := range services {
-		p.Answer.Addresses = append(p.Answer.Addresses, p.balancer.haproxy.Serving(service)...)
-	}
-	if len(p.Answer.Addresses) == 0 {
-		return http.StatusServiceUnavailable
-	}
-	p.Answer.Addresses = slices.Compact(slices.Sorted(slices.Values(p.Answer.Addresses)))
-	p.Answer.Request = p.request
-	return http.StatusOK
-}

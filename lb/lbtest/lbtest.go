@@ -40,8 +40,8 @@ type Balancer struct {
 
 	verifier atomic.Pointer[http.Handler]
 	mu       sync.Mutex
-	// counts has the times of the requests that each rate limit has counted for each client.
-	counts map[string][]time.Time
+	// counts has what each rate limit has counted for each client.
+	counts map[string]count
 }
 
 // New runs a Controller until the test ends. With no Listeners it has one named
@@ -56,7 +56,7 @@ func New(t testing.TB, config lb.Config) *Balancer {
 	config.ReloadInterval = cmp.Or(config.ReloadInterval, time.Millisecond)
 	config.AuditInterval = cmp.Or(config.AuditInterval, 5*time.Millisecond)
 
-	b := &Balancer{t: t, counts: map[string][]time.Time{}}
+	b := &Balancer{t: t, counts: map[string]count{}}
 	for _, l := range config.Listeners {
 		b.listeners = append(b.listeners, l.Name)
 	}
@@ -160,8 +160,8 @@ func (b *Balancer) services(url string) []string {
 	if err != nil {
 		return nil
 	}
-	request := rules.Subject{Method: "GET", Host: u.Hostname(), Path: route.SentPath(u), Query: u.RawQuery}
-	return b.haproxy.Route(frontends[slices.Index(listeners, taker)], request)
+	request := rules.Request{Method: "GET", Path: route.SentPath(u), Query: u.RawQuery}
+	return b.haproxy.Route(frontends[slices.Index(listeners, taker)], u.Hostname(), request)
 }
 
 // place returns a listener's in the first config. One that was added since comes last.

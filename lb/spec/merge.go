@@ -10,11 +10,20 @@ import (
 	"time"
 )
 
+// restrictions are the fields of Rules that have the tag `rule:"restriction"`.
+var restrictions = slices.DeleteFunc(reflect.VisibleFields(reflect.TypeFor[Rules]()), func(f reflect.StructField) bool {
+	return f.Tag.Get("rule") != "restriction"
+})
+
 // Restrictions returns just the rules that refuse requests.
 func (r Rules) Restrictions() Rules {
-	only := Rules{Allow: r.Allow, BasicAuth: r.BasicAuth, ForwardAuth: r.ForwardAuth, RateLimit: r.RateLimit, MaxBody: r.MaxBody}
-	if len(r.Deny) > 0 {
-		only.Deny = r.Deny
+	var only Rules
+	from, to := reflect.ValueOf(&r).Elem(), reflect.ValueOf(&only).Elem()
+	for _, f := range restrictions {
+		to.FieldByIndex(f.Index).Set(from.FieldByIndex(f.Index))
+	}
+	if len(r.Deny) == 0 {
+		only.Deny = nil
 	}
 	return only
 }
@@ -54,7 +63,12 @@ func (r Rules) Merge(other Rules) Rules {
 func (r Rules) withRestrictionsOf(other Rules) Rules {
 	r.Allow = commonClients(r.Allow, other.Allow)
 	r.Deny = union(r.Deny, other.Deny)
-	r.MaxBody = min(cmp.Or(r.MaxBody, other.MaxBody), cmp.Or(other.MaxBody, r.MaxBody))
+	for _, f := range restrictions { // of two numbers, the lower limit holds
+		ours, theirs := reflect.ValueOf(&r).Elem().FieldByIndex(f.Index), reflect.ValueOf(other).FieldByIndex(f.Index)
+		if ours.CanInt() {
+			ours.SetInt(min(cmp.Or(ours.Int(), theirs.Int()), cmp.Or(theirs.Int(), ours.Int())))
+		}
+	}
 
 	var haveUsers, oneLoginServer, countAlike bool
 	r.BasicAuth, haveUsers = stricter(r.BasicAuth, other.BasicAuth, BasicAuth.commonUsers)

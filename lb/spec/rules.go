@@ -5,14 +5,16 @@ package spec
 type Rules struct {
 	// Allow lists the IP addresses and ranges that may connect. Default: all.
 	// A list that is empty is rejected, and lets nobody in.
-	Allow []string `json:"allow,omitzero"`
+	Allow []string `json:"allow,omitzero" rule:"restriction"`
 	// Deny lists the addresses and ranges that may not, even if Allow has them.
-	Deny        []string     `json:"deny,omitempty"`
-	BasicAuth   *BasicAuth   `json:"basic_auth,omitempty"`
-	ForwardAuth *ForwardAuth `json:"forward_auth,omitempty"`
-	RateLimit   *RateLimit   `json:"rate_limit,omitempty"`
+	Deny        []string     `json:"deny,omitempty" rule:"restriction"`
+	BasicAuth   *BasicAuth   `json:"basic_auth,omitempty" rule:"restriction"`
+	ForwardAuth *ForwardAuth `json:"forward_auth,omitempty" rule:"restriction"`
+	RateLimit   *RateLimit   `json:"rate_limit,omitempty" rule:"restriction"`
+	// MaxConnections answers 429 to a client that has so many requests in flight already. Default: no limit.
+	MaxConnections int `json:"max_connections,omitempty" rule:"restriction"`
 	// MaxBody answers 413 to a request with a larger body. Default: no limit.
-	MaxBody Size  `json:"max_body,omitempty"`
+	MaxBody Size  `json:"max_body,omitempty" rule:"restriction"`
 	CORS    *CORS `json:"cors,omitempty"`
 
 	// RedirectHTTPS answers plain HTTP with a 308.
@@ -21,7 +23,7 @@ type Rules struct {
 	Redirect *Redirect `json:"redirect,omitempty"`
 	Respond  *Respond  `json:"respond,omitempty"`
 
-	// StripPrefix takes the route's Path off the front of the request's.
+	// StripPrefix takes the route's Path off the front of the request's, and sends it as X-Forwarded-Prefix.
 	StripPrefix bool    `json:"strip_prefix,omitempty"`
 	Rewrite     Rewrite `json:"rewrite,omitzero"`
 	// RequestHeaders and ResponseHeaders are set as plain text. An empty value deletes the header.

@@ -18,7 +18,7 @@ func (w *process) backendCommand(verb string, args []string) string {
 	case verb == "add" && !w.defaults.Has(args[2]):
 		return "Cannot find default proxy '" + args[2] + "'."
 	case verb == "add":
-		w.backends[name] = map[string]*server{}
+		w.addBackend(name, args[2])
 		w.unpublished.Add(name)
 		return "New backend registered."
 	case w.backends[name] == nil:
@@ -34,6 +34,14 @@ func (w *process) backendCommand(verb string, args []string) string {
 	default:
 		delete(w.backends, name)
 		return "Backend deleted."
+	}
+}
+
+func (w *process) addBackend(name, defaults string) {
+	w.backends[name] = map[string]*server{}
+	delete(w.allowing, name)
+	if w.allowing.Has(defaults) {
+		w.allowing.Add(name)
 	}
 }
 

@@ -66,7 +66,7 @@ func (h *HAProxy) holds(condition string) bool {
 }
 
 func (w *process) readConfig(lines []string) {
-	var backend string
+	var section, backend string
 	var frontend *Frontend
 	for _, line := range lines {
 		f := strings.Fields(line)
@@ -79,7 +79,10 @@ func (w *process) readConfig(lines []string) {
 			w.variables[f[1]] = strings.TrimSuffix(strings.TrimPrefix(f[2], "str("), ")")
 		case f[0] == "defaults":
 			frontend = nil
+			section = f[1]
 			w.defaults.Add(f[1])
+		case f[0] == "acl" && f[1] == "lbctl_allow":
+			w.allowing.Add(section)
 		case f[0] == "peers":
 			backend = ""
 		case f[0] == "frontend":
@@ -92,8 +95,8 @@ func (w *process) readConfig(lines []string) {
 			}
 		case f[0] == "backend":
 			frontend = nil
-			backend = f[1]
-			w.backends[backend] = map[string]*server{}
+			section, backend = f[1], f[1]
+			w.addBackend(backend, f[len(f)-1])
 		case f[0] == "server" && backend != "":
 			s := newServer(f[2:], w.ready.Add(w.firstCheck))
 			s.enabled = s.interval > 0

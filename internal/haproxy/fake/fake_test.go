@@ -211,7 +211,7 @@ func TestTheFakePlacesServicesAsTheRealOneDoes(t *testing.T) {
 		Global:    global,
 		Frontends: []render.Frontend{{Name: "web", Mode: render.HTTP, Bind: netip.MustParseAddrPort(testbed.Address())}},
 	}
-	config.Runtime = &worker.Runtime[render.Pool]{Profiles: true, Spares: true, Lua: true, Kinds: []render.Pool{blog.Pool}}
+	config.Runtime = worker.Runtime[render.Pool]{Profiles: true, Spares: true, Lua: true, Kinds: []render.Pool{blog.Pool}}
 	files, err := render.Render(config)
 	require.NoError(t, err)
 

@@ -1,13 +1,14 @@
 package fake
 
 import (
+	"fmt"
 	"net/netip"
-	"regexp"
 	"slices"
 	"strings"
 
-	"github.com/lbctl/lbctl/internal/route"
+	"github.com/lbctl/lbctl/internal/address"
 	"github.com/lbctl/lbctl/internal/rules"
+	"github.com/lbctl/lbctl/internal/worker"
 )
 
 // Frontend is a frontend that a worker has loaded.
@@ -16,18 +17,9 @@ type Frontend struct {
 	Name, Protocol string
 	Bind           netip.AddrPort
 
-	// lookups are the map look-ups of its lines, in order. The first that finds an entry decides.
-	lookups []lookup
+	// lines has its lines.
+	lines string
 }
-
-// A lookup is a rule that looks for a request in a map.
-type lookup struct {
-	path string
-	// byHost is whether the key begins with the host, and wildcard is whether a star then stands for its first label.
-	byHost, wildcard bool
-}
-
-var mapLookup = regexp.MustCompile(`map_beg\(([^)]+)\)`)
 
 // read takes one of the frontend's lines.
 func (f *Frontend) read(line string) {
@@ -36,23 +28,17 @@ func (f *Frontend) read(line string) {
 	case "mode":
 		f.Protocol = words[1]
 	case "bind":
-		address, err := netip.ParseAddrPort(words[1])
+		bind, err := netip.ParseAddrPort(words[1])
 		if err != nil {
 			return // the private socket
 		}
-		f.Bind = address
+		f.Bind = bind
 		if slices.Contains(words, "ssl") {
 			f.Protocol = map[string]string{"http": "https", "tcp": "tls"}[f.Protocol]
 		}
 	}
 
-	if found := mapLookup.FindStringSubmatch(line); found != nil {
-		f.lookups = append(f.lookups, lookup{
-			path:     found[1],
-			byHost:   strings.Contains(line, "var(txn.lbctl_name)"),
-			wildcard: strings.Contains(line, ",regsub("),
-		})
-	}
+	f.lines += line
 	if strings.Contains(line, "req.ssl_sni") {
 		f.Protocol = "sni"
 	}
@@ -71,24 +57,21 @@ func (h *HAProxy) Frontends() []Frontend {
 }
 
 // Route returns the backends that a frontend's rules and the current worker's maps send a request to.
-func (h *HAProxy) Route(f Frontend, request rules.Subject) []string {
+func (h *HAProxy) Route(f Frontend, name string, request rules.Request) []string {
 	defer h.lock()()
 	w := h.current()
-	request.Host = strings.TrimRight(route.Host(request.Host), ".")
-	request.Path = route.Path(request.Path)
-	path := request.Path + "/?"
+	request.Path = address.Path(request.Path)
+	rest := request.Path + "/?"
 	if f.Protocol != "http" && f.Protocol != "https" {
-		path = "/"
+		rest = "/"
 	}
-	for _, l := range f.lookups {
-		key := path
-		if l.wildcard {
-			_, parent, _ := strings.Cut(request.Host, ".")
-			key = "*." + parent + path
-		} else if l.byHost {
-			key = request.Host + path
+	for _, host := range rules.HostsFor(strings.TrimRight(address.Host(name), ".")) {
+		isDeep := strings.HasPrefix(host, "**.")
+		if isDeep && !strings.Contains(f.lines, fmt.Sprintf("{%d})$", strings.Count(host, "."))) {
+			continue
 		}
-		if value := w.choose(longestPrefix(w.maps[l.path], key)[1], request); value != "" && value != rules.NoRoute {
+		entry := longestPrefix(w.maps[worker.MapPath(w.dir, f.Name)], host+rest)
+		if value := w.choose(f.Name, entry[1], request); value != "" && value != rules.NoRoute {
 			return slices.Compact(rules.BackendsOf(value))
 		}
 	}

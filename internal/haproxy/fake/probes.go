@@ -128,12 +128,12 @@ func (h *HAProxy) Hosts(list string) []string {
 func (h *HAProxy) Reach(routes, key string, client netip.Addr) []string {
 	defer h.lock()()
 	w := h.current()
-	value := longestPrefix(w.maps[routes], key)[1]
-	_, rest, _ := strings.Cut(value, "/")
-	tag, _, _ := strings.Cut(rest, "/")
-	backends := slices.DeleteFunc(rules.BackendsOf(value), func(name string) bool {
-		return w.backendOf(name) == "" || !w.admits(client, tag, name)
-	})
+	var backends []string
+	for _, share := range rules.SharesOf(longestPrefix(w.maps[routes], key)[1]) {
+		if w.admits(client, share) {
+			backends = append(backends, rules.BackendsOf(share)...)
+		}
+	}
 	slices.Sort(backends)
 	return backends
 }

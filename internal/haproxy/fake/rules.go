@@ -3,38 +3,43 @@ package fake
 import (
 	"net/netip"
 	"path"
+	"slices"
 	"strings"
 
 	"github.com/lbctl/lbctl/internal/rules"
+	"github.com/lbctl/lbctl/internal/worker"
 )
 
-// admits reports whether the maps of rules let a client reach a service by a route with a tag.
-func (w *process) admits(client netip.Addr, tag, service string) bool {
-	if tag == rules.Plain {
+// admits reports whether the lines and the maps let a client reach a service, by a route's value for that.
+func (w *process) admits(client netip.Addr, share string) bool {
+	service, key, flags := rules.ParseShare(share)
+	backend := w.backendOf(service)
+	if backend == "" {
+		return false
+	}
+	if !slices.Contains(flags, "allow") || !w.allowing.Has(backend) {
 		return true
 	}
-	fields, found := w.lookUp(rules.RuleMap, rules.RouteKey(tag, service))
-	list, _, _ := strings.Cut(fields, "|")
-	if !found || list == "" {
-		return found
-	}
-	return longestPrefix(w.maps[path.Join(w.dir, rules.RangeMap)], list+"/"+rules.Hex(client))[0] != ""
+	list, _ := w.lookUp(rules.ValueMap, key+"/allow")
+	verdict := longestPrefix(w.maps[path.Join(w.dir, rules.RangeMap)], list+"/"+rules.Hex(client))[1]
+	return strings.HasPrefix(verdict, "pass")
 }
 
-// choose returns the outcome of a route's value for a request. Each pattern of a choice is a row of look-aheads.
-func (w *process) choose(value string, request rules.Subject) string {
-	if !rules.IsChoice(value) {
+// choose returns the outcome of a route's value for a request. Each pattern of a host is a row of look-aheads.
+func (w *process) choose(listener, value string, request rules.Request) string {
+	choice, isChoice := rules.ParseChoice(value)
+	if !isChoice {
 		return value
 	}
-	id, _, otherwise := rules.ParseChoice(value)
-	for _, entry := range w.maps[path.Join(w.dir, rules.ChoiceMap)] {
+	list, _ := rules.ParsePatternKey(choice.Host + "/ ")
+	for _, entry := range w.maps[path.Join(w.dir, worker.PatternFile(listener, list))] {
 		var tests []rules.Test
 		for _, test := range strings.Split(entry[0], "(?=")[1:] {
 			tests = append(tests, rules.Test(strings.TrimSuffix(test, ")")))
 		}
-		if rules.ChoiceOf(entry[0]) == id && entry[1] != `\1` && request.Passes(tests) {
-			return entry[1]
+		if strings.HasPrefix(rules.PatternKey(entry[0]), choice.Host+"/") && request.Passes(choice.Depth, tests) {
+			return strings.Replace(entry[1], `\1`, choice.Otherwise, 1)
 		}
 	}
-	return otherwise
+	return value
 }

@@ -27,10 +27,12 @@ type process struct {
 	frontends             []*Frontend
 	backends              map[string]map[string]*server
 	defaults, unpublished set.Set[string]
-	maps                  map[string][][2]string // each a list of keys and values, since a key can repeat
-	certificates          map[string]string
-	lists                 map[string][]string
-	sessions              []*session
+	// allowing holds the sections that have the lines for an allow-list.
+	allowing     set.Set[string]
+	maps         map[string][][2]string // each a list of keys and values, since a key can repeat
+	certificates map[string]string
+	lists        map[string][]string
+	sessions     []*session
 }
 
 type session struct{ backend, server string }

@@ -31,7 +31,7 @@ end)
 
 core.register_service("lbctl_page", "http", function(applet)
   local id, chunks = applet:get_var("txn.lbctl_page"), {}
-  for chunk in function() return values:lookup(id .. "/" .. #chunks + 1) end do
+  for chunk in function() return values:lookup(id .. "/page/" .. #chunks + 1) end do
     chunks[#chunks + 1] = unescape(chunk)
   end
   applet:add_header("content-type", "text/html; charset=utf-8")

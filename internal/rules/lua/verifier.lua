@@ -2,11 +2,26 @@
 -- An error ends the action with no verdict, so the request gets a 503, and HAProxy logs the cause.
 local longest_verdict = 1024 * 1024
 
--- Many servers read Remote_User as Remote-User, so every such spelling goes.
-local function delete_vouched(txn, names)
+-- Adds some values of a header. HAProxy drops one that does not fit, and says nothing, so they are counted.
+local request_side = {get = "req_get_headers", add = "req_add_header"}
+local response_side = {get = "res_get_headers", add = "res_add_header"}
+local function add_headers(txn, side, name, values)
+  if #values == 0 then return end
+  local function count() return #values_of(txn.http[side.get](txn.http)[name]) end
+  local wanted = count() + #values
+  for _, value in ipairs(values) do
+    txn.http[side.add](txn.http, name, value)
+  end
+  if count() < wanted then
+    error("the header " .. name .. " does not fit in HAProxy's buffer: raise tune.maxrewrite and tune.bufsize", 0)
+  end
+end
+
+-- Many servers read Remote_User as Remote-User, so every such spelling goes. Those in granted are a verifier's, and stay.
+local function delete_vouched(txn, names, granted)
   local vouched = {}
   for name in names:gmatch("[^:]+") do
-    vouched[name:gsub("%W", "-")] = true
+    vouched[name:gsub("%W", "-")] = not granted:find(":" .. name .. ":", 1, true)
   end
   for name in pairs(txn.http:req_get_headers()) do
     if vouched[name:gsub("%W", "-")] then txn.http:req_del_header(name) end
@@ -37,7 +52,7 @@ local function ask(txn, credentials, service, url)
   return answer
 end
 
--- The cookies are kept as lines. Each has its header's name, so that they are no smaller than those headers. See setByScript.
+-- The cookies are kept as lines. Each has its header's name, so that they are no smaller than those headers. See forwardAuth.
 local function take(txn, answer, copied)
   for name in copied:gmatch("[^:]+") do
     txn.http:req_del_header(name)
@@ -68,17 +83,19 @@ local function redirect(txn, answer, template)
 end
 
 core.register_action("lbctl_verify", {"http-req"}, function(txn)
-  local verifiers = txn:get_var("txn.lbctl_verifiers") or ""
-  local credentials = verifiers ~= "" and credentials_of(txn)
-  delete_vouched(txn, txn:get_var("txn.lbctl_vouched") or "")
+  local verifiers, granted = txn:get_var("txn.lbctl_verifiers"), txn:get_var("txn.lbctl_granted") or ":"
+  local credentials = verifiers ~= "-" and credentials_of(txn)
+  delete_vouched(txn, txn:get_var("txn.lbctl_vouched"), granted)
   for service, url, copied, sign_in in verifiers:gmatch("([^,]*),([^,]*),([^,]*),([^;]*);") do
-    delete_vouched(txn, copied)
+    delete_vouched(txn, copied, "")
     local answer = ask(txn, credentials, service, unescape(url))
     if answer.status >= 300 then
       return relay(txn, answer.status == 401 and sign_in ~= "" and redirect(txn, answer, unescape(sign_in)) or answer)
     end
     take(txn, answer, copied)
+    granted = granted .. copied .. ":"
   end
+  txn:set_var("txn.lbctl_granted", granted) -- for the route's own turn, if this one was the guard's
   txn:set_var("txn.lbctl_verdict", "passed")
 end)
 

@@ -31,22 +31,17 @@ local function has_room(tick)
   return tick - census.tick > 1 or math.max(census.present, census.last) < most_waiting // threads
 end
 
--- A route's value is "SERVICE/TAG", and then "/SERVICE/BOUND" for each further share.
+-- A route's value has "SERVICE/RULES" for each share, with bars between them.
 local function all_are_waiting(route)
-  for service in route:gmatch("([^/]+)/[^/]+") do
+  for service in route:gmatch("([^/|]+)/") do
     if (tonumber(values:lookup(service .. "|wait")) or 0) <= milliseconds() then return false end
   end
   return true
 end
 
 local function is_answered(route)
-  local service, tag = route:match("([^/]+)/([^/]+)")
-  local n = 0
-  for field in (rules:lookup(tag .. "/" .. service) or ""):gmatch("([^|]*)|") do
-    n = n + 1
-    if answering_fields[n] and field ~= "" then return true end
-  end
-  return false
+  local rules = route:match("[^|]*")
+  return rules:find("+respond+", 1, true) or rules:find("+redirect+", 1, true) or rules:find("+maintenance+", 1, true)
 end
 
 core.register_action("lbctl_wait", {"http-req", "tcp-req"}, function(txn)

@@ -1,7 +1,6 @@
 package render
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 
@@ -14,13 +13,13 @@ const (
 	peersName    = "lbctl-rates"
 )
 
-// needs writes the sections that only some rules count on.
-func (s *section) needs(l *layout) {
+// requirements writes the sections that only some rules count on.
+func (s *section) requirements(l *layout) {
 	s.userlists(l.Rules[rules.UserMap])
-	if len(l.needs.Limits) > 0 {
-		s.rateTables(l)
+	if len(l.required.Tables) > 0 {
+		s.stickTables(l)
 	}
-	if l.needs.Verifier {
+	if l.required.Verifier {
 		s.verifiers(l)
 	}
 }
@@ -41,8 +40,8 @@ func (s *section) userlists(entries map[string]string) {
 	}
 }
 
-// rateTables writes a stick table for each period. An old worker passes its counts to the new one as to a peer.
-func (s *section) rateTables(l *layout) {
+// stickTables writes the tables in which limits count. An old worker passes its counts to the new one as to a peer.
+func (s *section) stickTables(l *layout) {
 	g := l.global
 	s.open("peers", peersName)
 	if outside, inside := g.privatePaths(peersName); outside == inside {
@@ -52,11 +51,9 @@ func (s *section) rateTables(l *layout) {
 	}
 	s.line(`server "$HAPROXY_LOCALPEER"`)
 
-	samePeriod := func(a, b rules.LimitKind) bool { return a.Per == b.Per }
-	for _, kind := range slices.CompactFunc(slices.Clone(l.needs.Limits), samePeriod) {
-		s.open("backend", kind.Table())
-		s.line(fmt.Sprintf("stick-table type binary len 20 size 100k expire %s store gpc0_rate(%s) peers %s",
-			duration(2*kind.Per), duration(kind.Per), peersName))
+	for _, name := range slices.Sorted(maps.Keys(l.required.Tables)) {
+		s.open("backend", name)
+		s.line("stick-table " + l.required.Tables[name] + " peers " + peersName)
 	}
 }
 
@@ -72,14 +69,10 @@ func (s *section) verifiers(l *layout) {
 	s.mode(HTTP)
 	outside, _ := g.privatePaths(verifierName)
 	s.bind(g.bindAddress(outside), g.privateOptions()...)
-	s.lines(".if feature(LUA)", rules.VerifierFilter, ".endif")
-	s.line("http-request set-var(" + rules.VerifierVariable + ") bool(1)")
-	s.setVar(HTTP, "lbctl_route", "req.fhdr("+rules.ServiceHeader+"),concat(/"+rules.Plain+")", "")
-	s.line("http-request del-header " + rules.ServiceHeader)
-	s.useBackend("%[var(txn.lbctl_route),field(1,/)"+l.toBackend()+"]", "")
+	s.lines(rules.Frontend{Section: l.ruleSection(HTTP, nil, ""), Spares: l.hasSpares(), Parks: l.Lua}.AskVerifier()...)
 
 	s.urlBackend("http", "")
-	if l.needs.VerifierTLS {
+	if l.required.VerifierTLS {
 		s.urlBackend("https", " ssl "+g.verifierTrust()+" sni req.fhdr(host),field(1,:) no-ssl-reuse")
 	}
 }
@@ -109,12 +102,4 @@ func (s *section) urlBackend(scheme, serverOptions string) {
 		"http-request del-header "+rules.AddressHeader,
 		"server named 0.0.0.0:0"+serverOptions,
 	)
-}
-
-// ruleNeeds returns none for a layout that is nil.
-func (l *layout) ruleNeeds() rules.Needs {
-	if l == nil {
-		return rules.Needs{}
-	}
-	return l.needs
 }

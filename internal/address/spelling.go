@@ -1,8 +1,9 @@
-package route
+package address
 
 import (
 	"fmt"
 	"net/netip"
+	"net/url"
 	"regexp"
 	"strconv"
 	"strings"
@@ -19,7 +20,7 @@ func Host(host string) string {
 	if len(host) > tooLong {
 		return host
 	}
-	if ip, ok := ipv6(host); ok {
+	if ip, ok := IPv6(host); ok {
 		return ip.String()
 	}
 	if strings.ContainsFunc(host, func(r rune) bool { return r > '~' }) {
@@ -31,7 +32,8 @@ func Host(host string) string {
 	return strings.ToLower(strings.TrimSuffix(host, "."))
 }
 
-func ipv6(host string) (netip.Addr, bool) {
+// IPv6 reports whether a host is such an address, in brackets or not.
+func IPv6(host string) (netip.Addr, bool) {
 	if !strings.Contains(host, ":") {
 		return netip.Addr{}, false
 	}
@@ -64,3 +66,22 @@ func Path(path string) string {
 
 // needsNoEscape has what a server takes for the same in a path, whether or not it is escaped.
 const needsNoEscape = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-._~!$&'()+,:=@"
+
+// Origin returns an origin as a browser would send it, or a star or two as they are. It does not check the host.
+func Origin(text string) (string, error) {
+	if text == "*" || text == "**" {
+		return text, nil
+	}
+	u, err := url.Parse(strings.TrimSuffix(text, "/"))
+	if err != nil || u.Scheme == "" || u.Hostname() == "" || u.User != nil || u.Path+u.RawQuery+u.Fragment != "" {
+		return "", fmt.Errorf("%.300q is not a scheme and a host, such as https://app.example.com", text)
+	}
+	host := Host(u.Hostname())
+	if strings.Contains(host, ":") {
+		host = "[" + host + "]"
+	}
+	if port := u.Port(); port != "" && port != map[string]string{"http": "80", "https": "443"}[u.Scheme] {
+		host += ":" + port
+	}
+	return u.Scheme + "://" + host, nil
+}

@@ -1,0 +1,67 @@
+package rules
+
+import (
+	"fmt"
+	"strings"
+)
+
+// MaxShares is the most services that one route can be split between.
+const MaxShares = 8
+
+// dieSides is how many outcomes the roll has that picks a side of a split.
+const dieSides = 10000
+
+// Split returns the value that shares a route between the values for some services, by their weights.
+// In "A|B|1000|C|1500", B takes a roll of the die below 1000, C one below 1500, and A the rest.
+// One entry holds it all, so a change is atomic.
+func Split(shares []string, weights []int) string {
+	total, sum := 0, 0
+	for _, weight := range weights {
+		total += weight
+	}
+	value := shares[0]
+	for i := 1; i < len(shares); i++ {
+		sum += weights[i]
+		value += fmt.Sprintf("|%s|%d", shares[i], sum*dieSides/max(total, 1))
+	}
+	return value
+}
+
+func splitNeed(shares int) string { return fmt.Sprint("split:", shares) }
+
+// UseBackend returns the lines that pick the backend. The share of a service that cannot serve goes to the next that can.
+func (f Frontend) UseBackend() []string {
+	w := f.writer()
+	route := "var(" + routeVariable + ")"
+	whole := fmt.Sprintf("use_backend '%%[%s,field(1,/)%s]'", route, f.toBackend())
+	shares := 1
+	for f.Shape.Has(splitNeed(shares + 1)) {
+		shares++
+	}
+	if shares == 1 {
+		return []string{whole}
+	}
+
+	w.comment("A split rolls a die. The share of a service that cannot serve goes to the next that can.")
+	roll := fmt.Sprintf("{ rand(%d),set-var(txn.lbctl_roll) -m found }", dieSides)
+	w.line("%s unless { %s -m sub | } !{ %[2]s -m beg ? } %s", whole, route, roll)
+	use := func(n int, test string) {
+		share := fmt.Sprintf("%s,field(%d,|)", route, max(2*n, 1))
+		name := fmt.Sprint("share_", n+1)
+		serves := w.acl(name+"_serves", fmt.Sprintf("'%s,field(1,/)%s,nbsrv' -m int gt 0", share, f.toBackend()))
+		waits := w.acl(name+"_waits", w.isWaiting(share+",field(1,/)"))
+		answers := w.acl(name+"_answers", w.answersAll(share+",field(1,/)"))
+		tests := []string{test + serves + " !" + waits, test + answers}
+		const format = "use_backend '%%[%s,set-var(%s),field(1,/)%s]' if %s"
+		w.line(format, share, routeVariable, f.toBackend(), strings.Join(tests, " || "))
+	}
+	for n := 1; n < shares; n++ {
+		rolled := fmt.Sprintf("%s,field(%d,|),sub(txn.lbctl_roll) -m int gt 0", route, 2*n+1)
+		use(n, w.acl(fmt.Sprint("share_", n+1, "_rolled"), rolled)+" ")
+	}
+	for n := range shares {
+		use(n, "")
+	}
+	w.line("use_backend '%%[%s,field(1,|),set-var(%s),field(1,/)%s]'", route, routeVariable, f.toBackend())
+	return w.lines
+}
