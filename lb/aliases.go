@@ -121,6 +121,8 @@ type (
 	HoldStatus = spec.HoldStatus
 	// RouteStatus is a route that is in force.
 	RouteStatus = spec.RouteStatus
+	// RuleStatus is one rule of a [RouteStatus].
+	RuleStatus = spec.RuleStatus
 	// Histogram counts durations.
 	Histogram = spec.Histogram
 	// ACMEStatus is how things stand with a host that is to have its certificate by ACME.

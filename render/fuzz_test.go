@@ -127,7 +127,7 @@ func shape(t *testing.T, place int, text string) (counts []int) {
 	if place >= len(places) {
 		route := lb.Route{Host: "shop.test", Path: "/z"}
 		routePlaces[place-len(places)](&route, text)
-		services := []lb.Service{{Name: "shop", Routes: []lb.Route{route}}}
+		services := []lb.Service{{Name: "shop", Routes: []lb.Route{route}}, {Name: "x"}, {Name: "x200"}}
 		files, err := lb.Render(lb.Config{StateDir: "/run/lbctl", Listeners: []lb.Listener{{Name: "web", Bind: "80"}}, Services: services})
 		if err != nil {
 			return nil
@@ -156,7 +156,7 @@ func shape(t *testing.T, place int, text string) (counts []int) {
 
 func shapeOfFiles(t *testing.T, files render.Files) (counts []int) {
 	for line := range strings.SplitSeq(string(files.Config), "\n") {
-		if strings.HasPrefix(strings.TrimSpace(line), "#") || line == `  .if "${LBCTL_SCRIPT-0}"` {
+		if strings.HasPrefix(strings.TrimSpace(line), "#") || line == `  .if "${LBCTL_SCRIPT-0}"` || line == `  server "$HAPROXY_LOCALPEER"` {
 			continue
 		}
 		list := words(t, line)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/lbctl/lbctl/internal/escape"
 	"github.com/lbctl/lbctl/lb"
 )
 
@@ -17,6 +18,7 @@ func diffCommand() *cobra.Command {
 		Use:   "diff [-f FILE [--owner NAME]]",
 		Short: "Show what a file would change in HAProxy, and whether that needs a reload",
 		Long: `Show what a file would change in HAProxy, and whether that needs a reload.
+The keys that change come first, and then HAProxy's files.
 
 The file is one to take the config file's place or, with --owner, one for
 "lbctl apply". The default is the config file itself. Nothing is changed.`,
@@ -58,6 +60,12 @@ The file is one to take the config file's place or, with --owner, one for
 
 func printPreview(cmd *cobra.Command, preview lb.Preview) {
 	p := painterFor(cmd.OutOrStdout())
+	for _, change := range preview.Changes {
+		printf(cmd, "%s\n", escape.Line(change))
+	}
+	if len(preview.Changes) > 0 && preview.Diff != "" {
+		printf(cmd, "\n")
+	}
 	for line := range strings.Lines(preview.Diff) {
 		printf(cmd, "%s\n", p.paint(diffColour(line), strings.TrimSuffix(line, "\n")))
 	}

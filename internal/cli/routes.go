@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/lbctl/lbctl/internal/escape"
 	"github.com/lbctl/lbctl/lb"
 )
 
@@ -16,7 +17,9 @@ func routesCommand() *cobra.Command {
 		Use:   "routes",
 		Short: "Show each route in the order of matching, with its owner, weights, rules and certificate",
 		Long: `Show each route in the order of matching, with its owner, weights, rules and
-certificate. "lbctl why URL" says which of them a request takes.`,
+certificate. Below the table come the values of each route's rules, with those of
+its service and listener, and those that it inherits. "lbctl why URL" says which
+route a request takes.`,
 		Args: cobra.NoArgs,
 	}
 	return withDaemon(cmd, func(r remote, _ []string) error {
@@ -34,8 +37,26 @@ certificate. "lbctl why URL" says which of them a request takes.`,
 			certificate := cmp.Or(route.Certificate, "-")
 			t.row(route.Listener, route.Match, route.Service, route.Owner, describeSplit(route.Split), rules, certificate)
 		}
-		return t.Flush()
+		err = t.Flush()
+		printRules(cmd, routes)
+		return err
 	})
+}
+
+// printRules lists the values of each route's rules, below the table.
+func printRules(cmd *cobra.Command, routes []lb.RouteStatus) {
+	for _, route := range routes {
+		if len(route.InForce) > 0 {
+			printf(cmd, "\n%s on %s\n", escape.Line(route.Match), route.Listener)
+		}
+		for _, rule := range route.InForce {
+			line := rule.Key + ": " + rule.Value
+			if rule.From != "route" {
+				line += "  (from " + rule.From + ")"
+			}
+			printf(cmd, "  %s\n", escape.Line(line))
+		}
+	}
 }
 
 func describeSplit(split []lb.Share) string {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/lbctl/lbctl/internal/certs"
 	"github.com/lbctl/lbctl/internal/compile"
+	"github.com/lbctl/lbctl/internal/describe"
 	"github.com/lbctl/lbctl/internal/route"
 	"github.com/lbctl/lbctl/internal/store"
 	"github.com/lbctl/lbctl/lb/spec"
@@ -21,9 +22,16 @@ func (q Inquiry) Routes() []spec.RouteStatus {
 	})
 
 	pool := q.CertificatePool()
+	compiler := route.NewCompiler(q.Routing())
 	list := make([]spec.RouteStatus, len(winners))
 	for i, claim := range winners {
 		list[i] = q.routeStatus(claim, pool)
+		list[i].InForce = q.rulesInForce(compiler, claim)
+		for _, rule := range list[i].InForce {
+			list[i].Rules = append(list[i].Rules, rule.Key)
+		}
+		slices.Sort(list[i].Rules)
+		list[i].Rules = slices.Compact(list[i].Rules)
 	}
 	return list
 }
@@ -36,14 +44,33 @@ func (q Inquiry) routeStatus(c *store.Claim, pool *certs.Pool) spec.RouteStatus 
 		Service:  c.Service,
 		Owner:    d.Owner,
 		Split:    slices.Clone(c.Route.Split),
-		Rules:    compile.Keys(d.Enforced().Rules, c.Route.Rules),
-	}
-	if q.Override(c.Service).Maintenance != nil {
-		status.Rules = append(status.Rules, "maintenance")
 	}
 	if q.Setup().EndsTLS(c.Listener) {
 		host := strings.Replace(compile.Match(c.Route).Host, "**.", "*.", 1)
 		status.Certificate = cmp.Or(pool.Served(c.Listener, host, q.refusedCertificates()).Name, "a placeholder")
 	}
 	return status
+}
+
+// listenerRules are the keys of a listener that act on the requests of its routes.
+var listenerRules = []string{"client_ca", "client_ca_file", "redirect_https", "hsts", "server_header", "error_pages"}
+
+func (q Inquiry) rulesInForce(compiler route.Compiler, c *store.Claim) (list []spec.RuleStatus) {
+	add := func(from string, fields ...describe.Field) {
+		for _, f := range fields {
+			if rule := (spec.RuleStatus{Key: f.Key, Value: f.Value, From: from}); !slices.Contains(list, rule) {
+				list = append(list, rule)
+			}
+		}
+	}
+	isNoRule := func(f describe.Field) bool { return !slices.Contains(listenerRules, f.Key) }
+	add("listener "+c.Listener, slices.DeleteFunc(describe.Fields(q.listenerNamed(c.Listener)), isNoRule)...)
+	if m := q.Override(c.Service).Maintenance; m != nil {
+		add("service "+c.Service, describe.Field{Key: "maintenance", Value: m.String()})
+	}
+	holder, _ := q.Routing().Holder(c.ID)
+	for _, layer := range compiler.Layers(holder) {
+		add(layer.From, describe.Fields(layer.Rules)...)
+	}
+	return list
 }

@@ -43,7 +43,7 @@ func (q Inquiry) endpoints(ctx context.Context, service string, wanted func(*sto
 		case !has:
 			x.stop("haproxy", "lbctl status", "it has no server %s/%s", service, e.Server)
 		default:
-			inHAProxy(&x, s, e, live)
+			inHAProxy(&x, s, e, live, cmp.Or(q.report.Vacancies.Homes[service], service))
 			byHealth(&x, s, e, live)
 		}
 		found = append(found, spec.Explanation(x))
@@ -136,9 +136,10 @@ func (q Inquiry) inConfig(x *draft, s serviceView, e *store.Endpoint, routed boo
 	}
 }
 
-func inHAProxy(x *draft, s serviceView, e *store.Endpoint, live haproxy.ServerStats) {
-	shown := fmt.Sprintf("%s, with weight %d and %d in flight; %d sent since the last reload",
-		strings.Replace(live.Status, "no check", "UP", 1), live.Weight, live.Open, live.Total)
+// inHAProxy takes the backend that the service is in, which may be a spare.
+func inHAProxy(x *draft, s serviceView, e *store.Endpoint, live haproxy.ServerStats, backend string) {
+	shown := fmt.Sprintf("%s, with weight %d and %d in flight; %d sent since the last reload; its log and statistics call it %s/%s",
+		strings.Replace(live.Status, "no check", "UP", 1), live.Weight, live.Open, live.Total, backend, e.Server)
 	off := strings.HasPrefix(live.Status, "MAINT")
 	weightless := live.Weight == 0 && s.rivals[e] == nil
 	out := off || weightless || strings.HasPrefix(live.Status, "DRAIN")

@@ -24,6 +24,7 @@ import (
 	"github.com/lbctl/lbctl/internal/route"
 	"github.com/lbctl/lbctl/internal/rules"
 	"github.com/lbctl/lbctl/internal/wake"
+	"github.com/lbctl/lbctl/lb/spec"
 	"github.com/lbctl/lbctl/render"
 )
 
@@ -373,14 +374,15 @@ func TestEntriesThatNothingNeedsAreDeletedInAWhile(t *testing.T) {
 			require.NoError(t, err)
 			return strings.Count(replies[0], "0x1 ")
 		}
-		var allowed []netip.Prefix
+		var allowed []string
 		for i := range 450 {
-			allowed = append(allowed, netip.MustParsePrefix(fmt.Sprintf("10.%d.%d.1/32", i/200, i%200)))
+			allowed = append(allowed, fmt.Sprintf("10.%d.%d.1/32", i/200, i%200))
 		}
-		use(rules.Set{Access: rules.Access{Allow: rules.NewRanges(allowed)}}.Compile().Parts("shop"))
+		_, parts := rules.Set{Layers: []*rules.Layer{{Rules: spec.Rules{Allow: allowed}}}}.Compile("shop")
+		use(parts)
 		use(nil)
 		time.Sleep(time.Minute)
-		assert.Equal(t, 451, entries())
+		assert.Equal(t, 450, entries())
 		time.Sleep(2 * time.Minute)
 		assert.Zero(t, entries())
 		assert.Equal(t, 1, s.haproxy.Counts().Loads)

@@ -125,8 +125,9 @@ func (o option) withoutNamesakes(rivals []candidate) (refusals []option, others 
 	}
 	maps.DeleteFunc(counts, func(test rules.Test, n int) bool { return test == "" || n <= fewNamesakes })
 	for _, test := range slices.Sorted(maps.Keys(counts)) {
-		closed := &rules.Layer{Rules: spec.Rules{Allow: spec.Nobody()}, From: "a condition that is given twice"}
-		refusals = append(refusals, option{candidate: o.candidate, tests: append(slices.Clone(o.tests), test), inherited: []*rules.Layer{closed}})
+		refusal := option{candidate: o.candidate, tests: append(slices.Clone(o.tests), test)}
+		refusal.inherited = []*rules.Layer{closed("a condition that is given twice")}
+		refusals = append(refusals, refusal)
 	}
 	return refusals, slices.DeleteFunc(rivals, func(rival candidate) bool { return counts[o.repeatsOf(rival)] > 0 })
 }
@@ -186,4 +187,9 @@ func (c candidate) fragileTest() rules.Test {
 		return rules.PathIs(c.pattern.Text)
 	}
 	return ""
+}
+
+// closed returns rules that let nobody in.
+func closed(from string) *rules.Layer {
+	return &rules.Layer{Rules: spec.Rules{Allow: spec.Nobody()}, From: from}
 }

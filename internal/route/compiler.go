@@ -147,10 +147,16 @@ func (c Compiler) rulesFor(o option, name string, g guard) rules.Set {
 	if claimant.Mode == render.HTTP && (o.class != "" || g.isRestricted) {
 		s.Face, _ = g.compileFace(o)
 	}
-	if s.Rewrites() && (o.IsWide() || c.table.RestrictsWidely(o.Listener) || g.restrictsMore(o.candidate)) {
+	if s.Rewrites() && c.mustReread(o, s, g) {
 		s.Owner = o.Service
 	}
 	return s
+}
+
+// mustReread reports whether the path that an option's rewrite makes could be taken for a restricted route's.
+// A request to a wide host has the routes of other hosts too, which are not known here.
+func (c Compiler) mustReread(o option, s rules.Set, g guard) bool {
+	return o.IsWide() || c.table.RestrictsWidely(o.Listener) || g.restrictsMore(o.candidate) || g.isRestricted && s.CanClimb()
 }
 
 // own returns the rules for all of a service's requests.
@@ -173,10 +179,15 @@ func (c Compiler) Service(name string) []rules.Part {
 	return parts
 }
 
-// Layers returns the rules of a claim that has its entry: those of its service, its own, and any that it can inherit.
+// Layers returns the rules of a claim that has its entry: those of its services, its own, and any that it can inherit.
 func (c Compiler) Layers(claim Claim) []*rules.Layer {
 	own := c.candidate(claim)
 	layers := []*rules.Layer{c.service(claim.Service).layer, own.own}
+	for _, share := range c.table.shares(claim) {
+		if share.Service != claim.Service {
+			layers = append(layers, c.service(share.Service).layer)
+		}
+	}
 	if !claim.IsSpecial() {
 		return layers
 	}

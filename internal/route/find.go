@@ -57,7 +57,9 @@ func (c Compiler) guard(listener string, hosts []string, request rules.Request, 
 	switch made := c.read(listener, hosts, request, true); {
 	case made.Unreadable:
 		return made.Guard
-	case made.face == own.Face || made.service != own.Owner || rules.IsAround(made.face) && !rules.IsOdd(request.Path):
+	case made.face == "" || made.face == own.Face:
+		return sent.Guard
+	case made.service != own.Owner && !rules.HasDots(request.Path), rules.IsAround(made.face) && !rules.IsOdd(request.Path):
 		return sent.Guard
 	case sent.face != "" && sent.face != made.face:
 		return rules.Guard{Unreadable: true}

@@ -22,6 +22,9 @@ type guard struct {
 // If so, every host needs an entry, to keep its requests from those of the wider ones.
 func newGuard(root ID, s site, restrictsWidely bool) (g guard) {
 	all := s.all()
+	for i, c := range all {
+		all[i] = c.asGuarded()
+	}
 	g.isRestricted = slices.ContainsFunc(all, func(c candidate) bool { return c.class != "" })
 	top, hasTop := s.plain["/"]
 	isUniform := hasTop && !slices.ContainsFunc(all, func(c candidate) bool { return c.class != top.class })
@@ -41,6 +44,15 @@ func newGuard(root ID, s site, restrictsWidely bool) (g guard) {
 	return g
 }
 
+// asGuarded returns the candidate as closed, if its route blocks requests. A disguise must not get them past that.
+func (c candidate) asGuarded() candidate {
+	if c.Route.Blocks() {
+		c.restrictions = []*rules.Layer{closed(c.Route.Match.String())}
+		c.class = classOf(c.restrictions)
+	}
+	return c
+}
+
 // asRead returns the candidate as it takes the readings of paths.
 func (c candidate) asRead() candidate {
 	if m := c.Route.Match; !m.Regex {
@@ -57,6 +69,7 @@ func (c candidate) asRead() candidate {
 // it apply too, since a server that reads only a part of a disguise would find one of those. The root is no such route:
 // a request that gets past that has come by a route of the same host that is open.
 func (g guard) face(o option) (s rules.Set, isAround bool) {
+	o.candidate = o.asGuarded()
 	s.Layers = slices.Concat(o.restrictions, o.inherited)
 	own := len(s.Layers)
 	path := o.asRead().path
@@ -65,7 +78,7 @@ func (g guard) face(o option) (s rules.Set, isAround bool) {
 			s.Layers = append(s.Layers, around.restrictions...)
 		}
 	}
-	return s, len(s.Layers) > own && len(o.inherited) == 0 && !o.own.Restricts()
+	return s, len(s.Layers) > own && len(o.inherited) == 0 && !o.own.Restricts() && !o.Route.Blocks()
 }
 
 func (g guard) compileFace(o option) (value string, parts []rules.Part) {

@@ -75,6 +75,12 @@ type Route struct {
 	Rules spec.Rules
 }
 
+// Blocks reports whether a route keeps some of its host's requests from the endpoints, by answering them with an error.
+func (r Route) Blocks() bool {
+	isWholeHost := r.Match.IsPlain() && r.Match.trimmedPath() == ""
+	return r.Rules.Respond != nil && r.Rules.Respond.Status >= 400 && !isWholeHost
+}
+
 // Service is what routing must know of one.
 type Service struct {
 	Name  string

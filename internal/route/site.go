@@ -35,7 +35,7 @@ func (c Compiler) candidate(claim Claim) candidate {
 	out := candidate{
 		Claim:   claim,
 		path:    claim.path(),
-		rank:    m.rank() + "-" + strings.ReplaceAll(claim.Age, " ", "-") + "-" + claim.Key[len(claim.Entry().Key):],
+		rank:    m.rank() + "-" + claim.Age + "-" + claim.Key[len(claim.Entry().Key):],
 		pattern: m.Pattern(),
 		own:     own,
 		hasCORS: own.CORS != nil || claimant.Rules.CORS != nil,
@@ -46,7 +46,7 @@ func (c Compiler) candidate(claim Claim) candidate {
 	}
 	if own.Restricts() {
 		own.Scope = claim.Service + " " + claim.Key
-		out.restrictions = append(out.restrictions, &rules.Layer{Rules: own.Restrictions(), Scope: own.Scope, From: m.String()})
+		out.restrictions = append(out.restrictions, &rules.Layer{Rules: own.Restrictions(), Scope: own.Scope, From: "route " + m.String()})
 	}
 	out.class = classOf(out.restrictions)
 	return out

@@ -137,7 +137,7 @@ func (f Frontend) guard(w *writer) {
 	}
 	w.comment("A server may take this request for another: //admin, /ADMIN or /x/../admin for /admin, and HEAD for GET.")
 	isRouted := table{found: routeVariable}.isFound(w)
-	f.read(w, "path", strings.TrimSpace(isRouted+" "+f.isOdd(w)), "txn.lbctl_reading", guardVariable, "")
+	f.read(w, "path", strings.TrimSpace(isRouted+" "+f.isOdd(w)), "txn.lbctl_reading", guardVariable)
 	if flags := f.Shape.below(guardRereads); len(flags) > 0 {
 		f.reread(w, flags)
 	}
@@ -159,8 +159,8 @@ func (f Frontend) guard(w *writer) {
 }
 
 // read looks the reading of a path up, if a condition holds. It leaves a face in a variable, unless that is
-// the face of the request's own route, or it fails a further test. The reading is kept in another variable.
-func (f Frontend) read(w *writer, path, condition, reading, face, further string) {
+// the face of the request's own route. The reading is kept in another variable.
+func (f Frontend) read(w *writer, path, condition, reading, face string) {
 	isRead := w.findReading(path, condition, reading)
 	t := table{
 		Frontend: f,
@@ -180,18 +180,19 @@ func (f Frontend) read(w *writer, path, condition, reading, face, further string
 	}
 	w.request("deny if { var(%s) -m end ? }", face)
 	isOwn := fmt.Sprintf("{ '%s,strcmp(%s)' eq 0 }", w.value("face"), face)
-	w.request("%s", strings.TrimSpace(fmt.Sprintf("unset-var(%s) unless { var(%[1]s) -m end + } !%s %s", face, isOwn, further)))
+	w.request("unset-var(%s) unless { var(%[1]s) -m end + } !%s", face, isOwn)
 }
 
-// reread also reads the path that a rewrite makes, which only the service that has the route gets.
+// reread also reads the path that a rewrite makes, which only the route's own service gets.
+// So another service's route counts only if the path has dots, which are never meant: the two may have the same endpoints.
 func (f Frontend) reread(w *writer, flags []string) {
 	const face = "txn.lbctl_other"
 	w.comment("So may the path that a rewrite makes, for another route of the same service. Two such routes are too many.")
 	rereads := w.has(flagReread + ":")
 	w.findNewPath(flags, rereads)
 	w.load("owner", w.value("owner"), rereads)
-	isOurs := fmt.Sprintf("{ var(%s),field(1,/),strcmp(txn.lbctl_owner) eq 0 }", face)
-	f.read(w, "var(txn.lbctl_new)", rereads, "txn.lbctl_rereading", face, isOurs)
+	f.read(w, "var(txn.lbctl_new)", rereads, "txn.lbctl_rereading", face)
+	w.request("unset-var(%s) unless { var(%[1]s),field(1,/),strcmp(txn.lbctl_owner) eq 0 } || { var(txn.lbctl_new) -m reg '%s' }", face, dots)
 	w.request("unset-var(%s) if { var(%[1]s) -m sub +%s+ } !{ var(txn.lbctl_new) -m reg '%s' }", face, flagAround, oddPath)
 	w.request("deny if { var(%s) -m found } { var(%s) -m found } !{ var(%[1]s),strcmp(%[2]s) eq 0 }", face, guardVariable)
 	w.request("set-var(%s) var(%s)", guardVariable, face)

@@ -66,6 +66,11 @@ func (s Set) pathChange() PathChange {
 // Rewrites reports whether the service gets another path than the client sent.
 func (s Set) Rewrites() bool { return s.pathFlag() != "" && !s.answering().Answers() }
 
+// CanClimb reports whether a client could get dots into the new path that lead out of what the rewrite begins it with.
+func (s Set) CanClimb() bool {
+	return s.pathFlag() == byPattern || strings.Trim(s.pathChange().Prefix, "/") != ""
+}
+
 // strippedPrefix returns what strip_prefix takes off the path, or "".
 func (s Set) strippedPrefix() string {
 	if s.rewriting().StripPrefix && s.Rewrites() {

@@ -19,6 +19,7 @@ const (
 
 	// Servers disagree on what ".." takes back, unless the path is plain in all else, and its dots are all escaped or none.
 	plainSegments = `^(/([^A-Z;\x5c%/]|%2[eE])+){1,32}/?$`
+	dots          = `/([.]|%2[eE]){2}`
 	mixedDots     = `%.*/[.][.]|/[.][.].*%`
 	// They also disagree on where a parameter ends, and on bytes that should have been escaped.
 	unclear = `;[^/]*(%2[fF]|%5[cC]|\x5c)|[^!-~]`
@@ -30,6 +31,9 @@ const unreadable = "?"
 var (
 	// IsOdd reports whether a path could differ from its reading.
 	IsOdd = regexp.MustCompile(oddPath).MatchString
+
+	// HasDots reports whether a segment of a path begins with two dots.
+	HasDots = regexp.MustCompile(dots).MatchString
 
 	undoneEscape     = regexp.MustCompile(`(?i)%(` + undone + `)`)
 	parameterPattern = regexp.MustCompile(parameter)
@@ -74,7 +78,7 @@ func Reading(path string) (string, bool) {
 // findReading leaves the reading of a path in a variable, with "/?" after it, if a condition holds.
 // It returns the condition that it has.
 func (w *writer) findReading(path, condition, variable string) string {
-	const dots = `(/(?![.][.]/)[^/]+(?1)*/[.][.](?=/))`
+	const resolvable = `(/(?![.][.]/)[^/]+(?1)*/[.][.](?=/))`
 	name := strings.TrimPrefix(variable, "txn.lbctl_")
 	isRead := w.acl("has_"+name, "var("+variable+") -m found")
 	hasDots := w.acl(name+"_has_dots", "var("+variable+") -m sub /../")
@@ -83,7 +87,7 @@ func (w *writer) findReading(path, condition, variable string) string {
 	w.request(`set-var(%s) '%s,regsub("%%(?!%s)",%%25,gi),url_dec' if %s`, variable, path, undone, condition)
 	w.request(`set-var(%s) 'var(%[1]s),regsub("%s",,g),regsub("%s",/,g),lower,concat(/?)'`, variable, parameter, slashes)
 	w.request(`set-var(%s) 'var(%[1]s),regsub("%s",,g),regsub("^/[?]",//?)' if %s %s`,
-		variable, dots, hasDots, w.acl(name+"_is_plain", path+" -m reg '^(?!.*("+mixedDots+"))"+plainSegments[1:]+"'"))
+		variable, resolvable, hasDots, w.acl(name+"_is_plain", path+" -m reg '^(?!.*("+mixedDots+"))"+plainSegments[1:]+"'"))
 	w.request("set-var(%s) str(%s) if %s || %s %s", variable, unreadable, hasDots, isRead, fits(unclear))
 	return isRead
 }

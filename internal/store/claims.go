@@ -21,7 +21,7 @@ type Claim struct {
 	// Since and Order are when the claim was made, and its place among those of that revision.
 	Since spec.Revision `json:"since"`
 	Order int           `json:"order"`
-	// Restricted is whether the route or its service has restrictions.
+	// Restricted is whether the route or its service has restrictions, or the route blocks requests.
 	Restricted bool `json:"restricted,omitempty"`
 }
 
@@ -132,7 +132,8 @@ func (v View) wantedClaims(service string) []*Claim {
 		if shift := v.Override(service).Shift; shift != nil && len(merged.Split) == 0 {
 			merged.Split = compile.Split(*shift, service)
 		}
-		wanted = append(wanted, &Claim{ID: p.ID, Service: service, Route: merged, Restricted: restricts || merged.Restricts()})
+		restricted := restricts || merged.Restricts() || merged.Respond != nil && compile.Route(merged).Blocks()
+		wanted = append(wanted, &Claim{ID: p.ID, Service: service, Route: merged, Restricted: restricted})
 	}
 	return wanted
 }

@@ -61,6 +61,7 @@ func (s *Store) preview(ctx context.Context, owner string, edit func(*txn) []rej
 			}
 		}
 	}
+	p.Changes = append([]string{}, after.changesFrom(before, owner)...)
 	p.Diff, err = plan.Unified()
 	return p, err
 }

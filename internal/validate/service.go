@@ -12,6 +12,7 @@ import (
 	"github.com/lbctl/lbctl/internal/compile"
 	"github.com/lbctl/lbctl/internal/fault"
 	"github.com/lbctl/lbctl/internal/route"
+	"github.com/lbctl/lbctl/internal/rules"
 	"github.com/lbctl/lbctl/internal/valid"
 	"github.com/lbctl/lbctl/lb/spec"
 )
@@ -42,7 +43,7 @@ func Service(s spec.Service, listeners route.Listeners) error {
 	f.Add("health", checkHealth(s.Health))
 	f.Add("drain_timeout", valid.Duration(s.DrainTimeout))
 	f.Add("rejoin_after", valid.Duration(s.RejoinAfter))
-	f.Add("", compile.Pool(s, listeners, nil).Validate()) // what HAProxy cannot be told, render refuses
+	f.Add("", compile.Pool(s, listeners, nil).Validate()) // it refuses the values that cannot be written to a config
 
 	mode := compile.Mode(s, listeners)
 	f.Add("", checkRules(s.Rules, mode))
@@ -50,6 +51,10 @@ func Service(s spec.Service, listeners route.Listeners) error {
 		err := Route(r, listeners, mode)
 		if err == nil && !r.Answers() && r.Rewrite.Path == "" { // the service's own change to the path applies
 			err = checkPathChange(s.Rules, compile.Match(r))
+		}
+		if n := rules.Counters(s.Rules, r.Rules); err == nil && n > rules.MaxCounters {
+			err = fmt.Errorf("it has %d limits on a client with its service's, and HAProxy can count %d: "+
+				"leave out a rate_limit or a max_connections", n, rules.MaxCounters)
 		}
 		f.AddAt("routes", i, err)
 	}

@@ -100,17 +100,28 @@ type HoldStatus struct {
 // RouteStatus is a route that is in force.
 type RouteStatus struct {
 	Listener string `json:"listener"`
-	// Match describes the requests that it takes, without the values of its conditions.
+	// Match describes the requests that it takes, with its conditions. It hides a value whose name says that it is a secret.
 	Match string `json:"match"`
 	// Service is the one that has the route, and Owner whose definition of that is in force.
 	Service string `json:"service"`
 	Owner   string `json:"owner"`
 	// Split has the shares, with any shift, unless the service gets all.
 	Split []Share `json:"split,omitempty"`
-	// Rules has the keys of the route's and the service's, such as "allow", and "maintenance" during one.
+	// Rules has the key of each rule in InForce, once.
 	Rules []string `json:"rules,omitempty"`
+	// InForce has every rule that its requests can meet, and "maintenance" during one.
+	InForce []RuleStatus `json:"in_force,omitempty"`
 	// Certificate names the one that clients of its host get, on a listener that ends TLS.
 	Certificate string `json:"certificate,omitempty"`
+}
+
+// RuleStatus is one rule of a [RouteStatus].
+type RuleStatus struct {
+	// Key is the config file's, such as "allow". Value is as a file has it on one line, with secrets left out.
+	Key   string `json:"key"`
+	Value string `json:"value"`
+	// From is "route", "service NAME", "listener NAME", or the route that it is inherited from for some requests.
+	From string `json:"from"`
 }
 
 // Histogram counts durations.
@@ -157,6 +168,8 @@ type SourceStatus struct {
 
 // Preview is what a change would do.
 type Preview struct {
+	// Changes has a sentence for each key that changes, in the config file's words, with secrets left out.
+	Changes []string `json:"changes"`
 	// Diff is the change to HAProxy's files, in the unified format, with secrets left out.
 	Diff string `json:"diff"`
 	// Reload says why it would need a reload or force one, and is empty if the socket would do.

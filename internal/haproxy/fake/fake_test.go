@@ -232,7 +232,7 @@ func TestTheFakePlacesServicesAsTheRealOneDoes(t *testing.T) {
 			return inv
 		}
 		empty := send(nil)
-		placement := haproxy.Placement{Service: "blog", Backend: "blog", Pool: blog.Pool, Identity: render.Identify(global, blog)}
+		placement := haproxy.Placement{Service: "blog", Backend: "blog", Pool: blog.Pool, Identity: render.Identify(global, blog, nil)}
 		if !empty.Adds {
 			placement.Backend = worker.SpareName(placement.Profile, 1)
 		}

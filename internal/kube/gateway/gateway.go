@@ -70,8 +70,6 @@ type Plan struct {
 	// Borrows is whether a Gateway uses a listener of the config.
 	Borrows    bool
 	HostClaims []HostClaim
-	// Closed has the ports of the rules that were to restrict some paths, and cannot be followed.
-	Closed []Target
 
 	controller string
 	// These have the outcome for each object that is ours.

@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"cmp"
+	"net/http"
 	"regexp"
 	"slices"
 
@@ -122,10 +123,10 @@ func (t *translator) place(r *route, w way) (placements []placement) {
 			placements = append(placements, placement{Route: whole, service: service})
 		}
 		for _, match := range refused {
+			if isRestricted { // a route's own error also keeps out the paths that a server could take for its own
+				match.Respond = &lb.Respond{Status: http.StatusInternalServerError}
+			}
 			placements = append(placements, placement{Route: match, service: t.deadEnd(r.GetNamespace(), r.isHTTP())})
-		}
-		if isRestricted && len(refused) > 0 {
-			t.closePorts(r, rule)
 		}
 	}
 	return placements
@@ -140,14 +141,6 @@ func restricts(annotated lb.Rules, rule v1.HTTPRouteRule) bool {
 	mayGuard := func(f v1.HTTPRouteFilter) bool { return f.ExtensionRef != nil || f.ExternalAuth != nil }
 	hasAuth := annotated.BasicAuth != nil || annotated.ForwardAuth != nil
 	return hasAuth || len(annotated.Allow)+len(annotated.Deny) > 0 || slices.ContainsFunc(filters, mayGuard)
-}
-
-func (t *translator) closePorts(r *route, rule v1.HTTPRouteRule) {
-	for _, ref := range rule.BackendRefs {
-		if service, port, unresolved := t.findPort(r, ref.BackendRef); unresolved == nil {
-			t.Closed = append(t.Closed, Target{Key: keyOf(service), Port: port.Name})
-		}
-	}
 }
 
 func unsupported(format string, args ...any) *fault {

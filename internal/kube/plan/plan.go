@@ -63,7 +63,6 @@ func (p *Planner) Plan(in Input) Outcome {
 	for service, target := range gateways.Targets {
 		both.Targets[service] = []ingress.Target{{Key: target.Key, Port: target.Port}}
 	}
-	shareGuards(both.Services, both.Targets, gateways.Closed, slices.Concat(in.IngressOptions.Listeners, both.Listeners))
 	return Outcome{Plan: both, Ingresses: ingresses.Results, Gateways: gateways, Ties: ingresses.Ties}
 }
 

@@ -17,7 +17,7 @@ var layers = [][]string{
 	{"internal/escape", "internal/fault", "internal/prose", "internal/set", "internal/textfile", "internal/valid", "internal/wake"},
 	{"internal/address", "internal/htpasswd", "internal/logqueue", "internal/statedir", "internal/table"},
 	{"internal/journal", "internal/rules", "internal/worker"},
-	{"render"},
+	{"render", "internal/describe"},
 	{"internal/certs", "internal/haproxy", "internal/route"},
 	{"internal/compile"},
 	{"internal/restrict"},

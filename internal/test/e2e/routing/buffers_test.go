@@ -30,6 +30,7 @@ func TestTheLargestHeadersFitBesideLargeBodiesAndCookies(t *testing.T) {
 	service := testbed.Shop()
 	service.Endpoints = []lb.Endpoint{endpoint}
 	b := testbed.Serve(t)
+	service.Rules = lb.Rules{RequestHeaders: testbed.Pairs{"Service": "x", "Route": "x"}, ResponseHeaders: testbed.Pairs{"Service": "x", "Route": "x"}}
 	b.Put("team", service)
 	b.Await(lb.Serving, "shop/a")
 	service.Rules = setting("Service")

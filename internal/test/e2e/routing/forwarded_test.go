@@ -152,13 +152,13 @@ func TestNoHeaderInWhichAClientLiesAboutItselfReachesTheApp(t *testing.T) {
 	t.Parallel()
 	var lies []string
 	for name := range strings.FieldsSeq(`X-Real-IP X_Real_IP X-Forwarded-For X_Forwarded_For X-Forwarded-Host X-Forwarded-Proto X-Forwarded-Port
-		X-Forwarded-Ssl X-Forwarded-Scheme X-Forwarded-Server X-Scheme Forwarded Proxy Client-IP X-Client-IP True-Client-IP X-Cluster-Client-IP`) {
+		X-Forwarded-Prefix X-Forwarded-Ssl X-Forwarded-Scheme X-Forwarded-Server X-Scheme Forwarded Proxy Client-IP X-Client-IP True-Client-IP X-Cluster-Client-IP`) {
 		lies = append(lies, name+": lie")
 	}
 	testbed.Throughout(t, []lb.Service{testbed.Site(t, "shop", lb.Route{})}, func(b *testbed.Balancer, _ bool) {
-		seen := b.Reply("x/dump", append(lies, "X-Forwarded-Prefix: kept")...)
+		seen := b.Reply("x/dump", append(lies, "X-Forwarded-Other: kept")...)
 		assert.NotContains(t, seen, "lie")
-		assert.Contains(t, seen, "X-Forwarded-Prefix: kept")
+		assert.Contains(t, seen, "X-Forwarded-Other: kept")
 	})
 
 	listeners := testbed.Listening(lb.HTTP)

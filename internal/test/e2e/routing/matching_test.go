@@ -16,7 +16,8 @@ import (
 func TestConditionsChangeWithNoReload(t *testing.T) {
 	t.Parallel()
 	shop, beta := testbed.Site(t, "shop", lb.Route{}, lb.Route{Path: "/api"}), testbed.Site(t, "beta")
-	b := testbed.Run(t, lb.Config{Services: []lb.Service{shop}})
+	other := testbed.Site(t, "other", lb.Route{Path: "/other", Methods: []string{"PUT"}}) // the listener's first takes one
+	b := testbed.Run(t, lb.Config{Services: []lb.Service{shop, other}})
 	worker := b.Worker()
 	for round := range 3 {
 		value := fmt.Sprint(round % 2)

@@ -20,7 +20,7 @@ import (
 	"github.com/lbctl/lbctl/lb"
 )
 
-func TestEachRuleChangesWithNoReloadAndIsTheSameAfterOne(t *testing.T) {
+func TestOnlyTheFirstRuleOfAKindReloads(t *testing.T) {
 	t.Parallel()
 	a, _ := testbed.TwoApps(t)
 	b := testbed.PlacedShop(t, lb.Config{HAProxy: lb.HAProxy{KeepRunning: true}}, a)
@@ -36,9 +36,19 @@ func TestEachRuleChangesWithNoReloadAndIsTheSameAfterOne(t *testing.T) {
 	}
 	preview, err := b.Owner("team").PreviewContext(t.Context(), lb.Snapshot{Services: []lb.Service{shop}})
 	require.NoError(t, err)
+	assert.Contains(t, preview.Reload, "service shop has its first allow")
+	b.Put("team", shop)
+	assert.Equal(t, 1, b.Status().HAProxy.Reloads)
+
+	// Taking the rules off and putting them back needs none.
+	bare := lb.Service{Name: "shop", Routes: []lb.Route{{}}, Endpoints: shop.Endpoints}
+	b.Put("team", bare)
+	assert.Equal(t, "a", b.Who("", "/admin"))
+	preview, err = b.Owner("team").PreviewContext(t.Context(), lb.Snapshot{Services: []lb.Service{shop}})
+	require.NoError(t, err)
 	assert.Empty(t, preview.Reload)
 	b.Put("team", shop)
-	assert.Zero(t, b.Status().HAProxy.Reloads)
+	assert.Equal(t, 1, b.Status().HAProxy.Reloads)
 
 	verify := func(when string) {
 		response := b.Do(traffic.Request{Path: "/api/dump", Header: []string{"X-Secret: s", "X-Text: client"}})
@@ -52,7 +62,7 @@ func TestEachRuleChangesWithNoReloadAndIsTheSameAfterOne(t *testing.T) {
 		assert.Equal(t, 403, refused.Status, when)
 		assert.Equal(t, testbed.Awkward, refused.Header.Get("X-Back"), when)
 	}
-	verify("with headers that the config has not seen")
+	verify("when they are back")
 	worker := b.Worker()
 	b.Stop()
 	b = testbed.Run(t, b.Config)
@@ -62,7 +72,7 @@ func TestEachRuleChangesWithNoReloadAndIsTheSameAfterOne(t *testing.T) {
 	b.ForceReload("a")
 	verify("after a reload")
 
-	b.Put("team", lb.Service{Name: "shop", Routes: []lb.Route{{}}, Endpoints: shop.Endpoints})
+	b.Put("team", bare)
 	assert.Equal(t, "a", b.Who("", "/admin"))
 	assert.Empty(t, b.Do(traffic.Request{}).Header.Get("X-Back"))
 	assert.Equal(t, 1, b.Status().HAProxy.Reloads)
@@ -71,7 +81,7 @@ func TestEachRuleChangesWithNoReloadAndIsTheSameAfterOne(t *testing.T) {
 func TestNoRequestSeesARouteWithoutItsRestrictionsInMidChange(t *testing.T) {
 	t.Parallel()
 	a, _ := testbed.TwoApps(t)
-	b := testbed.Run(t, lb.Config{ReloadInterval: time.Hour})
+	b := testbed.Serve(t)
 	version := func(n int) lb.Service {
 		shop := testbed.Shop(a)
 		restricted := lb.Rules{Allow: []string{"127.0.0.9", fmt.Sprint("10.0.0.", n%250)}, RequestHeaders: map[string]string{"X-N": fmt.Sprint(n)}}
@@ -85,7 +95,8 @@ func TestNoRequestSeesARouteWithoutItsRestrictionsInMidChange(t *testing.T) {
 		}
 		return shop
 	}
-	b.Put("team", version(0))
+	b.Put("team", version(2))
+	reloads := b.Status().HAProxy.Reloads
 
 	ctx, cancel := context.WithTimeout(t.Context(), testbed.Patience)
 	defer cancel()
@@ -108,17 +119,17 @@ func TestNoRequestSeesARouteWithoutItsRestrictionsInMidChange(t *testing.T) {
 	}
 	cancel()
 	clients.Wait()
-	assert.Zero(t, b.Status().HAProxy.Reloads)
+	assert.Equal(t, reloads, b.Status().HAProxy.Reloads)
 }
 
 func TestAMissingEntryRefusesUntilTheAuditRepairsIt(t *testing.T) {
 	t.Parallel()
-	for name, status := range map[string]string{"rules": "503", "headers": "503", "ranges": "403"} {
+	for name, status := range map[string]string{"values": "503", "ranges": "403"} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			shop := testbed.Site(t, "shop", lb.Route{})
 			shop.Allow = []string{"127.0.0.0/8"}
-			shop.RequestHeaders = map[string]string{"X-Role": ""}
+			shop.ResponseHeaders = map[string]string{"X-Role": "shop"}
 			b := testbed.Run(t, lb.Config{Services: []lb.Service{shop}, AuditInterval: time.Hour})
 			require.Equal(t, "shop", b.Who("", "/"))
 			b.Ask("clear map " + filepath.Join(b.Config.StateDir, "tables", name+".map"))
@@ -201,7 +212,7 @@ func TestARestrictionIsInTheFilesWhenItIsConfirmed(t *testing.T) {
 	b := testbed.Serve(t, testbed.Site(t, "shop", lb.Route{}))
 	b.Put("team", lb.Service{Name: "blog", Routes: []lb.Route{{Host: "blog.test", Rules: staffOnly}}})
 	assert.Contains(t, b.File("tables/ranges.map"), "10.0.0.1")
-	assert.Contains(t, b.File("maps/web.map"), "blog.test/ blog/.")
+	assert.Contains(t, b.File("maps/web.map"), "+allow+")
 }
 
 func TestARouteThatIsNotOursGetsItsServicesRules(t *testing.T) {
@@ -209,7 +220,7 @@ func TestARouteThatIsNotOursGetsItsServicesRules(t *testing.T) {
 	shop := testbed.Site(t, "shop", lb.Route{})
 	shop.Rules = staffOnly
 	b := testbed.Run(t, lb.Config{Services: []lb.Service{shop, testbed.Site(t, "blog")}, AuditInterval: time.Hour})
-	for i, tc := range [][2]string{{"shop", "403"}, {"shop/-", "403"}, {"shop/0a1b2c", "503"}, {"blog", "blog"}} {
+	for i, tc := range [][2]string{{"shop", "403"}, {"shop/-", "403"}, {"shop/0a1b2c+allow+", "403"}, {"shop/0a1b2c", "403"}, {"blog", "blog"}} {
 		host := fmt.Sprint("h", i)
 		b.Ask("add map " + filepath.Join(b.Config.StateDir, "maps/web.map") + " " + host + "/ " + tc[0])
 		assert.Equal(t, tc[1], b.Who(host, "/"), tc[0])
