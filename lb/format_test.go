@@ -131,11 +131,7 @@ func TestTheSecondFormatStillOpens(t *testing.T) {
 
 	for _, b := range []*testbed.Balancer{opened, restored} {
 		status := b.Status()
-		want, got := testbed.SecondFormat(), b.Owner("team").Services()
-		require.Len(t, got, 1)
-		assert.ElementsMatch(t, want[0].Routes, got[0].Routes)
-		want[0].Routes, got[0].Routes = nil, nil
-		assert.Equal(t, want, got)
+		testbed.AssertSecondFormat(t, b.Owner("team").Services())
 		assert.Equal(t, "10% to blog, in maintenance, except for 10.0.0.0/8", fmt.Sprint(status.Overrides[0].Shift, ", ", status.Overrides[0].Maintenance))
 		assert.Equal(t, []string{"blog.test"}, status.Certificates[0].Hosts)
 		assert.Equal(t, []string{"403", "401", "410"}, []string{b.Who("a.blog.test", "/deny"), b.Who("a.blog.test", "/basic"), b.Who("a.blog.test", "/fixed")})

@@ -205,17 +205,6 @@ func (s *section) settings(g Global, name string, p Pool) {
 	s.errorPages(p.Pages)
 }
 
-// compressible leaves out event streams, which must not be held back.
-const compressible = "text/html text/plain text/css text/csv text/javascript text/markdown text/xml " +
-	"application/javascript application/json application/ld+json application/manifest+json application/wasm " +
-	"application/xml application/xhtml+xml application/rss+xml application/atom+xml image/svg+xml font/otf font/ttf"
-
-// compression names its filter, as it must beside another.
-func (s *section) compression() {
-	s.lines(".if version_atleast(3.4)", "filter comp-res", ".else", "filter compression", ".endif")
-	s.lines("compression algo gzip", "compression type "+compressible)
-}
-
 func (s *section) retries(p Pool) {
 	if p.Retries != nil {
 		s.set("retries", strconv.Itoa(*p.Retries))

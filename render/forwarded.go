@@ -110,14 +110,9 @@ func (s *section) becomeClient() {
 	)
 }
 
-// claims matches the headers, besides those that are set, from which some apps take the client's address or the way that it came.
-// Many servers read X_Real_IP as X-Real-IP, and CGI takes Proxy for HTTP_PROXY.
-const claims = "^(x.(forwarded.(for|host|port|prefix|proto|protocol|scheme|server|ssl)|real.ip|scheme|(cluster.)?client.ip)" +
-	"|(true.)?client.ip|forwarded|proxy)$"
-
 // deleteClaims deletes the headers in which a client can lie about itself.
 func (s *section) deleteClaims(f Frontend) {
-	line := "http-request del-header " + quote(claims) + " -m reg"
+	line := "http-request del-header " + quote(rules.Claims) + " -m reg"
 	if len(f.Trusted) == 0 {
 		s.line(line)
 		return

@@ -198,6 +198,7 @@ func (s *section) awaitHandshake(f Frontend, waits bool) {
 // beforeRouting writes what an HTTP frontend does to every request. Conditions then see no header in which a client lies.
 // A request that waits is handed off afterwards, and comes through these lines again, so they must do no harm a second time.
 func (s *section) beforeRouting(g Global, f Frontend, l *layout) {
+	s.option("http-no-delay") // or the kernel keeps each piece of a stream for 200 ms, in case more is coming
 	s.errorPages([]Pages{{ByStatus: f.ErrorPages}})
 	s.comment("An old worker leaves the request as it is.")
 	s.request(&httpactions.Allow{Cond: "if", CondTest: handingOff})

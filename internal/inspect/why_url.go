@@ -3,6 +3,7 @@ package inspect
 import (
 	"cmp"
 	"net/http"
+	"net/netip"
 	"net/textproto"
 	"net/url"
 	"slices"
@@ -99,6 +100,9 @@ func (q Inquiry) passesListener(p *Passage, u *url.URL) (route.Listener, bool) {
 	if q.Setup().EndsTLS(l.Name) {
 		q.certificate(p.draft, l.Name, host)
 	}
+	if !believes(settings, p.Client) {
+		p.DropClaims()
+	}
 
 	switch isChallenge := rules.IsChallengePath(p.Path); {
 	case isChallenge && q.IsOrdering(host):
@@ -109,6 +113,13 @@ func (q Inquiry) passesListener(p *Passage, u *url.URL) (route.Listener, bool) {
 		p.RedirectToHTTPS("the listener's redirect_https answers 308")
 	}
 	return l, p.Status == 0
+}
+
+// believes reports whether a listener passes on what a client says of itself. One with no address may be a trusted proxy.
+func believes(l spec.Listener, client netip.Addr) bool {
+	proxies, _ := spec.ParseRanges(l.TrustedProxies)
+	isTrusted := slices.ContainsFunc(proxies, func(p netip.Prefix) bool { return !client.IsValid() || p.Contains(client) })
+	return isTrusted || l.StrictForwarding != nil && !*l.StrictForwarding
 }
 
 func (q Inquiry) listenerNamed(name string) spec.Listener {

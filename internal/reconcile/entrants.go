@@ -22,12 +22,16 @@ func hasEntrants(present, wanted []render.Server) bool {
 }
 
 // withoutEntrants returns the wanted servers, with the entrants out of rotation.
+// If the entrants are to replace all that serve, those serve on until they can.
 func withoutEntrants(present, wanted []render.Server) []render.Server {
 	servers := slices.Clone(wanted)
 	for i, s := range servers {
 		if isEntrant(present)(s) {
 			servers[i].Admin = render.Maint
 		}
+	}
+	if !slices.ContainsFunc(servers, func(s render.Server) bool { return s.Admin == render.Ready }) {
+		return present
 	}
 	return servers
 }

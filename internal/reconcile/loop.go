@@ -170,8 +170,7 @@ func (l *Loop) sync(ctx context.Context) {
 	l.syncer.sync(ctx)
 	l.placer.vacate()
 	if len(l.models.arriving) > 0 { // those that have just left may make room
-		l.placer.sweepAll(ctx)
-		l.placer.place(ctx, true)
+		l.placer.placeAfterSweep(ctx)
 		l.syncer.sync(ctx)
 		l.placer.vacate()
 	}

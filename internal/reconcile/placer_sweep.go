@@ -9,6 +9,7 @@ import (
 	"github.com/lbctl/lbctl/internal/haproxy"
 	"github.com/lbctl/lbctl/internal/rules"
 	"github.com/lbctl/lbctl/internal/set"
+	"github.com/lbctl/lbctl/internal/wake"
 	"github.com/lbctl/lbctl/render"
 )
 
@@ -59,9 +60,17 @@ func (p *placer) sweepIfDue(ctx context.Context) {
 	p.nextSweep = p.alarm.after(max(youngest, sweepGrace))
 }
 
-// sweepAll makes what room it can, with no grace.
-func (p *placer) sweepAll(ctx context.Context) {
-	p.sweep(ctx, slices.Collect(maps.Keys(p.models.vacated)))
+// placeAfterSweep makes what room it can, with no grace, and leaves the services that still have none to a reload.
+// It sweeps twice if it must, since a server cannot be deleted in the moment that HAProxy takes to close its idle connections.
+func (p *placer) placeAfterSweep(ctx context.Context) {
+	m := p.models
+	p.sweep(ctx, slices.Collect(maps.Keys(m.vacated)))
+	p.place(ctx, false)
+	if len(m.arriving) > 0 && len(m.vacated) > 0 {
+		wake.Pause(ctx, sweepGrace)
+		p.sweep(ctx, slices.Collect(maps.Keys(m.vacated)))
+	}
+	p.place(ctx, true)
 }
 
 // sweep empties backends, and gives up those that are then idle. Requests in flight run on, and so do those in a queue.

@@ -46,7 +46,7 @@ func (c Compiler) guard(listener string, hosts []string, request rules.Request, 
 		request.Method = "GET"
 	}
 	sent := c.read(listener, hosts, request, isOdd)
-	if sent.face == own.Face {
+	if sent.face == own.Face && !sent.Unreadable {
 		sent = reading{}
 	}
 	if own.Owner == "" || sent.Unreadable {

@@ -26,7 +26,7 @@ func Script(dir, verifierSocket string, room Room) string {
 		variable := strings.TrimSuffix(path.Base(name), ".map")
 		text += fmt.Sprintf("local %s = Map.new([[%s]], Map._str)\n", variable, path.Join(dir, name))
 	}
-	for _, name := range []string{"text", "apr1", "login", "question", "verifier", "answer", "body", "wait"} {
+	for _, name := range []string{"text", "apr1", "login", "question", "verifier", "answer", "body", "stream", "wait"} {
 		part, _ := scripts.ReadFile("lua/" + name + ".lua")
 		text += "\n" + string(part)
 	}

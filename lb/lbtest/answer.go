@@ -20,7 +20,7 @@ type Answer struct {
 	Header http.Header
 	Body   string
 
-	// Request is what an endpoint would get, less the X-Forwarded headers, and Addresses has each that could. Both may be nil.
+	// Request is what an endpoint would get, less the listener's X-Forwarded headers, and Addresses has each that could. Both may be nil.
 	Request   *http.Request
 	Addresses []string
 }

@@ -63,7 +63,7 @@ func (s siteVersion) reach(client netip.Addr) []string {
 	restricted := slices.ContainsFunc(s.routes, func(r lb.Route) bool { return r.Allow != nil })
 	switch {
 	case !s.exists || restricted && client == outsider:
-		return []string{}
+		return nil
 	case slices.ContainsFunc(s.routes, func(r lb.Route) bool { return r.Split != nil }):
 		return []string{"plain", "site"}
 	default:

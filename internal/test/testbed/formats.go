@@ -1,7 +1,11 @@
 package testbed
 
 import (
+	"testing"
 	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/lbctl/lbctl/lb"
 )
@@ -48,4 +52,14 @@ func SecondFormatEvents() []lb.Event {
 		{Type: lb.SetShift, Service: "shop", Shift: &lb.Shift{To: []lb.Share{{Service: "blog", Weight: 10}}}},
 		{Type: lb.SetMaintenance, Service: "shop", Maintenance: &lb.Maintenance{Page: "later", Except: []string{"10.0.0.0/8"}}},
 	}
+}
+
+// AssertSecondFormat checks that some services are those of [SecondFormat]. The order of their routes has no meaning.
+func AssertSecondFormat(t testing.TB, got []lb.Service) {
+	t.Helper()
+	want := SecondFormat()
+	require.Len(t, got, 1)
+	assert.ElementsMatch(t, want[0].Routes, got[0].Routes)
+	want[0].Routes, got[0].Routes = nil, nil
+	assert.Equal(t, want, got)
 }

@@ -50,8 +50,8 @@ func TestACME(t *testing.T) {
 	s.Use(p, "eab: {key_id: ops, hmac_key: "+key+"}", "", hosts[1:]...)
 	s.Start()
 	orders := p.Orders()
-	testbed.Write(t, s.Path("later.yaml"), "services: [{name: later, routes: [{host: later.test}], respond: {body: later}}]")
-	s.Run(0, "apply", "-f", "later.yaml", "--owner", "team")
+	later := "services: [{name: later, routes: [{host: later.test}], basic_auth: {users: [%q]}, respond: {body: later}}]"
+	s.Apply(0, "team", "later.yaml", fmt.Sprintf(later, e2e.SHAUser))
 	s.AwaitTrusted(roots, "later.test", nil)
 	assert.Equal(t, []int{1, orders + 1}, []int{p.Accounts(), p.Orders()}, "the restart ordered nothing")
 	assert.True(t, first.Equal(s.AwaitTrusted(roots, "shop.test", nil)))

@@ -22,7 +22,10 @@ import (
 
 func TestOnAFullDiskHAProxyStartsOnItsLastGoodFiles(t *testing.T) {
 	a, b, c := testbed.StartApp(t, "a"), testbed.StartApp(t, "b"), testbed.StartApp(t, "c")
-	s := e2e.NewSite(t, checkedShopOf(a))
+	restricted := func(app *testbed.App, route string) string {
+		return strings.Replace(checkedShopOf(app), "{listener: web}", "{listener: web}, "+route, 1)
+	}
+	s := e2e.NewSite(t, restricted(a, "{path: /admin, allow: [127.0.0.6]}"))
 	disk := s.Path(".lbctl")
 	require.NoError(t, os.Mkdir(disk, 0o750))
 	mount(t, disk, "-t", "tmpfs", "-o", "size=1m", "tmpfs")
@@ -34,7 +37,7 @@ func TestOnAFullDiskHAProxyStartsOnItsLastGoodFiles(t *testing.T) {
 	lastGood := testbed.Read(t, filepath.Join(disk, "maps/web.map"))
 
 	// The last good files have neither the endpoint, nor the route and its rules.
-	s.Configure(strings.Replace(checkedShopOf(b), "{listener: web}", "{listener: web}, {path: /staff, allow: [127.0.0.7]}", 1))
+	s.Configure(restricted(b, "{path: /staff, allow: [127.0.0.7]}"))
 	s.AwaitAnswering("b")
 	s.AwaitOtherMaster(s.CrashHAProxy())
 	s.AwaitAnswering("b")

@@ -48,7 +48,7 @@ func TestTheSecondFormatIsStillRead(t *testing.T) {
 	})
 	m := newMember(t, etcd, "new").join()
 	testbed.Eventually(t, "it has read the log", func() bool { return len(m.controller.Status().Overrides) > 0 })
-	assert.Equal(t, testbed.SecondFormat(), m.controller.Owner("team").Services())
+	testbed.AssertSecondFormat(t, m.controller.Owner("team").Services())
 	o := m.controller.Status().Overrides[0]
 	assert.Equal(t, "10% to blog, in maintenance, except for 10.0.0.0/8", fmt.Sprint(o.Shift, ", ", o.Maintenance))
 }

@@ -54,6 +54,7 @@ func TestAShiftMovesItsShareUnderTheServicesRules(t *testing.T) {
 	services := []lb.Service{testbed.Site(t, "blue", lb.Route{Host: "x"}, admin), testbed.Site(t, "green", lb.Route{Host: "green"})}
 	b := testbed.Run(t, lb.Config{Services: []lb.Service{testbed.Site(t, "other")}})
 	put(b, services...)
+	b.Send(shift("blue", lb.Share{Service: "green", Weight: 50})) // the first takes a reload
 	reloads := b.Status().HAProxy.Reloads
 
 	b.Send(shift("blue", lb.Share{Service: "green", Weight: 25}))

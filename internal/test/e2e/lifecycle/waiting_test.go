@@ -72,7 +72,7 @@ func TestRequestsWaitForTheNextEndpointThroughReloadsAndRestarts(t *testing.T) {
 	b.AwaitAudit()
 	b.Send(testbed.Add(next))
 	got := answers()
-	assert.Regexp(t, `(?s)^POST /dump .*X-Forwarded-For: 10.1.1.1\r\nX-Forwarded-For: 127.0.0.20\r\nX-Forwarded-Host: x\r\nX-Forwarded-Port: 443\r\nX-Forwarded-Proto: https`, got[0].Body)
+	assert.Regexp(t, `(?s)^POST /dump .*X-Forwarded-For: 10.1.1.1\r\nX-Forwarded-For: 127.0.0.20\r\nX-Forwarded-Host: x\r\nX-Forwarded-Port: 443\r\nX-Forwarded-Prefix: /v1\r\nX-Forwarded-Proto: https`, got[0].Body)
 	assert.Equal(t, "b", got[1].Body)
 	testbed.Eventually(t, "the stand-in has gone", func() bool { return !strings.Contains(b.Ask("show servers state"), ":wait") })
 }

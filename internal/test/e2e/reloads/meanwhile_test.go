@@ -38,7 +38,8 @@ func TestChangesReachTrafficWhileAConfigIsChecked(t *testing.T) {
 	binary, gate := testbed.NewWrappingGate(t, `[ "$1" = -c ]`)
 	service := testbed.Shop(a, other)
 	service.Health = lb.Health{}
-	b := testbed.Run(t, lb.Config{Services: []lb.Service{service}, HAProxy: lb.HAProxy{Binary: binary}})
+	alike := testbed.Site(t, "wiki", lb.Route{Host: "wiki.test", Rules: testbed.NobodyAllowed})
+	b := testbed.Run(t, lb.Config{Services: []lb.Service{service, alike}, HAProxy: lb.HAProxy{Binary: binary}})
 	b.Await(lb.Serving, "shop/a", "shop/b")
 	stop := b.KeepBusy(4, traffic.Request{})
 	worker := b.Worker()

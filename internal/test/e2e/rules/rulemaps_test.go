@@ -265,3 +265,16 @@ func TestHAProxyHasNoWarningAboutTheLinesForRules(t *testing.T) {
 	assert.Empty(t, b.Status().Problems)
 	assert.Equal(t, "308", b.Who("", "/"))
 }
+
+func TestEndpointsThatComeWithAFirstRuleLeaveNoGap(t *testing.T) {
+	t.Parallel()
+	old, next := testbed.TwoApps(t)
+	b := testbed.Serve(t)
+	b.Put("team", testbed.Shop(old))
+	stop := b.Load()
+	changed := testbed.Shop(next)
+	changed.ResponseHeaders = testbed.Pairs{"X-Version": "2"}
+	b.Put("team", changed)
+	assert.Equal(t, []string{"b"}, b.Answering())
+	stop()
+}
