@@ -19,6 +19,21 @@ func (p Pool) sharesHTTPLines(g Global) bool { return p.reuses(g) && p.Replay !=
 // poolName is a server's words for keeping the connections of some requests apart, from HAProxy 3.0 on.
 const poolName = "pool-conn-name var(txn.lbctl_pool)"
 
+// poolNameVariable has those words, or none on a version that would refuse them.
+// Each server's line must have it, since HAProxy passes over them in a default-server line before 3.4.
+const poolNameVariable = "LBCTL_POOL_NAME"
+
+// offerPoolName writes the global lines that set that variable, and that tell lbctl of it.
+func (s *section) offerPoolName() {
+	s.lines(
+		"unsetenv "+poolNameVariable, // a master keeps its environment through a reload
+		".if version_atleast(3.0)",
+		"setenv "+poolNameVariable+" "+quote(poolName),
+		"set-var "+worker.PoolsVariable+" bool(1)",
+		".endif",
+	)
+}
+
 // keepIdle is a server's words for HAProxy's defaults. Without them, one that is added to HAProxy 2.6 keeps no connection.
 const keepIdle = "pool-max-conn -1 pool-purge-delay 5s"
 
@@ -38,7 +53,6 @@ func (s *section) firstLines(l *layout, p Pool) {
 	s.lines(
 		".if version_atleast(3.0)",
 		"http-reuse always",
-		"default-server "+poolName,
 		"http-request set-var(txn.lbctl_pool) str(once) if { http_first_req } !METH_GET || { http_first_req } { req.body_size gt 0 }",
 		"http-request add-header connection close if { var(txn.lbctl_pool) -m found }",
 		".endif",

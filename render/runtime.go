@@ -75,7 +75,7 @@ func (l *layout) ruleLines(p Pool, shape rules.Shape) []string {
 func (s *section) capabilities(l *layout) {
 	s.open("global", "")
 	s.comment("lbctl reads here what this HAProxy can do.")
-	s.lines(".if version_atleast(3.0)", "set-var "+worker.PoolsVariable+" bool(1)", ".endif")
+	s.offerPoolName()
 	s.lines(".if version_atleast(3.4)", "set-var "+worker.AddsVariable+" bool(1)", ".endif")
 	s.line("setenv " + rules.ScriptLoaded + " 0") // a master keeps its environment through a reload
 	if l.hasScript() {

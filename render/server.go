@@ -70,6 +70,9 @@ func (s *section) server(g Global, p Pool, server Server, id int) {
 	if server.Admin == Maint {
 		options = append(options, serverWords("disabled")...)
 	}
+	if p.reuses(g) {
+		options = append(options, &params.ServerOptionWord{Name: `"${` + poolNameVariable + `[*]}"`})
+	}
 	s.add(&parsers.Server{}, types.Server{Name: server.Name, Address: server.target(), Params: options})
 }
 

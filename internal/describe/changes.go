@@ -76,23 +76,23 @@ func listChange(key string, before, after reflect.Value) string {
 }
 
 // Lists returns the sentences for two lists of structs, whose items are known by their names, but for some keys.
+// Items that have one name are compared in their order.
 func Lists[T any](before, after []T, name func(T) string, except ...string) (sentences []string) {
-	was := map[string]T{}
+	left := map[string][]T{}
 	for _, item := range before {
-		was[name(item)] = item
+		left[name(item)] = append(left[name(item)], item)
 	}
-	var stays set.Set[string]
 	for _, item := range after {
-		stays.Add(name(item))
-		if old, ok := was[name(item)]; ok {
-			sentences = append(sentences, Changes(name(item), old, item, except...)...)
+		if olds := left[name(item)]; len(olds) > 0 {
+			sentences = append(sentences, Changes(name(item), olds[0], item, except...)...)
+			left[name(item)] = olds[1:]
 		} else {
 			sentences = append(sentences, name(item)+" is added"+with(item, except))
 		}
 	}
-	for _, item := range before {
-		if !stays.Has(name(item)) {
-			sentences = append(sentences, name(item)+" is removed"+with(item, except))
+	for _, key := range slices.Sorted(maps.Keys(left)) {
+		for _, item := range left[key] {
+			sentences = append(sentences, key+" is removed"+with(item, except))
 		}
 	}
 	return sentences

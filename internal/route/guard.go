@@ -56,7 +56,9 @@ func (c candidate) asGuarded() candidate {
 // asRead returns the candidate as it takes the readings of paths.
 func (c candidate) asRead() candidate {
 	if m := c.Route.Match; !m.Regex {
-		c.path = render.Match{Path: rules.Fold(m.Path), Exact: m.Exact}.Key()
+		m.Path = rules.Fold(m.Path)
+		c.path = render.Match{Path: m.Path, Exact: m.Exact}.Key()
+		c.rank = c.rankAs(m)
 	}
 	if c.pattern.Capitals {
 		c.pattern.Text = "(?i:" + c.pattern.Text + ")"

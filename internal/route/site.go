@@ -35,12 +35,11 @@ func (c Compiler) candidate(claim Claim) candidate {
 	out := candidate{
 		Claim:   claim,
 		path:    claim.path(),
-		rank:    m.rank() + "-" + claim.Age + "-" + claim.Key[len(claim.Entry().Key):],
+		rank:    claim.rankAs(m),
 		pattern: m.Pattern(),
 		own:     own,
 		hasCORS: own.CORS != nil || claimant.Rules.CORS != nil,
 	}
-	out.rank = strings.ReplaceAll(out.rank, " ", "")
 	if claimant.restrictions != nil {
 		out.restrictions = append(out.restrictions, claimant.restrictions)
 	}
@@ -50,6 +49,11 @@ func (c Compiler) candidate(claim Claim) candidate {
 	}
 	out.class = classOf(out.restrictions)
 	return out
+}
+
+// rankAs returns the rank that a claim would have with a match.
+func (c Claim) rankAs(m Match) string {
+	return strings.ReplaceAll(m.rank()+"-"+c.Age+"-"+c.Key[len(c.Entry().Key):], " ", "")
 }
 
 func classOf(restrictions []*rules.Layer) string {

@@ -165,16 +165,15 @@ func TestHAProxyWhyAndLbtestAgreeOnRandomRequests(t *testing.T) {
 	var scene string
 	defer func() { t.Log(statuses, scene) }()
 	for seed := first; seed < first+seeds; seed++ {
-		d := dice{rand.New(rand.NewPCG(25, seed))}
-		rewrites := seed%2 == 1
-		services := d.services(fmt.Sprint("s", seed), rewrites, all.endpoints)
+		d := dice{Rand: rand.New(rand.NewPCG(25, seed)), intricate: seed%2 == 1}
+		services := d.services(fmt.Sprint("s", seed), all.endpoints)
 		scene = fmt.Sprint("seed ", seed, describe(services))
 		all.put(services)
 		for range 60 {
 			c := d.call()
 			plain := all.agree(c)
 			disguised := withPath(c, d.disguise)
-			if all.agree(disguised).Endpoint != "" && !rewrites {
+			if all.agree(disguised).Endpoint != "" && !d.intricate {
 				require.NotContains(t, []int{401, 403, 413, 418}, plain.Status, "%+v gets around what refuses %+v", disguised, c)
 			}
 			statuses[all.agree(withPath(disguised, d.distort)).Status]++

@@ -110,6 +110,45 @@ func TestCORS(t *testing.T) {
 	})
 }
 
+func TestAPreflightUsesUpNoLimitAndFindsTheRouteOfItsRequest(t *testing.T) {
+	t.Parallel()
+	policy := &lb.CORS{Origins: []string{"https://app.test"}, Methods: []string{"*"}, ExposeHeaders: []string{"*"}, Credentials: true}
+	shop := testbed.Site(t, "shop", lb.Route{
+		Methods: []string{"PUT"}, Headers: testbed.Pairs{"X-Beta": "yes"},
+		Rules: lb.Rules{CORS: policy, RateLimit: &lb.RateLimit{Requests: 1, Per: time.Hour}},
+	})
+	b := testbed.Serve(t, shop)
+	const origin = "Origin: https://app.test"
+	for _, status := range []int{200, 429} {
+		preflight := b.Request("OPTIONS x/", origin, "Access-Control-Request-Method: PUT", "Access-Control-Request-Headers: x-beta")
+		assert.Equal(t, "204 PUT", fmt.Sprint(preflight.Status, " ", preflight.Header.Get("Access-Control-Allow-Methods")))
+
+		response := b.Request("PUT x/", origin, "X-Beta: yes")
+		assert.Equal(t, status, response.Status)
+		assert.Equal(t, "https://app.test", response.Header.Get("Access-Control-Allow-Origin"))
+		assert.Contains(t, response.Header.Get("Access-Control-Expose-Headers"), "content-type", "with credentials, a star is a name")
+	}
+	assert.Equal(t, "404", b.Reply("OPTIONS x/", origin, "Access-Control-Request-Method: DELETE"))
+}
+
+func TestStripPrefixSaysWhatItTookAndWinsOverItsTwinsRewrite(t *testing.T) {
+	t.Parallel()
+	shop := testbed.Site(t, "shop",
+		lb.Route{Host: "x"},
+		lb.Route{Host: "x", Path: "/v1/", Rules: lb.Rules{StripPrefix: true}},
+		lb.Route{Host: "twins", Listener: "web", Path: "/v1", Rules: lb.Rules{StripPrefix: true}},
+		lb.Route{Host: "twins", Path: "/v1", Rules: lb.Rules{Rewrite: lb.Rewrite{Prefix: "/lost"}}})
+	testbed.Throughout(t, []lb.Service{shop}, func(b *testbed.Balancer, _ bool) {
+		const claim = "X-Forwarded-Prefix: /mine"
+		for _, host := range []string{"x", "twins"} {
+			dump := b.Reply(host+"/v1/dump", claim)
+			assert.Regexp(t, `(?s)^GET /dump .*X-Forwarded-Prefix: /v1\r`, dump)
+			assert.NotContains(t, dump, "mine")
+		}
+		assert.NotContains(t, b.Reply("x/dump", claim), "Prefix")
+	})
+}
+
 func TestCompression(t *testing.T) {
 	t.Parallel()
 	text := strings.Repeat("the same words again\n", 5000)

@@ -12,7 +12,11 @@ import (
 )
 
 // dice makes routes, rules and requests from so few words that they often meet.
-type dice struct{ *rand.Rand }
+type dice struct {
+	*rand.Rand
+	// intricate adds rewrites, and routes whose own paths are odd.
+	intricate bool
+}
 
 func pick[T any](d dice, options ...T) T { return options[d.IntN(len(options))] }
 
@@ -29,15 +33,17 @@ func (d dice) path(mostSegments int) string {
 	return path
 }
 
-func (d dice) route(rewrites bool) lb.Route {
+func (d dice) route(mayRewrite bool) lb.Route {
 	r := lb.Route{Host: pick(d, "x.test", "x.test", "x.test", "y.x.test", "*.x.test", "**.x.test", "**.test", ""), Path: d.path(2)}
 	switch d.IntN(12) {
 	case 0:
 		r.Match, r.Path = lb.Exact, r.Path+pick(d, "/", "/a")
 	case 1, 2:
-		r.Match, r.Path = lb.Regex, pick(d, `/(a|b)/.*`, `/(.*)[.]png`, `/a(/.*)?`, `/([^/]+)/b`, `/(A)`)
+		r.Match, r.Path = lb.Regex, pick(d, `/(a|b)/.*`, `/(.*)[.]png`, `/a(/.*)?`, `/([^/]+)/b`)
 	case 3:
-		r.Path += pick(d, "/A", "/a%2Fb", "/b;c")
+		if d.intricate {
+			r.Match, r.Path = pick(d, lb.Prefix, lb.Regex), r.Path+pick(d, "/A", "/a%2Fb", "/b;c")
+		}
 	}
 	switch d.IntN(16) {
 	case 0, 1:
@@ -52,7 +58,7 @@ func (d dice) route(rewrites bool) lb.Route {
 	for range d.IntN(3) {
 		d.addRule(&r.Rules)
 	}
-	if !r.Answers() && rewrites && d.oneIn(3) {
+	if !r.Answers() && mayRewrite && d.oneIn(3) {
 		d.addRewrite(&r)
 	}
 	return r
@@ -96,9 +102,9 @@ func (d dice) addRule(r *lb.Rules) {
 
 func (d dice) addRewrite(r *lb.Route) {
 	switch {
-	case r.Match == lb.Regex:
+	case strings.Contains(r.Path, "("):
 		r.Rewrite.Path = pick(d, "/$1", "/b/$1", "/a")
-	case r.Match == lb.Exact || d.oneIn(5):
+	case r.Match == lb.Exact || r.Match == lb.Regex || d.oneIn(5):
 		r.Rewrite.Path = "/b" + d.path(1)
 	case d.oneIn(2):
 		r.Rewrite.Prefix = "/a" + d.path(1)
@@ -108,7 +114,7 @@ func (d dice) addRewrite(r *lb.Route) {
 }
 
 // services returns some with names of their own, so that no limit has counted for them before.
-func (d dice) services(prefix string, rewrites bool, endpoints []lb.Endpoint) (services []lb.Service) {
+func (d dice) services(prefix string, endpoints []lb.Endpoint) (services []lb.Service) {
 	created := time.Date(2020, 1, 1, 0, 0, 0, 0, time.UTC)
 	for _, e := range endpoints {
 		s := lb.Service{Name: prefix + e.ID, Health: lb.Health{Type: lb.HealthNone}, Endpoints: []lb.Endpoint{e}}
@@ -117,7 +123,7 @@ func (d dice) services(prefix string, rewrites bool, endpoints []lb.Endpoint) (s
 		}
 		for range 1 + d.IntN(5) {
 			created = created.Add(time.Second)
-			r := d.route(rewrites && !s.Answers())
+			r := d.route(d.intricate && !s.Answers())
 			r.Created = created
 			s.Routes = append(s.Routes, r)
 		}
