@@ -52,7 +52,10 @@ var causes = []struct{ test, words string }{
 	{"{ status 502 }", "the endpoint closed the connection or gave an invalid answer"},
 	{"{ status 503 }", "no endpoint could take the request"},
 	{"{ status 503 } { srv_name -m found }", "the connection to the endpoint failed"},
-	{"{ status 503 } { var(txn.lbctl_verifiers) -m len gt 1 } !{ var(txn.lbctl_verdict) -m found }", "forward_auth got no verdict"},
+	{
+		"{ status 503 } { var(txn.lbctl_verifiers) -m len gt 1 } !{ var(txn.lbctl_verdict) -m found }",
+		"forward_auth got no verdict",
+	},
 	{"{ status 504 }", "the endpoint did not answer in time"},
 }
 
@@ -133,9 +136,9 @@ func (s *section) noteForLog(g Global) {
 		return
 	}
 	s.comment("The log shows the request as it came, and why HAProxy answered it.")
-	s.setVar(HTTP, "lbctl_log_method", "method,bytes(0,32)", "")
-	s.setVar(HTTP, "lbctl_log_host", "req.fhdr(host),bytes(0,260)", "")
-	s.setVar(HTTP, "lbctl_log_path", "pathq,bytes(0,2000)", "")
+	s.setVar("lbctl_log_method", "method,bytes(0,32)", "")
+	s.setVar("lbctl_log_host", "req.fhdr(host),bytes(0,260)", "")
+	s.setVar("lbctl_log_path", "pathq,bytes(0,2000)", "")
 	s.line("http-response set-var(txn.lbctl_answered) bool(true)")
 	for _, cause := range causes {
 		s.line(fmt.Sprintf("http-after-response set-var(txn.lbctl_cause) %s if %s !{ var(txn.lbctl_answered) -m found }",
@@ -149,10 +152,10 @@ func (s *section) requestID(g Global, f Frontend) {
 		return
 	}
 	s.comment("request_id")
-	s.setVar(HTTP, "lbctl_id", "uuid()", "")
+	s.setVar("lbctl_id", "uuid()", "")
 	if len(f.Trusted) > 0 {
-		s.setVar(HTTP, "lbctl_given", "req.fhdr("+g.RequestID+")", "if lbctl_trusted")
-		s.setVar(HTTP, "lbctl_id", "var(txn.lbctl_given)", "if { var(txn.lbctl_given) -m reg '^[!-~]{1,200}$' }")
+		s.setVar("lbctl_given", "req.fhdr("+g.RequestID+")", "if lbctl_trusted")
+		s.setVar("lbctl_id", "var(txn.lbctl_given)", "if { var(txn.lbctl_given) -m reg '^[!-~]{1,200}$' }")
 	}
 	s.request(&httpactions.SetHeader{Name: g.RequestID, Fmt: "%[var(txn.lbctl_id)]"})
 	s.line("http-after-response set-header " + g.RequestID + " %[var(txn.lbctl_id)] if { var(txn.lbctl_id) -m found }")

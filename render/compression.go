@@ -4,7 +4,8 @@ import "github.com/lbctl/lbctl/internal/rules"
 
 // The types that are compressed. Event streams are not, since they must not be held back.
 const (
-	textTypes        = "text/html text/plain text/css text/csv text/javascript text/markdown text/xml image/svg+xml font/otf font/ttf"
+	textTypes = "text/html text/plain text/css text/csv text/javascript text/markdown text/xml " +
+		"image/svg+xml font/otf font/ttf"
 	applicationTypes = "application/javascript application/json application/ld+json application/manifest+json " +
 		"application/wasm application/xml application/xhtml+xml application/rss+xml application/atom+xml"
 )
@@ -14,7 +15,7 @@ func (s *section) compression() {
 	s.lines(".if version_atleast(3.4)", "filter comp-res", ".else", "filter compression", ".endif")
 	s.lines("compression algo gzip", "compression type "+textTypes+" "+applicationTypes)
 
-	s.comment("Before 2.8.1, gzip holds back the last bytes of each piece. So a response that pauses at its start is left as it is.")
+	s.comment("Before 2.8.1, gzip holds back the last bytes of each piece. So a response that pauses at first is left alone.")
 	s.lines(
 		".if version_before(2.8.1)",
 		`.if "${`+rules.ScriptLoaded+`-0}"`,

@@ -32,8 +32,8 @@ func (s *section) forwardedHeaders(f Frontend, l *layout) {
 	}
 	s.comment("A client cannot tell an app who it is, or how it came.")
 	if len(f.Trusted) > 0 {
-		s.setVar(HTTP, "lbctl_proxy", "src", "if lbctl_trusted")
-		s.setVar(HTTP, "lbctl_host", "req.hdr(x-forwarded-host,-1)", "if lbctl_trusted")
+		s.setVar("lbctl_proxy", "src", "if lbctl_trusted")
+		s.setVar("lbctl_host", "req.hdr(x-forwarded-host,-1)", "if lbctl_trusted")
 		s.plainScheme()
 		s.findClient(f.Trusted)
 	}
@@ -56,7 +56,7 @@ func (s *section) forwardedHeaders(f Frontend, l *layout) {
 		s.becomeClient()
 	}
 	if f.StrictForwarding {
-		s.strictHeaders(f)
+		s.strictHeaders(f, scheme)
 	}
 }
 
@@ -83,7 +83,7 @@ func (s *section) findClient(trusted []netip.Prefix) {
 	// A range that has every address would pass over the client too, and leave what that wrote itself.
 	hops := slices.DeleteFunc(slices.Clone(trusted), func(p netip.Prefix) bool { return p.Bits() == 0 })
 	const isHop = "if lbctl_hop"
-	take := func(expression, condition string) { s.setVar(HTTP, "lbctl_client", expression, condition) }
+	take := func(expression, condition string) { s.setVar("lbctl_client", expression, condition) }
 	hop := func(n int) string { return fmt.Sprintf("req.hdr(x-forwarded-for,-%d)", n) }
 
 	// Each line overrules the one before it, if its header is there.
@@ -121,10 +121,13 @@ func (s *section) deleteClaims(f Frontend) {
 }
 
 // strictHeaders sets the other headers in which apps look for the client's address, host and scheme.
-func (s *section) strictHeaders(f Frontend) {
+func (s *section) strictHeaders(f Frontend, scheme string) {
+	if len(f.Trusted) > 0 {
+		scheme = "%[req.hdr(x-forwarded-proto)]"
+	}
 	s.request(&httpactions.SetHeader{Name: "X-Real-IP", Fmt: "%[src]"})
 	for _, name := range []string{"X-Forwarded-Scheme", "X-Scheme"} {
-		s.request(&httpactions.SetHeader{Name: name, Fmt: "%[req.hdr(x-forwarded-proto)]"})
+		s.request(&httpactions.SetHeader{Name: name, Fmt: scheme})
 	}
 	host := &httpactions.SetHeader{Name: "X-Forwarded-Host", Fmt: "%[req.fhdr(host)]"}
 	if len(f.Trusted) > 0 {
@@ -142,19 +145,19 @@ func (s *section) clientPort(f Frontend, passing string) string {
 		return "%[dst_port]"
 	}
 	takeFrom := func(host, test string) {
-		hasPort := "{ " + host + " -m sub : } { " + host + " -m reg " + quote(":[0-9]{1,5}$") + " }"
-		s.setVar(HTTP, "lbctl_port", host+",field(-1,:)", test+" "+hasPort)
+		hasPort := "{ " + host + ",field(2,:) -m found } { " + host + " -m reg " + quote(":[0-9]{1,5}$") + " }"
+		s.setVar("lbctl_port", host+",field(-1,:)", test+" "+hasPort)
 	}
 	if len(f.Trusted) == 0 {
 		takeFrom("req.fhdr(host)", "if")
 	} else {
-		s.setVar(HTTP, "lbctl_port", "str(80)", "if lbctl_trusted { req.hdr(x-forwarded-proto) -i http }")
-		s.setVar(HTTP, "lbctl_port", "str(443)", "if lbctl_trusted { req.hdr(x-forwarded-proto) -i https }")
+		s.setVar("lbctl_port", "str(80)", "if lbctl_trusted { req.hdr(x-forwarded-proto) -i http }")
+		s.setVar("lbctl_port", "str(443)", "if lbctl_trusted { req.hdr(x-forwarded-proto) -i https }")
 		takeFrom("req.fhdr(host)", "if !{ var(txn.lbctl_host) -m found }")
 		takeFrom("var(txn.lbctl_host)", "if")
 	}
 	if f.AcceptProxy {
-		s.setVar(HTTP, "lbctl_port", "dst_port", "unless { dst_port "+passing+" }")
+		s.setVar("lbctl_port", "dst_port", "unless { dst_port "+passing+" }")
 	}
 	if f.TLS != nil {
 		return "%[var(txn.lbctl_port,443)]"

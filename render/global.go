@@ -171,7 +171,7 @@ func (s *section) noRoute(l *layout) {
 	s.open("backend", noRouteBackend)
 	s.mode(HTTP)
 	if l.hasSpares() { // for the access log
-		s.setVar(HTTP, "lbctl_service", "be_name", "")
+		s.setVar("lbctl_service", "be_name", "")
 	}
 	s.loadMaps(l)
 	s.request(&httpactions.Return{Status: new(int64(404)), ContentFormat: "default-errorfiles"})

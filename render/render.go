@@ -89,7 +89,8 @@ func (r *Renderer) Render(c Config) (Files, error) {
 		routes := f.routeFiles(l.Shapes[rules.ListenerSection(f.Name)])
 		files.Support = slices.Concat(files.Support, routes, f.certificateFiles(c.Global))
 	}
-	files.Support = slices.Concat(files.Support, l.files(backends, profiles), serverTLSFiles(backends), stateFiles(c.Global, backends))
+	files.Support = slices.Concat(files.Support, l.files(backends, profiles))
+	files.Support = slices.Concat(files.Support, serverTLSFiles(backends), stateFiles(c.Global, backends))
 	return files, config.err
 }
 
@@ -116,10 +117,8 @@ func (s *section) frame(l *layout, frontends []Frontend) {
 		s.frontend(l.global, f, l)
 	}
 	s.noRoute(l)
-	if usual := (Pool{Mode: HTTP}); usual.sharesHTTPLines(l.global) {
-		s.defaults(l.global, httpDefaults)
-		s.mode(HTTP)
-		s.firstLines(l, usual)
+	if (Pool{Mode: HTTP}).sharesHTTPLines(l.global) {
+		s.usualDefaults(l, httpDefaults)
 	}
 }
 
@@ -140,25 +139,6 @@ func (s *section) identity(stamp string, frontends []Frontend) {
 	}
 	s.line("set-var proc.lbctl_stamp str(" + stamp + ")")
 	s.line("set-var proc.lbctl_binds str(/" + strings.Join(binds, "/") + ")")
-}
-
-func (s *section) backends(backends []*rendered, l *layout) {
-	size := 0
-	for _, b := range backends {
-		size += len(b.settings) + len(b.servers)
-	}
-	s.text.Grow(size)
-	comments := routeComments(l.frontends)
-	for _, b := range backends {
-		s.header("backend " + b.Name + " from " + defaultsOf(l.global, b.Pool))
-		s.lines(comments[b.Name]...)
-		s.text.WriteString(b.settings)
-		if !b.Pool.sharesHTTPLines(l.global) {
-			s.firstLines(l, b.Pool)
-		}
-		s.lines(l.ruleLines(b.Pool, l.Shapes[b.Name])...)
-		s.text.WriteString(b.servers)
-	}
 }
 
 func stateFiles(g Global, backends []*rendered) (files []File) {

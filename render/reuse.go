@@ -37,6 +37,8 @@ func (s *section) offerPoolName() {
 // keepIdle is a server's words for HAProxy's defaults. Without them, one that is added to HAProxy 2.6 keeps no connection.
 const keepIdle = "pool-max-conn -1 pool-purge-delay 5s"
 
+const isFirstAndRisky = "{ http_first_req } !METH_GET || { http_first_req } { req.body_size gt 0 }"
+
 // firstLines writes the lines that come before a backend's rules.
 func (s *section) firstLines(l *layout, p Pool) {
 	if l.Lua && worker.CanPark(p.Mode == TCP, p.Snippet) {
@@ -53,8 +55,11 @@ func (s *section) firstLines(l *layout, p Pool) {
 	s.lines(
 		".if version_atleast(3.0)",
 		"http-reuse always",
-		"http-request set-var(txn.lbctl_pool) str(once) if { http_first_req } !METH_GET || { http_first_req } { req.body_size gt 0 }",
+		"http-request set-var(txn.lbctl_pool) str(once) if "+isFirstAndRisky,
 		"http-request add-header connection close if { var(txn.lbctl_pool) -m found }",
+		".endif",
+		".if version_atleast(3.4)",
+		"option use-small-buffers l7-retries", // or the copy for a replay is of a whole buffer
 		".endif",
 	)
 }

@@ -86,9 +86,9 @@ func (s *section) request(action types.Action) {
 }
 
 // setVar sets a variable of the transaction. A condition starts with "if" or "unless".
-func (s *section) setVar(mode Mode, name, expression, condition string) {
+func (s *section) setVar(name, expression, condition string) {
 	cond, test, _ := strings.Cut(condition, " ")
-	s.act(mode, &actions.SetVar{
+	s.act(HTTP, &actions.SetVar{
 		VarScope: "txn",
 		VarName:  name,
 		Expr:     common.Expression{Expr: []string{quote(expression)}},

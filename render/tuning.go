@@ -74,6 +74,10 @@ func (s *section) buffers(g Global, needs rules.Requirements) {
 	if size, reserve, ours := g.buffers(needs); ours {
 		s.set("tune.bufsize", strconv.Itoa(size))
 		s.set("tune.maxrewrite", strconv.Itoa(reserve))
+		s.lines(".if version_atleast(3.4)", "tune.bufsize.small 4096", ".endif")
+	}
+	if g.Base == nil && len(g.userSettings("tune.pattern.cache-size")) == 0 {
+		s.set("tune.pattern.cache-size", "0") // it costs more than our tests, and never has a text that a pattern is tried on
 	}
 }
 

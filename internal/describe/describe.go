@@ -94,7 +94,8 @@ func word(key, value string) string {
 	case "users":
 		value, _, _ = strings.Cut(value, ":")
 	case "url", "path":
-		if before, _, hasQuery := strings.Cut(value, "?"); hasQuery && !strings.ContainsAny(value, `\(`) { // or else it is a pattern
+		isPattern := strings.ContainsAny(value, `\(`)
+		if before, _, hasQuery := strings.Cut(value, "?"); hasQuery && !isPattern {
 			value = before + "?" + hidden
 		}
 	case "secret", "certificate", "hmac_key", "pem":

@@ -138,8 +138,9 @@ func (q Inquiry) inConfig(x *draft, s serviceView, e *store.Endpoint, routed boo
 
 // inHAProxy takes the backend that the service is in, which may be a spare.
 func inHAProxy(x *draft, s serviceView, e *store.Endpoint, live haproxy.ServerStats, backend string) {
-	shown := fmt.Sprintf("%s, with weight %d and %d in flight; %d sent since the last reload; its log and statistics call it %s/%s",
-		strings.Replace(live.Status, "no check", "UP", 1), live.Weight, live.Open, live.Total, backend, e.Server)
+	shown := fmt.Sprintf("%s, with weight %d and %d in flight; %d sent since the last reload",
+		strings.Replace(live.Status, "no check", "UP", 1), live.Weight, live.Open, live.Total)
+	shown += "; its log and statistics call it " + backend + "/" + e.Server
 	off := strings.HasPrefix(live.Status, "MAINT")
 	weightless := live.Weight == 0 && s.rivals[e] == nil
 	out := off || weightless || strings.HasPrefix(live.Status, "DRAIN")

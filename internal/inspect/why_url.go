@@ -64,7 +64,7 @@ func (q Inquiry) Follow(r spec.Request, bodySize int64, world rules.World) (*Pas
 		}
 	}
 	if l, ok := q.passesListener(p, u); ok && q.findsRoute(p, l, address.Host(u.Hostname())) {
-		p.Passage.Follow(p.Guard, p.Rules)
+		p.Follow(p.Guard, p.Rules)
 	}
 	for _, step := range p.Passage.Steps {
 		if step.Cure != "" {

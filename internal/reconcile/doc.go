@@ -19,6 +19,8 @@
 //	pacer     picks the moment for a reload
 //	reloader  starts and reloads HAProxy
 //	isolator  finds what HAProxy refused, so that the rest can go ahead
+//	bootCheck sees now and then that HAProxy could start on the files as they are
+//	existing  keeps the servers of the user's own backends in step
 //	tracker   works out which changes are live
 //
 // While HAProxy checks or loads a config, the loop makes smaller passes, so that changes do not wait for that.

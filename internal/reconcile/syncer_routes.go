@@ -128,7 +128,7 @@ func (s *syncer) routeLacksSomething(id route.ID) bool {
 	})
 }
 
-// withTheirPatterns adds to some routes all the patterns of each site that one of them is a pattern of, since their order matters.
+// withTheirPatterns returns some routes, and for each pattern among them all those of its site, since their order matters.
 func (m *models) withTheirPatterns(ids []route.ID) []route.ID {
 	var sites, all set.Set[route.ID]
 	for _, id := range ids {

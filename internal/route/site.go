@@ -45,7 +45,8 @@ func (c Compiler) candidate(claim Claim) candidate {
 	}
 	if own.Restricts() {
 		own.Scope = claim.Service + " " + claim.Key
-		out.restrictions = append(out.restrictions, &rules.Layer{Rules: own.Restrictions(), Scope: own.Scope, From: "route " + m.String()})
+		layer := &rules.Layer{Rules: own.Restrictions(), Scope: own.Scope, From: "route " + m.String()}
+		out.restrictions = append(out.restrictions, layer)
 	}
 	out.class = classOf(out.restrictions)
 	return out
@@ -138,7 +139,8 @@ func (s site) patterns(host string, outcomeOf outcome) map[string]string {
 	}
 	var tried []rules.Option
 	for _, o := range s.options() {
-		tried = append(tried, rules.Option{Rank: o.rank, Tests: o.tests, Value: outcomeOf(o), Prefix: o.prefix(), MustDecide: o.mustDecide})
+		option := rules.Option{Rank: o.rank, Tests: o.tests, Value: outcomeOf(o), Prefix: o.prefix(), MustDecide: o.mustDecide}
+		tried = append(tried, option)
 	}
 	return rules.Patterns(host, tried)
 }

@@ -22,8 +22,8 @@ func Challenge(host, thumbprint string) Part {
 func (f Frontend) Challenges() []string {
 	w := f.writer()
 	w.comment("HAProxy answers ACME's challenges for the hosts that are being ordered.")
-	w.request("set-var(txn.lbctl_account) 'req.fhdr(host)%s,concat(|acme),map(%s)' if { path -m beg /.well-known/ } { path -m reg '%s' }",
-		tidyName, w.path(ValueMap), challengePattern)
+	isChallenge := "{ path -m beg /.well-known/ } { path -m reg '" + challengePattern + "' }"
+	w.request("set-var(txn.lbctl_account) 'req.fhdr(host)%s,concat(|acme),map(%s)' if %s", tidyName, w.path(ValueMap), isChallenge)
 	w.request("return status 200 content-type text/plain lf-string %s if { var(txn.lbctl_account) -m found }",
 		"%[path,field(4,/)].%[var(txn.lbctl_account)]")
 	return w.lines

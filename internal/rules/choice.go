@@ -67,7 +67,7 @@ func ParseChoice(value string) (Choice, bool) {
 
 // Patterns are tried in turn, so those of exact hosts are spread over several lists. The others have one, as has the guard.
 const (
-	exactLists = 8
+	exactLists = 16
 	wideList   = "wide"
 	guardList  = "guard"
 )

@@ -155,6 +155,9 @@ func (f Frontend) guard(w *writer) {
 		w.request("allow unless %s", isGuarded)
 	}
 	rules.rules()
+	if f.Last && slices.ContainsFunc(rules.lines, isForResponses) {
+		w.response("allow unless %s", isGuarded)
+	}
 	w.lines = append(w.lines, rules.lines...)
 }
 
@@ -192,7 +195,8 @@ func (f Frontend) reread(w *writer, flags []string) {
 	w.findNewPath(flags, rereads)
 	w.load("owner", w.value("owner"), rereads)
 	f.read(w, "var(txn.lbctl_new)", rereads, "txn.lbctl_rereading", face)
-	w.request("unset-var(%s) unless { var(%[1]s),field(1,/),strcmp(txn.lbctl_owner) eq 0 } || { var(txn.lbctl_new) -m reg '%s' }", face, dots)
+	isOwners := "{ var(" + face + "),field(1,/),strcmp(txn.lbctl_owner) eq 0 }"
+	w.request("unset-var(%s) unless %s || { var(txn.lbctl_new) -m reg '%s' }", face, isOwners, dots)
 	w.request("unset-var(%s) if { var(%[1]s) -m sub +%s+ } !{ var(txn.lbctl_new) -m reg '%s' }", face, flagAround, oddPath)
 	w.request("deny if { var(%s) -m found } { var(%s) -m found } !{ var(%[1]s),strcmp(%[2]s) eq 0 }", face, guardVariable)
 	w.request("set-var(%s) var(%s)", guardVariable, face)

@@ -88,7 +88,8 @@ func (w *writer) basicAuth() {
 	w.request("deny deny_status 429 if "+verdict, "busy")
 	w.request("deny deny_status 503 if %s !"+verdict, has, "right")
 	w.forget("login")
-	w.response(`set-header www-authenticate 'Basic realm="%%[var(txn.lbctl_realm),url_dec]", charset="UTF-8"' if `+verdict, "wrong")
+	const challenge = `'Basic realm="%[var(txn.lbctl_realm),url_dec]", charset="UTF-8"'`
+	w.response("set-header www-authenticate %s if "+verdict, challenge, "wrong")
 	w.retryAfter()
 }
 

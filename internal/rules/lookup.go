@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
 
 	"github.com/lbctl/lbctl/internal/worker"
 )
@@ -152,18 +153,20 @@ func (f Frontend) findNameAndPath(w *writer) {
 	w.request("set-var(txn.lbctl_name) %s,word(1,[]),lower if { var(txn.lbctl_name) -m beg [ }", f.Name)
 	w.request("set-var(txn.lbctl_path) path,concat(/?)")
 
-	// What need not be escaped is not, and the other escapes are in upper case.
-	isEscaped := w.acl("escaped", "var(txn.lbctl_path) -m sub %")
+	// What need not be escaped is not, and the other escapes are in upper case. A line does nothing if its variable is not set.
 	const needless = `2[146-9b-e]|3[0-9ad]|40|[46][1-9a-f]|[57][0-9a]|5f|7e`
-	w.request(`set-var(txn.lbctl_path) 'path,regsub("%%(?!%s)",%%25,gi),url_dec,concat(/?)' if %s`, needless, isEscaped)
-	for _, digits := range []string{"abc", "def"} {
-		expression := "var(txn.lbctl_path)"
-		for _, digit := range digits {
-			expression += fmt.Sprintf(`,regsub("(%%.?)%c","\\1%c",g)`, digit, digit-'a'+'A')
-			expression += fmt.Sprintf(`,regsub(%%%c,%%%c,g)`, digit, digit-'a'+'A')
-		}
-		w.request("set-var(txn.lbctl_path) '%s' if %s", expression, isEscaped)
+	w.request(`set-var(txn.lbctl_escaped) 'path,regsub("%%(?!%s)",%%25,gi),url_dec,concat(/?)' if { path -m sub %% }`, needless)
+	w.request("set-var(txn.lbctl_escaped) 'var(txn.lbctl_escaped)%s'", raiseInEscapes("abc"))
+	w.request("set-var(txn.lbctl_path) 'var(txn.lbctl_escaped)%s'", raiseInEscapes("def"))
+}
+
+// raiseInEscapes returns the converters that put some hexadecimal digits in upper case, wherever they are in an escape.
+func raiseInEscapes(digits string) (converters string) {
+	for _, digit := range digits {
+		upper := unicode.ToUpper(digit)
+		converters += fmt.Sprintf(`,regsub("(%%.?)%c","\\1%c",g),regsub(%%%[1]c,%%%[2]c,g)`, digit, upper)
 	}
+	return converters
 }
 
 func (f Frontend) park(w *writer) {

@@ -115,7 +115,8 @@ func (s Shape) below(prefix string) (names Shape) {
 	return names
 }
 
-// NeedsOf returns the needs of an entry of a listener's map, or of one of its patterns. With no listener, the value is a service's own.
+// NeedsOf returns the needs of an entry of a listener's map, or of one of its patterns.
+// With no listener, the value is a service's own.
 func NeedsOf(listener, key, value string) (needs []Need) {
 	host, isGuard := SiteOf(key)
 	if value == "" || !isGuard && !strings.ContainsAny(value, "+?|") && !strings.HasPrefix(host, "**") {

@@ -17,7 +17,7 @@ import (
 // forwardAuth also takes the headers that only a verifier may set off the requests of the service's other routes.
 var forwardAuth = kind{
 	flag:    "forward_auth",
-	about:   "forward_auth: Lua asks the login server. After an error there HAProxy goes on, so only its verdict lets a request in.",
+	about:   "forward_auth: Lua asks the login server. HAProxy goes on after an error, so only a verdict lets a request in.",
 	lua:     true,
 	compile: (*draft).verifiers,
 	lines:   (*writer).forwardAuth,
@@ -122,7 +122,8 @@ func (w *writer) forwardAuth() {
 	has := w.has("forward_auth")
 	w.load("verifiers", w.value("forward_auth"), has)
 	w.load("vouched", w.value("forward_auth/vouched"), has)
-	w.script("http-request lua.lbctl_verify if "+has, fmt.Sprintf("http-request use-service lua.lbctl_relay if "+verdict, "relay"))
+	relays := fmt.Sprintf(verdict, "relay")
+	w.script("http-request lua.lbctl_verify if "+has, "http-request use-service lua.lbctl_relay if "+relays)
 	w.request("deny deny_status 503 if %s !"+verdict, has, "passed")
 	w.forget("verifiers", "verdict")
 
@@ -191,8 +192,12 @@ func (p *Passage) ask(v Verifier, credentials textproto.MIMEHeader) {
 	question := maps.Clone(credentials)
 	maps.Copy(question, p.Header)
 	for name, value := range map[string]string{
-		"X-Forwarded-For": p.Client.String(), "X-Forwarded-Proto": p.Scheme, "X-Forwarded-Host": p.Authority,
-		"X-Forwarded-Uri": p.target(), "X-Forwarded-Method": p.Method, "X-Original-URL": p.Scheme + "://" + p.Authority + p.target(),
+		"X-Forwarded-For":    p.Client.String(),
+		"X-Forwarded-Proto":  p.Scheme,
+		"X-Forwarded-Host":   p.Authority,
+		"X-Forwarded-Uri":    p.target(),
+		"X-Forwarded-Method": p.Method,
+		"X-Original-URL":     p.Scheme + "://" + p.Authority + p.target(),
 	} {
 		question.Set(name, value)
 	}

@@ -75,9 +75,9 @@ func (w *writer) rules() {
 
 func (w *writer) findOwnRules() {
 	w.comment("A request that none of lbctl's routes has sent here gets the service's own rules.")
-	w.request("set-var(%s) 'be_name,map(%s,missing)' unless { var(%s) -m found } { var(%[1]s) -m end + %[4]s }",
-		routeVariable, w.path(ServiceMap), serviceVariable, plainEnd)
-	w.request("%s if { var(%s) -m str missing }", w.refuse(503), routeVariable)
+	isRouted := w.acl("routed", fmt.Sprintf("var(%s) -m end + %s", routeVariable, plainEnd))
+	w.request("%s unless { var(%s) -m found } %s || { 'be_name,map(%s),set-var(%s)' -m found }",
+		w.refuse(503), serviceVariable, isRouted, w.path(ServiceMap), routeVariable)
 }
 
 func (w *writer) line(format string, args ...any) {
@@ -92,7 +92,11 @@ func (w *writer) keyword() string { return w.either("http-request ", "tcp-reques
 func (w *writer) request(format string, args ...any) { w.line(w.keyword()+format, args...) }
 
 // response writes a rule for each response, HAProxy's own too.
-func (w *writer) response(format string, args ...any) { w.line("http-after-response "+format, args...) }
+func (w *writer) response(format string, args ...any) { w.line(responseKeyword+format, args...) }
+
+const responseKeyword = "http-after-response "
+
+func isForResponses(line string) bool { return strings.HasPrefix(line, responseKeyword) }
 
 // script writes lines that call our Lua, for an HAProxy that has it.
 func (w *writer) script(lines ...string) {

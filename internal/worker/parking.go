@@ -58,10 +58,11 @@ func parkLines(dir string, tcp bool, condition string) []string {
 	if tcp {
 		keyword = "tcp-request content"
 	}
+	isParking := fmt.Sprintf("{ 'str(%s),map(%s)' -m found }", ParkKey, path.Join(dir, ParkMap))
 	return []string{
 		"# A new worker keeps its first requests until it has been told what changed while it loaded.",
 		".if feature(LUA)",
-		fmt.Sprintf("%s lua.lbctl_park if %s{ 'str(%s),map(%s)' -m found }", keyword, condition, ParkKey, path.Join(dir, ParkMap)),
+		keyword + " lua.lbctl_park if " + condition + isParking,
 		".endif",
 	}
 }

@@ -20,7 +20,8 @@ type Answer struct {
 	Header http.Header
 	Body   string
 
-	// Request is what an endpoint would get, less the listener's X-Forwarded headers, and Addresses has each that could. Both may be nil.
+	// Request is what an endpoint would get, less the listener's X-Forwarded headers.
+	// Addresses has each endpoint that could get it. Both may be nil.
 	Request   *http.Request
 	Addresses []string
 }

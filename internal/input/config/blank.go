@@ -22,7 +22,8 @@ var (
 
 // MayBeZero reports whether 0 means "none" for a key, or is for validation to judge.
 func MayBeZero(key string) bool {
-	return slices.Contains([]string{"slow_start", "hsts", "maxconn", "send_proxy", "max_body", "max_connections", "port", "requests"}, key)
+	keys := []string{"slow_start", "hsts", "maxconn", "send_proxy", "max_body", "max_connections", "port", "requests"}
+	return slices.Contains(keys, key)
 }
 
 // narrows reports whether a key keeps requests out, and would let all in if it were empty.

@@ -48,7 +48,7 @@ func (b *bench) writeConfig(p *process, w workload, settings ...string) {
 		const listener = "  - {name: secure, bind: %q, protocol: https, certificates: [%q]}\n"
 		text += fmt.Sprintf(listener, p.secureAddress, b.certificates())
 	}
-	p.write("lbctl.yaml", text+newFleet(w.endpoints).yaml(0, w.checked)+w.ruledYAML())
+	p.write("lbctl.yaml", text+newFleet(w.endpoints).yaml(0, w.checked)+w.ruledYAML()+w.more)
 }
 
 // startLbctl runs the daemon with its default settings, and sends changes through its HTTP API.

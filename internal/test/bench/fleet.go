@@ -21,6 +21,8 @@ type endpoint struct {
 
 func (e endpoint) address() string { return fmt.Sprintf("%s:%d", backendIP, e.port) }
 
+var firstEndpoint = endpoint{port: firstPort}.address()
+
 var lastID int
 
 func newEndpoint(port int) endpoint {
@@ -79,7 +81,7 @@ func (f *fleet) apply(changes []change) {
 
 func (b *bench) startBackends() *process {
 	p := b.newProcess()
-	p.address = endpoint{port: firstPort}.address()
+	p.address = firstEndpoint
 	p.write("haproxy.cfg", fmt.Sprintf(`global
   nbthread 1
 frontend backends

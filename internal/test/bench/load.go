@@ -20,8 +20,14 @@ type load struct {
 	secure, once bool
 }
 
-// rate returns the answers a second. Connections that are kept are made before the time begins.
+// rate returns the answers a second.
 func (l load) rate(ctx context.Context, p *process, span time.Duration) float64 {
+	answers, took := l.run(ctx, p, span)
+	return float64(answers) / took.Seconds()
+}
+
+// run sends requests for about a span of time. Connections that are kept are made before that begins.
+func (l load) run(ctx context.Context, p *process, span time.Duration) (answers int64, took time.Duration) {
 	const clients = 32
 	var asks []func() error
 	for i := range clients {
@@ -50,7 +56,7 @@ func (l load) rate(ctx context.Context, p *process, span time.Duration) float64 
 		})
 	}
 	check(group.Wait())
-	return float64(answered.Load()) / time.Since(began).Seconds()
+	return answered.Load(), time.Since(began)
 }
 
 func (l load) askOnce(ctx context.Context, p *process, name string) error {

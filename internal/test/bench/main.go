@@ -43,13 +43,14 @@ func (b *bench) run(parts []string) (err error) {
 		"services":   b.services,
 		"checks":     b.checks,
 		"reloads":    b.reloads,
+		"requests":   b.requests,
 		"throughput": b.throughput,
 		"https":      b.https,
 		"footprint":  b.footprint,
 		"fleet":      b.members,
 	}
 	if len(parts) == 0 {
-		parts = []string{"changes", "checks", "reloads", "throughput", "https", "footprint", "fleet"}
+		parts = []string{"changes", "checks", "reloads", "requests", "throughput", "https", "footprint", "fleet"}
 	}
 	for _, name := range parts {
 		if measures[name] == nil {
@@ -89,19 +90,11 @@ func (b *bench) run(parts []string) (err error) {
 
 // atMost notes a figure beside its target.
 func (b *bench) atMost(what string, value, limit float64, unit string) {
-	b.target(what, value, fmt.Sprintf("at most %g%s", limit, unit), unit, value <= limit)
-}
-
-func (b *bench) atLeast(what string, value, limit float64, unit string) {
-	b.target(what, value, fmt.Sprintf("at least %g%s", limit, unit), unit, value >= limit)
-}
-
-func (b *bench) target(what string, value float64, limit, unit string, met bool) {
 	verdict := "**no**"
-	if met {
+	if value <= limit {
 		verdict = "yes"
 	}
-	b.targets = append(b.targets, fmt.Sprintf("| %s | %.2f%s | %s | %s |", what, value, unit, limit, verdict))
+	b.targets = append(b.targets, fmt.Sprintf("| %s | %.2f%s | at most %g%[3]s | %[5]s |", what, value, unit, limit, verdict))
 }
 
 // header begins a Markdown table.

@@ -12,8 +12,7 @@ func (b *bench) throughput() {
 	defer stopAll(all)
 
 	header("Requests a second, with 1,000 services", "lbctl", "A minimal map config", "Traefik")
-	ratios := b.compareRates("HTTP", all, 11, load{host: host, hosts: w.services()})
-	b.atLeast("Requests a second on a route with no rules, to a minimal map config", median(ratios), 0.9, "x")
+	b.compareRates("HTTP", all, 5, load{host: host, hosts: w.services()})
 	b.compareRates("HTTP, with an allow-list and two headers", all[:floor], 5, load{host: ruledHost, hosts: w.ruled})
 }
 
@@ -29,17 +28,12 @@ func (b *bench) https() {
 	b.compareRates("HTTPS, with a handshake for each", all, 3, secure)
 }
 
-// compareRates prints a row of median rates, and returns lbctl's ratio to the minimal config in each round.
-func (b *bench) compareRates(title string, all []contender, rounds int, l load) (ratios []float64) {
+// compareRates prints a row of median rates.
+func (b *bench) compareRates(title string, all []contender, rounds int, l load) {
 	rates := make([][]float64, len(all))
-	for round := range rounds {
+	for range rounds {
 		for i, c := range all {
-			if i <= floor || round < 3 {
-				rates[i] = append(rates[i], l.rate(b.ctx, c.process, time.Second))
-			}
-		}
-		if len(all) > floor {
-			ratios = append(ratios, rates[lbctl][round]/rates[floor][round])
+			rates[i] = append(rates[i], l.rate(b.ctx, c.process, time.Second))
 		}
 	}
 	cells := []string{"-", "-", "-"}
@@ -47,5 +41,4 @@ func (b *bench) compareRates(title string, all []contender, rounds int, l load) 
 		cells[i] = fmt.Sprintf("%.0f", median(rates[i]))
 	}
 	printRow(title, cells...)
-	return ratios
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"os"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"time"
@@ -37,6 +38,16 @@ func (list pids) cpu() time.Duration {
 		}
 	}
 	return time.Duration(ticks) * 10 * time.Millisecond
+}
+
+// threadTime is finer than cpu, but leaves out threads and children that have exited.
+func (list pids) threadTime() (total time.Duration) {
+	for _, pid := range list {
+		for _, file := range must(filepath.Glob(fmt.Sprintf("/proc/%d/task/*/schedstat", pid))) {
+			total += time.Duration(must(strconv.Atoi(strings.Fields(string(must(os.ReadFile(file))))[0])))
+		}
+	}
+	return total
 }
 
 // memory returns a field of their status, such as VmRSS, in MiB.

@@ -12,8 +12,10 @@ type workload struct {
 	checked bool
 	// secure adds an HTTPS listener, with the certificates of [bench.certificates].
 	secure bool
-	// ruled adds so many services that have every kind of rule. Only lbctl gets them.
+	// ruled adds so many services with an allow-list and two headers, and one with every kind of rule and route.
 	ruled int
+	// more continues lbctl's list of services.
+	more string
 }
 
 func (w workload) services() int { return w.endpoints / perService }
@@ -51,7 +53,7 @@ func (f fleet) yaml(from int, checked bool) string {
 
 func ruledHost(service int) string { return fmt.Sprintf("r%d.test", service) }
 
-// ruledYAML continues a list of services. A request for "/" meets an allow-list and two headers.
+// ruledYAML continues a list of services.
 func (w workload) ruledYAML() string {
 	var text strings.Builder
 	for i := range w.ruled {
@@ -59,12 +61,30 @@ func (w workload) ruledYAML() string {
     health: {type: none}
     allow: [127.0.0.0/8]
     request_headers: {X-Team: t%[1]d}
-    routes:
-      - {host: %[2]s, response_headers: {%[3]s: v%[1]d}}
-      - {host: %[2]s, path: /api, strip_prefix: true, allow: [127.0.0.0/24]}
-      - {host: %[2]s, path: /login, redirect_https: true}
+    routes: [{host: %[2]s, response_headers: {%[3]s: v%[1]d}}]
     endpoints: [{id: e0, address: %[4]q}]
-`, i, ruledHost(i), versionHeader, endpoint{port: firstPort}.address())
+`, i, ruledHost(i), versionHeader, firstEndpoint)
+	}
+	if w.ruled > 0 {
+		fmt.Fprintf(&text, everyRule, firstEndpoint)
 	}
 	return text.String()
 }
+
+const everyRule = `  - name: every
+    health: {type: none}
+    compress: true
+    endpoints: [{id: e0, address: %q}]
+    routes:
+      - {host: every.test, cors: {origins: ["*"]}, add_response_headers: {X-A: b}, add_request_headers: {X-A: b}}
+      - {host: every.test, path: /staff, allow: [10.0.0.0/8], deny: [10.0.0.1]}
+      - {host: every.test, path: /own, basic_auth: {users: ["a:{SHA}5en6G6MezRroT3XKqkdPOmY/BfQ="]}}
+      - {host: every.test, path: /sso, forward_auth: {service: s0}}
+      - {host: every.test, path: /api, strip_prefix: true, rate_limit: {requests: 10}, max_connections: 10, max_body: 1000}
+      - {host: every.test, path: /login, redirect_https: true}
+      - {host: every.test, path: /old, redirect: {path: /new}}
+      - {host: every.test, path: /gone, respond: {status: 410}}
+      - {host: every.test, path: "/u/([0-9]+)", match: regex, rewrite: {path: /users/$1}}
+      - {host: every.test, headers: {X-Beta: "yes"}, split: [{service: every, weight: 9}, {service: s0, weight: 1}]}
+      - {host: "**.every.test"}
+`

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/lbctl/lbctl/internal/test/e2e"
 	"github.com/lbctl/lbctl/internal/test/testbed"
@@ -29,7 +30,7 @@ func TestAnOperatorCanReadWhatIsInForceAndWhatWouldChange(t *testing.T) {
  +allow: \[10.0.0.0/8\] +\(from route x/admin`, s.Run(0, "routes"))
 
 	state, err := testbed.Ask(s.Path(".lbctl", "haproxy.sock"), "show servers state shop")
-	assert.NoError(t, err)
+	require.NoError(t, err)
 	server := strings.Fields(strings.Split(state, "\n")[2])[3]
 	assert.Contains(t, s.AwaitOutput("gets traffic", "why", "shop/shop:1"), "shop/"+server)
 

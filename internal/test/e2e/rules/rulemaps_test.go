@@ -278,3 +278,21 @@ func TestEndpointsThatComeWithAFirstRuleLeaveNoGap(t *testing.T) {
 	assert.Equal(t, []string{"b"}, b.Answering())
 	stop()
 }
+
+func TestManyServicesOfOneShapeShareTheirLinesAndKeepTheirOwnValues(t *testing.T) {
+	t.Parallel()
+	var services []lb.Service
+	for i := range 12 {
+		name := fmt.Sprint("s", i)
+		s := testbed.Site(t, name, lb.Route{Host: name}, lb.Route{Host: name, Path: "/admin", Rules: testbed.NobodyAllowed})
+		s.ResponseHeaders = testbed.Pairs{"X-Name": name}
+		services = append(services, s)
+	}
+	testbed.Throughout(t, services, func(b *testbed.Balancer, _ bool) {
+		for _, s := range services {
+			assert.Equal(t, s.Name, b.Request(s.Name+"/").Header.Get("X-Name"))
+			assert.Equal(t, "403", b.Reply(s.Name+"/admin"))
+		}
+		assert.Less(t, strings.Count(b.File("haproxy.cfg"), "set-header x-name"), 3)
+	})
+}
