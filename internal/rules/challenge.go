@@ -23,7 +23,8 @@ func (f Frontend) Challenges() []string {
 	w := f.writer()
 	w.comment("HAProxy answers ACME's challenges for the hosts that are being ordered.")
 	isChallenge := "{ path -m beg /.well-known/ } { path -m reg '" + challengePattern + "' }"
-	w.request("set-var(txn.lbctl_account) 'req.fhdr(host)%s,concat(|acme),map(%s)' if %s", tidyName, w.path(ValueMap), isChallenge)
+	account := "req.fhdr(host)" + tidyName + ",concat(|acme),map(" + w.path(ValueMap) + ")"
+	w.request("set-var(txn.lbctl_account) '%s' if %s", account, isChallenge)
 	w.request("return status 200 content-type text/plain lf-string %s if { var(txn.lbctl_account) -m found }",
 		"%[path,field(4,/)].%[var(txn.lbctl_account)]")
 	return w.lines
