@@ -19,6 +19,12 @@ func (c *Controller) Alive() bool { return !c.loop.Stalled() }
 // Status returns the present state. Its cost is in proportion to the number of endpoints.
 func (c *Controller) Status() Status { return inspect.Status(c.store, c.feeds.states()) }
 
+// StatusOf is Status without what is about other services, and its cost does not grow with those.
+// It passes over a name that is no service's.
+func (c *Controller) StatusOf(service string, more ...string) Status {
+	return inspect.Status(c.store, c.feeds.states(), append([]string{service}, more...)...)
+}
+
 // Endpoints returns the state of the endpoints that a selector picks.
 // Here, a selector with a Service and no ID picks all of that service's.
 func (c *Controller) Endpoints(s Selector) ([]EndpointStatus, error) {

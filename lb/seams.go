@@ -5,8 +5,8 @@ import (
 	"github.com/lbctl/lbctl/internal/store"
 )
 
-// These two functions are how lbctl's other packages reach below the API. They take or
-// return internal types, so no other module can use them, and any release may change them.
+// These functions are how lbctl's other packages reach below the API. They take or
+// return internal types, so no other module is meant to use them, and any release may change them.
 
 // NewOn is [New] for the HAProxy and the disk that the options give. It is for package lbtest.
 func NewOn(options store.Options, config Config) (*Controller, error) {
@@ -21,3 +21,7 @@ func NewOn(options store.Options, config Config) (*Controller, error) {
 
 // StoreOf returns a Controller's store. It is for fleet, lbtest, the HTTP API and the dashboard.
 func StoreOf(c *Controller) *store.Store { return c.store }
+
+// NotePassedOver gives Explain more notes of a source, which are made only when someone asks. Nil takes them back.
+// It is for the Kubernetes source, whose snapshots would otherwise change with every object of the cluster.
+func NotePassedOver(s Sink, notes store.NoteSource) { s.store.Problems().AskForNotes(s.owner, notes) }

@@ -101,7 +101,7 @@ func (d *deploy) validate(compose bool, endpoints []string) error {
 }
 
 func (d *deploy) prepare(ctx context.Context, compose bool, endpoints []string) (release, error) {
-	status, err := d.Status(ctx)
+	status, err := d.Status(ctx, d.service)
 	if err != nil {
 		return nil, err
 	}

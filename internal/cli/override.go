@@ -70,11 +70,11 @@ const reportLag = 3 * time.Second
 func (r remote) checkAllServe(shares []lb.Share) error {
 	began := time.Now()
 	for len(shares) > 0 {
-		status, err := r.Status(r.cmd.Context())
+		service := shares[0].Service
+		status, err := r.Status(r.cmd.Context(), service)
 		if err != nil {
 			return err
 		}
-		service := shares[0].Service
 		isKnown := slices.ContainsFunc(status.Services, func(s lb.ServiceStatus) bool { return s.Name == service })
 		inMaintenance := func(o lb.Override) bool { return o.Service == service && o.Maintenance != nil }
 		switch n, member := fewestServing(status, service); {

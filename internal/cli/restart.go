@@ -79,7 +79,7 @@ func (r restart) restartAll(ctx context.Context, selector lb.Selector) error {
 	if err != nil {
 		return err
 	}
-	status, err := r.Status(ctx)
+	status, err := r.Status(ctx, selector.Service)
 	if err != nil {
 		return err
 	}

@@ -53,7 +53,7 @@ func (r restart) checkNotLast(ctx context.Context, e lb.EndpointStatus) error {
 			e.State = lb.Serving
 		}
 	}
-	status, err := r.Status(ctx)
+	status, err := r.Status(ctx, e.Service)
 	if err != nil {
 		return err
 	}

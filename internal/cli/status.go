@@ -55,7 +55,7 @@ func statusCommand() *cobra.Command {
 }
 
 func (r remote) statusText(services []string) (string, error) {
-	s, err := r.Status(r.cmd.Context())
+	s, err := r.Status(r.cmd.Context(), services...)
 	if err != nil {
 		return "", err
 	}
@@ -63,9 +63,6 @@ func (r remote) statusText(services []string) (string, error) {
 		if !slices.ContainsFunc(s.Services, func(s lb.ServiceStatus) bool { return s.Name == name }) {
 			return "", usagef("unknown service %q", name)
 		}
-	}
-	if len(services) > 0 {
-		s.Status = narrow(s.Status, services)
 	}
 
 	var text strings.Builder

@@ -39,12 +39,15 @@ The service need not exist yet. The exit code is 1 if the time runs out.`,
 func (r remote) awaitCount(ctx context.Context, service string, wanted int, timeout time.Duration) error {
 	deadline := time.Now().Add(timeout)
 	for last := -1; ; {
-		status, err := r.Status(ctx)
+		// The daemon answers as soon as one more serves here. It is asked again now and then, for those that have gone.
+		patience := min(max(time.Until(deadline), time.Millisecond), time.Second)
+		status, err := r.StatusOnceServing(ctx, service, last+1, patience)
 		if err != nil {
 			return err
 		}
 		n, where := fewestServing(status, service)
-		if n != last {
+		hasChanged := n != last
+		if hasChanged {
 			r.say("%s has %d of %d serving%s", service, n, wanted, labelled(" on ", where))
 		}
 		last = n
@@ -56,7 +59,7 @@ func (r remote) awaitCount(ctx context.Context, service string, wanted int, time
 			return nil
 		case time.Now().After(deadline):
 			return fmt.Errorf(`after %s, %s has %d of %d serving: see "lbctl why %[2]s"`, timeout, service, n, wanted)
-		case !wake.Pause(ctx, 100*time.Millisecond):
+		case !hasChanged && !wake.Pause(ctx, 100*time.Millisecond): // another member may be the one that is behind
 			return errors.New("interrupted")
 		}
 	}

@@ -11,7 +11,10 @@ import (
 )
 
 // DerivedProblems returns the problems that nobody raises, since they follow from the present state.
-func (q Inquiry) DerivedProblems() []spec.Problem {
+func (q Inquiry) DerivedProblems() []spec.Problem { return q.derivedFrom(q.AllServices(), true) }
+
+// derivedFrom returns those of the whole balancer and of some services. It looks at the rest only to judge a node that fails these.
+func (q Inquiry) derivedFrom(services []string, areAll bool) []spec.Problem {
 	list := slices.Concat(q.SettingsProblems(), q.store.OwnerConflicts())
 	if v := q.report.Vacancies; rules.LacksLua(v.Lines, v.Lua) { // someone else's HAProxy, which could not be asked beforehand
 		list = append(list, store.Problemf(spec.ProblemRejected, "haproxy", "%v, so those routes get 503", store.ErrNoLua))
@@ -20,11 +23,17 @@ func (q Inquiry) DerivedProblems() []spec.Problem {
 		list = append(list, store.Problemf(spec.ProblemStalled, "lbctl", "%v", store.ErrStalled))
 	}
 	nodes := nodeTallies{}
-	for _, name := range q.AllServices() {
+	for _, name := range services {
 		s := q.look(name)
 		nodes.count(s)
 		list = append(list, s.problems(name)...)
 		list = append(list, q.Rejected(name)...)
+	}
+	if !areAll && len(nodes.failing()) > 0 {
+		nodes = nodeTallies{}
+		for _, name := range q.AllServices() {
+			nodes.count(q.look(name))
+		}
 	}
 	return append(list, nodes.problems()...)
 }
@@ -79,18 +88,28 @@ func (n nodeTallies) count(s serviceView) {
 	}
 }
 
+// failing returns the nodes on which checks fail, and none passes.
+func (n nodeTallies) failing() (nodes []string) {
+	for node, tally := range n {
+		if node != "" && tally.failing > 0 && tally.passing == 0 {
+			nodes = append(nodes, node)
+		}
+	}
+	return nodes
+}
+
 // problems blames a node only if some check passes, since otherwise the fault is likely to be this machine's.
 func (n nodeTallies) problems() (list []spec.Problem) {
 	anyPasses := false
-	for node, tally := range n {
+	for _, tally := range n {
 		anyPasses = anyPasses || tally.passing > 0
-		if node != "" && tally.failing > 0 && tally.passing == 0 {
-			list = append(list, store.Problemf(spec.ProblemNodeUnreachable, node,
-				"all %d of its checked endpoints fail, while endpoints elsewhere pass", tally.failing))
-		}
 	}
 	if !anyPasses {
 		return nil
+	}
+	for _, node := range n.failing() {
+		list = append(list, store.Problemf(spec.ProblemNodeUnreachable, node,
+			"all %d of its checked endpoints fail, while endpoints elsewhere pass", n[node].failing))
 	}
 	return list
 }

@@ -11,9 +11,9 @@ import (
 	"github.com/lbctl/lbctl/lb/spec"
 )
 
-// problems returns every problem, in order.
-func (q Inquiry) problems() []spec.Problem {
-	list := append([]spec.Problem{}, q.DerivedProblems()...) // JSON has [] for none
+// problems returns, in order, those that have been raised, and those that are derived from some services, which may be all.
+func (q Inquiry) problems(services []string, areAll bool) []spec.Problem {
+	list := append([]spec.Problem{}, q.derivedFrom(services, areAll)...) // JSON has [] for none
 	list = append(list, q.store.Problems().List()...)
 	slices.SortFunc(list, func(a, b spec.Problem) int {
 		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Subject, b.Subject), cmp.Compare(a.Message, b.Message))

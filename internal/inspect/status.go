@@ -1,23 +1,29 @@
 package inspect
 
 import (
+	"context"
+	"slices"
 	"strings"
 
+	"github.com/lbctl/lbctl/internal/reconcile"
+	"github.com/lbctl/lbctl/internal/set"
 	"github.com/lbctl/lbctl/internal/store"
 	"github.com/lbctl/lbctl/lb/spec"
 )
 
-// Status returns the state of a store and its sources at one revision.
-func Status(st *store.Store, sources []spec.SourceStatus) spec.Status {
+// Status returns the state of a store and its sources at one revision. With services, it leaves out
+// what is about the others, and its cost does not grow with those.
+func Status(st *store.Store, sources []spec.SourceStatus, services ...string) spec.Status {
 	v, revision := st.ViewAndRevision()
 	r := st.Report()
 	q := Inquiry{View: v, store: st, report: r}
+	names := q.servicesAmong(services)
 	status := spec.Status{
 		Revision:     revision,
 		Ready:        r.Serving() && st.Alive(),
 		AwaitsChecks: r.AwaitsChecks,
 		HAProxy:      spec.HAProxyStatus(r.HAProxy),
-		Problems:     q.problems(),
+		Problems:     q.problems(names, len(services) == 0),
 		Services:     []spec.ServiceStatus{},
 		Holds:        v.Holds(),
 		Overrides:    v.Overrides(),
@@ -27,7 +33,7 @@ func Status(st *store.Store, sources []spec.SourceStatus) spec.Status {
 	}
 	status.HAProxy.PendingReload = strings.Trim(r.HAProxy.PendingReload+"; "+v.ForcedReload(), "; ")
 
-	for _, name := range v.AllServices() {
+	for _, name := range names {
 		s := q.look(name)
 		out := spec.ServiceStatus{Name: name, Endpoints: make([]spec.EndpointStatus, len(s.rows))}
 		if s.definition != nil {
@@ -41,7 +47,19 @@ func Status(st *store.Store, sources []spec.SourceStatus) spec.Status {
 		}
 		status.Services = append(status.Services, out)
 	}
+	if len(services) > 0 {
+		return narrow(status, v.HasService)
+	}
 	return status
+}
+
+// servicesAmong returns, in order, the services that have some names or, with none, all.
+func (q Inquiry) servicesAmong(names []string) []string {
+	if len(names) == 0 {
+		return q.AllServices()
+	}
+	distinct := slices.Compact(slices.Sorted(slices.Values(names)))
+	return slices.DeleteFunc(distinct, func(name string) bool { return !q.HasService(name) })
 }
 
 // Endpoints returns the state of the endpoints that a selector picks.
@@ -59,4 +77,18 @@ func (q Inquiry) Endpoints(s spec.Selector) ([]spec.EndpointStatus, error) {
 		out[i] = service.status(e)
 	}
 	return out, nil
+}
+
+// AwaitServing returns once a service is served at so many addresses, or when ctx ends.
+func AwaitServing(ctx context.Context, st *store.Store, service string, wanted int) {
+	_ = st.Await(ctx, func(r reconcile.Report) (bool, error) { // the status then says how it is
+		endpoints, _ := New(st).Endpoints(spec.Selector{Service: service})
+		var addresses set.Set[string]
+		for _, e := range endpoints {
+			if e.State == spec.Serving {
+				addresses.Add(e.Address)
+			}
+		}
+		return r.Serving() && len(addresses) >= wanted, nil
+	})
 }

@@ -52,7 +52,7 @@ func (q Inquiry) stored(ctx context.Context, subject string) (found []spec.Expla
 	switch {
 	case id != "":
 		return q.endpoints(ctx, name, func(e *store.Endpoint) bool { return store.KnownAs(e.ID, id) })
-	case slices.Contains(q.AllServices(), name):
+	case q.HasService(name):
 		all := q.endpoints(ctx, name, func(*store.Endpoint) bool { return true })
 		return append([]spec.Explanation{q.service(name)}, all...)
 	case name == "":

@@ -23,6 +23,11 @@ func (v View) Present(service string) []*Endpoint {
 	return rows
 }
 
+// HasService reports whether [View.AllServices] has a name.
+func (v View) HasService(name string) bool {
+	return definitions.First(v, primary, name) != nil || len(v.Present(name)) > 0
+}
+
 // AllServices also returns those that have endpoints and that nobody defines.
 func (v View) AllServices() []string {
 	names := v.serviceNames()

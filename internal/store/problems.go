@@ -46,14 +46,20 @@ type Problems struct {
 	rejected map[string][]spec.Problem
 	// notes holds the notes of each owner's last snapshot.
 	notes map[string][]spec.Note
+	// noteSources has the owners that have further notes.
+	noteSources map[string]NoteSource
 }
+
+// A NoteSource returns notes that are no faults.
+type NoteSource func() []spec.Note
 
 func newProblems(h *History) *Problems {
 	return &Problems{
-		history:  h,
-		raised:   map[problemKey]string{},
-		rejected: map[string][]spec.Problem{},
-		notes:    map[string][]spec.Note{},
+		history:     h,
+		raised:      map[problemKey]string{},
+		rejected:    map[string][]spec.Problem{},
+		notes:       map[string][]spec.Note{},
+		noteSources: map[string]NoteSource{},
 	}
 }
 
@@ -169,11 +175,25 @@ func (p *Problems) About(subject string) (found []spec.Problem) {
 	return found
 }
 
-// AllNotes returns the notes of each owner's last snapshot.
-func (p *Problems) AllNotes() map[string][]spec.Note {
+// AskForNotes sets where an owner has further notes. With nil, it has none.
+func (p *Problems) AskForNotes(owner string, source NoteSource) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return maps.Clone(p.notes)
+	p.noteSources[owner] = source
+	if source == nil {
+		delete(p.noteSources, owner)
+	}
+}
+
+// AllNotes returns the notes of each owner: those of its last snapshot, and then any further ones.
+func (p *Problems) AllNotes() map[string][]spec.Note {
+	p.mu.Lock()
+	all, sources := maps.Clone(p.notes), maps.Clone(p.noteSources)
+	p.mu.Unlock()
+	for owner, source := range sources {
+		all[owner] = slices.Concat(all[owner], source())
+	}
+	return all
 }
 
 // List returns every problem, in no order.

@@ -22,18 +22,18 @@ type gatewayStores struct {
 	tcpRoutes    api.Store[*v1.TCPRoute]
 	policies     api.Store[*v1.BackendTLSPolicy]
 	grants       api.Store[*v1beta1.ReferenceGrant]
-	namespaces   api.Store[*corev1.Namespace]
-	configMaps   api.Store[*corev1.ConfigMap]
+	namespaces   lookup[*corev1.Namespace]
+	configMaps   lookup[*corev1.ConfigMap]
 }
 
 func followIfOffered[T api.Object](c *cluster, o offer, r api.Resource, store *api.Store[T]) {
 	if o.has(r) {
-		*store = follow[T](c, r, nil)
+		*store = follow(c, r, interest[T]{})
 	}
 }
 
 func (c *cluster) followGateways(k kinds, o offer) {
-	s, t := &c.gateways, c.tracker
+	s := &c.gateways
 	followIfOffered(c, o, k.gatewayClasses, &s.classes)
 	followIfOffered(c, o, k.listenerSets, &s.listenerSets)
 	followIfOffered(c, o, k.httpRoutes, &s.httpRoutes)
@@ -42,23 +42,24 @@ func (c *cluster) followGateways(k kinds, o offer) {
 	followIfOffered(c, o, k.tcpRoutes, &s.tcpRoutes)
 	followIfOffered(c, o, k.policies, &s.policies)
 	followIfOffered(c, o, k.grants, &s.grants)
-	followIfOffered(c, o, k.namespaces, &s.namespaces)
+	if o.has(k.namespaces) {
+		s.namespaces.store = follow(c, k.namespaces, interest[*corev1.Namespace]{matters: s.namespaces.wasAsked})
+	}
 
 	// A Gateway's status counts too, since it has its address.
-	s.gateways = api.Follow(t.Watcher, k.gateways, api.Handling[*v1.Gateway]{Changed: func(_, _ *v1.Gateway) { t.replan() }})
-	s.configMaps = api.Follow(t.Watcher, k.configMaps, api.Handling[*corev1.ConfigMap]{
-		Trim: func(m *corev1.ConfigMap) {
+	s.gateways = follow(c, k.gateways, interest[*v1.Gateway]{same: func(_, _ *v1.Gateway) bool { return false }})
+	s.configMaps.store = follow(c, k.configMaps, interest[*corev1.ConfigMap]{
+		trim: func(m *corev1.ConfigMap) {
 			m.ManagedFields, m.Annotations, m.BinaryData = nil, nil, nil
 			maps.DeleteFunc(m.Data, func(key, _ string) bool { return key != gateway.AuthoritiesKey })
 		},
-		Changed: func(old, now *corev1.ConfigMap) {
-			t.replanIf(old == nil || now == nil || !maps.Equal(old.Data, now.Data))
-		},
+		matters: s.configMaps.wasAsked,
+		same:    func(old, now *corev1.ConfigMap) bool { return maps.Equal(old.Data, now.Data) },
 	})
 }
 
 func (c *cluster) gatewayObjects() gateway.Objects {
-	s := c.gateways
+	s := &c.gateways
 	return gateway.Objects{
 		Classes:      s.classes.All(),
 		Gateways:     s.gateways.All(),
@@ -69,9 +70,9 @@ func (c *cluster) gatewayObjects() gateway.Objects {
 		TCPRoutes:    s.tcpRoutes.All(),
 		Policies:     s.policies.All(),
 		Grants:       s.grants.All(),
-		Service:      c.services.Get,
-		Secret:       c.secrets.Get,
-		ConfigMap:    s.configMaps.Get,
-		Namespace:    s.namespaces.Get,
+		Service:      c.services.get,
+		Secret:       c.secrets.get,
+		ConfigMap:    s.configMaps.get,
+		Namespace:    s.namespaces.get,
 	}
 }

@@ -137,6 +137,8 @@ func (s *source) follow(ctx context.Context, clients api.Clients, sink lb.Sink) 
 		return err
 	}
 
+	lb.NotePassedOver(sink, c.passedOver)
+	defer lb.NotePassedOver(sink, nil)
 	w.Go(func(ctx context.Context) { w.Fail(kinds.awaitChange(ctx, offer)) })
 	w.Go(func(ctx context.Context) { status.run(ctx, c) })
 	w.Go(gate.run)

@@ -22,14 +22,20 @@ type outcome struct {
 
 // makePlan plans from the present objects. The plan also reports the errors of the last writes.
 func (c *cluster) makePlan(writeErrors ...error) outcome {
+	c.services.forget()
+	c.secrets.forget()
+	c.gateways.configMaps.forget()
+	c.gateways.namespaces.forget()
+
 	o := c.options
 	listeners, ports := c.tracker.sink.ConfigListeners(), c.publishedPorts()
 	in := plan.Input{
 		Ingresses: ingress.Objects{
 			Ingresses: c.ingresses.All(),
 			Classes:   c.classes.All(),
-			Services:  c.services.All(),
-			Secret:    c.secrets.Get,
+			Services:  c.services.store.Under(annotated),
+			Service:   c.services.get,
+			Secret:    c.secrets.get,
 		},
 		IngressOptions: ingress.Options{
 			Class:         o.IngressClass,
@@ -66,7 +72,7 @@ func (c *cluster) makePlan(writeErrors ...error) outcome {
 
 // published returns the addresses at which clients reach lbctl.
 func (c *cluster) published() []string {
-	s := c.services.Get(c.options.PublishService)
+	s := c.services.get(c.options.PublishService)
 	if s == nil {
 		return c.options.PublishAddress
 	}
@@ -79,7 +85,7 @@ func (c *cluster) published() []string {
 
 // publishedPorts returns where each port of lbctl's own Service leads, or nil if it has none.
 func (c *cluster) publishedPorts() map[int32]int32 {
-	s := c.services.Get(c.options.PublishService)
+	s := c.services.get(c.options.PublishService)
 	if s == nil {
 		return nil
 	}

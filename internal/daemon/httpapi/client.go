@@ -175,9 +175,15 @@ func (c *Client) Drain(ctx context.Context, event Event, progress func(drain.Res
 	}
 }
 
-// Status returns the daemon's state.
-func (c *Client) Status(ctx context.Context) (Status, error) {
-	return call[Status](ctx, c, http.MethodGet, "/v1/status", nil)
+// Status returns the whole state or, with services, what it has of those and of the whole balancer.
+func (c *Client) Status(ctx context.Context, services ...string) (Status, error) {
+	return call[Status](ctx, c, http.MethodGet, "/v1/status?"+url.Values{"service": services}.Encode(), nil)
+}
+
+// StatusOnceServing returns the status of a service once so many of its endpoints serve, or after a time.
+func (c *Client) StatusOnceServing(ctx context.Context, service string, serving int, wait time.Duration) (Status, error) {
+	query := url.Values{"service": {service}, "serving": {fmt.Sprint(serving)}, "wait": {wait.String()}}
+	return call[Status](ctx, c, http.MethodGet, "/v1/status?"+query.Encode(), nil)
 }
 
 // Endpoints returns the state of some endpoints. It first waits up to wait, if that is not zero, for them to serve.

@@ -73,7 +73,14 @@ var described = map[string]route{
 		try: [2]string{"", `{"lbctl_backup": 1, "state": {"secret": "c2VjcmV0", "definitions": [{"owner": "x", "service": {"name": "x"}}]}}`},
 	},
 	"DELETE /v1/members/{name}": {summary: "Retire a member of the fleet.", parameters: []string{"name: The member."}, out: asJSON, gives: reflect.TypeFor[fleet.Status]()},
-	"GET /v1/status":            {summary: "The whole state.", out: asJSON, gives: reflect.TypeFor[Status]()},
+	"GET /v1/status": {
+		summary: "The whole state, or what it has of some services and of the whole balancer.",
+		parameters: []string{
+			"service: A service. It may be given several times.",
+			"wait: How long to wait first, such as 30s, for endpoints of that one service to serve.", "serving: How many of them.",
+		},
+		out: asJSON, gives: reflect.TypeFor[Status](),
+	},
 	"GET /v1/endpoints": {
 		summary: "Some endpoints: of a service, on a node, or at an IP address.",
 		parameters: []string{

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -20,9 +21,13 @@ type Status struct {
 	Fleet *fleet.Status `json:"fleet,omitempty"`
 }
 
-// Status returns the present state.
-func (a *API) Status() Status {
-	status := Status{Status: a.Controller.Status()}
+// Status returns the present state or, with services, what it has of those and of the whole balancer.
+func (a *API) Status(services ...string) (status Status) {
+	if len(services) == 0 {
+		status.Status = a.Controller.Status()
+	} else {
+		status.Status = a.Controller.StatusOf(services[0], services[1:]...)
+	}
 	if a.Daemon != nil {
 		status.Problems = append(status.Problems, a.Daemon.Problems(status.HAProxy)...)
 	}
@@ -37,8 +42,23 @@ func (a *API) statusAndFleet() (lb.Status, *fleet.Status) {
 	return status.Status, status.Fleet
 }
 
-func (a *API) getStatus(w http.ResponseWriter, _ *http.Request) error {
-	return reply(w, a.Status())
+// getStatus may first wait, as long as "wait" says, until so many endpoints of a service serve.
+func (a *API) getStatus(w http.ResponseWriter, r *http.Request) error {
+	query := r.URL.Query()
+	if query.Has("wait") {
+		limit, err := config.ParseDuration(query.Get("wait"))
+		if err != nil {
+			return badRequest("wait: %v", err)
+		}
+		wanted, err := strconv.Atoi(query.Get("serving"))
+		if err != nil || len(query["service"]) != 1 {
+			return badRequest("wait needs one service, and a number in serving")
+		}
+		ctx, cancel := context.WithTimeout(r.Context(), limit)
+		defer cancel()
+		inspect.AwaitServing(ctx, lb.StoreOf(a.Controller), query.Get("service"), wanted)
+	}
+	return reply(w, a.Status(query["service"]...))
 }
 
 func (a *API) getWhy(w http.ResponseWriter, r *http.Request) error {

@@ -153,7 +153,7 @@ func (d *draft) verifierFor(p *path, auth lb.ForwardAuth) (*lb.ForwardAuth, erro
 
 // findPort returns a Service, if it exists, and its port that has the given name or number.
 func (d *draft) findPort(namespace, name, wanted string) (*corev1.Service, corev1.ServicePort, error) {
-	s := d.services[namespace+"/"+name]
+	s := d.Service(namespace + "/" + name)
 	if s == nil {
 		return nil, corev1.ServicePort{}, fmt.Errorf("there is no Service %s", name)
 	}

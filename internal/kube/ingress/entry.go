@@ -27,10 +27,6 @@ type entry struct {
 
 // readIngress returns nil for one of another class.
 func (d *draft) readIngress(ingress *networkingv1.Ingress) *entry {
-	if class := ClassOf(ingress); !d.isOurs(class) {
-		d.Pass("", "ingress "+keyOf(ingress), fmt.Sprintf("its class is %.80q, and ours is %q", class, d.Class))
-		return nil
-	}
 	e := &entry{Result: Result{Ingress: ingress}}
 	d.entries = append(d.entries, e)
 	d.readOwnAnnotations(e)

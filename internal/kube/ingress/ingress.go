@@ -9,7 +9,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/utils/ptr"
 
 	"github.com/lbctl/lbctl/internal/input/labels"
 	"github.com/lbctl/lbctl/internal/input/roster"
@@ -23,9 +22,11 @@ import (
 type Objects struct {
 	Ingresses []*networkingv1.Ingress
 	Classes   []*networkingv1.IngressClass
-	Services  []*corev1.Service
-	// Secret takes a "namespace/name", and returns nil if there is none.
-	Secret func(key string) *corev1.Secret
+	// Services need only have those with an annotation of ours.
+	Services []*corev1.Service
+	// Service and Secret take a "namespace/name", and return nil if there is none.
+	Service func(key string) *corev1.Service
+	Secret  func(key string) *corev1.Secret
 	// Partial says that a Service or Secret that is not here may exist all the same.
 	Partial bool
 }
@@ -92,8 +93,7 @@ type draft struct {
 	*roster.Roster
 	targets map[string][]Target
 
-	services map[string]*corev1.Service
-	entries  []*entry
+	entries []*entry
 	// sites are by host, and under has them by each domain that they lie in.
 	sites  map[string]*site
 	under  map[string][]*site
@@ -121,7 +121,6 @@ func (p *Planner) Plan(objects Objects, options Options) Plan {
 		Objects:    objects,
 		Options:    options,
 		targets:    map[string][]Target{},
-		services:   map[string]*corev1.Service{},
 		sites:      map[string]*site{},
 		under:      map[string][]*site{},
 		guests:     map[tenure]set.Set[string]{},
@@ -153,10 +152,10 @@ func (d *draft) fill(r *roster.Roster) {
 	d.Roster = r
 	var objects []metav1.Object
 	for _, ingress := range d.Ingresses {
-		objects = append(objects, ingress)
-		if !d.isOurs(ClassOf(ingress)) {
+		if !d.Serves(ingress, d.Classes) {
 			continue
 		}
+		objects = append(objects, ingress)
 		for _, rule := range ingress.Spec.Rules {
 			d.invite(rule.Host, ingress, "")
 		}
@@ -164,7 +163,6 @@ func (d *draft) fill(r *roster.Roster) {
 	annotated := map[*corev1.Service]labels.Set{}
 	byKey := func(a, b *corev1.Service) int { return cmp.Compare(keyOf(a), keyOf(b)) } // for the order of the notes
 	for _, s := range slices.SortedFunc(slices.Values(d.Services), byKey) {
-		d.services[keyOf(s)] = s
 		if set, optsIn := d.readService(s); optsIn {
 			objects = append(objects, s)
 			annotated[s] = set
@@ -193,9 +191,8 @@ func (d *draft) fill(r *roster.Roster) {
 	for _, o := range objects {
 		switch o := o.(type) {
 		case *networkingv1.Ingress:
-			if e := d.readIngress(o); e != nil {
-				steps = append(steps, func() { d.addIngress(e) })
-			}
+			e := d.readIngress(o)
+			steps = append(steps, func() { d.addIngress(e) })
 		case *corev1.Service:
 			set := d.surveyService(o, annotated[o])
 			steps = append(steps, func() { d.addService(o, set) })
@@ -211,18 +208,6 @@ func (d *draft) fill(r *roster.Roster) {
 	d.addExtraRoutes()
 	d.addDefaultBackends()
 	d.addVerifyingListeners()
-}
-
-// ClassOf returns the name of an Ingress's class, or "".
-func ClassOf(ingress *networkingv1.Ingress) string {
-	return ptr.Deref(ingress.Spec.IngressClassName, ingress.Annotations["kubernetes.io/ingress.class"])
-}
-
-func (d *draft) isOurs(class string) bool {
-	return class == d.Class || slices.ContainsFunc(d.Classes, func(c *networkingv1.IngressClass) bool {
-		isDefault := c.Annotations[networkingv1.AnnotationIsDefaultIngressClass] == "true"
-		return (c.Name == class || class == "" && isDefault) && (c.Spec.Controller == d.Controller || c.Name == d.Class)
-	})
 }
 
 // TrustReadiness turns HAProxy's check off for services that ask for none of their own.

@@ -15,7 +15,6 @@ import (
 // readService reports whether one opts in by itself, and returns its annotations.
 func (d *draft) readService(s *corev1.Service) (labels.Set, bool) {
 	if !labels.Any(s.Annotations) {
-		d.Pass("", "service "+keyOf(s), "it has no annotation lbctl.service, so only a route can lead to it")
 		return labels.Set{}, false
 	}
 	set, _ := d.Settings("service "+keyOf(s), s.Annotations)

@@ -47,9 +47,14 @@ func Review(in Input) []Report {
 	}
 	slices.Sort(classes)
 
+	services := map[string]*corev1.Service{}
+	for _, s := range in.Services {
+		services[s.Namespace+"/"+s.Name] = s
+	}
 	objects := ingress.Objects{
 		Ingresses: in.Ingresses,
 		Services:  in.Services,
+		Service:   func(key string) *corev1.Service { return services[key] },
 		Secret:    func(key string) *corev1.Secret { return in.Secrets[key] },
 		Partial:   in.Partial,
 	}

@@ -116,6 +116,7 @@ func inputOf(t *testing.T, objects []metav1.Object, optionsText string) plan.Inp
 			Ingresses: all[*networkingv1.Ingress](objects),
 			Classes:   all[*networkingv1.IngressClass](objects),
 			Services:  all[*corev1.Service](objects),
+			Service:   finder[*corev1.Service](objects),
 			Secret:    finder[*corev1.Secret](objects),
 		},
 		IngressOptions: ingress.Options{Class: "lbctl", Controller: controller, Listeners: listeners, NginxDefaults: o.NginxDefaults, Tying: tying},

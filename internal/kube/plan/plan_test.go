@@ -18,6 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/lbctl/lbctl/internal/kube/ingress"
 	"github.com/lbctl/lbctl/internal/kube/plan"
 	"github.com/lbctl/lbctl/internal/test/testbed"
 	"github.com/lbctl/lbctl/lb"
@@ -178,7 +179,7 @@ func describeStatus(t *testing.T, in plan.Input, outcome plan.Outcome, problems 
 		require.NoError(t, json.Unmarshal(u.Status, &s))
 		lines = append(lines, s.describe(u.Resource+" "+keyOf(u.Object))...)
 	}
-	for _, note := range outcome.Notes {
+	for _, note := range slices.Concat(outcome.Notes, ingress.PassedOver(in.Ingresses, in.IngressOptions)) {
 		if !note.Fault && strings.HasPrefix(note.ID, "service ") { // each Service that does not opt in has one
 			continue
 		}

@@ -106,6 +106,7 @@ func TestCluster(t *testing.T) {
 		for name, test := range map[string]func(space){
 			"matching": theMatchingTables, "rolling": aRollingUpdate, "tenants": aBadTenantDisturbsNoOther, "annotated": annotatedServices, "backends": anEmbeddersOwnRoutes,
 			"classes": classesAndTheirStatus, "leader": oneReplicaWritesStatus, "gated": theGateOpensWhenEveryReplicaServes, "problems": anEmbedderHearsOfProblems,
+			"others": objectsThatAreNotOursLeadToNoPlan,
 		} {
 			t.Run(name, func(t *testing.T) { t.Parallel(); test(space{T: t, k: k}.namespace(name)) })
 		}
