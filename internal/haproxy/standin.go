@@ -13,9 +13,9 @@ func AddStandIn(backend string) []render.Command {
 		"set server "+backend+"/"+StandIn+" state ready")
 }
 
-// RemoveStandIn returns the commands that take a backend's stand-in out.
-func RemoveStandIn(backend string) []render.Command {
-	return mayFail(backend, "set server "+backend+"/"+StandIn+" state maint", "del server "+backend+"/"+StandIn)
+// RemoveServer returns the commands that take a stand-in or a scout out.
+func RemoveServer(backend, server string) []render.Command {
+	return mayFail(backend, "set server "+backend+"/"+server+" state maint", "del server "+backend+"/"+server)
 }
 
 func mayFail(backend string, lines ...string) (commands []render.Command) {

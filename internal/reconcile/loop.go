@@ -150,6 +150,7 @@ func (l *Loop) pass(ctx context.Context) error {
 	if l.process.isUsable() {
 		l.sync(ctx)
 		l.publish()
+		l.auditor.scout(ctx)
 		l.drains.count(ctx, l.haproxy.Count)
 		l.placer.sweepIfDue(ctx)
 		l.handover.carryOn(ctx, l.pacer.limits.areLowered())

@@ -59,6 +59,7 @@ func (l *Loop) duringCheck(ctx context.Context, p phase, check func()) {
 		l.takeChanges()
 		l.sync(ctx)
 		l.publish()
+		l.auditor.scout(ctx)
 		l.drains.count(ctx, l.haproxy.Count)
 		l.handover.carryOn(ctx, l.pacer.limits.areLowered())
 		l.auditor.watchStarting(ctx)

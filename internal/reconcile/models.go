@@ -63,6 +63,7 @@ type models struct {
 	waits    waits
 	requests reloadRequests
 	starting startWatch
+	scouts   scouts
 }
 
 func newModels(e *env) *models {
@@ -75,6 +76,7 @@ func newModels(e *env) *models {
 		frontendsNeedingReload: map[string]string{},
 		waits:                  waits{until: map[string]time.Time{}},
 		starting:               startWatch{since: map[string]time.Time{}},
+		scouts:                 scouts{byName: map[string]*scout{}},
 	}
 }
 
@@ -324,6 +326,7 @@ func (m *models) markLoaded(loaded model, inv worker.Inventory) {
 	m.foreignReason = ""
 	m.unwritten = false
 	m.waits.standIns = nil
+	clear(m.scouts.byName)
 	for name := range m.changedInLoad {
 		m.compareRule(rules.WaitEntry(name))
 	}

@@ -82,22 +82,26 @@ func (m *models) absorb(live haproxy.Live, backends []string, renewed set.Set[su
 			continue
 		}
 
-		servers := completeServers(live, have, want, renewed.Has(subject{backend: name}))
+		isRenewed := renewed.Has(subject{backend: name})
+		servers := m.completeServers(live, have, want, isRenewed)
 		if slices.Equal(servers, want.Servers) {
 			servers = want.Servers // one copy serves both
 		} else if isChecked(have.Pool) {
 			news = append(news, healthOf(name, servers, want.Servers)...)
 		}
 		m.running.backends[name] = &render.Backend{Name: name, Pool: have.Pool, Servers: servers}
+		if isRenewed {
+			m.wantScouts(have, m.running.backends[name])
+		}
 	}
 	m.tellHealth(news)
 }
 
 // completeServers returns our servers in a backend that was read, with what HAProxy does not show filled in.
-func completeServers(live haproxy.Live, have, want *render.Backend, renewed bool) []render.Server {
+func (m *models) completeServers(live haproxy.Live, have, want *render.Backend, renewed bool) []render.Server {
 	servers := live.Servers[have.Name]
-	if slices.ContainsFunc(servers, isStandIn) {
-		servers = slices.DeleteFunc(slices.Clone(servers), isStandIn)
+	if slices.ContainsFunc(servers, m.isHelper) {
+		servers = slices.DeleteFunc(slices.Clone(servers), m.isHelper)
 	}
 	if have.Pool.Snippet != "" {
 		servers = slices.DeleteFunc(servers, func(s render.Server) bool { return worker.InSnippet(have.Pool.Snippet, s.Name) })

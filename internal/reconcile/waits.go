@@ -27,8 +27,6 @@ type waits struct {
 	standIns set.Set[string]
 }
 
-func isStandIn(s render.Server) bool { return s.Name == haproxy.StandIn }
-
 // serves reports whether a backend, which may be nil, has a server for new clients.
 func serves(b *render.Backend) bool {
 	return b != nil && slices.ContainsFunc(b.Servers, func(s render.Server) bool {
@@ -123,7 +121,7 @@ func (s *syncer) reviewWaits(ctx context.Context) {
 	}
 	for name := range m.waits.standIns {
 		if !wanted.Has(name) {
-			commands = append(commands, haproxy.RemoveStandIn(name)...)
+			commands = append(commands, haproxy.RemoveServer(name, haproxy.StandIn)...)
 		}
 	}
 	if len(commands) > 0 {

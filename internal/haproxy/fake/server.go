@@ -47,6 +47,9 @@ func newServer(args []string, firstCheck time.Time) *server {
 	s.limit, _ = strconv.Atoi(option("maxconn", "0"))
 	s.rise, _ = strconv.Atoi(option("rise", "2"))
 	s.fall, _ = strconv.Atoi(option("fall", "3"))
+	if sooner, err := time.ParseDuration(option("downinter", "")); err == nil && sooner < time.Until(firstCheck) {
+		s.next = time.Now().Add(sooner)
+	}
 	s.interval, _ = time.ParseDuration(option("inter", "0"))
 	return s
 }
