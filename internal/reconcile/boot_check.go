@@ -43,7 +43,8 @@ func (v *bootCheck) runIfDue(ctx context.Context) {
 
 	began := time.Now()
 	v.files.join()
-	rendered, err := v.files.renderer.Render(v.files.lastGood())
+	_, config := v.files.lastGood()
+	rendered, err := v.files.renderer.Render(config)
 	if err == nil {
 		err = v.files.check(ctx, checking, rendered)
 	}

@@ -38,6 +38,9 @@ type files struct {
 	writingEdits, writtenEdits int
 	// checked has the files of the config that is being checked, whose keys a write must not delete.
 	checked []render.File
+	// written has the backends and routes of the files, and is nil if those are not known.
+	// beingWritten has those of the write in progress, if any.
+	written, beingWritten *model
 	// offerErr is why the last offer failed.
 	offerErr error
 }
@@ -77,6 +80,22 @@ func (f *files) catchUp(edits int) bool {
 	return false
 }
 
+// mayHave reports whether the files, as they are or are about to be, could pass a test.
+func (f *files) mayHave(test func(*model) bool) bool {
+	return f.written == nil || test(f.written) || f.beingWritten != nil && test(f.beingWritten)
+}
+
+func (f *files) mayHaveBackend(name string) bool {
+	return f.mayHave(func(m *model) bool { return m.backends[name] != nil })
+}
+
+// mayRoute reports whether the files could send the requests of a route anywhere.
+func (f *files) mayRoute(id route.ID) bool {
+	return f.mayHave(func(m *model) bool {
+		return slices.ContainsFunc(append(id.Wider(), id), func(id route.ID) bool { return m.routes[id] != "" })
+	})
+}
+
 // write starts to write the last good config.
 func (f *files) write() {
 	f.join()
@@ -86,7 +105,8 @@ func (f *files) write() {
 		return
 	}
 
-	config := f.lastGood()
+	good, config := f.lastGood()
+	f.beingWritten = &model{backends: maps.Clone(good.backends), routes: good.routes}
 	checked := f.checked
 	result := make(chan error, 1)
 	f.writing = result
@@ -134,7 +154,9 @@ func (f *files) join() {
 func (f *files) finish(err error) {
 	f.writing = nil
 	f.writtenEdits = f.writingEdits
+	f.written, f.beingWritten = f.beingWritten, nil
 	if err != nil {
+		f.written = nil
 		f.models.markUnwritten()
 		err = fmt.Errorf("write HAProxy's files: %w", err)
 	}
@@ -142,7 +164,7 @@ func (f *files) finish(err error) {
 }
 
 // lastGood returns the settings that HAProxy runs, with the servers and routes as they are wanted.
-func (f *files) lastGood() render.Config {
+func (f *files) lastGood() (model, render.Config) {
 	good := f.models.running
 	good.routes = f.soundRoutes()
 	good.rules = f.soundRules()
@@ -152,7 +174,7 @@ func (f *files) lastGood() render.Config {
 			config.Backends[i].Servers = want.Servers
 		}
 	}
-	return config
+	return good, config
 }
 
 // soundRoutes returns the wanted routes, but those that wait for a reload as they are running.
@@ -202,8 +224,10 @@ func (f *files) install(m model) (render.Files, error) {
 	if err != nil {
 		return rendered, err
 	}
+	f.written = &model{backends: maps.Clone(m.backends), routes: maps.Clone(m.routes)}
 	err = f.haproxy.Install(rendered)
 	if err != nil {
+		f.written = nil
 		err = unwritable{fmt.Errorf("write HAProxy's files: %w", err)}
 	}
 	f.store.Observe(Problem{Condition: FilesUnwritable, Err: err})
@@ -220,6 +244,7 @@ func (f *files) offer(ctx context.Context) error {
 		return f.offerErr
 	}
 	f.models.markWritten()
+	f.written = nil
 
 	rendered, err := f.render(f.models.want)
 	if err == nil {

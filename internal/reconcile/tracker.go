@@ -137,14 +137,19 @@ func (t *tracker) anyDirtyRoute(c Change, test func(route.ID) bool) bool {
 		len(c.Routes) > 0 && dirty.Any(func(id route.ID) bool { return id.IsOfSite() && c.Routes.Has(id.Site()) && test(id) })
 }
 
-// awaitsFiles is for a change that HAProxy has. One with rules is live only once someone else's reload could not undo it.
+// awaitsFiles is for a change that HAProxy has. One with rules is live only once someone else's reload could not let
+// requests past them. That is so at once for a new service whose requests would get a 404 without it.
 func (t *tracker) awaitsFiles(c Change) bool {
 	m := t.models
-	routeHasRules := func(id route.ID) bool { return rules.HasRules(m.want.routes[id]) }
-	hasRules := func(service string) bool {
-		return rules.HasRules(m.want.rules[rules.Entry{Map: rules.ServiceMap, Key: service}])
+	routeCouldOpen := func(id route.ID) bool {
+		value := m.want.routes[id]
+		return rules.HasRules(value) &&
+			(t.files.mayRoute(id) || slices.ContainsFunc(rules.BackendsOf(value), t.files.mayHaveBackend))
 	}
-	if !c.Routes.Any(routeHasRules) && !c.Services.Any(hasRules) {
+	serviceCouldOpen := func(service string) bool {
+		return t.files.mayHaveBackend(service) && rules.HasRules(m.want.rules[rules.Entry{Map: rules.ServiceMap, Key: service}])
+	}
+	if !c.Routes.Any(routeCouldOpen) && !c.Services.Any(serviceCouldOpen) {
 		return false
 	}
 	t.unwritten[c.Revision] = cmp.Or(t.unwritten[c.Revision], m.edits)

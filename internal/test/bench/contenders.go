@@ -69,7 +69,9 @@ func (b *bench) startLbctl(w workload) contender {
 	}}
 }
 
-func (p *process) client() *httpapi.Client { return httpapi.NewClient(config.Socket(p.path(".lbctl"))) }
+func (p *process) socket() string { return config.Socket(p.path(".lbctl")) }
+
+func (p *process) client() *httpapi.Client { return httpapi.NewClient(p.socket()) }
 
 func events(changes []change) []httpapi.Event {
 	list := make([]httpapi.Event, len(changes))

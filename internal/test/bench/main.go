@@ -42,6 +42,7 @@ func (b *bench) run(parts []string) (err error) {
 		"changes":    b.changes,
 		"services":   b.services,
 		"checks":     b.checks,
+		"commands":   b.commands,
 		"reloads":    b.reloads,
 		"requests":   b.requests,
 		"throughput": b.throughput,
@@ -50,7 +51,7 @@ func (b *bench) run(parts []string) (err error) {
 		"fleet":      b.members,
 	}
 	if len(parts) == 0 {
-		parts = []string{"changes", "checks", "reloads", "requests", "throughput", "https", "footprint", "fleet"}
+		parts = []string{"changes", "checks", "commands", "reloads", "requests", "throughput", "https", "footprint", "fleet"}
 	}
 	for _, name := range parts {
 		if measures[name] == nil {
@@ -60,7 +61,7 @@ func (b *bench) run(parts []string) (err error) {
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	ctx, cancel := context.WithTimeout(ctx, 20*time.Minute)
+	ctx, cancel := context.WithTimeout(ctx, 30*time.Minute)
 	defer cancel()
 	b.ctx = ctx
 	if b.dir, err = os.MkdirTemp("", "bench"); err != nil {

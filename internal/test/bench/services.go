@@ -38,6 +38,25 @@ func (b *bench) serviceChanges(all []contender, w workload) {
 		b.atMost("A new service, to Traefik's", ratio(services[lbctl], services[traefik]), 0.2, "x")
 	}
 	b.atMost("A changed rule, to an endpoint's add", ratio(rules[lbctl], add), 2, "x")
+	b.ruledService(all[lbctl])
+}
+
+// ruledService times the calls themselves. The first such service takes a reload, and the median leaves that out.
+func (b *bench) ruledService(c contender) {
+	timed := func(call func(round int)) func(int) time.Duration {
+		return func(round int) time.Duration {
+			time.Sleep(serviceRest)
+			began := time.Now()
+			call(round)
+			return time.Since(began)
+		}
+	}
+	allowing := func(i int) string { return plainRoute(i) + ", allow: [127.0.0.0/8]" }
+	times := inTurn(15,
+		timed(func(round int) { b.addSingly(c.process, allowing, round, round+1) }),
+		timed(func(round int) { c.send(change{service: 600 + round, endpoint: newEndpoint(addedPort)}) }))
+	row("A new service with a rule, until the call returns", times[0])
+	b.atMost("A new service with a rule, to an endpoint's add, until the calls return", ratio(times[0], times[1]), 2, "x")
 }
 
 // restedAdd adds an endpoint to a service that is far from those of the other measurements.
