@@ -17,7 +17,9 @@ import (
 func TestTheStatusOfAServiceLeavesOutWhatIsAboutOthers(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b := lbtest.New(t, lb.Config{AuditInterval: time.Second})
-		on := func(node, address string) lb.Endpoint { return lb.Endpoint{ID: "on-" + node, Node: node, Address: address} }
+		on := func(node, address string) lb.Endpoint {
+			return lb.Endpoint{ID: "on-" + node, Node: node, Address: address}
+		}
 		for _, address := range []string{"127.0.0.1:1", "127.0.0.1:2", "127.0.0.1:3"} {
 			b.SetHealthy(address, false)
 		}

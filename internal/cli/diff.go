@@ -58,17 +58,28 @@ The file is one to take the config file's place or, with --owner, one for
 	})
 }
 
+// longDiff is so many lines that the verdict also goes before them.
+const longDiff = 20
+
 func printPreview(cmd *cobra.Command, preview lb.Preview) {
 	p := painterFor(cmd.OutOrStdout())
 	for _, change := range preview.Changes {
 		printf(cmd, "%s\n", escape.Line(change))
 	}
-	if len(preview.Changes) > 0 && preview.Diff != "" {
+	isLong := strings.Count(preview.Diff, "\n") > longDiff
+	if isLong {
+		printVerdict(cmd, p, preview)
+	}
+	if isLong || len(preview.Changes) > 0 && preview.Diff != "" {
 		printf(cmd, "\n")
 	}
 	for line := range strings.Lines(preview.Diff) {
 		printf(cmd, "%s\n", p.paint(diffColour(line), strings.TrimSuffix(line, "\n")))
 	}
+	printVerdict(cmd, p, preview)
+}
+
+func printVerdict(cmd *cobra.Command, p painter, preview lb.Preview) {
 	for _, problem := range preview.Rejected {
 		printf(cmd, "%s %s: %s\n", p.paint(red, "Rejected:"), problem.Subject, problem.Message)
 	}

@@ -65,12 +65,18 @@ func listChange(key string, before, after reflect.Value) string {
 		}
 		return items
 	}
-	var parts []string
-	if gained := without(after, before); len(gained) > 0 {
-		parts = append(parts, " gains "+text(key, reflect.ValueOf(gained)))
+	gained := text(key, reflect.ValueOf(without(after, before)))
+	lost := text(key, reflect.ValueOf(without(before, after)))
+	const none = "[]"
+	if gained == lost && gained != none { // they differ only in what is hidden
+		return " changes for " + gained
 	}
-	if lost := without(before, after); len(lost) > 0 {
-		parts = append(parts, " loses "+text(key, reflect.ValueOf(lost)))
+	var parts []string
+	if gained != none {
+		parts = append(parts, " gains "+gained)
+	}
+	if lost != none {
+		parts = append(parts, " loses "+lost)
 	}
 	return cmp.Or(strings.Join(parts, " and"), " changes its order")
 }

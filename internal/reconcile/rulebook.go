@@ -67,9 +67,17 @@ func (b *rulebook) enter(u Update, m model, routeChanged func(route.ID), ruleCha
 	for user, parts := range u.Rules {
 		own := rules.Entry{Map: rules.ServiceMap, Key: user.Service}
 		before := m.rules[own]
+		b.replaceNeeds(m, needsOf(b.parts[user]), needsOf(parts))
 		b.use(user, parts, m.rules, ruleChanged)
 		b.replaceNeeds(m, rules.NeedsOf("", "", before), rules.NeedsOf("", "", m.rules[own]))
 	}
+}
+
+func needsOf(parts []rules.Part) (needs []rules.Need) {
+	for _, p := range parts {
+		needs = append(needs, p.Needs...)
+	}
+	return needs
 }
 
 // replaceNeeds counts some needs in and others out, and changes a model's shapes to match.

@@ -64,14 +64,18 @@ func (s *syncer) delaySites(ready []route.ID, waiting set.Set[route.ID]) {
 
 // delayOverlapping keeps back the routes whose change alone would let requests past the rules of one that is waiting:
 // a wider route that takes them for now, and a narrower one whose removal would give them to it as it was.
+// Likewise a route stays until a new one that takes over some of its requests is there.
 func (s *syncer) delayOverlapping(ready []route.ID, waiting set.Set[route.ID]) {
 	m := s.models
 	if len(waiting) == 0 {
 		return
 	}
 	for id := range waiting {
-		if rules.HasRules(m.want.routes[id]) && m.running.routes[id] == "" && !id.IsOfSite() {
-			for _, wider := range id.Wider() {
+		if m.running.routes[id] != "" || id.IsOfSite() {
+			continue
+		}
+		for _, wider := range id.Wider() {
+			if rules.HasRules(m.want.routes[id]) || m.want.routes[wider] == "" {
 				s.delayedRoutes.Add(wider)
 			}
 		}
@@ -80,19 +84,21 @@ func (s *syncer) delayOverlapping(ready []route.ID, waiting set.Set[route.ID]) {
 	for more := true; more; { // a route that is delayed may delay another
 		more = false
 		for _, id := range ready {
-			if m.want.routes[id] == "" && !id.IsOfSite() && s.removalOpens(id, waiting) && s.delayedRoutes.Add(id) {
+			if m.want.routes[id] == "" && !id.IsOfSite() && s.removalHarms(id, waiting) && s.delayedRoutes.Add(id) {
 				more = true
 			}
 		}
 	}
 }
 
-// removalOpens reports whether a route's removal would give restricted requests to a wider one that is out of date.
-func (s *syncer) removalOpens(id route.ID, waiting set.Set[route.ID]) bool {
+// removalHarms reports whether a route's removal would give restricted requests to a wider one that is out of date,
+// or any requests to one that is not there yet.
+func (s *syncer) removalHarms(id route.ID, waiting set.Set[route.ID]) bool {
 	m := s.models
 	return slices.ContainsFunc(id.Wider(), func(wider route.ID) bool {
 		outdated := waiting.Has(wider) || s.delayedRoutes.Has(wider) && m.dirtyRoutes.Has(wider)
-		return outdated && (rules.HasRules(m.running.routes[id]) || rules.HasRules(m.want.routes[wider]))
+		isComing := m.running.routes[wider] == "" && m.want.routes[wider] != ""
+		return outdated && (isComing || rules.HasRules(m.running.routes[id]) || rules.HasRules(m.want.routes[wider]))
 	})
 }
 

@@ -38,7 +38,7 @@ func (s site) options() (options []option) {
 func (c candidate) placeTests() []rules.Test {
 	switch m := c.Route.Match; {
 	case m.Regex:
-		return []rules.Test{rules.IsNotExact, rules.PathIs(c.pattern.Text)}
+		return []rules.Test{rules.IsNotExact, c.patternTest()}
 	case m.Exact:
 		return []rules.Test{rules.PathIs(rules.Literal(c.prefix()))}
 	case m.IsPlain():
@@ -46,6 +46,13 @@ func (c candidate) placeTests() []rules.Test {
 	default:
 		return []rules.Test{rules.DepthIsWithin(c.path), rules.PathIsUnder(c.prefix())}
 	}
+}
+
+func (c candidate) patternTest() rules.Test {
+	if c.isRead && c.class != "" {
+		return rules.PathCouldBe(c.pattern.Text)
+	}
+	return rules.PathIs(c.pattern.Text)
 }
 
 func (c candidate) tests() []rules.Test { return append(c.Route.Match.tests(), c.placeTests()...) }
@@ -184,7 +191,7 @@ func isSubset(some, all []rules.Test) bool {
 // fragileTest returns the test on which HAProxy may give up, if it has one and is restricted.
 func (c candidate) fragileTest() rules.Test {
 	if c.pattern.Fragile && c.class != "" {
-		return rules.PathIs(c.pattern.Text)
+		return c.patternTest()
 	}
 	return ""
 }

@@ -121,8 +121,26 @@ func (c Compiler) outcomes(g guard, parts *[]rules.Part) outcome {
 			weights = append(weights, share.Weight)
 			*parts = append(*parts, more...)
 		}
+		if len(o.Route.Split) > 0 {
+			*parts = append(*parts, c.readiness(o, g))
+		}
 		return rules.Split(values, weights)
 	}
+}
+
+// readiness keeps the lines for every side of a split. So a new weight, or the end of a maintenance or a shift, takes no reload.
+func (c Compiler) readiness(o option, g guard) rules.Part {
+	var values []string
+	for _, share := range o.Route.Split {
+		if c.table.CanShare(o.Service, share.Service) {
+			value, _ := c.rulesFor(o, share.Service, g).Compile(share.Service)
+			values = append(values, value)
+		}
+	}
+	if len(values) == 0 {
+		return rules.Readiness(o.Listener, "")
+	}
+	return rules.Readiness(o.Listener, rules.Split(values, make([]int, len(values))))
 }
 
 // rulesFor returns all that is done to the requests that reach a service by an option.

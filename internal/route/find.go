@@ -41,7 +41,7 @@ func (c Compiler) Find(listener, name string, request rules.Request) (Decision, 
 
 // guard reads the path that was sent, and then any that the route's own rules make of it.
 func (c Compiler) guard(listener string, hosts []string, request rules.Request, own rules.Set) rules.Guard {
-	isOdd := rules.IsOdd(request.Path) || request.Method == "HEAD"
+	isOdd := rules.IsSuspect(request.Path) || request.Method == "HEAD"
 	if request.Method == "HEAD" {
 		request.Method = "GET"
 	}
@@ -75,8 +75,7 @@ type reading struct {
 }
 
 func (c Compiler) read(listener string, hosts []string, request rules.Request, isOdd bool) reading {
-	var isReadable bool
-	request.Path, isReadable = rules.Reading(request.Path)
+	request, isReadable := request.AsRead()
 	for _, name := range hosts {
 		g := c.host(ID{Listener: listener, Key: name + "/"}).guard
 		o, found := g.find(request)

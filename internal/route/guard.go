@@ -39,6 +39,10 @@ func newGuard(root ID, s site, restrictsWidely bool) (g guard) {
 	for i, c := range all {
 		all[i] = c.asRead()
 		g.hasOddPaths = g.hasOddPaths || all[i].path != c.path || c.pattern.Capitals
+		if m := c.Route.Match; m.Exact && c.class != "" && !strings.HasSuffix(m.Path, "/") { // many servers ignore a slash there
+			c.Route.Match.Path += "/"
+			all = append(all, c.asRead())
+		}
 	}
 	g.site = newSite(all)
 	return g
@@ -64,6 +68,7 @@ func (c candidate) asRead() candidate {
 		c.pattern.Text = "(?i:" + c.pattern.Text + ")"
 	}
 	c.pattern.Prefix = strings.ToLower(c.pattern.Prefix)
+	c.isRead = true
 	return c
 }
 

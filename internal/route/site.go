@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/lbctl/lbctl/internal/rules"
+	"github.com/lbctl/lbctl/lb/spec"
 )
 
 // A site is the routes of one host on one listener, as they are matched or as the guard reads them.
@@ -27,6 +28,8 @@ type candidate struct {
 	restrictions []*rules.Layer
 	class        string
 	hasCORS      bool
+	// isRead is whether it is among the guard's, and so takes readings.
+	isRead bool
 }
 
 func (c Compiler) candidate(claim Claim) candidate {
@@ -47,6 +50,11 @@ func (c Compiler) candidate(claim Claim) candidate {
 		own.Scope = claim.Service + " " + claim.Key
 		layer := &rules.Layer{Rules: own.Restrictions(), Scope: own.Scope, From: "route " + m.String()}
 		out.restrictions = append(out.restrictions, layer)
+	}
+	asksForLogin := func(l *rules.Layer) bool { return l.BasicAuth != nil || l.ForwardAuth != nil }
+	if (own.RedirectHTTPS || claimant.Rules.RedirectHTTPS) && slices.ContainsFunc(out.restrictions, asksForLogin) {
+		overHTTPS := &rules.Layer{Rules: spec.Rules{RedirectHTTPS: true}, From: "route " + m.String()}
+		out.restrictions = append(out.restrictions, overHTTPS)
 	}
 	out.class = classOf(out.restrictions)
 	return out

@@ -39,9 +39,12 @@ var maxBody = kind{
 	},
 }
 
+// maxBody leaves the limit of a whole service to that service's backend, since the guard cannot count a body as it passes.
 func (s Set) maxBody(isFace bool) (size int64) {
-	for _, layer := range s.limiting(isFace) {
-		size = min(cmp.Or(size, int64(layer.MaxBody)), cmp.Or(int64(layer.MaxBody), size))
+	for _, layer := range s.Layers {
+		if !isFace || !layer.OfService {
+			size = min(cmp.Or(size, int64(layer.MaxBody)), cmp.Or(int64(layer.MaxBody), size))
+		}
 	}
 	return size
 }

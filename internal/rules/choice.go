@@ -117,8 +117,12 @@ func (t table) choose(w *writer, tier string) {
 	w.comment("Patterns and conditions are tried in turn, on the request as one text. A text that is cut off is refused.")
 	isChoice := w.acl(strings.TrimPrefix(t.found, "txn.lbctl_")+"_is_choice", "var("+t.found+") -m beg ?")
 	path := strings.Replace(routedPath, "txn.lbctl_path", t.path, 1)
-	w.request(`set-var-fmt(txn.lbctl_subject) %%[var(%s)]"\n"'%%[%s]'"\n"'%%[%s]'"\n"&%%[query]&"\n"%%[req.hdrs] if %s`,
-		t.found, t.method, path, isChoice)
+	second := ""
+	if t.secondPath != "" {
+		second = `%[var(` + t.secondPath + `)]"\n"`
+	}
+	w.request(`set-var-fmt(txn.lbctl_subject) %%[var(%s)]"\n"'%%[%s]'"\n"'%%[%s]'"\n"&%%[query]&"\n"%s%%[req.hdrs] if %s`,
+		t.found, t.method, path, second, isChoice)
 	w.request(`return status 431 if %s !{ var(txn.lbctl_subject) -m end "\r\n\r\n" }`, isChoice)
 	for _, list := range lists {
 		w.request("set-var(%s) 'var(txn.lbctl_subject),map_regm(%s)' if { var(%[1]s) -m beg ?%[3]s@ }",

@@ -12,6 +12,7 @@ import (
 type Test string
 
 // A subject is a request as the tests see it: the choice's value, then these lines, and then the headers.
+// The guard's has the reading for a path, and before the headers a line with that reading as a server has it that keeps %2F.
 const (
 	lineMethod = iota + 1
 	linePath
@@ -30,6 +31,9 @@ func MethodIs(methods []string) Test { return lineIs(lineMethod, anyOf(methods))
 
 // PathIs holds for a path that matches a pattern from end to end.
 func PathIs(pattern string) Test { return lineIs(linePath, pattern) }
+
+// PathCouldBe holds for the guard if either reading of a path matches a pattern, with or without a slash at its end.
+func PathCouldBe(pattern string) Test { return lineIs(linePath, `(?:.*\n.*\n)?(?:`+pattern+")/?") }
 
 // QueryHas holds for a parameter with a value, however they are escaped.
 func QueryHas(name, value string) Test {
@@ -109,6 +113,9 @@ func anyOf(methods []string) string {
 // Its path must be spelt as it is looked up.
 func (r Request) Passes(depth string, tests []Test) bool {
 	subject := fmt.Sprintf("%s?\n%s\n%s\n&%s&\n", depth, r.Method, r.Path, r.Query)
+	if r.withEscapedSlashes != "" {
+		subject += r.withEscapedSlashes + "\n"
+	}
 	for _, name := range slices.Sorted(maps.Keys(r.Header)) {
 		for _, value := range r.Header[name] {
 			subject += strings.ToLower(name) + ": " + value + "\r\n"

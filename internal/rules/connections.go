@@ -13,33 +13,29 @@ var maxConnections = kind{
 	tcp:   true,
 	check: func(r spec.Rules) error { return valid.Count(r.MaxConnections, 1_000_000) },
 	compile: func(d *draft, s Set) {
-		for _, layer := range s.connectionLimits(d.isFace) {
-			flag := "max_connections:" + d.counter()
+		_, limits := s.limits(d.isFace)
+		for _, l := range limits {
+			flag := "max_connections:" + l.counter
 			d.flag(flag)
-			d.put(flag, strconv.Itoa(layer.MaxConnections))
-			d.put(flag+"/scope", Digest(layer.Scope))
+			d.put(flag, strconv.Itoa(l.MaxConnections))
+			d.put(flag+"/scope", l.scope)
 		}
 	},
 	lines: func(w *writer) {
 		for _, counter := range w.counters("max_connections") {
 			flag := "max_connections:" + counter
-			has := w.has(flag)
-			w.load("most", w.value(flag)+",add(0)", has)
-			w.load("scope", w.value(flag+"/scope"), has)
-			w.findClient(counter, has)
-			w.track(counter, "connections", "10s", "conn_cur", has)
-			w.request("%s if %s { sc_conn_cur(%s),sub(txn.lbctl_most) gt 0 }", w.refuse(429), has, counter)
+			counts := w.beginLimit(flag, counter, w.has(flag))
+			w.load("most", w.value(flag)+",add(0)", counts)
+			w.track(counter, "connections", "10s", "conn_cur", counts)
+			w.request("%s if %s { sc_conn_cur(%s),sub(txn.lbctl_most) gt 0 }", w.refuse(429), counts, counter)
 		}
 	},
 	apply: func(p *Passage) {
-		for _, layer := range p.set.connectionLimits(p.isFace) {
-			p.tell("max_connections answers 429 past %d requests in flight, for each client", layer.MaxConnections)
+		_, limits := p.set.limits(p.isFace)
+		for _, l := range limits {
+			if p.counts(l) {
+				p.tell("max_connections answers 429 past %d requests in flight, for each client", l.MaxConnections)
+			}
 		}
 	},
-}
-
-// connectionLimits returns the layers that have one. Overlapping routes may bring more than can be counted.
-func (s Set) connectionLimits(isFace bool) []*Layer {
-	layers := s.limitingBy(isFace, func(l *Layer) bool { return l.MaxConnections > 0 })
-	return strictest(layers, MaxCounters-1, func(l *Layer) float64 { return float64(l.MaxConnections) })
 }

@@ -16,21 +16,15 @@ const MaxCounters = 3
 // Counters returns how many counters the rules of a service and of its route take together.
 func Counters(service, route spec.Rules) int {
 	s := Set{Layers: []*Layer{{Rules: service, Scope: "service"}, {Rules: route, Scope: "route"}}}
-	return len(s.rateLimits(false)) + len(s.connectionLimits(false))
+	return len(s.layersWith(hasRateLimit)) + len(s.layersWith(hasMaxConnections))
 }
 
-// limiting returns the layers whose limits count a request. The guard leaves out those of a whole service:
-// the request either meets them in that service's backend, or does not go there.
-func (s Set) limiting(isFace bool) []*Layer {
-	if !isFace {
-		return s.Layers
-	}
-	return slices.DeleteFunc(slices.Clone(s.Layers), func(l *Layer) bool { return l.OfService })
-}
+func hasRateLimit(l *Layer) bool      { return l.RateLimit != nil }
+func hasMaxConnections(l *Layer) bool { return l.MaxConnections > 0 }
 
-// limitingBy returns the limiting layers that pass a test, one for each scope.
-func (s Set) limitingBy(isFace bool, test func(*Layer) bool) (layers []*Layer) {
-	for _, layer := range s.limiting(isFace) {
+// layersWith returns the layers that pass a test, one for each scope.
+func (s Set) layersWith(test func(*Layer) bool) (layers []*Layer) {
+	for _, layer := range s.Layers {
 		if test(layer) {
 			layers = append(layers, layer)
 		}
@@ -38,14 +32,53 @@ func (s Set) limitingBy(isFace bool, test func(*Layer) bool) (layers []*Layer) {
 	return distinct(layers, func(l *Layer) string { return l.Scope })
 }
 
-// counter takes the next of HAProxy's counters, and returns its number. A route's begin at the last,
-// since snippets mostly use the first. The guard's begin at the first, to leave the others to the route.
-func (d *draft) counter() string {
-	d.counters++
-	if d.isFace {
-		return strconv.Itoa(d.counters - 1)
+// A limit is that of one layer, with the counter that it takes.
+type limit struct {
+	*Layer
+	counter string
+	// scope is the same for the requests that it counts together.
+	scope string
+}
+
+// limits returns those of each kind that apply: the strictest, if overlapping routes bring more than can be counted.
+//
+// A route's take the counters from the last, since snippets mostly use the first. The guard's take them from the first,
+// and only one of each kind. A route's limit gives way to the guard's if that has its counter, or is the same limit.
+func (s Set) limits(isFace bool) (rates, connections []limit) {
+	mostRates, mostConnections := MaxCounters, MaxCounters-1
+	if isFace {
+		mostRates, mostConnections = 1, 1
 	}
-	return strconv.Itoa(MaxCounters - d.counters)
+	taken := 0
+	take := func(l *Layer, scope string) limit {
+		taken++
+		counter := MaxCounters - taken
+		if isFace {
+			counter = taken - 1
+		}
+		return limit{Layer: l, counter: strconv.Itoa(counter), scope: Digest(scope)}
+	}
+
+	inFlight := func(l *Layer) float64 { return float64(l.MaxConnections) }
+	limiting := strictest(s.layersWith(hasMaxConnections), mostConnections, inFlight)
+	perSecond := func(l *Layer) float64 { return float64(l.RateLimit.Requests) / l.period().Seconds() }
+	for _, l := range strictest(s.layersWith(hasRateLimit), min(mostRates, MaxCounters-len(limiting)), perSecond) {
+		rates = append(rates, take(l, fmt.Sprint(l.Scope, l.period())))
+	}
+	for _, l := range limiting {
+		connections = append(connections, take(l, l.Scope))
+	}
+	return rates, connections
+}
+
+// counts reports whether a limit is to count the request, and notes that it does.
+func (p *Passage) counts(l limit) bool {
+	isTaken := func(other limit) bool { return other.counter == l.counter || other.scope == l.scope }
+	if slices.ContainsFunc(p.counted, isTaken) {
+		return false
+	}
+	p.counted = append(p.counted, l)
+	return true
 }
 
 // counters returns the numbers of the counters that a shape's flags of one kind take, in the order in which they were taken.
@@ -59,11 +92,29 @@ func (w *writer) counters(kind string) (numbers []string) {
 	return slices.Compact(numbers)
 }
 
-// findClient leaves in txn.lbctl_counted_as the client, for a counter that must be free. An IPv6 client has all of a /64.
-func (w *writer) findClient(counter, condition string) {
+// guardScopes have the scope that the guard has counted the request in, for each of its counters.
+var guardScopes = []string{"txn.lbctl_guard_scope_0", "txn.lbctl_guard_scope_1"}
+
+// beginLimit takes the name of a limit's values, and the condition that the route has it. It leaves the limit's scope in
+// txn.lbctl_scope and the client in txn.lbctl_counted_as, and returns the condition that the request is to be counted.
+// An IPv6 client has all of a /64.
+func (w *writer) beginLimit(name, counter, has string) (counts string) {
+	w.load("scope", w.value(name+"/scope"), has)
+	counts = has
+	if w.isGuard() {
+		w.request("set-var(txn.lbctl_guard_scope_%s) var(txn.lbctl_scope) if %s", counter, has)
+	} else {
+		tests := []string{"{ var(txn.lbctl_guard_scope_" + counter + ") -m found }"}
+		for _, variable := range guardScopes {
+			tests = append(tests, "{ var("+variable+"),strcmp(txn.lbctl_scope) eq 0 }")
+		}
+		w.request("unset-var(txn.lbctl_scope) if %s", strings.Join(tests, " || "))
+		counts += " { var(txn.lbctl_scope) -m found }"
+	}
 	w.findSource()
-	w.request("%s if %s { sc_tracked(%s) }", w.refuse(503), condition, counter)
-	w.request(`set-var(txn.lbctl_counted_as) 'var(txn.lbctl_source),regsub("^(?!%s)(.{16}).*","\\1")' if %s`, mapped, condition)
+	w.request("%s if %s { sc_tracked(%s) }", w.refuse(503), counts, counter)
+	w.request(`set-var(txn.lbctl_counted_as) 'var(txn.lbctl_source),regsub("^(?!%s)(.{16}).*","\\1")' if %s`, mapped, counts)
+	return counts
 }
 
 // track has a counter follow the client in txn.lbctl_counted_as, within the scope in txn.lbctl_scope.

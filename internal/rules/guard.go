@@ -9,7 +9,7 @@ import (
 )
 
 // The guard keeps a disguised path from getting around a restriction. It works out what a server could take a request for,
-// looks that [Reading] up as the request itself was, and applies the restrictions of the route that it finds.
+// looks that reading up as the request itself was, and applies the restrictions of the route that it finds.
 //
 // It has entries of its own in a listener's map, for the hosts that need them. Their keys have the paths as they are read,
 // and their values are faces: routes' values with nothing but restrictions.
@@ -105,7 +105,7 @@ func (f Frontend) isOdd(w *writer) string {
 		return ""
 	}
 	isNew := !w.written.Has("lbctl_odd")
-	name := w.acl("odd", "path -m reg '"+oddPath+"'")
+	name := w.acl("odd", "path -m reg '"+suspect+"'")
 	if isNew && len(f.Shape.below(guardNeed+":choice:")) > 0 {
 		w.line("acl %s method -i HEAD", name)
 	}
@@ -173,6 +173,11 @@ func (f Frontend) read(w *writer, path, condition, reading, face string) {
 		method:   "method,regsub(^HEAD$,GET,i)",
 		found:    face,
 	}
+	if len(t.needs.below("choice:")) > 0 {
+		t.secondPath = reading + "_2"
+		w.findSecondReading(path, isRead, t.secondPath)
+	}
+	w.comment("The reading is looked up among the keys HOST:GUARD/PATH. What it finds counts unless it is the request's own route.")
 	for i, tier := range t.tiers() {
 		if i == 0 {
 			t.lookUp(w, tier, isRead)

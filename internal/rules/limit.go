@@ -40,36 +40,25 @@ func (l *Layer) period() time.Duration {
 	return cmp.Or(l.RateLimit.Per, time.Second).Truncate(time.Millisecond)
 }
 
-func (s Set) rateLimits(isFace bool) []*Layer {
-	return s.limitingBy(isFace, func(l *Layer) bool { return l.RateLimit != nil })
-}
-
-// countedRates returns the layers whose limits apply: the strictest, if overlapping routes bring more than can be counted.
-func (s Set) countedRates(isFace bool) []*Layer {
-	rate := func(l *Layer) float64 { return float64(l.RateLimit.Requests) / l.period().Seconds() }
-	return strictest(s.rateLimits(isFace), MaxCounters-len(s.connectionLimits(isFace)), rate)
-}
-
 // rateLimits gives each limit the flag "rate_limit:COUNTER:TABLE", with ":HEADER" if it counts by one.
 func (d *draft) rateLimits(s Set) {
-	for _, layer := range s.countedRates(d.isFace) {
-		name := "rate_limit:" + d.counter()
+	limits, _ := s.limits(d.isFace)
+	for _, layer := range limits {
+		name := "rate_limit:" + layer.counter
 		d.flag(strings.TrimSuffix(name+":"+tableFor(layer.period())+":"+strings.ToLower(layer.RateLimit.Header), ":"))
 		d.put(name+"/requests", strconv.Itoa(layer.RateLimit.Requests))
 		d.put(name+"/milliseconds", fmt.Sprint(layer.period().Milliseconds()))
-		d.put(name+"/scope", Digest(fmt.Sprint(layer.Scope, layer.period())))
+		d.put(name+"/scope", layer.scope)
 	}
 }
 
 func (w *writer) rateLimit(counter string) {
 	name := "rate_limit:" + counter
-	has := w.has(name + ":")
+	has := w.beginLimit(name, counter, w.has(name+":"))
 	w.load("most", w.value(name+"/requests")+",add(0)", has)
 	w.load("period", w.value(name+"/milliseconds")+",add(0)", has)
-	w.load("scope", w.value(name+"/scope"), has)
-	w.findClient(counter, has)
 	for _, flag := range w.Shape.Under(name) {
-		is := w.has(flag)
+		is := w.has(flag) + " { var(txn.lbctl_scope) -m found }"
 		table, header, byHeader := strings.Cut(strings.TrimPrefix(flag, name+":"), ":")
 		if byHeader {
 			w.request("deny deny_status 400 if %s { req.fhdr_cnt(%s) gt 1 }", is, header) // the service may take either
@@ -98,9 +87,13 @@ func (w *writer) retryAfter() {
 }
 
 func (p *Passage) rateLimits() {
-	for _, layer := range p.set.countedRates(p.isFace) {
+	limits, _ := p.set.limits(p.isFace)
+	for _, layer := range limits {
+		if !p.counts(layer) {
+			continue
+		}
 		limit := layer.RateLimit
-		key := fmt.Sprint(layer.Scope, layer.period(), p.header(limit.Header, p.countedAs()))
+		key := layer.scope + p.header(limit.Header, p.countedAs())
 		words := fmt.Sprintf("rate_limit answers 429 past %d requests in %s, for each %s",
 			limit.Requests, layer.period(), cmp.Or(strings.ToLower(limit.Header), "client"))
 		switch {

@@ -66,6 +66,8 @@ type table struct {
 	mark  string
 	// path is the variable to look up, method is an expression, and found is the variable for the value.
 	path, method, found string
+	// secondPath is the guard's variable for the second reading, if it has patterns.
+	secondPath string
 }
 
 // tiers returns the tiers in the order in which they are tried.
@@ -124,8 +126,9 @@ func (f Frontend) FindRoute(afterWait []string) []string {
 		w.request("set-var(%s) 'str(/),map_beg(%s)'", routeVariable, worker.MapPath(w.Dir, f.Listener))
 		f.park(w)
 	} else {
-		w.comment("The host and the path get one spelling, and are looked up.")
+		w.comment("The host and the path get one spelling.")
 		f.findNameAndPath(w)
+		w.comment(`The longest key that begins "HOST/PATH/?" gives the route: SERVICE/plain, or SERVICE/HASH+RULE+RULE+.`)
 		routes.lookUp(w, exactTier, "")
 		f.park(w)
 		f.leaveEarly(w)
@@ -153,7 +156,7 @@ func (f Frontend) findNameAndPath(w *writer) {
 	w.request("set-var(txn.lbctl_name) %s,word(1,[]),lower if { var(txn.lbctl_name) -m beg [ }", f.Name)
 	w.request("set-var(txn.lbctl_path) path,concat(/?)")
 
-	// What need not be escaped is not, and the other escapes are in upper case. A line does nothing if its variable is not set.
+	w.comment("What need not be escaped is not, and the other escapes are in upper case. A line does nothing if its input is unset.")
 	const needless = `2[146-9b-e]|3[0-9ad]|40|[46][1-9a-f]|[57][0-9a]|5f|7e`
 	w.request(`set-var(txn.lbctl_escaped) 'path,regsub("%%(?!%s)",%%25,gi),url_dec,concat(/?)' if { path -m sub %% }`, needless)
 	w.request("set-var(txn.lbctl_escaped) 'var(txn.lbctl_escaped)%s'", raiseInEscapes("abc"))

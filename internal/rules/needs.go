@@ -3,6 +3,7 @@ package rules
 import (
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -28,16 +29,37 @@ func (n Need) Reason() string {
 	if !isListener {
 		return fmt.Sprintf("service %s has its first %s", n.Section, DescribeFlag(n.Name))
 	}
-	what := "restriction that a disguised path must not get around"
-	switch kind, detail, _ := strings.Cut(n.Name, ":"); kind {
-	case "split":
-		what = "split between " + detail + " services"
-	case "host":
-		what = `"**." host of ` + strings.TrimPrefix(detail, "**") + " labels"
-	case "choice":
-		what = "route with a pattern or conditions, for its kind of host"
+	return fmt.Sprintf("listener %s has its first %s", listener, describeMatching(n.Name))
+}
+
+// describeMatching puts one of a frontend's needs into words.
+func describeMatching(name string) string {
+	kind, detail, _ := strings.Cut(name, ":")
+	switch {
+	case kind == "split":
+		return "split between " + detail + " services"
+	case kind == "host":
+		return "route for " + describeTier(detail)
+	case kind == "choice":
+		return "route with a pattern or conditions for " + describeTier(detail)
+	case strings.HasPrefix(name, guardRules):
+		return DescribeFlag(strings.TrimPrefix(name, guardRules)) + " that a disguised path must not get around"
+	case strings.HasPrefix(name, guardRereads):
+		return "rewrite that could lead into a restricted path"
+	case name == guardAlways:
+		return "route with capitals or escapes beside a restriction"
+	case detail != "":
+		return describeMatching(detail) + " beside a restriction"
+	default:
+		return "restriction on a part of a host"
 	}
-	return fmt.Sprintf("listener %s has its first %s", listener, what)
+}
+
+func describeTier(tier string) string {
+	if labels, err := strconv.Atoi(strings.TrimPrefix(tier, "**")); err == nil {
+		return "a host like **" + strings.Repeat(".x", labels)
+	}
+	return map[string]string{exactTier: "an exact host", wildcardTier: "a host like *.x", anyTier: "any host"}[tier]
 }
 
 // DescribeFlag names a flag's rule in the config file's words.

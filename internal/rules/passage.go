@@ -17,6 +17,9 @@ type Request struct {
 	Client netip.Addr
 	// BodySize is negative if the request does not state it.
 	BodySize int64
+
+	// withEscapedSlashes is the second reading of the path, in a request that [Request.AsRead] has made.
+	withEscapedSlashes string
 }
 
 // target returns the path with the query.
@@ -56,6 +59,8 @@ type Passage struct {
 	// set has the rules that are being applied, and isFace is whether the guard applies them.
 	set    Set
 	isFace bool
+	// counted has the limits that have counted the request.
+	counted []limit
 	// granted has the names of the headers that a verifier has set, and last the changes to the response that come last.
 	granted []string
 	last    []func()

@@ -15,6 +15,8 @@ var secrets = []*regexp.Regexp{
 	// The values that a route wants of a header, and of a cookie. In a command, each backslash is doubled.
 	regexp.MustCompile(`(\(\?s:\.\*\)\\+n[^:\s]+:\\+x20)\S*?(\\+r\))`),
 	regexp.MustCompile(`(=\\+x22\?)\S*?(\\+x22\?\\+x20\*)`),
+	// The value that it wants of a parameter, each of whose bytes may be escaped.
+	regexp.MustCompile(`(\)=)\(\?:%\S*?(&\.\*\))`),
 }
 
 // Redact takes the hashes of passwords, and other secrets, out of a config, a map, a command or a reply.

@@ -37,6 +37,13 @@ type Entry struct{ Map, Key string }
 type Part struct {
 	ID      string
 	Entries func() map[Entry]string
+	// Needs are for lines that no route's value asks for at present, and that are to be there all the same.
+	Needs []Need
+}
+
+// Readiness returns a part that keeps the lines for a value, which a route of a listener may get at any moment.
+func Readiness(listener, value string) Part {
+	return Part{ID: "ready", Entries: func() map[Entry]string { return nil }, Needs: NeedsOf(listener, "", value)}
 }
 
 func single(id string, e Entry, value string) Part {

@@ -58,8 +58,6 @@ type draft struct {
 	parts  []Part
 	// isFace is whether the guard is to apply them, ahead of another route's rules.
 	isFace bool
-	// counters is how many of HAProxy's counters the flags take.
-	counters int
 }
 
 func (d *draft) flag(words ...string) { d.flags = append(d.flags, strings.Join(words, ":")) }

@@ -39,6 +39,7 @@ func (s Section) Rules() []string {
 	if !slices.ContainsFunc(kinds, w.needs) {
 		return w.lines
 	}
+	w.comment("A rule applies if the route names it. Its value is under the route's hash, and a missing one refuses the request.")
 	w.findOwnRules()
 	first := len(w.lines)
 	w.rules()

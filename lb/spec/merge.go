@@ -39,11 +39,13 @@ func (r Rules) Merge(other Rules) Rules {
 	r = r.withRestrictionsOf(other)
 	r.CORS = cmp.Or(r.CORS, other.CORS)
 	r.RedirectHTTPS = r.RedirectHTTPS || other.RedirectHTTPS
-	if !r.Answers() {
+	changesPath := r.StripPrefix || r.Rewrite.Path != "" || r.Rewrite.Prefix != ""
+	otherBlocks := other.Respond != nil && other.Respond.Status >= 400
+	if !r.Answers() && (!changesPath || otherBlocks) {
 		r.Redirect = other.Redirect
 		r.Respond = other.Respond
 	}
-	if !r.StripPrefix && r.Rewrite.Path == "" && r.Rewrite.Prefix == "" {
+	if !changesPath {
 		r.StripPrefix = other.StripPrefix
 		r.Rewrite.Path = other.Rewrite.Path
 		r.Rewrite.Prefix = other.Rewrite.Prefix

@@ -20,7 +20,7 @@ func TestAnOperatorCanReadWhatIsInForceAndWhatWouldChange(t *testing.T) {
     routes:
       - {host: x, path: /admin, allow: [10.0.0.0/8]}
       - {host: x, path: /admin, headers: {X-Beta: "yes"}}
-      - {host: x, path: /open}
+      - {host: x, path: /open, query: {token: Zq}}
     endpoints: [{id: "shop:1", address: %q}]
 `, app.Address)
 	s := e2e.NewSite(t, config).Start()
@@ -38,7 +38,9 @@ func TestAnOperatorCanReadWhatIsInForceAndWhatWouldChange(t *testing.T) {
 	assert.Contains(t, rendered, "# x/admin on web")
 	assert.NotContains(t, rendered, "10.0.0.0/8")
 	assert.NotContains(t, rendered, "backend lbctl::spare")
-	assert.Contains(t, s.Run(0, "render", "--maps"), "10.0.0.0/8")
+	maps := s.Run(0, "render", "--maps")
+	assert.Contains(t, maps, "10.0.0.0/8")
+	assert.NotRegexp(t, `Zq|\|Z\)`, maps, "the value of a condition may be a secret")
 
 	next := strings.Replace(testbed.Read(t, s.Path("lbctl.yaml")), "allow: [10.0.0.0/8]", "max_body: 1000", 1)
 	testbed.Write(t, s.Path("next.yaml"), next)

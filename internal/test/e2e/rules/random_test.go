@@ -66,7 +66,7 @@ func (d dice) route(mayRewrite bool) lb.Route {
 
 func (d dice) addRule(r *lb.Rules) {
 	header := testbed.Pairs{pick(d, "X-One", "x-one", "X-Two"): pick(d, "1", "2", testbed.Awkward)}
-	switch d.IntN(18) {
+	switch d.IntN(21) {
 	case 0, 1, 2, 3:
 		r.Allow = []string{insider}
 	case 4:
@@ -75,28 +75,30 @@ func (d dice) addRule(r *lb.Rules) {
 		r.BasicAuth = &lb.BasicAuth{Users: []string{testbed.SHAUser}}
 	case 6:
 		r.ForwardAuth = &lb.ForwardAuth{Service: "login", CopyHeaders: []string{"Remote-User"}}
-	case 7:
+	case 7, 8:
 		r.RateLimit = &lb.RateLimit{Requests: 1 + d.IntN(5), Per: time.Hour, Header: pick(d, "", "", "X-Beta")}
-	case 8:
-		r.MaxBody = 10
 	case 9:
-		r.CORS = &lb.CORS{Origins: []string{pick(d, "*", "https://*.app.test")}, Headers: []string{"*"}}
+		r.MaxBody = 10
 	case 10:
-		r.RequestHeaders = header
+		r.CORS = &lb.CORS{Origins: []string{pick(d, "*", "https://*.app.test")}, Headers: []string{"*"}}
 	case 11:
-		r.RequestHeaders = testbed.Pairs{"X-One": ""}
+		r.RequestHeaders = header
 	case 12:
-		r.AddRequestHeaders = header
+		r.RequestHeaders = testbed.Pairs{"X-One": ""}
 	case 13:
-		r.ResponseHeaders = header
+		r.AddRequestHeaders = header
 	case 14:
-		r.AddResponseHeaders = header
+		r.ResponseHeaders = header
 	case 15:
-		r.Redirect, r.Respond = nil, &lb.Respond{Status: pick(d, http.StatusAccepted, http.StatusGone)}
+		r.AddResponseHeaders = header
 	case 16:
-		r.Redirect, r.Respond = &lb.Redirect{Host: "other.test"}, nil
+		r.Redirect, r.Respond = nil, &lb.Respond{Status: pick(d, http.StatusAccepted, http.StatusGone)}
 	case 17:
+		r.Redirect, r.Respond = &lb.Redirect{Host: "other.test"}, nil
+	case 18, 19:
 		r.MaxConnections = 50
+	case 20:
+		r.RedirectHTTPS, r.BasicAuth = true, &lb.BasicAuth{Users: []string{testbed.SHAUser}}
 	}
 }
 

@@ -296,3 +296,39 @@ func TestManyServicesOfOneShapeShareTheirLinesAndKeepTheirOwnValues(t *testing.T
 		assert.Less(t, strings.Count(b.File("haproxy.cfg"), "set-header x-name"), 3)
 	})
 }
+
+func TestARouteStaysUntilOneThatTakesOverItsRequestsIsThere(t *testing.T) {
+	t.Parallel()
+	for name, hosts := range map[string][2]string{"wider": {"a.b.test", "**.test"}, "narrower": {"", "**.b.test"}} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			shop := testbed.Site(t, "shop", lb.Route{Host: hosts[0]})
+			b := testbed.Serve(t)
+			b.Put("team", shop)
+			stop := b.KeepBusy(2, traffic.Request{Host: "a.b.test"})
+			shop.Routes[0].Host = hosts[1]
+			b.Put("team", shop)
+			stop()
+			assert.Equal(t, 1, b.Status().HAProxy.Reloads)
+		})
+	}
+}
+
+func TestEverySideOfASplitKeepsItsLinesThroughAReload(t *testing.T) {
+	t.Parallel()
+	route := lb.Route{Rules: lb.Rules{ResponseHeaders: testbed.Pairs{"X-A": "1"}}}
+	blue, green := testbed.Site(t, "blue", route), testbed.Site(t, "green")
+	b := testbed.Serve(t)
+	share := func(ofGreen int) {
+		blue.Routes[0].Split = []lb.Share{{Service: "blue", Weight: 100 - ofGreen}, {Service: "green", Weight: ofGreen}}
+		b.Put("team", blue, green)
+	}
+	share(0)
+	for _, ofGreen := range []int{100, 50, 0} {
+		b.ReloadBy("blue")
+		worker := b.Worker()
+		share(ofGreen)
+		assert.Equal(t, "1", b.Request("x/").Header.Get("X-A"))
+		assert.Equal(t, worker, b.Worker(), ofGreen)
+	}
+}
