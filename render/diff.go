@@ -161,23 +161,22 @@ func pairs[T any](from, to []T, name func(T) string) iter.Seq2[*T, *T] {
 	}
 }
 
-var cookieKey = regexp.MustCompile(`(?m)^(\s*dynamic-cookie-key) .*$`)
+var cookieKey = regexp.MustCompile(`(dynamic-cookie-key) .*`)
 
 // Unified returns the change to the config, its maps and its lists of certificates as a unified diff,
 // with secrets left out. It renders both sides, which [Diff] does not.
 func (p Plan) Unified() (string, error) {
 	var sides [2][]File
+	var renderer Renderer
 	for i, c := range []Config{p.from, p.to} {
 		c.Runtime.Profiles = false // they follow from the backends, and would only bury the change
-		files, err := Render(c)
+		files, err := renderer.Render(c)
 		if err != nil {
 			return "", fmt.Errorf("render for diff: %w", err)
 		}
-		shown := rules.Redact(cookieKey.ReplaceAllString(string(files.Config), "$1 <hidden>"))
-		sides[i] = []File{{Name: ConfigFile, Data: []byte(shown)}}
+		sides[i] = []File{{Name: ConfigFile, Data: files.Config}}
 		for _, f := range files.Support {
 			if !f.Secret && f.Name != stateFile && f.Name != worker.BackendMap && !strings.HasPrefix(f.Name, stateFolder) {
-				f.Data = []byte(rules.Redact(string(f.Data)))
 				sides[i] = append(sides[i], f)
 			}
 		}
@@ -191,5 +190,5 @@ func (p Plan) Unified() (string, error) {
 		}
 		text.WriteString(udiff.Unified("a/"+a.Name, "b/"+b.Name, string(a.Data), string(b.Data)))
 	}
-	return text.String(), nil
+	return rules.Redact(cookieKey.ReplaceAllString(text.String(), "$1 <hidden>")), nil
 }

@@ -15,6 +15,9 @@ import (
 // Changes returns a sentence for each key that differs between two structs of package spec, but for some keys.
 // Each begins with a subject, if there is one.
 func Changes[T any](subject string, before, after T, except ...string) []string {
+	if reflect.DeepEqual(before, after) {
+		return nil
+	}
 	if subject != "" {
 		subject += ": "
 	}

@@ -11,10 +11,13 @@ import (
 )
 
 // DerivedProblems returns the problems that nobody raises, since they follow from the present state.
-func (q Inquiry) DerivedProblems() []spec.Problem { return q.derivedFrom(q.AllServices(), true) }
+func (q Inquiry) DerivedProblems() []spec.Problem {
+	return q.derivedFrom(q.lookAt(q.AllServices()), true)
+}
 
-// derivedFrom returns those of the whole balancer and of some services. It looks at the rest only to judge a node that fails these.
-func (q Inquiry) derivedFrom(services []string, areAll bool) []spec.Problem {
+// derivedFrom returns the problems of the whole balancer and of some services.
+// It looks at the rest only to judge a node that fails these.
+func (q Inquiry) derivedFrom(services []serviceView, areAll bool) []spec.Problem {
 	list := slices.Concat(q.SettingsProblems(), q.store.OwnerConflicts())
 	if v := q.report.Vacancies; rules.LacksLua(v.Lines, v.Lua) { // someone else's HAProxy, which could not be asked beforehand
 		list = append(list, store.Problemf(spec.ProblemRejected, "haproxy", "%v, so those routes get 503", store.ErrNoLua))
@@ -23,11 +26,10 @@ func (q Inquiry) derivedFrom(services []string, areAll bool) []spec.Problem {
 		list = append(list, store.Problemf(spec.ProblemStalled, "lbctl", "%v", store.ErrStalled))
 	}
 	nodes := nodeTallies{}
-	for _, name := range services {
-		s := q.look(name)
+	for _, s := range services {
 		nodes.count(s)
-		list = append(list, s.problems(name)...)
-		list = append(list, q.Rejected(name)...)
+		list = append(list, s.problems()...)
+		list = append(list, q.Rejected(s.name)...)
 	}
 	if !areAll && len(nodes.failing()) > 0 {
 		nodes = nodeTallies{}
@@ -45,11 +47,11 @@ func patienceOf(h spec.Health) time.Duration {
 }
 
 // problems returns the problems of a service's endpoints.
-func (s serviceView) problems(name string) (list []spec.Problem) {
+func (s serviceView) problems() (list []spec.Problem) {
 	now := time.Now()
 	for _, e := range s.rows {
 		if rival := s.rivals[e]; rival != nil {
-			list = append(list, store.Problemf(spec.ProblemAddressConflict, name,
+			list = append(list, store.Problemf(spec.ProblemAddressConflict, s.name,
 				"%s (owner %s) and %s (owner %s) both have the address %s, which gets one share of the traffic",
 				e.ID, e.Owner, rival.ID, rival.Owner, e.Destination()))
 		}
@@ -62,7 +64,7 @@ func (s serviceView) problems(name string) (list []spec.Problem) {
 		}
 	}
 	if states := s.states(); len(s.rows) > 0 && states[spec.Serving] == 0 && s.loaded {
-		list = append(list, store.Problemf(spec.ProblemServiceUnserved, name, "no endpoint is serving: %s", states))
+		list = append(list, store.Problemf(spec.ProblemServiceUnserved, s.name, "no endpoint is serving: %s", states))
 	}
 	return list
 }

@@ -15,6 +15,7 @@ import (
 
 // A serviceView has what it takes to tell the states of a service's endpoints.
 type serviceView struct {
+	name       string
 	definition *store.Definition
 	rows       []*store.Endpoint
 	// rivals maps each live endpoint that yields its address to the one that has it.
@@ -23,8 +24,17 @@ type serviceView struct {
 	loaded bool
 }
 
+func (q Inquiry) lookAt(services []string) []serviceView {
+	views := make([]serviceView, len(services))
+	for i, name := range services {
+		views[i] = q.look(name)
+	}
+	return views
+}
+
 func (q Inquiry) look(service string) serviceView {
 	s := serviceView{
+		name:       service,
 		definition: q.Definition(service),
 		rows:       q.Present(service),
 		loaded:     q.report.Ready && !q.report.Absent.Has(service),

@@ -12,7 +12,7 @@ import (
 )
 
 // problems returns, in order, those that have been raised, and those that are derived from some services, which may be all.
-func (q Inquiry) problems(services []string, areAll bool) []spec.Problem {
+func (q Inquiry) problems(services []serviceView, areAll bool) []spec.Problem {
 	list := append([]spec.Problem{}, q.derivedFrom(services, areAll)...) // JSON has [] for none
 	list = append(list, q.store.Problems().List()...)
 	slices.SortFunc(list, func(a, b spec.Problem) int {

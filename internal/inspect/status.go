@@ -17,13 +17,13 @@ func Status(st *store.Store, sources []spec.SourceStatus, services ...string) sp
 	v, revision := st.ViewAndRevision()
 	r := st.Report()
 	q := Inquiry{View: v, store: st, report: r}
-	names := q.servicesAmong(services)
+	views := q.lookAt(q.servicesAmong(services))
 	status := spec.Status{
 		Revision:     revision,
 		Ready:        r.Serving() && st.Alive(),
 		AwaitsChecks: r.AwaitsChecks,
 		HAProxy:      spec.HAProxyStatus(r.HAProxy),
-		Problems:     q.problems(names, len(services) == 0),
+		Problems:     q.problems(views, len(services) == 0),
 		Services:     []spec.ServiceStatus{},
 		Holds:        v.Holds(),
 		Overrides:    v.Overrides(),
@@ -33,12 +33,11 @@ func Status(st *store.Store, sources []spec.SourceStatus, services ...string) sp
 	}
 	status.HAProxy.PendingReload = strings.Trim(r.HAProxy.PendingReload+"; "+v.ForcedReload(), "; ")
 
-	for _, name := range names {
-		s := q.look(name)
-		out := spec.ServiceStatus{Name: name, Endpoints: make([]spec.EndpointStatus, len(s.rows))}
+	for _, s := range views {
+		out := spec.ServiceStatus{Name: s.name, Endpoints: make([]spec.EndpointStatus, len(s.rows))}
 		if s.definition != nil {
 			out.Owner = s.definition.Owner
-			out.Waits = v.Waits(name)
+			out.Waits = v.Waits(s.name)
 			out.Checked = s.isChecked()
 		}
 		for i, e := range s.rows {

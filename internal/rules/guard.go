@@ -177,7 +177,7 @@ func (f Frontend) read(w *writer, path, condition, reading, face string) {
 		t.secondPath = reading + "_2"
 		w.findSecondReading(path, isRead, t.secondPath)
 	}
-	w.comment("The reading is looked up among the keys HOST:GUARD/PATH. What it finds counts unless it is the request's own route.")
+	w.comment("The reading is looked up among the keys HOST:GUARD/PATH. The request's own route does not count.")
 	for i, tier := range t.tiers() {
 		if i == 0 {
 			t.lookUp(w, tier, isRead)

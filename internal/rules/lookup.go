@@ -156,7 +156,7 @@ func (f Frontend) findNameAndPath(w *writer) {
 	w.request("set-var(txn.lbctl_name) %s,word(1,[]),lower if { var(txn.lbctl_name) -m beg [ }", f.Name)
 	w.request("set-var(txn.lbctl_path) path,concat(/?)")
 
-	w.comment("What need not be escaped is not, and the other escapes are in upper case. A line does nothing if its input is unset.")
+	w.comment("What need not be escaped is not, and the other escapes are in upper case. With no escape, these do nothing.")
 	const needless = `2[146-9b-e]|3[0-9ad]|40|[46][1-9a-f]|[57][0-9a]|5f|7e`
 	w.request(`set-var(txn.lbctl_escaped) 'path,regsub("%%(?!%s)",%%25,gi),url_dec,concat(/?)' if { path -m sub %% }`, needless)
 	w.request("set-var(txn.lbctl_escaped) 'var(txn.lbctl_escaped)%s'", raiseInEscapes("abc"))

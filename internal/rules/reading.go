@@ -116,6 +116,7 @@ func (w *writer) findReading(path, condition, variable string) string {
 // findSecondReading leaves in a variable the reading of a path that keeps its escaped slashes, if a condition holds.
 func (w *writer) findSecondReading(path, condition, variable string) {
 	w.comment("For a pattern, %2F may also be a part of a segment.")
-	w.request(`set-var(%s) '%s,regsub("%%(?!%s)|%%(?=%s)",%%25,gi),url_dec' if %s`, variable, path, undone, escapedSlash, condition)
+	const kept = "%(?!" + undone + ")|%(?=" + escapedSlash + ")"
+	w.request(`set-var(%s) '%s,regsub("%s",%%25,gi),url_dec' if %s`, variable, path, kept, condition)
 	w.request(`set-var(%s) 'var(%[1]s),regsub("%s",,g),regsub("%s",/,g),lower'`, variable, parameter, slashes)
 }

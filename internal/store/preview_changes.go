@@ -2,10 +2,13 @@ package store
 
 import (
 	"fmt"
+	"reflect"
+	"slices"
 	"strings"
 
 	"github.com/lbctl/lbctl/internal/compile"
 	"github.com/lbctl/lbctl/internal/describe"
+	"github.com/lbctl/lbctl/internal/set"
 	"github.com/lbctl/lbctl/lb/spec"
 )
 
@@ -17,11 +20,27 @@ func (v View) changesFrom(before View, owner string) []string {
 	certificate := func(c spec.CertificateStatus) string { return "certificate " + c.Name }
 	sentences = append(sentences, describe.Lists(before.Certificates(), v.Certificates(), certificate, "name", "owner")...)
 
-	was, is := before.ServicesOf(owner), v.ServicesOf(owner)
+	was, is := differing(before.ServicesOf(owner), v.ServicesOf(owner))
 	service := func(s spec.Service) string { return "service " + s.Name }
 	sentences = append(sentences, describe.Lists(was, is, service, "name", "routes", "endpoints")...)
 	sentences = append(sentences, describe.Lists(routesIn(was), routesIn(is), serviceRoute.name, matchKeys...)...)
 	return append(sentences, describe.Lists(endpointsIn(was), endpointsIn(is), serviceEndpoint.name, "id")...)
+}
+
+// differing leaves the services that are the same on both sides out of each.
+func differing(before, after []spec.Service) (was, is []spec.Service) {
+	old := map[string]spec.Service{}
+	for _, s := range before {
+		old[s.Name] = s
+	}
+	var same set.Set[string]
+	for _, s := range after {
+		if reflect.DeepEqual(s, old[s.Name]) {
+			same.Add(s.Name)
+		}
+	}
+	isSame := func(s spec.Service) bool { return same.Has(s.Name) }
+	return slices.DeleteFunc(before, isSame), slices.DeleteFunc(after, isSame)
 }
 
 // matchKeys are the keys that a route's name has.
