@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -33,6 +34,7 @@ func planOf(options Options, lines ...string) (plan Plan, refused []string) {
 		rule.HTTP = &networkingv1.HTTPIngressRuleValue{Paths: []networkingv1.HTTPIngressPath{{Path: words[2], Backend: backend}}}
 		objects.Ingresses = append(objects.Ingresses, &networkingv1.Ingress{ObjectMeta: meta, Spec: networkingv1.IngressSpec{Rules: []networkingv1.IngressRule{rule}}})
 	}
+	objects.Service = func(string) *corev1.Service { return nil }
 	objects.Partial = true
 	plan = new(Planner).Plan(objects, options)
 	for _, r := range plan.Results {
