@@ -162,7 +162,9 @@ func (t *tracker) lacksOwnRules(service string) bool {
 
 func (t *tracker) awaitsReload(c Change) bool {
 	m := t.models
-	return c.Settings && m.frameReason != "" ||
+	// The first change has the settings, and stands for all that was stored before it.
+	anyAwaits := m.frameReason != "" || len(m.frontendsNeedingReload)+len(m.backendsNeedingReload) > 0
+	return c.Settings && anyAwaits ||
 		c.Reload && m.requests.pending() ||
 		(c.Settings || len(c.Services) > 0) && m.foreignReason != "" ||
 		c.Certificates && t.syncer.certificatesAwaitReload() ||

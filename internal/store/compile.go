@@ -20,16 +20,19 @@ func (v View) compileChanges(changes []reconcile.Change, secret []byte) reconcil
 	var update reconcile.Update
 	var services, redefined set.Set[string]
 	var routes set.Set[route.ID]
-	for i := range changes {
-		c := &changes[i]
+	for i := range changes { // each is live only once its routes are, whatever the others have changed
+		if c := &changes[i]; !c.Settings {
+			v.touchRoutesTo(c)
+			c.Routes = v.Routing().Affected(c.Routes)
+		}
+	}
+	for _, c := range changes {
 		if c.Settings {
 			return v.CompileAll(secret)
 		}
 		if c.Certificates && update.Certificates == nil {
 			update.Certificates = v.compileCertificates(secret)
 		}
-		v.touchRoutesTo(c)
-		c.Routes = v.Routing().Affected(c.Routes)
 		services.AddAll(c.Services)
 		services.AddAll(c.Servers)
 		redefined.AddAll(c.Services)

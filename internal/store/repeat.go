@@ -36,7 +36,8 @@ func (s *Store) repeated(tx *txn, latest reconcile.Report) spec.Revision {
 			}
 		}
 	}
-	if owner != "" && owner != ConfigOwner && (!latest.Ready || latest.Foreign) { // its first try was before our start
+	startAwaitsReload := latest.HAProxy.PendingReload != "" && !latest.IsLive(uint64(s.start))
+	if owner != "" && owner != ConfigOwner && (!latest.Ready || latest.Foreign || startAwaitsReload) { // its first try was before our start
 		return s.start
 	}
 	return s.revision
