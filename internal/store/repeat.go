@@ -37,8 +37,8 @@ func (s *Store) repeated(tx *txn, latest reconcile.Report) spec.Revision {
 		}
 	}
 	startAwaitsReload := latest.HAProxy.PendingReload != "" && !latest.IsLive(uint64(s.start))
-	if owner != "" && owner != ConfigOwner && (!latest.Ready || latest.Foreign || startAwaitsReload) { // its first try was before our start
-		return s.start
+	if owner != "" && owner != ConfigOwner && (!latest.Ready || latest.Foreign || startAwaitsReload) {
+		return s.start // its first try was before our start
 	}
 	return s.revision
 }
