@@ -90,7 +90,7 @@ func TestDashboardActs(t *testing.T) {
 	p.click(button("maintenance", "blog"))
 	p.answer("will get a 503", "proceed")
 	p.shows("#overrides", "blog", "maintenance")
-	assert.Equal(t, "503", s.Who("blog.test", "/"))
+	testbed.Eventually(t, "its first maintenance has had its reload", func() bool { return s.Who("blog.test", "/") == "503" })
 	p.Eval(`(window.old = true, location.reload())`)
 	p.Await(`!window.old && !location.hash.includes("token")`)
 	p.click(button("end-maintenance", "blog")) // so both the place and the token have lasted
