@@ -49,9 +49,10 @@ func TestTheJSONLogSaysWhyARequestFailed(t *testing.T) {
 	b.Put("team", unchecked("empty")) // it comes with no reload
 
 	for _, want := range []testbed.LogEntry{
+		// This is first, since HAProxy 3.0 gives no answer if the first try was on a kept connection.
+		{Host: "shop", Path: "/close", Status: 502, Service: "shop", Endpoint: "a", Cause: "the endpoint closed the connection or gave an invalid answer"},
 		{Host: "shop", Path: `/fine?q="\"`, Status: 200, Service: "shop", Endpoint: "a", Cause: "-"},
 		{Host: "shop", Path: "/own", Status: 503, Service: "shop", Endpoint: "a", Cause: "-"},
-		{Host: "shop", Path: "/close", Status: 502, Service: "shop", Endpoint: "a", Cause: "the endpoint closed the connection or gave an invalid answer"},
 		{Host: "shop", Path: "/admin", Status: 403, Service: "shop", Endpoint: "<NOSRV>", Cause: "a rule refused the client"},
 		{Host: "slow", Path: "/hang", Status: 504, Service: "slow", Endpoint: "a", Cause: "the endpoint did not answer in time"},
 		{Host: "dead", Path: "/", Status: 503, Service: "dead", Endpoint: "d", Cause: "the connection to the endpoint failed"},
