@@ -106,11 +106,12 @@ func TestCluster(t *testing.T) {
 		for name, test := range map[string]func(space){
 			"matching": theMatchingTables, "rolling": aRollingUpdate, "tenants": aBadTenantDisturbsNoOther, "annotated": annotatedServices, "backends": anEmbeddersOwnRoutes,
 			"classes": classesAndTheirStatus, "leader": oneReplicaWritesStatus, "gated": theGateOpensWhenEveryReplicaServes, "problems": anEmbedderHearsOfProblems,
-			"others": objectsThatAreNotOursLeadToNoPlan,
 		} {
 			t.Run(name, func(t *testing.T) { t.Parallel(); test(space{T: t, k: k}.namespace(name)) })
 		}
 	})
+	// This runs alone, since the classes and Leases of its neighbours would lead to plans.
+	t.Run("others", func(t *testing.T) { objectsThatAreNotOursLeadToNoPlan(space{T: t, k: k}.namespace("others")) })
 	t.Run("gateways", func(t *testing.T) { gatewaysComeLater(space{T: t, k: k}.namespace("gateways")) })
 	t.Run("neighbours", func(t *testing.T) {
 		for name, test := range map[string]func(space){

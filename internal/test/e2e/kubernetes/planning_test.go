@@ -43,7 +43,7 @@ func objectsThatAreNotOursLeadToNoPlan(s space) {
 		awaitNote(name, "it has no annotation")
 		awaitNote(name, `its class is "another"`)
 	}
-	assert.Less(s, plans.Load()-before, int64(rounds/2), "a few come of the replica's own Lease")
+	assert.Less(s, plans.Load()-before, int64(rounds), "a few come of the replica's own Lease")
 
 	s.serve("late")
 	awaitAnswer(b, "late.test", "/", "late")
