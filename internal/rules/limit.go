@@ -43,12 +43,12 @@ func (l *Layer) period() time.Duration {
 // rateLimits gives each limit the flag "rate_limit:COUNTER:TABLE", with ":HEADER" if it counts by one.
 func (d *draft) rateLimits(s Set) {
 	limits, _ := s.limits(d.isFace)
-	for _, layer := range limits {
-		name := "rate_limit:" + layer.counter
-		d.flag(strings.TrimSuffix(name+":"+tableFor(layer.period())+":"+strings.ToLower(layer.RateLimit.Header), ":"))
-		d.put(name+"/requests", strconv.Itoa(layer.RateLimit.Requests))
-		d.put(name+"/milliseconds", fmt.Sprint(layer.period().Milliseconds()))
-		d.put(name+"/scope", layer.scope)
+	for _, limit := range limits {
+		name := "rate_limit:" + limit.counter
+		d.flag(strings.TrimSuffix(name+":"+tableFor(limit.period())+":"+strings.ToLower(limit.RateLimit.Header), ":"))
+		d.put(name+"/requests", strconv.Itoa(limit.RateLimit.Requests))
+		d.put(name+"/milliseconds", fmt.Sprint(limit.period().Milliseconds()))
+		d.put(name+"/scope", limit.scope)
 	}
 }
 
@@ -88,19 +88,19 @@ func (w *writer) retryAfter() {
 
 func (p *Passage) rateLimits() {
 	limits, _ := p.set.limits(p.isFace)
-	for _, layer := range limits {
-		if !p.counts(layer) {
+	for _, limit := range limits {
+		if !p.counts(limit) {
 			continue
 		}
-		limit := layer.RateLimit
-		key := layer.scope + p.header(limit.Header, p.countedAs())
+		rate := limit.RateLimit
+		key := limit.scope + p.header(rate.Header, p.countedAs())
 		words := fmt.Sprintf("rate_limit answers 429 past %d requests in %s, for each %s",
-			limit.Requests, layer.period(), cmp.Or(strings.ToLower(limit.Header), "client"))
+			rate.Requests, limit.period(), cmp.Or(strings.ToLower(rate.Header), "client"))
 		switch {
-		case len(p.Header.Values(limit.Header)) > 1:
-			p.refuse(400, "send it once", "rate_limit answers 400: the request has %s twice", limit.Header)
+		case len(p.Header.Values(rate.Header)) > 1:
+			p.refuse(400, "send it once", "rate_limit answers 400: the request has %s twice", rate.Header)
 			return
-		case p.World != nil && p.World.Count(key, layer.period()) > limit.Requests:
+		case p.World != nil && p.World.Count(key, limit.period()) > rate.Requests:
 			p.refuse(429, "wait", "%s", words)
 			return
 		default:

@@ -29,6 +29,11 @@ func (c *cluster) makePlan(writeErrors ...error) outcome {
 
 	o := c.options
 	listeners, ports := c.tracker.sink.ConfigListeners(), c.publishedPorts()
+	ingressOptions := c.ingressClass()
+	ingressOptions.Listeners = listeners
+	ingressOptions.Annotations = o.Annotations
+	ingressOptions.NginxDefaults = o.NginxDefaults
+	ingressOptions.Tying = o.tying()
 	in := plan.Input{
 		Ingresses: ingress.Objects{
 			Ingresses: c.ingresses.All(),
@@ -37,15 +42,8 @@ func (c *cluster) makePlan(writeErrors ...error) outcome {
 			Service:   c.services.get,
 			Secret:    c.secrets.get,
 		},
-		IngressOptions: ingress.Options{
-			Class:         o.IngressClass,
-			Controller:    o.Controller,
-			Listeners:     listeners,
-			Annotations:   o.Annotations,
-			NginxDefaults: o.NginxDefaults,
-			Tying:         o.tying(),
-		},
-		Gateways: c.gatewayObjects(),
+		IngressOptions: ingressOptions,
+		Gateways:       c.gatewayObjects(),
 		GatewaySettings: gateway.Settings{
 			Controller: o.Controller,
 			Pool:       o.GatewayAddresses,

@@ -25,7 +25,7 @@ type entry struct {
 	paths  []*path
 }
 
-// readIngress returns nil for one of another class.
+// readIngress adds an entry for an Ingress of our class.
 func (d *draft) readIngress(ingress *networkingv1.Ingress) *entry {
 	e := &entry{Result: Result{Ingress: ingress}}
 	d.entries = append(d.entries, e)
