@@ -20,7 +20,19 @@ func (s *section) plainIPv4(f Frontend) {
 		return
 	}
 	for _, end := range []string{"src", "dst"} {
-		s.line(fmt.Sprintf("%s set-%s %[2]s,ipmask(32) if { %[2]s %[3]s }", f.Mode.keyword(), end, mappedRange))
+		s.line(fmt.Sprintf("tcp-request session set-%s %[1]s,ipmask(32) if { %[1]s %[2]s }", end, mappedRange))
+	}
+}
+
+// spellsClientOnce reports whether two headers have the client's address, and it is the same for all of a connection.
+func (f Frontend) spellsClientOnce() bool {
+	return f.StrictForwarding && len(f.Trusted) == 0 && f.Snippet == ""
+}
+
+// spellClient keeps that address as text, since spelling it costs more than the rest of a header.
+func (s *section) spellClient(f Frontend) {
+	if f.spellsClientOnce() {
+		s.line("tcp-request session set-var-fmt(sess.lbctl_client) %[src]")
 	}
 }
 
@@ -41,23 +53,46 @@ func (s *section) forwardedHeaders(f Frontend, l *layout) {
 		s.deleteClaims(f)
 	}
 	port := s.clientPort(f, l.passingPorts())
-	for _, header := range [][2]string{{"X-Forwarded-Proto", scheme}, {"X-Forwarded-Port", port}, {"X-Forwarded-For", "%[src]"}} {
-		set := &httpactions.SetHeader{Name: header[0], Fmt: header[1]}
-		if len(f.Trusted) > 0 {
-			set.Cond = "unless"
-			set.CondTest = "lbctl_trusted { req.hdr(" + header[0] + ") -m found }"
-		}
-		if len(f.Trusted) > 0 && header[0] == "X-Forwarded-For" {
-			set.CondTest = "lbctl_trusted" // see afterWait
-		}
-		s.request(set)
+	if len(f.Trusted) == 0 {
+		s.ownHeaders(f, scheme, port)
+		return
 	}
-	if len(f.Trusted) > 0 {
-		s.becomeClient()
+	for _, header := range [][2]string{{"X-Forwarded-Proto", scheme}, {"X-Forwarded-Port", port}} {
+		s.setHeader(header[0], header[1], "unless lbctl_trusted { req.hdr("+header[0]+") -m found }")
 	}
+	s.setHeader("X-Forwarded-For", "%[src]", "unless lbctl_trusted") // see afterWait
+	s.becomeClient()
 	if f.StrictForwarding {
-		s.strictHeaders(f, scheme)
+		for _, header := range strictHeaders("%[src]", "%[req.hdr(x-forwarded-proto)]") {
+			s.setHeader(header[0], header[1], "")
+		}
+		s.setHeader("X-Forwarded-Host", "%[req.fhdr(host)]", "unless { var(txn.lbctl_host) -m found }")
 	}
+}
+
+// ownHeaders writes the headers of a frontend that believes no proxy.
+func (s *section) ownHeaders(f Frontend, scheme, port string) {
+	client := "%[src]"
+	if f.spellsClientOnce() {
+		client = "%[var(sess.lbctl_client)]"
+	}
+	headers := [][2]string{{"X-Forwarded-Proto", scheme}, {"X-Forwarded-Port", port}, {"X-Forwarded-For", client}}
+	if !f.StrictForwarding {
+		for _, header := range headers {
+			s.setHeader(header[0], header[1], "")
+		}
+		return
+	}
+	headers = slices.Concat(headers, strictHeaders(client, scheme), [][2]string{{"X-Forwarded-Host", "%[req.fhdr(host)]"}})
+	for _, header := range headers { // the client's own are gone, so there is none to look for
+		s.request(&httpactions.AddHeader{Name: header[0], Fmt: header[1]})
+	}
+}
+
+// setHeader takes a condition that starts with "if" or "unless", or none.
+func (s *section) setHeader(name, format, condition string) {
+	cond, test, _ := strings.Cut(condition, " ")
+	s.request(&httpactions.SetHeader{Name: name, Fmt: format, Cond: cond, CondTest: test})
 }
 
 // plainScheme gives a proxy's word on the scheme the spelling that our rules and most apps know.
@@ -120,21 +155,9 @@ func (s *section) deleteClaims(f Frontend) {
 	s.lines(line+" unless lbctl_trusted", "http-request del-header Proxy")
 }
 
-// strictHeaders sets the other headers in which apps look for the client's address, host and scheme.
-func (s *section) strictHeaders(f Frontend, scheme string) {
-	if len(f.Trusted) > 0 {
-		scheme = "%[req.hdr(x-forwarded-proto)]"
-	}
-	s.request(&httpactions.SetHeader{Name: "X-Real-IP", Fmt: "%[src]"})
-	for _, name := range []string{"X-Forwarded-Scheme", "X-Scheme"} {
-		s.request(&httpactions.SetHeader{Name: name, Fmt: scheme})
-	}
-	host := &httpactions.SetHeader{Name: "X-Forwarded-Host", Fmt: "%[req.fhdr(host)]"}
-	if len(f.Trusted) > 0 {
-		host.Cond = "unless"
-		host.CondTest = "{ var(txn.lbctl_host) -m found }"
-	}
-	s.request(host)
+// strictHeaders returns the other headers in which apps look for the client's address and scheme, with their formats.
+func strictHeaders(client, scheme string) [][2]string {
+	return [][2]string{{"X-Real-IP", client}, {"X-Forwarded-Scheme", scheme}, {"X-Scheme", scheme}}
 }
 
 // clientPort returns a format for the port that the client used. That is

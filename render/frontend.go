@@ -124,8 +124,9 @@ func (s *section) frontend(g Global, f Frontend, l *layout) {
 	s.mode(f.Mode)
 	socket := s.binds(g, f)
 	s.timeoutIfSet("client", f.ClientTimeout)
-	s.accessLog(g, f, l.hasSpares())
 	s.plainIPv4(f)
+	s.spellClient(f)
+	s.accessLog(g, f, l.hasSpares())
 	if f.Mode == HTTP {
 		s.beforeRouting(g, f, l)
 	} else {

@@ -86,10 +86,10 @@ func (s *section) capabilities(l *layout) {
 // loadMaps writes conditions that nothing uses. HAProxy loads a map only if some line names it.
 func (s *section) loadMaps(l *layout) {
 	s.comment("These maps are loaded before any rule needs them.")
-	for some := range slices.Chunk(slices.Concat(worker.InventoryMaps, rules.Maps), 4) {
+	for some := range slices.Chunk(slices.Concat(worker.InventoryMaps, rules.Maps), 3) {
 		expression := "str(-)"
 		for _, name := range some {
-			expression += ",map(" + l.path(name) + ")"
+			expression += "," + rules.Converter(name) + "(" + l.path(name) + ")"
 		}
 		s.line("acl lbctl_maps " + quote(expression) + " -m found")
 	}

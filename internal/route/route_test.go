@@ -104,7 +104,7 @@ func TestASplitKeepsItsRulesAndPassesOverWhatCannotTakeAShare(t *testing.T) {
 	}
 	_, key, _ := rules.ParseShare(rules.SharesOf(value)[1])
 	require.True(t, strings.HasPrefix(key, "canary/"))
-	list := entries[rules.Entry{Map: rules.ValueMap, Key: key + "/allow"}]
+	list := entries[rules.RuleEntry("allow", key)]
 	assert.Equal(t, "pass:127.0.0.0/8", entries[rules.Entry{Map: rules.RangeMap, Key: list + "/00000000000000000000FFFF7F"}])
 }
 

@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-
-	"github.com/lbctl/lbctl/internal/worker"
 )
 
 // The guard keeps a disguised path from getting around a restriction. It works out what a server could take a request for,
@@ -117,8 +115,7 @@ func (f Frontend) unguarded(w *writer) []string {
 	if !f.Shape.Has(guardNeed) {
 		return []string{""}
 	}
-	marked := fmt.Sprintf("'var(txn.lbctl_name),concat(%s),map_beg(%s)' -m str %s",
-		guardMark, worker.MapPath(w.Dir, f.Listener), NoRoute)
+	marked := fmt.Sprintf("'%s,concat(%s),map_beg(%s)' -m str %s", f.Name+tidyName, guardMark, f.routeMap(), NoRoute)
 	conditions := []string{"!" + w.acl("guarded_host", marked)}
 	switch isOdd := f.isOdd(w); {
 	case isOdd == "":

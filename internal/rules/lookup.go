@@ -100,7 +100,7 @@ func (t table) lookUp(w *writer, tier, condition string) {
 	if condition != "" {
 		condition = " if " + condition
 	}
-	w.request("set-var(%s) '%s,map_beg(%s)'%s", t.found, t.key(tier), worker.MapPath(w.Dir, t.Listener), condition)
+	w.request("set-var(%s) '%s,map_beg(%s)'%s", t.found, t.key(tier), t.routeMap(), condition)
 }
 
 // isFound returns the condition that a tier has had a route.
@@ -123,15 +123,16 @@ func (f Frontend) FindRoute(afterWait []string) []string {
 		found:    routeVariable,
 	}
 	if f.Name == "" {
-		w.request("set-var(%s) 'str(/),map_beg(%s)'", routeVariable, worker.MapPath(w.Dir, f.Listener))
+		w.request("set-var(%s) 'str(/),map_beg(%s)'", routeVariable, f.routeMap())
 		f.park(w)
 	} else {
-		w.comment("The host and the path get one spelling.")
-		f.findNameAndPath(w)
+		w.comment("The path gets one spelling.")
+		f.findPath(w)
 		w.comment(`The longest key that begins "HOST/PATH/?" gives the route: SERVICE/plain, or SERVICE/HASH+RULE+RULE+.`)
-		routes.lookUp(w, exactTier, "")
+		f.findByName(w, f.Name+tidyName, "")
 		f.park(w)
 		f.leaveEarly(w)
+		f.keepName(w)
 		routes.choose(w, exactTier)
 		w.comment("A request that its own host has no route for goes to those of wildcards, and then of any host.")
 		for _, tier := range routes.tiers()[1:] {
@@ -147,13 +148,27 @@ func (f Frontend) FindRoute(afterWait []string) []string {
 	return w.lines
 }
 
-func (f Frontend) findNameAndPath(w *writer) {
+// findByName looks the request up among the routes of exact hosts, given an expression for its host.
+func (f Frontend) findByName(w *writer, name, condition string) {
+	w.request("set-var(%s) '%s,concat(,txn.lbctl_path),map_beg(%s)'%s", routeVariable, name, f.routeMap(), condition)
+}
+
+func (f Frontend) routeMap() string { return worker.MapPath(f.Dir, f.Listener) }
+
+// keepName leaves the host in txn.lbctl_name. A variable costs as much as a look-up, so the commonest request does without.
+func (f Frontend) keepName(w *writer) {
+	w.comment("The other requests need their host again. An IPv6 address is looked up without its brackets.")
 	w.request("set-var(txn.lbctl_name) %s%s", f.Name, tidyName)
+	if !f.TCP {
+		f.findByName(w, f.Name+",word(1,[]),lower,set-var(txn.lbctl_name)", " if { var(txn.lbctl_name) -m beg [ }")
+	}
+}
+
+func (f Frontend) findPath(w *writer) {
 	if f.TCP {
 		w.request("set-var(txn.lbctl_path) str(/)")
 		return
 	}
-	w.request("set-var(txn.lbctl_name) %s,word(1,[]),lower if { var(txn.lbctl_name) -m beg [ }", f.Name)
 	w.request("set-var(txn.lbctl_path) path,concat(/?)")
 
 	w.comment("What need not be escaped is not, and the other escapes are in upper case. With no escape, these do nothing.")
@@ -178,13 +193,16 @@ func (f Frontend) park(w *writer) {
 	}
 }
 
+// isSimple tests that a route's value is for one service. That of a split ends in a number, and that of a choice in "?".
+const isSimple = "var(" + routeVariable + ") -m end " + plainEnd + " +"
+
 // leaveEarly spares the commonest request the conditions of all the later lines.
 func (f Frontend) leaveEarly(w *writer) {
 	if !f.Last || f.TCP {
 		return
 	}
 	w.comment("Most requests are done here: their host's route is for one service, which is serving.")
-	simple := w.acl("simple", fmt.Sprintf("var(%s) -m end %s +", routeVariable, plainEnd)) + " !" + w.waits()
+	simple := w.acl("simple", isSimple) + " !" + w.waits()
 	var tests []string
 	for _, unguarded := range f.unguarded(w) {
 		tests = append(tests, strings.TrimSpace(simple+" "+unguarded))

@@ -11,7 +11,7 @@ var secrets = []*regexp.Regexp{
 	// The query of a verifier's URL.
 	regexp.MustCompile(`(%3F)[^,\s]*(,[^;\s]*;)`),
 	// The value for a header whose name says that it is a credential.
-	regexp.MustCompile(`(/(?:request|response)(?:-add)?:[\w.-]*(?:` + secretWords + `)[\w.-]* )\S+()`),
+	regexp.MustCompile(`((?:request|response)(?:-add)?:[\w.-]*(?:` + secretWords + `)[\w.-]*=\S+\+ )\S+()`),
 	// The values that a route wants of a header, and of a cookie. In a command, each backslash is doubled.
 	regexp.MustCompile(`(\(\?s:\.\*\)\\+n[^:\s]+:\\+x20)\S*?(\\+r\))`),
 	regexp.MustCompile(`(=\\+x22\?)\S*?(\\+x22\?\\+x20\*)`),

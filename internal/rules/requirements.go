@@ -47,7 +47,7 @@ func RequirementOf(e Entry, value string) Requirement {
 		return requireWait
 	case e.Map == ValueMap && strings.HasSuffix(e.Key, firstPageChunk):
 		return requireScript
-	case e.Map == ValueMap && strings.HasSuffix(e.Key, "/forward_auth") && asksOverTLS(value):
+	case e.Map == RuleMap && strings.HasPrefix(e.Key, "forward_auth=") && asksOverTLS(value):
 		return requireHTTPS
 	default:
 		return ""

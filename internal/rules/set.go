@@ -99,7 +99,7 @@ func (d *draft) finish(service string) (value string, parts []Part) {
 	own := Part{ID: key, Entries: func() map[Entry]string {
 		entries := map[Entry]string{}
 		for pair := range slices.Chunk(values, 2) {
-			entries[Entry{Map: ValueMap, Key: key + "/" + pair[0]}] = pair[1]
+			entries[RuleEntry(pair[0], key)] = pair[1]
 		}
 		return entries
 	}}

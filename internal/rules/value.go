@@ -47,7 +47,7 @@ func SharesOf(value string) (shares []string) {
 	return shares
 }
 
-// ParseShare returns the parts of the value for one service. Its key begins the keys of its entries of [ValueMap].
+// ParseShare returns the parts of the value for one service. Its key is for [RuleEntry].
 func ParseShare(share string) (service, key string, flags []string) {
 	key, rest, _ := strings.Cut(share, "+")
 	service, _, _ = strings.Cut(key, "/")

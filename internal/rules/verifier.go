@@ -59,7 +59,7 @@ func VerifierAddress(host string, ip netip.Addr) Part {
 	return single(key+value, Entry{Map: ValueMap, Key: key}, value)
 }
 
-// asksOverTLS reports whether the value of an entry of [ValueMap] has a verifier with an https URL.
+// asksOverTLS reports whether the value of an entry of [RuleMap] has a verifier with an https URL.
 func asksOverTLS(value string) bool { return strings.Contains(";"+value, ";,https%3A") }
 
 func (v Verifier) text() string {

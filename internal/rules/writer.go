@@ -76,7 +76,7 @@ func (w *writer) rules() {
 
 func (w *writer) findOwnRules() {
 	w.comment("A request that none of lbctl's routes has sent here gets the service's own rules.")
-	isRouted := w.acl("routed", fmt.Sprintf("var(%s) -m end + %s", routeVariable, plainEnd))
+	isRouted := w.acl("routed", isSimple)
 	w.request("%s unless { var(%s) -m found } %s || { 'be_name,map(%s),set-var(%s)' -m found }",
 		w.refuse(503), serviceVariable, isRouted, w.path(ServiceMap), routeVariable)
 }
@@ -142,7 +142,7 @@ func (w *writer) has(flag string) string {
 
 // value returns an expression for one of the route's values.
 func (w *writer) value(name string) string {
-	return fmt.Sprintf("var(%s),field(1,+),concat(/%s),map(%s)", w.variable, name, w.path(ValueMap))
+	return fmt.Sprintf("str(%s=),concat(,%s),map_beg(%s)", name, w.variable, w.path(RuleMap))
 }
 
 // load copies an expression into txn.lbctl_VARIABLE if a condition holds, and refuses the request if an entry is missing.

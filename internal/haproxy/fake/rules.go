@@ -20,7 +20,7 @@ func (w *process) admits(client netip.Addr, share string) bool {
 	if !slices.Contains(flags, "allow") || !w.allowing.Has(backend) {
 		return true
 	}
-	list, _ := w.lookUp(rules.ValueMap, key+"/allow")
+	list, _ := w.lookUp(rules.RuleMap, rules.RuleEntry("allow", key).Key)
 	verdict := longestPrefix(w.maps[path.Join(w.dir, rules.RangeMap)], list+"/"+rules.Hex(client))[1]
 	return strings.HasPrefix(verdict, "pass")
 }

@@ -19,7 +19,7 @@ func (b *bench) sampleOf(p *process, l load) sample {
 // cost returns HAProxy's CPU time for a request.
 func (b *bench) cost(s sample) time.Duration {
 	before := s.haproxy.threadTime()
-	answers, _ := s.load.run(b.ctx, s.process, 300*time.Millisecond)
+	answers, _ := s.load.run(b.ctx, s.process, 100*time.Millisecond)
 	return (s.haproxy.threadTime() - before) / time.Duration(answers)
 }
 
@@ -27,7 +27,7 @@ func (b *bench) cost(s sample) time.Duration {
 func (b *bench) compareCosts(title string, ours, other sample, limit float64) {
 	var first, second []time.Duration
 	var ratios []float64
-	for round := range 21 {
+	for round := range 101 { // many short ones, since the machine's speed drifts within a second
 		first = append(first, b.cost(ours))
 		second = append(second, b.cost(other))
 		ratios = append(ratios, ratio(first[round], second[round]))

@@ -124,7 +124,7 @@ func TestNoRequestSeesARouteWithoutItsRestrictionsInMidChange(t *testing.T) {
 
 func TestAMissingEntryRefusesUntilTheAuditRepairsIt(t *testing.T) {
 	t.Parallel()
-	for name, status := range map[string]string{"values": "503", "ranges": "403"} {
+	for name, status := range map[string]string{"rules": "503", "ranges": "403"} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			shop := testbed.Site(t, "shop", lb.Route{})
