@@ -23,13 +23,15 @@ func (b *bench) cost(s sample) time.Duration {
 	return (s.haproxy.threadTime() - before) / time.Duration(answers)
 }
 
-// compareCosts prints the costs of two samples, and notes the median of their ratios in paired rounds.
-func (b *bench) compareCosts(title string, ours, other sample, limit float64) {
+// compareCosts prints the costs of the two samples of some pairs, and notes the median of their ratios.
+// The rounds are many and short, since the machine's speed drifts within a second.
+func (b *bench) compareCosts(title string, limit float64, pairs ...[2]sample) {
 	var first, second []time.Duration
 	var ratios []float64
-	for round := range 101 { // many short ones, since the machine's speed drifts within a second
-		first = append(first, b.cost(ours))
-		second = append(second, b.cost(other))
+	for round := range 105 {
+		pair := pairs[round%len(pairs)]
+		first = append(first, b.cost(pair[0]))
+		second = append(second, b.cost(pair[1]))
 		ratios = append(ratios, ratio(first[round], second[round]))
 	}
 	printRow(title, microseconds(median(first)), microseconds(median(second)))
@@ -52,21 +54,29 @@ func (b *bench) requests() {
 	b.memoryOfSingleAdds()
 }
 
+// againstHandwritten runs seven of each, since two processes with one config can differ by a twentieth.
 func (b *bench) againstHandwritten() {
 	w := workload{endpoints: 2000, ruled: 100}
-	ours := b.start(w, b.startLbctl)[0].process
-	defer ours.stop()
-	theirs := b.startHandwritten(w)
-	defer theirs.stop()
+	var ours, theirs []*process
+	for i := range 7 {
+		ours = append(ours, b.start(w, b.startLbctl)[0].process)
+		defer ours[i].stop()
+		theirs = append(theirs, b.startHandwritten(w))
+		defer theirs[i].stop()
+	}
 	compare := func(title string, l load, limit float64) {
-		b.compareCosts(title, b.sampleOf(ours, l), sample{process: theirs, haproxy: theirs.pids(), load: l}, limit)
+		var pairs [][2]sample
+		for i, p := range theirs {
+			pairs = append(pairs, [2]sample{b.sampleOf(ours[i], l), {process: p, haproxy: p.pids(), load: l}})
+		}
+		b.compareCosts(title, limit, pairs...)
 	}
 
 	compare("A plain route, to a hand-written config", load{host: host, hosts: 1}, 1.05)
 	compare("32 plain routes at once, likewise", load{host: host, hosts: w.services()}, 1.05)
 	compare("An allow-list and two headers, likewise", load{host: ruledHost, hosts: 1}, 1.15)
 	compare("32 routes with those rules at once, likewise", load{host: ruledHost, hosts: w.ruled}, 1.15)
-	if status := must(ours.client().Status(b.ctx)); status.HAProxy.Version >= "3" {
+	if status := must(ours[0].client().Status(b.ctx)); status.HAProxy.Version >= "3" {
 		// That config has HAProxy's default, which opens a connection to the endpoint for each new client.
 		compare("GETs with a connection each, likewise", load{host: host, hosts: 1, once: true}, 0.68)
 	}
@@ -123,7 +133,7 @@ func (b *bench) besideOthers(title string, kind kindOfService, many, few int, li
 		}
 		return load{host: deepName, hosts: n}
 	}
-	b.compareCosts(title, b.sampleOf(crowded, hosts(many)), b.sampleOf(sparse, hosts(few)), limit)
+	b.compareCosts(title, limit, [2]sample{b.sampleOf(crowded, hosts(many)), b.sampleOf(sparse, hosts(few))})
 }
 
 func (b *bench) addedAtRunTime() {
@@ -134,7 +144,7 @@ func (b *bench) addedAtRunTime() {
 		loaded := b.startWith(kind, n+1)
 		defer loaded.stop()
 		l := load{host: func(i int) string { return deepName(i + 1) }, hosts: n}
-		b.compareCosts(title, b.sampleOf(added, l), b.sampleOf(loaded, l), limit)
+		b.compareCosts(title, limit, [2]sample{b.sampleOf(added, l), b.sampleOf(loaded, l)})
 	}
 	compare("150 `**.` hosts added singly, to the same when loaded", deepHost, 150, 1.5)
 	compare("An endpoint added at run time, to one that was loaded", plainRoute, 1, 1.1)
