@@ -54,7 +54,7 @@ func (c *Controller) Usage(ctx context.Context) (Usage, error) {
 	if err != nil {
 		return Usage{}, fault.Errorf(ErrUnreachable, "ask HAProxy: %w", err)
 	}
-	usage := Usage{At: reading.At, Services: map[string]ServiceUsage{}}
+	usage := Usage{At: reading.At, Services: make(map[string]ServiceUsage, len(reading.Counters))}
 	for _, name := range c.store.View().AllServices() {
 		if counted, ok := reading.Counters[name]; ok {
 			usage.Services[name] = ServiceUsage{

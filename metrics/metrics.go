@@ -3,6 +3,8 @@ package metrics
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -90,7 +92,8 @@ func (o output) usage(usage lb.Usage) {
 	failed := o.counter("service_errors_total", "Requests that got a 5xx or, for TCP, connections that failed.", "service")
 	latency := o.gauge("service_response_seconds", "The average time to a response, over about the last thousand.", "service")
 	waiting := o.gauge("service_waiting_requests", "Requests that wait for an endpoint, or for room on one.", "service")
-	for name, s := range usage.Services {
+	for _, name := range slices.Sorted(maps.Keys(usage.Services)) {
+		s := usage.Services[name]
 		requests(float64(s.Requests), name)
 		failed(float64(s.Errors), name)
 		waiting(float64(s.Waiting), name)
@@ -111,21 +114,16 @@ func (o output) haproxy(status lb.Status) {
 
 func (o output) endpoints(services []lb.ServiceStatus) {
 	endpoints := o.gauge("endpoints", "Endpoints, by service and state.", "service", "state")
+	// The samples go out in order, which spares the registry most of its sorting.
+	states := []lb.State{lb.Down, lb.Drained, lb.Draining, lb.Held, lb.Serving, lb.Starting, lb.Stopped}
+	counts := map[lb.State]float64{}
 	for _, service := range services {
-		counts := map[lb.State]float64{
-			lb.Starting: 0,
-			lb.Serving:  0,
-			lb.Down:     0,
-			lb.Draining: 0,
-			lb.Drained:  0,
-			lb.Stopped:  0,
-			lb.Held:     0,
+		clear(counts)
+		for i := range service.Endpoints {
+			counts[service.Endpoints[i].State]++
 		}
-		for _, e := range service.Endpoints {
-			counts[e.State]++
-		}
-		for state, n := range counts {
-			endpoints(n, service.Name, string(state))
+		for _, state := range states {
+			endpoints(counts[state], service.Name, string(state))
 		}
 	}
 }

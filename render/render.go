@@ -1,9 +1,9 @@
 package render
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
-	"maps"
 	"reflect"
 	"slices"
 	"strings"
@@ -83,7 +83,7 @@ func (r *Renderer) Render(c Config) (Files, error) {
 	config.requirements(l)
 	config.backends(backends, l)
 	config.profiles(l, profiles) // last, so that HAProxy's first complaint is about a service, and not its profile
-	files.Config = []byte(config.text.String())
+	files.Config = config.text.Bytes()
 
 	for _, f := range frontends {
 		routes := f.routeFiles(l.Shapes[rules.ListenerSection(f.Name)])
@@ -165,19 +165,23 @@ func (r *Renderer) renderBackends(c Config) ([]*rendered, error) {
 		if kept[b.Name] != nil {
 			return nil, fmt.Errorf("two backends are named %.300q", b.Name)
 		}
-		b.Servers = sorted(b.Servers, serverName)
-		text := r.backends[b.Name]
-		if text == nil || !slices.Equal(text.Servers, b.Servers) || !reflect.DeepEqual(text.Pool, b.Pool) {
-			var err error
-			if text, err = r.renderBackend(b); err != nil {
-				return nil, err
-			}
+		text, err := r.recallOrRender(b)
+		if err != nil {
+			return nil, err
 		}
 		list = append(list, text)
 		kept[b.Name] = text
 	}
 	r.backends = kept
 	return list, nil
+}
+
+func (r *Renderer) recallOrRender(b Backend) (*rendered, error) {
+	b.Servers = sorted(b.Servers, serverName)
+	if last := r.backends[b.Name]; last != nil && slices.Equal(last.Servers, b.Servers) && reflect.DeepEqual(last.Pool, b.Pool) {
+		return last, nil
+	}
+	return r.renderBackend(b)
 }
 
 func (r *Renderer) renderBackend(b Backend) (*rendered, error) {
@@ -191,7 +195,7 @@ func (r *Renderer) renderBackend(b Backend) (*rendered, error) {
 	for _, server := range b.Servers {
 		servers.server(r.global, b.Pool, server, ids[server.Name])
 	}
-	out := &rendered{Backend: b, settings: strings.Clone(settings.text.String()), servers: strings.Clone(servers.text.String())}
+	out := &rendered{Backend: b, settings: settings.text.String(), servers: servers.text.String()}
 	out.fingerprint = fingerprint(r.global, b.Pool, out.settings)
 	out.settingsID = settingsID(r.global, b.Pool)
 	out.state, out.checked = stateRows(b)
@@ -199,11 +203,22 @@ func (r *Renderer) renderBackend(b Backend) (*rendered, error) {
 }
 
 func mapText(routes map[string]string) []byte {
-	var text []byte
-	for _, key := range slices.Sorted(maps.Keys(routes)) {
-		text = append(text, key+" "+routes[key]+"\n"...)
+	size := 0
+	keys := make([]string, 0, len(routes))
+	for key, value := range routes {
+		keys = append(keys, key)
+		size += len(key) + len(value) + len(" \n")
 	}
-	return text
+	slices.Sort(keys)
+	var text bytes.Buffer
+	text.Grow(size)
+	for _, key := range keys {
+		text.WriteString(key)
+		text.WriteByte(' ')
+		text.WriteString(routes[key])
+		text.WriteByte('\n')
+	}
+	return text.Bytes()
 }
 
 func frontendName(f Frontend) string { return f.Name }

@@ -1,6 +1,7 @@
 package render
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -25,7 +26,7 @@ import (
 //
 // client-native quotes nothing, so values must pass through quote first.
 type section struct {
-	text strings.Builder
+	text bytes.Buffer
 	err  error
 }
 

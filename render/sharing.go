@@ -17,7 +17,7 @@ const fewBackends = 8
 func (s *section) backends(backends []*rendered, l *layout) {
 	size := 0
 	for _, b := range backends {
-		size += len(b.settings) + len(b.servers)
+		size += len(b.settings) + len(b.servers) + 4*len(b.Name) + usualHeading
 	}
 	s.text.Grow(size)
 	shared := s.sharedRules(backends, l)
@@ -72,3 +72,6 @@ func (s *section) usualDefaults(l *layout, name string) {
 	s.mode(HTTP)
 	s.firstLines(l, Pool{Mode: HTTP})
 }
+
+// usualHeading is about what a backend's first line and its comment take, beside names.
+const usualHeading = 80

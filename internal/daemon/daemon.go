@@ -20,6 +20,7 @@ import (
 // Run serves the config file at path until ctx ends. It reads the file again
 // when it changes, and at each value from reread.
 func Run(ctx context.Context, path string, log *logrus.Logger, reread <-chan os.Signal) error {
+	boundGarbage(ctx)
 	out := shield(log)
 	defer out.flush()
 	k, err := open(path, log)

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/lbctl/lbctl/internal/rules"
@@ -37,14 +38,36 @@ func members(v reflect.Value) iter.Seq2[string, reflect.Value] {
 			}
 			return
 		}
-		for _, f := range reflect.VisibleFields(v.Type()) {
-			key, _, _ := strings.Cut(f.Tag.Get("json"), ",")
-			value := v.FieldByIndex(f.Index)
-			if key != "" && key != "-" && !value.IsZero() && !yield(key, value) {
+		for _, f := range keyedFields(v.Type()) {
+			if value := v.FieldByIndex(f.index); !value.IsZero() && !yield(f.key, value) {
 				return
 			}
 		}
 	}
+}
+
+type keyedField struct {
+	key   string
+	index []int
+}
+
+// knownFields remembers the answers of keyedFields by type, since listing fields costs far more than reading them.
+var knownFields sync.Map
+
+// keyedFields returns the fields of a struct that have a key in the config file.
+func keyedFields(t reflect.Type) []keyedField {
+	known, _ := knownFields.Load(t)
+	if fields, ok := known.([]keyedField); ok {
+		return fields
+	}
+	var fields []keyedField
+	for _, f := range reflect.VisibleFields(t) {
+		if key, _, _ := strings.Cut(f.Tag.Get("json"), ","); key != "" && key != "-" {
+			fields = append(fields, keyedField{key: key, index: f.Index})
+		}
+	}
+	knownFields.Store(t, fields)
+	return fields
 }
 
 // A long list or text is cut short.

@@ -81,7 +81,7 @@ func parseStats(reply string, stats map[string]BackendStats) error {
 			return unexpected(reply)
 		}
 		backend := stats[row.text("pxname")]
-		if backend.Servers == nil {
+		if backend.Servers == nil && row.text("type") != backendType {
 			backend.Servers = map[string]ServerStats{}
 		}
 		if row.text("type") == backendType {

@@ -29,7 +29,9 @@ func (q Inquiry) derivedFrom(services []serviceView, areAll bool) []spec.Problem
 	for _, s := range services {
 		nodes.count(s)
 		list = append(list, s.problems()...)
-		list = append(list, q.Rejected(s.name)...)
+		if q.IsSuspect(s.name) {
+			list = append(list, q.Rejected(s.name)...)
+		}
 	}
 	if !areAll && len(nodes.failing()) > 0 {
 		nodes = nodeTallies{}
@@ -63,8 +65,8 @@ func (s serviceView) problems() (list []spec.Problem) {
 			list = append(list, store.Problemf(spec.ProblemRejected, e.Name(), "%s", e.Unresolved))
 		}
 	}
-	if states := s.states(); len(s.rows) > 0 && states[spec.Serving] == 0 && s.loaded {
-		list = append(list, store.Problemf(spec.ProblemServiceUnserved, s.name, "no endpoint is serving: %s", states))
+	if len(s.rows) > 0 && s.loaded && !slices.ContainsFunc(s.rows, s.isServing) {
+		list = append(list, store.Problemf(spec.ProblemServiceUnserved, s.name, "no endpoint is serving: %s", s.states()))
 	}
 	return list
 }

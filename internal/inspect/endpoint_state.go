@@ -40,6 +40,9 @@ func (q Inquiry) look(service string) serviceView {
 		loaded:     q.report.Ready && !q.report.Absent.Has(service),
 	}
 	holders := store.AddressHolders(s.rows)
+	if len(holders) == len(s.rows) {
+		return s
+	}
 	for _, e := range s.rows {
 		if holder := holders[e.Target]; e.Live() && holder != nil && holder != e {
 			if s.rivals == nil {
@@ -97,6 +100,11 @@ func (s serviceView) state(e *store.Endpoint) (spec.State, string) {
 	default:
 		return spec.Serving, ""
 	}
+}
+
+func (s serviceView) isServing(e *store.Endpoint) bool {
+	state, _ := s.state(e)
+	return state == spec.Serving
 }
 
 func (s serviceView) isChecked() bool {

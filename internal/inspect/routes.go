@@ -14,8 +14,14 @@ import (
 )
 
 // Routes returns the routes that are in force, by listener, and then in the order of matching.
-func (q Inquiry) Routes() []spec.RouteStatus {
-	winners := q.WinningClaims()
+func (q Inquiry) Routes() []spec.RouteStatus { return q.describeRoutes(q.WinningClaims()) }
+
+// RoutesTo returns those that are a service's, or are split to it.
+func (q Inquiry) RoutesTo(service string) []spec.RouteStatus {
+	return q.describeRoutes(q.WinningClaimsFor(service))
+}
+
+func (q Inquiry) describeRoutes(winners []*store.Claim) []spec.RouteStatus {
 	slices.SortStableFunc(winners, func(a, b *store.Claim) int {
 		byMatch := route.Compare(compile.Match(a.Route), compile.Match(b.Route))
 		return cmp.Or(cmp.Compare(a.Listener, b.Listener), byMatch, cmp.Compare(a.Age(), b.Age()))

@@ -24,7 +24,7 @@ func Status(st *store.Store, sources []spec.SourceStatus, services ...string) sp
 		AwaitsChecks: r.AwaitsChecks,
 		HAProxy:      spec.HAProxyStatus(r.HAProxy),
 		Problems:     q.problems(views, len(services) == 0),
-		Services:     []spec.ServiceStatus{},
+		Services:     make([]spec.ServiceStatus, 0, len(views)),
 		Holds:        v.Holds(),
 		Overrides:    v.Overrides(),
 		Certificates: v.Certificates(),

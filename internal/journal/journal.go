@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"iter"
 	"maps"
 	"sync"
 	"sync/atomic"
@@ -24,6 +25,10 @@ const (
 	verifyInterval = 2 * time.Second
 	// slowCommit is how long a commit may take before the disk is said to hang.
 	slowCommit = 12 * time.Second
+	// A commit has all its rows in memory, three times over. So for a change to more than
+	// manyRows, and to more than half of all, the state is written anew, chunkRows at a time.
+	manyRows  = 5000
+	chunkRows = 1000
 )
 
 var errHanging = errors.New("the disk does not finish writing the state file")
@@ -39,16 +44,17 @@ func (e CommitError) Unwrap() error { return e.error }
 // Disk keeps rows through a crash. The real one is a [statedir.Dir].
 type Disk interface {
 	Load(visit func(statedir.Row) error) error
-	// Commit and Verify fail with [statedir.ErrLost] once what was stored is gone. Rewrite then stores all anew.
+	// Commit and Verify fail with [statedir.ErrLost] once what was stored is gone.
 	Commit([]statedir.Row) error
 	Verify() error
-	Rewrite([]statedir.Row) error
+	// Rewrite stores all anew, or nothing. It takes the rows a few at a time, in order.
+	Rewrite(iter.Seq2[[]statedir.Row, error]) error
 }
 
 // Store is the one whose rows are copied.
 type Store interface {
 	// Dump returns all of its rows, and their revision.
-	Dump() (uint64, Rows)
+	Dump() (uint64, iter.Seq2[string, any])
 	// Rewritten tells it why they had to be written anew.
 	Rewritten(cause error)
 }
@@ -66,6 +72,9 @@ type Journal struct {
 
 	mu      sync.Mutex
 	pending Rows
+	// outdated is whether pending has dropped rows, so that all must be written anew. size counts those that last were, or were loaded.
+	outdated bool
+	size     int
 	// queued is the last revision in pending, and stored the last on disk.
 	queued, stored uint64
 	// failed is the last revision of a commit that failed, and err is why.
@@ -89,6 +98,7 @@ func (j *Journal) Load(visit func(key string, value []byte) error) (uint64, erro
 		if row.Key == revisionKey {
 			return json.Unmarshal(row.Value, &j.stored)
 		}
+		j.size++
 		return visit(row.Key, row.Value)
 	})
 	j.queued = j.stored
@@ -102,7 +112,11 @@ func (j *Journal) Add(revision uint64, rows Rows) {
 	}
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	maps.Copy(j.pending, rows)
+	if len(rows) > max(manyRows, j.size/2) {
+		j.outdated = true
+	} else {
+		maps.Copy(j.pending, rows)
+	}
 	if revision != 0 {
 		j.queued = revision
 		j.pending[revisionKey] = revision
@@ -168,13 +182,13 @@ func (j *Journal) flush() error {
 		return nil
 	}
 	j.mu.Lock()
-	batch, revision := j.pending, j.queued
-	j.pending = Rows{}
+	batch, revision, outdated := j.pending, j.queued, j.outdated
+	j.pending, j.outdated = Rows{}, false
 	j.mu.Unlock()
 
-	err := j.commit(batch)
+	err := j.commit(batch, outdated)
 	if errors.Is(err, statedir.ErrLost) {
-		err = j.rewrite(err)
+		err = j.replaceLost(err)
 	}
 
 	j.mu.Lock()
@@ -185,32 +199,54 @@ func (j *Journal) flush() error {
 	} else {
 		maps.Copy(batch, j.pending)
 		j.pending = batch
+		j.outdated = j.outdated || outdated
 		j.failed = revision
 	}
 	j.changed.Broadcast()
 	return err
 }
 
-func (j *Journal) commit(batch Rows) error {
-	if len(batch) == 0 {
-		return j.disk.Verify()
+func (j *Journal) commit(batch Rows, outdated bool) error {
+	if len(batch) > 0 && !outdated {
+		rows, err := encode(batch)
+		if err != nil {
+			return err
+		}
+		return j.disk.Commit(rows)
 	}
-	rows, err := encode(batch)
-	if err != nil {
+	if err := j.disk.Verify(); err != nil || !outdated {
 		return err
 	}
-	return j.disk.Commit(rows)
+	return j.rewrite()
 }
 
-// rewrite stores all of the store's rows. They include the batch that failed, and what is pending is no older.
-func (j *Journal) rewrite(cause error) error {
+// rewrite stores all of the store's rows. They include the batch at hand, and what is pending is no older.
+func (j *Journal) rewrite() error {
 	revision, all := j.store.Dump()
-	all[revisionKey] = revision
-	rows, err := encode(all)
-	if err == nil {
-		err = j.disk.Rewrite(rows)
-	}
-	if err != nil {
+	size := 0
+	err := j.disk.Rewrite(func(yield func([]statedir.Row, error) bool) {
+		chunk := Rows{revisionKey: revision}
+		for key, row := range all {
+			chunk[key] = row
+			if size++; len(chunk) < chunkRows {
+				continue
+			}
+			if !yield(encode(chunk)) {
+				return
+			}
+			clear(chunk)
+		}
+		yield(encode(chunk))
+	})
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.size = size
+	return err
+}
+
+// replaceLost stores all anew, once what was stored has been lost.
+func (j *Journal) replaceLost(cause error) error {
+	if err := j.rewrite(); err != nil {
 		return fmt.Errorf("%w; %w", cause, err)
 	}
 	j.store.Rewritten(cause)

@@ -3,6 +3,9 @@ package journal_test
 import (
 	"context"
 	"errors"
+	"iter"
+	"maps"
+	"strconv"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -42,8 +45,50 @@ func (d *disk) Commit(rows []statedir.Row) error {
 	return nil
 }
 
-func (*disk) Verify() error                { return nil }
-func (*disk) Rewrite([]statedir.Row) error { return errors.ErrUnsupported }
+func (*disk) Verify() error { return nil }
+
+func (d *disk) Rewrite(chunks iter.Seq2[[]statedir.Row, error]) error {
+	if d.full.Load() {
+		return assert.AnError
+	}
+	clear(d.rows)
+	for rows, err := range chunks {
+		if err = errors.Join(err, d.Commit(rows)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// wholeStore is at revision 2, and has no cause to be written anew but its size.
+type wholeStore struct {
+	t    *testing.T
+	rows journal.Rows
+}
+
+func (s wholeStore) Dump() (uint64, iter.Seq2[string, any]) { return 2, maps.All(s.rows) }
+func (s wholeStore) Rewritten(cause error)                  { assert.NoError(s.t, cause) }
+
+func TestAHugeChangeIsStoredWholeAlsoAfterAFailure(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		rows, want := journal.Rows{}, map[string]string{"revision/": "2"}
+		for i := range 7777 {
+			rows[strconv.Itoa(i)], want[strconv.Itoa(i)] = i, strconv.Itoa(i)
+		}
+		d := &disk{rows: map[string]string{"gone": "0"}}
+		d.full.Store(true)
+		j := journal.New(d, wholeStore{t: t, rows: rows})
+		go j.Run(t.Context(), func(uint64) {}, func(error) {})
+
+		j.Add(1, journal.Rows{"0": -1})
+		j.Add(2, rows)
+		require.ErrorAs(t, j.Wait(t.Context(), 2), new(journal.CommitError))
+		d.full.Store(false)
+		time.Sleep(10 * time.Second)
+		require.NoError(t, j.Wait(t.Context(), 2))
+		assert.Equal(t, want, d.rows)
+	})
+}
 
 func TestAFailedCommitIsTriedAgainUnderLaterChanges(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {

@@ -89,7 +89,9 @@ func (m *models) absorb(live haproxy.Live, backends []string, renewed set.Set[su
 		} else if isChecked(have.Pool) {
 			news = append(news, healthOf(name, servers, want.Servers)...)
 		}
-		m.running.backends[name] = &render.Backend{Name: name, Pool: have.Pool, Servers: servers}
+		if !slices.Equal(servers, have.Servers) || have != want {
+			m.running.backends[name] = &render.Backend{Name: name, Pool: have.Pool, Servers: servers}
+		}
 		if isRenewed {
 			m.wantScouts(have, m.running.backends[name])
 		}

@@ -3,7 +3,6 @@ package reconcile
 import (
 	"cmp"
 	"maps"
-	"slices"
 
 	"github.com/lbctl/lbctl/internal/rules"
 	"github.com/lbctl/lbctl/internal/set"
@@ -75,59 +74,4 @@ func (j reloadPolicy) arrival(b *render.Backend) (id worker.Identity, obstacle s
 func isNew(name, obstacle string) string { return "backend " + name + " is new, and " + obstacle }
 func wasRemoved(name, obstacle string) string {
 	return "backend " + name + " was removed, and " + obstacle
-}
-
-// Forecast returns why the change between two updates, which each have everything, would need a reload.
-func Forecast(from, to Update, base *worker.BaseConfig, v Vacancies) ([]string, error) {
-	have, want := from.model(base), to.model(base)
-	j := reloadPolicy{running: have, want: want, offer: v.Offer, mentioned: snippetWords(have, want)}
-	reasons := j.comingAndGoing(v.Taken)
-
-	loaded := have
-	loaded.shapes = v.Shapes
-	for _, section := range slices.Sorted(maps.Keys(want.shapes)) {
-		if reason := loaded.shapeReason(section, want); reason != "" {
-			reasons = append(reasons, reason)
-		}
-	}
-	var entries []rules.Entry
-	for e, value := range want.rules {
-		if have.rules[e] != value {
-			entries = append(entries, e)
-		}
-	}
-	if reason := rulesReloadReason(entries, want.rules, v.Offer); reason != "" {
-		reasons = append(reasons, reason)
-	}
-
-	before, after := have.config(), want.config()
-	before.Backends = slices.DeleteFunc(before.Backends, func(b render.Backend) bool { return want.backends[b.Name] == nil })
-	after.Backends = slices.DeleteFunc(after.Backends, func(b render.Backend) bool { return have.backends[b.Name] == nil })
-	plan, err := render.Diff(before, after)
-	return append(plan.Reload, reasons...), err
-}
-
-// comingAndGoing returns a reason for each backend that is on one side only, and needs a reload.
-func (j reloadPolicy) comingAndGoing(taken map[string]int) (reasons []string) {
-	for _, name := range j.running.backendNames() {
-		if obstacle := j.obstacle(name); j.want.backends[name] == nil && obstacle != "" {
-			reasons = append(reasons, wasRemoved(name, obstacle))
-		}
-	}
-	needed := map[string]int{}
-	maps.Copy(needed, taken)
-	for _, name := range j.want.backendNames() {
-		if j.running.backends[name] != nil {
-			continue
-		}
-		id, obstacle := j.arrival(j.want.backends[name])
-		needed[id.Profile]++
-		if obstacle == "" && !j.offer.Adds && needed[id.Profile] > j.offer.Spares[id.Profile] {
-			obstacle = noSpareLeft
-		}
-		if obstacle != "" {
-			reasons = append(reasons, isNew(name, obstacle))
-		}
-	}
-	return reasons
 }

@@ -40,7 +40,7 @@ var respond = kind{
 }
 
 // answering returns the latest layer that has a redirect or a fixed answer.
-func (s Set) answering() *Layer { return s.last(func(l *Layer) bool { return l.Answers() }) }
+func (s Set) answering() Layer { return s.last(func(l *Layer) bool { return l.Answers() }) }
 
 // answer returns the fixed answer with its defaults filled in, or nil.
 func (s Set) answer() *spec.Respond {

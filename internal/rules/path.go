@@ -48,7 +48,7 @@ func (r RoutePath) trimmed() string { return strings.TrimRight(r.Prefix, "/") }
 var Group = regexp.MustCompile(`\$([1-9])`)
 
 // rewriting returns the latest layer that changes the path on a request's way to the service.
-func (s Set) rewriting() *Layer {
+func (s Set) rewriting() Layer {
 	return s.last(func(l *Layer) bool { return l.StripPrefix || l.Rewrite.Path+l.Rewrite.Prefix != "" })
 }
 

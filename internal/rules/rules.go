@@ -19,7 +19,7 @@ import (
 const (
 	RangeMap = "tables/ranges.map"
 	// UserMap has hashes of passwords, which [Redact] takes out of any text.
-	UserMap  = "tables/users.map"
+	UserMap = "tables/users.map"
 	// ValueMap has what many routes can share, such as a page or a list of origins, and what is said of a service or a host.
 	ValueMap = "tables/values.map"
 	// RuleMap has the values of each route's rules. See [RuleEntry].

@@ -41,13 +41,13 @@ type Set struct {
 }
 
 // last returns the latest layer that passes a test, or else one with no rules.
-func (s Set) last(test func(*Layer) bool) *Layer {
+func (s Set) last(test func(*Layer) bool) Layer {
 	for _, layer := range slices.Backward(s.Layers) {
 		if test(layer) {
-			return layer
+			return *layer
 		}
 	}
-	return &Layer{}
+	return Layer{}
 }
 
 // A draft collects the flags and values of a [Set], and the parts that those name.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"iter"
 	"os"
 	"path/filepath"
 	"runtime/debug"
@@ -53,7 +54,7 @@ type DB struct {
 // that is damaged or too new is left exactly as it was.
 func (db *DB) Load(visit func(Row) error) error {
 	if _, err := os.Stat(db.path); errors.Is(err, os.ErrNotExist) {
-		if err := db.create(nil); err != nil {
+		if err := db.create(func(func([]Row, error) bool) {}); err != nil {
 			return fmt.Errorf("create the state file %s: %w", db.path, err)
 		}
 	}
@@ -93,27 +94,20 @@ func (db *DB) open() error {
 }
 
 // create makes the file whole or not at all, so that an empty one can only be damage.
-func (db *DB) create(rows []Row) error {
+func (db *DB) create(chunks iter.Seq2[[]Row, error]) error {
 	fresh := db.path + ".new"
 	_ = os.Remove(fresh)
 	defer func() { _ = os.Remove(fresh) }()
-	bolt, err := bbolt.Open(fresh, 0o600, nil)
+	bolt, err := bbolt.Open(fresh, 0o600, &bbolt.Options{NoSync: true, NoGrowSync: true})
 	if err != nil {
 		return err
 	}
-	err = bolt.Update(func(tx *bbolt.Tx) error {
-		for _, name := range []string{metaBucket, rowsBucket} {
-			if _, err := tx.CreateBucket([]byte(name)); err != nil {
-				return err
-			}
-		}
-		return writeRows(tx, rows)
-	})
-	if err = errors.Join(err, bolt.Close()); err != nil {
+	if err = errors.Join(fill(bolt, chunks), bolt.Close()); err != nil {
 		return err
 	}
 
-	if info, err := os.Stat(db.path); err == nil && info.Size() > 0 { // it may be a backup that someone has put there
+	// A file that is not ours may be a backup that someone has put there.
+	if info, err := os.Stat(db.path); err == nil && info.Size() > 0 && db.Verify() != nil {
 		if err := os.Rename(db.path, db.path+".replaced"); err != nil {
 			return err
 		}
@@ -126,6 +120,30 @@ func (db *DB) create(rows []Row) error {
 		return err
 	}
 	return errors.Join(dir.Sync(), dir.Close())
+}
+
+// fill writes a new file's rows, and syncs it.
+func fill(bolt *bbolt.DB, chunks iter.Seq2[[]Row, error]) error {
+	err := bolt.Update(func(tx *bbolt.Tx) error {
+		for _, name := range []string{metaBucket, rowsBucket} {
+			if _, err := tx.CreateBucket([]byte(name)); err != nil {
+				return err
+			}
+		}
+		return writeRows(tx, nil)
+	})
+	if err != nil {
+		return err
+	}
+	for rows, err := range chunks {
+		if err == nil {
+			err = bolt.Update(func(tx *bbolt.Tx) error { return writeRows(tx, rows) })
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return bolt.Sync()
 }
 
 type newerFormat int
@@ -238,9 +256,9 @@ func (db *DB) Verify() error {
 	return fmt.Errorf("%w: the state file %s %s", ErrLost, db.path, fate)
 }
 
-// rewrite puts a new file, with just these rows, in the place of one that is lost.
-func (db *DB) rewrite(rows []Row) error {
-	if err := db.create(rows); err != nil {
+// rewrite puts a new file, with just these rows, in the place of the present one.
+func (db *DB) rewrite(chunks iter.Seq2[[]Row, error]) error {
+	if err := db.create(chunks); err != nil {
 		return err
 	}
 	_ = db.close()

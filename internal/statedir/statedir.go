@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"iter"
 	"os"
 	"path/filepath"
 	"strings"
@@ -102,13 +103,13 @@ func (d *Dir) Verify() error {
 	return d.DB.Verify()
 }
 
-// Rewrite stores rows, and nothing else, in the place of a state that was lost.
+// Rewrite stores rows, and nothing else, in the place of the state, which may have been lost.
 // It fails if another lbctl has taken the folder since.
-func (d *Dir) Rewrite(rows []Row) error {
+func (d *Dir) Rewrite(chunks iter.Seq2[[]Row, error]) error {
 	if err := d.Verify(); err != nil && !errors.Is(err, ErrLost) {
 		return err
 	}
-	if err := d.rewrite(rows); err != nil {
+	if err := d.rewrite(chunks); err != nil {
 		return fmt.Errorf("write the state file %s anew: %w", d.path, err)
 	}
 	return nil

@@ -86,6 +86,7 @@ func (tx *txn) reclaim(service string) {
 			tx.touched.Routes.Add(c.ID)
 		}
 	}
+	tx.noteSuspects(service)
 }
 
 // followRestrictions takes a service's claims before they change. The function that it returns touches the routes

@@ -4,6 +4,7 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/lbctl/lbctl/internal/compile"
@@ -62,7 +63,7 @@ func (v View) touchRoutesTo(c *reconcile.Change) {
 	}
 }
 
-// CompileAll turns the whole store into what HAProxy should run.
+// CompileAll turns the whole store into what HAProxy should run. The view must not be a transaction's.
 func (v View) CompileAll(secret []byte) reconcile.Update {
 	s := v.Setup()
 	update := reconcile.Update{
@@ -72,11 +73,17 @@ func (v View) CompileAll(secret []byte) reconcile.Update {
 	}
 	var services set.Set[string]
 	for _, name := range v.serviceNames() {
-		if b := v.compileService(name, secret); b != nil {
-			update.Backends[name] = b
+		if v.hasBackend(name) {
 			services.Add(name)
 		}
 	}
+	var backends sync.WaitGroup // the two halves take about as long, and HAProxy's start waits for both
+	defer backends.Wait()
+	backends.Go(func() {
+		for name := range services {
+			update.Backends[name] = v.compileService(name, secret)
+		}
+	})
 	var routes set.Set[route.ID]
 	for c := range claims.All(v, primary) {
 		routes.Add(c.Entry())
@@ -109,11 +116,15 @@ func (v View) compileRouting(update *reconcile.Update, services set.Set[string],
 
 // compileService returns the backend for a service, or nil if no definition is in force, or the backend is the user's.
 func (v View) compileService(name string, secret []byte) *render.Backend {
-	d := v.Definition(name)
-	if d == nil || d.Service.IsExisting() {
+	if !v.hasBackend(name) {
 		return nil
 	}
-	return v.compileBackend(d.Enforced(), secret)
+	return v.compileBackend(v.Service(name), secret)
+}
+
+func (v View) hasBackend(service string) bool {
+	d := v.Definition(service)
+	return d != nil && !d.Service.IsExisting()
 }
 
 // eagerInterval is how often an endpoint is checked that is not up, if requests may be waiting for it.

@@ -140,10 +140,11 @@ func (v View) Service(name string) *spec.Service {
 
 // unserved returns how long a service's requests wait for an endpoint: as it says, or else as a source that reports it does.
 func (v View) unserved(name string) (limit time.Duration) {
-	if own := v.Service(name).Timeouts.Unserved; own != nil {
+	s := v.Service(name)
+	if own := s.Timeouts.Unserved; own != nil {
 		return *own
 	}
-	if defaults := v.Setup().unserved; len(defaults) > 0 && !v.Service(name).IsExisting() {
+	if defaults := v.Setup().unserved; len(defaults) > 0 && !s.IsExisting() {
 		for d := range definitions.All(v, primary, name) {
 			limit = max(limit, defaults[d.Owner])
 		}

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"iter"
 	"strings"
 	"time"
 
@@ -69,14 +70,21 @@ func historyKey(r spec.Record) string {
 }
 
 // Dump implements [journal.Store].
-func (s *Store) Dump() (uint64, journal.Rows) {
+func (s *Store) Dump() (uint64, iter.Seq2[string, any]) {
 	v, revision := s.ViewAndRevision()
-	rows := s.db.Dump(v.View)
-	records, _ := s.history.after(0)
-	for _, r := range records {
-		rows[historyKey(r)] = r
+	records := s.history.Records()
+	return uint64(revision), func(yield func(string, any) bool) {
+		for path, row := range s.db.Dump(v.View) {
+			if !yield(path, row) {
+				return
+			}
+		}
+		for _, r := range records {
+			if !yield(historyKey(r), r) {
+				return
+			}
+		}
 	}
-	return uint64(revision), rows
 }
 
 // Rewritten implements [journal.Store].

@@ -16,23 +16,20 @@ const defaultWeight = 100
 
 func isEnding(p spec.Phase) bool { return p == spec.PhaseDraining || p == spec.PhaseStopped }
 
-// An Endpoint is what is known of one (service, id, owner).
+// An Endpoint is what is known of one (service, id, owner). Its flags come last, where they take the least memory.
 type Endpoint struct {
 	Service string `json:"service"`
 	Owner   string `json:"owner"`
 	spec.Endpoint
 	// Reported is the run that the owner's last snapshot named. An event may have named a later one.
 	Reported string `json:"reported,omitempty"`
-	// Lapsed is whether its owner has called this generation running, and then unready.
-	Lapsed bool `json:"lapsed,omitempty"`
 
 	// Server is HAProxy's name for it, and Target is where HAProxy connects.
 	Server string         `json:"server"`
 	Target netip.AddrPort `json:"target,omitzero"`
 	// Slot is the one that it has, or last had, in a backend of the user's own.
 	Slot string `json:"slot,omitempty"`
-	// Named is whether Address has a host name, and Unresolved is why it has no Target.
-	Named      bool   `json:"named,omitempty"`
+	// Unresolved is why it has no Target.
 	Unresolved string `json:"unresolved,omitempty"`
 	// Claimed is when it last showed that Target is its own.
 	Claimed spec.Revision `json:"claimed"`
@@ -44,18 +41,10 @@ type Endpoint struct {
 	Generation uint64 `json:"generation"`
 	Loaded     uint64 `json:"loaded"`
 
-	// Doubted is whether its address may have changed hands since its source last confirmed it. See doubts.go.
-	Doubted bool `json:"doubted,omitempty"`
-
 	// Barred repeats that field of its owner's definition.
 	Barred string `json:"barred,omitempty"`
-
-	Stopped bool `json:"stopped,omitempty"`
-	// Removed rows stay for RejoinAfter, so that an add in that time is seen as a re-add.
-	Removed bool `json:"removed,omitempty"`
 	// Drain is set from the start of a drain until the endpoint comes back.
 	Drain *drain.Drain `json:"drain,omitempty"`
-	Cut   bool         `json:"cut,omitempty"`
 	// Hold is the hold that covers it.
 	Hold *spec.HoldStatus `json:"-"`
 	// Due is when a drained endpoint rejoins, or a removed one is forgotten.
@@ -64,11 +53,22 @@ type Endpoint struct {
 	// Since and By are the time and the caller of the last change to its state.
 	Since time.Time `json:"since"`
 	By    string    `json:"by,omitempty"`
+	flaps *flapCounter
 
 	Health Health `json:"health,omitzero"`
+	// Lapsed is whether its owner has called this generation running, and then unready.
+	Lapsed bool `json:"lapsed,omitempty"`
+	// Named is whether Address has a host name.
+	Named bool `json:"named,omitempty"`
+	// Doubted is whether its address may have changed hands since its source last confirmed it. See doubts.go.
+	Doubted bool `json:"doubted,omitempty"`
+	Stopped bool `json:"stopped,omitempty"`
+	// Removed rows stay for RejoinAfter, so that an add in that time is seen as a re-add.
+	Removed bool `json:"removed,omitempty"`
+	// Cut is whether the end of its drain cuts what is still open.
+	Cut bool `json:"cut,omitempty"`
 	// placeIndexed is whether it is to be in the index byPlace.
 	placeIndexed bool
-	flaps        flapCounter
 }
 
 // Health is what HAProxy's checks have shown since the endpoint last entered rotation. Its numbers are stored.

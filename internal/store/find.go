@@ -14,13 +14,7 @@ import (
 
 // Present returns a service's endpoints, less those that were removed.
 func (v View) Present(service string) []*Endpoint {
-	var rows []*Endpoint
-	for e := range endpoints.All(v, primary, service) {
-		if !e.Removed {
-			rows = append(rows, e)
-		}
-	}
-	return rows
+	return slices.DeleteFunc(endpoints.List(v, primary, service), func(e *Endpoint) bool { return e.Removed })
 }
 
 // HasService reports whether [View.AllServices] has a name.
@@ -31,15 +25,15 @@ func (v View) HasService(name string) bool {
 // AllServices also returns those that have endpoints and that nobody defines.
 func (v View) AllServices() []string {
 	names := v.serviceNames()
-	last := ""
-	for e := range endpoints.All(v, primary) {
-		if !e.Removed && e.Service != last {
-			names = append(names, e.Service)
-			last = e.Service
+	defined := len(names)
+	for rows := range endpoints.Groups(v) {
+		_, isDefined := slices.BinarySearch(names[:defined], rows[0].Service)
+		if !isDefined && slices.ContainsFunc(rows, func(e *Endpoint) bool { return !e.Removed }) {
+			names = append(names, rows[0].Service)
 		}
 	}
 	slices.Sort(names)
-	return slices.Compact(names)
+	return names
 }
 
 // Pick returns the endpoints that a selector picks, but for removed ones. A Service with no ID picks all of its own.

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"time"
 )
 
@@ -21,16 +22,19 @@ type flapCounter struct {
 	empty, until time.Time
 }
 
-func (u *flapCounter) add(now time.Time) {
-	level := max(u.empty.Sub(now), 0) + flapCost
+// flap counts a re-add or a fall. Earlier rows share the counter, so it gets a new one.
+func (e *Endpoint) flap(now time.Time) {
+	counter := *cmp.Or(e.flaps, &flapCounter{})
+	level := max(counter.empty.Sub(now), 0) + flapCost
 	if level > flapBurst*flapCost {
 		level = flapBurst * flapCost
-		u.until = now.Add(flapCalm)
+		counter.until = now.Add(flapCalm)
 	}
-	u.empty = now.Add(level)
+	counter.empty = now.Add(level)
+	e.flaps = &counter
 }
 
 // Flapping reports whether the endpoint keeps going and coming back.
 func (e *Endpoint) Flapping(now time.Time) bool {
-	return e.flaps.until.After(now)
+	return e.flaps != nil && e.flaps.until.After(now)
 }

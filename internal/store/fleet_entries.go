@@ -45,7 +45,7 @@ func (s *Store) CheckEntry(ctx context.Context, e replica.Entry) error {
 		}
 		edit = func(tx *txn) error { return tx.applyAll(batch.actor, e.Events) }
 	}
-	_, _, err := s.rehearse(edit)
+	_, err := s.rehearse(edit)
 	return err
 }
 

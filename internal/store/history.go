@@ -38,11 +38,29 @@ type History struct {
 	grown   wake.Signal
 }
 
+// records are those of one change. Of very many, only the first are logged and the last kept, so the rest are just counted.
+type records struct {
+	list    []spec.Record
+	omitted uint64
+	// quiet has the indexes of those that are kept out of the log.
+	quiet set.Set[int]
+}
+
+func (r *records) add(record spec.Record) {
+	if len(r.list) == maxLogLines+2*historySize {
+		r.list = slices.Delete(r.list, maxLogLines, maxLogLines+historySize)
+		r.omitted += historySize
+	}
+	r.list = append(r.list, record)
+}
+
 // append numbers records and keeps them. It hands them to the journal along
 // with the rows of their revision, if any, so that all share one commit.
-func (h *History) append(records []spec.Record, revision spec.Revision, rows journal.Rows) {
+func (h *History) append(made records, revision spec.Revision, rows journal.Rows) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
+	h.last += made.omitted
+	records := made.list
 	for i := range records {
 		h.last++
 		records[i].Sequence = h.last
@@ -72,28 +90,28 @@ func (h *History) restore(records []spec.Record) {
 }
 
 // Add keeps and logs records that are not part of a change to the store.
-func (h *History) Add(records ...spec.Record) {
-	if len(records) == 0 {
+func (h *History) Add(list ...spec.Record) {
+	if len(list) == 0 {
 		return
 	}
-	for i := range records {
-		records[i].Time = time.Now()
+	for i := range list {
+		list[i].Time = time.Now()
 	}
-	h.append(records, 0, journal.Rows{})
-	h.log(records, nil)
+	h.append(records{list: list}, 0, journal.Rows{})
+	h.log(records{list: list})
 }
 
-// log leaves out the records whose indexes are in quiet.
-func (h *History) log(records []spec.Record, quiet set.Set[int]) {
+func (h *History) log(made records) {
 	if h.logger == nil {
 		return
 	}
-	for i, r := range records {
+	for i, r := range made.list {
 		if i == maxLogLines {
-			h.logger.Log(logrus.InfoLevel, nil, fmt.Sprintf("and %d more like these", len(records)-i))
+			more := uint64(len(made.list[i:])) + made.omitted
+			h.logger.Log(logrus.InfoLevel, nil, fmt.Sprintf("and %d more like these", more))
 			return
 		}
-		if !quiet.Has(i) {
+		if !made.quiet.Has(i) {
 			h.logger.Log(logLevel(r), logFields(r), r.String())
 		}
 	}

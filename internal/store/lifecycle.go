@@ -52,7 +52,7 @@ func (tx *txn) readd(e *Endpoint, why string) {
 		e.Loaded++
 	}
 	e.Generation++
-	e.flaps.add(tx.now)
+	e.flap(tx.now)
 	e.Stopped = false
 	e.Lapsed = false
 	if tx.holdOn(e) == nil {

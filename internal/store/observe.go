@@ -29,7 +29,7 @@ func (tx *txn) setHealth(e Endpoint, up bool) {
 		tx.recordOn(&e, spec.KindUp, "")
 	case !up && e.Health == Passing:
 		e.Health = Failing
-		e.flaps.add(tx.now)
+		e.flap(tx.now)
 		tx.recordOn(&e, spec.KindDown, "")
 	default:
 		return

@@ -2,8 +2,6 @@ package store
 
 import (
 	"cmp"
-	"maps"
-	"slices"
 
 	clone "github.com/huandu/go-clone/generic"
 
@@ -57,21 +55,33 @@ func (v View) local(owner string) bool {
 
 // ServicesOf returns copies of an owner's services, with their endpoints, as the owner last gave them.
 func (v View) ServicesOf(owner string) []spec.Service {
-	byName := map[string]*spec.Service{}
+	if owner == APIOwner {
+		return v.servicesAmong(owner, v.AllServices())
+	}
+	var names []string
 	for d := range definitions.All(v, byOwner, owner) {
-		byName[d.Service.Name] = clone.Clone(cmp.Or(d.Refused, &d.Service))
+		names = append(names, d.Service.Name)
 	}
-	for e := range endpoints.All(v, primary) {
-		if e.Owner != owner || e.Removed {
-			continue
+	return v.servicesAmong(owner, names)
+}
+
+// servicesAmong is [View.ServicesOf] for those that have some names.
+func (v View) servicesAmong(owner string, names []string) []spec.Service {
+	services := make([]spec.Service, 0, len(names))
+	for _, name := range names {
+		service := spec.Service{Name: name}
+		d := definitions.Get(v, name, owner)
+		if d != nil {
+			service = *clone.Clone(cmp.Or(d.Refused, &d.Service))
 		}
-		service := cmp.Or(byName[e.Service], &spec.Service{Name: e.Service})
-		service.Endpoints = append(service.Endpoints, e.asReported())
-		byName[e.Service] = service
-	}
-	services := make([]spec.Service, 0, len(byName))
-	for _, name := range slices.Sorted(maps.Keys(byName)) {
-		services = append(services, *byName[name])
+		for _, e := range v.Present(name) {
+			if e.Owner == owner {
+				service.Endpoints = append(service.Endpoints, e.asReported())
+			}
+		}
+		if d != nil || len(service.Endpoints) > 0 {
+			services = append(services, service)
+		}
 	}
 	return services
 }

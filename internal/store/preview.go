@@ -8,7 +8,6 @@ import (
 	"github.com/lbctl/lbctl/internal/reconcile"
 	"github.com/lbctl/lbctl/internal/worker"
 	"github.com/lbctl/lbctl/lb/spec"
-	"github.com/lbctl/lbctl/render"
 )
 
 // PreviewConfig returns what [Store.Configure] would do, and changes nothing.
@@ -26,20 +25,17 @@ func (s *Store) PreviewSnapshot(ctx context.Context, owner string, snapshot Load
 
 func (s *Store) preview(ctx context.Context, owner string, edit func(*txn) []rejection) (spec.Preview, error) {
 	var rejections []rejection
-	before, after, err := s.rehearse(func(tx *txn) error {
+	r, err := s.rehearse(func(tx *txn) error {
 		rejections = edit(tx)
 		return nil
 	})
 	if err != nil {
 		return spec.Preview{}, err
 	}
+	before, after := r.before, r.after
 	base := before.Setup().BaseConfig(ctx)
-	from, to := before.CompileAll(s.Secret), after.CompileAll(s.Secret)
-	plan, err := render.Diff(from.Config(base), to.Config(base))
-	if err != nil {
-		return spec.Preview{}, err
-	}
-	reasons, err := reconcile.Forecast(from, to, base, s.progress.latest().Vacancies)
+	next := after.compileChanges([]reconcile.Change{r.touched}, s.Secret)
+	reasons, plan, err := reconcile.Forecast(before.CompileAll(s.Secret), next, base, s.progress.latest().Vacancies)
 	if err != nil {
 		return spec.Preview{}, err
 	}
@@ -50,10 +46,10 @@ func (s *Store) preview(ctx context.Context, owner string, edit func(*txn) []rej
 			p.Reload = append(p.Reload, e.Name()+" would be re-added")
 		}
 	}
-	for _, r := range rejections {
-		p.Rejected = append(p.Rejected, r.problem(owner))
+	for _, rejected := range rejections {
+		p.Rejected = append(p.Rejected, rejected.problem(owner))
 	}
-	for _, name := range after.serviceNames() {
+	for _, name := range after.Suspects() {
 		known := before.Rejected(name)
 		for _, problem := range after.Rejected(name) {
 			if !slices.Contains(known, problem) {
@@ -61,7 +57,7 @@ func (s *Store) preview(ctx context.Context, owner string, edit func(*txn) []rej
 			}
 		}
 	}
-	p.Changes = append([]string{}, after.changesFrom(before, owner)...)
+	p.Changes = append([]string{}, after.changesFrom(before, owner, r.touched.Services.Union(r.touched.Servers))...)
 	p.Diff, err = plan.Unified()
 	return p, err
 }

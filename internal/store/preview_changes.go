@@ -2,7 +2,7 @@ package store
 
 import (
 	"fmt"
-	"reflect"
+	"maps"
 	"slices"
 	"strings"
 
@@ -12,35 +12,21 @@ import (
 	"github.com/lbctl/lbctl/lb/spec"
 )
 
-// changesFrom says how a view differs from an earlier one, in the config file's words, if an owner has made the change.
-func (v View) changesFrom(before View, owner string) []string {
+// changesFrom says how a view differs from an earlier one, in the config file's words, if an owner
+// has made the change, and that has touched only some services.
+func (v View) changesFrom(before View, owner string, services set.Set[string]) []string {
 	sentences := describe.Changes("", before.Setup().Settings, v.Setup().Settings, "listeners")
 	listener := func(l spec.Listener) string { return "listener " + l.Name }
 	sentences = append(sentences, describe.Lists(before.Listeners(), v.Listeners(), listener, "name")...)
 	certificate := func(c spec.CertificateStatus) string { return "certificate " + c.Name }
 	sentences = append(sentences, describe.Lists(before.Certificates(), v.Certificates(), certificate, "name", "owner")...)
 
-	was, is := differing(before.ServicesOf(owner), v.ServicesOf(owner))
+	names := slices.Sorted(maps.Keys(services))
+	was, is := before.servicesAmong(owner, names), v.servicesAmong(owner, names)
 	service := func(s spec.Service) string { return "service " + s.Name }
 	sentences = append(sentences, describe.Lists(was, is, service, "name", "routes", "endpoints")...)
 	sentences = append(sentences, describe.Lists(routesIn(was), routesIn(is), serviceRoute.name, matchKeys...)...)
 	return append(sentences, describe.Lists(endpointsIn(was), endpointsIn(is), serviceEndpoint.name, "id")...)
-}
-
-// differing leaves the services that are the same on both sides out of each.
-func differing(before, after []spec.Service) (was, is []spec.Service) {
-	old := map[string]spec.Service{}
-	for _, s := range before {
-		old[s.Name] = s
-	}
-	var same set.Set[string]
-	for _, s := range after {
-		if reflect.DeepEqual(s, old[s.Name]) {
-			same.Add(s.Name)
-		}
-	}
-	isSame := func(s spec.Service) bool { return same.Has(s.Name) }
-	return slices.DeleteFunc(before, isSame), slices.DeleteFunc(after, isSame)
 }
 
 // matchKeys are the keys that a route's name has.

@@ -125,8 +125,10 @@ func (v View) overruled(service string) (messages []string) {
 func (s *Store) RejectedOf(owner string) []spec.Problem {
 	v := s.View()
 	list := append(s.problems.rejectedOf(owner), v.Setup().idleListeners(owner)...)
-	for d := range definitions.All(v, byOwner, owner) {
-		list = append(list, v.Rejected(d.Service.Name)...)
+	for _, name := range v.Suspects() {
+		if definitions.Get(v, name, owner) != nil {
+			list = append(list, v.Rejected(name)...)
+		}
 	}
 	return list
 }

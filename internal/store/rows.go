@@ -2,6 +2,7 @@ package store
 
 import (
 	"iter"
+	"slices"
 
 	clone "github.com/huandu/go-clone/generic"
 
@@ -41,6 +42,13 @@ func (v View) WinningClaims() (winners []*Claim) {
 		}
 	}
 	return winners
+}
+
+// WinningClaimsFor returns those that are a service's, or are split to it.
+func (v View) WinningClaimsFor(service string) []*Claim {
+	splits := slices.DeleteFunc(claims.List(v, byShare, service), func(c *Claim) bool { return c.Service == service })
+	hasLost := func(c *Claim) bool { return claims.First(v, byAge, c.Listener, c.Key) != c }
+	return slices.DeleteFunc(append(v.ClaimsOf(service), splits...), hasLost)
 }
 
 // Listeners returns the listeners in force: the config's, and then the owners'.

@@ -163,7 +163,7 @@ func (s *Store) update(by origin, edit func(*txn) error) (spec.Revision, error) 
 	if err != nil {
 		return 0, err
 	}
-	s.history.log(tx.records, tx.quiet)
+	s.history.log(tx.records)
 	return revision, nil
 }
 
@@ -203,8 +203,8 @@ func (s *Store) commit(by origin, edit func(*txn) error) (spec.Revision, *txn, e
 		wake.Nudge(s.retimed)
 	}
 
-	for i := range tx.records {
-		tx.records[i].Revision = spec.Revision(tx.touched.Revision)
+	for i := range tx.records.list {
+		tx.records.list[i].Revision = spec.Revision(tx.touched.Revision)
 	}
 	s.history.stats.countDrains(tx.endedDrains)
 	s.history.append(tx.records, spec.Revision(tx.touched.Revision), tx.Changed)
@@ -227,13 +227,21 @@ func (s *Store) revise(tx *txn) {
 	}
 }
 
-// rehearse runs edit on a copy of the store, and returns that as it was and as it would be.
-func (s *Store) rehearse(edit func(*txn) error) (before, after View, err error) {
+// A rehearsal has a copy of the store as it was and as an edit left it, and what the edit touched.
+type rehearsal struct {
+	before, after View
+	touched       reconcile.Change
+}
+
+// rehearse runs edit on a copy of the store.
+func (s *Store) rehearse(edit func(*txn) error) (rehearsal, error) {
 	s.mu.Lock()
-	before = s.View()
-	tx := s.begin(s.db.Copy(), origin{})
+	before, db := s.View(), s.db.Copy()
+	tx := s.begin(db, origin{})
 	s.mu.Unlock()
-	return before, tx.View, tx.run(edit)
+	err := tx.run(edit)
+	tx.Commit()
+	return rehearsal{before: before, after: View{db.View()}, touched: tx.touched}, err
 }
 
 func (s *Store) begin(db *table.DB, by origin) *txn {

@@ -9,13 +9,13 @@ import (
 
 // The store's tables. Their names, and the JSON of their rows, are the format of the state file.
 var (
-	endpoints = table.New("endpoints", map[string]table.Index[Endpoint]{
+	endpoints = table.Group(table.New("endpoints", map[string]table.Index[Endpoint]{
 		primary:         endpointKey,
 		byDrain:         table.Where(endpointKey, (*Endpoint).Draining),
 		byPendingReload: table.Where(endpointKey, (*Endpoint).awaitsReload),
 		byHostName:      table.Where(endpointKey, (*Endpoint).followsName),
 		byTimer:         timerKey,
-	}).With(byPlace, placeKeys)
+	}).With(byPlace, placeKeys), endpointFields)
 	definitions = table.New("definitions", map[string]table.Index[Definition]{
 		primary:     definitionKey,
 		byOwner:     func(d *Definition) []byte { return table.Key(d.Owner, d.Service.Name) },
@@ -55,6 +55,9 @@ var (
 	fleets = table.New("fleet", map[string]table.Index[fleetRow]{
 		primary: func(*fleetRow) []byte { return table.Key("") },
 	})
+	suspects = table.New("suspects", map[string]table.Index[suspect]{
+		primary: func(s *suspect) []byte { return table.Key(s.service) },
+	}).Derived()
 )
 
 // The indexes. All but the first four leave most rows out.
@@ -79,8 +82,11 @@ const (
 func openTables() *table.DB {
 	return table.Open(
 		endpoints, definitions, claims, certificates, holds, overrides, sources, acmeAccounts, acmeHosts, settings, fleets,
+		suspects,
 	)
 }
+
+func endpointFields(e *Endpoint) table.Fields { return table.Fields{e.Service, e.ID, e.Owner} }
 
 func endpointKey(e *Endpoint) []byte { return table.Key(e.Service, e.ID, e.Owner) }
 

@@ -43,9 +43,7 @@ type txn struct {
 	// listed holds the services of the snapshot that is being applied, if one is.
 	listed  set.Set[string]
 	totals  totals
-	records []spec.Record
-	// quiet has the indexes of the records that are kept out of the log.
-	quiet set.Set[int]
+	records records
 	// endedDrains has the outcome of each drain that the update has ended.
 	endedDrains []drain.Outcome
 	// unreadUsers says why each list of users could not be read, while a config is being applied.
@@ -131,12 +129,12 @@ func (tx *txn) record(r spec.Record) {
 	r.Time = tx.now
 	r.Caller = tx.caller
 	r.Cause = tx.cause
-	tx.records = append(tx.records, r)
+	tx.records.add(r)
 }
 
 func (tx *txn) recordOn(e *Endpoint, kind spec.Kind, message string) {
 	if e.Flapping(tx.now) {
-		tx.quiet.Add(len(tx.records))
+		tx.records.quiet.Add(len(tx.records.list))
 	}
 	tx.record(spec.Record{Kind: kind, Service: e.Service, ID: e.ID, Owner: e.Owner, Message: message})
 }

@@ -2,6 +2,7 @@ package table
 
 import (
 	"fmt"
+	"iter"
 	"strings"
 
 	memdb "github.com/hashicorp/go-memdb"
@@ -11,8 +12,9 @@ import (
 
 // Untyped is a [Table] of any type of row.
 type Untyped interface {
-	schema() *memdb.TableSchema
-	dump(v View, into map[string]any)
+	// schemas describes go-memdb's tables for it. The first has its name.
+	schemas() []*memdb.TableSchema
+	dump(v View) iter.Seq2[string, any]
 	restore(tx *Txn, stored []byte) error
 }
 
@@ -27,9 +29,11 @@ func Open(tables ...Untyped) *DB {
 	db := &DB{tables: map[string]Untyped{}}
 	schema := &memdb.DBSchema{Tables: map[string]*memdb.TableSchema{}}
 	for _, table := range tables {
-		described := table.schema()
-		schema.Tables[described.Name] = described
-		db.tables[described.Name] = table
+		schemas := table.schemas()
+		db.tables[schemas[0].Name] = table
+		for _, described := range schemas {
+			schema.Tables[described.Name] = described
+		}
 	}
 	var err error
 	db.rows, err = memdb.NewMemDB(schema)
@@ -47,18 +51,22 @@ func (db *DB) View() View {
 	return View{db.rows.Txn(false)}
 }
 
-// Dump returns every row of a view, by its path.
-func (db *DB) Dump(v View) map[string]any {
-	rows := map[string]any{}
-	for _, table := range db.tables {
-		table.dump(v, rows)
+// Dump yields every row of a view, with its path.
+func (db *DB) Dump(v View) iter.Seq2[string, any] {
+	return func(yield func(string, any) bool) {
+		for _, table := range db.tables {
+			for path, row := range table.dump(v) {
+				if !yield(path, row) {
+					return
+				}
+			}
+		}
 	}
-	return rows
 }
 
 // Begin starts a transaction, which must end in Commit or Abort.
 func (db *DB) Begin() *Txn {
-	return &Txn{Changed: map[string]any{}, txn: db.rows.Txn(true), tables: db.tables}
+	return &Txn{Changed: map[string]any{}, txn: db.rows.Txn(true), tables: db.tables, mark: new(mark)}
 }
 
 // Reader is a [View], or a type that embeds one.
@@ -80,6 +88,7 @@ type Txn struct {
 
 	txn    *memdb.Txn
 	tables map[string]Untyped
+	mark   *mark
 }
 
 func (tx *Txn) writer() *Txn { return tx }

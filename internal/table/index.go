@@ -16,6 +16,9 @@ func Where[R any](key func(*R) []byte, test func(*R) bool) Index[R] {
 	}
 }
 
+func (i Index[R]) has(row *R) bool      { return i(row) != nil }
+func (i MultiIndex[R]) has(row *R) bool { return len(i(row)) > 0 }
+
 // Key ends each field with a zero, so that a query for "svc1" does not match "svc10".
 func Key(fields ...string) []byte {
 	size := len(fields)

@@ -21,12 +21,19 @@ const Primary = "id"
 type Table[R any] struct {
 	name    string
 	primary Index[R]
-	indexes map[string]memdb.Indexer
+	indexes map[string]indexer[R]
+	derived bool
+}
+
+// An indexer is an [Index] or a [MultiIndex].
+type indexer[R any] interface {
+	memdb.Indexer
+	has(row *R) bool
 }
 
 // New describes a table. Every index is unique, and one must be named [Primary].
 func New[R any](name string, indexes map[string]Index[R]) Table[R] {
-	t := Table[R]{name: name, primary: indexes[Primary], indexes: map[string]memdb.Indexer{}}
+	t := Table[R]{name: name, primary: indexes[Primary], indexes: map[string]indexer[R]{}}
 	for name, index := range indexes {
 		t.indexes[name] = index
 	}
@@ -37,6 +44,12 @@ func New[R any](name string, indexes map[string]Index[R]) Table[R] {
 func (t Table[R]) With(name string, index MultiIndex[R]) Table[R] {
 	t.indexes = maps.Clone(t.indexes)
 	t.indexes[name] = index
+	return t
+}
+
+// Derived returns the table as one whose rows follow from the others, so that [DB.Dump] leaves them out.
+func (t Table[R]) Derived() Table[R] {
+	t.derived = true
 	return t
 }
 
@@ -66,7 +79,11 @@ func (t Table[R]) List(r Reader, index string, fields ...string) []*R {
 
 // First returns the first row that [Table.All] would yield, or nil.
 func (t Table[R]) First(r Reader, index string, fields ...string) *R {
-	for row := range t.All(r, index, fields...) {
+	return first(t.All(r, index, fields...))
+}
+
+func first[R any](rows iter.Seq[*R]) *R {
+	for row := range rows {
 		return row
 	}
 	return nil
@@ -93,30 +110,52 @@ func (t Table[R]) Cache(w Writer, row *R) {
 
 // Delete removes a row, and lists that in [Txn.Changed].
 func (t Table[R]) Delete(w Writer, row *R) {
-	check(w.writer().txn.Delete(t.name, row))
+	t.Drop(w, row)
 	w.writer().Changed[t.path(row)] = nil
+}
+
+// Drop is to Delete what Cache is to Put.
+func (t Table[R]) Drop(w Writer, row *R) { check(w.writer().txn.Delete(t.name, row)) }
+
+// isIndexed reports whether any index but the primary one would have a row.
+func (t Table[R]) isIndexed(row *R) bool {
+	for name, index := range t.indexes {
+		if name != Primary && index.has(row) {
+			return true
+		}
+	}
+	return false
 }
 
 func (t Table[R]) path(row *R) string {
 	return t.name + "/" + string(t.primary(row))
 }
 
-func (t Table[R]) dump(v View, into map[string]any) {
-	for row := range t.All(v, Primary) {
-		into[t.path(row)] = row
+func (t Table[R]) dump(v View) iter.Seq2[string, any] { return t.withPaths(t.All(v, Primary)) }
+
+// withPaths yields those of some rows that are to be stored.
+func (t Table[R]) withPaths(rows iter.Seq[*R]) iter.Seq2[string, any] {
+	return func(yield func(string, any) bool) {
+		for row := range rows {
+			if t.derived || !yield(t.path(row), row) {
+				return
+			}
+		}
 	}
 }
 
-func (t Table[R]) restore(tx *Txn, stored []byte) error {
+func (t Table[R]) restore(tx *Txn, stored []byte) error { return decodeInto(tx, stored, t.Cache) }
+
+func decodeInto[R any](tx *Txn, stored []byte, put func(Writer, *R)) error {
 	row := new(R)
 	if err := valid.UnmarshalStrict(stored, row); err != nil {
 		return err
 	}
-	t.Cache(tx, row)
+	put(tx, row)
 	return nil
 }
 
-func (t Table[R]) schema() *memdb.TableSchema {
+func (t Table[R]) schemas() []*memdb.TableSchema {
 	schema := &memdb.TableSchema{Name: t.name, Indexes: map[string]*memdb.IndexSchema{}}
 	for name, index := range t.indexes {
 		schema.Indexes[name] = &memdb.IndexSchema{
@@ -126,7 +165,7 @@ func (t Table[R]) schema() *memdb.TableSchema {
 			Indexer:      index,
 		}
 	}
-	return schema
+	return []*memdb.TableSchema{schema}
 }
 
 // check is for go-memdb's errors, which all mean that the code disagrees with the schema.

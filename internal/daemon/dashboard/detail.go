@@ -33,7 +33,7 @@ func (d *dashboard) open(ctx context.Context, status lb.Status, groups []*group,
 	}
 	g := groups[i]
 	if len(g.endpoints) > maxRows { // then those that serve are the ones to leave out
-		slices.SortStableFunc(g.endpoints, func(a, b lb.EndpointStatus) int {
+		slices.SortStableFunc(g.endpoints, func(a, b *lb.EndpointStatus) int {
 			return oneIf(a.State == lb.Serving) - oneIf(b.State == lb.Serving)
 		})
 	}
@@ -42,7 +42,7 @@ func (d *dashboard) open(ctx context.Context, status lb.Status, groups []*group,
 	shown := firstOf(g.endpoints, maxRows)
 	rows := page[row]{Items: []row{}, More: shown.More}
 	for _, e := range shown.Items {
-		rows.Items = append(rows.Items, row{EndpointStatus: e, timeline: past.timelineOf(e)})
+		rows.Items = append(rows.Items, row{EndpointStatus: *e, timeline: past.timelineOf(*e)})
 	}
 	return &detail{
 		group:     g,
@@ -62,12 +62,12 @@ type traffic struct {
 // fewServices is the most for which asking about each costs less than asking about all.
 const fewServices = 20
 
-func (d *dashboard) trafficOf(ctx context.Context, endpoints []lb.EndpointStatus) *traffic {
+func (d *dashboard) trafficOf(ctx context.Context, endpoints []*lb.EndpointStatus) *traffic {
 	var services set.Set[string]
 	var wanted set.Set[lb.Selector]
 	for _, e := range endpoints {
 		services.Add(e.Service)
-		wanted.Add(selectorOf(e))
+		wanted.Add(selectorOf(*e))
 	}
 	if len(services) > fewServices {
 		services = set.Set[string]{"": {}}

@@ -21,7 +21,7 @@ type group struct {
 
 	// failing is whether requests have failed lately. Endpoints has those that a search finds, and States counts all.
 	failing   bool
-	endpoints []lb.EndpointStatus
+	endpoints []*lb.EndpointStatus
 }
 
 // usageOf is [lb.ServiceUsage] as the page gets it, with its time in nanoseconds.
@@ -49,16 +49,23 @@ func (g *group) rank() int {
 	}
 }
 
-func troubleFirst(a, b *group) int { return cmp.Or(a.rank()-b.rank(), cmp.Compare(a.Name, b.Name)) }
+// troubleFirst sorts groups by their ranks, and then by name.
+func troubleFirst(groups []*group) []*group {
+	var byRank [4][]*group
+	for _, g := range groups {
+		rank := g.rank()
+		byRank[rank] = append(byRank[rank], g)
+	}
+	for _, some := range byRank {
+		slices.SortFunc(some, func(a, b *group) int { return cmp.Compare(a.Name, b.Name) })
+	}
+	return slices.Concat(byRank[:]...)
+}
 
 // groupEndpoints returns the groups in which a search finds something. Routes has the text of each service's.
 func groupEndpoints(services []lb.ServiceStatus, routes map[string]string, byNode bool, find search) []*group {
 	all, found := map[string]*group{}, map[string]*group{}
-	groupOf := func(service lb.ServiceStatus, node string) *group {
-		g := group{Name: service.Name, Owner: service.Owner}
-		if byNode {
-			g = group{Name: cmp.Or(node, "(no node)"), Node: node}
-		}
+	groupOf := func(g group) *group {
 		if all[g.Name] == nil {
 			g.States = map[lb.State]int{}
 			all[g.Name] = new(g)
@@ -66,14 +73,23 @@ func groupEndpoints(services []lb.ServiceStatus, routes map[string]string, byNod
 		return all[g.Name]
 	}
 	for _, service := range services {
-		if !byNode && find.finds(service.Name, service.Owner, routes[service.Name]) {
-			found[service.Name] = groupOf(service, "")
+		var g *group
+		if !byNode {
+			g = groupOf(group{Name: service.Name, Owner: service.Owner})
 		}
-		for _, e := range service.Endpoints {
-			g := groupOf(service, e.Node)
+		if !byNode && find.finds(service.Name, service.Owner, routes[service.Name]) {
+			found[g.Name] = g
+		}
+		for i := range service.Endpoints {
+			e := &service.Endpoints[i]
+			if byNode {
+				g = groupOf(group{Name: cmp.Or(e.Node, "(no node)"), Node: e.Node})
+			}
 			g.States[e.State]++
-			if find.finds(e.Service+"/"+e.ID, e.Address, e.Node, e.Owner, string(e.State), routes[e.Service]) {
-				g.endpoints = append(g.endpoints, e)
+			if len(find) > 0 && !find.finds(e.Service+"/"+e.ID, e.Address, e.Node, e.Owner, string(e.State), routes[e.Service]) {
+				continue
+			}
+			if g.endpoints = append(g.endpoints, e); len(g.endpoints) == 1 {
 				found[g.Name] = g
 			}
 		}

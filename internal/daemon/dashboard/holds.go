@@ -14,6 +14,9 @@ type hold struct {
 }
 
 func listHolds(status lb.Status) []hold {
+	if len(status.Holds) == 0 {
+		return nil
+	}
 	covered := map[lb.Selector]int{}
 	for _, s := range status.Services {
 		for _, e := range s.Endpoints {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/lbctl/lbctl/fleet"
+	"github.com/lbctl/lbctl/internal/inspect"
 	"github.com/lbctl/lbctl/lb"
 )
 
@@ -79,12 +80,12 @@ func (d *dashboard) getOverview(w http.ResponseWriter, r *http.Request) {
 		if view != "nodes" {
 			d.describeServices(ctx, &o, groups, status.Overrides)
 		}
-		slices.SortFunc(groups, troubleFirst)
+		groups = troubleFirst(groups)
 		o.Totals = totals(groups)
 		o.Groups = firstOf(groups, maxGroups)
 		o.Open = d.open(ctx, status, groups, query.Get("group"))
 		if view != "nodes" && o.Open != nil {
-			o.Routes = d.routesWhere(func(r lb.RouteStatus) bool { return slices.Contains(takersOf(r), o.Open.Name) })
+			o.Routes = firstOf(inspect.New(lb.StoreOf(d.controller)).RoutesTo(o.Open.Name), maxRows)
 		}
 	}
 	reply(w, o)

@@ -3,6 +3,7 @@ package simulation_test
 import (
 	"context"
 	"errors"
+	"iter"
 	"maps"
 	"net/netip"
 	"slices"
@@ -308,12 +309,15 @@ func (l *life) Verify() (err error) {
 	return err
 }
 
-func (l *life) Rewrite(rows []statedir.Row) error {
+func (l *life) Rewrite(chunks iter.Seq2[[]statedir.Row, error]) error {
 	return l.do(func() error {
 		l.m.locked(func() {
 			l.m.lost = false
-			for _, row := range rows {
-				l.m.stored[row.Key] = row.Value
+			clear(l.m.stored)
+			for rows := range chunks {
+				for _, row := range rows {
+					l.m.stored[row.Key] = row.Value
+				}
 			}
 		})
 		return nil

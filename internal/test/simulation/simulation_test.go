@@ -406,6 +406,10 @@ func (w *world) rows() (rows []string) {
 }
 
 func (w *world) verify() {
+	view := lb.StoreOf(w.c).View()
+	for _, name := range view.AllServices() {
+		require.True(w.t, view.IsSuspect(name) || len(view.Rejected(name)) == 0, "the problems of %s would not be shown", name)
+	}
 	var rows []string
 	serving := map[string][]string{}
 	for _, c := range w.containers {
