@@ -66,6 +66,10 @@ func (s Sink) ApplyContext(ctx context.Context, events ...Event) (Revision, erro
 // stays. The rest is applied, and the revision comes with an error that matches
 // [ErrRejected]. With any other error, nothing has changed.
 func (s Sink) ReplaceContext(ctx context.Context, snapshot Snapshot) (Revision, error) {
+	return s.replace(ctx, snapshot, nil)
+}
+
+func (s Sink) replace(ctx context.Context, snapshot Snapshot, scope *store.Scope) (Revision, error) {
 	done, err := s.feed.takeTurn(ctx)
 	if err != nil {
 		return 0, err
@@ -75,6 +79,7 @@ func (s Sink) ReplaceContext(ctx context.Context, snapshot Snapshot) (Revision, 
 	if err != nil {
 		return 0, err
 	}
+	loaded.Scope = scope
 	if s.feed != nil {
 		return s.feed.replace(loaded)
 	}

@@ -158,6 +158,13 @@ func (f *feed) takeTurn(ctx context.Context) (done func(), err error) {
 	}
 }
 
+// needsWhole reports whether the next report must have all of the source's rows.
+func (f *feed) needsWhole() bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.afterOutage || len(f.keptRows) > 0
+}
+
 // replace applies a report. After an outage, its removals may have to wait for a grace.
 func (f *feed) replace(snapshot store.LoadedSnapshot) (Revision, error) {
 	f.mu.Lock()

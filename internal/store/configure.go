@@ -95,8 +95,8 @@ func (s *Store) Configure(config LoadedConfig, cause string) (spec.Revision, err
 	for _, name := range result.goneSources {
 		s.problems.Forget(name)
 	}
-	badServices := s.problems.reject(ConfigOwner, "", result.badServices)
-	badFiles := s.problems.reject(fileOwner, "", result.badFiles)
+	badServices := s.problems.reject(ConfigOwner, result.badServices)
+	badFiles := s.problems.reject(fileOwner, result.badFiles)
 	return revision, errors.Join(badServices, badFiles)
 }
 

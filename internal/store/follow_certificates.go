@@ -52,7 +52,7 @@ func (s *Store) loadCertificateFiles(v View) bool {
 		rejections = append(rejections, tx.replaceCertificates(ConfigOwner, parsed, false)...)
 		return nil
 	})
-	_ = s.problems.reject(fileOwner, "", rejections)
+	_ = s.problems.reject(fileOwner, rejections)
 	return true
 }
 

@@ -66,7 +66,7 @@ func newProblems(h *History) *Problems {
 // Forget clears what an owner's snapshots had wrong.
 func (p *Problems) Forget(owner string) {
 	p.note(owner, nil)
-	_ = p.reject(owner, "", nil)
+	_ = p.reject(owner, nil)
 }
 
 // Set raises a problem or, if err is nil, clears it. Only a change is recorded.
@@ -92,8 +92,13 @@ func (p *Problems) Set(kind spec.ProblemKind, subject string, err error) {
 	}
 }
 
-// reject replaces an owner's rejections whose subjects begin with scope, and returns the new ones as one error.
-func (p *Problems) reject(owner, scope string, rejections []rejection) error {
+// reject replaces an owner's rejections, and returns the new ones as one error.
+func (p *Problems) reject(owner string, rejections []rejection) error {
+	return p.rejectWithin(owner, func(string) bool { return true }, rejections)
+}
+
+// rejectWithin replaces only those whose subjects pass a test.
+func (p *Problems) rejectWithin(owner string, covers func(subject string) bool, rejections []rejection) error {
 	var list []spec.Problem
 	var errs []error
 	for _, r := range rejections {
@@ -105,7 +110,7 @@ func (p *Problems) reject(owner, scope string, rejections []rejection) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.announce(owner, p.rejected[owner], list)
-	others := slices.DeleteFunc(p.rejected[owner], func(old spec.Problem) bool { return strings.HasPrefix(old.Subject, scope) })
+	others := slices.DeleteFunc(p.rejected[owner], func(old spec.Problem) bool { return covers(old.Subject) })
 	p.rejected[owner] = append(others, list...)
 	if len(p.rejected[owner]) == 0 {
 		delete(p.rejected, owner)
@@ -119,7 +124,7 @@ func (p *Problems) reject(owner, scope string, rejections []rejection) error {
 // rejectAll is reject for all the rows of several owners.
 func (p *Problems) rejectAll(byOwner map[string][]rejection) (err error) {
 	for _, owner := range slices.Sorted(maps.Keys(byOwner)) {
-		err = errors.Join(err, p.reject(owner, "", byOwner[owner]))
+		err = errors.Join(err, p.reject(owner, byOwner[owner]))
 	}
 	return err
 }

@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"strings"
 
 	"github.com/lbctl/lbctl/internal/address"
 	"github.com/lbctl/lbctl/internal/fault"
@@ -17,6 +18,24 @@ type LoadedSnapshot struct {
 	names        address.Answers
 	certificates []parsedCertificate
 	listeners    []triedListener
+	// Scope is nil if it stands for all of its owner's rows.
+	Scope *Scope
+}
+
+// A Scope says which of an owner's rows a snapshot stands for. It has all of the owner's notes, and none of its listeners.
+type Scope struct {
+	// Services has the names of its services, and of those that it removes.
+	Services     set.Set[string]
+	Certificates bool
+}
+
+// covers reports whether a rejection's subject is within a scope, which may be nil for all.
+func (s *Scope) covers(subject string) bool {
+	if s == nil {
+		return true
+	}
+	service, _, _ := strings.Cut(subject, "/")
+	return s.Services.Has(service) || s.Services.Has(subject) || s.Certificates && strings.HasPrefix(subject, "certificate ")
 }
 
 // LoadSnapshot refuses a snapshot that cannot be used even in part.
@@ -91,7 +110,7 @@ func (s *Store) Replace(w Writer, snapshot LoadedSnapshot) (spec.Revision, error
 		s.rivalries.observe(w.Owner, snapshot.Snapshot)
 	}
 	s.problems.note(w.Owner, snapshot.Notes)
-	return revision, s.problems.reject(w.Owner, "", rejections)
+	return revision, s.problems.rejectWithin(w.Owner, snapshot.Scope.covers, rejections)
 }
 
 // ReplaceEndpoints is [Store.Replace] for the endpoints of one service.
@@ -108,7 +127,8 @@ func (s *Store) ReplaceEndpoints(w Writer, loaded LoadedEndpoints) (spec.Revisio
 	if err != nil {
 		return 0, err
 	}
-	return revision, s.problems.reject(w.Owner, name+"/", rejections)
+	isEndpoint := func(subject string) bool { return strings.HasPrefix(subject, name+"/") }
+	return revision, s.problems.rejectWithin(w.Owner, isEndpoint, rejections)
 }
 
 // updateAs refuses a writer whose name has passed to a source, or from one, since it was checked.

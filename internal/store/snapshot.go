@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -66,15 +67,40 @@ func rejectionsOf(s spec.Service, cause error) (list []rejection) {
 }
 
 func (tx *txn) replaceSnapshot(owner string, snapshot LoadedSnapshot, kept set.Set[RowName]) []rejection {
+	if snapshot.Scope != nil {
+		return tx.replaceWithin(owner, snapshot)
+	}
 	badListeners := tx.replaceListeners(owner, snapshot.listeners, len(kept) > 0)
 	badServices := tx.replace(owner, snapshot.Services, snapshot.names, kept)
 	badCertificates := tx.replaceCertificates(owner, snapshot.certificates, len(kept) > 0)
 	return slices.Concat(badListeners, badServices, badCertificates)
 }
 
+// replaceWithin replaces the rows in a snapshot's scope, at a cost in proportion to those.
+func (tx *txn) replaceWithin(owner string, snapshot LoadedSnapshot) []rejection {
+	var present []*Definition
+	for _, name := range slices.Sorted(maps.Keys(snapshot.Scope.Services)) {
+		if d := definitions.Get(tx, name, owner); d != nil {
+			present = append(present, d)
+		}
+	}
+	rejected := tx.replaceDefinitions(owner, present, snapshot.Services, snapshot.names, nil)
+	if snapshot.Scope.Certificates {
+		rejected = append(rejected, tx.replaceCertificates(owner, snapshot.certificates, false)...)
+	}
+	return rejected
+}
+
 // replace makes an owner's rows match its services, but leaves the kept
 // rows. It touches only what differs, and returns what it rejected.
 func (tx *txn) replace(owner string, services []spec.Service, names address.Answers, kept set.Set[RowName]) []rejection {
+	return tx.replaceDefinitions(owner, definitions.List(tx, byOwner, owner), services, names, kept)
+}
+
+// replaceDefinitions is replace for only some of the definitions that are present.
+func (tx *txn) replaceDefinitions(
+	owner string, present []*Definition, services []spec.Service, names address.Answers, kept set.Set[RowName],
+) []rejection {
 	tx.touched.Owner = owner
 	var rejected []rejection
 	named := make([]spec.Service, 0, len(services))
@@ -93,7 +119,7 @@ func (tx *txn) replace(owner string, services []spec.Service, names address.Answ
 
 	tx.listed = listed
 	defer func() { tx.listed = nil }()
-	for _, d := range definitions.List(tx, byOwner, owner) {
+	for _, d := range present {
 		if !listed.Has(d.Service.Name) {
 			tx.withdraw(d, kept)
 		}

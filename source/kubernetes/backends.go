@@ -6,11 +6,13 @@ import (
 	"maps"
 	"reflect"
 	"slices"
+	"strings"
 	"sync"
 
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/lbctl/lbctl/internal/set"
 	"github.com/lbctl/lbctl/internal/wake"
 	"github.com/lbctl/lbctl/lb"
 )
@@ -85,9 +87,11 @@ type Backends struct {
 	mu sync.Mutex
 	// objects has what each object wants, by its key. It is nil until begun closes.
 	objects map[string]Desired
-	// tracker is the last run's tracker, once its caches are filled, and planned is the last plan that it reported.
+	// changed holds the keys of those that have changed since the last plan.
+	changed set.Set[string]
+	// tracker is the last run's tracker, once its caches are filled, and planned has the parts that it has reported.
 	tracker *tracker
-	planned joined
+	planned set.Set[*joined]
 	// edits counts the changes so far. The one numbered reported has the revision, and progress tells when those change.
 	edits, reported int
 	revision        lb.Revision
@@ -127,18 +131,21 @@ func (b *Backends) SetObject(ctx context.Context, key string, desired Desired) (
 	if exists && reflect.DeepEqual(present, desired) {
 		return b.await(ctx, number)
 	}
-	return b.editObjects(ctx, func() { b.objects[key] = desired })
+	return b.editObject(ctx, key, func() { b.objects[key] = desired })
 }
 
 // DeleteObject removes what one object wanted, if anything. It fails before the first ReplaceObjects.
 func (b *Backends) DeleteObject(ctx context.Context, key string) (lb.Revision, error) {
-	return b.editObjects(ctx, func() { delete(b.objects, key) })
+	return b.editObject(ctx, key, func() { delete(b.objects, key) })
 }
 
-func (b *Backends) editObjects(ctx context.Context, change func()) (lb.Revision, error) {
+func (b *Backends) editObject(ctx context.Context, key string, change func()) (lb.Revision, error) {
 	select {
 	case <-b.begun:
-		return b.await(ctx, b.edit(change))
+		return b.await(ctx, b.edit(func() {
+			change()
+			b.changed.Add(key)
+		}))
 	default:
 		return 0, errors.New("call ReplaceObjects first, with every object: one alone would remove the stored routes of the rest")
 	}
@@ -148,6 +155,12 @@ func (b *Backends) replace(objects map[string]Desired) (number int) {
 	return b.edit(func() {
 		if b.objects == nil {
 			close(b.begun)
+		}
+		for key := range b.objects {
+			b.changed.Add(key)
+		}
+		for key := range objects {
+			b.changed.Add(key)
 		}
 		b.objects = make(map[string]Desired, len(objects))
 		maps.Copy(b.objects, objects)
@@ -190,16 +203,20 @@ func (b *Backends) await(ctx context.Context, number int) (lb.Revision, error) {
 // and each whose Service or port is missing. A port's name is looked for in the EndpointSlices, which list none without pods.
 func (b *Backends) Problems() []lb.Problem {
 	b.mu.Lock()
-	t, planned := b.tracker, b.planned
+	t, planned := b.tracker, slices.Collect(maps.Keys(b.planned))
 	b.mu.Unlock()
 	if t == nil {
 		return nil
 	}
-	list := append(t.sink.Rejected(), planned.problems...)
-	for _, m := range planned.members {
-		if reason, message := m.missing(t.slices.Under(m.target.Key)); reason != "" {
-			list = append(list, m.problems(reason, message)...)
+	var list []lb.Problem
+	for _, part := range planned {
+		list = append(list, part.problems...)
+		for _, m := range part.members {
+			if reason, message := m.missing(t.slices.Under(m.target.Key)); reason != "" {
+				list = append(list, m.problems(reason, message)...)
+			}
 		}
 	}
-	return list
+	slices.SortStableFunc(list, func(a, b lb.Problem) int { return strings.Compare(a.Subject, b.Subject) })
+	return append(t.sink.Rejected(), list...)
 }

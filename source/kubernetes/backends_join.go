@@ -25,6 +25,8 @@ type joined struct {
 	// members are the Backends in it, and problems tell of those that could not join.
 	members  []member
 	problems []lb.Problem
+	// splitTo holds the services that another's route is split to.
+	splitTo set.Set[string]
 }
 
 // A member is a Backend whose port's number has been turned into a name.
@@ -40,27 +42,26 @@ type member struct {
 type serviceFinder func(key string) (*corev1.Service, error)
 
 // join makes one service of the Backends of each name. The oldest comes first, so that a newcomer can take nothing from it.
-func join(objects map[string]Desired, find serviceFinder) joined {
-	j := joined{Plan: plan.Plan{Targets: map[string][]ingress.Target{}}}
+func join(objects []Desired, find serviceFinder) *joined {
+	j := &joined{Plan: plan.Plan{Targets: map[string][]ingress.Target{}}}
 	var all []member
-	for _, key := range slices.Sorted(maps.Keys(objects)) {
-		j.Certificates = append(j.Certificates, objects[key].Certificates...)
-		j.Listeners = append(j.Listeners, objects[key].Listeners...)
-		for _, b := range objects[key].Backends {
+	for _, o := range objects {
+		j.Certificates = append(j.Certificates, o.Certificates...)
+		j.Listeners = append(j.Listeners, o.Listeners...)
+		for _, b := range o.Backends {
 			all = append(all, newMember(b, find))
 		}
 	}
-	j.Certificates = withoutRepeats(j.Certificates, func(c lb.Certificate) string { return c.Name })
 	j.Listeners = withoutRepeats(j.Listeners, func(l lb.Listener) string { return l.Name })
 	slices.SortStableFunc(all, oldestFirst)
 
 	var r roster.Roster
 	byName := map[string][]member{}
 	closed := map[string][]lb.Route{}
-	splitTo := splitTargets(all)
+	j.splitTo = splitTargets(all)
 	for _, m := range all {
 		name := m.Service.Name
-		if err := m.checkJoin(byName[name], splitTo.Has(name)); err != nil {
+		if err := m.checkJoin(byName[name], j.splitTo.Has(name)); err != nil {
 			j.problems = append(j.problems, m.problems(lb.ReasonConflict, err.Error())...)
 			r.Fault(name, "", err)
 			closed[name] = append(closed[name], m.closedRoutes()...)

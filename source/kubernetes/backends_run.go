@@ -1,10 +1,10 @@
 package kubernetes
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
@@ -50,23 +50,7 @@ func (b *Backends) Run(ctx context.Context, sink lb.Sink) error {
 		resource: api.Resource{Client: clients.Core, Name: "services", Namespaces: o.Namespaces},
 		informer: o.Services,
 	}
-	return t.run(func() (plan.Plan, func(lb.Revision)) {
-		b.mu.Lock()
-		b.tracker = t
-		objects, number := maps.Clone(b.objects), b.edits
-		b.mu.Unlock()
-		next := join(objects, services.get)
-		return next.Plan, func(revision lb.Revision) { b.applied(next, number, revision) }
-	})
-}
-
-func (b *Backends) applied(planned joined, number int, revision lb.Revision) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.planned = planned
-	b.reported = number
-	b.revision = revision
-	b.progress.Broadcast()
+	return t.run((&joiner{Backends: b, tracker: t, find: services.get, wanted: map[string]Desired{}}).makePlan)
 }
 
 // lazyServices follows the Services from the first time that one is needed, so that
@@ -101,9 +85,12 @@ func (s *lazyServices) follow() error {
 		}
 	}
 	changed := func(old, now *corev1.Service) {
-		t.replanIf(old == nil || now == nil || !slices.EqualFunc(old.Spec.Ports, now.Spec.Ports, sameNumberAndName))
+		if old == nil || now == nil || !slices.EqualFunc(old.Spec.Ports, now.Spec.Ports, sameNumberAndName) {
+			t.replanFor(plan.KeyOf(cmp.Or(old, now)))
+		}
 	}
-	s.store = followOrMirror(t.Watcher, s.resource, s.informer, api.Handling[*corev1.Service]{Changed: changed})
+	handling := api.Handling[*corev1.Service]{Trim: trimService, Changed: changed}
+	s.store = followOrMirror(t.Watcher, s.resource, s.informer, handling)
 	if s.informer == nil {
 		return t.Sync()
 	}

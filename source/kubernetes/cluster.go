@@ -5,15 +5,15 @@ import (
 	"fmt"
 	"maps"
 	"reflect"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/lbctl/lbctl/internal/input/labels"
 	"github.com/lbctl/lbctl/internal/kube/api"
 	"github.com/lbctl/lbctl/internal/kube/ingress"
+	"github.com/lbctl/lbctl/internal/kube/parts"
+	"github.com/lbctl/lbctl/internal/kube/plan"
 	"github.com/lbctl/lbctl/lb"
 )
 
@@ -23,29 +23,30 @@ type cluster struct {
 	tracker  *tracker
 	replicas *replicas
 	// onStatus is called when nothing but an object's status has changed.
-	onStatus func()
+	onStatus func(parts.Key)
 
-	services  lookup[*corev1.Service]
-	secrets   lookup[*corev1.Secret]
+	// finders has, for each kind that is followed, a function from a name to the object, or to nil.
+	finders   map[string]func(name string) metav1.Object
+	services  api.Store[*corev1.Service]
 	ingresses api.Store[*networkingv1.Ingress]
 	classes   api.Store[*networkingv1.IngressClass]
 	gateways  gatewayStores
-	// lacks says what was asked for, and cannot be done here.
-	lacks []lb.Note
+	// lacks says what was asked for, and cannot be done here. remarks is the part of the plan that has such notes.
+	lacks   []lb.Note
+	remarks *plan.Plan
+	// ties has the hosts of all parts.
+	ties map[string]string
 }
 
-func followCluster(s *source, k kinds, o offer, t *tracker, r *replicas, onStatus func()) *cluster {
-	c := &cluster{source: s, tracker: t, replicas: r, onStatus: onStatus}
+func followCluster(s *source, k kinds, o offer, t *tracker, r *replicas, onStatus func(parts.Key)) *cluster {
+	c := &cluster{source: s, tracker: t, replicas: r, onStatus: onStatus, remarks: &plan.Plan{}}
+	c.finders = map[string]func(string) metav1.Object{}
 	c.classes = follow(c, k.ingressClasses, interest[*networkingv1.IngressClass]{})
-	c.ingresses = follow(c, k.ingresses, interest[*networkingv1.Ingress]{trim: c.keepOurStatusEntry, matters: c.serves})
-	c.services.store = follow(c, k.services, interest[*corev1.Service]{
-		keys:    underAnnotated,
-		matters: func(s *corev1.Service) bool { return labels.Any(s.Annotations) || c.services.wasAsked(s) },
-	})
-	c.secrets.store = follow(c, k.secrets, interest[*corev1.Secret]{
-		trim:    ingress.TrimSecret,
-		matters: c.secrets.wasAsked,
-		same:    func(old, now *corev1.Secret) bool { return reflect.DeepEqual(old.Data, now.Data) },
+	c.ingresses = follow(c, k.ingresses, interest[*networkingv1.Ingress]{trim: c.trimIngress})
+	c.services = follow(c, k.services, interest[*corev1.Service]{trim: trimService, same: sameService})
+	follow(c, k.secrets, interest[*corev1.Secret]{
+		trim: ingress.TrimSecret,
+		same: func(old, now *corev1.Secret) bool { return reflect.DeepEqual(old.Data, now.Data) },
 	})
 	if err := k.gatewayFault(o); err != nil {
 		c.lacks = append(c.lacks, fault("gateway api", err))
@@ -68,31 +69,47 @@ func fault(subject string, err error) lb.Note {
 
 // An interest says what a plan reads of the objects of one kind. Each part is optional.
 type interest[T api.Object] struct {
+	// trim drops the rest. Default: [trimObject].
 	trim func(T)
-	keys func(T) []string
-	// matters reports whether a plan reads an object at all. Default: it does.
-	matters func(T) bool
 	// same reports whether two versions are alike for a plan. Default: they differ only in their status, which is our own doing.
 	same func(old, now T) bool
 }
 
-// follow has each change to a kind's objects lead to a new plan, if it could change the plan.
+// follow tells the planner of each change to a kind's objects that could change a plan. It knows which parts, if any, depend on one.
 func follow[T api.Object](c *cluster, r api.Resource, in interest[T]) api.Store[T] {
+	if in.trim == nil {
+		in.trim = func(o T) { trimObject(o) }
+	}
 	if in.same == nil {
 		in.same = onlyStatusChanged[T]
 	}
 	exists := func(o T) bool { return !reflect.ValueOf(o).IsNil() }
-	matters := func(o T) bool { return exists(o) && (in.matters == nil || in.matters(o)) }
 	changed := func(old, now T) {
 		switch {
-		case !matters(old) && !matters(now):
-		case exists(old) && exists(now) && in.same(old, now):
-			c.onStatus()
+		case !exists(now):
+			c.tracker.replanFor(plan.KeyOf(old))
+		case exists(old) && in.same(old, now):
+			c.onStatus(plan.KeyOf(now))
 		default:
-			c.tracker.replan()
+			c.tracker.replanFor(plan.KeyOf(now))
 		}
 	}
-	return api.Follow(c.tracker.Watcher, r, api.Handling[T]{Trim: in.trim, Keys: in.keys, Changed: changed})
+	store := api.Follow(c.tracker.Watcher, r, api.Handling[T]{Trim: in.trim, Changed: changed})
+	c.finders[plan.KindOf[T]()] = func(name string) metav1.Object {
+		if o := store.Get(name); exists(o) {
+			return o
+		}
+		return nil
+	}
+	return store
+}
+
+// find returns nil if there is no such object.
+func (c *cluster) find(key parts.Key) metav1.Object {
+	if find := c.finders[key.Kind]; find != nil {
+		return find(key.Name)
+	}
+	return nil
 }
 
 func onlyStatusChanged[T api.Object](old, now T) bool {
@@ -101,18 +118,9 @@ func onlyStatusChanged[T api.Object](old, now T) bool {
 	return old.GetUID() == now.GetUID() && sameSpec && maps.Equal(old.GetAnnotations(), now.GetAnnotations())
 }
 
-// annotated is the key of the Services that have an annotation of ours.
-const annotated = "annotated"
-
-func underAnnotated(s *corev1.Service) []string {
-	if labels.Any(s.Annotations) {
-		return []string{annotated}
-	}
-	return nil
-}
-
-func (c *cluster) serves(i *networkingv1.Ingress) bool {
-	return c.ingressClass().Serves(i, c.classes.All())
+func sameService(old, now *corev1.Service) bool {
+	return old.UID == now.UID && maps.Equal(old.Annotations, now.Annotations) &&
+		reflect.DeepEqual(old.Spec, now.Spec) && reflect.DeepEqual(old.Status, now.Status)
 }
 
 func (s *source) ingressClass() ingress.Options {
@@ -121,14 +129,8 @@ func (s *source) ingressClass() ingress.Options {
 
 // passedOver returns a note for each Ingress and Service that is not ours.
 func (c *cluster) passedOver() []lb.Note {
-	objects := ingress.Objects{Ingresses: c.ingresses.All(), Classes: c.classes.All(), Services: c.services.store.All()}
+	objects := ingress.Objects{Ingresses: c.ingresses.All(), Classes: c.classes.All(), Services: c.services.All()}
 	return ingress.PassedOver(objects, c.ingressClass())
-}
-
-// keepOurStatusEntry leaves an Ingress only the managed fields that say that its status is from us.
-func (c *cluster) keepOurStatusEntry(i *networkingv1.Ingress) {
-	isAnothers := func(e metav1.ManagedFieldsEntry) bool { return e.Manager != c.manager() }
-	i.ManagedFields = slices.DeleteFunc(i.ManagedFields, isAnothers)
 }
 
 // manager is the name under which the source writes.

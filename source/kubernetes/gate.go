@@ -129,14 +129,14 @@ func (g *gate) admit(list []*discoveryv1.EndpointSlice) ([]*discoveryv1.Endpoint
 	return list, waiting
 }
 
-// reported replaces the arrivals of one service or, with "", of all. The gate may be nil.
-func (g *gate) reported(service string, arrivals []arrival, revision lb.Revision) {
+// reported replaces the arrivals of the services that pass a test. The gate may be nil.
+func (g *gate) reported(covers func(service string) bool, arrivals []arrival, revision lb.Revision) {
 	if g == nil {
 		return
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.arrivals = slices.DeleteFunc(g.arrivals, func(a arrival) bool { return service == "" || a.endpoint.Service == service })
+	g.arrivals = slices.DeleteFunc(g.arrivals, func(a arrival) bool { return covers(a.endpoint.Service) })
 	for _, a := range arrivals {
 		a.revision = revision
 		g.arrivals = append(g.arrivals, a)

@@ -2,6 +2,7 @@ package kubernetes
 
 import (
 	"maps"
+	"reflect"
 
 	corev1 "k8s.io/api/core/v1"
 	v1 "sigs.k8s.io/gateway-api/apis/v1"
@@ -22,8 +23,6 @@ type gatewayStores struct {
 	tcpRoutes    api.Store[*v1.TCPRoute]
 	policies     api.Store[*v1.BackendTLSPolicy]
 	grants       api.Store[*v1beta1.ReferenceGrant]
-	namespaces   lookup[*corev1.Namespace]
-	configMaps   lookup[*corev1.ConfigMap]
 }
 
 func followIfOffered[T api.Object](c *cluster, o offer, r api.Resource, store *api.Store[T]) {
@@ -43,36 +42,40 @@ func (c *cluster) followGateways(k kinds, o offer) {
 	followIfOffered(c, o, k.policies, &s.policies)
 	followIfOffered(c, o, k.grants, &s.grants)
 	if o.has(k.namespaces) {
-		s.namespaces.store = follow(c, k.namespaces, interest[*corev1.Namespace]{matters: s.namespaces.wasAsked})
+		follow(c, k.namespaces, interest[*corev1.Namespace]{same: func(old, now *corev1.Namespace) bool {
+			return maps.Equal(old.Labels, now.Labels)
+		}})
 	}
 
-	// A Gateway's status counts too, since it has its address.
-	s.gateways = follow(c, k.gateways, interest[*v1.Gateway]{same: func(_, _ *v1.Gateway) bool { return false }})
-	s.configMaps.store = follow(c, k.configMaps, interest[*corev1.ConfigMap]{
+	// A Gateway keeps the address that its status has.
+	s.gateways = follow(c, k.gateways, interest[*v1.Gateway]{same: func(old, now *v1.Gateway) bool {
+		return onlyStatusChanged(old, now) && reflect.DeepEqual(old.Status.Addresses, now.Status.Addresses)
+	}})
+	follow(c, k.configMaps, interest[*corev1.ConfigMap]{
 		trim: func(m *corev1.ConfigMap) {
 			m.ManagedFields, m.Annotations, m.BinaryData = nil, nil, nil
 			maps.DeleteFunc(m.Data, func(key, _ string) bool { return key != gateway.AuthoritiesKey })
 		},
-		matters: s.configMaps.wasAsked,
-		same:    func(old, now *corev1.ConfigMap) bool { return maps.Equal(old.Data, now.Data) },
+		same: func(old, now *corev1.ConfigMap) bool { return maps.Equal(old.Data, now.Data) },
 	})
 }
 
-func (c *cluster) gatewayObjects() gateway.Objects {
-	s := &c.gateways
+// frame returns all but the routes.
+func (s *gatewayStores) frame() gateway.Objects {
 	return gateway.Objects{
 		Classes:      s.classes.All(),
 		Gateways:     s.gateways.All(),
 		ListenerSets: s.listenerSets.All(),
-		HTTPRoutes:   s.httpRoutes.All(),
-		GRPCRoutes:   s.grpcRoutes.All(),
-		TLSRoutes:    s.tlsRoutes.All(),
-		TCPRoutes:    s.tcpRoutes.All(),
 		Policies:     s.policies.All(),
 		Grants:       s.grants.All(),
-		Service:      c.services.get,
-		Secret:       c.secrets.get,
-		ConfigMap:    s.configMaps.get,
-		Namespace:    s.namespaces.get,
 	}
+}
+
+func (s *gatewayStores) all() gateway.Objects {
+	objects := s.frame()
+	objects.HTTPRoutes = s.httpRoutes.All()
+	objects.GRPCRoutes = s.grpcRoutes.All()
+	objects.TLSRoutes = s.tlsRoutes.All()
+	objects.TCPRoutes = s.tcpRoutes.All()
+	return objects
 }

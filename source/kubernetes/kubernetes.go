@@ -22,6 +22,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/lbctl/lbctl/internal/kube/api"
+	"github.com/lbctl/lbctl/internal/kube/parts"
 	"github.com/lbctl/lbctl/internal/kube/plan"
 	"github.com/lbctl/lbctl/lb"
 )
@@ -126,13 +127,13 @@ func (s *source) follow(ctx context.Context, clients api.Clients, sink lb.Sink) 
 	status := newWriter(s, clients, t, replicas)
 	gate := newGate(clients, t, replicas)
 	if offer.has(kinds.leases) {
-		replicas.follow(w, status.nudge, gate.nudge, t.replan)
+		replicas.follow(w, status.touchAll, gate.nudge, t.replan)
 	}
 	if s.options.ReadinessGate && offer.has(kinds.pods, kinds.leases) {
 		gate.follow(kinds.pods)
 	}
 	t.follow(kinds.slices, nil)
-	c := followCluster(s, kinds, offer, t, replicas, status.nudge)
+	c := followCluster(s, kinds, offer, t, replicas, status.touch)
 	if err := w.Sync(); err != nil {
 		return err
 	}
@@ -142,8 +143,10 @@ func (s *source) follow(ctx context.Context, clients api.Clients, sink lb.Sink) 
 	w.Go(func(ctx context.Context) { w.Fail(kinds.awaitChange(ctx, offer)) })
 	w.Go(func(ctx context.Context) { status.run(ctx, c) })
 	w.Go(gate.run)
-	return t.run(func() (plan.Plan, func(lb.Revision)) {
-		next := c.makePlan(status.lastError(), gate.lastError(), replicas.lastError())
-		return next.Plan, func(revision lb.Revision) { status.applied(next, revision) }
+	s.planner.Doubt()
+	return t.run(func(changed []parts.Key) step {
+		planned, next := c.makePlan(changed, status.lastError(), gate.lastError(), replicas.lastError())
+		next.applied = func(revision lb.Revision) { status.applied(planned, revision) }
+		return next
 	})
 }

@@ -2,6 +2,7 @@ package kubernetes
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"strconv"
 
@@ -9,41 +10,28 @@ import (
 
 	"github.com/lbctl/lbctl/internal/kube/gateway"
 	"github.com/lbctl/lbctl/internal/kube/ingress"
+	"github.com/lbctl/lbctl/internal/kube/parts"
 	"github.com/lbctl/lbctl/internal/kube/plan"
 	"github.com/lbctl/lbctl/lb"
 )
 
 // An outcome is that of planning, with the inputs that are not watched.
 type outcome struct {
-	plan.Outcome
+	plan.Update
 	listeners []lb.Listener
 	ports     map[int32]int32
 }
 
-// makePlan plans from the present objects. The plan also reports the errors of the last writes.
-func (c *cluster) makePlan(writeErrors ...error) outcome {
-	c.services.forget()
-	c.secrets.forget()
-	c.gateways.configMaps.forget()
-	c.gateways.namespaces.forget()
-
+// makePlan plans what depends on some objects. The step also reports the errors of the last writes.
+func (c *cluster) makePlan(changed []parts.Key, writeErrors ...error) (outcome, step) {
 	o := c.options
 	listeners, ports := c.tracker.sink.ConfigListeners(), c.publishedPorts()
-	ingressOptions := c.ingressClass()
-	ingressOptions.Listeners = listeners
-	ingressOptions.Annotations = o.Annotations
-	ingressOptions.NginxDefaults = o.NginxDefaults
-	ingressOptions.Tying = o.tying()
 	in := plan.Input{
-		Ingresses: ingress.Objects{
-			Ingresses: c.ingresses.All(),
-			Classes:   c.classes.All(),
-			Services:  c.services.store.Under(annotated),
-			Service:   c.services.get,
-			Secret:    c.secrets.get,
-		},
-		IngressOptions: ingressOptions,
-		Gateways:       c.gatewayObjects(),
+		Find:           c.find,
+		Classes:        c.classes.All(),
+		Ingresses:      c.ingresses.All,
+		Gateways:       c.gateways.frame,
+		IngressOptions: c.ingressClass(),
 		GatewaySettings: gateway.Settings{
 			Controller: o.Controller,
 			Pool:       o.GatewayAddresses,
@@ -52,25 +40,58 @@ func (c *cluster) makePlan(writeErrors ...error) outcome {
 			Ports:      ports,
 		},
 	}
+	in.IngressOptions.Listeners = listeners
+	in.IngressOptions.Annotations = o.Annotations
+	in.IngressOptions.NginxDefaults = o.NginxDefaults
+	in.IngressOptions.Tying = o.tying()
 	isTied := o.tying() != ingress.Untied
 	if isTied {
 		in.IngressOptions.Ties = c.replicas.ties()
 	}
-	planned := c.planner.Plan(in)
-	if isTied {
-		c.replicas.wantTies(planned.Ties)
+	update := c.planner.Plan(in, changed)
+	if isTied && c.retie(update) {
+		c.replicas.wantTies(maps.Clone(c.ties))
 	}
 
-	planned.Notes = append(planned.Notes, c.lacks...)
+	next := step{gone: append(plansOf(update.Gone), c.remarks)}
+	c.remarks = &plan.Plan{Snapshot: lb.Snapshot{Notes: slices.Clone(c.lacks)}}
 	if err := cmp.Or(writeErrors...); err != nil {
-		planned.Notes = append(planned.Notes, fault("status", err))
+		c.remarks.Notes = append(c.remarks.Notes, fault("status", err))
 	}
-	return outcome{Outcome: planned, listeners: listeners, ports: ports}
+	next.made = append(plansOf(update.Made), c.remarks)
+	return outcome{Update: update, listeners: listeners, ports: ports}, next
+}
+
+func plansOf(list []*plan.Part) (plans []*plan.Plan) {
+	for _, p := range list {
+		plans = append(plans, &p.Plan)
+	}
+	return plans
+}
+
+// retie takes the hosts of an update's parts, and reports whether that is news.
+func (c *cluster) retie(u plan.Update) bool {
+	gone, made := map[string]string{}, map[string]string{}
+	for _, p := range u.Gone {
+		maps.Copy(gone, p.Ties)
+	}
+	for _, p := range u.Made {
+		maps.Copy(made, p.Ties)
+	}
+	if c.ties == nil {
+		c.ties = made
+		return true
+	}
+	for host := range gone {
+		delete(c.ties, host)
+	}
+	maps.Copy(c.ties, made)
+	return !maps.Equal(gone, made)
 }
 
 // published returns the addresses at which clients reach lbctl.
 func (c *cluster) published() []string {
-	s := c.services.get(c.options.PublishService)
+	s := c.services.Get(c.options.PublishService)
 	if s == nil {
 		return c.options.PublishAddress
 	}
@@ -83,7 +104,7 @@ func (c *cluster) published() []string {
 
 // publishedPorts returns where each port of lbctl's own Service leads, or nil if it has none.
 func (c *cluster) publishedPorts() map[int32]int32 {
-	s := c.services.get(c.options.PublishService)
+	s := c.services.Get(c.options.PublishService)
 	if s == nil {
 		return nil
 	}

@@ -42,6 +42,8 @@ type replicas struct {
 	joined chan struct{}
 	join   func()
 	wake   chan struct{}
+	// readTies is what the record said when its pages were readPages.
+	readPages, readTies map[string]string
 
 	mu sync.Mutex
 	// heard has when each Lease last changed, by our own clock.

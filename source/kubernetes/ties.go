@@ -58,13 +58,18 @@ func (r *replicas) pages() map[string]string {
 	return pages
 }
 
-// ties returns the namespace of each host, as it is recorded.
+// ties returns the namespace of each host, as it is recorded. It is the same map until that changes.
+// Only the planner's goroutine calls it.
 func (r *replicas) ties() map[string]string {
-	ties, pages := map[string]string{}, r.pages()
-	for _, name := range slices.Sorted(maps.Keys(pages)) {
-		_ = json.Unmarshal([]byte(pages[name]), &ties) // a damaged page is written anew
+	pages := r.pages()
+	if maps.Equal(pages, r.readPages) {
+		return r.readTies
 	}
-	return ties
+	r.readPages, r.readTies = pages, map[string]string{}
+	for _, name := range slices.Sorted(maps.Keys(pages)) {
+		_ = json.Unmarshal([]byte(pages[name]), &r.readTies) // a damaged page is written anew
+	}
+	return r.readTies
 }
 
 // wantTies has the hosts' namespaces recorded, if this replica leads.

@@ -1,8 +1,11 @@
 package kubernetes
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"iter"
+	"maps"
 	"reflect"
 	"slices"
 	"sync"
@@ -13,13 +16,16 @@ import (
 
 	"github.com/lbctl/lbctl/internal/kube/api"
 	"github.com/lbctl/lbctl/internal/kube/ingress"
+	"github.com/lbctl/lbctl/internal/kube/parts"
 	"github.com/lbctl/lbctl/internal/kube/plan"
 	"github.com/lbctl/lbctl/internal/set"
+	"github.com/lbctl/lbctl/internal/store"
 	"github.com/lbctl/lbctl/internal/wake"
 	"github.com/lbctl/lbctl/lb"
 )
 
-// A tracker fills a plan in with pods. A change to an EndpointSlice costs in proportion to its own Service.
+// A tracker fills a plan in with pods, and reports what has changed.
+// A change to an EndpointSlice costs in proportion to its own Service.
 type tracker struct {
 	*api.Watcher
 	sink       lb.Sink
@@ -28,6 +34,9 @@ type tracker struct {
 	// gate is nil unless pods are followed.
 	gate *gate
 	wake chan struct{}
+	// held is the plan in force, and listeners are the config's as they were when all of it was last reported.
+	held      *holdings
+	listeners []lb.Listener
 
 	mu      sync.Mutex
 	pending work
@@ -37,12 +46,14 @@ type tracker struct {
 type work struct {
 	// dirty holds the keys of the Services whose pods have changed.
 	dirty set.Set[string]
-	// outdated is whether the plan may have changed, and again whether to report it even if it has not.
+	// changed holds the keys of the other objects that have.
+	changed set.Set[parts.Key]
+	// outdated is whether the plan may have changed, and again whether to report all of it, even if it has not.
 	outdated, again bool
 }
 
 func newTracker(w *api.Watcher, sink lb.Sink, preferIPv6 bool) *tracker {
-	t := &tracker{Watcher: w, sink: sink, preferIPv6: preferIPv6, wake: make(chan struct{}, 1)}
+	t := &tracker{Watcher: w, sink: sink, preferIPv6: preferIPv6, wake: make(chan struct{}, 1), held: newHoldings()}
 	t.update(func(w *work) { w.outdated, w.again = true, true })
 	return t
 }
@@ -65,8 +76,9 @@ func (t *tracker) follow(r api.Resource, informer api.Informer) {
 		return keys
 	}
 	changed := func(old, now *discoveryv1.EndpointSlice) { t.touch(old, now) }
-	store := followOrMirror(t.Watcher, r, informer, api.Handling[*discoveryv1.EndpointSlice]{Keys: keys, Changed: changed})
-	t.update(func(*work) { t.slices = store })
+	handling := api.Handling[*discoveryv1.EndpointSlice]{Trim: trimSlice, Keys: keys, Changed: changed}
+	followed := followOrMirror(t.Watcher, r, informer, handling)
+	t.update(func(*work) { t.slices = followed })
 }
 
 func followOrMirror[T api.Object](w *api.Watcher, r api.Resource, informer api.Informer, h api.Handling[T]) api.Store[T] {
@@ -105,6 +117,16 @@ func (t *tracker) update(change func(*work)) {
 
 func (t *tracker) replan() { t.replanIf(true) }
 
+// replanFor has the parts planned again that depend on some objects.
+func (t *tracker) replanFor(keys ...parts.Key) {
+	t.update(func(w *work) {
+		w.outdated = true
+		for _, key := range keys {
+			w.changed.Add(key)
+		}
+	})
+}
+
 func (t *tracker) replanIf(needed bool) {
 	if needed {
 		t.update(func(w *work) { w.outdated = true })
@@ -126,11 +148,15 @@ func (t *tracker) take() work {
 	return taken
 }
 
-// run reports until the watcher's context ends. With each plan comes a function to tell the revision that has it.
-func (t *tracker) run(makePlan func() (plan.Plan, func(lb.Revision))) error {
-	var present plan.Plan
+// A step is what has become of a plan's parts. Its function is to be told the revision that has them.
+type step struct {
+	gone, made []*plan.Plan
+	applied    func(lb.Revision)
+}
+
+// run reports until the watcher's context ends. It tells makePlan the keys of the objects that have changed.
+func (t *tracker) run(makePlan func(changed []parts.Key) step) error {
 	var revision lb.Revision
-	var users map[string][]string // the services that each Service feeds
 	retry := time.NewTicker(surveyInterval)
 	defer retry.Stop()
 	for {
@@ -138,29 +164,30 @@ func (t *tracker) run(makePlan func() (plan.Plan, func(lb.Revision))) error {
 		case <-t.Done():
 			return context.Cause(t)
 		case <-retry.C:
-			if len(present.Listeners) > 0 {
+			if len(t.held.withListeners) > 0 {
 				t.retryListeners()
 			}
 		case <-t.wake:
 		}
 		todo := t.take()
 		if todo.outdated {
-			next, applied := makePlan()
+			next := makePlan(slices.Collect(maps.Keys(todo.changed)))
 			if t.Err() != nil { // the plan may be from caches that were not filled
 				return context.Cause(t)
 			}
-			if todo.again || !reflect.DeepEqual(next, present) {
-				var err error
-				if revision, err = t.report(next); err != nil {
-					return err
-				}
-				present, users, todo.dirty = next, usersOf(next), nil
+			reported, err := t.report(t.held.replace(next.gone, next.made), todo.again)
+			if err = unlessRejected(err); err != nil {
+				return err
 			}
-			applied(revision)
+			revision = cmp.Or(reported, revision)
+			next.applied(revision)
+		}
+		if todo.again {
+			continue
 		}
 		for key := range todo.dirty {
-			for _, service := range users[key] {
-				if err := t.reportPods(service, present.Targets[service]); err != nil {
+			for service := range t.held.users[key] {
+				if err := t.reportPods(service, t.held.services[service].targets); err != nil {
 					return err
 				}
 			}
@@ -168,35 +195,52 @@ func (t *tracker) run(makePlan func() (plan.Plan, func(lb.Revision))) error {
 	}
 }
 
-func usersOf(p plan.Plan) map[string][]string {
-	users := map[string][]string{}
-	for service, targets := range p.Targets {
-		for _, t := range targets {
-			users[t.Key] = append(users[t.Key], service)
+// report tells the Controller of a difference, or of the whole plan if that is asked for or needed. With nothing to tell, it returns 0.
+func (t *tracker) report(d difference, whole bool) (lb.Revision, error) {
+	listeners := t.sink.ConfigListeners()
+	whole = whole || d.listeners || !reflect.DeepEqual(listeners, t.listeners) // what is valid depends on the listeners
+	if !whole && d.isEmpty() {
+		return 0, nil
+	}
+	if !whole {
+		snapshot, arrivals := t.snapshot(maps.Keys(d.services), d.certificates)
+		scope := store.Scope{Services: d.services, Certificates: d.certificates}
+		if revision, done, err := lb.ReplaceWithin(t, t.sink, scope, snapshot); done {
+			t.gate.reported(d.services.Has, arrivals, revision)
+			return revision, err
 		}
 	}
-	return users
+
+	t.listeners = listeners
+	snapshot, arrivals := t.snapshot(maps.Keys(t.held.services), true)
+	snapshot.Listeners = listenersOf(listOf(t.held.withListeners))
+	revision, err := t.sink.ReplaceContext(t, snapshot)
+	t.gate.reported(func(string) bool { return true }, arrivals, revision)
+	return revision, err
 }
 
-func (t *tracker) report(p plan.Plan) (lb.Revision, error) {
-	snapshot := p.Snapshot
-	snapshot.Services = slices.Clone(p.Services)
+// snapshot returns the held services among some names, with their pods, and those that wait at the gate.
+func (t *tracker) snapshot(names iter.Seq[string], withCertificates bool) (snapshot lb.Snapshot, arrivals []arrival) {
 	snapshot.Cause = "kubernetes"
-	var arrivals []arrival
-	for i, s := range snapshot.Services {
-		endpoints, gated := t.endpoints(s.Name, p.Targets[s.Name])
-		snapshot.Services[i].Endpoints = slices.Concat(s.Endpoints, endpoints)
-		arrivals = append(arrivals, gated...)
+	snapshot.Notes = notesOf(listOf(t.held.withNotes))
+	if withCertificates {
+		snapshot.Certificates = certificatesOf(listOf(t.held.withCertificates))
 	}
-	revision, err := t.sink.ReplaceContext(t, snapshot)
-	t.gate.reported("", arrivals, revision)
-	return revision, unlessRejected(err)
+	for _, name := range slices.Sorted(names) {
+		if s, isHeld := t.held.services[name]; isHeld {
+			pods, gated := t.endpoints(name, s.targets)
+			s.Endpoints = slices.Concat(s.Endpoints, pods)
+			snapshot.Services = append(snapshot.Services, s.Service)
+			arrivals = append(arrivals, gated...)
+		}
+	}
+	return snapshot, arrivals
 }
 
 func (t *tracker) reportPods(service string, targets []ingress.Target) error {
 	endpoints, arrivals := t.endpoints(service, targets)
 	revision, err := t.sink.ReplaceEndpointsContext(t, service, endpoints)
-	t.gate.reported(service, arrivals, revision)
+	t.gate.reported(func(name string) bool { return name == service }, arrivals, revision)
 	return unlessRejected(err)
 }
 

@@ -6,22 +6,29 @@ import (
 	"fmt"
 	"maps"
 	"reflect"
+	"slices"
 	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 
 	"github.com/lbctl/lbctl/internal/kube/api"
+	"github.com/lbctl/lbctl/internal/kube/gateway"
+	"github.com/lbctl/lbctl/internal/kube/ingress"
+	"github.com/lbctl/lbctl/internal/kube/parts"
+	"github.com/lbctl/lbctl/internal/kube/plan"
+	"github.com/lbctl/lbctl/internal/set"
 	"github.com/lbctl/lbctl/internal/wake"
 	"github.com/lbctl/lbctl/lb"
 )
 
 const (
-	// roundInterval is the time between rounds when nothing changes.
+	// roundInterval is the time between the rounds that look at all objects.
 	roundInterval = 5 * time.Second
 	writeTimeout  = 30 * time.Second
 	// statusInterval spaces the writes of one status to one object,
@@ -38,11 +45,23 @@ type writer struct {
 	wake     chan struct{}
 	// until holds the writes that were made, with the time before which each is not repeated.
 	until map[string]time.Time
+	// ingresses and gateways have what became of the objects, by the plans that the writer has taken.
+	ingresses map[types.UID]*ingress.Result
+	gateways  gateway.Ledger
 
-	mu       sync.Mutex
+	mu sync.Mutex
+	// updates are yet to be taken, and latest is the last of all. revision has it.
+	updates  []plan.Update
 	latest   *outcome
 	revision lb.Revision
+	due      duty
 	err      error
+}
+
+// A duty is the objects that a round is to look at: all, or some. It always looks at those of Gateway API that are no routes.
+type duty struct {
+	all  bool
+	some set.Set[parts.Key]
 }
 
 func newWriter(s *source, clients api.Clients, t *tracker, r *replicas) *writer {
@@ -53,17 +72,74 @@ func newWriter(s *source, clients api.Clients, t *tracker, r *replicas) *writer 
 		replicas: r,
 		wake:     make(chan struct{}, 1),
 		until:    map[string]time.Time{},
+
+		ingresses: map[types.UID]*ingress.Result{},
+		due:       duty{all: true},
 	}
 }
 
-func (w *writer) nudge() { wake.Nudge(w.wake) }
+// touch has the writer look at an object, if it is of a kind whose status it writes.
+func (w *writer) touch(key parts.Key) {
+	if !slices.Contains([]string{"Service", "Secret", "ConfigMap", "Namespace"}, key.Kind) {
+		w.add(func(d *duty) { d.some.Add(key) })
+	}
+}
+
+func (w *writer) touchAll() { w.add(func(d *duty) { d.all = true }) }
+
+func (w *writer) add(change func(*duty)) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	change(&w.due)
+	wake.Nudge(w.wake)
+}
 
 func (w *writer) applied(o outcome, revision lb.Revision) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.latest = &o
 	w.revision = revision
-	w.nudge()
+	if len(o.Gone)+len(o.Made) > 0 {
+		w.updates = append(w.updates, o.Update)
+		wake.Nudge(w.wake)
+	}
+}
+
+// take enters the plans that have come, and returns the last, with what there is to do. Before the first there is nothing.
+func (w *writer) take() (*outcome, lb.Revision, duty) {
+	w.mu.Lock()
+	latest, revision, updates, due := w.latest, w.revision, w.updates, w.due
+	if latest != nil {
+		w.updates, w.due = nil, duty{}
+	}
+	w.mu.Unlock()
+	for _, u := range updates {
+		w.enter(u)
+		for _, p := range slices.Concat(u.Gone, u.Made) {
+			for _, member := range p.Members {
+				due.some.Add(member)
+			}
+		}
+	}
+	return latest, revision, due
+}
+
+func (w *writer) enter(u plan.Update) {
+	if w.gateways.Frame == nil { // what has gone is from before this writer's time
+		u.Gone = nil
+	}
+	for _, p := range u.Gone {
+		w.gateways.Remove(p.Gateways)
+		for _, result := range p.Ingresses {
+			delete(w.ingresses, result.UID)
+		}
+	}
+	for _, p := range u.Made {
+		w.gateways.Add(p.Gateways)
+		for _, result := range p.Ingresses {
+			w.ingresses[result.UID] = result
+		}
+	}
 }
 
 // lastError returns the first error of the last round.
@@ -75,21 +151,27 @@ func (w *writer) lastError() error {
 
 func (w *writer) run(ctx context.Context, c *cluster) {
 	var couldRenew bool
+	everything := time.NewTicker(roundInterval)
+	defer everything.Stop()
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-w.wake:
-		case <-time.After(roundInterval):
+		case <-everything.C:
+			w.touchAll()
+			continue
 		}
-		w.mu.Lock()
-		latest, revision, was := w.latest, w.revision, w.err
-		w.mu.Unlock()
+		latest, revision, due := w.take()
 		if latest == nil {
 			continue
 		}
 
-		err := w.round(ctx, c, latest, revision)
+		was := w.lastError()
+		err := w.round(ctx, c, due, revision)
+		if !due.all {
+			err = cmp.Or(err, was) // only a look at all can show that it is over
+		}
 
 		w.mu.Lock()
 		w.err = err
@@ -103,23 +185,35 @@ func (w *writer) run(ctx context.Context, c *cluster) {
 }
 
 // round waits until HAProxy has the plan, so that a status says only what is served.
-func (w *writer) round(ctx context.Context, c *cluster, o *outcome, revision lb.Revision) (err error) {
+func (w *writer) round(ctx context.Context, c *cluster, due duty, revision lb.Revision) (err error) {
 	waiting, cancel := context.WithTimeout(ctx, roundInterval)
 	defer cancel()
 	if unlessRejected(w.tracker.sink.Wait(waiting, revision)) != nil {
-		return nil // the Controller reports why, and the next round tries again
+		return nil // the Controller reports why, and the next round for all tries again
 	}
 	w.replicas.join()
 	if !w.replicas.leads() {
 		return nil
 	}
 
-	maps.DeleteFunc(w.until, func(_ string, until time.Time) bool { return until.Before(time.Now()) })
+	objects, ingresses := c.gateways.frame(), []*networkingv1.Ingress{}
+	for key := range due.some {
+		o := c.find(key)
+		objects.AddRoute(o)
+		if i, isIngress := o.(*networkingv1.Ingress); isIngress {
+			ingresses = append(ingresses, i)
+		}
+	}
+	if due.all {
+		objects, ingresses = c.gateways.all(), c.ingresses.All()
+		maps.DeleteFunc(w.until, func(_ string, until time.Time) bool { return until.Before(time.Now()) })
+	}
+
 	problems := w.tracker.sink.Rejected()
-	for _, u := range o.Gateways.Updates(c.gatewayObjects(), problems) {
+	for _, u := range w.gateways.Updates(objects, problems) {
 		err = cmp.Or(err, unlessOvertaken(w.putStatus(ctx, w.clients.Gateway, u.Resource, u.Object, u.Status)))
 	}
-	return cmp.Or(err, w.tellIngresses(ctx, c, o.Ingresses, problems))
+	return cmp.Or(err, w.tellIngresses(ctx, ingresses, statusWith(c.published()), problems))
 }
 
 // putStatus replaces the status of one version of an object.

@@ -14,7 +14,6 @@ import (
 	networkingv1 "k8s.io/api/networking/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/lbctl/lbctl/internal/kube/ingress"
 	"github.com/lbctl/lbctl/internal/kube/nginx"
@@ -27,34 +26,40 @@ const eventInterval = 30 * time.Minute
 // eventReasons has the verdicts that call for an Event.
 var eventReasons = map[nginx.Verdict]string{nginx.Refused: "Rejected", nginx.Ignored: "Ignored", nginx.Doubtful: "Doubtful"}
 
-func (w *writer) tellIngresses(ctx context.Context, c *cluster, results []*ingress.Result, problems []lb.Problem) (err error) {
+// tellIngresses gives those of some Ingresses that are ours a status, and their Events.
+func (w *writer) tellIngresses(
+	ctx context.Context, ingresses []*networkingv1.Ingress, status networkingv1.IngressStatus, problems []lb.Problem,
+) (err error) {
 	rejected := map[string][]nginx.Finding{}
 	for _, p := range problems {
 		finding := nginx.Finding{Subject: p.Subject, Verdict: nginx.Refused, Detail: p.Message}
 		rejected[p.Subject] = append(rejected[p.Subject], finding)
 	}
-	ours := map[types.UID]bool{}
-	for _, r := range results {
-		ours[r.UID] = true
-		findings := slices.Clone(r.Findings)
-		for _, service := range r.Services {
-			findings = append(findings, rejected[service]...)
+	for _, now := range ingresses {
+		result, isOurs := w.ingresses[now.UID]
+		if isOurs {
+			err = cmp.Or(err, w.warnOfAll(ctx, result, rejected))
 		}
-		for _, f := range findings {
-			if reason := eventReasons[f.Verdict]; reason != "" {
-				warn := func() error { return w.warn(ctx, r.Ingress, reason, f.String()) }
-				err = cmp.Or(err, w.once(fmt.Sprint(r.UID, f), eventInterval, warn))
-			}
+		switch {
+		case isOurs && len(status.LoadBalancer.Ingress) > 0:
+			err = cmp.Or(err, w.publish(ctx, now, status))
+		case !isOurs && len(now.ManagedFields) > 0: // it has left our class, and the address is still ours
+			err = cmp.Or(err, w.publish(ctx, now, networkingv1.IngressStatus{}))
 		}
 	}
+	return err
+}
 
-	status := statusWith(c.published())
-	for _, now := range c.ingresses.All() {
-		switch {
-		case ours[now.UID] && len(status.LoadBalancer.Ingress) > 0:
-			err = cmp.Or(err, w.publish(ctx, now, status))
-		case !ours[now.UID] && len(now.ManagedFields) > 0: // it has left our class, and the address is still ours
-			err = cmp.Or(err, w.publish(ctx, now, networkingv1.IngressStatus{}))
+// warnOfAll makes the Events for an Ingress's findings, and for those of the services that it leads to.
+func (w *writer) warnOfAll(ctx context.Context, r *ingress.Result, rejected map[string][]nginx.Finding) (err error) {
+	findings := slices.Clone(r.Findings)
+	for _, service := range r.Services {
+		findings = append(findings, rejected[service]...)
+	}
+	for _, f := range findings {
+		if reason := eventReasons[f.Verdict]; reason != "" {
+			warn := func() error { return w.warn(ctx, r.Ingress, reason, f.String()) }
+			err = cmp.Or(err, w.once(fmt.Sprint(r.UID, f), eventInterval, warn))
 		}
 	}
 	return err

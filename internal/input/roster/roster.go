@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
 	"reflect"
 	"slices"
@@ -48,6 +49,17 @@ func (m *Memory) Fill(fill func(*Roster)) *Roster {
 	r.restrict()
 	m.last.Store(new(r.good))
 	return r
+}
+
+// Follow has m's next Roster begin with what another remembers.
+func (m *Memory) Follow(other *Memory) { m.last.Store(other.last.Load()) }
+
+// Learn adds what another remembers. It is only for a Memory that has filled no Roster, and follows none.
+func (m *Memory) Learn(other *Memory) {
+	m.last.CompareAndSwap(nil, &map[string]goodLabels{})
+	if learnt := other.last.Load(); learnt != nil {
+		maps.Copy(*m.last.Load(), *learnt)
+	}
 }
 
 // Add joins a part of a service, given by who, to the rest. Routes and

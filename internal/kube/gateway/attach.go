@@ -20,6 +20,12 @@ type attachment struct {
 	refused *fault
 }
 
+// attached says that a listener has taken a route.
+type attached struct {
+	route    *route
+	listener *listener
+}
+
 func (t *translator) attach(r *route) {
 	placed := map[way][]placement{}
 	for _, ref := range r.parentRefs {
@@ -40,7 +46,7 @@ func (t *translator) attach(r *route) {
 			placements(way{gateway: p.gateway, passesTLS: r.kind == kindTLSRoute})
 		}
 		for _, l := range listeners {
-			l.attached[r.GetUID()] = true
+			t.attached.Add(attached{route: r, listener: l})
 			t.serve(r, l, placements(way{gateway: p.gateway, passesTLS: l.protocol == lb.SNI}))
 		}
 	}
@@ -77,11 +83,7 @@ func (t *translator) allows(l *listener, r *route) bool {
 
 // serve puts a route on a listener, for those of its hosts that no narrower listener has.
 func (t *translator) serve(r *route, l *listener, placements []placement) {
-	created := r.GetCreationTimestamp().UTC()
 	for _, p := range placements {
-		// Kubernetes counts whole seconds. Within one, routes go by their names, and rules by their order.
-		t.tieBreaks[created.Unix()]++
-		p.Created = created.Add(t.tieBreaks[created.Unix()])
 		p.ID = r.String()
 		if p.Redirect != nil && p.Redirect.Port == listenersPort {
 			p.Redirect = new(*p.Redirect)
@@ -90,6 +92,7 @@ func (t *translator) serve(r *route, l *listener, placements []placement) {
 		for _, s := range l.sockets {
 			for _, host := range l.hostsFor(r.hostnames) {
 				if s.takes(l, host) {
+					p.Created = t.nextDate(r, host)
 					r.unsupported = cmp.Or(r.unsupported, t.add(p, r.Object, l, s, host))
 				}
 			}
@@ -97,10 +100,25 @@ func (t *translator) serve(r *route, l *listener, placements []placement) {
 	}
 }
 
+type hostAndSecond struct {
+	host   string
+	second int64
+}
+
+// nextDate returns the date for a route's next rule on a host.
+// Kubernetes counts whole seconds. Within one, routes go by their names, and rules by their order.
+func (t *translator) nextDate(r *route, host string) time.Time {
+	created := r.GetCreationTimestamp().UTC()
+	key := hostAndSecond{host: host, second: created.Unix()}
+	t.tieBreaks[key]++
+	return created.Add(t.tieBreaks[key])
+}
+
 // add leaves a route out if an older one takes the same requests. Within one Gateway that is no fault.
 func (t *translator) add(p placement, o metav1.Object, l *listener, s *socket, host string) *fault {
 	p.Listener = s.name
 	p.Host = strings.Replace(host, "*", "**", 1)
+	t.Hosts = append(t.Hosts, p.Host)
 	claim := HostClaim{Object: o, Host: p.Host, Kind: kindOf(p.Route, l), Via: l.parent.gateway.GetNamespace()}
 	if refused := t.claim(s, claim); refused != nil {
 		return refused

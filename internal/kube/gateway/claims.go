@@ -35,7 +35,7 @@ func (t *translator) claim(s *socket, c HostClaim) *fault {
 	if !s.borrowed || c.Host == "" && c.Kind != AllPaths && c.Kind != SomePaths {
 		return nil
 	}
-	if err := t.Refusals[c]; err != nil {
+	if err := t.refusals[c]; err != nil {
 		return unsupported("%v", err)
 	}
 	t.HostClaims = append(t.HostClaims, c)
@@ -47,7 +47,7 @@ func (t *translator) certifiable(s *socket, l *listener, hosts []string) []strin
 	return slices.DeleteFunc(hosts, func(host string) bool {
 		refused := t.claim(s, HostClaim{Object: l.parent.Object, Host: host, Kind: ItsCertificate})
 		if refused != nil {
-			l.outranked = refused
+			t.outranked[l] = refused
 		}
 		return refused != nil
 	})

@@ -17,6 +17,7 @@ import (
 	v1 "sigs.k8s.io/gateway-api/apis/v1"
 	"sigs.k8s.io/gateway-api/apis/v1beta1"
 
+	"github.com/lbctl/lbctl/internal/set"
 	"github.com/lbctl/lbctl/lb"
 )
 
@@ -42,6 +43,20 @@ type Objects struct {
 	Namespace func(name string) *corev1.Namespace
 }
 
+// AddRoute adds an object to the list of its kind, if it is a route.
+func (o *Objects) AddRoute(object metav1.Object) {
+	switch r := object.(type) {
+	case *v1.HTTPRoute:
+		o.HTTPRoutes = append(o.HTTPRoutes, r)
+	case *v1.GRPCRoute:
+		o.GRPCRoutes = append(o.GRPCRoutes, r)
+	case *v1.TLSRoute:
+		o.TLSRoutes = append(o.TLSRoutes, r)
+	case *v1.TCPRoute:
+		o.TCPRoutes = append(o.TCPRoutes, r)
+	}
+}
+
 // Settings say which Gateways to serve, and where.
 type Settings struct {
 	// Controller is the name that our classes have for us.
@@ -57,25 +72,42 @@ type Settings struct {
 
 	// Annotated returns the settings that a Service's annotations give, or the rules that a route's do.
 	Annotated func(kind string, o metav1.Object) (lb.Service, error)
-	// Refusals has the verdicts on the HostClaims of an earlier plan from the same objects.
-	Refusals map[HostClaim]error
 }
 
-// Plan is what a cluster's objects ask for.
+// A Frame is what the objects other than routes come to: the listeners that routes can attach to. It never changes.
+type Frame struct {
+	// Borrows is whether a Gateway uses a listener of the config.
+	Borrows bool
+
+	settings Settings
+	grants   []*v1beta1.ReferenceGrant
+	gateways []*gateway
+	sockets  []*socket
+	// opened has the sockets that are not the config's.
+	opened []lb.Listener
+	// parents and policies have the outcome for each that is ours.
+	parents  map[types.UID]*parent
+	policies map[types.UID]*policy
+	// byKey has the parents by "Kind namespace/name", and byService the policies by their target's key, oldest first.
+	byKey     map[string]*parent
+	byService map[string][]*policy
+}
+
+// Plan is what some routes ask for, and perhaps the Gateways themselves.
 type Plan struct {
 	// Snapshot has no endpoints.
 	lb.Snapshot
 	// Targets says where each service gets them.
-	Targets map[string]Target
-	// Borrows is whether a Gateway uses a listener of the config.
-	Borrows    bool
+	Targets    map[string]Target
 	HostClaims []HostClaim
+	// Hosts has those for which it wanted a route. Of Gateway API's objects, only those that want the same bear on each other.
+	Hosts []string
 
-	controller string
-	// These have the outcome for each object that is ours.
-	parents  map[types.UID]*parent
+	frame *Frame
+	// routes has the outcome for each that is ours.
 	routes   map[types.UID]*route
-	policies map[types.UID]*policy
+	attached set.Set[attached]
+	uses     set.Set[policyUse]
 }
 
 // Target is a Service's port.
@@ -84,40 +116,33 @@ type Target struct {
 	Key, Port string
 }
 
+// A translator makes a frame or, from that, a plan.
 type translator struct {
 	Objects
 	Settings
+	*Frame
 	*Plan
-	gateways []*gateway
-	sockets  []*socket
-	// byKey has the parents by "Kind namespace/name", and byService the policies by their target's key, oldest first.
-	byKey     map[string]*parent
-	byService map[string][]*policy
+	refusals map[HostClaim]error
+	// outranked has why a listener's certificate is not served for some host.
+	outranked map[*listener]*fault
 	// services has the place of each in the snapshot, and taken the Gateway whose route has some requests.
 	services map[string]int
 	taken    map[string]*gateway
-	// tieBreaks counts the routes that have each time of creation.
-	tieBreaks map[int64]time.Duration
+	// tieBreaks counts the routes of a host that have one time of creation.
+	tieBreaks map[hostAndSecond]time.Duration
 }
 
-// Translate makes the plan. The same objects, in any order, give the same one.
-func Translate(objects Objects, settings Settings) *Plan {
-	t := &translator{
-		Objects:  objects,
-		Settings: settings,
-		Plan: &Plan{
-			Targets:    map[string]Target{},
-			controller: settings.Controller,
-			parents:    map[types.UID]*parent{},
-			routes:     map[types.UID]*route{},
-			policies:   map[types.UID]*policy{},
-		},
+// NewFrame reads all but the routes. The same objects, in any order, give the same frame.
+func NewFrame(objects Objects, settings Settings) *Frame {
+	f := &Frame{
+		settings:  settings,
+		grants:    objects.Grants,
+		parents:   map[types.UID]*parent{},
+		policies:  map[types.UID]*policy{},
 		byKey:     map[string]*parent{},
 		byService: map[string][]*policy{},
-		services:  map[string]int{},
-		taken:     map[string]*gateway{},
-		tieBreaks: map[int64]time.Duration{},
 	}
+	t := &translator{Objects: objects, Settings: settings, Frame: f, Plan: &Plan{}}
 	t.readGateways()
 	for i, g := range t.gateways {
 		g.rank = i
@@ -126,12 +151,39 @@ func Translate(objects Objects, settings Settings) *Plan {
 	t.assignAddresses()
 	t.openSockets()
 	t.readPolicies()
+	return f
+}
+
+// Translate makes the plan for the routes among some objects and, if withGateways is set, for the Gateways' own listeners
+// and certificates. The refusals are the verdicts on the HostClaims of an earlier plan from the same objects.
+func (f *Frame) Translate(routes Objects, withGateways bool, refusals map[HostClaim]error) *Plan {
+	routes.Grants = f.grants
+	t := &translator{
+		Objects:   routes,
+		Settings:  f.settings,
+		Frame:     f,
+		Plan:      &Plan{Targets: map[string]Target{}, frame: f, routes: map[types.UID]*route{}},
+		refusals:  refusals,
+		outranked: map[*listener]*fault{},
+		services:  map[string]int{},
+		taken:     map[string]*gateway{},
+		tieBreaks: map[hostAndSecond]time.Duration{},
+	}
+	if withGateways {
+		t.Snapshot.Listeners = f.opened
+		for _, s := range f.sockets {
+			t.addCertificates(s)
+		}
+	}
 	for _, r := range t.readRoutes() {
 		t.attach(r)
 	}
-	t.isolateListeners()
+	if withGateways {
+		t.isolateListeners()
+		t.noteGatewayFaults()
+	}
 	t.dropUnused()
-	t.noteFaults()
+	t.noteRouteFaults()
 	return t.Plan
 }
 

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/types"
 	v1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/lbctl/lbctl/lb"
@@ -25,19 +24,16 @@ type listener struct {
 
 	// With any of the first three it does not serve.
 	refused, conflict, unresolved, badKinds *fault
-	// outranked is why its certificate is not served for some host.
-	outranked *fault
 	// borrowed is the config's listener that it is to use, if any.
 	borrowed lb.Listener
 	sockets  []*socket
-	attached map[types.UID]bool
 }
 
 // broken returns why it cannot serve, or nil.
 func (l *listener) broken() *fault { return cmp.Or(l.refused, l.conflict, l.unresolved) }
 
 func (t *translator) readListener(p *parent, spec v1.Listener) *listener {
-	l := &listener{Listener: spec, parent: p, host: text(spec.Hostname, ""), attached: map[types.UID]bool{}}
+	l := &listener{Listener: spec, parent: p, host: text(spec.Hostname, "")}
 	var kinds []string
 	switch spec.Protocol {
 	case v1.HTTPProtocolType:

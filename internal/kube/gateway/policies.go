@@ -14,8 +14,12 @@ type policy struct {
 	// tls is nil if it cannot be followed.
 	tls                 *lb.EndpointTLS
 	refused, unresolved *fault
-	// gateways are the Gateways whose routes lead to its targets.
-	gateways []*gateway
+}
+
+// A policyUse says that a route of a Gateway leads to a policy's target.
+type policyUse struct {
+	policy  *policy
+	gateway *gateway
 }
 
 func (t *translator) readPolicies() {
@@ -59,9 +63,7 @@ func (t *translator) readValidation(p *policy) {
 func (t *translator) policyFor(target Target, g *gateway) *policy {
 	all := slices.Concat(t.byService[target.Key+"/"+target.Port], t.byService[target.Key+"/"])
 	for _, p := range all {
-		if !slices.Contains(p.gateways, g) {
-			p.gateways = append(p.gateways, g)
-		}
+		t.uses.Add(policyUse{policy: p, gateway: g})
 	}
 	return cmp.Or(all...)
 }

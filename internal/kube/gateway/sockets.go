@@ -47,7 +47,6 @@ func (t *translator) openSockets() {
 	}
 	for _, s := range t.sockets {
 		s.keepPlaces(open)
-		t.addCertificates(s)
 	}
 }
 
@@ -150,7 +149,7 @@ func (t *translator) join(l *listener, wanted lb.Listener, borrowed bool) {
 		i = len(t.sockets)
 		t.sockets = append(t.sockets, &socket{name: wanted.Name, borrowed: borrowed})
 		if !borrowed {
-			t.Snapshot.Listeners = append(t.Snapshot.Listeners, wanted)
+			t.opened = append(t.opened, wanted)
 		}
 	}
 	t.sockets[i].listeners = append(t.sockets[i].listeners, l)

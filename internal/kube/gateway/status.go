@@ -24,18 +24,18 @@ type Update struct {
 	Status json.RawMessage
 }
 
-// A reporter makes the updates for one plan.
+// A reporter makes the updates for the plans in force.
 type reporter struct {
-	*Plan
+	*Ledger
 	// problems has the first for each route, listener and service.
 	problems map[string]lb.Problem
 	updates  []Update
 }
 
-// Updates returns the updates that the objects need, as they now are. Call it only once HAProxy has the plan, with
+// Updates returns the updates that the objects need, as they now are. Call it only once HAProxy has the plans, with
 // the problems that its owner then has. An object whose spec has changed since is left for the next plan.
-func (p *Plan) Updates(now Objects, problems []lb.Problem) []Update {
-	r := &reporter{Plan: p, problems: map[string]lb.Problem{}}
+func (l *Ledger) Updates(now Objects, problems []lb.Problem) []Update {
+	r := &reporter{Ledger: l, problems: map[string]lb.Problem{}}
 	for _, problem := range slices.Backward(problems) {
 		if problem.Reason != lb.ReasonNoListener { // that is for the listener's status to say
 			r.problems[cmp.Or(problem.Route, problem.Subject)] = problem
@@ -116,7 +116,7 @@ const (
 )
 
 func (r *reporter) classStatus(class *v1.GatewayClass) v1.GatewayClassStatus {
-	if string(class.Spec.ControllerName) != r.controller {
+	if string(class.Spec.ControllerName) != r.settings.Controller {
 		return class.Status
 	}
 	var refused *fault
@@ -132,32 +132,39 @@ func (r *reporter) classStatus(class *v1.GatewayClass) v1.GatewayClassStatus {
 	return status
 }
 
-// noteFaults has lbctl's own status show those that the objects' do.
-func (t *translator) noteFaults() {
-	note := func(subject fmt.Stringer, f *fault) {
-		if f != nil {
-			t.Notes = append(t.Notes, lb.Note{ID: subject.String(), Message: f.message, Fault: true})
-		}
+// note has lbctl's own status show a fault that an object's does, unless it is nil.
+func (t *translator) note(subject fmt.Stringer, f *fault) {
+	if f != nil {
+		t.Notes = append(t.Notes, lb.Note{ID: subject.String(), Message: f.message, Fault: true})
 	}
+}
+
+func (t *translator) noteGatewayFaults() {
 	for _, g := range t.gateways {
-		note(g.parents[0], cmp.Or(g.unassigned, g.unresolved))
+		t.note(g.parents[0], cmp.Or(g.unassigned, g.unresolved))
 		for _, p := range g.parents {
-			note(p, p.refused)
+			t.note(p, p.refused)
 			for _, l := range p.listeners {
-				note(p, cmp.Or(l.broken(), l.badKinds, l.outranked))
+				t.note(p, cmp.Or(l.broken(), l.badKinds, t.outranked[l]))
 			}
 		}
 	}
+}
+
+// noteRouteFaults also notes those of the policies that the routes come under.
+func (t *translator) noteRouteFaults() {
 	for _, r := range oldestFirst(slices.Collect(maps.Values(t.routes))) {
-		note(r, cmp.Or(r.unsupported, r.unresolved))
+		t.note(r, cmp.Or(r.unsupported, r.unresolved))
 		for _, a := range r.attachments {
-			note(r, a.refused)
+			t.note(r, a.refused)
 		}
 	}
-	for _, p := range oldestFirst(slices.Collect(maps.Values(t.policies))) {
-		if len(p.gateways) > 0 {
-			note(p, cmp.Or(p.refused, p.unresolved))
-		}
+	var used []*policy
+	for use := range t.uses {
+		used = append(used, use.policy)
+	}
+	for _, p := range slices.Compact(oldestFirst(used)) {
+		t.note(p, cmp.Or(p.refused, p.unresolved))
 	}
 }
 

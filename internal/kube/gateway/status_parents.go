@@ -138,7 +138,7 @@ func (r *reporter) listenerStatuses(p *parent, old []v1.ListenerStatus) (list []
 		conflict := cmp.Or(l.conflict, faultf(v1.ListenerReasonNoConflicts, ""))
 		c.add(string(v1.ListenerConditionConflicted), l.conflict != nil, *conflict)
 
-		attached := int32(len(l.attached)) //nolint:gosec // a cluster has fewer objects
+		attached := int32(r.attached[l]) //nolint:gosec // a cluster has fewer objects
 		status := v1.ListenerStatus{Name: l.Name, AttachedRoutes: attached, Conditions: c.list}
 		if l.conflict == nil {
 			status.SupportedKinds = l.kinds

@@ -16,7 +16,7 @@ func (r *reporter) updateRoute(resource string, o metav1.Object, old v1.RouteSta
 	if planned.GetGeneration() != o.GetGeneration() {
 		return
 	}
-	controller := v1.GatewayController(r.controller)
+	controller := v1.GatewayController(r.settings.Controller)
 	var ours []v1.RouteParentStatus
 	for _, a := range planned.attachments {
 		c := conditionsOf(o, nil)
@@ -68,9 +68,12 @@ func (r *reporter) policyStatus(o *v1.BackendTLSPolicy) v1.PolicyStatus {
 	if p == nil || p.Generation != o.Generation {
 		return o.Status
 	}
-	controller := v1.GatewayController(r.controller)
+	controller := v1.GatewayController(r.settings.Controller)
 	var ours []v1.PolicyAncestorStatus
-	for _, g := range p.gateways {
+	for _, g := range r.gateways {
+		if r.uses[policyUse{policy: p, gateway: g}] == 0 {
+			continue
+		}
 		ref := v1.ParentReference{
 			Group:     new(v1.Group(v1.GroupName)),
 			Kind:      new(v1.Kind(kindGateway)),

@@ -57,6 +57,7 @@ func (d *draft) addCertificate(e *entry, tls networkingv1.IngressTLS) {
 	}
 	var hosts []string
 	for _, host := range wanted {
+		d.reachFor(host)
 		if rival := d.rivalFor(host, tenant{namespace: e.Namespace}); rival != nil {
 			d.reject(e, "tls", rival.withheld())
 			continue

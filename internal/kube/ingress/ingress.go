@@ -3,6 +3,7 @@ package ingress
 
 import (
 	"cmp"
+	"maps"
 	"reflect"
 	"slices"
 
@@ -62,6 +63,17 @@ type Plan struct {
 	Ties     map[string]string
 	// Shared has the hosts that several namespaces want, with those. The first is the one that has it.
 	Shared map[string][]string
+	Reach  Reach
+}
+
+// Reach says how other objects could bear on a plan, or it on them, other than by a Service or the name of a row.
+type Reach struct {
+	// Hosts has those that its objects want. A wildcard, or "" for any, bears on all that it covers.
+	Hosts []string
+	// Names has those that matter only to an object that wants the very same, or a wider one.
+	Names []string
+	// Verifying has the namespaces of all whose certificates it makes use.
+	Verifying []string
 }
 
 // Target is one port of a Service.
@@ -86,6 +98,22 @@ type Planner struct {
 	parsed map[string]parsedSecret
 }
 
+// Learn adds what another Planner remembers. The two must not be in use meanwhile, nor any fork of p.
+func (p *Planner) Learn(other *Planner) {
+	p.memory.Learn(&other.memory)
+	if p.parsed == nil {
+		p.parsed = map[string]parsedSecret{}
+	}
+	maps.Copy(p.parsed, other.parsed)
+}
+
+// Fork returns a Planner that begins with what p remembers. After its first plan it remembers only what that has used.
+func (p *Planner) Fork() *Planner {
+	fork := &Planner{parsed: p.parsed}
+	fork.memory.Follow(&p.memory)
+	return fork
+}
+
 // A draft is a plan in the making. It takes the objects oldest first, so that a newcomer can take nothing from them.
 type draft struct {
 	Objects
@@ -94,6 +122,7 @@ type draft struct {
 	targets map[string][]Target
 
 	entries []*entry
+	reach   Reach
 	// sites are by host, and under has them by each domain that they lie in.
 	sites  map[string]*site
 	under  map[string][]*site
@@ -137,6 +166,7 @@ func (p *Planner) Plan(objects Objects, options Options) Plan {
 	TrustReadiness(d.Roster)
 
 	plan := Plan{Snapshot: d.Snapshot, Targets: d.targets, Refusals: d.refusals, Ties: map[string]string{}, Shared: d.shared}
+	plan.Reach = d.reach
 	for host, s := range d.sites {
 		if s.named && host != "" && len(s.lenders) == 0 { // a record would outlast the consent
 			plan.Ties[host] = s.namespace
@@ -159,6 +189,9 @@ func (d *draft) fill(r *roster.Roster) {
 		for _, rule := range ingress.Spec.Rules {
 			d.invite(rule.Host, ingress, "")
 		}
+		if ingress.Spec.DefaultBackend != nil {
+			d.reachFor("")
+		}
 	}
 	annotated := map[*corev1.Service]labels.Set{}
 	byKey := func(a, b *corev1.Service) int { return cmp.Compare(keyOf(a), keyOf(b)) } // for the order of the notes
@@ -179,6 +212,8 @@ func (d *draft) fill(r *roster.Roster) {
 		claims[c.Object] = append(claims[c.Object], c)
 		if namesHost(c) {
 			d.invite(c.Host, c.Object, d.tenantOf(c).via)
+		} else {
+			d.reach.Names = append(d.reach.Names, c.Host)
 		}
 	}
 	d.restoreTies()

@@ -75,6 +75,7 @@ func (d *draft) addVerifyingListeners() {
 		if e == nil {
 			continue
 		}
+		d.reach.Verifying = append(d.reach.Verifying, e.Namespace)
 		name := verifyingName(e)
 		hash := sha256.Sum256([]byte(name + " " + passing.Bind))
 		bind := fmt.Sprintf("127.%d.%d.%d:%d", 128|hash[0], hash[1], 1+hash[2]%250, verifyingPort)

@@ -228,8 +228,11 @@ func (d *draft) addExtraRoutes() {
 			if !hadWWW {
 				other = "www." + other
 			}
-			isFree := d.sites[other] == nil && d.rivalFor(other, tenant{namespace: e.Namespace}) == nil
-			if e.nginx.FromToWWW && p.site.host != "" && p.site.host[0] != '*' && isFree {
+			if !e.nginx.FromToWWW || p.site.host == "" || p.site.host[0] == '*' {
+				continue
+			}
+			d.reachFor(other)
+			if d.sites[other] == nil && d.rivalFor(other, tenant{namespace: e.Namespace}) == nil {
 				moved := lb.Route{Host: other}
 				moved.Redirect = &lb.Redirect{Host: p.site.host, Status: http.StatusPermanentRedirect}
 				d.place(&path{entry: e, site: &site{host: other}}, answering(e.Namespace), moved)

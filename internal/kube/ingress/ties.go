@@ -44,6 +44,7 @@ func (d *draft) tenantOf(c gateway.HostClaim) tenant {
 // invite notes that an object names a host, and whom it would share that with. It comes before any site is made.
 func (d *draft) invite(host string, o metav1.Object, via string) {
 	key := tenure{host: strings.ToLower(host), namespace: o.GetNamespace()}
+	d.reachFor(host)
 	guests := d.guests[key]
 	guests.Add(key.namespace)
 	for name := range strings.SplitSeq(o.GetAnnotations()[shareAnnotation]+","+via, ",") {
@@ -54,11 +55,14 @@ func (d *draft) invite(host string, o metav1.Object, via string) {
 	d.guests[key] = guests
 }
 
+func (d *draft) reachFor(host string) { d.reach.Hosts = append(d.reach.Hosts, strings.ToLower(host)) }
+
 // restoreTies makes the sites that are on record, as far as their namespaces still name them.
 func (d *draft) restoreTies() {
-	for _, host := range slices.Sorted(maps.Keys(d.Ties)) {
-		if d.guests[tenure{host: host, namespace: d.Ties[host]}] != nil {
-			d.addSite(host, d.Ties[host])
+	byHost := func(a, b tenure) int { return strings.Compare(a.host, b.host) }
+	for _, t := range slices.SortedFunc(maps.Keys(d.guests), byHost) {
+		if namespace, isTied := d.Ties[t.host]; isTied && namespace == t.namespace {
+			d.addSite(t.host, t.namespace)
 		}
 	}
 }

@@ -19,6 +19,7 @@ import (
 
 	"github.com/lbctl/lbctl/internal/kube/gateway"
 	"github.com/lbctl/lbctl/internal/kube/ingress"
+	"github.com/lbctl/lbctl/internal/kube/parts"
 	"github.com/lbctl/lbctl/internal/kube/plan"
 	"github.com/lbctl/lbctl/internal/test/testbed"
 	"github.com/lbctl/lbctl/lb"
@@ -95,12 +96,11 @@ func all[T metav1.Object](objects []metav1.Object) (found []T) {
 	return found
 }
 
-func finder[T metav1.Object](objects []metav1.Object) func(key string) T {
-	byKey := map[string]T{}
-	for _, o := range all[T](objects) {
-		byKey[keyOf(o)] = o
+func keysOf(objects []metav1.Object) (keys []parts.Key) {
+	for _, o := range objects {
+		keys = append(keys, plan.KeyOf(o))
 	}
-	return func(key string) T { return byKey[key] }
+	return keys
 }
 
 func inputOf(t *testing.T, objects []metav1.Object, optionsText string) plan.Input {
@@ -111,30 +111,24 @@ func inputOf(t *testing.T, objects []metav1.Object, optionsText string) plan.Inp
 	if o.TieHosts != nil {
 		tying = map[bool]ingress.Tying{true: ingress.TiedOnGatewaysToo, false: ingress.Untied}[*o.TieHosts]
 	}
+	byKey := map[parts.Key]metav1.Object{}
+	gateways := gateway.Objects{
+		Classes:      all[*gatewayv1.GatewayClass](objects),
+		Gateways:     all[*gatewayv1.Gateway](objects),
+		ListenerSets: all[*gatewayv1.ListenerSet](objects),
+		Policies:     all[*gatewayv1.BackendTLSPolicy](objects),
+		Grants:       all[*v1beta1.ReferenceGrant](objects),
+	}
+	for _, object := range objects {
+		byKey[plan.KeyOf(object)] = object
+		gateways.AddRoute(object)
+	}
 	return plan.Input{
-		Ingresses: ingress.Objects{
-			Ingresses: all[*networkingv1.Ingress](objects),
-			Classes:   all[*networkingv1.IngressClass](objects),
-			Services:  all[*corev1.Service](objects),
-			Service:   finder[*corev1.Service](objects),
-			Secret:    finder[*corev1.Secret](objects),
-		},
-		IngressOptions: ingress.Options{Class: "lbctl", Controller: controller, Listeners: listeners, NginxDefaults: o.NginxDefaults, Tying: tying},
-		Gateways: gateway.Objects{
-			Classes:      all[*gatewayv1.GatewayClass](objects),
-			Gateways:     all[*gatewayv1.Gateway](objects),
-			ListenerSets: all[*gatewayv1.ListenerSet](objects),
-			HTTPRoutes:   all[*gatewayv1.HTTPRoute](objects),
-			GRPCRoutes:   all[*gatewayv1.GRPCRoute](objects),
-			TLSRoutes:    all[*gatewayv1.TLSRoute](objects),
-			TCPRoutes:    all[*gatewayv1.TCPRoute](objects),
-			Policies:     all[*gatewayv1.BackendTLSPolicy](objects),
-			Grants:       all[*v1beta1.ReferenceGrant](objects),
-			Service:      finder[*corev1.Service](objects),
-			Secret:       finder[*corev1.Secret](objects),
-			ConfigMap:    finder[*corev1.ConfigMap](objects),
-			Namespace:    finder[*corev1.Namespace](objects),
-		},
+		Find:            func(key parts.Key) metav1.Object { return byKey[key] },
+		Classes:         all[*networkingv1.IngressClass](objects),
+		Ingresses:       func() []*networkingv1.Ingress { return all[*networkingv1.Ingress](objects) },
+		Gateways:        func() gateway.Objects { return gateways },
+		IngressOptions:  ingress.Options{Class: "lbctl", Controller: controller, Listeners: listeners, NginxDefaults: o.NginxDefaults, Tying: tying},
 		GatewaySettings: gateway.Settings{Controller: controller, Pool: o.GatewayAddresses, Published: []string{"192.0.2.100"}, Listeners: listeners},
 	}
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/lbctl/lbctl/internal/kube/gateway"
 	"github.com/lbctl/lbctl/internal/kube/ingress"
 	"github.com/lbctl/lbctl/internal/kube/plan"
 	"github.com/lbctl/lbctl/internal/test/testbed"
@@ -25,7 +26,10 @@ import (
 	"github.com/lbctl/lbctl/lb/lbtest"
 )
 
-var update = flag.Bool("update", false, "write the sections services and status")
+var (
+	update = flag.Bool("update", false, "write the sections services and status")
+	seeds  = flag.Int("seeds", 42, "how many random histories to plan")
+)
 
 // TestPlans runs each file in testdata. These are its sections:
 //
@@ -56,7 +60,7 @@ func runCase(t *testing.T, path string) {
 	}
 	objects := readObjects(t, testbed.Read(t, "testdata/base.yaml")+"---\n"+sections["objects"])
 	in := inputOf(t, objects, sections["options"])
-	outcome := new(plan.Planner).Plan(in)
+	outcome := plan.Whole(in, keysOf(objects), nil)
 
 	balancer, portAt := serve(t, outcome.Plan)
 	require.NotEmpty(t, sections["requests"])
@@ -77,7 +81,7 @@ func runCase(t *testing.T, path string) {
 	assert.Equal(t, sections["status"], status)
 
 	slices.Reverse(objects)
-	reordered := new(plan.Planner).Plan(inputOf(t, objects, sections["options"]))
+	reordered := plan.Whole(inputOf(t, objects, sections["options"]), keysOf(objects), nil)
 	assert.Equal(t, outcome.Plan, reordered.Plan, "the order in which the caches list the objects does not matter")
 }
 
@@ -166,7 +170,7 @@ func flow[T any](t *testing.T, value T) string {
 	return strings.NewReplacer(`":`, ": ", `,"`, ", ", `"`, "", "\n", "").Replace(text.String())
 }
 
-func describeStatus(t *testing.T, in plan.Input, outcome plan.Outcome, problems []lb.Problem) string {
+func describeStatus(t *testing.T, in plan.Input, outcome *plan.Part, problems []lb.Problem) string {
 	var lines []string
 	for _, result := range outcome.Ingresses {
 		for _, f := range result.Findings {
@@ -174,15 +178,15 @@ func describeStatus(t *testing.T, in plan.Input, outcome plan.Outcome, problems 
 			lines = append(lines, strings.TrimSuffix(line, ": "))
 		}
 	}
-	for _, u := range outcome.Gateways.Updates(in.Gateways, problems) {
+	var ledger gateway.Ledger
+	ledger.Add(outcome.Gateways)
+	for _, u := range ledger.Updates(in.Gateways(), problems) {
 		var s status
 		require.NoError(t, json.Unmarshal(u.Status, &s))
 		lines = append(lines, s.describe(u.Resource+" "+keyOf(u.Object))...)
 	}
-	for _, note := range slices.Concat(outcome.Notes, ingress.PassedOver(in.Ingresses, in.IngressOptions)) {
-		if !note.Fault && strings.HasPrefix(note.ID, "service ") { // each Service that does not opt in has one
-			continue
-		}
+	ingresses := ingress.Objects{Ingresses: in.Ingresses(), Classes: in.Classes}
+	for _, note := range slices.Concat(outcome.Notes, ingress.PassedOver(ingresses, in.IngressOptions)) {
 		lines = append(lines, fmt.Sprintf("note %s: %s", cmp.Or(note.ID, note.Service), note.Message))
 	}
 	for _, p := range problems {
