@@ -19,6 +19,7 @@ import (
 	"github.com/lbctl/lbctl/internal/kube/plan"
 	"github.com/lbctl/lbctl/internal/set"
 	"github.com/lbctl/lbctl/internal/test/testbed"
+	"github.com/lbctl/lbctl/lb"
 )
 
 // A follower adds up a planner's updates, as the source does.
@@ -88,29 +89,40 @@ func objectsOfCases(t *testing.T) (cases [][]metav1.Object) {
 func TestPlanningWhatChangesGivesThePlanFromNothing(t *testing.T) {
 	t.Parallel()
 	cases := objectsOfCases(t)
+	writer := crowd{rand.New(rand.NewPCG(0, 0))}
+	ground, crowded := readObjects(t, writer.ground()), readObjects(t, writer.objects(1000))
 	options := []string{"", "nginx_defaults: true", "tie_hosts: true", "tie_hosts: false", "gateway_addresses: [192.0.2.0/29]"}
 	var severalParts, steps int
 	for seed := range uint64(*seeds) {
 		dice := rand.New(rand.NewPCG(seed, 0))
-		pool := slices.Concat(cases[int(seed)%len(cases)], cases[dice.IntN(len(cases))])
+		first, pool := ground, crowded
+		if seed%8 == 0 {
+			first = cases[int(seed/8)%len(cases)]
+			pool = slices.Concat(first, cases[dice.IntN(len(cases))])
+		}
 		option := options[dice.IntN(len(options))]
 		present := map[parts.Key]metav1.Object{}
+		for _, o := range first {
+			present[plan.KeyOf(o)] = o
+		}
+		changed := keysOf(first)
 		var f follower
 		var whole *plan.Part
 		var ties map[string]string
 		for step := range 25 {
-			var changed []parts.Key
-			for range 1 + dice.IntN(3) + len(pool)*max(1-step, 0) {
+			for range 1 + dice.IntN(2) {
 				o := pool[dice.IntN(len(pool))]
 				changed = append(changed, plan.KeyOf(o))
-				if present[plan.KeyOf(o)] = o; dice.IntN(4) == 0 {
+				if present[plan.KeyOf(o)] = o; dice.IntN(3) == 0 {
 					delete(present, plan.KeyOf(o))
 				}
 			}
 			objects := slices.Collect(maps.Values(present))
 			in := inputOf(t, objects, option)
+			in.IngressOptions.Listeners = append(slices.Clone(listeners), lb.Listener{Name: "through", Bind: "8443", Protocol: lb.SNI})
 			in.IngressOptions.Ties = ties
 			f.plan(in, changed)
+			changed = nil
 			whole = plan.Whole(in, keysOf(objects), whole)
 			var ledger gateway.Ledger
 			ledger.Add(whole.Gateways)
