@@ -33,7 +33,7 @@ func (c crowd) metadata(name, annotations string) string {
 
 // ownAnnotation may be a bad one, in whose place the last good one stays.
 func (c crowd) ownAnnotation() string {
-	return c.rarely("lbctl.response_headers.X-A: b", `lbctl.redirect_https: "perhaps"`)
+	return c.pick("lbctl.response_headers.X-A: b", "lbctl.response_headers.X-A: c", "lbctl.strip_prefix: perhaps")
 }
 
 func (c crowd) ingress() string {
