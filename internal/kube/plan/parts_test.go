@@ -178,3 +178,23 @@ func TestAChangeIsPlannedWithoutTheObjectsThatItDoesNotBearOn(t *testing.T) {
 		assert.Equal(t, want, planned, key)
 	}
 }
+
+func TestTheLastGoodAnnotationsOutlastTheirPart(t *testing.T) {
+	var f follower
+	headersWith := func(annotation string) map[string]string {
+		objects := readObjects(t, testbed.Read(t, "testdata/base.yaml")+`---
+{kind: Ingress, metadata: {name: shop, annotations: {`+annotation+`}}, spec: {rules: [{host: shop.test, http: {paths: [
+  {path: /, pathType: Prefix, backend: {service: {name: shop, port: {number: 80}}}}]}}]}}`)
+		f.plan(inputOf(t, objects, ""), keysOf(objects))
+		for p := range f.parts {
+			if len(p.Services) > 0 {
+				return p.Services[0].Routes[0].ResponseHeaders
+			}
+		}
+		return nil
+	}
+	good := headersWith("lbctl.response_headers.X-A: b")
+	require.Len(t, good, 1)
+	assert.Equal(t, good, headersWith("lbctl.strip_prefix: perhaps"))
+	assert.Equal(t, good, headersWith("lbctl.strip_prefix: never"))
+}

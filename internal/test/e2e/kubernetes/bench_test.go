@@ -2,7 +2,6 @@ package kubernetes_test
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -72,9 +71,7 @@ func BenchmarkSliceToTraffic(b *testing.B) {
 		bare = append(bare, timeWrite("bare", add, func() { <-watch.ResultChan() }))
 		timeWrite("bare", `[{"op": "remove", "path": "/endpoints/10"}]`, func() { <-watch.ResultChan() })
 	}
-	median := func(times []time.Duration) float64 {
-		return slices.Sorted(slices.Values(times))[rounds/2].Seconds() * 1000
-	}
+	median := medianInMilliseconds
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(median(ours), "ms-to-traffic")
 	b.ReportMetric(median(bare), "ms-to-bare-watch")
