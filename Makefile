@@ -72,7 +72,7 @@ released:
 dist:
 	scripts/dist $(ARCHES)
 
-# Set PARTS to some of "changes checks commands reloads requests throughput https footprint kubernetes fleet" to run only those.
+# Set PARTS to some of "changes checks commands reloads requests throughput https footprint kubernetes fleet wide" to run only those.
 # The part "services" is the end of "changes", by itself.
 bench: build
 	$(static) go build -o bin/bench ./internal/test/bench

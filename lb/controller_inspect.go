@@ -19,7 +19,7 @@ func (c *Controller) Alive() bool { return !c.loop.Stalled() }
 // Status returns the present state. Its cost is in proportion to the number of endpoints.
 func (c *Controller) Status() Status { return inspect.Status(c.store, c.feeds.states()) }
 
-// StatusOf is Status without what is about other services, and its cost does not grow with those.
+// StatusOf is Status without the certificates and what is about other services, and its cost does not grow with those.
 // It passes over a name that is no service's.
 func (c *Controller) StatusOf(service string, more ...string) Status {
 	return inspect.Status(c.store, c.feeds.states(), append([]string{service}, more...)...)

@@ -56,15 +56,17 @@ func (p Pool) For(listener string, leftOut set.Set[string]) *render.TLS {
 	return chosen
 }
 
-// Served returns the certificate that a client of a listener gets for a host, or one of them if that
-// depends on the kind of key that the client prefers. The placeholder has no Name.
-func (p Pool) Served(listener, host string, leftOut set.Set[string]) Offer {
+// Served returns a function that gives the certificate which a client of a listener gets for a host, or one of
+// them if that depends on the kind of key that the client prefers. The placeholder has no Name.
+func (p Pool) Served(listener string, leftOut set.Set[string]) func(host string) Offer {
 	c := p.choose(listener, leftOut)
-	fitting := slices.Concat(c.holders[host], c.holders[wildcard(host)])
-	if len(fitting) == 0 {
-		return c.fallback
+	return func(host string) Offer {
+		fitting := slices.Concat(c.holders[host], c.holders[wildcard(host)])
+		if len(fitting) == 0 {
+			return c.fallback
+		}
+		return *fitting[0]
 	}
-	return *fitting[0]
 }
 
 // fitToLine drops names to pass over, which sort first, until the rest fit in a line of a crt-list. Those hosts get the wildcard.

@@ -27,11 +27,11 @@ func (q Inquiry) describeRoutes(winners []*store.Claim) []spec.RouteStatus {
 		return cmp.Or(cmp.Compare(a.Listener, b.Listener), byMatch, cmp.Compare(a.Age(), b.Age()))
 	})
 
-	pool := q.CertificatePool()
+	served := q.servedByListener()
 	compiler := route.NewCompiler(q.Routing())
 	list := make([]spec.RouteStatus, len(winners))
 	for i, claim := range winners {
-		list[i] = q.routeStatus(claim, pool)
+		list[i] = q.routeStatus(claim, served[claim.Listener])
 		list[i].InForce = q.rulesInForce(compiler, claim)
 		for _, rule := range list[i].InForce {
 			list[i].Rules = append(list[i].Rules, rule.Key)
@@ -42,7 +42,20 @@ func (q Inquiry) describeRoutes(winners []*store.Claim) []spec.RouteStatus {
 	return list
 }
 
-func (q Inquiry) routeStatus(c *store.Claim, pool *certs.Pool) spec.RouteStatus {
+// servedByListener returns, for each that ends TLS, the function that gives a host's certificate.
+func (q Inquiry) servedByListener() map[string]func(host string) certs.Offer {
+	pool, refused := q.CertificatePool(), q.refusedCertificates()
+	served := map[string]func(string) certs.Offer{}
+	for _, l := range q.Listeners() {
+		if compile.EndsTLS(l.Protocol) {
+			served[l.Name] = pool.Served(l.Name, refused)
+		}
+	}
+	return served
+}
+
+// routeStatus takes the function for the claim's listener, or nil if that ends no TLS.
+func (q Inquiry) routeStatus(c *store.Claim, served func(host string) certs.Offer) spec.RouteStatus {
 	d := q.Definition(c.Service)
 	status := spec.RouteStatus{
 		Listener: c.Listener,
@@ -51,9 +64,9 @@ func (q Inquiry) routeStatus(c *store.Claim, pool *certs.Pool) spec.RouteStatus 
 		Owner:    d.Owner,
 		Split:    slices.Clone(c.Route.Split),
 	}
-	if q.Setup().EndsTLS(c.Listener) {
+	if served != nil {
 		host := strings.Replace(compile.Match(c.Route).Host, "**.", "*.", 1)
-		status.Certificate = cmp.Or(pool.Served(c.Listener, host, q.refusedCertificates()).Name, "a placeholder")
+		status.Certificate = cmp.Or(served(host).Name, "a placeholder")
 	}
 	return status
 }

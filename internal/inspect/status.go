@@ -27,8 +27,6 @@ func Status(st *store.Store, sources []spec.SourceStatus, services ...string) sp
 		Services:     make([]spec.ServiceStatus, 0, len(views)),
 		Holds:        v.Holds(),
 		Overrides:    v.Overrides(),
-		Certificates: v.Certificates(),
-		ACME:         v.ACMEStatus(),
 		Sources:      sources,
 	}
 	status.HAProxy.PendingReload = strings.Trim(r.HAProxy.PendingReload+"; "+v.ForcedReload(), "; ")
@@ -49,6 +47,7 @@ func Status(st *store.Store, sources []spec.SourceStatus, services ...string) sp
 	if len(services) > 0 {
 		return narrow(status, v.HasService)
 	}
+	status.Certificates, status.ACME = v.Certificates(), v.ACMEStatus()
 	return status
 }
 

@@ -14,7 +14,7 @@ import (
 func (q Inquiry) certificate(x *draft, listener, host string) {
 	const stage = "certificate"
 	pool := q.CertificatePool()
-	c := pool.Served(listener, host, q.refusedCertificates())
+	c := pool.Served(listener, q.refusedCertificates())(host)
 	cure := "give the listener a certificate for " + host
 	if slices.Contains(q.WantedByACME(), host) {
 		cure = "wait: it is being ordered by ACME"

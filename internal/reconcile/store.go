@@ -72,6 +72,8 @@ type Change struct {
 
 	Settings     bool
 	Certificates bool
+	// Rules is whether it may have changed the rules of a route, which a shift or a maintenance does not.
+	Rules bool
 	// LoginHosts is whether a host name in the URL of a verifier has another address.
 	LoginHosts bool
 	// Reload is whether someone asks for one.
@@ -85,6 +87,7 @@ type Change struct {
 func (c *Change) include(other Change) {
 	c.Settings = c.Settings || other.Settings
 	c.Certificates = c.Certificates || other.Certificates
+	c.Rules = c.Rules || other.Rules
 	c.LoginHosts = c.LoginHosts || other.LoginHosts
 	c.Services.AddAll(other.Services)
 	c.Servers.AddAll(other.Servers)

@@ -51,6 +51,7 @@ func (t *tracker) withUnfinished(c Change) Change {
 		}
 		c.Settings = c.Settings || last.Settings
 		c.Certificates = c.Certificates || last.Certificates
+		c.Rules = c.Rules || last.Rules
 		c.Services = c.Services.Union(services)
 		c.Servers = c.Servers.Union(last.Servers)
 		c.Routes = c.Routes.Union(last.Routes)
@@ -149,7 +150,7 @@ func (t *tracker) awaitsFiles(c Change) bool {
 	serviceCouldOpen := func(service string) bool {
 		return t.files.mayHaveBackend(service) && rules.HasRules(m.want.rules[rules.Entry{Map: rules.ServiceMap, Key: service}])
 	}
-	if !c.Routes.Any(routeCouldOpen) && !c.Services.Any(serviceCouldOpen) {
+	if !c.Rules && !c.Settings || !c.Routes.Any(routeCouldOpen) && !c.Services.Any(serviceCouldOpen) {
 		return false
 	}
 	t.unwritten[c.Revision] = cmp.Or(t.unwritten[c.Revision], m.edits)

@@ -66,6 +66,7 @@ func (tx *txn) swapAges(holder, taker *Claim) {
 	claims.Put(tx, &taken)
 
 	tx.revised = true
+	tx.touched.Rules = true
 	tx.touched.Routes.Add(taken.ID)
 	message := fmt.Sprintf("it takes the route %s from %s, which does not run", taken.compile(), holder.Service)
 	tx.record(spec.Record{Kind: spec.KindChanged, Service: taker.Service, Message: message})

@@ -93,6 +93,7 @@ func (tx *txn) putDefinition(old, d *Definition) {
 	}
 	d.Bare = IsBare(d.Service)
 	definitions.Put(tx, d)
+	tx.touched.Rules = true
 	tx.redefine(d.Service.Name)
 }
 
@@ -100,6 +101,7 @@ func (tx *txn) undefine(d *Definition) {
 	tx.totals.services--
 	definitions.Delete(tx, d)
 	tx.record(spec.Record{Kind: spec.KindRemoved, Service: d.Service.Name, Owner: d.Owner})
+	tx.touched.Rules = true
 	tx.redefine(d.Service.Name)
 }
 

@@ -110,11 +110,15 @@ func readAll(paths []string, last map[string]*document) (documents map[string]*d
 // list looks twice before it takes a file for gone: an editor moves the old one away before it writes the new.
 func (s *source) list(ctx context.Context, known map[string]*document) ([]string, error) {
 	paths, err := config.ServiceFiles(s.path)
-	for path := range known {
-		if !slices.Contains(paths, path) {
-			watch.Settle(ctx)
-			return config.ServiceFiles(s.path)
+	remaining := 0
+	for _, path := range paths {
+		if known[path] != nil {
+			remaining++
 		}
+	}
+	if remaining < len(known) {
+		watch.Settle(ctx)
+		return config.ServiceFiles(s.path)
 	}
 	return paths, err
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lbctl/lbctl/internal/compile"
 	"github.com/lbctl/lbctl/lb"
 )
 
@@ -30,9 +31,9 @@ func (d *dashboard) routeTexts(find search) map[string]string {
 		return nil
 	}
 	matches := map[string][]string{}
-	for _, r := range d.controller.Routes() {
-		for _, service := range takersOf(r) {
-			matches[service] = append(matches[service], r.Match)
+	for _, c := range lb.StoreOf(d.controller).View().WinningClaims() {
+		for _, service := range takersOf(lb.RouteStatus{Service: c.Service, Split: c.Route.Split}) {
+			matches[service] = append(matches[service], compile.Match(c.Route).String())
 		}
 	}
 	texts := map[string]string{}

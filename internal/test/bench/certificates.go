@@ -16,15 +16,15 @@ const certificateCount = 1000
 
 // certificates returns a folder with one for each of the first hosts, and writes it the first time.
 // They share an RSA key, since making a thousand would take minutes.
-func (b *bench) certificates() string {
-	folder := filepath.Join(b.dir, "certs")
+func (b *bench) certificates(count int) string {
+	folder := filepath.Join(b.dir, fmt.Sprint("certs", count))
 	if _, err := os.Stat(folder); err == nil {
 		return folder
 	}
 	check(os.Mkdir(folder, 0o700))
 	key := must(rsa.GenerateKey(rand.Reader, 2048))
 	private := encodePEM("PRIVATE KEY", must(x509.MarshalPKCS8PrivateKey(key)))
-	for i := range certificateCount {
+	for i := range count {
 		template := &x509.Certificate{
 			SerialNumber: big.NewInt(int64(i + 1)),
 			NotAfter:     time.Now().Add(time.Hour),

@@ -40,10 +40,18 @@ func (b *bench) commands() {
 // command runs one of lbctl's after a rest, and returns the time that it took.
 func (b *bench) command(p *process, line string) time.Duration {
 	time.Sleep(serviceRest)
-	cmd := exec.CommandContext(b.ctx, b.lbctl, append(strings.Fields(line), "--socket", p.socket())...)
 	began := time.Now()
-	if out, err := cmd.CombinedOutput(); err != nil {
-		check(fmt.Errorf("lbctl %s: %w: %s", line, err, out))
-	}
+	b.runCommand(p, line)
 	return time.Since(began)
+}
+
+func (b *bench) runCommand(p *process, line string) {
+	args := strings.Fields(line)
+	if args[0] != "render" && args[0] != "check" { // which need no daemon
+		args = append(args, "--socket", p.socket())
+	}
+	cmd := exec.CommandContext(b.ctx, b.lbctl, args...)
+	if out, err := cmd.CombinedOutput(); err != nil {
+		check(fmt.Errorf("lbctl %s: %w: %.2000s", line, err, out))
+	}
 }

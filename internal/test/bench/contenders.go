@@ -46,7 +46,7 @@ func (b *bench) writeConfig(p *process, w workload, settings ...string) {
 	text := fmt.Sprintf("haproxy: {%s}\nlisteners:\n  - {name: web, bind: %q}\n", strings.Join(settings, ", "), p.address)
 	if w.secure {
 		const listener = "  - {name: secure, bind: %q, protocol: https, certificates: [%q]}\n"
-		text += fmt.Sprintf(listener, p.secureAddress, b.certificates())
+		text += fmt.Sprintf(listener, p.secureAddress, b.certificates(certificateCount))
 	}
 	p.write("lbctl.yaml", text+newFleet(w.endpoints).yaml(0, w.checked)+w.ruledYAML()+w.more)
 }
@@ -102,7 +102,7 @@ defaults
 	}
 	fmt.Fprintf(&text, "frontend web\n  bind %s\n", p.address)
 	if w.secure {
-		fmt.Fprintf(&text, "  bind %s ssl crt %s\n", p.secureAddress, b.certificates())
+		fmt.Fprintf(&text, "  bind %s ssl crt %s\n", p.secureAddress, b.certificates(certificateCount))
 	}
 	fmt.Fprintf(&text, "  use_backend %%[req.hdr(host),lower,map_str(%s)]\n", p.path("hosts.map"))
 	for i, s := range f {

@@ -49,9 +49,10 @@ func (b *bench) run(parts []string) (err error) {
 		"https":      b.https,
 		"footprint":  b.footprint,
 		"fleet":      b.members,
+		"wide":       b.wide,
 	}
 	if len(parts) == 0 {
-		parts = []string{"changes", "checks", "commands", "reloads", "requests", "throughput", "https", "footprint", "fleet"}
+		parts = []string{"changes", "checks", "commands", "reloads", "requests", "throughput", "https", "footprint", "fleet", "wide"}
 	}
 	for _, name := range parts {
 		if measures[name] == nil {
@@ -61,7 +62,7 @@ func (b *bench) run(parts []string) (err error) {
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	ctx, cancel := context.WithTimeout(ctx, 30*time.Minute)
+	ctx, cancel := context.WithTimeout(ctx, time.Hour)
 	defer cancel()
 	b.ctx = ctx
 	if b.dir, err = os.MkdirTemp("", "bench"); err != nil {
@@ -138,6 +139,8 @@ func ms(d time.Duration) string {
 	switch {
 	case d == 0:
 		return "-"
+	case d < 10*time.Microsecond:
+		return "under 0.01 ms"
 	case d < 10*time.Millisecond:
 		return fmt.Sprintf("%.2f ms", d.Seconds()*1000)
 	default:

@@ -16,24 +16,45 @@ import (
 	"github.com/lbctl/lbctl/internal/test/testbed"
 )
 
-// members measures fleets of several sizes on one etcd of three servers.
-func (b *bench) members() {
+// startEtcd runs three servers. Without the program, it says so and returns no URLs.
+func (b *bench) startEtcd() (urls []string, stop func()) {
 	if _, err := exec.LookPath("etcd"); err != nil {
 		fmt.Println("etcd was not found, so the fleet is left out.")
-		return
+		return nil, nil
 	}
 	ips := []string{"127.77.1.1", "127.77.1.2", "127.77.1.3"}
-	var urls []string
+	var servers []*process
 	for _, ip := range ips {
 		p := b.newProcess()
 		command := testbed.EtcdCommand(p.path("etcd"), ip, ips...)
 		b.launch(p, command[0], command[1:]...)
-		defer func() {
-			_ = p.Process.Kill() // at SIGTERM, a leader would wait to hand over
-			_ = p.Wait()
-		}()
+		servers = append(servers, p)
 		urls = append(urls, "http://"+ip+":2379")
 	}
+	return urls, func() {
+		for _, p := range servers {
+			_ = p.Process.Kill() // at SIGTERM, a leader would wait to hand over
+			_ = p.Wait()
+		}
+	}
+}
+
+func (b *bench) startMember(fleet string, number int, etcd []string) *process {
+	p := b.newProcess()
+	p.write("lbctl.yaml", fmt.Sprintf("haproxy: {binary: %q}\nlisteners: [{name: web, bind: %q}]\n"+
+		"fleet: {name: %s, member: m%d, etcd: [%q, %q, %q]}\n",
+		b.haproxy, p.address, fleet, number, etcd[0], etcd[1], etcd[2]))
+	b.launch(p, b.lbctl, "run", "-c", p.path("lbctl.yaml"))
+	return p
+}
+
+// members measures fleets of several sizes on one etcd.
+func (b *bench) members() {
+	urls, stop := b.startEtcd()
+	if urls == nil {
+		return
+	}
+	defer stop()
 	header("Members", "Shared endpoints", "Traffic on every member", "The call returns", "Bare write and watch", "Checkpoint")
 	for _, size := range [][2]int{{1, 100}, {3, 100}, {5, 100}, {3, 10_000}} {
 		b.fleetOf(size[0], size[1], urls)
@@ -46,11 +67,7 @@ func (b *bench) fleetOf(count, endpoints int, urls []string) {
 	var watchers []clientv3.WatchChan
 	var etcd *clientv3.Client
 	for i := range count {
-		p := b.newProcess()
-		p.write("lbctl.yaml", fmt.Sprintf("haproxy: {binary: %q}\nlisteners: [{name: web, bind: %q}]\n"+
-			"fleet: {name: %s, member: m%d, etcd: [%q, %q, %q]}\n",
-			b.haproxy, p.address, name, i, urls[0], urls[1], urls[2]))
-		b.launch(p, b.lbctl, "run", "-c", p.path("lbctl.yaml"))
+		p := b.startMember(name, i, urls)
 		defer p.stop()
 		etcd = must(clientv3.New(clientv3.Config{Endpoints: urls, Logger: zap.NewNop()}))
 		defer func(c *clientv3.Client) { _ = c.Close() }(etcd)

@@ -24,7 +24,7 @@ func (b *bench) startTraefik(w workload) contender {
 	f := newFleet(w.endpoints)
 	var certificates []string
 	if w.secure {
-		certificates = must(filepath.Glob(filepath.Join(b.certificates(), "*.pem")))
+		certificates = must(filepath.Glob(filepath.Join(b.certificates(certificateCount), "*.pem")))
 	}
 	key := must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
 	template := &x509.Certificate{
