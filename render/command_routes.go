@@ -60,9 +60,15 @@ func keysWhere(entries map[string]string, test func(string) bool) []string {
 	return keys
 }
 
+func (m *mapScript) differs(key string) bool {
+	old, had := m.from[key]
+	now, has := m.to[key]
+	return had != has || old != now
+}
+
 // addAndSet adds the narrowest key first, and then sets.
 func (m *mapScript) addAndSet(test func(string) bool) {
-	wanted := keysWhere(m.to, test)
+	wanted := keysWhere(m.to, func(key string) bool { return m.differs(key) && test(key) })
 	for _, key := range wanted {
 		if _, ok := m.from[key]; !ok {
 			m.send("add", key, m.to[key])
@@ -77,7 +83,8 @@ func (m *mapScript) addAndSet(test func(string) bool) {
 
 // remove deletes the narrowest key last.
 func (m *mapScript) remove(test func(string) bool) {
-	for _, key := range slices.Backward(keysWhere(m.from, test)) {
+	changed := keysWhere(m.from, func(key string) bool { return m.differs(key) && test(key) })
+	for _, key := range slices.Backward(changed) {
 		if _, ok := m.to[key]; !ok {
 			m.send("del", key, "")
 		}

@@ -53,7 +53,8 @@ func fingerprint(s spec.Service) []byte {
 
 // SameSettings reports whether two services differ in nothing but their endpoints, and the order of their routes.
 func SameSettings(s, other spec.Service) bool {
-	return bytes.Equal(fingerprint(s), fingerprint(other))
+	s.Endpoints, other.Endpoints = nil, nil
+	return reflect.DeepEqual(&s, &other) || bytes.Equal(fingerprint(s), fingerprint(other))
 }
 
 // IsBare reports whether a service has a name, and no settings or routes.
@@ -64,14 +65,13 @@ func IsBare(s spec.Service) bool {
 
 // define stores a valid definition. One that HAProxy has refused already stays refused.
 func (tx *txn) define(owner string, s spec.Service) {
-	asked := fingerprint(s)
 	old := definitions.Get(tx, s.Name, owner)
 	d := &Definition{Owner: owner, Since: tx.next}
 	switch {
 	case old == nil:
-	case old.Refused != nil && bytes.Equal(fingerprint(*old.Refused), asked):
+	case old.Refused != nil && SameSettings(*old.Refused, s):
 		return
-	case old.Refused == nil && !old.Void && bytes.Equal(fingerprint(old.Service), asked):
+	case old.Refused == nil && !old.Void && SameSettings(old.Service, s):
 		return
 	default:
 		d.acceptance = old.next(old.Service)
@@ -80,7 +80,7 @@ func (tx *txn) define(owner string, s spec.Service) {
 		}
 	}
 	// What is in force is read from its stored form, so that it is exactly the same after a restart.
-	must(d, json.Unmarshal(asked, &d.Service))
+	must(d, json.Unmarshal(fingerprint(s), &d.Service))
 	tx.record(spec.Record{Kind: spec.KindDefined, Service: s.Name, Owner: owner})
 	tx.putDefinition(old, d)
 }

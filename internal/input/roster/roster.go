@@ -173,14 +173,14 @@ func (r *Roster) settings(id string, given labels.List, parse parser) (labels.Se
 	if len(given) == 0 {
 		return labels.Set{}, true
 	}
-	set, err := parse(given)
-	if err == nil {
-		err = set.Validate()
+	last, hadGood := r.before[id]
+	set, err := last.set, error(nil)
+	if !slices.Equal(given, last.given) { // most are as they were
+		set, err = parseValid(given, parse)
 	}
 	if err != nil {
 		r.Fault(set.Service.Name, id, err)
-		last, ok := r.before[id]
-		if !ok || given.RestrictsMoreThan(last.given) {
+		if !hadGood || given.RestrictsMoreThan(last.given) {
 			return labels.Set{}, false
 		}
 		given, set = last.given, last.set
@@ -192,6 +192,14 @@ func (r *Roster) settings(id string, given labels.List, parse parser) (labels.Se
 	}
 	r.good[id] = goodLabels{given: given, set: set}
 	return set, true
+}
+
+func parseValid(given labels.List, parse parser) (labels.Set, error) {
+	set, err := parse(given)
+	if err != nil {
+		return set, err
+	}
+	return set, set.Validate()
 }
 
 // Pass notes why something is left out, which is nobody's fault.

@@ -83,7 +83,9 @@ func (b *bench) run(parts []string) (err error) {
 	for _, name := range parts {
 		measures[name]()
 	}
-	header("Target", "Measured", "Limit", "Met")
+	if len(b.targets) > 0 {
+		header("Target", "Measured", "Limit", "Met")
+	}
 	for _, row := range b.targets {
 		fmt.Println(row)
 	}

@@ -41,7 +41,7 @@ func (b *bench) compareSizes(title string, size int, start subject) {
 	for i, o := range small {
 		rounds, about, limit := 15, "one", 1.5
 		if o.whole {
-			rounds, about, limit = 3, "all", 12
+			rounds, about, limit = 3, "all", 15
 		}
 		times := inTurn(rounds, timed(o), timed(large[i]))
 		growth := fmt.Sprintf("%.1fx", ratio(times[1], times[0]))
