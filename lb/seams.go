@@ -28,8 +28,8 @@ func StoreOf(c *Controller) *store.Store { return c.store }
 // It is for the Kubernetes source, whose snapshots would otherwise change with every object of the cluster.
 func NotePassedOver(s Sink, notes store.NoteSource) { s.store.Problems().AskForNotes(s.owner, notes) }
 
-// ReplaceWithin is [Sink.ReplaceContext] for some of a source's rows. It is for the Kubernetes source.
-// It reports false, and does nothing, if a whole snapshot is due: at first, after an outage, and while rows from before one are kept.
+// ReplaceWithin is [Sink.ReplaceContext] for some of a source's rows. It is for the Kubernetes source. It reports false,
+// and does nothing, if a whole snapshot is due: at first, after an outage, and while rows from before one are kept.
 func ReplaceWithin(ctx context.Context, s Sink, scope store.Scope, snapshot Snapshot) (Revision, bool, error) {
 	if s.feed == nil || s.feed.needsWhole() {
 		return 0, false, nil

@@ -119,7 +119,7 @@ func (d *deploy) prepare(ctx context.Context, compose bool, endpoints []string) 
 func (d *deploy) run(ctx context.Context, rel release) error {
 	added, err := rel.start(ctx)
 	if ctx.Err() != nil {
-		err = errors.New("interrupted")
+		err = errInterrupted
 	}
 	ctx = context.WithoutCancel(ctx)
 	if err != nil {

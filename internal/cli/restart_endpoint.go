@@ -31,7 +31,7 @@ func (r restart) restartOne(ctx context.Context, e lb.EndpointStatus, say progre
 	now, err := r.runSteps(ctx, e, say)
 	if err != nil {
 		if ctx.Err() != nil {
-			err = errors.New("interrupted")
+			err = errInterrupted
 		}
 		return now, errors.Join(err, r.undoDrain(context.WithoutCancel(ctx), e, say))
 	}

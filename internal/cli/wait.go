@@ -36,12 +36,17 @@ The service need not exist yet. The exit code is 1 if the time runs out.`,
 	})
 }
 
+var errInterrupted = errors.New("interrupted")
+
 func (r remote) awaitCount(ctx context.Context, service string, wanted int, timeout time.Duration) error {
 	deadline := time.Now().Add(timeout)
 	for last := -1; ; {
 		// The daemon answers as soon as one more serves here. It is asked again now and then, for those that have gone.
 		patience := min(max(time.Until(deadline), time.Millisecond), time.Second)
 		status, err := r.StatusOnceServing(ctx, service, last+1, patience)
+		if ctx.Err() != nil {
+			return errInterrupted
+		}
 		if err != nil {
 			return err
 		}
@@ -60,7 +65,7 @@ func (r remote) awaitCount(ctx context.Context, service string, wanted int, time
 		case time.Now().After(deadline):
 			return fmt.Errorf(`after %s, %s has %d of %d serving: see "lbctl why %[2]s"`, timeout, service, n, wanted)
 		case !hasChanged && !wake.Pause(ctx, 100*time.Millisecond): // another member may be the one that is behind
-			return errors.New("interrupted")
+			return errInterrupted
 		}
 	}
 }

@@ -72,9 +72,10 @@ type Journal struct {
 
 	mu      sync.Mutex
 	pending Rows
-	// outdated is whether pending has dropped rows, so that all must be written anew. size counts those that last were, or were loaded.
+	// outdated is whether pending has dropped rows, so that all must be written anew.
 	outdated bool
-	size     int
+	// size counts the rows that were last loaded, or written anew.
+	size int
 	// queued is the last revision in pending, and stored the last on disk.
 	queued, stored uint64
 	// failed is the last revision of a commit that failed, and err is why.

@@ -27,8 +27,7 @@ func Forecast(all, next Update, base *worker.BaseConfig, v Vacancies) (reasons [
 	changed, err := render.Diff(have.part(stays), want.part(stays))
 
 	j := reloadPolicy{running: have, want: want, offer: v.Offer, mentioned: snippetWords(have, want)}
-	reasons = append(changed.Reload, j.comingAndGoing(v.Taken)...)
-	return append(reasons, j.lacking(v.Shapes)...), plan, err
+	return slices.Concat(changed.Reload, j.comingAndGoing(v.Taken), j.lacking(v.Shapes)), plan, err
 }
 
 // beforeAndAfter returns the wanted model as each of the two updates leaves it.

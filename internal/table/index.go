@@ -16,8 +16,11 @@ func Where[R any](key func(*R) []byte, test func(*R) bool) Index[R] {
 	}
 }
 
-func (i Index[R]) has(row *R) bool      { return i(row) != nil }
-func (i MultiIndex[R]) has(row *R) bool { return len(i(row)) > 0 }
+// Has reports whether the index would have a row.
+func (i Index[R]) Has(row *R) bool { return i(row) != nil }
+
+// Has reports whether the index would have a row.
+func (i MultiIndex[R]) Has(row *R) bool { return len(i(row)) > 0 }
 
 // Key ends each field with a zero, so that a query for "svc1" does not match "svc10".
 func Key(fields ...string) []byte {

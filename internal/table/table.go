@@ -28,7 +28,7 @@ type Table[R any] struct {
 // An indexer is an [Index] or a [MultiIndex].
 type indexer[R any] interface {
 	memdb.Indexer
-	has(row *R) bool
+	Has(row *R) bool
 }
 
 // New describes a table. Every index is unique, and one must be named [Primary].
@@ -120,7 +120,7 @@ func (t Table[R]) Drop(w Writer, row *R) { check(w.writer().txn.Delete(t.name, r
 // isIndexed reports whether any index but the primary one would have a row.
 func (t Table[R]) isIndexed(row *R) bool {
 	for name, index := range t.indexes {
-		if name != Primary && index.has(row) {
+		if name != Primary && index.Has(row) {
 			return true
 		}
 	}

@@ -75,7 +75,7 @@ type interest[T api.Object] struct {
 	same func(old, now T) bool
 }
 
-// follow tells the planner of each change to a kind's objects that could change a plan. It knows which parts, if any, depend on one.
+// follow tells the planner of each change to a kind's objects that could change a plan.
 func follow[T api.Object](c *cluster, r api.Resource, in interest[T]) api.Store[T] {
 	if in.trim == nil {
 		in.trim = func(o T) { trimObject(o) }

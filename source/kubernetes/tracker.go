@@ -195,7 +195,8 @@ func (t *tracker) run(makePlan func(changed []parts.Key) step) error {
 	}
 }
 
-// report tells the Controller of a difference, or of the whole plan if that is asked for or needed. With nothing to tell, it returns 0.
+// report tells the Controller of a difference, or of the whole plan if that is asked for or needed.
+// With nothing to tell, it returns 0.
 func (t *tracker) report(d difference, whole bool) (lb.Revision, error) {
 	listeners := t.sink.ConfigListeners()
 	whole = whole || d.listeners || !reflect.DeepEqual(listeners, t.listeners) // what is valid depends on the listeners

@@ -46,7 +46,7 @@ func (t *translator) attach(r *route) {
 			placements(way{gateway: p.gateway, passesTLS: r.kind == kindTLSRoute})
 		}
 		for _, l := range listeners {
-			t.attached.Add(attached{route: r, listener: l})
+			t.attached[attached{route: r, listener: l}] = true
 			t.serve(r, l, placements(way{gateway: p.gateway, passesTLS: l.protocol == lb.SNI}))
 		}
 	}

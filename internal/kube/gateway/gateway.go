@@ -17,7 +17,6 @@ import (
 	v1 "sigs.k8s.io/gateway-api/apis/v1"
 	"sigs.k8s.io/gateway-api/apis/v1beta1"
 
-	"github.com/lbctl/lbctl/internal/set"
 	"github.com/lbctl/lbctl/lb"
 )
 
@@ -106,8 +105,8 @@ type Plan struct {
 	frame *Frame
 	// routes has the outcome for each that is ours.
 	routes   map[types.UID]*route
-	attached set.Set[attached]
-	uses     set.Set[policyUse]
+	attached map[attached]bool
+	uses     map[policyUse]bool
 }
 
 // Target is a Service's port.
@@ -159,10 +158,16 @@ func NewFrame(objects Objects, settings Settings) *Frame {
 func (f *Frame) Translate(routes Objects, withGateways bool, refusals map[HostClaim]error) *Plan {
 	routes.Grants = f.grants
 	t := &translator{
-		Objects:   routes,
-		Settings:  f.settings,
-		Frame:     f,
-		Plan:      &Plan{Targets: map[string]Target{}, frame: f, routes: map[types.UID]*route{}},
+		Objects:  routes,
+		Settings: f.settings,
+		Frame:    f,
+		Plan: &Plan{
+			Targets:  map[string]Target{},
+			frame:    f,
+			routes:   map[types.UID]*route{},
+			attached: map[attached]bool{},
+			uses:     map[policyUse]bool{},
+		},
 		refusals:  refusals,
 		outranked: map[*listener]*fault{},
 		services:  map[string]int{},

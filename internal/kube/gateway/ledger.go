@@ -1,6 +1,8 @@
 package gateway
 
 import (
+	"maps"
+
 	"k8s.io/apimachinery/pkg/types"
 )
 
@@ -20,9 +22,7 @@ func (l *Ledger) Add(p *Plan) {
 		l.routes, l.attached, l.uses = map[types.UID]*route{}, map[*listener]int{}, map[policyUse]int{}
 	}
 	l.Frame = p.frame
-	for uid, r := range p.routes {
-		l.routes[uid] = r
-	}
+	maps.Copy(l.routes, p.routes)
 	l.count(p, 1)
 }
 

@@ -63,7 +63,7 @@ func (t *translator) readValidation(p *policy) {
 func (t *translator) policyFor(target Target, g *gateway) *policy {
 	all := slices.Concat(t.byService[target.Key+"/"+target.Port], t.byService[target.Key+"/"])
 	for _, p := range all {
-		t.uses.Add(policyUse{policy: p, gateway: g})
+		t.uses[policyUse{policy: p, gateway: g}] = true
 	}
 	return cmp.Or(all...)
 }

@@ -1,5 +1,6 @@
-// Package parts divides a plan into parts that have nothing to do with each other, so that a change needs only its own part
-// planned again. It knows nothing of what is planned: each plan says what it has touched, and those that clash are made anew as one.
+// Package parts divides a plan into parts that have nothing to do with each other, so that a change needs
+// only its own part planned again. It knows nothing of what is planned. Each member is first planned by itself, each
+// plan says what it has touched, and the members of plans that clash are planned again as one, until none do.
 package parts
 
 import (

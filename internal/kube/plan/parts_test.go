@@ -93,11 +93,11 @@ func TestPlanningWhatChangesGivesThePlanFromNothing(t *testing.T) {
 	ground, crowded := readObjects(t, writer.ground()), readObjects(t, writer.objects(1000))
 	options := []string{"", "nginx_defaults: true", "tie_hosts: true", "tie_hosts: false", "gateway_addresses: [192.0.2.0/29]"}
 	var severalParts, steps int
-	for seed := range uint64(*seeds) {
+	for seed := range *seeds {
 		dice := rand.New(rand.NewPCG(seed, 0))
 		first, pool := ground, crowded
 		if seed%8 == 0 {
-			first = cases[int(seed/8)%len(cases)]
+			first = cases[seed/8%uint64(len(cases))]
 			pool = slices.Concat(first, cases[dice.IntN(len(cases))])
 		}
 		option := options[dice.IntN(len(options))]

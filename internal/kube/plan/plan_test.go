@@ -28,7 +28,7 @@ import (
 
 var (
 	update = flag.Bool("update", false, "write the sections services and status")
-	seeds  = flag.Int("seeds", 150, "how many random histories to plan")
+	seeds  = flag.Uint64("seeds", 150, "how many random histories to plan")
 )
 
 // TestPlans runs each file in testdata. These are its sections:

@@ -69,7 +69,7 @@ func (b *bench) againstTraefik(all []contender, w workload) {
 	adds, _ := addAndRemove([]contender{all[lbctl], all[traefik]}, w, 101, 10*time.Millisecond)
 	title := "Add one endpoint of " + w.String()
 	row(title+", in turn with Traefik", adds[0], 0, 0, adds[1])
-	b.atMost(title+", to Traefik's", ratio(adds[0], adds[1]), 1, "x")
+	b.atMost(title+", to Traefik's", ratio(adds[0], adds[1]), 0.8, "x")
 }
 
 // addAndRemove returns each contender's median time for an add, and for a removal.
@@ -114,6 +114,9 @@ func (b *bench) manyChanges(all []contender) {
 	batch := rounds(all, 5, measure(func(c contender, adds []change) { c.send(adds...) }))
 	row("1,000 changes as one batch", batch...)
 	b.atMost("1,000 changes as one batch, to the raw socket", ratio(batch[lbctl], batch[floor]), 1, "x")
+	if len(all) > traefik {
+		b.atMost("1,000 changes as one batch, to Traefik's", ratio(batch[lbctl], batch[traefik]), 0.7, "x")
+	}
 
 	calls := rounds(all[:reload], 5, measure(func(c contender, adds []change) {
 		if c.name != "lbctl" {

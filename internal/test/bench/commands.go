@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"os"
 	"os/exec"
 	"strings"
 	"time"
@@ -34,6 +35,28 @@ func (b *bench) commands() {
 		times := inTurn(11, on(small), on(large))
 		printRow(command.title, ms(times[0]), ms(times[1]))
 		b.atMost(command.title+" at 100000, to 10000", ratio(times[1], times[0]), 1.5, "x")
+	}
+	b.readsOfAll(large.process)
+}
+
+// readsOfAll times the reads that are about the whole state, and notes how far they raise the daemon's memory.
+func (b *bench) readsOfAll(p *process) {
+	config := string(must(os.ReadFile(p.path("lbctl.yaml"))))
+	p.write("edited.yaml", strings.Replace(config, host(7), "edited.test", 1))
+	c := b.callerOf(p)
+	header("At 100,000 endpoints", "Time", "Memory before", "At its peak")
+	for _, o := range []operation{
+		c.request("A poll of the dashboard", "GET /dashboard/overview"),
+		c.request("`/metrics`", "GET /metrics"),
+		c.commands("`diff` of a config with one edit", "diff -f FOLDER/edited.yaml"),
+	} {
+		time.Sleep(8 * time.Second) // for the daemon to give memory back
+		before := p.pids().memory("VmRSS")
+		check(os.WriteFile(fmt.Sprintf("/proc/%d/clear_refs", p.Process.Pid), []byte("5"), 0o600)) // which resets the peak
+		took := inTurn(7, timed(o))[0]
+		peak := p.pids().memory("VmHWM")
+		printRow(o.title, ms(took), fmt.Sprintf("%.0f MiB", before), fmt.Sprintf("%.0f MiB", peak))
+		b.atMost(o.title+": memory at its peak, to before", peak/before, 1.25, "x")
 	}
 }
 

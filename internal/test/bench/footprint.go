@@ -24,13 +24,15 @@ func (b *bench) footprint() {
 	b.footprintOf(workload{endpoints: 10_000, checked: true}, 3)
 	b.footprintOf(workload{endpoints: 10_000, secure: true}, 3)
 
-	b.atMost("Resident memory at 10000", small.lbctl.resident, 55, " MiB")
+	b.atMost("Resident memory at 10000", small.lbctl.resident, 50, " MiB")
+	b.atMost("Peak memory at 10000", small.lbctl.peak, 70, " MiB")
+	b.atMost("Resident memory at 100000", large.lbctl.resident, 160, " MiB")
+	b.atMost("Peak memory at 100000", large.lbctl.peak, 260, " MiB")
 	b.atMost("Idle CPU at 10000, audit on", small.lbctl.idle, 1, "%")
 	b.atMost("Idle CPU at 100000, audit on", large.lbctl.idle, 8, "%")
 	b.atMost("Cold start at 10000, to bare HAProxy's", ratio(small.start, small.bareStart), 2, "x")
 	b.atMost("Cold start at 100000, to bare HAProxy's", ratio(large.start, large.bareStart), 2, "x")
 	b.atMost("Cold start at 100000, to 10000", ratio(large.start, small.start), 12, "x")
-	b.atMost("Resident memory at 100000, to 10000", large.lbctl.resident/small.lbctl.resident, 12, "x")
 }
 
 func (b *bench) footprintOf(w workload, starts int) (f footprint) {

@@ -52,7 +52,7 @@ func (b *bench) run(parts []string) (err error) {
 		"wide":       b.wide,
 	}
 	if len(parts) == 0 {
-		parts = []string{"changes", "checks", "commands", "reloads", "requests", "throughput", "https", "footprint", "fleet", "wide"}
+		parts = strings.Fields("changes checks commands reloads requests throughput https footprint fleet wide")
 	}
 	for _, name := range parts {
 		if measures[name] == nil {

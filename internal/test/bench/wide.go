@@ -26,7 +26,8 @@ func (b *bench) wide() {
 	b.compareSizes("Sources, by their services", 100, b.controllerOfSources)
 	if urls, stop := b.startEtcd(); urls != nil {
 		defer stop()
-		b.compareSizes("Shared services of a fleet", 200, func(size int) ([]operation, func()) { return b.fleetOfServices(size, urls) })
+		onEtcd := func(size int) ([]operation, func()) { return b.fleetOfServices(size, urls) }
+		b.compareSizes("Shared services of a fleet", 200, onEtcd)
 	}
 }
 

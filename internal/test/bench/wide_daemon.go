@@ -11,7 +11,7 @@ import (
 	"github.com/lbctl/lbctl/internal/daemon/httpapi"
 )
 
-// A caller makes operations of a daemon's commands and routes. In a line, ROUND stands for the round's number.
+// A caller makes operations of a daemon's commands and routes.
 type caller struct {
 	*bench
 	*process
@@ -25,7 +25,8 @@ func (b *bench) callerOf(p *process) caller {
 	return caller{bench: b, process: p, api: &http.Client{Transport: &http.Transport{DialContext: dial}}}
 }
 
-// expand fills a line in. $A, $B and $C stand for three services, and FOLDER for the daemon's.
+// expand fills a line in. $A, $B and $C stand for three services, FOLDER for the daemon's,
+// and ROUND, ONOFF and ADDRESS for what differs from round to round.
 func (c caller) expand(line string, round int) string {
 	return strings.NewReplacer(
 		"ROUND", fmt.Sprint(round+1), "ONOFF", []string{"on", "off"}[round%2], "FOLDER", c.process.dir,
@@ -46,12 +47,17 @@ func (c caller) request(title, line string) operation {
 	return operation{title: title, do: func(round int) {
 		words := strings.SplitN(c.expand(line, round)+" ", " ", 3)
 		request := must(http.NewRequestWithContext(c.ctx, words[0], "http://lbctl"+words[1], strings.NewReader(words[2])))
-		response := must(c.api.Do(request))
+		response, err := c.api.Do(request)
+		check(err)
 		defer func() { _ = response.Body.Close() }()
 		if body := must(io.ReadAll(response.Body)); response.StatusCode != http.StatusOK {
 			check(fmt.Errorf("%s: %.500s", title, body))
 		}
 	}}
+}
+
+func addTo(service string) string {
+	return fmt.Sprintf(`POST /v1/events [{"type": "add", "service": %q, "id": "pROUND", "address": "ADDRESS"}]`, service)
 }
 
 func whole(o operation) operation {
@@ -86,7 +92,7 @@ func (b *bench) daemonOfServices(size int) ([]operation, func()) {
 		c.commands("`status S`", "status $A"),
 		c.commands("`why S`", "why $A"),
 		c.commands("`events --service S`", "events --service $A"),
-		c.request("`POST /v1/events`", `POST /v1/events [{"type": "add", "service": "$C", "id": "pROUND", "address": "ADDRESS"}]`),
+		c.request("`POST /v1/events`", addTo("$C")),
 		c.request("`POST /v1/drain`", `POST /v1/drain {"type": "drain", "service": "$C", "id": "pROUND"}`),
 		c.request("`PUT /v1/owners`, with a changed rule", "PUT /v1/owners/two "+oneService(size+2)),
 		c.request("`POST /v1/diff`, for that owner", "POST /v1/diff?owner=two "+oneService(size+2)),
@@ -121,12 +127,12 @@ func (b *bench) daemonOfOneService(size int) ([]operation, func()) {
 
 	c := b.callerOf(p)
 	return []operation{
-		whole(c.request("`POST /v1/events`", `POST /v1/events [{"type": "add", "service": "$A", "id": "pROUND", "address": "ADDRESS"}]`)),
+		whole(c.request("`POST /v1/events`", addTo("$A"))),
 		whole(c.request("`POST /v1/drain`", `POST /v1/drain {"type": "drain", "service": "$A", "id": "pROUND"}`)),
 		whole(c.commands("`status S`", "status $A")),
 		whole(c.commands("`why S`", "why $A")),
 		whole(c.commands("`why S/ID`", "why $A/e1")),
-		c.request("An add to another service", `POST /v1/events [{"type": "add", "service": "s0", "id": "pROUND", "address": "ADDRESS"}]`),
+		c.request("An add to another service", addTo("s0")),
 	}, p.stop
 }
 
@@ -139,7 +145,7 @@ func (b *bench) fleetOfServices(size int, etcd []string) ([]operation, func()) {
 
 	c := b.callerOf(members[0])
 	operations := []operation{
-		c.request("`POST /v1/events`", `POST /v1/events [{"type": "add", "service": "$C", "id": "pROUND", "address": "ADDRESS"}]`),
+		c.request("`POST /v1/events`", addTo("$C")),
 		c.request("`POST /v1/drain`", `POST /v1/drain {"type": "drain", "service": "$C", "id": "pROUND"}`),
 		c.request("`PUT /v1/owners`, with a changed rule", "PUT /v1/owners/two "+oneService(size+2)),
 		c.commands("`deploy`", "deploy $B vROUND=ADDRESS"),

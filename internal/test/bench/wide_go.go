@@ -43,7 +43,8 @@ func (b *bench) controllerOfServices(size int) ([]operation, func()) {
 		call("Drain", func(round int) { must(c.Drain(ctx, added(round), lb.DrainOptions{})) }),
 		call("Sink.ReplaceContext", func(round int) { live(sink.ReplaceContext(ctx, snapshot(round))) }),
 		call("Sink.ReplaceEndpointsContext", func(round int) {
-			live(sink.ReplaceEndpointsContext(ctx, longName(size+1), []lb.Endpoint{{ID: added(round).ID, Address: firstEndpoint}}))
+			endpoints := []lb.Endpoint{{ID: added(round).ID, Address: firstEndpoint}}
+			live(sink.ReplaceEndpointsContext(ctx, longName(size+1), endpoints))
 		}),
 		call("Sink.PreviewContext", func(round int) { must(sink.PreviewContext(ctx, snapshot(round))) }),
 		call("Sink.Rejected", func(int) { sink.Rejected() }),

@@ -58,7 +58,8 @@ func (b *bench) controllerOfSources(size int) ([]operation, func()) {
 		}},
 		{title: "A container starts", do: func(int) {
 			name := containerName(int(e.containers.Add(1) - 1))
-			e.messages <- dockerevents.Message{Action: dockerevents.ActionStart, Actor: dockerevents.Actor{ID: name}, TimeNano: time.Now().UnixNano()}
+			actor := dockerevents.Actor{ID: name}
+			e.messages <- dockerevents.Message{Action: dockerevents.ActionStart, Actor: actor, TimeNano: time.Now().UnixNano()}
 			await(name, name)
 		}},
 	}, stop
@@ -98,7 +99,9 @@ func (e *engine) ContainerList(context.Context, client.ContainerListOptions) (li
 	return list, nil
 }
 
-func (*engine) ContainerInspect(_ context.Context, id string, _ client.ContainerInspectOptions) (client.ContainerInspectResult, error) {
+func (*engine) ContainerInspect(
+	_ context.Context, id string, _ client.ContainerInspectOptions,
+) (client.ContainerInspectResult, error) {
 	const created = "2026-01-01T00:00:00Z"
 	bridge := &network.EndpointSettings{IPAddress: netip.MustParseAddr(backendIP)}
 	return client.ContainerInspectResult{Container: container.InspectResponse{
