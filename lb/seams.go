@@ -28,12 +28,11 @@ func StoreOf(c *Controller) *store.Store { return c.store }
 // It is for the Kubernetes source, whose snapshots would otherwise change with every object of the cluster.
 func NotePassedOver(s Sink, notes store.NoteSource) { s.store.Problems().AskForNotes(s.owner, notes) }
 
-// ReplaceWithin is [Sink.ReplaceContext] for some of a source's rows. It is for the Kubernetes source. It reports false,
-// and does nothing, if a whole snapshot is due: at first, after an outage, and while rows from before one are kept.
-func ReplaceWithin(ctx context.Context, s Sink, scope store.Scope, snapshot Snapshot) (Revision, bool, error) {
-	if s.feed == nil || s.feed.needsWhole() {
-		return 0, false, nil
-	}
-	revision, err := s.replace(ctx, snapshot, &scope)
-	return revision, true, err
+// NeedsWhole reports whether a source's next snapshot must have all of its rows: at first, after an outage,
+// while rows from before one are kept, and once the settings or listeners that decide what is valid have changed.
+func NeedsWhole(s Sink) bool { return s.feed == nil || s.feed.needsWhole() }
+
+// ReplaceWithin is [Sink.ReplaceContext] for some of a source's rows. It is for the Kubernetes source, unless [NeedsWhole].
+func ReplaceWithin(ctx context.Context, s Sink, scope store.Scope, snapshot Snapshot) (Revision, error) {
+	return s.replace(ctx, snapshot, &scope)
 }

@@ -38,6 +38,8 @@ type feed struct {
 	status SourceStatus
 	// afterOutage is set from an outage, or the start, until the next report.
 	afterOutage bool
+	// judgedBy has the settings that its last whole report was validated against.
+	judgedBy *store.Setup
 	// keptRows holds the rows from before an outage that it has not reported since. They stay
 	// while its reports are incomplete, and until status.GraceUntil. last is its last report meanwhile.
 	keptRows set.Set[store.RowName]
@@ -162,13 +164,16 @@ func (f *feed) takeTurn(ctx context.Context) (done func(), err error) {
 func (f *feed) needsWhole() bool {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	return f.afterOutage || len(f.keptRows) > 0
+	return f.afterOutage || len(f.keptRows) > 0 || f.judgedBy != f.store.View().Setup()
 }
 
 // replace applies a report. After an outage, its removals may have to wait for a grace.
 func (f *feed) replace(snapshot store.LoadedSnapshot) (Revision, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	if snapshot.Scope != nil {
+		return f.applyWithin(snapshot)
+	}
 	if f.afterOutage {
 		v := f.store.View()
 		f.keptRows = v.Owned(f.name)
@@ -218,11 +223,13 @@ func (f *feed) apply(snapshot store.LoadedSnapshot) (Revision, error) {
 	}
 
 	snapshot.Caller = cmp.Or(snapshot.Caller, f.name)
+	setup := f.store.View().Setup()
 	revision, err := f.store.Replace(f.writer(), snapshot)
 	if err != nil && !errors.Is(err, ErrRejected) {
 		return revision, err
 	}
 
+	f.judgedBy = setup
 	f.afterOutage = false
 	f.status.LastSync = time.Now()
 	f.status.Revision = cmp.Or(f.status.Revision, revision)
@@ -232,6 +239,19 @@ func (f *feed) apply(snapshot store.LoadedSnapshot) (Revision, error) {
 		f.trustIfStatic()
 	}
 	f.store.Problems().Set(ProblemSourceFailing, f.name, snapshot.Incomplete)
+	return revision, err
+}
+
+// applyWithin stores a report of some rows. It does not end an outage that has begun since they were gathered.
+func (f *feed) applyWithin(snapshot store.LoadedSnapshot) (Revision, error) {
+	for _, s := range snapshot.Services {
+		f.markReported(s, true)
+	}
+	snapshot.Caller = f.name
+	revision, err := f.store.Replace(f.writer(), snapshot)
+	if revision != 0 && !f.afterOutage {
+		f.status.LastSync = time.Now()
+	}
 	return revision, err
 }
 

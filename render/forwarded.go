@@ -24,7 +24,8 @@ func (s *section) plainIPv4(f Frontend) {
 	}
 }
 
-// spellsClientOnce reports whether two headers have the client's address, and it is the same for all of a connection.
+// spellsClientOnce reports whether X-Forwarded-For and X-Real-IP both
+// have the client's address, and that address is the same for all of a connection.
 func (f Frontend) spellsClientOnce() bool {
 	return f.StrictForwarding && len(f.Trusted) == 0 && f.Snippet == ""
 }

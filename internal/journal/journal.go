@@ -47,7 +47,7 @@ type Disk interface {
 	// Commit and Verify fail with [statedir.ErrLost] once what was stored is gone.
 	Commit([]statedir.Row) error
 	Verify() error
-	// Rewrite stores all anew, or nothing. It takes the rows a few at a time, in order.
+	// Rewrite stores all anew, or nothing. It takes the rows a few at a time.
 	Rewrite(iter.Seq2[[]statedir.Row, error]) error
 }
 
@@ -74,7 +74,7 @@ type Journal struct {
 	pending Rows
 	// outdated is whether pending has dropped rows, so that all must be written anew.
 	outdated bool
-	// size counts the rows that were last loaded, or written anew.
+	// size is the number of rows at the last load or rewrite.
 	size int
 	// queued is the last revision in pending, and stored the last on disk.
 	queued, stored uint64

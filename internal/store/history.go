@@ -38,7 +38,7 @@ type History struct {
 	grown   wake.Signal
 }
 
-// records are those of one change. Of very many, only the first are logged and the last kept, so the rest are just counted.
+// records are those of one change. Only the first few are logged and only the last are kept, so those between are just counted.
 type records struct {
 	list    []spec.Record
 	omitted uint64

@@ -29,13 +29,20 @@ type Scope struct {
 	Certificates bool
 }
 
-// covers reports whether a rejection's subject is within a scope, which may be nil for all.
-func (s *Scope) covers(subject string) bool {
+// covers returns a test of whether a rejection's subject is within a scope, which may be nil for all.
+func (s *Scope) covers() func(subject string) bool {
 	if s == nil {
-		return true
+		return func(string) bool { return true }
 	}
-	service, _, _ := strings.Cut(subject, "/")
-	return s.Services.Has(service) || s.Services.Has(subject) || s.Certificates && strings.HasPrefix(subject, "certificate ")
+	var names set.Set[string]
+	for name := range s.Services {
+		names.Add(name)
+		names.Add(valid.AsLabel(name)) // as the rejection of a bad name has it
+	}
+	return func(subject string) bool {
+		service, _, _ := strings.Cut(subject, "/")
+		return names.Has(service) || names.Has(subject) || s.Certificates && strings.HasPrefix(subject, "certificate ")
+	}
 }
 
 // LoadSnapshot refuses a snapshot that cannot be used even in part.
@@ -110,7 +117,7 @@ func (s *Store) Replace(w Writer, snapshot LoadedSnapshot) (spec.Revision, error
 		s.rivalries.observe(w.Owner, snapshot.Snapshot)
 	}
 	s.problems.note(w.Owner, snapshot.Notes)
-	return revision, s.problems.rejectWithin(w.Owner, snapshot.Scope.covers, rejections)
+	return revision, s.problems.rejectWithin(w.Owner, snapshot.Scope.covers(), rejections)
 }
 
 // ReplaceEndpoints is [Store.Replace] for the endpoints of one service.

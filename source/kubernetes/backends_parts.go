@@ -11,8 +11,8 @@ import (
 // objectKind is that of the keys of an embedder's objects.
 const objectKind = "object"
 
-// A joiner plans for one run of [Backends]. Objects are in one part if they name one service or listener.
-// It implements [parts.Planner].
+// A joiner plans for one run of [Backends]. Objects are in one part if they name one service
+// or certificate, or both have listeners. It implements [parts.Planner].
 type joiner struct {
 	*Backends
 	tracker *tracker
@@ -79,8 +79,11 @@ func (j *joiner) Plan(members []parts.Key) (*joined, parts.Footprint) {
 		touched.Use(plan.KindOf[*corev1.Service](), key)
 		return j.find(key)
 	})
-	for _, l := range p.Listeners {
-		touched.Take("listener", l.Name)
+	if len(p.Listeners) > 0 {
+		touched.Take("listeners", "") // any two may clash, by name or by address
+	}
+	for _, c := range p.Certificates {
+		touched.Take("certificate", c.Name)
 	}
 	for _, s := range p.Services {
 		touched.Take("service", s.Name)

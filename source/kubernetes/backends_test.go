@@ -260,3 +260,63 @@ func TestAWrongClientOrInformerIsNamed(t *testing.T) {
 		assert.Contains(t, r.Status().Sources[0].Error, want)
 	}
 }
+
+func TestOfTwoThatClashTheEarlierKeyWins(t *testing.T) {
+	x, y := testbed.NewCert(t, "x", "x.test").PEM(), testbed.NewCert(t, "y", "y.test").PEM()
+	for _, c := range []struct{ firstPEM, laterPEM, host, firstListener, laterListener string }{
+		{x, y, "x.test", "m", "n"},
+		{y, x, "y.test", "n", "m"},
+	} {
+		r := newRig(t, nil)
+		r.live(r.ReplaceObjects(testbed.Context(t), map[string]kubernetes.Desired{
+			"a": {Certificates: []lb.Certificate{{Name: "tls", PEM: c.firstPEM}}},
+			"b": {Certificates: []lb.Certificate{{Name: "tls", PEM: c.laterPEM}}},
+			"c": {Listeners: []lb.Listener{{Name: c.firstListener, Bind: "8081"}}},
+			"d": {Listeners: []lb.Listener{{Name: c.laterListener, Bind: "8081"}}},
+		}))
+
+		var rejected []string
+		for _, p := range r.Status().Problems {
+			rejected = append(rejected, p.Subject)
+		}
+		assert.Contains(t, rejected, "listener "+c.laterListener)
+		assert.Equal(t, []string{c.host}, r.Status().Certificates[0].Hosts)
+	}
+}
+
+func TestARejectedServiceIsTriedAgainOnceTheSettingsChange(t *testing.T) {
+	r, ctx := newRig(t, nil), testbed.Context(t)
+	withSnippet, onExtra := backend("a", "a", "shop", "http"), backend("b", "b", "blog", "http")
+	withSnippet.Service.Snippet = "http-request set-header X-A b"
+	onExtra.Service.Routes[0].Listener = "extra"
+	r.live(r.ReplaceObjects(ctx, map[string]kubernetes.Desired{"a": only(withSnippet), "b": only(onExtra)}))
+	require.Len(t, r.Problems(), 2)
+
+	r.live(r.Owner("other").ReplaceContext(ctx, lb.Snapshot{Listeners: []lb.Listener{{Name: "extra", Bind: "8081"}}}))
+	r.live(r.SetObject(ctx, "c", only(backend("c", "c", "blog", "http"))))
+	assert.Len(t, r.Problems(), 1)
+
+	r.live(r.ConfigureContext(ctx, lb.Config{
+		Sources:       []lb.Source{r.Backends},
+		SourceOptions: map[string]lb.SourceOptions{"mine": {AllowSnippets: true}},
+		Listeners:     []lb.Listener{{Name: "web", Bind: "80"}},
+		StateDir:      "/lbtest",
+		HAProxy:       lb.HAProxy{KeepRunning: true},
+	}))
+	r.live(r.DeleteObject(ctx, "c"))
+	assert.Empty(t, r.Problems())
+	assert.Equal(t, shopPod, r.reply("a"))
+}
+
+func TestTheProblemOfABadNameGoesWithItsObject(t *testing.T) {
+	r, ctx := newRig(t, nil), testbed.Context(t)
+	r.live(r.ReplaceObjects(ctx, map[string]kubernetes.Desired{"a": only(backend("a", "a", "shop", "http"))}))
+	for _, name := range []string{strings.Repeat("n", 260), "shop\n"} {
+		for _, host := range []string{"b", "c"} {
+			r.live(r.SetObject(ctx, "b", only(backend(name, host, "blog", "http"))))
+			assert.Len(t, r.Problems(), 1)
+		}
+		r.live(r.DeleteObject(ctx, "b"))
+		assert.Empty(t, r.Problems())
+	}
+}

@@ -2,6 +2,7 @@ package kubernetes
 
 import (
 	"cmp"
+	"iter"
 	"maps"
 	"reflect"
 	"slices"
@@ -25,6 +26,12 @@ type holdings struct {
 type planned struct {
 	lb.Service
 	targets []ingress.Target
+	// place is its index among the services of its part. Of two that ask for one route, the earlier gets it.
+	place int
+}
+
+func (s planned) asksTheSame(other planned) bool {
+	return reflect.DeepEqual(s.Service, other.Service) && slices.Equal(s.targets, other.targets)
 }
 
 // A difference is what a change of parts has changed in the holdings.
@@ -57,10 +64,10 @@ func (h *holdings) replace(gone, made []*plan.Plan) (d difference) {
 		delete(h.withNotes, p)
 	}
 	for _, p := range made {
-		for _, s := range p.Services {
-			now := planned{Service: s, targets: p.Targets[s.Name]}
+		for place, s := range p.Services {
+			now := planned{Service: s, targets: p.Targets[s.Name], place: place}
 			h.add(now)
-			if d.services.Add(s.Name); reflect.DeepEqual(now, before[s.Name]) {
+			if d.services.Add(s.Name); now.asksTheSame(before[s.Name]) {
 				delete(d.services, s.Name)
 			}
 		}
@@ -98,15 +105,27 @@ func (h *holdings) remove(s planned) {
 	}
 }
 
+// among returns the held services that have some names. Those of one part keep their order.
+func (h *holdings) among(names iter.Seq[string]) (list []planned) {
+	for name := range names {
+		if s, isHeld := h.services[name]; isHeld {
+			list = append(list, s)
+		}
+	}
+	slices.SortFunc(list, func(a, b planned) int { return cmp.Or(cmp.Compare(a.place, b.place), cmp.Compare(a.Name, b.Name)) })
+	return list
+}
+
 func listOf(parts set.Set[*plan.Plan]) []*plan.Plan { return slices.Collect(maps.Keys(parts)) }
 
-// The next three return their items in one order, whatever that of the parts.
+// The next three give the same result for any order of the parts. Items that clash
+// are in one part, and keep the order that they have there, since the earlier wins.
 
 func listenersOf(parts []*plan.Plan) (all []lb.Listener) {
 	hasNone := func(p *plan.Plan) bool { return len(p.Listeners) == 0 }
 	byFirst := func(a, b *plan.Plan) int { return cmp.Compare(a.Listeners[0].Name, b.Listeners[0].Name) }
 	for _, p := range slices.SortedFunc(slices.Values(slices.DeleteFunc(slices.Clone(parts), hasNone)), byFirst) {
-		all = append(all, p.Listeners...) // in the part's own order, since the earlier of two that clash wins
+		all = append(all, p.Listeners...)
 	}
 	return all
 }
@@ -116,12 +135,7 @@ func certificatesOf(parts []*plan.Plan) (all []lb.Certificate) {
 	for _, p := range parts {
 		all = append(all, p.Certificates...)
 	}
-	slices.SortFunc(all, func(a, b lb.Certificate) int {
-		if byName := cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Listener, b.Listener)); byName != 0 {
-			return byName
-		}
-		return cmp.Or(cmp.Compare(a.PEM, b.PEM), slices.Compare(a.Hosts, b.Hosts))
-	})
+	slices.SortStableFunc(all, func(a, b lb.Certificate) int { return cmp.Compare(a.Name, b.Name) })
 	return withoutRepeats(all, func(c lb.Certificate) string { return c.Name })
 }
 

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"iter"
 	"maps"
-	"reflect"
 	"slices"
 	"sync"
 	"time"
@@ -34,9 +33,8 @@ type tracker struct {
 	// gate is nil unless pods are followed.
 	gate *gate
 	wake chan struct{}
-	// held is the plan in force, and listeners are the config's as they were when all of it was last reported.
-	held      *holdings
-	listeners []lb.Listener
+	// held is the plan in force.
+	held *holdings
 
 	mu      sync.Mutex
 	pending work
@@ -198,21 +196,17 @@ func (t *tracker) run(makePlan func(changed []parts.Key) step) error {
 // report tells the Controller of a difference, or of the whole plan if that is asked for or needed.
 // With nothing to tell, it returns 0.
 func (t *tracker) report(d difference, whole bool) (lb.Revision, error) {
-	listeners := t.sink.ConfigListeners()
-	whole = whole || d.listeners || !reflect.DeepEqual(listeners, t.listeners) // what is valid depends on the listeners
+	whole = whole || d.listeners || lb.NeedsWhole(t.sink)
 	if !whole && d.isEmpty() {
 		return 0, nil
 	}
 	if !whole {
 		snapshot, arrivals := t.snapshot(maps.Keys(d.services), d.certificates)
-		scope := store.Scope{Services: d.services, Certificates: d.certificates}
-		if revision, done, err := lb.ReplaceWithin(t, t.sink, scope, snapshot); done {
-			t.gate.reported(d.services.Has, arrivals, revision)
-			return revision, err
-		}
+		revision, err := lb.ReplaceWithin(t, t.sink, store.Scope{Services: d.services, Certificates: d.certificates}, snapshot)
+		t.gate.reported(d.services.Has, arrivals, revision)
+		return revision, err
 	}
 
-	t.listeners = listeners
 	snapshot, arrivals := t.snapshot(maps.Keys(t.held.services), true)
 	snapshot.Listeners = listenersOf(listOf(t.held.withListeners))
 	revision, err := t.sink.ReplaceContext(t, snapshot)
@@ -227,13 +221,11 @@ func (t *tracker) snapshot(names iter.Seq[string], withCertificates bool) (snaps
 	if withCertificates {
 		snapshot.Certificates = certificatesOf(listOf(t.held.withCertificates))
 	}
-	for _, name := range slices.Sorted(names) {
-		if s, isHeld := t.held.services[name]; isHeld {
-			pods, gated := t.endpoints(name, s.targets)
-			s.Endpoints = slices.Concat(s.Endpoints, pods)
-			snapshot.Services = append(snapshot.Services, s.Service)
-			arrivals = append(arrivals, gated...)
-		}
+	for _, s := range t.held.among(names) {
+		pods, gated := t.endpoints(s.Name, s.targets)
+		s.Endpoints = slices.Concat(s.Endpoints, pods)
+		snapshot.Services = append(snapshot.Services, s.Service)
+		arrivals = append(arrivals, gated...)
 	}
 	return snapshot, arrivals
 }

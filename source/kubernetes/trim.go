@@ -17,7 +17,8 @@ func trimObject(o metav1.Object) {
 	delete(o.GetAnnotations(), corev1.LastAppliedConfigAnnotation)
 }
 
-// trimIngress keeps the managed fields that say that its status is from us. An embedder's AnnotationFunc may read the rest.
+// trimIngress drops the managed fields, but for those that say that its status is from us.
+// All else stays, since an embedder's AnnotationFunc may read it.
 func (c *cluster) trimIngress(i *networkingv1.Ingress) {
 	isAnothers := func(e metav1.ManagedFieldsEntry) bool { return e.Manager != c.manager() }
 	ours := slices.Clone(slices.DeleteFunc(i.ManagedFields, isAnothers))

@@ -125,7 +125,7 @@ func (w *writer) take() (*outcome, lb.Revision, duty) {
 }
 
 func (w *writer) enter(u plan.Update) {
-	if w.gateways.Frame == nil { // what has gone is from before this writer's time
+	if w.gateways.Frame == nil { // the planner outlives a reconnect, so this writer never had the parts that have gone
 		u.Gone = nil
 	}
 	for _, p := range u.Gone {

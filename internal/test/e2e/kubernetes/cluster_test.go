@@ -106,6 +106,7 @@ func TestCluster(t *testing.T) {
 		for name, test := range map[string]func(space){
 			"matching": theMatchingTables, "rolling": aRollingUpdate, "tenants": aBadTenantDisturbsNoOther, "annotated": annotatedServices, "backends": anEmbeddersOwnRoutes,
 			"classes": classesAndTheirStatus, "leader": oneReplicaWritesStatus, "gated": theGateOpensWhenEveryReplicaServes, "problems": anEmbedderHearsOfProblems,
+			"older": theOlderServiceKeepsItsRoute,
 		} {
 			t.Run(name, func(t *testing.T) { t.Parallel(); test(space{T: t, k: k}.namespace(name)) })
 		}
@@ -311,6 +312,16 @@ func annotatedServices(s space) {
 	awaitAnswer(b, "b.test", "/", "b")
 	assert.Equal(s, map[string]int{"a": 8}, b.Spread("a.test", 8))
 	assert.Contains(s, b.AwaitProblem(lb.ProblemRejected).Message, `did you mean "lbctl.health.path"?`)
+}
+
+// theOlderServiceKeepsItsRoute has a replica with no state decide as one that saw both come, whatever their names.
+func theOlderServiceKeepsItsRoute(s space) {
+	s.k.Apply(s.T, testbed.ServiceOf(s.name, "early", "lbctl.service: zebra, lbctl.host: a.test, lbctl.allow: 192.0.2.0/24", testbed.Pod(s.T, "a")))
+	s.k.Apply(s.T, testbed.ServiceOf(s.name, "late", "lbctl.service: apple, lbctl.host: 'a.test,b.test'", testbed.Pod(s.T, "b")))
+
+	b := s.balancer()
+	awaitAnswer(b, "b.test", "/", "b")
+	awaitAnswer(b, "a.test", "/", "403")
 }
 
 func anEmbeddersOwnRoutes(s space) {
