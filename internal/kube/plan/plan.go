@@ -3,7 +3,8 @@
 //
 // The plan is in parts, and a change makes only its own part anew. Ingresses, annotated Services and routes are in one part
 // if they share a host, a Service or a certificate, or if a wildcard or a default backend of one could take another's requests.
-// Classes, Gateways, ListenerSets, policies and grants bear on all parts, as does any object that they name, such as a Gateway's Secret.
+// Classes, Gateways, ListenerSets, policies and grants bear on all parts.
+// So does any object that they name, such as a Gateway's Secret.
 package plan
 
 import (
