@@ -35,7 +35,7 @@ type rig struct {
 
 const shopPod, blogPod = "10.0.0.1:8080", "10.0.0.2:8080"
 
-func runInformer(t *testing.T, kind runtime.Object) (*fakecache.FakeControllerSource, kubernetes.Informer) {
+func runInformer(t *testing.T, kind runtime.Object) (*fakecache.FakeControllerSource, cache.SharedInformer) {
 	source := fakecache.NewFakeControllerSource()
 	informer := cache.NewSharedInformer(source, kind, 0)
 	go informer.RunWithContext(t.Context())
@@ -45,13 +45,17 @@ func runInformer(t *testing.T, kind runtime.Object) (*fakecache.FakeControllerSo
 
 func newRig(t *testing.T, edit func(*kubernetes.BackendOptions)) rig {
 	r := rig{t: t}
-	var options kubernetes.BackendOptions
-	r.services, options.Services = runInformer(t, &corev1.Service{})
-	r.slices, options.EndpointSlices = runInformer(t, &discoveryv1.EndpointSlice{})
+	var services, endpointSlices cache.SharedInformer
+	r.services, services = runInformer(t, &corev1.Service{})
+	r.slices, endpointSlices = runInformer(t, &discoveryv1.EndpointSlice{})
+	options := kubernetes.BackendOptions{Services: services, EndpointSlices: endpointSlices}
 	for name, ip := range map[string]string{"shop": "10.0.0.1", "blog": "10.0.0.2"} {
 		r.services.Add(serviceOf(name, 80))
 		r.slices.Add(sliceOf(name, ip))
 	}
+	testbed.Eventually(t, "the informers have the objects", func() bool {
+		return len(services.GetStore().List()) == 2 && len(endpointSlices.GetStore().List()) == 2
+	})
 	if edit != nil {
 		edit(&options)
 	}
