@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/lbctl/lbctl/drain"
+	"github.com/lbctl/lbctl/internal/replica"
 )
 
 // gather waits until every member has reported the outcome of an entry, or cannot be heard.
@@ -91,6 +92,9 @@ func (m *Member) failures(outcomes map[string]outcome) error {
 	var others error
 	for _, name := range slices.Sorted(maps.Keys(outcomes)) {
 		o := outcomes[name]
+		if o.Worse { // one member's evidence is enough
+			return replica.BadRelease{Evidence: o.Error + ", as " + name + " saw it"}
+		}
 		sameAsOwn := own.err != nil && o.Error == own.Error
 		if o.Error != "" && !sameAsOwn {
 			others = errors.Join(others, fmt.Errorf("%s: %s", name, o.Error))

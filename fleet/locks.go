@@ -20,6 +20,11 @@ func (d delegate) Share(ctx context.Context, e entry) error {
 	return err
 }
 
+func (d delegate) ShareWithAll(ctx context.Context, e entry) error {
+	_, err := d.share(ctx, e, nil)
+	return err
+}
+
 // Lock puts a key on the member's lease, so one that dies lets go.
 func (d delegate) Lock(ctx context.Context, name string) (unlock func(), err error) {
 	d.mu.Lock()

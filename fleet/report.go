@@ -31,6 +31,8 @@ type outcome struct {
 	Pending bool         `json:"pending,omitempty"`
 	Drain   drain.Result `json:"drain,omitzero"`
 	Error   string       `json:"error,omitempty"`
+	// Worse is whether the error is a [replica.BadRelease].
+	Worse bool `json:"worse,omitempty"`
 
 	err   error
 	ended time.Time
@@ -123,6 +125,7 @@ func (m *Member) recordOutcome(sequence uint64, o outcome) {
 		r := &m.report
 		if o.err != nil {
 			o.Error = fmt.Sprintf("%.2000s", o.err)
+			o.Worse = errors.As(o.err, new(replica.BadRelease))
 		}
 		r.Outcomes[sequence] = o
 		plainSuccess := o == outcome{ended: o.ended}

@@ -79,7 +79,7 @@ func observe(status lb.Status) (h health, needsRecheck bool) {
 		for _, e := range service.Endpoints {
 			overdue := time.Since(e.Since) > startLimit
 			switch {
-			case e.State == lb.Serving:
+			case e.State == lb.Serving, e.State == lb.Standby:
 				up[e.Node] = true
 			case e.State == lb.Starting && !overdue:
 				needsRecheck = true

@@ -123,6 +123,10 @@ type (
 	RouteStatus = spec.RouteStatus
 	// RuleStatus is one rule of a [RouteStatus].
 	RuleStatus = spec.RuleStatus
+	// Recent is what requests have met in the last minute.
+	Recent = spec.Recent
+	// Role is the part that a database server plays in its replication.
+	Role = spec.Role
 	// Histogram counts durations.
 	Histogram = spec.Histogram
 	// ACMEStatus is how things stand with a host that is to have its certificate by ACME.
@@ -175,6 +179,17 @@ const (
 	HealthTCP  = spec.HealthTCP
 	HealthHTTP = spec.HealthHTTP
 	HealthNone = spec.HealthNone
+
+	HealthGRPC     = spec.HealthGRPC
+	HealthPostgres = spec.HealthPostgres
+	HealthMySQL    = spec.HealthMySQL
+	HealthRedis    = spec.HealthRedis
+)
+
+// The roles of a database server.
+const (
+	Primary = spec.Primary
+	Replica = spec.Replica
 )
 
 // The protocols.
@@ -295,4 +310,5 @@ const (
 	Drained  = spec.Drained
 	Stopped  = spec.Stopped
 	Held     = spec.Held
+	Standby  = spec.Standby
 )

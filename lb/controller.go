@@ -109,7 +109,7 @@ func newController(options store.Options) *Controller {
 	c := &Controller{release: func() error { return nil }}
 	options.Alive = c.Alive
 	c.store = store.New(options)
-	c.loop = reconcile.New(c.store.ForLoop(), options.Host)
+	c.loop = reconcile.New(c.store.ForLoop(), options.Host, c.store.Meter())
 	return c
 }
 

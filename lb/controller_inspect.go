@@ -46,8 +46,8 @@ func (c *Controller) Explain(ctx context.Context, subject string) ([]Explanation
 }
 
 // ExplainRequest is [Controller.Explain] for a URL, with more of the request. It also says which rule would answer.
-func (c *Controller) ExplainRequest(_ context.Context, r Request) ([]Explanation, error) {
-	return inspect.New(c.store).ExplainRequest(r)
+func (c *Controller) ExplainRequest(ctx context.Context, r Request) ([]Explanation, error) {
+	return inspect.New(c.store).ExplainRequest(ctx, r)
 }
 
 // History returns the latest records, oldest first. It keeps 4,096, also through a restart.

@@ -36,7 +36,7 @@ func (c *Controller) WaitServing(ctx context.Context, s Selector) error {
 			return r.Seen >= uint64(revision) && !empty, nil
 		}
 		behind = all[i]
-		if behind.State != Starting && behind.State != Down {
+		if !slices.Contains([]State{Starting, Down, Standby}, behind.State) {
 			return false, fmt.Errorf("%s/%s will not serve: it is %s: %s", behind.Service, behind.ID, behind.State, behind.Reason)
 		}
 		return false, nil

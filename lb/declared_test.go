@@ -63,6 +63,7 @@ var samples = map[string]any{
 	"Health.Type":                   HealthNone,
 	"Health.Path":                   "/up",
 	"Health.Status":                 "204",
+	"Health.Role":                   Primary,
 	"Health.Rise":                   2,
 	"Timeouts.Unserved":             new(time.Second),
 	"Rules.ErrorPageFiles":          map[int]string{503: "page.html"},
@@ -135,7 +136,7 @@ func plainService() Service {
 
 // A field that is declared and then forgotten would be accepted, and do nothing.
 func TestEverySettingAndRuleReachesTheConfig(t *testing.T) {
-	notRendered := []string{"Name", "Routes", "Endpoints", "DrainTimeout", "RejoinAfter", "Rules.BasicAuth.File"}
+	notRendered := []string{"Name", "Routes", "Endpoints", "DrainTimeout", "RejoinAfter", "Eject", "Rules.BasicAuth.File"}
 	notRendered = append(notRendered, "Backend", "Defaults", "TLS.CA", "TLS.Certificate", "Rules.ErrorPageFiles") // they need files, and have tests of their own
 	for _, path := range leaves(reflect.TypeFor[Service](), "") {
 		if slices.Contains(notRendered, path) {
@@ -147,6 +148,13 @@ func TestEverySettingAndRuleReachesTheConfig(t *testing.T) {
 			before.Balance, before.HashHeader, after.Balance = HashHeader, "X-A", HashHeader
 		case "Balance":
 			after.HashHeader = "X-A"
+		case "Health.Service":
+			before.Health.Type, after.Health.Type = HealthGRPC, HealthGRPC
+		case "Health.Password":
+			before.Health.Type, after.Health.Type = HealthRedis, HealthRedis
+		case "Health.Role", "Health.User", "Health.Database":
+			before.Health = Health{Type: HealthPostgres, User: "check"}
+			after.Health = before.Health
 		}
 		setSample(&after, path)
 		if renderedWith(t, before) == renderedWith(t, after) {

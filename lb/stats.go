@@ -6,7 +6,7 @@ import (
 
 	"github.com/lbctl/lbctl/drain"
 	"github.com/lbctl/lbctl/internal/fault"
-	"github.com/lbctl/lbctl/internal/haproxy"
+	"github.com/lbctl/lbctl/internal/traffic"
 )
 
 // Stats counts what a Controller has done since it was made, for metrics.
@@ -30,15 +30,18 @@ type Usage struct {
 	Services map[string]ServiceUsage
 }
 
-// ServiceUsage is one service's part of a [Usage]. Its counts are for working out rates: they begin with
-// those of the workers that run at the first call, and miss the reloads that come over ten minutes after a call.
+// ServiceUsage is one service's part of a [Usage]. Its counts are for working out rates:
+// they begin with those of the workers that run when the Controller starts.
 type ServiceUsage struct {
 	// Requests counts the requests that have ended, and Errors the ones that got a 5xx, from an endpoint or from HAProxy.
 	// If TCP is set they count the connections, and those that failed.
 	Requests uint64
 	Errors   uint64
 	TCP      bool
-	// ResponseTime is the average time until the headers of a response, over about the last thousand. It is 0 for TCP.
+	// Durations has the time until the headers of a response, or until the failure. Its Sum takes each for the middle of a
+	// narrow bucket. It is nil for TCP, and before the first request.
+	Durations *Histogram
+	// ResponseTime is the average of those in the last minute.
 	ResponseTime time.Duration
 	// Waiting counts the requests that wait now, for an endpoint to serve or to have room under MaxConn.
 	Waiting int
@@ -47,24 +50,41 @@ type ServiceUsage struct {
 // Usage asks HAProxy for each service's counts of requests. For the Controller's own work, see [Controller.Stats].
 func (c *Controller) Usage(ctx context.Context) (Usage, error) {
 	r := c.store.Report()
-	if r.Trouble != nil {
-		return Usage{}, fault.Errorf(ErrUnreachable, "ask HAProxy: %w", r.Trouble)
+	err := r.Trouble
+	if err == nil {
+		err = c.store.Meter().Refresh(ctx, r.Workers)
 	}
-	reading, err := c.loop.Meter().Read(ctx, haproxy.Client{Host: c.store.Host}, r.Workers)
 	if err != nil {
 		return Usage{}, fault.Errorf(ErrUnreachable, "ask HAProxy: %w", err)
 	}
-	usage := Usage{At: reading.At, Services: make(map[string]ServiceUsage, len(reading.Counters))}
-	for _, name := range c.store.View().AllServices() {
-		if counted, ok := reading.Counters[name]; ok {
-			usage.Services[name] = ServiceUsage{
-				Requests:     counted.Requests,
-				Errors:       counted.Errors,
-				TCP:          !counted.HTTP,
-				ResponseTime: counted.ResponseTime,
-				Waiting:      reading.Waiting[name],
-			}
+	v, totals := c.store.View(), c.store.Meter().Totals()
+	usage := Usage{At: totals.At, Services: map[string]ServiceUsage{}}
+	for name, isTCP := range v.Backends() {
+		if !r.Absent.Has(name) {
+			usage.Services[name] = usageOf(totals.Services[name], isTCP, totals.Waiting[name])
 		}
 	}
 	return usage, nil
+}
+
+func usageOf(series traffic.Series, isTCP bool, waiting int) ServiceUsage {
+	total := series.Total()
+	usage := ServiceUsage{Requests: total.Requests, Errors: total.Failures, TCP: isTCP, Waiting: waiting}
+	if len(total.Durations) == 0 {
+		return usage
+	}
+	usage.Durations = histogramOf(total.Durations)
+	if last := series.Last(time.Now(), traffic.Window).Durations; last.Count() > 0 {
+		usage.ResponseTime = last.Sum() / time.Duration(last.Count()) //nolint:gosec // it is one minute's count
+	}
+	return usage
+}
+
+// histogramOf has Prometheus' usual bounds, one below them, and two for timeouts.
+func histogramOf(d traffic.Durations) *Histogram {
+	h := &Histogram{Count: d.Count(), Sum: d.Sum(), AtMost: map[time.Duration]uint64{}}
+	for _, ms := range []time.Duration{1, 5, 10, 25, 50, 100, 250, 500, 1000, 2500, 5000, 10_000, 30_000, 75_000} {
+		h.AtMost[ms*time.Millisecond] = h.Count - d.Beyond(ms*time.Millisecond)
+	}
+	return h
 }

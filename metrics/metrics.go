@@ -58,6 +58,17 @@ func (o output) counter(name, help string, labels ...string) func(float64, ...st
 	return o.metric(prometheus.CounterValue, name, help, labels...)
 }
 
+func (o output) histogram(name, help string, labels ...string) func(lb.Histogram, ...string) {
+	description := prometheus.NewDesc("lbctl_"+name, help, labels, nil)
+	return func(h lb.Histogram, labels ...string) {
+		buckets := make(map[float64]uint64, len(h.AtMost))
+		for bound, n := range h.AtMost {
+			buckets[bound.Seconds()] = n
+		}
+		o <- prometheus.MustNewConstHistogram(description, h.Count, h.Sum.Seconds(), buckets, labels...)
+	}
+}
+
 func oneIf(holds bool) float64 {
 	if holds {
 		return 1
@@ -90,15 +101,19 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 func (o output) usage(usage lb.Usage) {
 	requests := o.counter("service_requests_total", "Requests that have ended or, for TCP, connections.", "service")
 	failed := o.counter("service_errors_total", "Requests that got a 5xx or, for TCP, connections that failed.", "service")
-	latency := o.gauge("service_response_seconds", "The average time to a response, over about the last thousand.", "service")
+	latency := o.gauge("service_response_seconds", "The average time to a response, over the last minute.", "service")
 	waiting := o.gauge("service_waiting_requests", "Requests that wait for an endpoint, or for room on one.", "service")
+	durations := o.histogram("service_duration_seconds", "The time until a response's headers, or until the failure.", "service")
 	for _, name := range slices.Sorted(maps.Keys(usage.Services)) {
 		s := usage.Services[name]
 		requests(float64(s.Requests), name)
 		failed(float64(s.Errors), name)
 		waiting(float64(s.Waiting), name)
-		if !s.TCP && s.Requests > 0 {
+		if s.ResponseTime > 0 {
 			latency(s.ResponseTime.Seconds(), name)
+		}
+		if s.Durations != nil {
+			durations(*s.Durations, name)
 		}
 	}
 }
@@ -115,7 +130,7 @@ func (o output) haproxy(status lb.Status) {
 func (o output) endpoints(services []lb.ServiceStatus) {
 	endpoints := o.gauge("endpoints", "Endpoints, by service and state.", "service", "state")
 	// The samples go out in order, which spares the registry most of its sorting.
-	states := []lb.State{lb.Down, lb.Drained, lb.Draining, lb.Held, lb.Serving, lb.Starting, lb.Stopped}
+	states := []lb.State{lb.Down, lb.Drained, lb.Draining, lb.Held, lb.Serving, lb.Standby, lb.Starting, lb.Stopped}
 	counts := map[lb.State]float64{}
 	for _, service := range services {
 		clear(counts)
@@ -123,7 +138,9 @@ func (o output) endpoints(services []lb.ServiceStatus) {
 			counts[service.Endpoints[i].State]++
 		}
 		for _, state := range states {
-			endpoints(counts[state], service.Name, string(state))
+			if state != lb.Standby || counts[state] > 0 { // few services can have any
+				endpoints(counts[state], service.Name, string(state))
+			}
 		}
 	}
 }
@@ -189,12 +206,6 @@ func (o output) stats(stats lb.Stats) {
 	}
 	repairs := o.counter("drift_repairs_total", "Corrections that the audit has made to HAProxy's live state.")
 	repairs(float64(stats.Repairs))
-
-	buckets := map[float64]uint64{}
-	for bound, n := range stats.Applied.AtMost {
-		buckets[bound.Seconds()] = n
-	}
-	applyDuration := prometheus.NewDesc("lbctl_apply_duration_seconds",
-		"Time from a change until HAProxy is confirmed to have it.", nil, nil)
-	o <- prometheus.MustNewConstHistogram(applyDuration, stats.Applied.Count, stats.Applied.Sum.Seconds(), buckets)
+	applied := o.histogram("apply_duration_seconds", "Time from a change until HAProxy is confirmed to have it.")
+	applied(stats.Applied)
 }

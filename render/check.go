@@ -26,6 +26,14 @@ type Check struct {
 	Method, Host string
 	// Status lists the codes that pass, as in "200,300-399". Body is text that the answer must have.
 	Status, Body string
+	// Protocol, in place of Path, makes it a check in "grpc", "postgres", "mysql" or "redis".
+	Protocol string
+	// Service is the one that a gRPC check asks about.
+	Service string
+	// Role, if set, is the one that a database server must have: [Primary] or [Replica].
+	Role string
+	// User, Password and Database are for logging in to one.
+	User, Password, Database string
 	// Port is the one to check, if it is not the server's.
 	Port              int
 	Interval, Timeout time.Duration
@@ -37,8 +45,11 @@ type Check struct {
 var statusList = regexp.MustCompile(`^([1-5]\d\d(-[1-5]\d\d)?(,|$))*$`)
 
 func (c *Check) validate() error {
-	if c == nil || c.Path == "" {
+	if c == nil {
 		return nil
+	}
+	if c.Path == "" {
+		return c.validateDialogue()
 	}
 	err := errors.Join(checkPath("health path", c.Path), checkWord("health method", cmp.Or(c.Method, "GET"), "-"),
 		checkWord("health host", cmp.Or(c.Host, "-"), "-_.:[]"), checkText("health body", c.Body))
@@ -57,6 +68,7 @@ func (s *section) check(g Global, backend string, p Pool) {
 	}
 	s.timeoutIfSet("check", c.Timeout)
 	if c.Path == "" {
+		s.dialogue(p)
 		return
 	}
 	s.add(&parsers.OptionHttpchk{}, types.OptionHttpchk{})

@@ -161,7 +161,7 @@ func pairs[T any](from, to []T, name func(T) string) iter.Seq2[*T, *T] {
 	}
 }
 
-var cookieKey = regexp.MustCompile(`(dynamic-cookie-key) .*`)
+var secretLine = regexp.MustCompile(`(dynamic-cookie-key) .*|(send-binary) .* # ` + secretStep)
 
 // Unified returns the change to the config, its maps and its lists of certificates as a unified diff,
 // with secrets left out. It renders both sides, which [Diff] does not.
@@ -190,5 +190,5 @@ func (p Plan) Unified() (string, error) {
 		}
 		text.WriteString(udiff.Unified("a/"+a.Name, "b/"+b.Name, string(a.Data), string(b.Data)))
 	}
-	return rules.Redact(cookieKey.ReplaceAllString(text.String(), "$1 <hidden>")), nil
+	return rules.Redact(secretLine.ReplaceAllString(text.String(), "$1$2 <hidden>")), nil
 }

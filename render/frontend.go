@@ -120,7 +120,11 @@ func (s *section) frontend(g Global, f Frontend, l *layout) {
 	name := rules.ListenerSection(f.Name)
 	handoff := name + ":handoff"
 	routing := f.routing(l)
-	s.open("frontend", name)
+	if f.Mode == HTTP {
+		s.header("frontend " + name + " from " + httpFrontends)
+	} else {
+		s.open("frontend", name)
+	}
 	s.mode(f.Mode)
 	socket := s.binds(g, f)
 	s.timeoutIfSet("client", f.ClientTimeout)
@@ -147,21 +151,35 @@ func (s *section) frontend(g Global, f Frontend, l *layout) {
 		s.set("default_backend", noRouteBackend)
 	}
 
-	s.open("backend", handoff)
-	s.mode(f.Mode)
-	if f.Mode == HTTP {
+	var tls string
+	if f.TLS != nil { // so that rules there still see TLS, and the client's server name
+		tls = "ssl verify none sni ssl_fc_sni no-ssl-reuse"
+	}
+	s.handoff(handoff, f.Mode, socket, tls)
+}
+
+// handoff writes a backend that leads to a private socket of the current worker.
+func (s *section) handoff(name string, mode Mode, socket, options string) {
+	s.open("backend", name)
+	s.mode(mode)
+	if mode == HTTP {
 		// A kept connection would stay with a worker that may be old by its next use.
 		s.option("http-server-close")
 		s.add(&parsers.HTTPReuse{}, types.HTTPReuse{ShareType: "never"})
+		s.option("abortonclose") // for a client that has hung up while it waited
 	}
 	// The current worker enforces the service's own timeouts.
 	s.timeout("server", "24d")
 	s.timeout("tunnel", "24d")
-	options := serverWords("send-proxy-v2")
-	if f.TLS != nil { // so that rules there still see TLS, and the client's server name
-		options = append(options, serverWords("ssl verify none sni ssl_fc_sni no-ssl-reuse")...)
-	}
-	s.add(&parsers.Server{}, types.Server{Name: "current", Address: quote("unix@" + socket), Params: options})
+	words := serverWords("send-proxy-v2 " + options)
+	s.add(&parsers.Server{}, types.Server{Name: "current", Address: quote("unix@" + socket), Params: words})
+}
+
+// frontendDefaults writes the defaults of the HTTP frontends. Before 3.3 a frontend takes abortonclose only from
+// there. Without it, HAProxy does not notice that the client of a request that waits has hung up.
+func (s *section) frontendDefaults(g Global) {
+	s.defaults(g, httpFrontends)
+	s.option("abortonclose")
 }
 
 // routing returns what writes a frontend's lines for its routes.
@@ -200,6 +218,7 @@ func (s *section) awaitHandshake(f Frontend, waits bool) {
 // A request that waits is handed off afterwards, and comes through these lines again, so they must do no harm a second time.
 func (s *section) beforeRouting(g Global, f Frontend, l *layout) {
 	s.option("http-no-delay") // or the kernel keeps each piece of a stream for 200 ms, in case more is coming
+	s.nameService(l)
 	s.errorPages([]Pages{{ByStatus: f.ErrorPages}})
 	s.comment("An old worker leaves the request as it is.")
 	s.request(&httpactions.Allow{Cond: "if", CondTest: handingOff})

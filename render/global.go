@@ -43,6 +43,7 @@ type Global struct {
 // Our own sections have a colon in their names, to stay clear of services.
 const (
 	httpDefaults   = "lbctl::http"
+	httpFrontends  = "lbctl::frontends"
 	defaultsName   = "lbctl::defaults"
 	noRouteBackend = "lbctl::no-route"
 )
@@ -110,6 +111,11 @@ func (g Global) base() worker.BaseConfig {
 	return *g.Base
 }
 
+// hasUserFrontends reports whether a request may reach our backends through a frontend of the user's own.
+func (g Global) hasUserFrontends() bool {
+	return g.Base != nil || len(settingsIn(g.Snippet, "frontend"))+len(settingsIn(g.Snippet, "listen")) > 0
+}
+
 // confinement returns the one in force. "chroot /" confines nothing.
 func (g Global) confinement() worker.Confinement {
 	c := g.Confinement
@@ -170,7 +176,7 @@ func (s *section) loadState(g Global) {
 func (s *section) noRoute(l *layout) {
 	s.open("backend", noRouteBackend)
 	s.mode(HTTP)
-	if l.hasSpares() { // for the access log
+	if l.hasSpares() && l.global.AccessLog != "" {
 		s.setVar("lbctl_service", "be_name", "")
 	}
 	s.loadMaps(l)

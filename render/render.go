@@ -112,7 +112,9 @@ func (s *section) frame(l *layout, frontends []Frontend) {
 	s.snippet(l.global.Snippet)
 	s.capabilities(l)
 	s.separateSessions(frontends)
+	s.timingTable()
 	s.defaults(l.global, defaultsName)
+	s.frontendDefaults(l.global)
 	for _, f := range frontends {
 		s.frontend(l.global, f, l)
 	}

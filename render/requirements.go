@@ -22,6 +22,9 @@ func (s *section) requirements(l *layout) {
 	if l.required.Verifier {
 		s.verifiers(l)
 	}
+	if hasStandIns(l.frontends, l.Shapes) {
+		s.waiting(l)
+	}
 }
 
 // userlists has the hashes that only the C library can check, which HAProxy asks only for a userlist.
@@ -69,6 +72,7 @@ func (s *section) verifiers(l *layout) {
 	s.mode(HTTP)
 	outside, _ := g.privatePaths(verifierName)
 	s.bind(g.bindAddress(outside), g.privateOptions()...)
+	s.nameService(l)
 	s.lines(rules.Frontend{Section: l.ruleSection(HTTP, nil, ""), Spares: l.hasSpares(), Parks: l.Lua}.AskVerifier()...)
 
 	s.urlBackend("http", "")

@@ -41,8 +41,12 @@ const isFirstAndRisky = "{ http_first_req } !METH_GET || { http_first_req } { re
 
 // firstLines writes the lines that come before a backend's rules.
 func (s *section) firstLines(l *layout, p Pool) {
-	if l.Lua && worker.CanPark(p.Mode == TCP, p.Snippet) {
+	isParkedBefore := p.Mode == HTTP && !l.global.hasUserFrontends()
+	if l.Lua && worker.CanPark(p.Mode == TCP, p.Snippet) && !isParkedBefore {
 		s.lines(worker.BackendParkLines(l.global.Dir, p.Mode == TCP)...)
+	}
+	if p.Mode == HTTP {
+		s.timing(l, p)
 	}
 	if p.Mode == HTTP && p.Replay != "none" && p.Replay != "all" {
 		s.comment("A request that an endpoint may have acted on is sent again only if that does no harm.")

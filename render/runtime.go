@@ -116,11 +116,12 @@ func (l *layout) files(backends []*rendered, profiles []profile) []File {
 	for _, name := range slices.Backward(rules.Maps) {
 		files = append(files, File{Name: name, Data: mapText(l.Rules[name]), Secret: name == rules.UserMap})
 	}
+	files = append(files, File{Name: worker.BucketMap, Data: worker.Buckets()})
 	if l.Lua {
 		files = append(files, File{Name: worker.ParkMap})
 	}
 	if l.hasScript() {
-		files = append(files, l.scriptFile())
+		files = append(files, File{Name: worker.FailureMap}, l.scriptFile())
 	}
 	return files
 }

@@ -21,8 +21,11 @@ func (l *layout) script() string {
 	if l.Lua {
 		text += worker.ParkLua(l.global.Dir)
 	}
-	_, socket := l.global.privatePaths(verifierName)
-	return text + rules.Script(l.global.Dir, socket, l.room())
+	text += worker.TimingLua(l.global.Dir)
+	var sockets rules.Sockets
+	_, sockets.Verifier = l.global.privatePaths(verifierName)
+	_, sockets.Waiting = l.global.privatePaths(waitingName)
+	return text + rules.Script(l.global.Dir, sockets, l.room())
 }
 
 // loadScript gives each thread its own copy, so that one that hashes a password holds up no other.

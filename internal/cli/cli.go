@@ -100,7 +100,7 @@ LBCTL_SOCKET names the daemon's socket, and NO_COLOR turns colour off.`,
 		addCommand(), startCommand(), drainCommand(), stopCommand(), removeCommand(),
 		holdCommand(), releaseCommand(), applyCommand(), retireCommand(),
 	)
-	group("Deploy:", deployCommand(), restartCommand(), shiftCommand(), maintenanceCommand(), waitCommand())
+	group("Deploy:", deployCommand(), rollbackCommand(), restartCommand(), shiftCommand(), maintenanceCommand(), waitCommand())
 	group("Look:",
 		statusCommand(), routesCommand(), whyCommand(), eventsCommand(), diffCommand(), checkCommand(), renderCommand(),
 		migrateCommand(),

@@ -16,15 +16,20 @@ import (
 	"github.com/lbctl/lbctl/drain"
 	"github.com/lbctl/lbctl/internal/daemon/httpapi"
 	"github.com/lbctl/lbctl/internal/input/config"
+	"github.com/lbctl/lbctl/internal/replica"
 	"github.com/lbctl/lbctl/lb"
 )
 
 // A release is what a deploy brings in, and what it replaces.
 type release interface {
+	// services returns those that it brings new endpoints to.
+	services() []string
 	// start brings in the new endpoints, and returns them once they serve.
 	start(ctx context.Context) ([]lb.EndpointStatus, error)
-	// undo takes out whatever start has brought in.
-	undo(ctx context.Context) error
+	// undo takes out whatever start has brought in, for a reason.
+	undo(ctx context.Context, reason error) error
+	// replaced returns the release that it takes the place of, if there is one.
+	replaced() (replica.Release, bool)
 	// finish takes out the old endpoints, and returns them.
 	finish(ctx context.Context) ([]lb.EndpointStatus, error)
 }
@@ -36,25 +41,31 @@ type deploy struct {
 	timeout              time.Duration
 	drainTimeout         string
 	cut                  bool
-	// before has the services as they were.
-	before   []lb.ServiceStatus
+	trial                trial
+	// isRollback is whether it goes back to the last of past.
+	isRollback bool
+	// before has the service as it was, and past the releases that it had had.
+	before   httpapi.Status
+	past     []replica.Release
 	progress progress
 }
 
 func deployCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "deploy SERVICE {ID=ADDRESS... | --compose}",
-		Short: "Bring in new endpoints, and take out the old once the new ones serve",
-		Long: `Bring in new endpoints, and take out the old once the new ones serve.
+		Short: "Bring in new endpoints, and take out the old once the new ones do as well",
+		Long: `Bring in new endpoints, and take out the old once the new ones do as well.
 
-It adds the endpoints, waits until they all serve, and then drains and removes
-the owner's others. If they do not serve in time, or it is interrupted first,
-the new ones go and the old ones stay.
+It adds the endpoints, and waits until they all serve. It gives them a small
+share of the requests, then a larger one, and compares them with the old. Then
+it drains and removes the owner's others. If the new ones do not serve in time,
+or are clearly worse, or it is interrupted first, they go and the old ones stay.
 
 With --compose, run it in the folder of a Compose project. It starts new
-containers beside the old, and then drains, stops and removes the old.`,
+containers beside the old, and in the end drains, stops and removes the old.`,
 		Example: "  lbctl deploy shop v2-a=10.0.0.7:8080 v2-b=10.0.0.8:8080\n" +
-			"  docker compose pull && lbctl deploy shop --compose",
+			"  docker compose pull && lbctl deploy shop --compose\n" +
+			"  lbctl deploy shop --compose --steps 5,25,50 --watch 10m",
 		Args:              arguments(1, math.MaxInt),
 		ValidArgsFunction: completeServices,
 	}
@@ -62,76 +73,86 @@ containers beside the old, and then drains, stops and removes the old.`,
 	compose := cmd.Flags().Bool("compose", false, "replace the service's containers, by Docker Compose")
 	cmd.Flags().StringVar(&d.owner, "owner", "", "whose endpoints to replace (default api)")
 	cmd.Flags().StringVar(&d.node, "node", "", "the machine that the new ones run on")
+	d.trial.addFlags(cmd)
+	d.addFlags(cmd)
+	return withDaemon(cmd, func(r remote, args []string) error {
+		endpoints := args[1:]
+		switch {
+		case *compose == (len(endpoints) > 0):
+			return usagef("give either endpoints as ID=ADDRESS, or --compose")
+		case *compose && d.owner+d.node != "":
+			return usagef("--owner and --node do not go with --compose")
+		}
+		if err := d.trial.readFlags(cmd); err != nil {
+			return err
+		}
+		return d.execute(r, args[0], func(ctx context.Context) (release, error) {
+			if *compose {
+				return newComposeRelease(ctx, &d, nil)
+			}
+			return parseListedRelease(&d, endpoints)
+		})
+	})
+}
+
+// addFlags adds those that a rollback has too.
+func (d *deploy) addFlags(cmd *cobra.Command) {
 	cmd.Flags().DurationVar(&d.timeout, "timeout", time.Minute, "how long the new ones have to serve (as restart's --wait)")
 	cmd.Flags().StringVar(&d.drainTimeout, "drain-timeout", "",
 		"the `duration` of each drain (default the service's drain_timeout)")
 	cmd.Flags().BoolVar(&d.cut, "cut", false, "at a drain's deadline, end what is open")
-	return withDaemon(cmd, func(r remote, args []string) error {
-		if err := d.validate(*compose, args[1:]); err != nil {
-			return err
-		}
-		ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGHUP, syscall.SIGPIPE)
-		defer stop()
-		d.remote, d.service = r, args[0]
-		rel, err := d.prepare(ctx, *compose, args[1:])
-		if err != nil {
-			return err
-		}
-		end := d.reportProgress(ctx)
-		err = d.run(ctx, rel)
-		end(err)
-		return err
-	})
 }
 
-func (d *deploy) validate(compose bool, endpoints []string) error {
+// execute deploys the release that a function returns, once it has the present state to go by.
+func (d *deploy) execute(r remote, service string, prepare func(context.Context) (release, error)) error {
 	if _, err := config.ParseDuration(cmp.Or(d.drainTimeout, "1s")); err != nil {
 		return usagef("--drain-timeout: %v", err)
 	}
-	switch {
-	case compose == (len(endpoints) > 0):
-		return usagef("give either endpoints as ID=ADDRESS, or --compose")
-	case compose && d.owner+d.node != "":
-		return usagef("--owner and --node do not go with --compose")
-	case d.timeout <= 0:
+	if d.timeout <= 0 {
 		return usagef("--timeout must be more than 0")
-	default:
-		return nil
 	}
-}
-
-func (d *deploy) prepare(ctx context.Context, compose bool, endpoints []string) (release, error) {
-	status, err := d.Status(ctx, d.service)
+	ctx, stop := signal.NotifyContext(r.cmd.Context(), syscall.SIGHUP, syscall.SIGPIPE)
+	defer stop()
+	d.remote, d.service = r, service
+	if err := d.look(ctx); err != nil {
+		return err
+	}
+	rel, err := prepare(ctx)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	if err := checkMembersLive(status.Fleet, "deployed"); err != nil {
-		return nil, err
-	}
-	d.before = status.Services
-	if compose {
-		return newComposeRelease(ctx, d, status.Sources)
-	}
-	return newListedRelease(d, endpoints)
+
+	end := d.reportProgress(ctx)
+	err = d.run(ctx, rel)
+	end(err)
+	return err
 }
 
-// run goes back if the new endpoints do not serve. Once they do, it goes on to the end.
+func (d *deploy) look(ctx context.Context) (err error) {
+	if d.before, err = d.Status(ctx, d.service); err != nil {
+		return err
+	}
+	if err := checkMembersLive(d.before.Fleet, "deployed"); err != nil {
+		return err
+	}
+	kept, err := d.Releases(ctx, d.service)
+	d.past = kept.Past
+	return err
+}
+
+// run goes back if the new endpoints do not serve, or are worse. Past their trial, it goes on to the end.
 func (d *deploy) run(ctx context.Context, rel release) error {
-	added, err := rel.start(ctx)
-	if ctx.Err() != nil {
-		err = errInterrupted
-	}
-	ctx = context.WithoutCancel(ctx)
+	added, err := d.try(ctx, rel)
 	if err != nil {
-		if undoErr := rel.undo(ctx); undoErr != nil {
-			return exit{code: exitFailed, error: fmt.Errorf("%w\nand the new endpoints could not be taken out: %w", err, undoErr)}
-		}
-		return fmt.Errorf("nothing was deployed: %w", err)
+		return err
 	}
 
+	ctx = context.WithoutCancel(ctx)
+	recordErr := d.record(ctx, rel)
 	removed, err := rel.finish(ctx)
-	if err == nil {
-		d.say("%s is deployed: %d serving, %d removed", d.service, len(added), len(removed))
+	if err = errors.Join(recordErr, err); err == nil {
+		outcome := map[bool]string{false: "deployed", true: "rolled back"}[d.isRollback]
+		d.say("%s is %s: %d serving, %d removed", d.service, outcome, len(added), len(removed))
 	}
 	if d.json {
 		return errors.Join(err, printJSON(d.cmd, map[string][]lb.EndpointStatus{
@@ -140,6 +161,52 @@ func (d *deploy) run(ctx context.Context, rel release) error {
 	}
 	if err != nil {
 		return fmt.Errorf("the new endpoints serve, but: %w", err)
+	}
+	return nil
+}
+
+// try brings in the new endpoints, and returns them once they have passed their trial. Otherwise it takes them out again.
+func (d *deploy) try(ctx context.Context, rel release) ([]lb.EndpointStatus, error) {
+	endTrial, err := d.beginTrial(ctx, rel)
+	if err != nil {
+		return nil, fmt.Errorf("nothing was deployed: %w", err)
+	}
+	defer endTrial()
+	added, err := rel.start(ctx)
+	if err == nil {
+		err = d.watchTrial(ctx)
+	}
+	if ctx.Err() != nil {
+		err = errInterrupted
+	}
+	if err == nil {
+		return added, nil
+	}
+
+	if errors.As(err, new(replica.BadRelease)) {
+		err = fmt.Errorf("the new release is worse than the old, and was taken back: %w", err)
+	}
+	if undoErr := rel.undo(context.WithoutCancel(ctx), err); undoErr != nil {
+		return nil, exit{code: exitFailed, error: fmt.Errorf("%w\nand the new endpoints could not be taken out: %w", err, undoErr)}
+	}
+	return nil, fmt.Errorf("nothing was deployed: %w", err)
+}
+
+// record keeps the release that is being replaced, for a rollback. A rollback uses one up, so that the next goes further back.
+func (d *deploy) record(ctx context.Context, rel release) error {
+	past := d.past
+	old, hasOld := rel.replaced()
+	switch {
+	case d.isRollback:
+		past = past[:len(past)-1]
+	case hasOld:
+		old.Replaced = time.Now()
+		past = append(past[max(len(past)-replica.MaxReleases+1, 0):], old)
+	default:
+		return nil
+	}
+	if err := d.KeepReleases(ctx, replica.Releases{Service: d.service, Past: past}); err != nil {
+		return fmt.Errorf("its earlier releases could not be stored: %w", err)
 	}
 	return nil
 }
@@ -194,5 +261,5 @@ func inParallel[T any](items []T, do func(T) error) error {
 }
 
 func (d *deploy) event(kind lb.EventType, e lb.EndpointStatus) httpapi.Event {
-	return httpapi.Event{Type: string(kind), Service: e.Service, ID: e.ID, Owner: e.Owner, Cause: "lbctl deploy"}
+	return httpapi.Event{Type: string(kind), Service: e.Service, ID: e.ID, Owner: e.Owner, Cause: d.cmd.CommandPath()}
 }

@@ -11,7 +11,9 @@ import (
 
 	"github.com/lbctl/lbctl/internal/cli/compose"
 	"github.com/lbctl/lbctl/internal/daemon/httpapi"
+	"github.com/lbctl/lbctl/internal/escape"
 	"github.com/lbctl/lbctl/internal/input/labels"
+	"github.com/lbctl/lbctl/internal/replica"
 	"github.com/lbctl/lbctl/internal/wake"
 	"github.com/lbctl/lbctl/lb"
 )
@@ -20,13 +22,12 @@ import (
 type composeRelease struct {
 	*deploy
 	definition compose.Service
-	// services has all that each container is an endpoint of.
-	services []string
-	old      []compose.Container
+	old        []compose.Container
 }
 
-func newComposeRelease(ctx context.Context, d *deploy, sources []lb.SourceStatus) (*composeRelease, error) {
-	if len(sources) == 0 {
+// newComposeRelease returns the one that the project's files define or, given some keys, an earlier one.
+func newComposeRelease(ctx context.Context, d *deploy, earlier compose.Keys) (*composeRelease, error) {
+	if len(d.before.Sources) == 0 {
 		return nil, usagef("lbctl follows no source: give its config one of the type docker")
 	}
 	r := &composeRelease{deploy: d}
@@ -37,10 +38,29 @@ func newComposeRelease(ctx context.Context, d *deploy, sources []lb.SourceStatus
 	if r.old, err = r.definition.Containers(ctx); err != nil {
 		return nil, err
 	}
+	if earlier != nil {
+		if r.definition, err = r.definition.Restored(ctx, earlier, r.old); err != nil {
+			return nil, err
+		}
+	}
+	set, err := labels.FromMap(r.definition.Labels).ParseContainer()
+	if err = cmp.Or(err, set.Validate()); err != nil {
+		return nil, usagef("the labels of %s: %v", r.definition.Name, err)
+	}
 	if err := r.definition.CheckBeside(r.old); err != nil {
 		return nil, usagef("%v", err)
 	}
 	return r, nil
+}
+
+func (r *composeRelease) services() []string { return servicesIn(r.definition.Labels) }
+
+func (r *composeRelease) replaced() (replica.Release, bool) {
+	running := compose.Running(r.old)
+	if len(running) == 0 {
+		return replica.Release{}, false
+	}
+	return replica.Release{Container: running[0].Keys()}, true
 }
 
 // servicesIn returns the names of the services that a container's labels make it an endpoint of.
@@ -69,16 +89,8 @@ func (r *composeRelease) findDefinition(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if r.definition, err = r.choose(definitions, compose.Running(serving)); err != nil {
-		return err
-	}
-
-	r.services = servicesIn(r.definition.Labels)
-	set, err := labels.FromMap(r.definition.Labels).ParseContainer()
-	if err = cmp.Or(err, set.Validate()); err != nil {
-		return usagef("the labels of %s: %v", r.definition.Name, err)
-	}
-	return nil
+	r.definition, err = r.choose(definitions, compose.Running(serving))
+	return err
 }
 
 // choose returns the definition that has the service's label. Of several, such as those of two profiles, it is the one that runs.
@@ -129,7 +141,7 @@ func (r *composeRelease) start(ctx context.Context) ([]lb.EndpointStatus, error)
 	r.say("%s has %d new; waiting until they serve", r.service, len(fresh))
 	var selectors []lb.Selector
 	for _, name := range fresh {
-		for _, service := range r.services {
+		for _, service := range r.services() {
 			selectors = append(selectors, lb.Selector{Service: service, ID: name})
 		}
 	}
@@ -161,13 +173,36 @@ func (r *composeRelease) awaitReported(ctx context.Context, s lb.Selector, deadl
 	return fmt.Errorf("no source has reported %s: does lbctl follow this Docker engine?", s)
 }
 
-func (r *composeRelease) undo(ctx context.Context) error {
+func (r *composeRelease) undo(ctx context.Context, reason error) error {
 	fresh, err := r.definition.Besides(ctx, r.old)
 	if err != nil {
 		return err
 	}
+	if !errors.Is(reason, errInterrupted) {
+		r.showLogs(ctx, fresh)
+	}
 	_, _, err = r.takeOut(ctx, fresh)
 	return err
+}
+
+// logLines is how much of a failed container's log is shown.
+const logLines = 20
+
+func (r *composeRelease) showLogs(ctx context.Context, names []string) {
+	for _, name := range names {
+		lines, err := compose.LastLines(ctx, name, logLines)
+		switch {
+		case err != nil:
+			r.warn("the log of %s cannot be read: %v", name, err)
+		case len(lines) == 0:
+			r.cmd.PrintErrf("%s has logged nothing\n", name)
+		default:
+			r.cmd.PrintErrf("the end of the log of %s:\n", name)
+		}
+		for _, line := range lines {
+			r.cmd.PrintErrf("  %.1000s\n", escape.Line(line))
+		}
+	}
 }
 
 func (r *composeRelease) finish(ctx context.Context) ([]lb.EndpointStatus, error) {

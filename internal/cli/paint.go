@@ -49,7 +49,7 @@ func (p painter) state(s lb.State) string {
 	switch s {
 	case lb.Serving, lb.Down:
 		return p.verdict(s == lb.Serving, string(s))
-	case lb.Starting:
+	case lb.Starting, lb.Standby:
 		return p.paint(blue, string(s))
 	default:
 		return p.paint(yellow, string(s))

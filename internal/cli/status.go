@@ -73,6 +73,7 @@ func (r remote) statusText(services []string) (string, error) {
 	t := statusTable{Writer: tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0), painter: painterFor(r.cmd.OutOrStdout())}
 	t.problems(s.Problems)
 	t.endpoints(s.Services)
+	t.traffic(s.Services, len(services) > 0)
 	t.sources(s.Sources)
 	t.members(s.Fleet)
 	t.footer(s)
@@ -116,6 +117,31 @@ func (t statusTable) endpoints(services []lb.ServiceStatus) {
 		}
 		for _, e := range service.Endpoints {
 			t.row(service.Name, e.ID, e.Address, cmp.Or(e.Node, "-"), e.Owner, fmt.Sprint(e.Weight), t.state(e.State), e.Reason)
+		}
+	}
+	t.row()
+}
+
+// traffic has a row for each service that has had requests lately. Unless all are wanted, only its endpoints that fail any follow.
+func (t statusTable) traffic(services []lb.ServiceStatus, all bool) {
+	services = slices.DeleteFunc(slices.Clone(services), func(s lb.ServiceStatus) bool { return s.Recent == nil })
+	if len(services) == 0 {
+		return
+	}
+	t.row("LAST MINUTE", "REQUESTS", "FAILED", "P50", "P95", "P99")
+	row := func(name string, r *lb.Recent) {
+		cells := []string{name, fmt.Sprint(r.Requests), fmt.Sprint(r.Failures), "-", "-", "-"}
+		if r.P50 > 0 {
+			copy(cells[3:], []string{prose.Duration(r.P50), prose.Duration(r.P95), prose.Duration(r.P99)})
+		}
+		t.row(cells...)
+	}
+	for _, service := range services {
+		row(service.Name, service.Recent)
+		for _, e := range service.Endpoints {
+			if e.Recent != nil && (all || e.Recent.Failures > 0) {
+				row(service.Name+"/"+e.ID, e.Recent)
+			}
 		}
 	}
 	t.row()

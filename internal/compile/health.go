@@ -14,8 +14,14 @@ func Check(h spec.Health) *render.Check {
 	if h.Type == spec.HealthNone {
 		return nil
 	}
-	if h.Type == spec.HealthHTTP || AsksHTTP(h) {
-		h.Path = cmp.Or(h.Path, "/")
+	var protocol string
+	switch h.Type {
+	case spec.HealthGRPC, spec.HealthPostgres, spec.HealthMySQL, spec.HealthRedis:
+		protocol = string(h.Type)
+	default:
+		if h.Type == spec.HealthHTTP || AsksHTTP(h) {
+			h.Path = cmp.Or(h.Path, "/")
+		}
 	}
 	return &render.Check{
 		Path:     h.Path,
@@ -23,6 +29,12 @@ func Check(h spec.Health) *render.Check {
 		Host:     h.Host,
 		Status:   strings.ReplaceAll(h.Status, " ", ""),
 		Body:     h.Body,
+		Protocol: protocol,
+		Service:  h.Service,
+		Role:     string(h.Role),
+		User:     h.User,
+		Password: h.Password,
+		Database: h.Database,
 		Port:     h.Port,
 		Interval: cmp.Or(h.Interval, 2*time.Second),
 		Timeout:  h.Timeout,
@@ -31,5 +43,5 @@ func Check(h spec.Health) *render.Check {
 	}
 }
 
-// AsksHTTP reports whether a check has any setting that only an HTTP check can have.
+// AsksHTTP reports whether a check has any setting that makes it an HTTP check, unless it has a type.
 func AsksHTTP(h spec.Health) bool { return h.Path+h.Method+h.Host+h.Status+h.Body != "" }

@@ -121,7 +121,7 @@ func word(key, value string) string {
 		if before, _, hasQuery := strings.Cut(value, "?"); hasQuery && !isPattern {
 			value = before + "?" + hidden
 		}
-	case "secret", "certificate", "hmac_key", "pem":
+	case "secret", "password", "certificate", "hmac_key", "pem":
 		return hidden
 	}
 	if len(value) > longestText {

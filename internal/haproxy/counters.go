@@ -1,76 +1,44 @@
 package haproxy
 
-import (
-	"context"
-	"fmt"
-	"strings"
-	"time"
+import "github.com/lbctl/lbctl/internal/traffic"
 
-	"github.com/lbctl/lbctl/internal/rules"
-)
+func (r *statRow) isHTTP() bool { return r.text("mode") == "http" }
 
-// Counters are what one worker has counted for one backend.
-type Counters struct {
-	// Requests counts the requests that have ended, and Errors those that got a 5xx.
-	// For TCP they count the connections, and those that failed.
-	Requests, Errors uint64
-	// ResponseTime is the average of about the last thousand, in whole milliseconds.
-	ResponseTime time.Duration
-	HTTP         bool
+// serverCounts works out how a server's tries have ended.
+//
+// HAProxy counts some failures twice, such as a replayed one on 2.6 or a close from 3.0 on. The tries that have not
+// succeeded are also too many, by those in flight and those whose clients left. So the lesser of the two is taken.
+func (r *statRow) serverCounts() traffic.Counts {
+	c := traffic.Counts{Begun: r.count("stot"), Refused: r.count("econ"), Retried: r.count("wretr") + r.count("wredis")}
+	atLeast := c.Refused + r.count("wredis") // stot lacks a connection that failed at once
+	if !r.isHTTP() {
+		c.Failures = c.Refused + c.Retried
+		c.Begun = max(c.Begun, c.Failures)
+		c.Requests = c.Begun
+		return c
+	}
+
+	c.Errors = r.count("hrsp_5xx")
+	c.Unanswered = r.count("eresp")
+	succeeded := r.count("hrsp_2xx") + r.count("hrsp_3xx") + r.count("hrsp_4xx")
+	c.Failures = max(min(c.Errors+c.Refused+c.Unanswered+c.Retried, traffic.Excess(c.Begun, succeeded)), atLeast)
+	c.Begun = max(c.Begun, succeeded+c.Failures)
+	c.Requests = min(succeeded+c.Failures+r.count("hrsp_1xx"), c.Begun) // a 1xx may be an upgrade, or come before another
+	return c
 }
 
-func (r *statRow) counters() Counters {
-	if r.text("mode") != "http" {
-		return Counters{Requests: r.count("stot"), Errors: r.count("econ") + r.count("eresp")}
+func (r *statRow) backendCounts() traffic.Counts {
+	c := traffic.Counts{
+		Begun:      r.count("stot"),
+		Requests:   r.count("req_tot"),
+		Failures:   r.count("hrsp_5xx"),
+		Unanswered: r.count("eresp"),
+		Retried:    r.count("wretr") + r.count("wredis"),
+		Unplaced:   r.count("econ"),
 	}
-	return Counters{
-		Requests:     r.count("req_tot"),
-		Errors:       r.count("hrsp_5xx"),
-		ResponseTime: time.Duration(r.number("rtime")) * time.Millisecond,
-		HTTP:         true,
+	if !r.isHTTP() {
+		c.Requests = c.Begun
+		c.Failures = c.Unplaced + c.Unanswered
 	}
-}
-
-// Backends is what one worker shows of all its backends, without their servers.
-type Backends struct {
-	Info
-	// Stats go by the backends' own names, and Homes says which services are in spares.
-	Stats map[string]BackendStats
-	Homes Homes
-}
-
-// Backends reads a worker's.
-func (c Client) Backends(ctx context.Context, worker Target) (Backends, error) {
-	info, stats, err := c.backendStats(ctx, worker)
-	if err != nil {
-		return Backends{}, err
-	}
-	homes, err := c.homes(ctx, worker)
-	return Backends{Info: info, Stats: stats, Homes: homes}, err
-}
-
-// backendStats reads every backend's own row, and none of its servers'.
-func (c Client) backendStats(ctx context.Context, worker Target) (Info, map[string]BackendStats, error) {
-	replies, err := c.Exchange(ctx, worker, "show info", "show stat -1 2 -1")
-	if err != nil {
-		return Info{}, nil, err
-	}
-	stats := map[string]BackendStats{}
-	err = parseStats(replies[1], stats)
-	return parseInfo(replies[0]), stats, err
-}
-
-// Waiting counts, by service, the requests that the current worker keeps for want of an endpoint.
-func (c Client) Waiting(ctx context.Context, threads int) (map[string]int, error) {
-	var lines []string
-	for thread := range threads + 1 { // 0 stands for a script that all share
-		lines = append(lines, fmt.Sprint("get var ", rules.CensusVariable, thread))
-	}
-	replies, err := c.Exchange(ctx, Current, lines...)
-	counts := map[string]int{}
-	for _, reply := range replies {
-		_, value, _ := strings.Cut(reply, "value=<")
-		rules.AddCensus(counts, strings.TrimSuffix(value, ">"), time.Now())
-	}
-	return counts, err
+	return c
 }

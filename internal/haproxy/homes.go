@@ -22,8 +22,8 @@ var ErrMoved = errors.New("a service is no longer in its spare backend")
 // Path returns the path of a file in the state folder, which is also a map's name on the socket.
 func (c Client) Path(name string) string { return path.Join(c.Folder(), name) }
 
-// homes returns where a worker has its services, and asks it unless they are known.
-func (c Client) homes(ctx context.Context, to Target) (Homes, error) {
+// HomesIn returns where a worker has its services, and asks it unless they are known.
+func (c Client) HomesIn(ctx context.Context, to Target) (Homes, error) {
 	if to == Current && c.Homes != nil {
 		return c.Homes, nil
 	}
@@ -32,7 +32,8 @@ func (c Client) homes(ctx context.Context, to Target) (Homes, error) {
 	return live.Maps[spares], err
 }
 
-func (h Homes) backend(service string) string {
+// Backend returns the name of the backend that a service is in.
+func (h Homes) Backend(service string) string {
 	if spare, ok := h[service]; ok {
 		return spare
 	}
@@ -42,7 +43,7 @@ func (h Homes) backend(service string) string {
 func (h Homes) backends(services []string) []string {
 	names := make([]string, len(services))
 	for i, service := range services {
-		names[i] = h.backend(service)
+		names[i] = h.Backend(service)
 	}
 	return names
 }
@@ -65,7 +66,7 @@ func (c Client) send(ctx context.Context, to Target, commands []render.Command, 
 	if len(commands)+len(q.Backends)+len(q.Stats) == 0 || to == Current && c.Homes != nil && len(c.Homes) == 0 {
 		return c.exchange(ctx, to, commands, q)
 	}
-	homes, err := c.homes(ctx, to)
+	homes, err := c.HomesIn(ctx, to)
 	if err != nil {
 		return Live{}, err
 	}
@@ -94,7 +95,7 @@ func (c Client) send(ctx context.Context, to Target, commands []render.Command, 
 		live.rename(homes[e.Key], e.Key)
 	}
 	for i, r := range live.Refused {
-		live.Refused[i] = r.rename(homes.backend(r.Backend), r.Backend)
+		live.Refused[i] = r.rename(homes.Backend(r.Backend), r.Backend)
 	}
 	return live, nil
 }

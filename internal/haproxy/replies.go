@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 )
 
 func unexpected(reply string) error {
@@ -18,6 +19,8 @@ type Info struct {
 	PID, Threads int
 	// Stopping is whether it has stopped taking connections.
 	Stopping bool
+	// Uptime is in whole seconds.
+	Uptime time.Duration
 }
 
 // parseInfo reads "show info".
@@ -27,6 +30,10 @@ func parseInfo(reply string) Info {
 	_, _ = fmt.Sscan(rest, &info.PID)
 	_, rest, _ = strings.Cut(reply, "\nNbthread: ")
 	_, _ = fmt.Sscan(rest, &info.Threads)
+	var seconds int
+	_, rest, _ = strings.Cut(reply, "\nUptime_sec: ")
+	_, _ = fmt.Sscan(rest, &seconds)
+	info.Uptime = time.Duration(seconds) * time.Second
 	return info
 }
 

@@ -18,11 +18,16 @@ const scoutDelay = 3 * time.Millisecond
 func AddScout(g render.Global, b render.Backend, name string, of render.Server) []render.Command {
 	check := *b.Pool.Check
 	check.DownInterval = scoutDelay
+	return addChecked(g, b, check, render.Server{Name: name, Address: of.Address, Socket: of.Socket, Admin: render.Drain})
+}
+
+// addChecked returns the commands that add a server with a check of its own. It is down until that passes.
+func addChecked(g render.Global, b render.Backend, check render.Check, s render.Server) []render.Command {
 	b.Pool.Check = &check
 	b.Servers = nil
 	from := render.Config{Global: g, Backends: []render.Backend{b}}
-	b.Servers = []render.Server{{Name: name, Address: of.Address, Socket: of.Socket, Admin: render.Drain}}
-	plan, _ := render.Diff(from, render.Config{Global: g, Backends: []render.Backend{b}}) // the other was valid
+	b.Servers = []render.Server{s}
+	plan, _ := render.Diff(from, render.Config{Global: g, Backends: []render.Backend{b}}) // the endpoint's own was valid
 	return plan.Commands
 }
 

@@ -25,6 +25,8 @@ type Progress struct {
 	Judged, Checking bool
 	// Failed is whether the last to end did. Score does not tell, since "set server health" resets it.
 	Failed bool
+	// WrongStatus is whether it failed for the status of its answer. A check of a role fails so for the wrong one.
+	WrongStatus bool
 	// Ramping is whether its slow start is under way.
 	Ramping bool
 	// Age is how long it has been up, down or ramping, in whole seconds.
@@ -57,6 +59,7 @@ const (
 	checkEnabled = 0x04
 
 	firstFinishedStatus = 3
+	wrongStatus         = 17 // L7STS
 )
 
 // passedStatuses are CHECKED, L4OK, L6OK, L7OK, L7OKC and PROCOK. The column for the result is blank while the next check runs.
@@ -114,12 +117,13 @@ func parseServer(row string) (s render.Server, p Progress, valid bool) {
 	seconds, _ := strconv.ParseUint(fields[columnAge], 10, 31) // it wraps if the clock was set back
 	status := number(columnCheckStatus)
 	p = Progress{
-		Score:    number(columnScore),
-		Judged:   status >= firstFinishedStatus,
-		Failed:   status >= firstFinishedStatus && !slices.Contains(passedStatuses, status),
-		Checking: number(columnCheckFlags)&checkRunning != 0,
-		Ramping:  number(columnState) == stateStarting,
-		Age:      time.Duration(seconds) * time.Second,
+		Score:       number(columnScore),
+		Judged:      status >= firstFinishedStatus,
+		Failed:      status >= firstFinishedStatus && !slices.Contains(passedStatuses, status),
+		WrongStatus: status == wrongStatus,
+		Checking:    number(columnCheckFlags)&checkRunning != 0,
+		Ramping:     number(columnState) == stateStarting,
+		Age:         time.Duration(seconds) * time.Second,
 	}
 	return s, p, valid
 }

@@ -2,18 +2,26 @@ package haproxy
 
 import "github.com/lbctl/lbctl/render"
 
-// StandIn is a backup server on a port that refuses connections, so that
-// a request tries again a second later. No endpoint can have its name.
+// StandIn is a backup server for the requests that were on their way when their service lost its last endpoint.
+// No endpoint can have its name.
 const StandIn = ":wait"
 
-// AddStandIn returns the commands that give a backend one.
-func AddStandIn(backend string) []render.Command {
+// standInLimit is never reached. Only a server that has a limit takes requests from its backend's queue.
+const standInLimit = "1000000"
+
+// AddStandIn returns the commands that give a backend one, at what [render.StandIn] has returned.
+func AddStandIn(backend, target string) []render.Command {
 	return mayFail(backend,
-		"add server "+backend+"/"+StandIn+" 127.0.0.1:1 backup",
+		"add server "+backend+"/"+StandIn+" "+target+" backup maxconn "+standInLimit,
 		"set server "+backend+"/"+StandIn+" state ready")
 }
 
-// RemoveServer returns the commands that take a stand-in or a scout out.
+// EmptyQueue returns the command that has a stand-in take its backend's queue, once no other server can.
+func EmptyQueue(backend string) []render.Command {
+	return mayFail(backend, "set maxconn server "+backend+"/"+StandIn+" "+standInLimit)
+}
+
+// RemoveServer returns the commands that take a stand-in, a scout or an understudy out.
 func RemoveServer(backend, server string) []render.Command {
 	return mayFail(backend, "set server "+backend+"/"+server+" state maint", "del server "+backend+"/"+server)
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/lbctl/lbctl/internal/escape"
+	"github.com/lbctl/lbctl/internal/traffic"
 )
 
 // BackendStats is what one worker shows of a backend.
@@ -19,7 +20,9 @@ type BackendStats struct {
 	// Queued counts the requests that wait for whichever server is free first.
 	Queued  int
 	Servers map[string]ServerStats
-	Counters
+	HTTP    bool
+	// Counts has no durations. Its Unplaced takes in what its servers count as Refused.
+	Counts traffic.Counts
 }
 
 // ServerStats is what one worker shows of a server.
@@ -31,8 +34,8 @@ type ServerStats struct {
 	Open, Queued int
 	// Limit is its maxconn, or 0 if it has none.
 	Limit int
-	// Total counts the requests, or for TCP the connections, that this worker has sent it.
-	Total uint64
+	// Counts has no durations.
+	Counts traffic.Counts
 	// Check describes the last health check, and is empty if there has been none.
 	Check     string
 	CheckTook time.Duration
@@ -87,7 +90,8 @@ func parseStats(reply string, stats map[string]BackendStats) error {
 		if row.text("type") == backendType {
 			backend.Open = row.number("scur")
 			backend.Queued = row.number("qcur")
-			backend.Counters = row.counters()
+			backend.HTTP = row.isHTTP()
+			backend.Counts = row.backendCounts()
 		} else {
 			backend.Servers[row.text("svname")] = row.server()
 		}
@@ -139,7 +143,7 @@ func (r *statRow) server() ServerStats {
 		Open:      r.number("scur"),
 		Queued:    r.number("qcur"),
 		Limit:     r.number("slim"),
-		Total:     r.count("stot"),
+		Counts:    r.serverCounts(),
 		Check:     check,
 		CheckTook: time.Duration(r.number("check_duration")) * time.Millisecond,
 	}

@@ -85,11 +85,12 @@ func count(workers []Worker, backends []string) Counts {
 	counts := Counts{}
 	for _, w := range workers {
 		for _, backend := range backends {
+			unplaced := w.Stats[backend].unplaced()
 			for server, s := range w.Stats[backend].Servers {
 				enabled := !strings.HasPrefix(s.Status, "MAINT")
 				count := drain.Worker{Open: s.Open + s.Queued, CanSend: enabled && !w.Old}
-				if w.Old && enabled && s.Weight > 0 { // it hands off new requests, but not those in its queue
-					count.Open += w.Stats[backend].Queued
+				if w.Old && enabled && s.Weight > 0 { // it hands off new requests, but not those that are in the backend
+					count.Open += unplaced
 				}
 				name := ServerName{Backend: backend, Server: server}
 				counts[name] = append(counts[name], count)
@@ -99,25 +100,41 @@ func count(workers []Worker, backends []string) Counts {
 	return counts
 }
 
-// InFlight counts a worker's requests and tunnels. Idle clients do not count.
+// unplaced counts the requests that may yet go to any server: those in the queue, at forward_auth, or between two tries.
+func (b BackendStats) unplaced() int {
+	n := b.Open
+	for _, s := range b.Servers {
+		n -= s.Open + s.Queued
+	}
+	return max(n, b.Queued)
+}
+
+// InFlight counts a worker's requests and tunnels, and those that wait for an endpoint. Idle clients do not count.
 // It also reports whether the worker has stopped taking connections.
 func (c Client) InFlight(ctx context.Context, pid int) (open int, old bool, err error) {
-	info, stats, err := c.backendStats(ctx, Target(pid))
-	for _, backend := range stats {
+	all, err := c.AllBackends(ctx, Target(pid))
+	if err != nil {
+		return 0, false, err
+	}
+	for _, backend := range all.Stats {
 		open += backend.Open
 	}
-	return open, info.Stopping, err
+	waiting, err := c.Waiting(ctx, Target(pid), all.Threads)
+	for _, n := range waiting {
+		open += n
+	}
+	return open, all.Stopping, err
 }
 
 // Cut ends every request and connection that any worker has on a server.
 // It goes one by one, since old workers refuse "shutdown sessions server".
 func (c Client) Cut(ctx context.Context, name ServerName) error {
 	return c.eachWorker(ctx, func(worker Target) error {
-		homes, err := c.homes(ctx, worker)
+		homes, err := c.HomesIn(ctx, worker)
 		if err != nil {
 			return err
 		}
-		backend := homes.backend(name.Backend)
+		backend := homes.Backend(name.Backend)
 		return shutDown(ctx, c, worker, func(s session) bool { return s.backend == backend && s.server == name.Server })
 	})
 }

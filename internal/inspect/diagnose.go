@@ -72,18 +72,28 @@ func (s serviceView) problems() (list []spec.Problem) {
 }
 
 // nodeTallies counts, for each node, the live endpoints that pass their checks and those that fail them.
+// An endpoint that is ejected fails, and one that has no check passes if it has answered requests lately.
 type nodeTallies map[string]struct{ passing, failing int }
 
 func (n nodeTallies) count(s serviceView) {
-	if !s.loaded || !s.isChecked() {
+	if !s.loaded || s.definition == nil || !s.isChecked() && len(s.traffic.Servers) == 0 {
 		return
 	}
-	patience := patienceOf(s.definition.Service.Health)
+	var patience time.Duration
+	if s.isChecked() {
+		patience = patienceOf(s.definition.Service.Health)
+	}
 	for _, e := range s.rows {
 		tally := n[e.Node]
 		switch {
 		case !e.Live():
-		case e.Health == store.Passing:
+		case e.Ejected():
+			tally.failing++
+		case !s.isChecked():
+			if r := Recent(s.traffic.Servers[e.Server]); r != nil && r.Requests > r.Failures {
+				tally.passing++
+			}
+		case e.Health == store.Passing || e.Standby:
 			tally.passing++
 		case e.Health == store.Failing || time.Since(e.Since) > patience:
 			tally.failing++
@@ -113,7 +123,7 @@ func (n nodeTallies) problems() (list []spec.Problem) {
 	}
 	for _, node := range n.failing() {
 		list = append(list, store.Problemf(spec.ProblemNodeUnreachable, node,
-			"all %d of its checked endpoints fail, while endpoints elsewhere pass", n[node].failing))
+			"all %d of its endpoints fail their checks or their requests, while endpoints elsewhere pass", n[node].failing))
 	}
 	return list
 }

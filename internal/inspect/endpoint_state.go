@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/lbctl/lbctl/drain"
+	"github.com/lbctl/lbctl/internal/meter"
 	"github.com/lbctl/lbctl/internal/prose"
 	"github.com/lbctl/lbctl/internal/store"
 	"github.com/lbctl/lbctl/lb/spec"
@@ -22,6 +23,9 @@ type serviceView struct {
 	rivals map[*store.Endpoint]*store.Endpoint
 	// loaded is whether HAProxy has the backend.
 	loaded bool
+	// trial is nil unless a deploy is trying new endpoints.
+	trial   *store.Trial
+	traffic meter.Figures
 }
 
 func (q Inquiry) lookAt(services []string) []serviceView {
@@ -38,6 +42,8 @@ func (q Inquiry) look(service string) serviceView {
 		definition: q.Definition(service),
 		rows:       q.Present(service),
 		loaded:     q.report.Ready && !q.report.Absent.Has(service),
+		trial:      q.Trial(service),
+		traffic:    q.store.Meter().Of(service),
 	}
 	holders := store.AddressHolders(s.rows)
 	if len(holders) == len(s.rows) {
@@ -66,6 +72,7 @@ func (s serviceView) status(e *store.Endpoint) spec.EndpointStatus {
 		Generation: e.Generation,
 		Since:      e.Since,
 		RejoinAt:   e.Due,
+		Recent:     Recent(s.traffic.Servers[e.Server]),
 	}
 	status.State, status.Reason = s.state(e)
 	if e.Hold != nil {
@@ -91,12 +98,18 @@ func (s serviceView) state(e *store.Endpoint) (spec.State, string) {
 		return spec.Down, "its backend has no free slot"
 	case !s.loaded:
 		return spec.Starting, "HAProxy has not loaded the service yet"
+	case e.Standby && e.Health != store.Passing && s.definition.Service.Health.Role != "":
+		return spec.Standby, "it is healthy, and is no " + string(s.definition.Service.Health.Role)
+	case e.Ejected() && e.Health != store.Failing:
+		return spec.Down, e.Ejection.String()
 	case s.isChecked() && (e.Health == store.Unproven || e.Health == store.Unconfirmed):
 		return spec.Starting, "its health check has not passed yet"
 	case s.isChecked() && e.Health == store.Failing:
 		return spec.Down, "its health check fails"
 	case s.rivals[e] != nil:
 		return spec.Serving, "its address gets its traffic as " + s.rivals[e].ID
+	case s.trial.IsNew(e.Server):
+		return spec.Serving, fmt.Sprintf("it is on trial: the new endpoints get %d%% of the requests", s.trial.Percent)
 	default:
 		return spec.Serving, ""
 	}

@@ -33,6 +33,7 @@ func Status(st *store.Store, sources []spec.SourceStatus, services ...string) sp
 
 	for _, s := range views {
 		out := spec.ServiceStatus{Name: s.name, Endpoints: make([]spec.EndpointStatus, len(s.rows))}
+		out.Recent = Recent(s.traffic.Series)
 		if s.definition != nil {
 			out.Owner = s.definition.Owner
 			out.Waits = v.Waits(s.name)

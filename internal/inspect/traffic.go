@@ -4,11 +4,31 @@ import (
 	"context"
 	"errors"
 	"strings"
+	"time"
 
 	"github.com/lbctl/lbctl/internal/fault"
 	"github.com/lbctl/lbctl/internal/haproxy"
+	"github.com/lbctl/lbctl/internal/traffic"
 	"github.com/lbctl/lbctl/lb/spec"
 )
+
+// Recent sums up the last minute of a series, or is nil if that has had no request.
+func Recent(s traffic.Series) *spec.Recent {
+	if s.Changed().IsZero() {
+		return nil
+	}
+	last := s.Last(time.Now(), traffic.Window)
+	if last.Requests == 0 {
+		return nil
+	}
+	return &spec.Recent{
+		Requests: last.Requests,
+		Failures: last.Failures,
+		P50:      last.Durations.Quantile(0.5),
+		P95:      last.Durations.Quantile(0.95),
+		P99:      last.Durations.Quantile(0.99),
+	}
+}
 
 // Traffic is what HAProxy's current worker has sent to one endpoint. A reload starts it from 0.
 type Traffic struct {
@@ -42,7 +62,7 @@ func (q Inquiry) Traffic(ctx context.Context, service string) ([]Traffic, error)
 				Service:  name,
 				ID:       e.ID,
 				Owner:    e.Owner,
-				Total:    live.Total,
+				Total:    live.Counts.Begun,
 				InFlight: live.Open,
 				Up:       isUp(live),
 			})

@@ -36,7 +36,7 @@ func (x *draft) qualify(format string, args ...any) {
 // Explain follows a subject from its source to HAProxy's live state.
 func (q Inquiry) Explain(ctx context.Context, subject string) ([]spec.Explanation, error) {
 	if strings.Contains(subject, "://") {
-		return q.ExplainRequest(spec.Request{URL: subject})
+		return q.ExplainRequest(ctx, spec.Request{URL: subject})
 	}
 	stored := q.stored(ctx, subject)
 	found := slices.Concat(stored, q.passedOver(func(n spec.Note) bool { return bearsOn(n, subject, stored) }))
@@ -54,7 +54,7 @@ func (q Inquiry) stored(ctx context.Context, subject string) (found []spec.Expla
 		return q.endpoints(ctx, name, func(e *store.Endpoint) bool { return store.KnownAs(e.ID, id) })
 	case q.HasService(name):
 		all := q.endpoints(ctx, name, func(*store.Endpoint) bool { return true })
-		return append([]spec.Explanation{q.service(name)}, all...)
+		return append([]spec.Explanation{q.service(ctx, name)}, all...)
 	case name == "":
 		return nil
 	}

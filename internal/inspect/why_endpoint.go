@@ -23,6 +23,7 @@ func (q Inquiry) endpoints(ctx context.Context, service string, wanted func(*sto
 	if !slices.ContainsFunc(q.Present(service), wanted) {
 		return nil
 	}
+	q.readTraffic(ctx, service)
 	s := q.look(service)
 	routed := len(q.routesTo(service)) > 0 || q.HasOwnConfig()
 	stats, err := q.askStats(ctx, service)
@@ -45,6 +46,7 @@ func (q Inquiry) endpoints(ctx context.Context, service string, wanted func(*sto
 		default:
 			inHAProxy(&x, s, e, live, cmp.Or(q.report.Vacancies.Homes[service], service))
 			byHealth(&x, s, e, live)
+			byOwnTraffic(&x, s, e)
 		}
 		found = append(found, spec.Explanation(x))
 	}
@@ -139,12 +141,16 @@ func (q Inquiry) inConfig(x *draft, s serviceView, e *store.Endpoint, routed boo
 // inHAProxy takes the backend that the service is in, which may be a spare.
 func inHAProxy(x *draft, s serviceView, e *store.Endpoint, live haproxy.ServerStats, backend string) {
 	shown := fmt.Sprintf("%s, with weight %d and %d in flight; %d sent since the last reload",
-		strings.Replace(live.Status, "no check", "UP", 1), live.Weight, live.Open, live.Total)
+		strings.Replace(live.Status, "no check", "UP", 1), live.Weight, live.Open, live.Counts.Begun)
 	shown += "; its log and statistics call it " + backend + "/" + e.Server
 	off := strings.HasPrefix(live.Status, "MAINT")
 	weightless := live.Weight == 0 && s.rivals[e] == nil
 	out := off || weightless || strings.HasPrefix(live.Status, "DRAIN")
 	switch {
+	case e.Ejected(): // a later step says why
+		x.pass("haproxy", "it is %s", shown)
+	case weightless && !off && e.Live() && s.trial.IsNew(e.Server):
+		x.stop("haproxy", "wait for its deploy", "it is %s, until its deploy gives it a share", shown)
 	case weightless && live.Limit == 1 && !off && e.Live():
 		x.pass("haproxy", "it is %s; requests from before that reload fill its maxconn, so new ones go to the others", shown)
 	case out && e.Live():
@@ -170,6 +176,8 @@ func byHealth(x *draft, s serviceView, e *store.Endpoint, live haproxy.ServerSta
 		x.pass("health", "its last check failed, and it goes out if more do: %s", live.Check)
 	case !strings.HasPrefix(live.Status, "DOWN"):
 		x.pass("health", "its check passes: %s", cmp.Or(live.Check, "as of the last reload"))
+	case e.Standby:
+		x.stop("health", "none is needed: it gets traffic when it becomes a "+check.Role, "it is healthy, and is no %s", check.Role)
 	default:
 		cure := "make this succeed on the balancer's machine: " + probeCommand(check, e)
 		if e.Socket() != "" {
@@ -182,6 +190,9 @@ func byHealth(x *draft, s serviceView, e *store.Endpoint, live haproxy.ServerSta
 // probeCommand returns a shell command that does what a health check does.
 func probeCommand(check *render.Check, e *store.Endpoint) string {
 	host := " -H " + escape.Shell("Host: "+cmp.Or(check.Host, e.Service))
+	if check.Protocol != "" {
+		return "a " + check.Protocol + " check of " + e.Destination()
+	}
 	if path := e.Socket(); path != "" && check.Path == "" {
 		return "nc -vzU " + path
 	} else if path != "" {

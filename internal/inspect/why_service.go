@@ -1,6 +1,7 @@
 package inspect
 
 import (
+	"context"
 	"slices"
 	"strings"
 
@@ -8,7 +9,8 @@ import (
 	"github.com/lbctl/lbctl/lb/spec"
 )
 
-func (q Inquiry) service(name string) spec.Explanation {
+func (q Inquiry) service(ctx context.Context, name string) spec.Explanation {
+	q.readTraffic(ctx, name)
 	x := draft{Subject: name, Service: name}
 	s := q.look(name)
 	if s.definition == nil {
@@ -65,6 +67,7 @@ func (q Inquiry) service(name string) spec.Explanation {
 	default:
 		x.pass("endpoints", "%s", states)
 	}
+	x.byTraffic(q.failing(s), Recent(s.traffic.Series))
 	return spec.Explanation(x)
 }
 

@@ -2,6 +2,7 @@ package inspect
 
 import (
 	"cmp"
+	"context"
 	"net/http"
 	"net/netip"
 	"net/textproto"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/lbctl/lbctl/internal/address"
 	"github.com/lbctl/lbctl/internal/fault"
+	"github.com/lbctl/lbctl/internal/prose"
 	"github.com/lbctl/lbctl/internal/route"
 	"github.com/lbctl/lbctl/internal/rules"
 	"github.com/lbctl/lbctl/internal/valid"
@@ -19,14 +21,14 @@ import (
 )
 
 // ExplainRequest says where a request leads, and which rule would answer it.
-func (q Inquiry) ExplainRequest(r spec.Request) ([]spec.Explanation, error) {
+func (q Inquiry) ExplainRequest(ctx context.Context, r spec.Request) ([]spec.Explanation, error) {
 	p, err := q.Follow(r, 0, nil)
 	if err != nil {
 		return nil, err
 	}
 	var services []spec.Explanation
 	if p.Status == 0 {
-		services = q.reach(p)
+		services = q.reach(ctx, p)
 	}
 	return append([]spec.Explanation{spec.Explanation(*p.draft)}, services...), nil
 }
@@ -160,7 +162,7 @@ func (q Inquiry) findsRoute(p *Passage, l route.Listener, host string) (found bo
 }
 
 // reach stops a request that needs a service which cannot serve, and explains each that it needs.
-func (q Inquiry) reach(p *Passage) (found []spec.Explanation) {
+func (q Inquiry) reach(ctx context.Context, p *Passage) (found []spec.Explanation) {
 	serves := func(name string) bool { return q.look(name).states()[spec.Serving] > 0 }
 	needed := slices.Clone(p.Services)
 	for _, v := range slices.Concat(p.Guard.Set.Verifiers(), p.Rules.Verifiers()) {
@@ -182,7 +184,13 @@ func (q Inquiry) reach(p *Passage) (found []spec.Explanation) {
 		p.stop("endpoints", "lbctl why "+p.Services[0], "%s has none serving", names)
 	}
 	for _, name := range needed {
-		found = append(found, q.service(name))
+		found = append(found, q.service(ctx, name))
+		switch f := q.failing(q.look(name)); {
+		case f.share >= tooMany:
+			p.stop(trafficStage, "lbctl why "+name, "at %s, %s", name, f.detail)
+		case f.share > 0:
+			p.qualify("leads to %s, which fails %s of its requests", name, prose.Percent(f.share))
+		}
 	}
 	return found
 }

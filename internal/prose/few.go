@@ -2,6 +2,7 @@
 package prose
 
 import (
+	"fmt"
 	"iter"
 	"strings"
 )
@@ -17,4 +18,16 @@ func Few(items iter.Seq[string]) string {
 		few = append(few, item)
 	}
 	return strings.Join(few, "; ")
+}
+
+// Percent returns a share, from 0 to 1, as a percentage that is never rounded to none.
+func Percent(share float64) string {
+	switch percent := 100 * share; {
+	case percent > 0 && percent < 0.1:
+		return "<0.1%"
+	case percent > 0 && percent < 10:
+		return fmt.Sprintf("%.1f%%", percent)
+	default:
+		return fmt.Sprintf("%.0f%%", percent)
+	}
 }

@@ -20,3 +20,15 @@ func LocalTimes(message string) string {
 		return t.Local().Format(time.DateTime)
 	})
 }
+
+// Duration returns one that was measured, with about two digits.
+func Duration(d time.Duration) string {
+	switch {
+	case d < time.Millisecond:
+		return "<1ms"
+	case d < time.Second:
+		return d.Round(time.Millisecond).String()
+	default:
+		return d.Round(100 * time.Millisecond).String()
+	}
+}

@@ -116,6 +116,7 @@ func (l *Loop) followReload(ctx context.Context, now haproxy.Processes) {
 	l.process.noteWorkers(now)
 	l.pacer.noteReload()
 	l.auditor.beginAgain()
+	l.models.forgetHelpers()
 	if stamp != l.process.stamp || !l.models.followInventory(inv) {
 		l.process.disconnect()
 		return
@@ -144,6 +145,7 @@ func (l *Loop) adopt(ctx context.Context) error {
 	}
 	p.noteFirstChecks(rendered)
 	l.handover.forget()
+	m.understudies = nil
 
 	// Suppose that it runs the wanted config, and correct that by reading all of it.
 	m.adopt(p.stamp, rendered.Stamp, inv)

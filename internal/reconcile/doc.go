@@ -13,6 +13,7 @@
 //	placer    gives a new service a backend at run time, and takes back that of one that has gone
 //	syncer    sends the difference over the socket, and reads it back
 //	auditor   reads all of HAProxy now and then, and new servers more often
+//	roles     follows which database server is the primary
 //	files     keeps the files current, on the side
 //	drains    counts the work on draining servers
 //	handover  carries health checks, slow starts and limits across a reload

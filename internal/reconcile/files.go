@@ -169,8 +169,11 @@ func (f *files) lastGood() (model, render.Config) {
 	good.routes = f.soundRoutes()
 	good.rules = f.soundRules()
 	config := good.config()
+	restored := f.models.withoutEjections()
 	for i, b := range config.Backends {
-		if want := f.models.want.backends[b.Name]; want != nil {
+		if servers, ok := restored[b.Name]; ok {
+			config.Backends[i].Servers = servers
+		} else if want := f.models.want.backends[b.Name]; want != nil {
 			config.Backends[i].Servers = want.Servers
 		}
 	}

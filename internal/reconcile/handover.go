@@ -98,7 +98,12 @@ func (h *handover) followChecks(ctx context.Context) {
 	}
 
 	awaited := h.streaks.Awaited()
-	h.unpin(func(pid int) bool { return pid != h.process.worker() && awaited[pid] == nil })
+	for pid, pin := range h.pins {
+		if pid != h.process.worker() && awaited[pid] == nil {
+			h.meter.SeeOff(pin)
+			delete(h.pins, pid)
+		}
+	}
 }
 
 // deliver sets servers up or down. If it fails, the same verdicts come again.

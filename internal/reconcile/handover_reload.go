@@ -228,7 +228,6 @@ func (h *handover) inherit(ctx context.Context, old outgoing, successors map[str
 		}
 	}
 
-	h.meter.SeeOff(ctx, h.haproxy, old.pid)
 	h.began = time.Now()
 	h.nextPoll = time.Time{}
 	h.pinned = time.Time{}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/lbctl/lbctl/internal/haproxy"
+	"github.com/lbctl/lbctl/internal/meter"
 )
 
 // shutdownGrace is how long work in flight has to finish when HAProxy is stopped.
@@ -22,7 +23,7 @@ type env struct {
 	haproxy  haproxy.Client
 	alarm    alarm
 	watchdog *watchdog
-	meter    *Meter
+	meter    *meter.Meter
 	// settings and state come from the last update that the wanted model has whole, and latest from the very last.
 	settings      Settings
 	state, latest State
@@ -46,6 +47,7 @@ type Loop struct {
 	placer    *placer
 	syncer    *syncer
 	auditor   *auditor
+	roles     *roles
 	files     *files
 	drains    *drains
 	handover  *handover
@@ -57,11 +59,11 @@ type Loop struct {
 	tracker   *tracker
 }
 
-// New returns a loop, and starts nothing.
-func New(store Store, host haproxy.Host) *Loop {
+// New returns a loop, and starts nothing. It leaves each worker that is replaced to the meter.
+func New(store Store, host haproxy.Host, traffic *meter.Meter) *Loop {
 	dog := &watchdog{host: host, watches: map[haproxy.Target]*watch{}}
 	client := haproxy.Client{Host: watchedHost{Host: host, watchdog: dog}, Homes: haproxy.Homes{}}
-	e := &env{store: store, haproxy: client, watchdog: dog, meter: newMeter()}
+	e := &env{store: store, haproxy: client, watchdog: dog, meter: traffic}
 	l := &Loop{env: e}
 	e.meanwhile = l
 	l.models = newModels(e)
@@ -76,6 +78,7 @@ func New(store Store, host haproxy.Host) *Loop {
 		syncer:  l.syncer,
 		sound:   map[string]reading{},
 	}
+	l.roles = &roles{env: e, models: l.models, auditor: l.auditor}
 	l.files = &files{env: e, models: l.models, syncer: l.syncer}
 	l.drains = &drains{env: e}
 	l.handover = newHandover(e, l.models, l.process, l.syncer)
@@ -136,9 +139,6 @@ func (l *Loop) Run(ctx context.Context) error {
 // Stalled reports whether the loop has stopped turning. Any goroutine may call it, and it never waits for the loop.
 func (l *Loop) Stalled() bool { return l.watchdog.hasStalled() }
 
-// Meter has the traffic of all workers. Any goroutine may use it.
-func (l *Loop) Meter() *Meter { return l.meter }
-
 // pass does all that is due. The steps on the way from an event to traffic come first.
 func (l *Loop) pass(ctx context.Context) error {
 	l.alarm.clear()
@@ -155,6 +155,7 @@ func (l *Loop) pass(ctx context.Context) error {
 		l.placer.sweepIfDue(ctx)
 		l.handover.carryOn(ctx, l.pacer.limits.areLowered())
 		l.auditor.watchStarting(ctx)
+		l.roles.watch(ctx)
 		l.auditor.auditSome(ctx)
 		l.files.writeIfDue()
 		l.reloadIfDue(ctx)

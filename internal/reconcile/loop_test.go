@@ -20,6 +20,7 @@ import (
 	"github.com/lbctl/lbctl/internal/certs"
 	"github.com/lbctl/lbctl/internal/haproxy"
 	"github.com/lbctl/lbctl/internal/haproxy/fake"
+	"github.com/lbctl/lbctl/internal/meter"
 	"github.com/lbctl/lbctl/internal/reconcile"
 	"github.com/lbctl/lbctl/internal/route"
 	"github.com/lbctl/lbctl/internal/rules"
@@ -48,10 +49,11 @@ type state struct {
 	readds []reconcile.Readd
 }
 
-func (s state) Drains() iter.Seq[reconcile.Drain]   { return slices.Values(s.drains) }
-func (s state) Readds() iter.Seq[reconcile.Readd]   { return slices.Values(s.readds) }
-func (state) RunStarts(string) map[string]time.Time { return nil }
-func (state) Unserved(string) time.Duration         { return 0 }
+func (s state) Drains() iter.Seq[reconcile.Drain]     { return slices.Values(s.drains) }
+func (s state) Readds() iter.Seq[reconcile.Readd]     { return slices.Values(s.readds) }
+func (state) Ejections() iter.Seq[reconcile.Ejection] { return slices.Values([]reconcile.Ejection{}) }
+func (state) RunStarts(string) map[string]time.Time   { return nil }
+func (state) Unserved(string) time.Duration           { return 0 }
 
 func (state) DoubtWait(string) time.Duration         { return 0 }
 func (state) Acceptance(string) reconcile.Acceptance { return reconcile.Passed }
@@ -175,7 +177,8 @@ func launch(t *testing.T, host *fake.HAProxy) *script {
 	s.change(func(c *reconcile.Change) { c.Settings = true })
 
 	ctx, cancel := context.WithCancel(t.Context())
-	s.loop = reconcile.New(s, host)
+	traffic := meter.New(host)
+	s.loop = reconcile.New(s, host, traffic)
 	var running sync.WaitGroup
 	running.Go(func() {
 		assert.NoError(t, s.loop.Run(ctx))

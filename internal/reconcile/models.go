@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/lbctl/lbctl/internal/haproxy"
 	"github.com/lbctl/lbctl/internal/route"
 	"github.com/lbctl/lbctl/internal/rules"
 	"github.com/lbctl/lbctl/internal/set"
@@ -64,6 +65,10 @@ type models struct {
 	requests reloadRequests
 	starting startWatch
 	scouts   scouts
+	// understudies has those of the current worker, each with the end of its ejection.
+	understudies map[haproxy.ServerName]time.Time
+	// withRoles holds the wanted backends whose check asks for a role.
+	withRoles set.Set[string]
 }
 
 func newModels(e *env) *models {
@@ -236,6 +241,10 @@ func (m *models) compare(name string) {
 	case have != nil && want == nil:
 		m.leaving.Add(name)
 	}
+	delete(m.withRoles, name)
+	if want != nil && hasRole(want.Pool) {
+		m.withRoles.Add(name)
+	}
 	delete(m.dirtyBackends, name)
 	if have != nil && want != nil {
 		m.dirtyBackends.Add(name)
@@ -325,11 +334,17 @@ func (m *models) markLoaded(loaded model, inv worker.Inventory) {
 	m.frameReason = ""
 	m.foreignReason = ""
 	m.unwritten = false
-	m.waits.standIns = nil
-	clear(m.scouts.byName)
+	m.forgetHelpers()
 	for name := range m.changedInLoad {
 		m.compareRule(rules.WaitEntry(name))
 	}
+}
+
+// forgetHelpers is for a new worker, which has none of the servers that lbctl adds for its own ends.
+func (m *models) forgetHelpers() {
+	m.waits.standIns = nil
+	m.understudies = nil
+	clear(m.scouts.byName)
 }
 
 func snippetOf(b *render.Backend) string {

@@ -21,6 +21,8 @@ type About struct {
 type (
 	// HealthChanged lists the servers whose checks say otherwise than the wanted model does.
 	HealthChanged []Health
+	// RolesChanged lists the servers that have gone on standby, or have left it.
+	RolesChanged []Role
 	// DrainsCounted has what has become of each of [State.Drains], in their order.
 	DrainsCounted []drain.Drain
 	// Repaired lists what someone else had changed, and the loop has put right.
@@ -38,6 +40,13 @@ type ExistingSeen struct {
 type Health struct {
 	Backend string
 	Server  render.Server
+}
+
+// Role says whether a server is healthy, and in another role than the one that its check asks for.
+type Role struct {
+	Backend string
+	Server  render.Server
+	Standby bool
 }
 
 // Repair is one thing that the audit corrected. For a route, Backend and Server are empty.
@@ -118,6 +127,7 @@ const (
 )
 
 func (HealthChanged) observation()      {}
+func (RolesChanged) observation()       {}
 func (DrainsCounted) observation()      {}
 func (ExistingSeen) observation()       {}
 func (Repaired) observation()           {}

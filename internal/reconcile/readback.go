@@ -102,8 +102,9 @@ func (m *models) absorb(live haproxy.Live, backends []string, renewed set.Set[su
 // completeServers returns our servers in a backend that was read, with what HAProxy does not show filled in.
 func (m *models) completeServers(live haproxy.Live, have, want *render.Backend, renewed bool) []render.Server {
 	servers := live.Servers[have.Name]
-	if slices.ContainsFunc(servers, m.isHelper) {
-		servers = slices.DeleteFunc(slices.Clone(servers), m.isHelper)
+	isHelper := func(s render.Server) bool { return m.isHelper(have.Name, s) }
+	if slices.ContainsFunc(servers, isHelper) {
+		servers = slices.DeleteFunc(slices.Clone(servers), isHelper)
 	}
 	if have.Pool.Snippet != "" {
 		servers = slices.DeleteFunc(servers, func(s render.Server) bool { return worker.InSnippet(have.Pool.Snippet, s.Name) })

@@ -10,12 +10,12 @@ import (
 	"github.com/lbctl/lbctl/internal/set"
 )
 
-// RuleUser is a route, a site, a service, its waiting requests, the challenges of ACME or the hosts of verifiers,
-// as a user of the maps of rules.
+// RuleUser is a route, a site, a service, its waiting requests, its sticky cookies, the challenges of ACME,
+// the hosts of verifiers or the sources' defaults, as a user of the maps of rules.
 type RuleUser struct {
-	Route, Site      route.ID
-	Service, Waiting string
-	ACME, LoginHosts bool
+	Route, Site               route.ID
+	Service, Waiting, Cookies string
+	ACME, LoginHosts, Sources bool
 }
 
 // A rulebook keeps a model's routes, rules and shapes. The entries that are wanted are those of each part

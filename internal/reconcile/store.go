@@ -125,6 +125,8 @@ type State interface {
 	Drains() iter.Seq[Drain]
 	// Readds yields the re-adds that have yet to get their forced reload.
 	Readds() iter.Seq[Readd]
+	// Ejections yields the servers that are out for how their requests have fared.
+	Ejections() iter.Seq[Ejection]
 	// RunStarts returns when each server of a backend was last added, re-added or moved.
 	RunStarts(backend string) map[string]time.Time
 	// Acceptance returns what HAProxy has made of the settings of a backend that is wanted.
@@ -145,6 +147,14 @@ type Drain struct {
 	Server haproxy.ServerName
 	// Cut says to end what is still open at the deadline.
 	Cut bool
+}
+
+// Ejection is one server's.
+type Ejection struct {
+	Backend string
+	// Server has the weight that it is to get back.
+	Server render.Server
+	Until  time.Time
 }
 
 // Readd is an endpoint that has come back.

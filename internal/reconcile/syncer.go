@@ -66,11 +66,12 @@ func newSyncer(e *env, m *models) *syncer {
 
 // sync puts right all that is dirty, and needs no reload. Routes come last, since they count on the rest.
 func (s *syncer) sync(ctx context.Context) {
-	s.syncWaits(ctx)
+	s.beginWaits(ctx)
 	s.syncCertificates(ctx)
 	s.syncRules(ctx)
 	s.syncServersAndRoutes(ctx, slices.Sorted(maps.Keys(s.models.dirtyBackends)), s.sendableRoutes(), nil)
 	s.reviewWaits(ctx)
+	s.reviewUnderstudies(ctx)
 }
 
 // unpark has a worker serve the requests that it has parked, unless the last exchange may have left it behind.
@@ -87,7 +88,7 @@ func (s *syncer) syncChangedInLoad(ctx context.Context, verdicts ...render.Comma
 	m := s.models
 	backends := slices.Sorted(maps.Keys(m.changedInLoad))
 	backends = slices.DeleteFunc(backends, func(name string) bool { return !m.dirtyBackends.Has(name) })
-	s.syncWaits(ctx)
+	s.beginWaits(ctx)
 	s.syncServersAndRoutes(ctx, backends, nil, verdicts)
 	s.reviewWaits(ctx)
 }

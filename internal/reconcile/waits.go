@@ -14,7 +14,7 @@ import (
 // This file has a service's requests wait, from the loss of its last serving endpoint until the next serves.
 //
 // New requests wait in the frontend, by an entry of a map. One that was on its way to an endpoint when that
-// stopped is past there, and would get a 503 at its next try. A stand-in that refuses it makes it try again.
+// stopped is past there, and would get a 503 at its next try. A stand-in takes it: see [render.StandIn].
 
 type waits struct {
 	// until has the deadline of each backend whose requests wait.
@@ -25,6 +25,8 @@ type waits struct {
 	ending set.Set[string]
 	// standIns holds the backends that have one in the current worker.
 	standIns set.Set[string]
+	// queues holds those whose stand-in has yet to take their queue.
+	queues set.Set[string]
 }
 
 // serves reports whether a backend, which may be nil, has a server for new clients.
@@ -101,6 +103,26 @@ func (m *models) adoptWait(e rules.Entry) {
 	}
 }
 
+// beginWaits has requests wait where they are to. It comes before the servers are sent, so that none finds no server.
+func (s *syncer) beginWaits(ctx context.Context) {
+	m := s.models
+	s.syncWaits(ctx)
+	var commands []render.Command
+	var added set.Set[string]
+	for name := range m.waits.until {
+		if b := m.running.backends[name]; b != nil && !m.waits.standIns.Has(name) {
+			frame := render.Config{Global: m.running.global, Frontends: m.running.frontends}
+			frame.Runtime.Shapes = m.running.shapes
+			commands = append(commands, haproxy.AddStandIn(name, render.StandIn(frame, b.Pool))...)
+			added.Add(name)
+		}
+	}
+	if _, err := s.haproxy.Send(ctx, commands, haproxy.Query{}); err == nil {
+		m.waits.standIns.AddAll(added)
+		m.waits.queues.AddAll(added)
+	}
+}
+
 // reviewWaits ends the waits whose time is up, or whose backend HAProxy is confirmed to serve.
 // It comes after the servers are sent.
 func (s *syncer) reviewWaits(ctx context.Context) {
@@ -113,21 +135,20 @@ func (s *syncer) reviewWaits(ctx context.Context) {
 	}
 
 	var commands []render.Command
-	var wanted set.Set[string]
-	for name := range m.waits.until {
-		if m.running.backends[name] != nil && wanted.Add(name) && !m.waits.standIns.Has(name) {
-			commands = append(commands, haproxy.AddStandIn(name)...)
-		}
+	for name := range m.waits.queues {
+		commands = append(commands, haproxy.EmptyQueue(name)...)
 	}
+	var staying set.Set[string]
 	for name := range m.waits.standIns {
-		if !wanted.Has(name) {
+		if _, waits := m.waits.until[name]; waits && m.running.backends[name] != nil {
+			staying.Add(name)
+		} else {
 			commands = append(commands, haproxy.RemoveServer(name, haproxy.StandIn)...)
 		}
 	}
-	if len(commands) > 0 {
-		if _, err := s.haproxy.Send(ctx, commands, haproxy.Query{}); err == nil {
-			m.waits.standIns = wanted
-		}
+	if _, err := s.haproxy.Send(ctx, commands, haproxy.Query{}); err == nil {
+		m.waits.standIns = staying
+		m.waits.queues = nil
 	}
 	s.syncWaits(ctx)
 	for name := range m.waits.ending {

@@ -42,12 +42,14 @@ const (
 	Fill     Mode = "fill"     // only the rows that are missing
 )
 
-// Fleet is what a Controller needs of one, to order certificates for all.
+// Fleet is what a Controller needs of one, to order certificates for all, and to deploy.
 type Fleet interface {
 	// Lock is as in [acme.Store].
 	Lock(ctx context.Context, name string) (unlock func(), err error)
 	// Share adds an entry to the log, and then waits for the members that can be heard to have it.
 	Share(context.Context, Entry) error
+	// ShareWithAll is Share, and fails unless every member has had the entry's effect.
+	ShareWithAll(context.Context, Entry) error
 }
 
 // Entry is one change that a fleet shares. Its JSON is stored in etcd.
@@ -66,6 +68,10 @@ type Entry struct {
 	Snapshot *spec.Snapshot `json:"snapshot,omitempty"`
 
 	ACME acme.Change `json:"acme,omitzero"`
+
+	// These are for a deploy. Releases takes the place of those that its service had.
+	Trial    *TrialStep `json:"trial,omitempty"`
+	Releases *Releases  `json:"releases,omitempty"`
 
 	// Join and Retire name a member.
 	Join   string `json:"join,omitempty"`

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/lbctl/lbctl/internal/worker"
 	"github.com/lbctl/lbctl/lb/spec"
 )
 
@@ -125,7 +126,14 @@ func (w *writer) track(counter, table, expiry, stored, condition string) {
 	table = "lbctl::" + table
 	w.tables[table] = fmt.Sprintf("type binary len 20 size 100k expire %s store %s", expiry, stored)
 	w.request("track-sc%s var(txn.lbctl_scope),concat(/,txn.lbctl_counted_as),sha1 table %s if %s", counter, table, condition)
+	if counter == "1" && !w.TCP && !w.isGuard() && w.written.Add(TimeElsewhere) {
+		w.lines = append(w.lines, TimeElsewhere)
+	}
 }
+
+// TimeElsewhere is the line for a backend whose requests may have no counter 1 left, in which an answer's time is counted.
+const TimeElsewhere = "http-response track-sc0 var(txn.lbctl_timed) table " + worker.TimingTable +
+	" unless { sc1_http_req_cnt -m found }"
 
 // strictest returns at most so many layers: those that allow the least.
 func strictest(layers []*Layer, most int, allows func(*Layer) float64) []*Layer {

@@ -38,6 +38,8 @@ func describeMatching(name string) string {
 	switch {
 	case kind == "split":
 		return "split between " + detail + " services"
+	case kind == NeedStandIn:
+		return "service with timeouts.unserved"
 	case kind == "host":
 		return "route for " + describeTier(detail)
 	case kind == "choice":

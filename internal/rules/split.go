@@ -29,6 +29,12 @@ func Split(shares []string, weights []int) string {
 
 func splitNeed(shares int) string { return fmt.Sprint("split:", shares) }
 
+// StickyCookie returns the entry that says that a cookie's value leads to an endpoint of a service.
+func StickyCookie(service, value string) Part {
+	key := value + "|" + service
+	return single(key, Entry{Map: ValueMap, Key: key}, "sticks")
+}
+
 // UseBackend returns the lines that pick the backend. The share of a service that cannot serve goes to the next that can.
 func (f Frontend) UseBackend() []string {
 	w := f.writer()
@@ -45,22 +51,34 @@ func (f Frontend) UseBackend() []string {
 	w.comment("A split rolls a die. The share of a service that cannot serve goes to the next that can.")
 	roll := fmt.Sprintf("{ rand(%d),set-var(txn.lbctl_roll) -m found }", dieSides)
 	w.line("%s if !{ %s -m end 0 1 2 3 4 5 6 7 8 9 } || !%s", whole, route, roll)
-	use := func(n int, test string) {
-		share := fmt.Sprintf("%s,field(%d,|)", route, max(2*n, 1))
+	share := func(n int) string { return fmt.Sprintf("%s,field(%d,|)", route, max(2*n, 1)) }
+	canServe := func(n int) string { // it also leaves the share's service in its variable
 		name := fmt.Sprint("share_", n+1)
-		serves := w.acl(name+"_serves", fmt.Sprintf("'%s,field(1,/)%s,nbsrv' -m int gt 0", share, f.toBackend()))
-		waits := w.acl(name+"_waits", w.isWaiting(share+",field(1,/)"))
-		answers := w.acl(name+"_answers", w.answersAll(share+",field(1,/)"))
-		tests := []string{test + serves + " !" + waits, test + answers}
+		serves := w.acl(name+"_serves", fmt.Sprintf("'%s,field(1,/)%s,nbsrv' -m int gt 0", share(n), f.toBackend()))
+		return serves + " !" + w.acl(name+"_waits", w.isWaiting(share(n)+",field(1,/)"))
+	}
+	use := func(n int, tests ...string) {
 		const format = "use_backend '%%[%s,set-var(%s),field(1,/)%s]' if %s"
-		w.line(format, share, routeVariable, f.toBackend(), strings.Join(tests, " || "))
+		w.line(format, share(n), routeVariable, f.toBackend(), strings.Join(tests, " || "))
+	}
+	useIfAble := func(n int, test string) {
+		serves := canServe(n)
+		use(n, test+serves, test+w.acl(fmt.Sprint("share_", n+1, "_answers"), w.answersAll(share(n)+",field(1,/)")))
+	}
+
+	if !w.TCP {
+		w.comment("A client that has the sticky cookie of an endpoint stays on that side.")
+		sticks := w.acl("sticks", fmt.Sprintf("'req.cook(),concat(|,%s),map(%s)' -m str sticks", serviceVariable, w.path(ValueMap)))
+		for n := range shares {
+			use(n, canServe(n)+" "+sticks)
+		}
 	}
 	for n := 1; n < shares; n++ {
 		rolled := fmt.Sprintf("%s,field(%d,|),sub(txn.lbctl_roll) -m int gt 0", route, 2*n+1)
-		use(n, w.acl(fmt.Sprint("share_", n+1, "_rolled"), rolled)+" ")
+		useIfAble(n, w.acl(fmt.Sprint("share_", n+1, "_rolled"), rolled)+" ")
 	}
 	for n := range shares {
-		use(n, "")
+		useIfAble(n, "")
 	}
 	w.line("use_backend '%%[%s,field(1,|),set-var(%s),field(1,/)%s]'", route, routeVariable, f.toBackend())
 	return w.lines

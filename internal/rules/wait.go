@@ -58,10 +58,45 @@ const ScriptLoaded = "LBCTL_SCRIPT"
 // In TCP mode they wait only for as long as the frontend's inspect-delay.
 func (w *writer) wait() {
 	w.comment("A request waits here while its service has lost its last endpoint. It is then handed off, to be routed anew.")
+	w.callWait()
+}
+
+func (w *writer) callWait() {
 	waits := w.waits()
 	w.line(`.if "${%s-0}"`, ScriptLoaded)
 	w.request("lua.lbctl_wait if %s", waits)
 	w.line(".endif")
+}
+
+// NeedStandIn is in the shape of a frontend whose requests can go to a stand-in, and wait there.
+const NeedStandIn = "stand_in"
+
+// StandIns returns a part that keeps the lines for that in some listeners.
+func StandIns(listeners []string) Part {
+	p := Part{ID: NeedStandIn, Entries: func() map[Entry]string { return nil }}
+	for _, name := range listeners {
+		p.Needs = append(p.Needs, Need{Section: ListenerSection(name), Name: NeedStandIn})
+	}
+	return p
+}
+
+// ServiceID is a format for a request's service, as the value of a route with no rules.
+const ServiceID = "%[var(" + serviceVariable + ")]" + plainEnd
+
+// askPath, with a service's name after it, asks the current worker until when that service's requests wait.
+const askPath = "/lbctl-wait/"
+
+// WaitAgain returns the lines of a private frontend whose requests name their services by a [ServiceID].
+// It also tells old workers, which name none, how long to keep the requests that wait in them.
+func (f Frontend) WaitAgain() []string {
+	w := f.writer()
+	deadline := fmt.Sprintf("%%[path,field(3,/),concat(%s),map(%s,0)]", waitSuffix, w.path(ValueMap))
+	w.request("return status 200 content-type text/plain lf-string '%s' if { path_beg %s } !{ fc_pp_unique_id -m found }",
+		deadline, askPath)
+	w.request("set-var(%s) fc_pp_unique_id", routeVariable)
+	f.park(w)
+	w.callWait()
+	return w.lines
 }
 
 // waits returns the condition that the route's first service has requests wait at present.

@@ -82,6 +82,9 @@ func (s shared) validate() error {
 	for i, o := range s.Overrides {
 		f.AddAt("overrides", i, validate.Override(o))
 	}
+	for i, r := range s.Releases {
+		f.AddAt("releases", i, checkReleases(r))
+	}
 	f.Add("acme", s.ACME.Validate())
 	return f.Err()
 }

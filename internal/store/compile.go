@@ -45,6 +45,7 @@ func (v View) compileChanges(changes []reconcile.Change, secret []byte) reconcil
 		update.Backends[name] = v.compileService(name, secret)
 	}
 	v.compileRouting(&update, redefined, routes)
+	compileCookies(&update)
 	if slices.ContainsFunc(changes, func(c reconcile.Change) bool { return c.LoginHosts }) {
 		update.Rules[reconcile.RuleUser{LoginHosts: true}] = v.loginEntries()
 	}
@@ -78,7 +79,6 @@ func (v View) CompileAll(secret []byte) reconcile.Update {
 		}
 	}
 	var backends sync.WaitGroup // the two halves take about as long, and HAProxy's start waits for both
-	defer backends.Wait()
 	backends.Go(func() {
 		for name := range services {
 			update.Backends[name] = v.compileService(name, secret)
@@ -91,7 +91,21 @@ func (v View) CompileAll(secret []byte) reconcile.Update {
 	}
 	v.compileRouting(&update, services, routes)
 	update.Rules[reconcile.RuleUser{LoginHosts: true}] = v.loginEntries()
+	if len(s.unserved) > 0 && !v.HasOwnConfig() { // so that a source's first service needs no reload
+		update.Rules[reconcile.RuleUser{Sources: true}] = []rules.Part{v.standIns()}
+	}
+	backends.Wait()
+	compileCookies(&update)
 	return update
+}
+
+// compileCookies gives an update the entries by which a split knows the sticky cookies of its backends.
+func compileCookies(update *reconcile.Update) {
+	for name, b := range update.Backends {
+		if parts := compile.Cookies(b); len(parts) > 0 || update.Frame == nil {
+			update.Rules[reconcile.RuleUser{Cookies: name}] = parts
+		}
+	}
 }
 
 // compileRouting gives an update the entries of some routes, and the rules of those and of some services.
@@ -110,8 +124,23 @@ func (v View) compileRouting(update *reconcile.Update, services set.Set[string],
 		update.Rules[reconcile.RuleUser{ACME: true}] = v.challenges()
 	}
 	for name := range services {
-		update.Rules[reconcile.RuleUser{Service: name}] = compiler.Service(name)
+		parts := compiler.Service(name)
+		if v.hasBackend(name) && v.Waits(name) {
+			parts = append(parts, v.standIns())
+		}
+		update.Rules[reconcile.RuleUser{Service: name}] = parts
 	}
+}
+
+// standIns returns the part that lets the requests of every HTTP listener wait again.
+func (v View) standIns() rules.Part {
+	var names []string
+	for _, l := range v.Setup().LoadedListeners() {
+		if l.Mode() == render.HTTP {
+			names = append(names, l.Name)
+		}
+	}
+	return rules.StandIns(names)
 }
 
 // compileService returns the backend for a service, or nil if no definition is in force, or the backend is the user's.
@@ -137,10 +166,14 @@ func (v View) compileBackend(s *spec.Service, secret []byte) *render.Backend {
 	if check := pool.Check; check != nil && v.unserved(s.Name) > 0 && check.Interval > eagerInterval {
 		check.DownInterval = eagerInterval
 	}
-	return &render.Backend{Name: s.Name, Pool: pool, Servers: compileServers(v.Present(s.Name), pool.Check != nil)}
+	servers := compileServers(v.Present(s.Name), pool)
+	if t := trials.Get(v, s.Name); t != nil {
+		t.weigh(servers)
+	}
+	return &render.Backend{Name: s.Name, Pool: pool, Servers: servers}
 }
 
-func compileServers(rows []*Endpoint, checked bool) []render.Server {
+func compileServers(rows []*Endpoint, pool render.Pool) []render.Server {
 	holders := AddressHolders(rows)
 	servers := make([]render.Server, 0, len(rows))
 	for _, e := range rows {
@@ -154,11 +187,11 @@ func compileServers(rows []*Endpoint, checked bool) []render.Server {
 			Weight:     e.Weight,
 			Backup:     e.Backup,
 			Generation: e.Generation,
-			Down:       checked && e.Health != Passing,
+			Down:       pool.Check != nil && e.Health != Passing,
 		}
-		if !e.enabled() {
+		if !e.enabled() || e.Ejected() && pool.Cookie != nil { // a weight of 0 would leave it its sticky clients
 			s.Admin = render.Maint
-		} else if holders[e.Target] != e { // it is draining, or another has its address
+		} else if holders[e.Target] != e || e.Ejected() { // it is draining, or another has its address
 			s.Weight = 0
 		}
 		servers = append(servers, s)

@@ -9,6 +9,7 @@
 //	store, txn, tables, rows, find      the store, a transaction, the tables, and how to read them
 //	apply, replace, configure, drain    the operations
 //	events, snapshot, lifecycle ...     what a transaction does to endpoints, holds and overrides
+//	ejections, trials, deploys          what follows from the traffic, and what a deploy keeps
 //	definitions, claims, rivals ...     which definition and which route is in force
 //	compile, for_loop, observe          the store as package reconcile sees it
 //	progress, problems, history         waiting for HAProxy, and what has happened

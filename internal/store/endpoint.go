@@ -47,6 +47,8 @@ type Endpoint struct {
 	Drain *drain.Drain `json:"drain,omitempty"`
 	// Hold is the hold that covers it.
 	Hold *spec.HoldStatus `json:"-"`
+	// Ejection is its last one in this generation.
+	Ejection *Ejection `json:"ejection,omitempty"`
 	// Due is when a drained endpoint rejoins, or a removed one is forgotten.
 	Due time.Time `json:"due,omitzero"`
 
@@ -58,6 +60,8 @@ type Endpoint struct {
 	Health Health `json:"health,omitzero"`
 	// Lapsed is whether its owner has called this generation running, and then unready.
 	Lapsed bool `json:"lapsed,omitempty"`
+	// Standby is whether its last check found it healthy, and in another role than the one that is asked for.
+	Standby bool `json:"standby,omitempty"`
 	// Named is whether Address has a host name.
 	Named bool `json:"named,omitempty"`
 	// Doubted is whether its address may have changed hands since its source last confirmed it. See doubts.go.
@@ -82,6 +86,13 @@ const (
 	// Unconfirmed was passing under an earlier Controller, and has yet to be read from HAProxy again.
 	Unconfirmed
 )
+
+// forgetFindings forgets what checks and requests have shown of it.
+func (e *Endpoint) forgetFindings() {
+	e.Health = Unproven
+	e.Standby = false
+	e.Ejection = nil
+}
 
 // idOf returns the id in the name of a server.
 func idOf(server string) string {

@@ -152,6 +152,11 @@ func (tx *txn) add(a actor, s spec.Selector, ev spec.Event) error {
 	case e.Drain != nil && e.Hold == nil:
 		returned = "it was drained"
 	}
+	if e.Ejected() && returned == "" { // whoever says that it has started may have restarted it
+		e.Ejection = nil
+		e.Since = tx.now
+		tx.recordOn(e, spec.KindUp, "its ejection is over: it is said to have started")
+	}
 	e.Run = cmp.Or(ev.Run, e.Run)
 	tx.admit(stored, e, returned)
 	tx.putIfChanged(stored, e)

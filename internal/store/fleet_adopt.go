@@ -54,6 +54,7 @@ func (tx *txn) adopt(s loadedShared, mode replica.Mode) {
 	tx.adoptACME(s.ACME, mode)
 	tx.adoptHolds(s.Holds, mode)
 	tx.adoptOverrides(s.Overrides, mode)
+	tx.adoptReleases(s.Releases, mode)
 	tx.adoptStates(s.States, mode, taken)
 }
 

@@ -18,7 +18,7 @@ import (
 func (s *Store) CheckEntry(ctx context.Context, e replica.Entry) error {
 	var edit func(*txn) error
 	switch {
-	case !e.ACME.IsZero():
+	case !e.ACME.IsZero(), e.Trial != nil, e.Releases != nil:
 		return nil
 	case e.Backup != nil:
 		st := s.prepare(ctx, e, false)
@@ -112,6 +112,9 @@ func checkKeywords(e replica.Entry) error {
 	for _, ev := range e.Events {
 		errs = append(errs, validate.EventType(ev.Type))
 	}
+	if e.Trial != nil {
+		errs = append(errs, checkAction(e.Trial.Action))
+	}
 	if err := cmp.Or(errs...); err != nil {
 		return fmt.Errorf("%w: %w", valid.ErrUnknownKey, err)
 	}
@@ -178,6 +181,13 @@ func (s *Store) prepare(ctx context.Context, e replica.Entry, late bool) *step {
 			tx.applyACME(e.ACME)
 			return nil
 		}
+	case e.Trial != nil:
+		st.edit = func(tx *txn) error { return tx.stepTrial(*e.Trial) }
+	case e.Releases != nil:
+		st.edit = func(tx *txn) error {
+			tx.putReleases(*e.Releases)
+			return nil
+		}
 	case e.Await != "" && len(e.Events) != 1:
 		st.err = fault.Errorf(spec.ErrInvalid, "an entry that is awaited needs one event")
 	case e.Await != replica.Serving:
@@ -223,6 +233,8 @@ func (s *Store) wait(ctx context.Context, st *step, revision spec.Revision, prog
 	}
 	err := errors.Join(st.err, s.Confirm(ctx, revision))
 	switch {
+	case err == nil && st.Trial != nil && st.Trial.Action == replica.ShareTrial:
+		return drain.Result{}, s.watchTrial(ctx, *st.Trial)
 	case err != nil || st.Await != replica.Drained:
 		return drain.Result{}, err
 	case st.obsolete:

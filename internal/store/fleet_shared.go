@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/lbctl/lbctl/internal/acme"
+	"github.com/lbctl/lbctl/internal/replica"
 	"github.com/lbctl/lbctl/lb/spec"
 )
 
@@ -20,6 +21,7 @@ type shared struct {
 	Certificates map[string][]spec.Certificate `json:"certificates"`
 	Holds        []spec.HoldStatus             `json:"holds"`
 	Overrides    []spec.Override               `json:"overrides,omitempty"`
+	Releases     []replica.Releases            `json:"releases,omitempty"`
 	States       []lifecycleState              `json:"fates"`
 	ACME         acme.Change                   `json:"acme,omitzero"`
 }
@@ -103,6 +105,9 @@ func (v View) share(secret []byte) shared {
 	}
 	for o := range overrides.All(v, primary) {
 		s.Overrides = append(s.Overrides, o.Override)
+	}
+	for r := range releases.All(v, primary) {
+		s.Releases = append(s.Releases, *r)
 	}
 	s.ACME = v.allACME()
 	return s

@@ -58,6 +58,8 @@ func (l *loopStore) observe(seen View, observation reconcile.Observation) {
 		}
 	case reconcile.HealthChanged:
 		l.note("health check", func(tx *txn) { tx.noteHealth(o) })
+	case reconcile.RolesChanged:
+		l.note("health check", func(tx *txn) { tx.noteRoles(o) })
 	case reconcile.DrainsCounted:
 		l.note("", func(tx *txn) { tx.noteDrains(seen, o) })
 	case reconcile.ExistingSeen:

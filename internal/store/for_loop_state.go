@@ -66,3 +66,14 @@ func (s loopState) Refused() []reconcile.RefusedService {
 	}
 	return refused
 }
+
+func (s loopState) Ejections() iter.Seq[reconcile.Ejection] {
+	return func(yield func(reconcile.Ejection) bool) {
+		for e := range endpoints.All(s.view, byEjection) {
+			server := render.Server{Name: e.Server, Address: e.serverAddress(), Socket: e.Socket(), Weight: e.Weight}
+			if !yield(reconcile.Ejection{Backend: e.Service, Server: server, Until: e.Ejection.Until}) {
+				return
+			}
+		}
+	}
+}

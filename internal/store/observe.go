@@ -2,31 +2,44 @@ package store
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/lbctl/lbctl/drain"
 	"github.com/lbctl/lbctl/internal/reconcile"
 	"github.com/lbctl/lbctl/lb/spec"
+	"github.com/lbctl/lbctl/render"
 )
 
 // noteHealth stores what HAProxy's checks say of the servers that are still the endpoints' present runs.
 func (tx *txn) noteHealth(news []reconcile.Health) {
 	for _, n := range news {
-		for _, e := range endpoints.List(tx, primary, n.Backend, idOf(n.Server.Name)) {
-			same := e.Server == n.Server.Name && e.Generation == n.Server.Generation && e.serverAddress() == n.Server.Address
-			if same && e.enabled() {
-				tx.setHealth(*e, !n.Server.Down)
-			}
+		for _, e := range tx.runsAs(n.Backend, n.Server) {
+			tx.setHealth(*e, !n.Server.Down)
 		}
 	}
+}
+
+// runsAs returns the endpoint, if any, whose present run is a server that is in rotation.
+func (v View) runsAs(backend string, s render.Server) []*Endpoint {
+	return slices.DeleteFunc(endpoints.List(v, primary, backend, idOf(s.Name)), func(e *Endpoint) bool {
+		same := e.Server == s.Name && e.Generation == s.Generation && e.serverAddress() == s.Address
+		return !same || !e.enabled()
+	})
 }
 
 // setHealth raises no revision: it is what HAProxy says, not what anyone wants.
 func (tx *txn) setHealth(e Endpoint, up bool) {
 	switch {
 	case up && e.Health != Passing:
+		if e.Health == Failing { // it may have been restarted
+			e.Ejection = nil
+		}
 		e.Health = Passing
-		tx.recordOn(&e, spec.KindUp, "")
+		e.Standby = false
+		if !e.Ejected() {
+			tx.recordOn(&e, spec.KindUp, "")
+		}
 	case !up && e.Health == Passing:
 		e.Health = Failing
 		e.flap(tx.now)
@@ -34,10 +47,28 @@ func (tx *txn) setHealth(e Endpoint, up bool) {
 	default:
 		return
 	}
-	e.Since = tx.now
-	e.By = ""
-	endpoints.Put(tx, &e)
-	tx.touched.Servers.Add(e.Service)
+	tx.putFinding(&e)
+}
+
+// noteRoles stores which servers are healthy, and in another role than the one that their check asks for.
+func (tx *txn) noteRoles(news []reconcile.Role) {
+	for _, n := range news {
+		for _, old := range tx.runsAs(n.Backend, n.Server) {
+			if old.Standby != n.Standby {
+				e := *old
+				e.Standby = n.Standby
+				tx.recordOn(&e, spec.KindChanged, tx.describeRole(&e))
+				tx.putFinding(&e)
+			}
+		}
+	}
+}
+
+func (v View) describeRole(e *Endpoint) string {
+	if e.Standby {
+		return "it is on standby, since it is no " + string(v.Service(e.Service).Health.Role)
+	}
+	return "it is no longer on standby"
 }
 
 // failUnconfirmed is for when the first checks have decided. What passed before and does not now is down, and not starting.

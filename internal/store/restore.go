@@ -35,6 +35,7 @@ func (tx *txn) restore(backup loadedShared) map[string][]rejection {
 	tx.restoreACME(backup.ACME)
 	tx.adoptHolds(backup.Holds, replica.Exactly)
 	tx.adoptOverrides(backup.Overrides, replica.Exactly)
+	tx.adoptReleases(backup.Releases, replica.Exactly)
 
 	// Of an endpoint that is new here, its health check will tell. With none, the backup's word is all that there is.
 	for _, state := range backup.States {

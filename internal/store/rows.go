@@ -7,8 +7,10 @@ import (
 	clone "github.com/huandu/go-clone/generic"
 
 	"github.com/lbctl/lbctl/internal/certs"
+	"github.com/lbctl/lbctl/internal/compile"
 	"github.com/lbctl/lbctl/internal/reconcile"
 	"github.com/lbctl/lbctl/lb/spec"
+	"github.com/lbctl/lbctl/render"
 )
 
 // This file lets other packages read the tables. They must not change the rows that they get.
@@ -25,6 +27,18 @@ func (v View) AnyEndpoint(service, id string) *Endpoint {
 
 // Definitions yields every owner's definition of every service.
 func (v View) Definitions() iter.Seq[*Definition] { return definitions.All(v, primary) }
+
+// Backends yields each service that has a definition in force, with whether it is balanced as TCP.
+func (v View) Backends() iter.Seq2[string, bool] {
+	listeners := v.Setup().LoadedListeners()
+	return func(yield func(string, bool) bool) {
+		for _, name := range v.serviceNames() {
+			if d := v.Definition(name); d != nil && !yield(name, compile.Mode(d.Service, listeners) == render.TCP) {
+				return
+			}
+		}
+	}
+}
 
 // DefinitionBy returns one owner's definition of a service, in force or not, or nil.
 func (v View) DefinitionBy(owner, service string) *Definition {

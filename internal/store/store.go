@@ -15,6 +15,7 @@ import (
 	"github.com/lbctl/lbctl/internal/haproxy"
 	"github.com/lbctl/lbctl/internal/journal"
 	"github.com/lbctl/lbctl/internal/logqueue"
+	"github.com/lbctl/lbctl/internal/meter"
 	"github.com/lbctl/lbctl/internal/reconcile"
 	"github.com/lbctl/lbctl/internal/replica"
 	"github.com/lbctl/lbctl/internal/table"
@@ -45,6 +46,7 @@ type Options struct {
 type Store struct {
 	Options
 
+	meter     *meter.Meter
 	history   *History
 	problems  *Problems
 	db        *table.DB
@@ -85,6 +87,7 @@ type totals struct{ services, endpoints int }
 func New(options Options) *Store {
 	s := &Store{
 		Options:   options,
+		meter:     meter.New(options.Host),
 		db:        openTables(),
 		rivalries: rivalries{seed: maphash.MakeSeed(), owners: map[string]*rivalry{}},
 		snapshots: map[string]spec.Revision{},
@@ -101,12 +104,13 @@ func New(options Options) *Store {
 }
 
 // Run does the store's own work until ctx ends: it writes to the disk, runs the
-// endpoints' timers, and follows host names, certificate files and certificates' dates.
+// endpoints' timers, and follows the traffic, host names, certificate files and certificates' dates.
 func (s *Store) Run(ctx context.Context) {
 	started := time.Now()
 	var group sync.WaitGroup
 	group.Go(func() { s.keepJournal(ctx) })
 	group.Go(func() { s.runTimers(ctx) })
+	group.Go(func() { s.followTraffic(ctx) })
 	group.Go(func() { s.followNames(ctx) })
 	group.Go(func() { s.followCertificateFiles(ctx) })
 	group.Go(func() { s.followCertificateDates(ctx, started) })
@@ -260,3 +264,6 @@ func (s *Store) History() *History { return s.history }
 
 // Problems returns the problems that are raised, and do not follow from the rows.
 func (s *Store) Problems() *Problems { return s.problems }
+
+// Meter returns the one that has HAProxy's traffic.
+func (s *Store) Meter() *meter.Meter { return s.meter }

@@ -3,6 +3,7 @@ package store
 import (
 	"fmt"
 
+	"github.com/lbctl/lbctl/internal/replica"
 	"github.com/lbctl/lbctl/internal/table"
 	"github.com/lbctl/lbctl/lb/spec"
 )
@@ -14,6 +15,7 @@ var (
 		byDrain:         table.Where(endpointKey, (*Endpoint).Draining),
 		byPendingReload: table.Where(endpointKey, (*Endpoint).awaitsReload),
 		byHostName:      table.Where(endpointKey, (*Endpoint).followsName),
+		byEjection:      table.Where(endpointKey, (*Endpoint).Ejected),
 		byTimer:         timerKey,
 	}).With(byPlace, placeKeys), endpointFields)
 	definitions = table.New("definitions", map[string]table.Index[Definition]{
@@ -38,6 +40,12 @@ var (
 	})
 	overrides = table.New("overrides", map[string]table.Index[storedOverride]{
 		primary: func(o *storedOverride) []byte { return table.Key(o.Service) },
+	})
+	trials = table.New("trials", map[string]table.Index[Trial]{
+		primary: func(t *Trial) []byte { return table.Key(t.Service) },
+	})
+	releases = table.New("releases", map[string]table.Index[replica.Releases]{
+		primary: func(r *replica.Releases) []byte { return table.Key(r.Service) },
 	})
 	sources = table.New("sources", map[string]table.Index[sourceRow]{
 		primary: func(s *sourceRow) []byte { return table.Key(s.Name) },
@@ -69,6 +77,7 @@ const (
 	byPlace           = "place"    // endpoints that are present, under their node and their IP address: see places.go
 	byDrain           = "drain"    // endpoints whose drain is under way
 	byPendingReload   = "reload"   // endpoints whose re-add still awaits its forced reload
+	byEjection        = "ejection" // endpoints that are ejected
 	byTimer           = "timer"    // endpoints with a timer, soonest first
 	byHostName        = "name"     // endpoints whose address is a host name
 	byShare           = "share"    // claims that are split, under each service that gets a share
@@ -82,7 +91,7 @@ const (
 func openTables() *table.DB {
 	return table.Open(
 		endpoints, definitions, claims, certificates, holds, overrides, sources, acmeAccounts, acmeHosts, settings, fleets,
-		suspects,
+		trials, releases, suspects,
 	)
 }
 

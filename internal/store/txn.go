@@ -57,6 +57,7 @@ func (tx *txn) run(edit func(*txn) error) error {
 	}
 	tx.passOnIdleRoutes()
 	tx.reviewSlots()
+	tx.keepHalfServing()
 	return validate.Totals(tx.totals.services, tx.totals.endpoints)
 }
 
@@ -87,9 +88,11 @@ func (tx *txn) put(old, e *Endpoint) {
 	if e.Generation != old.Generation || e.Target != old.Target {
 		e.Claimed = tx.next
 		e.Began = tx.now
-		e.Health = Unproven
+		e.forgetFindings()
 	} else if !e.enabled() {
-		e.Health = Unproven
+		e.forgetFindings()
+	} else if !e.Live() {
+		e.Ejection = nil
 	}
 	if e.changesState(old) {
 		e.Since = tx.now

@@ -62,20 +62,6 @@ func Service(s spec.Service, listeners route.Listeners) error {
 	return f.Err()
 }
 
-func checkHealth(h spec.Health) error {
-	var f fault.List
-	f.Add("type", valid.OneOf(h.Type, spec.HealthTCP, spec.HealthHTTP, spec.HealthNone))
-	if compile.AsksHTTP(h) && h.Type != "" && h.Type != spec.HealthHTTP {
-		f.Add("type", fmt.Errorf("a check of type %.60s has no path, method, host, status or body", h.Type))
-	}
-	f.Add("port", valid.Count(h.Port, 65535))
-	f.Add("timeout", valid.Duration(h.Timeout))
-	f.Add("interval", valid.Duration(h.Interval))
-	f.Add("rise", valid.Count(h.Rise, 1000))
-	f.Add("fall", valid.Count(h.Fall, 1000))
-	return f.Err()
-}
-
 func checkTimeouts(t spec.Timeouts) error {
 	var f fault.List
 	f.Add("connect", valid.Duration(t.Connect))

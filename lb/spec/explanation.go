@@ -17,7 +17,7 @@ type Explanation struct {
 	// OK is whether all the steps are.
 	OK    bool   `json:"ok"`
 	Steps []Step `json:"steps"`
-	// Caveat is set for a URL that may pass every step and still not reach an endpoint, as in "gets 301 from a redirect".
+	// Caveat is set for what passes every step and may still not be served, as in "gets 301 from a redirect".
 	Caveat string `json:"caveat,omitempty"`
 	// Since and By say when and on whose word it came to be so, where that is known.
 	Since time.Time `json:"since,omitzero"`
@@ -28,8 +28,8 @@ type Explanation struct {
 
 // Step is one stage on the way to traffic.
 type Step struct {
-	// Stage is source, store, config, haproxy or health for an endpoint,
-	// and listener, certificate, route, rule or endpoints for the rest.
+	// Stage is source, store, config, haproxy, health or traffic for an endpoint,
+	// and listener, certificate, route, rule, endpoints or traffic for the rest.
 	Stage  string `json:"stage"`
 	OK     bool   `json:"ok"`
 	Detail string `json:"detail"`

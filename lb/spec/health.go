@@ -17,6 +17,16 @@ type Health struct {
 	Status string `json:"status,omitempty"`
 	// Body is text that the answer must contain.
 	Body string `json:"body,omitempty"`
+	// Service is the name that a gRPC check asks about. Default: the server as a whole.
+	Service string `json:"service,omitempty"`
+	// Role is the one that a PostgreSQL, MySQL or Redis server must have to get traffic. Default: any.
+	Role Role `json:"role,omitempty"`
+	// User is who the check of a role logs in as. For PostgreSQL and MySQL it is required, and must need no password.
+	User string `json:"user,omitempty"`
+	// Password is for a Redis server that asks for one.
+	Password string `json:"password,omitempty" label:"-"`
+	// Database is the one that the check of a PostgreSQL server opens. Default "postgres".
+	Database string `json:"database,omitempty"`
 	// Port is a port to check in place of the endpoint's own, without TLS or the PROXY protocol.
 	Port int `json:"port,omitempty"`
 	// Timeout bounds the wait for an answer. Default: Interval.
@@ -37,4 +47,18 @@ const (
 	HealthTCP  HealthType = "tcp"  // passes if a connection opens
 	HealthHTTP HealthType = "http" // passes on a status of 2xx or 3xx
 	HealthNone HealthType = "none" // no check: an endpoint serves at once
+
+	HealthGRPC     HealthType = "grpc"     // passes if gRPC's health service says SERVING
+	HealthPostgres HealthType = "postgres" // these three pass if the server answers in its protocol, and has the Role
+	HealthMySQL    HealthType = "mysql"
+	HealthRedis    HealthType = "redis"
+)
+
+// Role is the part that a database server plays in its replication.
+type Role string
+
+// The roles.
+const (
+	Primary Role = "primary" // it takes writes
+	Replica Role = "replica" // it only takes reads
 )

@@ -40,9 +40,9 @@ const (
 	KindRemoved    Kind = "removed" // an endpoint or, with no ID, a service
 	KindHeld       Kind = "held"
 	KindReleased   Kind = "released"
-	KindLate       Kind = "late" // an event about an earlier run was ignored
-	KindUp         Kind = "up"   // its health check began to pass
-	KindDown       Kind = "down"
+	KindLate       Kind = "late"       // an event about an earlier run was ignored
+	KindUp         Kind = "up"         // its health check began to pass, or its ejection ended
+	KindDown       Kind = "down"       // its health check began to fail, or it was ejected
 	KindDefined    Kind = "defined"    // a service was added or changed
 	KindRejected   Kind = "rejected"   // HAProxy refused a service, or the listeners
 	KindConfigured Kind = "configured" // the listeners or settings changed

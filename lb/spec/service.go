@@ -33,6 +33,9 @@ type Service struct {
 	HashHeader string `json:"hash_header,omitempty"`
 	Health     Health `json:"health,omitzero"`
 	Sticky     Sticky `json:"sticky,omitzero"`
+	// Eject takes an endpoint out for a while if it fails requests that its peers serve, or is many times slower.
+	// Default: true, unless Sticky, a hashing Balance, a Snippet or Defaults may tie clients to their endpoints.
+	Eject *bool `json:"eject,omitempty"`
 	// MaxConn bounds each endpoint's requests in flight; more wait in a queue. Default: no bound.
 	MaxConn int `json:"maxconn,omitempty"`
 	// SlowStart is the time over which an endpoint that comes in reaches its weight.

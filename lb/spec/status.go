@@ -45,7 +45,9 @@ type ServiceStatus struct {
 	// It is false for TCP, whose wait is cut short, and beside a config of the user's own, whose frontends do not wait.
 	Waits bool `json:"waits,omitempty"`
 	// Checked is whether it has a health check.
-	Checked   bool             `json:"checked,omitempty"`
+	Checked bool `json:"checked,omitempty"`
+	// Recent is nil if it has had no request lately. It has them as their clients saw them.
+	Recent    *Recent          `json:"recent,omitempty"`
 	Endpoints []EndpointStatus `json:"endpoints"`
 }
 
@@ -71,6 +73,19 @@ type EndpointStatus struct {
 	RejoinAt time.Time `json:"rejoin_at,omitzero"`
 	// Hold is the narrowest one that covers it, if any does: the one to release.
 	Hold *Selector `json:"hold,omitempty"`
+	// Recent is nil if it has had no request lately. It counts each try, so also a failure that a replay has mended.
+	Recent *Recent `json:"recent,omitempty"`
+}
+
+// Recent is what requests, or for TCP connections, have met in the last minute.
+type Recent struct {
+	Requests uint64 `json:"requests"`
+	// Failures counts those that got a 5xx, were refused, were cut off or timed out.
+	Failures uint64 `json:"failures"`
+	// P50, P95 and P99 are percentiles of the time until a response's headers, or until the failure. They are 0 for TCP.
+	P50 time.Duration `json:"p50,omitempty"`
+	P95 time.Duration `json:"p95,omitempty"`
+	P99 time.Duration `json:"p99,omitempty"`
 }
 
 // State is where an endpoint is in its life.
@@ -80,7 +95,8 @@ type State string
 const (
 	Starting State = "starting" // its health check has not passed yet, or its source has yet to confirm its address
 	Serving  State = "serving"
-	Down     State = "down"     // its health check fails, or its owner says that it is no longer ready
+	Down     State = "down"     // its health check fails, it is ejected, or its owner says that it is no longer ready
+	Standby  State = "standby"  // it is healthy, and does not have the role that its check asks for
 	Draining State = "draining" // it gets sticky clients only
 	Drained  State = "drained"  // out until it is re-added, or RejoinAfter passes
 	Stopped  State = "stopped"  // out until it is re-added

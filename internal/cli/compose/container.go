@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -14,9 +15,16 @@ const labelPrefix = "com.docker.compose."
 
 // Container is a container that Compose has made, as "docker inspect" shows it.
 type Container struct {
-	Name   string
+	Name string
+	// Image is its id.
+	Image  string
 	State  struct{ Running bool }
-	Config struct{ Labels map[string]string }
+	Config struct {
+		Labels               map[string]string
+		Env, Cmd, Entrypoint []string
+		User, WorkingDir     string
+		Healthcheck          *healthcheck
+	}
 	Mounts []struct{ Type, Name, Destination string }
 }
 
@@ -76,4 +84,14 @@ func Remove(ctx context.Context, names []string) error {
 	_, stopErr := docker(ctx, io.Discard, append([]string{"stop", "--"}, names...)...)
 	_, err := docker(ctx, io.Discard, append([]string{"rm", "--"}, names...)...)
 	return errors.Join(stopErr, err)
+}
+
+// LastLines returns the end of what a container has written to its output and its errors.
+func LastLines(ctx context.Context, name string, most int) ([]string, error) {
+	text, err := command(ctx, "logs", "--tail", strconv.Itoa(most), "--", name).CombinedOutput()
+	lines := strings.FieldsFunc(string(text), func(r rune) bool { return r == '\n' || r == '\r' })
+	if err != nil {
+		return nil, fmt.Errorf("docker logs: %w: %s", err, strings.Join(lines, " "))
+	}
+	return lines, nil
 }

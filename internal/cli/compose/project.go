@@ -1,6 +1,7 @@
 package compose
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"io"
@@ -15,6 +16,8 @@ import (
 type Project struct {
 	Name, Folder    string
 	Files, EnvFiles []string
+	// document, if set, is given to Compose in place of the files.
+	document []byte
 }
 
 // FindProject returns the project that a deploy from the working folder is meant for, as Compose recorded it on a container.
@@ -70,16 +73,16 @@ func recordedBy(containers []Container) (Project, error) {
 			"choose one with COMPOSE_PROJECT_NAME",
 			c.project(), others[0].project())
 	}
-	recorded := func(label, variable string) []string {
+	recorded := func(list, variable string) []string {
 		if os.Getenv(variable) != "" {
 			return nil
 		}
-		return strings.FieldsFunc(c.label(label), func(r rune) bool { return r == ',' })
+		return strings.FieldsFunc(list, func(r rune) bool { return r == ',' })
 	}
 	p := Project{
 		Name:     c.project(),
-		Files:    recorded("project.config_files", "COMPOSE_FILE"),
-		EnvFiles: recorded("project.environment_file", "COMPOSE_ENV_FILES"),
+		Files:    recorded(c.files(), "COMPOSE_FILE"),
+		EnvFiles: recorded(c.label("project.environment_file"), "COMPOSE_ENV_FILES"),
 	}
 	if c.isFromHere() {
 		p.Folder = c.label("project.working_dir")
@@ -141,5 +144,10 @@ func (p Project) args() []string {
 }
 
 func (p Project) compose(ctx context.Context, progress io.Writer, args ...string) ([]byte, error) {
-	return docker(ctx, progress, append(p.args(), args...)...)
+	if p.document != nil {
+		p.Files = []string{standardInput}
+	}
+	cmd := command(ctx, append(p.args(), args...)...)
+	cmd.Stdin = bytes.NewReader(p.document)
+	return run(cmd, progress)
 }

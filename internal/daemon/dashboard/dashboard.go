@@ -24,9 +24,8 @@ type dashboard struct {
 	controller *lb.Controller
 	status     func() (lb.Status, *fleet.Status)
 	// started is when this daemon did. Of the time before, the records may have gaps.
-	started  time.Time
-	deploys  deployBoard
-	failures failures
+	started time.Time
+	deploys deployBoard
 }
 
 // Register adds the page and its own routes, which are no part of the API's promise.

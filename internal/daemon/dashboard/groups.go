@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"maps"
 	"slices"
-	"time"
 
 	"github.com/lbctl/lbctl/lb"
 )
@@ -17,30 +16,30 @@ type group struct {
 	Node     string       `json:"node,omitempty"`
 	Owner    string       `json:"owner,omitempty"`
 	Usage    *usageOf     `json:"usage,omitempty"`
+	Recent   *lb.Recent   `json:"recent,omitempty"`
 	Override *lb.Override `json:"override,omitempty"`
 
-	// failing is whether requests have failed lately. Endpoints has those that a search finds, and States counts all.
-	failing   bool
+	// endpoints has those that a search finds, and States counts all.
 	endpoints []*lb.EndpointStatus
 }
 
-// usageOf is [lb.ServiceUsage] as the page gets it, with its time in nanoseconds.
+// usageOf is what the page gets of an [lb.ServiceUsage].
 type usageOf struct {
-	Requests     uint64        `json:"requests"`
-	Errors       uint64        `json:"errors"`
-	TCP          bool          `json:"tcp"`
-	ResponseTime time.Duration `json:"response_time"`
-	Waiting      int           `json:"waiting"`
+	Requests uint64 `json:"requests"`
+	Errors   uint64 `json:"errors"`
+	TCP      bool   `json:"tcp"`
+	Waiting  int    `json:"waiting"`
 }
 
 // rank puts first what has nothing serving, then what fails requests, and then what has anything down.
 func (g *group) rank() int {
 	waits := g.Usage != nil && g.Usage.Waiting > 0
+	fails := g.Recent != nil && g.Recent.Failures > 0
 	isClosed := g.Override != nil && g.Override.Maintenance != nil
 	switch {
 	case g.States[lb.Serving] == 0 && len(g.States) > 0:
 		return 0
-	case g.failing || waits || isClosed:
+	case fails || waits || isClosed:
 		return 1
 	case g.States[lb.Down] > 0:
 		return 2
@@ -75,7 +74,7 @@ func groupEndpoints(services []lb.ServiceStatus, routes map[string]string, byNod
 	for _, service := range services {
 		var g *group
 		if !byNode {
-			g = groupOf(group{Name: service.Name, Owner: service.Owner})
+			g = groupOf(group{Name: service.Name, Owner: service.Owner, Recent: service.Recent})
 		}
 		if !byNode && find.finds(service.Name, service.Owner, routes[service.Name]) {
 			found[g.Name] = g

@@ -95,16 +95,14 @@ func (d *dashboard) getOverview(w http.ResponseWriter, r *http.Request) {
 func (d *dashboard) describeServices(ctx context.Context, o *overview, groups []*group, overrides []lb.Override) {
 	usage, _ := d.controller.Usage(ctx) // the problems say why HAProxy does not answer
 	o.UsageAt = usage.At
-	failing := d.failures.note(usage)
 	overridden := map[string]*lb.Override{}
 	for _, override := range overrides {
 		overridden[override.Service] = &override
 	}
 	for _, g := range groups {
-		g.failing = failing.Has(g.Name)
 		g.Override = overridden[g.Name]
 		if u, counted := usage.Services[g.Name]; counted {
-			g.Usage = new(usageOf(u))
+			g.Usage = &usageOf{Requests: u.Requests, Errors: u.Errors, TCP: u.TCP, Waiting: u.Waiting}
 		}
 	}
 }

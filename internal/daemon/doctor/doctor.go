@@ -129,7 +129,7 @@ func (f *findings) endpoints(ctx context.Context, p Patient) {
 				if unreached++; unreached <= maxExplained {
 					f.explain(ctx, p, e)
 				}
-			default: // someone has taken it out
+			default: // someone has taken it out, or it is on standby
 			}
 		}
 	}

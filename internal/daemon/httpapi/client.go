@@ -125,19 +125,12 @@ func call[T any](ctx context.Context, c *Client, method, path string, body []byt
 
 // Send applies events, and returns once HAProxy has them.
 func (c *Client) Send(ctx context.Context, events ...Event) (Applied, error) {
-	body, err := json.Marshal(events)
-	if err != nil {
-		return Applied{}, err
-	}
-	return call[Applied](ctx, c, http.MethodPost, "/v1/events", body)
+	return post[Applied](ctx, c, "/v1/events", events)
 }
 
 // ReportDeploy tells the dashboard of one's progress.
 func (c *Client) ReportDeploy(ctx context.Context, progress dashboard.Deploy) error {
-	body, err := json.Marshal(progress)
-	if err == nil {
-		_, err = call[dashboard.Deploy](ctx, c, http.MethodPost, dashboard.DeploysPath, body)
-	}
+	_, err := post[dashboard.Deploy](ctx, c, dashboard.DeploysPath, progress)
 	return err
 }
 

@@ -111,6 +111,7 @@ func (a *API) Handler() http.Handler {
 	for pattern, h := range a.routes() {
 		mux.Handle(pattern, h)
 	}
+	a.registerDeploys(mux)
 	dashboard.Register(mux, a.Controller, a.statusAndFleet)
 	return handler(func(w http.ResponseWriter, r *http.Request) error {
 		if _, pattern := mux.Handler(r); pattern == "" {

@@ -85,6 +85,8 @@ func (w *process) readConfig(lines []string) {
 			w.allowing.Add(section)
 		case f[0] == "peers":
 			backend = ""
+		case f[0] == "frontend" && strings.HasPrefix(f[1], "lbctl::"): // a private one
+			backend, frontend = "", nil
 		case f[0] == "frontend":
 			backend = ""
 			frontend = &Frontend{Name: f[1][strings.LastIndex(f[1], ":")+1:]}

@@ -99,8 +99,12 @@ func (w *process) showServers(backend string) string {
 	for _, name := range slices.Sorted(maps.Keys(servers)) {
 		s := servers[name]
 		state, admin, status, flags := s.stateColumns()
+		ip := "-"
+		if s.address.IsValid() {
+			ip = s.address.Addr().String()
+		}
 		fmt.Fprintf(&list, "1 %s 1 %s %s %d %d %d 1 0 %d 0 %d %d 0 0 0 - %d -\n",
-			backend, name, s.address.Addr(), state, admin, s.weight, status, s.score, flags, s.address.Port())
+			backend, name, ip, state, admin, s.weight, status, s.score, flags, s.address.Port())
 	}
 	return list.String()
 }

@@ -127,6 +127,9 @@ func parseInto(v reflect.Value, key, text string) (err error) {
 		*to = text
 	case *bool:
 		*to, err = config.ParseBool(text)
+	case **bool:
+		*to = new(bool)
+		**to, err = config.ParseBool(text)
 	case *time.Duration:
 		*to, err = config.ParseDuration(text)
 		if err == nil && *to == 0 && !config.MayBeZero(key) {

@@ -17,13 +17,18 @@ import (
 
 // Find returns the named one of some servers, which must be in order.
 func Find(servers []render.Server, name string) (render.Server, bool) {
-	i, ok := slices.BinarySearchFunc(servers, name, func(s render.Server, name string) int {
-		return strings.Compare(s.Name, name)
-	})
+	i, ok := Index(servers, name)
 	if !ok {
 		return render.Server{}, false
 	}
 	return servers[i], true
+}
+
+// Index is [Find] for its place.
+func Index(servers []render.Server, name string) (int, bool) {
+	return slices.BinarySearchFunc(servers, name, func(s render.Server, name string) int {
+		return strings.Compare(s.Name, name)
+	})
 }
 
 // SameRun reports whether two servers of one name stand for the same process, and are both out of maintenance.

@@ -100,7 +100,7 @@ func TestAServerStaysSetAsideUntilTheWorkersAreCountedAgain(t *testing.T) {
 func TestALoweredLimitStandsOnlyIfItStrandsNoRequest(t *testing.T) {
 	admitting := func(w haproxy.Worker, total uint64) haproxy.Worker {
 		s := w.Stats["shop"].Servers["0"]
-		s.Total = total
+		s.Counts.Begun = total
 		w.Stats["shop"].Servers["0"] = s
 		return w
 	}

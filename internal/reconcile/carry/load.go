@@ -50,7 +50,7 @@ func (l *Load) Observe(backends []string, workers []haproxy.Worker) {
 				if i == 0 {
 					u.current = own
 					u.limit = s.Limit
-					u.admitted = s.Total
+					u.admitted = s.Counts.Begun
 					u.queued = s.Queued + (stats.Queued+len(stats.Servers)-1)/len(stats.Servers)
 				} else {
 					u.old = work{open: u.old.open + own.open, most: u.old.most + own.most}

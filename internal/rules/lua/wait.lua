@@ -31,10 +31,38 @@ local function has_room(tick)
   return tick - census.tick > 1 or math.max(census.present, census.last) < most_waiting // threads
 end
 
+local function own_deadline(service) return tonumber(values:lookup(service .. "|wait")) or 0 end
+
+-- Returns the current worker's deadline for a service, or 0 if there is no such worker.
+local function ask_deadline(service)
+  local socket = core.tcp()
+  socket:settimeout(2)
+  local is_sent = socket:connect("unix@" .. waiting_socket)
+    and socket:send("PROXY UNKNOWN\r\nGET " .. ask_path .. service .. " HTTP/1.0\r\n\r\n")
+  local reply = is_sent and socket:receive("*a") or ""
+  socket:close()
+  return tonumber(reply:match("^HTTP/1.%d 200 .*\r\n\r\n(%d+)$")) or 0
+end
+
+-- An old worker hears nothing more from lbctl. It keeps its requests all the same, and one of them asks the current
+-- worker for all. If it handed them on instead, each would keep one more worker alive at every reload.
+local told = {}
+
+local function deadline_of(txn, service)
+  if txn.sf:stopping() ~= "1" then return own_deadline(service) end
+  told[service] = told[service] or {deadline = own_deadline(service), asked = 0}
+  local word = told[service]
+  if milliseconds() - word.asked >= wait_poll then
+    word.asked = milliseconds()
+    word.deadline = ask_deadline(service)
+  end
+  return word.deadline
+end
+
 -- A route's value has "SERVICE/RULES" for each share, with bars between them.
-local function all_are_waiting(route)
+local function all_are_waiting(txn, route)
   for service in route:gmatch("([^/|]+)/") do
-    if (tonumber(values:lookup(service .. "|wait")) or 0) <= milliseconds() then return false end
+    if deadline_of(txn, service) <= milliseconds() then return false end
   end
   return true
 end
@@ -47,7 +75,7 @@ end
 core.register_action("lbctl_wait", {"http-req", "tcp-req"}, function(txn)
   local route, counted = txn:get_var("txn.lbctl_route"), nil
   if is_answered(route) or not has_room(milliseconds() // tick_length) then return end
-  while all_are_waiting(route) and txn.sf:stopping() ~= "1" do
+  while all_are_waiting(txn, route) do
     local tick = milliseconds() // tick_length
     if tick ~= counted then count_in(txn, tick, route:match("[^/]+")) end
     counted = tick

@@ -15,11 +15,11 @@ import (
 var layers = [][]string{
 	{"lb/spec", "drain"},
 	{"internal/escape", "internal/fault", "internal/prose", "internal/set", "internal/textfile", "internal/valid", "internal/wake"},
-	{"internal/address", "internal/htpasswd", "internal/logqueue", "internal/statedir", "internal/table"},
+	{"internal/address", "internal/htpasswd", "internal/logqueue", "internal/statedir", "internal/table", "internal/traffic"},
 	{"internal/journal", "internal/rules", "internal/worker"},
 	{"render", "internal/describe"},
 	{"internal/certs", "internal/haproxy", "internal/route"},
-	{"internal/compile"},
+	{"internal/compile", "internal/meter"},
 	{"internal/restrict"},
 	{"internal/validate", "internal/acme", "internal/reconcile", "internal/replica"},
 	{"internal/store"},
@@ -36,7 +36,10 @@ var layers = [][]string{
 }
 
 // pure packages do no I/O, and so import nothing that could.
-var pure = []string{"drain", "render", "internal/worker", "internal/rules", "internal/route", "internal/restrict", "internal/reconcile/carry"}
+var pure = []string{
+	"drain", "render", "internal/worker", "internal/rules", "internal/route", "internal/restrict", "internal/reconcile/carry",
+	"internal/traffic",
+}
 
 const module = "github.com/lbctl/lbctl/"
 

@@ -52,6 +52,8 @@ function entry(g, open) {
 
 const percent = (share) => (share > 0 && share < 0.001 ? "<0.1" : number(100 * share)) + "%";
 
+const milliseconds = (nanoseconds) => nanoseconds && (nanoseconds < 1e6 ? "<1" : number(nanoseconds / 1e6)) + " ms";
+
 function heading(name, facts, actions) {
   return html("div", { class: "heading" }, html("h2", { id: "group" }, name), facts, html("div", { class: "actions" }, actions));
 }
@@ -79,7 +81,7 @@ function serviceHeading(o) {
   return [heading(name, facts, toggle), figures(o)];
 }
 
-function figures({ open: { name, usage }, usage_at: readAt }) {
+function figures({ open: { name, usage, recent }, usage_at: readAt }) {
   if (!usage) return html("p", { class: "note" }, readAt ? "HAProxy does not have this service." : "HAProxy does not answer.");
   const rates = serviceRates.of(name);
   const isBusy = rates?.requests > 0;
@@ -87,7 +89,7 @@ function figures({ open: { name, usage }, usage_at: readAt }) {
   return html("div", { class: "figures" },
     figure("rate", rates && number(rates.requests), usage.tcp ? "connections a second" : "requests a second"),
     figure("errors", isBusy && percent(rates.errors), usage.tcp ? "fail" : "get a 5xx"),
-    !usage.tcp && figure("latency", isBusy && (usage.response_time ? number(usage.response_time / 1e6) : "<1") + " ms", "to respond, on average"),
+    !usage.tcp && ["p50", "p95", "p99"].map((p) => figure(p, milliseconds(recent?.[p]), p + ", last minute")),
     figure("waiting", number(usage.waiting), "waiting"));
 }
 
@@ -113,7 +115,9 @@ function endpoints(o, isNode) {
 
 function stateOf(e, fleet) {
   const blind = fleet?.members.filter((m) => m.down.includes(nameOf(e))).map((m) => m.name) ?? [];
-  return [badge(e.state), e.reason && note(prose(e.reason)), blind.length > 0 && note("down for " + blind.join(", "))];
+  const { failures, requests } = e.recent ?? {};
+  const fails = failures > 0 && e.state === "serving" && note(`${percent(failures / requests)} failed in the last minute`);
+  return [badge(e.state), fails, e.reason && note(prose(e.reason)), blind.length > 0 && note("down for " + blind.join(", "))];
 }
 
 function actionsFor(e) {

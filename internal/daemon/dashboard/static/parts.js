@@ -2,7 +2,7 @@
 import { html } from "./dom.js";
 import { linkTo } from "./place.js";
 
-export const states = ["serving", "starting", "draining", "drained", "held", "stopped", "down"];
+export const states = ["serving", "standby", "starting", "draining", "drained", "held", "stopped", "down"];
 
 export const badge = (tone, text = tone) => html("span", { class: "badge " + tone }, text);
 export const note = (...children) => html("span", { class: "note" }, children);

@@ -1,0 +1,105 @@
+package cli
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lbctl/lbctl/internal/replica"
+	"github.com/lbctl/lbctl/internal/valid"
+	"github.com/lbctl/lbctl/internal/wake"
+)
+
+// A trial is how a deploy compares its new endpoints with the old. The daemon gives the shares, and does the comparing.
+type trial struct {
+	// steps has each share in percent. With none, there is no trial.
+	steps []int
+	watch time.Duration
+	// isSlow is whether the user has said how long to watch.
+	isSlow bool
+	// services has those that are on trial.
+	services []string
+}
+
+func (t *trial) addFlags(cmd *cobra.Command) {
+	cmd.Flags().IntSliceVar(&t.steps, "steps", []int{10, 50}, "the `percentages` of the requests that the new ones get in turn")
+	cmd.Flags().DurationVar(&t.watch, "watch", 10*time.Second,
+		"how long each step lasts; by default it ends sooner once 50 requests have gone well")
+}
+
+func (t *trial) readFlags(cmd *cobra.Command) error {
+	t.isSlow = cmd.Flag("watch").Changed
+	if valid.Duration(t.watch) != nil || t.watch <= 0 {
+		return usagef("--watch must be more than 0, and at most 24 days; --steps 100 does without a trial")
+	}
+	for i, percent := range t.steps {
+		if percent < 1 || percent > 100 || i > 0 && percent <= t.steps[i-1] {
+			return usagef("--steps must be rising percentages from 1 to 100, such as 10,50")
+		}
+	}
+	t.steps = slices.DeleteFunc(t.steps, func(percent int) bool { return percent == 100 }) // that is the deploy's end
+	return nil
+}
+
+// beginTrial keeps requests from the endpoints that are about to come, until the function that it returns is called.
+// There is no trial without an old endpoint that serves.
+func (d *deploy) beginTrial(ctx context.Context, rel release) (end func(), err error) {
+	if len(d.trial.steps) == 0 || len(endpointsWhere(d.before.Services, isServing)) == 0 {
+		return func() {}, nil
+	}
+	d.trial.services = rel.services()
+	tell := func(ctx context.Context, action replica.TrialAction) error {
+		return d.stepAll(ctx, replica.TrialStep{Action: action})
+	}
+	lasting := context.WithoutCancel(ctx)
+	if err := tell(lasting, replica.BeginTrial); err != nil {
+		_ = tell(lasting, replica.EndTrial)
+		return nil, err
+	}
+
+	renewing, stop := context.WithCancel(lasting)
+	var renewer sync.WaitGroup
+	renewer.Go(func() {
+		for wake.Pause(renewing, replica.TrialLease/4) {
+			_ = tell(renewing, replica.RenewTrial) // if it runs out, the next step says so
+		}
+	})
+	return func() {
+		stop()
+		renewer.Wait()
+		_ = tell(lasting, replica.EndTrial) // it runs out in any case
+	}, nil
+}
+
+// watchTrial gives the new endpoints each share in turn.
+func (d *deploy) watchTrial(ctx context.Context) error {
+	if len(d.trial.services) == 0 {
+		return nil
+	}
+	for _, percent := range d.trial.steps {
+		d.say("the new endpoints get %d%% of the requests, for at most %s", percent, d.trial.watch)
+		step := replica.TrialStep{Action: replica.ShareTrial, Percent: percent, Watch: d.trial.watch, Slow: d.trial.isSlow}
+		if err := d.stepAll(ctx, step); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// stepAll takes a step in every service that is on trial. The first to fail ends it for the others.
+func (d *deploy) stepAll(ctx context.Context, step replica.TrialStep) error {
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	_ = inParallel(d.trial.services, func(service string) error {
+		its := step
+		its.Service = service
+		if err := d.StepTrial(ctx, its); err != nil {
+			fail(err)
+		}
+		return nil
+	})
+	return context.Cause(ctx)
+}

@@ -1,0 +1,45 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+)
+
+func rollbackCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "rollback SERVICE",
+		Short: "Deploy the release before the present one",
+		Long: `Deploy the release that the last "lbctl deploy" replaced. Run it again to go further back.
+
+Endpoints that were given by their addresses must still be running. For
+containers, run it in the folder of the Compose project: it starts new ones with
+the image, command, environment and labels that the old ones had. If the earlier
+release does not serve in time, nothing changes.`,
+		Example:           "  lbctl rollback shop",
+		Args:              arguments(1, 1),
+		ValidArgsFunction: completeServices,
+	}
+	d := deploy{isRollback: true}
+	d.addFlags(cmd)
+	return withDaemon(cmd, func(r remote, args []string) error {
+		return d.execute(r, args[0], d.earlierRelease)
+	})
+}
+
+func (d *deploy) earlierRelease(ctx context.Context) (release, error) {
+	switch {
+	case len(d.past) == 0 && len(d.before.Services) == 0:
+		return nil, usagef("unknown service %q", d.service)
+	case len(d.past) == 0:
+		return nil, fmt.Errorf(`%s has no earlier release on record: only "lbctl deploy" keeps one`, d.service)
+	}
+	earlier := d.past[len(d.past)-1]
+	d.remote.say("going back to the release that was replaced at %s", earlier.Replaced.Local().Format(time.DateTime))
+	if earlier.Container != nil {
+		return newComposeRelease(ctx, d, earlier.Container)
+	}
+	return newListedRelease(d, earlier.Owner, earlier.Endpoints)
+}
