@@ -25,7 +25,7 @@ func TestThePromisesAreKept(t *testing.T) {
 		present = append(present, "label "+labels.Prefix+key)
 	}
 	collectors := testbed.Read(t, testbed.Root("metrics/metrics.go")) + testbed.Read(t, testbed.Root("internal/daemon/httpapi/metrics.go"))
-	for _, metric := range regexp.MustCompile(`(?:gauge|counter)\("(\w+)"|"lbctl_(\w+)"`).FindAllStringSubmatch(collectors, -1) {
+	for _, metric := range regexp.MustCompile(`(?:gauge|counter|histogram)\("(\w+)"|"lbctl_(\w+)"`).FindAllStringSubmatch(collectors, -1) {
 		present = append(present, "metric lbctl_"+metric[1]+metric[2])
 	}
 	path := testbed.Root("api/promises.txt")

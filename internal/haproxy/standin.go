@@ -1,6 +1,10 @@
 package haproxy
 
-import "github.com/lbctl/lbctl/render"
+import (
+	"strings"
+
+	"github.com/lbctl/lbctl/render"
+)
 
 // StandIn is a backup server for the requests that were on their way when their service lost its last endpoint.
 // No endpoint can have its name.
@@ -20,6 +24,9 @@ func AddStandIn(backend, target string) []render.Command {
 func EmptyQueue(backend string) []render.Command {
 	return mayFail(backend, "set maxconn server "+backend+"/"+StandIn+" "+standInLimit)
 }
+
+// IsHelper reports whether a name is that of a stand-in, a scout or an understudy.
+func IsHelper(server string) bool { return strings.HasPrefix(server, ":") }
 
 // RemoveServer returns the commands that take a stand-in, a scout or an understudy out.
 func RemoveServer(backend, server string) []render.Command {

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lbctl/lbctl/internal/haproxy"
 	"github.com/lbctl/lbctl/internal/reconcile/carry"
 	"github.com/lbctl/lbctl/internal/route"
 	"github.com/lbctl/lbctl/internal/rules"
@@ -19,7 +20,9 @@ import (
 func drift(last, live, want render.Backend) []Repair {
 	var names set.Set[string]
 	for _, s := range slices.Concat(live.Servers, want.Servers) {
-		names.Add(s.Name)
+		if !haproxy.IsHelper(s.Name) { // one that could not be deleted at once is nobody's doing
+			names.Add(s.Name)
+		}
 	}
 	var repairs []Repair
 	for _, name := range slices.Sorted(maps.Keys(names)) {

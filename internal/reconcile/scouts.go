@@ -54,10 +54,9 @@ func (m *models) wantScouts(before, now *render.Backend) {
 }
 
 // isHelper reports whether a server is a stand-in, a scout or an understudy, and so no endpoint's.
-// A stand-in that still had requests when its wait ended stays, in maintenance, for the next.
 func (m *models) isHelper(backend string, s render.Server) bool {
 	_, isUnderstudy := m.understudies[haproxy.ServerName{Backend: backend, Server: s.Name}]
-	isStandIn := s.Name == haproxy.StandIn && (s.Admin == render.Maint || m.waits.standIns.Has(backend))
+	isStandIn := s.Name == haproxy.StandIn && m.waits.standIns.Has(backend)
 	return isStandIn || isUnderstudy || m.scouts.byName[s.Name] != nil
 }
 

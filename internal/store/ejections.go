@@ -127,13 +127,18 @@ func (tx *txn) putFinding(e *Endpoint) {
 func (tx *txn) endEjection(old *Endpoint, why string) {
 	e := *old
 	e.Ejection = &Ejection{Length: old.Ejection.Length, Until: tx.now, Over: true}
-	if tx.Service(e.Service).Sticky.Cookie != "" { // it has not been checked meanwhile
-		e.Health = Unproven
-	}
+	tx.recheckIfSticky(&e)
 	if e.Health == Passing || tx.Service(e.Service).Health.Type == spec.HealthNone {
 		tx.recordOn(&e, spec.KindUp, "its ejection is over: "+why)
 	}
 	tx.putFinding(&e)
+}
+
+// recheckIfSticky is for the end of an ejection. With a sticky cookie, the endpoint has been in maintenance, and unchecked.
+func (v View) recheckIfSticky(e *Endpoint) {
+	if v.Service(e.Service).Sticky.Cookie != "" {
+		e.Health = Unproven
+	}
 }
 
 // endEjectionsDue ends those whose time is up.

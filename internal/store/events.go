@@ -155,6 +155,7 @@ func (tx *txn) add(a actor, s spec.Selector, ev spec.Event) error {
 	if e.Ejected() && returned == "" { // whoever says that it has started may have restarted it
 		e.Ejection = nil
 		e.Since = tx.now
+		tx.recheckIfSticky(e)
 		tx.recordOn(e, spec.KindUp, "its ejection is over: it is said to have started")
 	}
 	e.Run = cmp.Or(ev.Run, e.Run)

@@ -27,6 +27,7 @@ import (
 //	/healthz  passes unless Sick is set, after CheckTime
 //	/work     answers after a twentieth of a second
 //	/hold     answers when Release is called
+//	/fail     answers 500
 //	/dump     answers with the request as it arrived
 //
 // A request to upgrade gets a tunnel that echoes lines.
@@ -37,6 +38,9 @@ type App struct {
 	Served, Checks, Holding atomic.Int64
 	// CheckTime is a time.Duration, and Peak is the most requests that have been in /work at once.
 	CheckTime, Peak atomic.Int64
+	// Broken has it answer 500 to all but its health check, and Delay is a time.Duration that those answers wait.
+	Broken atomic.Bool
+	Delay  atomic.Int64
 
 	working atomic.Int64
 	// checks, if set, gets a channel from each health check, on which that waits for its result.
@@ -145,7 +149,12 @@ func (a *App) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	a.Served.Add(1)
+	if delay := a.Delay.Load(); delay > 0 {
+		wake.Pause(r.Context(), time.Duration(delay))
+	}
 	switch {
+	case a.Broken.Load() || r.URL.Path == "/fail":
+		w.WriteHeader(http.StatusInternalServerError)
 	case r.Header.Get("Upgrade") != "":
 		a.tunnel(w)
 		return

@@ -180,7 +180,7 @@ func TestDashboardShowsTrafficAndDeploys(t *testing.T) {
 	p.shows("#notice", "had just moved, so nothing was done")
 	p.shows("#deploys", "shop is deployed: 1 serving")
 	stop := s.Load()
-	p.Await(`parseInt($("#rate")?.textContent) > 0 && $("#errors").textContent === "0%" && $("#latency").textContent.endsWith(" ms")`)
+	p.Await(`parseInt($("#rate")?.textContent) > 0 && $("#errors").textContent === "0%" && $("#p99").textContent.endsWith(" ms")`)
 
 	v2.Sick.Store(true)
 	assert.Contains(t, s.Run(1, "deploy", "shop", "v2="+v2.Address, "--timeout", "1s"), "nothing was deployed")

@@ -2,6 +2,7 @@ package lifecycle_test
 
 import (
 	"fmt"
+	"io"
 	"net/http"
 	"slices"
 	"strings"
@@ -52,7 +53,7 @@ func TestRequestsWaitForTheNextEndpointThroughReloadsAndRestarts(t *testing.T) {
 	shop.Routes = []lb.Route{{Path: "/v1", Rules: lb.Rules{StripPrefix: true}}, {Path: "/fixed", Rules: lb.Rules{Respond: &lb.Respond{Body: "fixed"}}}}
 	listeners := testbed.Listening(lb.HTTP)
 	listeners[0].TrustedProxies = []string{"127.0.0.20"}
-	b := testbed.Run(t, lb.Config{Listeners: listeners, HAProxy: lb.HAProxy{KeepRunning: true}, Services: []lb.Service{shop, testbed.Site(t, "other")}})
+	b := testbed.Run(t, lb.Config{Listeners: listeners, HAProxy: lb.HAProxy{KeepRunning: true}, Services: []lb.Service{shop}})
 	b.Await(lb.Serving, "shop/a")
 
 	b.Send(testbed.Event(lb.Hold, "a"))
@@ -65,8 +66,12 @@ func TestRequestsWaitForTheNextEndpointThroughReloadsAndRestarts(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, drain.Finished, result.Outcome)
 
-	b.ReloadBy("other")
-	awaitStreams(b, 2)
+	for range 3 {
+		require.NoError(t, b.Reload(t.Context()))
+	}
+	testbed.Eventually(t, "only the worker that has their connections is left", func() bool {
+		return b.Status().HAProxy.OldWorkers == 1 && usageOf(b, "shop").Waiting == 2
+	})
 	b.Stop()
 	b = testbed.Run(t, b.Config)
 	b.AwaitAudit()
@@ -101,19 +106,140 @@ func TestAWaitEndsByItselfAndIsOffByDefault(t *testing.T) {
 	assert.Equal(t, []string{"503", "503"}, []string{b.Reply("x/"), b.Reply("plain/")})
 }
 
-func TestARequestThatMeetsADeadEndpointTriesTheNext(t *testing.T) {
+func awaitStandIn(b *testbed.Balancer, n int) {
+	b.T.Helper()
+	testbed.Eventually(b.T, "so many wait at the stand-in", func() bool {
+		return strings.Count(b.Ask("show sess"), " fe=lbctl::waiting") >= n
+	})
+}
+
+func TestARefusedRequestWaitsThroughReloadsAndMeetsItsRulesOnce(t *testing.T) {
+	t.Parallel()
+	a, next := testbed.TwoApps(t)
+	shop := patientShop(time.Minute, a)
+	shop.Routes = []lb.Route{{Path: "/v1", Rules: lb.Rules{StripPrefix: true, AddRequestHeaders: testbed.Pairs{"X-Once": "1"}}}}
+	b := testbed.Serve(t, shop)
+	b.Await(lb.Serving, "shop/a")
+	a.Kill()
+	answers := begin(b, testbed.WithBody("POST x/v1/v1/dump", 100_000), testbed.Call{Line: "x/v1"})
+	b.Send(testbed.Event(lb.Stop, "a"))
+	awaitStandIn(b, 2)
+	for range 2 {
+		require.NoError(t, b.Reload(t.Context()))
+	}
+	b.Send(testbed.Add(next))
+	got := answers()
+	assert.Regexp(t, `^POST /v1/dump `, got[0].Body)
+	assert.Equal(t, 1, strings.Count(got[0].Body, "X-Once"))
+	assert.Equal(t, 1, strings.Count(got[0].Body, "X-Forwarded-For"))
+	assert.Equal(t, "b", got[1].Body)
+	assert.Empty(t, b.Records(lb.KindRepaired))
+}
+
+func TestARequestAtTheStandInGets503WhenTheTimeIsUp(t *testing.T) {
+	t.Parallel()
+	a, _ := testbed.TwoApps(t)
+	b := testbed.Run(t, lb.Config{HAProxy: lb.HAProxy{KeepRunning: true}, Services: []lb.Service{patientShop(3*time.Second, a)}})
+	b.Await(lb.Serving, "shop/a")
+	a.Kill()
+	answers := begin(b, testbed.Call{Line: "x/"})
+	b.Send(testbed.Event(lb.Stop, "a"))
+	b.Stop()
+	assert.Equal(t, http.StatusServiceUnavailable, answers()[0].Status)
+}
+
+func TestAnIDOfTheUsersOwnCannotNameAService(t *testing.T) {
 	t.Parallel()
 	a, next := testbed.TwoApps(t)
 	shop := patientShop(time.Minute, a)
 	shop.Retries = new(60)
-	b := testbed.Serve(t, shop)
+	listeners := testbed.Listening(lb.HTTP)
+	listeners[0].Snippet = "unique-id-format %[req.hdr(x-id)]"
+	b := testbed.Run(t, lb.Config{Listeners: listeners, Services: []lb.Service{shop, testbed.Site(t, "private")}})
 	b.Await(lb.Serving, "shop/a")
 	a.Kill()
-	answers := begin(b, testbed.WithBody("POST x/", 10))
+	answers := begin(b, testbed.Call{Line: "x/", Header: []string{"X-Id: private/plain"}})
 	b.Send(testbed.Event(lb.Stop, "a"))
 	testbed.Eventually(t, "it has tried the stand-in", func() bool { return strings.Contains(b.Ask("show sess"), "srv=:wait") })
 	b.Send(testbed.Add(next))
 	assert.Equal(t, "b", answers()[0].Body)
+}
+
+func TestRequestsInAQueueWaitToo(t *testing.T) {
+	t.Parallel()
+	a, next := testbed.TwoApps(t)
+	shop := patientShop(time.Minute, a)
+	shop.MaxConn, shop.Timeouts.Queue = 1, time.Minute
+	b := testbed.Serve(t, shop)
+	b.Await(lb.Serving, "shop/a")
+	held := b.HoldRequest(a)
+	answers := begin(b, testbed.Call{Line: "x/"}, testbed.Call{Line: "x/"}, testbed.WithBody("POST x/", 10))
+	testbed.Eventually(t, "they are queued", func() bool { return usageOf(b, "shop").Waiting == 3 })
+	b.Send(testbed.Event(lb.Stop, "a"))
+	awaitStandIn(b, 3)
+	a.Release()
+	assert.Equal(t, "a", <-held)
+	b.Send(testbed.Add(next))
+	for _, response := range answers() {
+		assert.Equal(t, "b", response.Body)
+	}
+}
+
+// behindLogin returns a balancer with one request at the forward_auth of "shop", until the login server is released.
+func behindLogin(t *testing.T, a, login *testbed.App) (*testbed.Balancer, func() []traffic.Response) {
+	shop := patientShop(time.Minute, a)
+	shop.ForwardAuth = &lb.ForwardAuth{Service: "login", Path: "/hold"}
+	verifier := lb.Service{Name: "login", Health: lb.Health{Type: lb.HealthNone}, Endpoints: []lb.Endpoint{login.Endpoint()}}
+	b := testbed.Serve(t, shop, verifier)
+	b.Await(lb.Serving, "shop/a")
+	answers := begin(b, testbed.Call{Line: "x/"})
+	testbed.Eventually(t, "the login server is asked", func() bool { return login.Holding.Load() == 1 })
+	return b, answers
+}
+
+func TestARequestAtForwardAuthWaitsToo(t *testing.T) {
+	t.Parallel()
+	apps := testbed.SomeApps(t, "a", "b", "login")
+	b, answers := behindLogin(t, apps[0], apps[2])
+	b.Send(testbed.Event(lb.Stop, "a"))
+	apps[2].Release()
+	awaitStandIn(b, 1)
+	b.Send(testbed.Add(apps[1]))
+	assert.Equal(t, "b", answers()[0].Body)
+	assert.EqualValues(t, 1, apps[2].Served.Load(), "the login server is asked once")
+}
+
+func TestADrainWaitsForARequestAtForwardAuthInAnOldWorker(t *testing.T) {
+	t.Parallel()
+	apps := testbed.SomeApps(t, "a", "b", "login")
+	b, answers := behindLogin(t, apps[0], apps[2])
+	require.NoError(t, b.Reload(t.Context()))
+	b.Send(testbed.Add(apps[1]))
+	b.Await(lb.Serving, "shop/b")
+	drained := b.BeginDrain("a", lb.DrainOptions{})
+	apps[2].Release()
+	assert.Equal(t, drain.Finished, (<-drained).Outcome)
+	apps[0].Kill()
+	assert.Equal(t, "a", answers()[0].Body)
+}
+
+func TestAClientThatHangsUpWhileItWaitsReachesNoEndpoint(t *testing.T) {
+	t.Parallel()
+	a, next := testbed.TwoApps(t)
+	b := testbed.Serve(t, patientShop(time.Minute, a))
+	b.Await(lb.Serving, "shop/a")
+	b.Send(testbed.Event(lb.Stop, "a"))
+	gone := testbed.Dial(t, b.Address)
+	_, err := io.WriteString(gone, testbed.WithBody("POST x/", 2).Head()+"xx")
+	require.NoError(t, err)
+	testbed.Eventually(t, "it waits", func() bool { return usageOf(b, "shop").Waiting == 1 })
+	require.NoError(t, gone.Close())
+
+	answers := begin(b, testbed.Call{Line: "x/"})
+	b.Send(testbed.Add(next))
+	assert.Equal(t, "b", answers()[0].Body)
+	testbed.Eventually(t, "no request is left", func() bool { return !strings.Contains(b.Ask("show sess"), " fe=lbctl:") })
+	assert.EqualValues(t, 1, next.Served.Load())
 }
 
 func TestConnectionsWaitToo(t *testing.T) {

@@ -1,8 +1,9 @@
 // Command web is the app in the tests' containers. It answers on $PORT, or 8080, with $NAME,
 // and on each of $MORE_PORTS with its number.
 //
-// At SIGTERM it dies at once; with STOP=graceful it finishes its work first, and
-// with STOP=never it runs on. /crash makes it exit, and /sick and /well decide
+// At SIGTERM it dies at once. With STOP=shutdown it closes its port and finishes its work, with STOP=graceful it first
+// waits for the requests to stop, and with STOP=never it runs on. With the name "broken" it answers 500.
+// /crash makes it exit, and /sick and /well decide
 // what "web check" finds. Under /ready/, only its name is a success.
 package main
 
@@ -32,6 +33,10 @@ func main() {
 		served.Add(1)
 		_, _ = io.Copy(io.Discard, r.Body)
 		time.Sleep(2 * time.Millisecond)
+		if os.Getenv("NAME") == "broken" {
+			log.Print("the database is gone")
+			w.WriteHeader(http.StatusInternalServerError)
+		}
 		_, _ = io.WriteString(w, os.Getenv("NAME"))
 	})
 	http.HandleFunc("/ready/", func(w http.ResponseWriter, r *http.Request) {
@@ -66,6 +71,8 @@ func main() {
 			for last := int64(-1); last != served.Load(); time.Sleep(700 * time.Millisecond) {
 				last = served.Load()
 			}
+			fallthrough
+		case "shutdown":
 			_ = server.Shutdown(context.Background())
 			return
 		default:
