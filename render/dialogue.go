@@ -149,9 +149,12 @@ func (s *section) mysqlCheck(c Check) {
 		return append([]byte{byte(len(body)), 0, 0, sequence}, body...) //nolint:gosec // see longestWord
 	}
 	s.require("^.{6}000A", "it does not greet as MySQL does, or has blocked this address")
-	// Protocol 4.1, a packet's greatest size, UTF-8, and then a user with no password.
-	const capabilities = "\x00\x82\x00\x00" + "\x00\x00\x00\x01" + "\x21"
-	s.send("log in", packet(1, capabilities+strings.Repeat("\x00", 23)+c.User+"\x00\x00"))
+	// The greeting ends with the server's way to log in. Another would cost a round of talk that a check cannot have.
+	s.line(`tcp-check set-var(check.plugin) 'res.payload(0,0),hex,regsub("^.*(.{44})$","\1")'`)
+	// Protocol 4.1 with plugins, a packet's greatest size, UTF-8, and then a user with no password.
+	const capabilities, plugin = "\x00\x82\x08\x00" + "\x00\x00\x00\x01" + "\x21", "caching_sha2_password\x00"
+	login := packet(1, capabilities+strings.Repeat("\x00", 23)+c.User+"\x00\x00"+plugin) // MariaDB's name is as long
+	s.line(fmt.Sprintf("tcp-check send-binary-lf %x%%[var(check.plugin)] # log in", login[:len(login)-len(plugin)]))
 	s.require("^.{6}0200", "it refuses the login: the user must have no password")
 	if c.Role != "" {
 		s.send("ask whether it is read-only", packet(0, "\x03select concat('ro=',@@read_only+0)"))

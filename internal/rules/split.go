@@ -68,7 +68,8 @@ func (f Frontend) UseBackend() []string {
 
 	if !w.TCP {
 		w.comment("A client that has the sticky cookie of an endpoint stays on that side.")
-		sticks := w.acl("sticks", fmt.Sprintf("'req.cook(),concat(|,%s),map(%s)' -m str sticks", serviceVariable, w.path(ValueMap)))
+		const anyCookie = "'req.cook(),concat(|,%s),map(%s,no)' -m str sticks" // with no default, a miss ends the search
+		sticks := w.acl("sticks", fmt.Sprintf(anyCookie, serviceVariable, w.path(ValueMap)))
 		for n := range shares {
 			use(n, canServe(n)+" "+sticks)
 		}

@@ -5,6 +5,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -178,7 +179,7 @@ func TestWhyNamesWhatRequestsFailOf(t *testing.T) {
 			shop.Endpoints, shop.Retries = []lb.Endpoint{{ID: "a", Address: testbed.Address()}}, new(0)
 			shop.Routes = []lb.Route{{Listener: "web", Host: "shop.test"}}
 			b := testbed.Run(t, lb.Config{Listeners: testbed.Listening(protocol), Services: []lb.Service{shop}})
-			url := map[lb.Protocol]string{lb.HTTP: "http", lb.SNI: "https"}[protocol] + "://shop.test/"
+			url := map[lb.Protocol]string{lb.HTTP: "http", lb.SNI: "https"}[protocol] + "://shop.test" + b.Address[strings.Index(b.Address, ":"):]
 			dial := func(string, string) (net.Conn, error) { return testbed.Dial(t, b.Address), nil }
 			status, _ := testbed.Fetch(t, &http.Client{Transport: &http.Transport{Dial: dial}}, "GET", url, "")
 			assert.NotEqual(t, http.StatusOK, status)
