@@ -155,11 +155,14 @@ func (s *section) frontend(g Global, f Frontend, l *layout) {
 	if f.TLS != nil { // so that rules there still see TLS, and the client's server name
 		tls = "ssl verify none sni ssl_fc_sni no-ssl-reuse"
 	}
-	s.handoff(handoff, f.Mode, socket, tls)
+	current := s.handoff(handoff, f.Mode, socket, tls)
+	if f.Mode == HTTP && hasStandIns([]Frontend{f}, l.Shapes) && g.Defaults == "" { // the user's defaults may have no retries
+		s.dropAbandoned(current)
+	}
 }
 
-// handoff writes a backend that leads to a private socket of the current worker.
-func (s *section) handoff(name string, mode Mode, socket, options string) {
+// handoff writes a backend that leads to a private socket of the current worker, and returns its server.
+func (s *section) handoff(name string, mode Mode, socket, options string) types.Server {
 	s.open("backend", name)
 	s.mode(mode)
 	if mode == HTTP {
@@ -172,7 +175,9 @@ func (s *section) handoff(name string, mode Mode, socket, options string) {
 	s.timeout("server", "24d")
 	s.timeout("tunnel", "24d")
 	words := serverWords("send-proxy-v2 " + options)
-	s.add(&parsers.Server{}, types.Server{Name: "current", Address: quote("unix@" + socket), Params: words})
+	server := types.Server{Name: "current", Address: quote("unix@" + socket), Params: words}
+	s.add(&parsers.Server{}, server)
+	return server
 }
 
 // frontendDefaults writes the defaults of the HTTP frontends. Before 3.3 a frontend takes abortonclose only from

@@ -4,6 +4,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/haproxytech/client-native/v5/config-parser/parsers"
+	"github.com/haproxytech/client-native/v5/config-parser/types"
+
 	"github.com/lbctl/lbctl/internal/escape"
 	"github.com/lbctl/lbctl/internal/rules"
 )
@@ -48,6 +51,20 @@ func (s *section) waiting(l *layout) {
 	s.handoff(waitingName+":handoff", HTTP, inside, "proxy-v2-options unique-id")
 }
 
+// closedPort refuses every connection.
+const closedPort = "127.0.0.1:1"
+
+// dropAbandoned keeps a hand-off from sending on a request whose client hung up while it waited.
+// From 3.0, HAProxy looks for that only once it connects, and a private socket takes the request too soon.
+func (s *section) dropAbandoned(current types.Server) {
+	s.comment("A request that has waited first tries a closed port. That is the time to notice that its client has gone.")
+	s.line("use-server closed if " + rules.HasWaited)
+	s.line("server closed " + closedPort + " weight 0")
+	s.comment("With a second server, the next try comes at once.")
+	current.Name = "again"
+	s.add(&parsers.Server{}, current)
+}
+
 // StandIn returns the address and options of a stand-in for a backend of a config. It is for lbctl's own loop.
 //
 // Where a request could not safely come again, the stand-in is a port that refuses it, so that it is tried again
@@ -57,7 +74,7 @@ func StandIn(c Config, p Pool) string {
 	hasOwnID := func(f Frontend) bool { return strings.Contains(f.Snippet, "unique-id-format") }
 	isPlain := p.Mode == HTTP && p.Snippet+p.Defaults+g.Defaults == "" && !g.hasUserFrontends()
 	if !isPlain || !hasStandIns(c.Frontends, c.Runtime.Shapes) || slices.ContainsFunc(c.Frontends, hasOwnID) {
-		return "127.0.0.1:1"
+		return closedPort
 	}
 	_, socket := g.privatePaths(waitingName)
 	words := "unix@" + escape.Socket(socket) + " send-proxy-v2 proxy-v2-options unique-id pool-max-conn 0"

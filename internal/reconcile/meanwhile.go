@@ -14,6 +14,7 @@ import (
 // The slow call gets a goroutine, and the loop's own goroutine makes smaller passes until it returns.
 
 // loadPatience is how long a load may keep changes waiting. To make one meanwhile, the next worker must park requests.
+// A change that takes a server out never waits, since that server may be about to stop.
 const loadPatience = 100 * time.Millisecond
 
 // A phase is what HAProxy is busy with, and so which changes must be put off.
@@ -81,15 +82,13 @@ func (l *Loop) duringLoad(ctx context.Context, next model, load func()) (parked 
 	seen := l.tracker.seen
 	var told []string
 	l.alongside(loading, load, func() {
-		if !l.alarm.due(began.Add(loadPatience)) {
-			return
-		}
 		l.takeChanges()
+		out := l.models.takenOutOf(next)
 		awaited := l.tracker.seen != seen || len(slices.Collect(l.latest.Drains())) > 0
-		if !parked && !awaited {
+		if !parked && len(out) == 0 && (!l.alarm.due(began.Add(loadPatience)) || !awaited) {
 			return
 		}
-		if out := l.models.takenOutOf(next); !parked || !slices.Equal(out, told) {
+		if !parked || !slices.Equal(out, told) {
 			if !l.haproxy.Park(out) {
 				return
 			}

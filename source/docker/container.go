@@ -28,6 +28,8 @@ type tracked struct {
 	inspectBegan      time.Time
 	// signals has the last time of each signal, by its number. Which of them stops it, only an inspection tells.
 	signals map[string]signalTime
+	// succeeded is when Compose created a container to take its place.
+	succeeded time.Time
 	// stopBy is when it will have survived its stop signal. It is zero unless it is stopping.
 	stopBy time.Time
 	// halted is the run that an event said was paused or dead, until a later inspection says more.
@@ -97,6 +99,7 @@ func (c *tracked) handleEvent(event events.Message, at time.Time) bool {
 // phase goes by Status, since Running is also true while it is paused or waits to be restarted.
 func (c *tracked) phase(stopWait time.Duration) (lb.Phase, string) {
 	state := c.seen.State
+	_, signalled := c.stopSignalled()
 	switch {
 	case state.Status == container.StateExited:
 		return lb.PhaseStopped, fmt.Sprintf("the container exited with code %d", state.ExitCode)
@@ -104,6 +107,8 @@ func (c *tracked) phase(stopWait time.Duration) (lb.Phase, string) {
 		return lb.PhaseStopped, "the container is " + string(state.Status)
 	case c.halted == state.StartedAt:
 		return lb.PhaseStopped, "the container has exited or been paused"
+	case !c.stopBy.IsZero() && !signalled:
+		return lb.PhaseDraining, "Compose is about to replace the container"
 	case !c.stopBy.IsZero():
 		return lb.PhaseDraining, "the container got its stop signal, and comes back if it outlives that by " + stopWait.String()
 	case state.Health != nil && (state.Health.Status == container.Starting || state.Health.Status == container.Unhealthy):

@@ -175,12 +175,25 @@ func (f *follower) handleEvent(ctx context.Context, event events.Message) {
 	}
 	c := f.track(id)
 	f.cause = "docker: " + action
-	if c.handleEvent(event, time.Now().Add(-age)) {
+	if c.handleEvent(event, time.Now().Add(-age)) || f.noteSuccession(event) {
 		// It is leaving rotation, so the report must not wait for any inspection.
 		f.due = time.Now()
 		f.latest = time.Now()
 	}
 	f.inspect(ctx, id)
+}
+
+// noteSuccession reports whether an event tells that Compose is about to replace a container.
+func (f *follower) noteSuccession(event events.Message) bool {
+	if start, ok := predecessor(event); ok {
+		for id, c := range f.containers {
+			if strings.HasPrefix(id, start) {
+				c.succeeded = time.Now()
+				return true
+			}
+		}
+	}
+	return false
 }
 
 func (f *follower) track(id string) *tracked {

@@ -7,6 +7,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/moby/moby/api/types/events"
 	"golang.org/x/sys/unix"
 )
 
@@ -17,6 +18,8 @@ const (
 	endlessStopTimeout = time.Hour
 	// defaultRejoinAfter is the default of [lb.Service.RejoinAfter].
 	defaultRejoinAfter = time.Minute
+	// successionWait is how long a container is out for its successor's sake, if no stop signal follows.
+	successionWait = 2 * time.Second
 )
 
 // A signalTime is when a signal was sent, by the engine's clock and by ours.
@@ -48,13 +51,28 @@ func (c *tracked) stopWait(rejoinAfter time.Duration) time.Duration {
 	return max(timeout, cmp.Or(rejoinAfter, defaultRejoinAfter)) + time.Second
 }
 
-// timeStop sets stopBy, if the container has got its stop signal and has not outlived it by wait.
+// timeStop sets stopBy, if the container has got its stop signal and has not outlived it by wait, or is about to get it.
 func (c *tracked) timeStop(wait time.Duration) {
-	c.stopBy = time.Time{}
 	sent, ok := c.stopSignalled()
-	if ok && time.Since(sent) < wait {
+	switch {
+	case ok && time.Since(sent) < wait:
 		c.stopBy = sent.Add(wait)
+	case time.Since(c.succeeded) < successionWait:
+		c.stopBy = c.succeeded.Add(successionWait)
+	default:
+		c.stopBy = time.Time{}
 	}
+}
+
+// predecessor returns the start of the id of the container that Compose is about to stop, if an event tells of one.
+//
+// Docker tells of a signal only after it has sent it, when the app may have closed its port. But Compose first
+// creates the successor, with a name that begins with that id.
+func predecessor(event events.Message) (id string, ok bool) {
+	const shortID = 12
+	id, _, _ = strings.Cut(event.Actor.Attributes["name"], "_")
+	replaces := event.Actor.Attributes["com.docker.compose.replace"] != ""
+	return id, event.Action == events.ActionCreate && replaces && len(id) == shortID
 }
 
 func stopSignal(name string) syscall.Signal {

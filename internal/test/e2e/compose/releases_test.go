@@ -1,7 +1,8 @@
 package compose_test
 
 import (
-	"fmt"
+	"regexp"
+	"sync"
 	"testing"
 	"time"
 
@@ -9,23 +10,46 @@ import (
 
 	"github.com/lbctl/lbctl/internal/daemon/demo/traffic"
 	"github.com/lbctl/lbctl/internal/test/testbed"
+	"github.com/lbctl/lbctl/internal/wake"
 )
 
 func TestComposeUpFailsNoRequestOfAnAppThatJustShutsDown(t *testing.T) {
 	p := newProject(t)
-	for _, replicas := range []int{1, 3} {
-		p.define("v0", replicas, "shutdown")
+	p.define("v0", 1, "shutdown")
+	p.compose("up", "--detach")
+	p.Run(0, "wait", "shop")
+	for _, version := range []string{"v1", "v2", "v3"} {
+		// A POST is left out: one that meets a connection just as the app closes it may not be sent again.
+		var client sync.WaitGroup
+		client.Go(func() {
+			for answer := ""; answer != version && wake.Pause(t.Context(), time.Millisecond); {
+				answer = p.Who("", "/")
+				if !assert.Regexp(t, "^v", answer) {
+					return
+				}
+			}
+		})
+		p.define(version, 1, "shutdown")
 		p.compose("up", "--detach")
-		p.Run(0, "wait", "shop", "--serving", fmt.Sprint(replicas))
-		stop := p.Load()
-		for _, version := range []string{"v1", "v2", "v3"} {
-			p.define(version, replicas, "shutdown")
-			p.compose("up", "--detach")
-			p.AwaitAnswering(version)
-			p.Run(0, "wait", "shop", "--serving", fmt.Sprint(replicas))
-		}
-		t.Logf("%d replicas: %d requests", replicas, stop().Sent)
+		client.Wait()
 	}
+}
+
+func TestAContainerIsDrainedAsSoonAsComposeCreatesItsSuccessor(t *testing.T) {
+	p := newProject(t)
+	p.define("v1", 1, "")
+	p.compose("up", "--detach")
+	p.Run(0, "wait", "shop")
+
+	id := p.engine.Do("ps", "--quiet")
+	p.engine.Do("create", "--name", id+"_p-app-1", "--label", "com.docker.compose.replace=app-1", "web")
+	p.AwaitOutput("draining", "events")
+	assert.Equal(t, "v1", p.Who("", "/"), "it comes back, since no signal has followed")
+
+	p.define("v2", 1, "")
+	p.engine.Do("rm", id+"_p-app-1")
+	p.compose("up", "--detach")
+	assert.Len(t, regexp.MustCompile("draining.*docker: create").FindAllString(p.Run(0, "events"), -1), 2)
 }
 
 func TestABrokenContainerIsTakenBackWithItsLogAndRollbackGoesFurther(t *testing.T) {

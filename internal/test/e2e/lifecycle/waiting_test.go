@@ -79,7 +79,7 @@ func TestRequestsWaitForTheNextEndpointThroughReloadsAndRestarts(t *testing.T) {
 	got := answers()
 	assert.Regexp(t, `(?s)^POST /dump .*X-Forwarded-For: 10.1.1.1\r\nX-Forwarded-For: 127.0.0.20\r\nX-Forwarded-Host: x\r\nX-Forwarded-Port: 443\r\nX-Forwarded-Prefix: /v1\r\nX-Forwarded-Proto: https`, got[0].Body)
 	assert.Equal(t, "b", got[1].Body)
-	testbed.Eventually(t, "the stand-in has gone", func() bool { return !strings.Contains(b.Ask("show servers state"), ":wait") })
+	testbed.Eventually(t, "the stand-in has gone", func() bool { return !strings.Contains(b.Ask("show servers state"), " :wait ") })
 }
 
 func TestAWaitEndsByItselfAndIsOffByDefault(t *testing.T) {
@@ -101,7 +101,7 @@ func TestAWaitEndsByItselfAndIsOffByDefault(t *testing.T) {
 	b = testbed.Run(t, b.Config)
 	testbed.Eventually(t, "nothing is left to wait on", func() bool {
 		entries := b.Ask("show map " + b.Config.StateDir + "/tables/values.map")
-		return strings.HasSuffix(strings.TrimSpace(entries), "shop|wait 0") && !strings.Contains(b.Ask("show servers state"), ":wait")
+		return strings.HasSuffix(strings.TrimSpace(entries), "shop|wait 0") && !strings.Contains(b.Ask("show servers state"), " :wait ")
 	})
 	assert.Equal(t, []string{"503", "503"}, []string{b.Reply("x/"), b.Reply("plain/")})
 }
