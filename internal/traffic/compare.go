@@ -24,7 +24,7 @@ var (
 	// Outlier is for an endpoint beside its peers. It is applied without end, so it needs much evidence.
 	Outlier = Standard{failures: 5, slow: 5, gap: 0.1, times: 5, slowest: 50 * time.Millisecond, certainty: 30}
 	// BadRelease is for new endpoints beside the old. It allows for a process that is slow until it has warmed up.
-	BadRelease = Standard{failures: 3, slow: 20, gap: 0.05, times: 10, slowest: 250 * time.Millisecond, certainty: 13}
+	BadRelease = Standard{failures: 3, slow: 20, gap: 0.05, times: 10, slowest: 250 * time.Millisecond, certainty: 17}
 )
 
 // A share is so many bad outcomes, of so many in all.

@@ -171,6 +171,30 @@ func (h *HAProxy) open(service string, limited bool) (end func()) {
 	}
 }
 
+// Request has one of a service's servers, picked by a roll from 0 to 1 and by their weights, answer a request.
+// It reports whether that went well, which a function decides for the server's address.
+func (h *HAProxy) Request(service string, roll float64, fails func(netip.AddrPort) bool) bool {
+	defer h.lock()()
+	servers := h.current().servers(service)
+	var tickets []*server
+	for _, name := range slices.Sorted(maps.Keys(servers)) {
+		if s := servers[name]; s.serving() {
+			tickets = append(tickets, slices.Repeat([]*server{s}, s.weight)...)
+		}
+	}
+	if len(tickets) == 0 {
+		return false
+	}
+	s := tickets[int(roll*float64(len(tickets)))]
+	s.total++
+	if fails(s.address) {
+		s.failed5xx++
+		return false
+	}
+	s.served++
+	return true
+}
+
 // InFlight counts what all workers together have on a server.
 func (h *HAProxy) InFlight(service, server string) (n int) {
 	defer h.lock()()

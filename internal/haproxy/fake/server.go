@@ -17,6 +17,8 @@ type server struct {
 	// total counts its requests, and refused is when one last found it full.
 	total   int
 	refused time.Time
+	// served and failed5xx count the requests that it has answered.
+	served, failed5xx int
 
 	// interval is zero if it has no check, and enabled is whether that check is.
 	interval   time.Duration

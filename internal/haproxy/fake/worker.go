@@ -115,12 +115,12 @@ func (w *process) showStat(only, kinds string) string {
 		return "No such proxy."
 	}
 	var list strings.Builder
-	list.WriteString("# pxname,svname,qcur,scur,slim,stot,status,weight,type,check_duration\n")
+	list.WriteString("# pxname,svname,qcur,scur,slim,stot,status,weight,type,check_duration,mode,hrsp_2xx,hrsp_5xx,req_tot\n")
 	for _, backend := range slices.Sorted(maps.Keys(w.backends)) {
 		if backend != only && only != "-1" {
 			continue
 		}
-		total := 0
+		total, served, failed := 0, 0, 0
 		for name, s := range w.backends[backend] {
 			open := w.open(backend, name)
 			status := "UP"
@@ -129,12 +129,14 @@ func (w *process) showStat(only, kinds string) string {
 			}
 			queued := oneIf(!w.old && time.Since(s.refused) < 100*time.Millisecond)
 			total += open + queued
+			served += s.served
+			failed += s.failed5xx
 			if kinds != "2" {
-				fmt.Fprintf(&list, "%s,%s,%d,%d,%d,%d,%s,%d,2,%d\n",
-					backend, name, queued, open, s.limit, s.total, status, s.weight, s.took.Milliseconds())
+				fmt.Fprintf(&list, "%s,%s,%d,%d,%d,%d,%s,%d,2,%d,http,%d,%d,\n",
+					backend, name, queued, open, s.limit, s.total, status, s.weight, s.took.Milliseconds(), s.served, s.failed5xx)
 			}
 		}
-		fmt.Fprintf(&list, "%s,BACKEND,0,%d,,,UP,,1,\n", backend, total)
+		fmt.Fprintf(&list, "%s,BACKEND,0,%d,,%d,UP,,1,,http,%d,%d,%[3]d\n", backend, total, served+failed, served, failed)
 	}
 	return list.String()
 }

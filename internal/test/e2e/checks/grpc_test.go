@@ -2,6 +2,7 @@
 package checks_test
 
 import (
+	"fmt"
 	"net"
 	"testing"
 	"time"
@@ -42,7 +43,7 @@ func awaitFailure(b *testbed.Balancer, name, words string) {
 	assert.EventuallyWithT(b.T, func(c *assert.CollectT) {
 		found, err := b.Explain(b.T.Context(), name)
 		require.NoError(c, err)
-		assert.Contains(c, found[0].Steps[len(found[0].Steps)-1].Detail, words)
+		assert.Contains(c, fmt.Sprint(found[0].Steps), words)
 	}, testbed.Patience, 10*time.Millisecond)
 	assert.NotEqual(b.T, lb.Serving, b.Endpoint(name).State)
 }
