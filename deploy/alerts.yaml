@@ -7,6 +7,27 @@ groups:
         for: 1m
         labels: {severity: critical}
         annotations: {summary: "{{ $labels.service }} has running endpoints, and none is serving. Run: lbctl why {{ $labels.service }}"}
+      - record: lbctl:service_duration_seconds:p50
+        expr: histogram_quantile(0.5, sum without (instance) (rate(lbctl_service_duration_seconds_bucket[5m])))
+      - record: lbctl:service_duration_seconds:p95
+        expr: histogram_quantile(0.95, sum without (instance) (rate(lbctl_service_duration_seconds_bucket[5m])))
+      - record: lbctl:service_duration_seconds:p99
+        expr: histogram_quantile(0.99, sum without (instance) (rate(lbctl_service_duration_seconds_bucket[5m])))
+      - alert: LbctlServiceSlow
+        expr: lbctl:service_duration_seconds:p95 > 1 and lbctl:service_duration_seconds:p95 > 3 * (lbctl:service_duration_seconds:p95 offset 1h)
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.service }} is three times as slow as an hour ago. Run: lbctl status {{ $labels.service }}"
+          description: >-
+            p50 {{ printf "lbctl:service_duration_seconds:p50{service=%q}" $labels.service | query | first | value | humanizeDuration }},
+            p95 {{ $value | humanizeDuration }},
+            p99 {{ printf "lbctl:service_duration_seconds:p99{service=%q}" $labels.service | query | first | value | humanizeDuration }}
+      - alert: LbctlServiceFailing
+        expr: rate(lbctl_service_errors_total[5m]) / rate(lbctl_service_requests_total[5m]) > 0.05 and increase(lbctl_service_errors_total[5m]) > 10
+        for: 5m
+        labels: {severity: critical}
+        annotations: {summary: "{{ $labels.service }} fails {{ $value | humanizePercentage }} of its requests. Run: lbctl why {{ $labels.service }}"}
       - alert: LbctlNotReady
         expr: lbctl_ready == 0
         for: 1m

@@ -44,6 +44,7 @@ func microseconds(d time.Duration) string { return fmt.Sprintf("%.1f µs", d.Sec
 func (b *bench) requests() {
 	header("HAProxy's CPU time for a request", "The first", "The second")
 	b.againstHandwritten()
+	b.counting()
 	b.besideOthers("A route with one header, beside 1,000 other header names, to alone", ownHeader, 1001, 1, 1.1)
 	b.besideOthers("1,000 `**.` hosts, to 100", deepHost, 1000, 100, 1.5)
 	b.besideOthers("Regex routes on 1,000 hosts, to 100", regexRoute, 1000, 100, 1.5)

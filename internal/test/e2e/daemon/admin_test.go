@@ -133,7 +133,7 @@ func TestMetricsAndAlerts(t *testing.T) {
 	testbed.Command(t, "sh", "-c", `promtool check metrics <"$0"`, s.Path("metrics"))
 	testbed.Command(t, "promtool", "test", "rules", "testdata/alerts.yaml")
 	testbed.Write(t, s.Path("panels.yaml"), queriesAsRules(t, grafana))
-	assert.Contains(t, testbed.Command(t, "promtool", "check", "rules", s.Path("panels.yaml")), "10 rules found")
+	assert.Contains(t, testbed.Command(t, "promtool", "check", "rules", s.Path("panels.yaml")), "12 rules found")
 }
 
 // queriesAsRules returns the queries of a Grafana dashboard, in a form that promtool can check.

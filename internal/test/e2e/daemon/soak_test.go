@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"net"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -56,6 +57,34 @@ func sideLoad(t *testing.T, address, host string, header ...string) (stop func()
 	return func() int { cancel(); return <-sent }
 }
 
+// ejectAndRestart breaks an endpoint of "mixed" until it is ejected. Once restarted, it must serve at once.
+func ejectAndRestart(s *e2e.Site, app *testbed.App, restart func()) {
+	app.Broken.Store(true)
+	testbed.Eventually(s.T, "it is ejected", func() bool {
+		s.Spread("mixed.test", 20)
+		return slices.ContainsFunc(s.Endpoints(), func(e lb.EndpointStatus) bool { return strings.Contains(e.Reason, "ejected") })
+	})
+	app.Broken.Store(false)
+	restart()
+	assert.Contains(s.T, s.Spread("mixed.test", 20), app.Name)
+}
+
+// deployAndGoBack leaves "released" with the release that it had.
+func deployAndGoBack(s *e2e.Site, good, bad *testbed.App) {
+	before := s.Who("released.test", "/")
+	bad.Broken.Store(true)
+	deploy := s.Launch("deploy", "released", pair(bad), "--watch", "2m")
+	testbed.Eventually(s.T, "the bad release is taken back", func() bool {
+		s.Spread("released.test", 20)
+		return strings.Contains(deploy.Output(), "taken back")
+	})
+	assert.Equal(s.T, 1, deploy.ExitCode(s.T))
+
+	s.Run(0, "deploy", "released", pair(good), "--steps", "100")
+	s.Run(0, "rollback", "released")
+	assert.Equal(s.T, before, s.Who("released.test", "/"))
+}
+
 const soakConfig = `
 reload_interval: 20ms
 audit_interval: 100ms
@@ -63,13 +92,15 @@ haproxy: {binary: %q}
 listeners: [{name: web, bind: %q}, {name: secure, bind: %q, protocol: https, certificates: [cert.pem], hsts: 1h}]
 %s
   - {name: solo, routes: [{host: solo.test}], retries: 0, timeouts: {unserved: 2m}, endpoints: [{id: solo, address: %q}]}
+  - {name: released, routes: [{host: released.test}], retries: 0}
+  - {name: mixed, routes: [{host: mixed.test}], endpoints: [{id: a, address: %q}, {id: b, address: %q}]}
   - name: guarded
     routes: [{host: guarded.test, allow: [127.0.0.0/8], basic_auth: {users: [%q]}, rate_limit: {requests: 100000, per: 1s}, split: [{service: shop, weight: 1}]}]
 `
 
 // TestSoak restarts endpoints under load, while services come and go, one waits for its only endpoint, and
-// clients use TLS and rules. It kills lbctl at random moments of
-// the first half. One lbctl lives through the second, so that growth would show.
+// clients use TLS and rules. It kills lbctl at random moments of the first half. One lbctl lives through the second,
+// so that growth would show. That one also ejects an endpoint, takes back a bad release, and rolls back a good one.
 // With LBCTL_SOAK it runs for at least five minutes.
 func TestSoak(t *testing.T) {
 	restarts := 40
@@ -87,9 +118,10 @@ func TestSoak(t *testing.T) {
 		apps = append(apps, testbed.StartApp(t, names[i]))
 	}
 	s, secure, solo := e2e.NewSite(t, ""), testbed.Address(), testbed.StartApp(t, "solo")
+	sound, odd := testbed.TwoApps(t)
 	shop := strings.Replace(e2e.ShopOf(apps...), "health: {type: none}", "retries: 0\n    health: {path: /healthz}", 1)
 	testbed.Write(t, s.Path("cert.pem"), testbed.NewCert(t, "soak", "solo.test", "guarded.test").PEM())
-	testbed.Write(t, s.Path("lbctl.yaml"), fmt.Sprintf(soakConfig, testbed.HAProxy(t), s.Address, secure, shop, solo.Address, e2e.SHAUser))
+	testbed.Write(t, s.Path("lbctl.yaml"), fmt.Sprintf(soakConfig, testbed.HAProxy(t), s.Address, secure, shop, solo.Address, sound.Address, odd.Address, e2e.SHAUser))
 	s.Start().AwaitAnswering(names...)
 	s.Run(0, "wait", "solo")
 	master := s.Status().HAProxy.Master
@@ -130,7 +162,13 @@ func TestSoak(t *testing.T) {
 		})
 		assert.Equal(t, "visitor", s.Who(fmt.Sprintf("v%d.test", n), "/"))
 	}
+	releases := testbed.SomeApps(t, "v1", "v2", "bad")
+	s.Run(0, "deploy", "released", pair(releases[0]))
 	round := func(n int) {
+		if n > restarts/2 && n%(restarts/8) == 0 {
+			ejectAndRestart(s, odd, func() { restart("mixed", odd, n) })
+			deployAndGoBack(s, releases[1], releases[2])
+		}
 		restart("shop", apps[n%len(apps)], n)
 		switch n % 7 {
 		case 1:
