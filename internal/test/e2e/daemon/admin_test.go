@@ -144,7 +144,9 @@ func queriesAsRules(t *testing.T, dashboard string) string {
 	require.NoError(t, json.Unmarshal([]byte(strings.ReplaceAll(dashboard, "$__rate_interval", "1m")), &parsed))
 	text := "groups:\n- name: panels\n  rules:\n"
 	for i, panel := range parsed.Panels {
-		text += fmt.Sprintf("  - {record: panel%d, expr: %q}\n", i, panel.Targets[0].Expr)
+		for j, target := range panel.Targets {
+			text += fmt.Sprintf("  - {record: panel%d_%d, expr: %q}\n", i, j, target.Expr)
+		}
 	}
 	return text
 }
