@@ -165,7 +165,7 @@ func (s *section) mysqlCheck(c Check) {
 }
 
 // secretStep is the comment on a line that has a password.
-const secretStep = "log in, with a secret"
+const secretStep = "log in, with a secret" //nolint:gosec // it is none
 
 func (s *section) redisCheck(c Check) {
 	command := func(words ...string) (text []byte) {

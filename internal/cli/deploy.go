@@ -187,7 +187,8 @@ func (d *deploy) try(ctx context.Context, rel release) ([]lb.EndpointStatus, err
 		err = fmt.Errorf("the new release is worse than the old, and was taken back: %w", err)
 	}
 	if undoErr := rel.undo(context.WithoutCancel(ctx), err); undoErr != nil {
-		return nil, exit{code: exitFailed, error: fmt.Errorf("%w\nand the new endpoints could not be taken out: %w", err, undoErr)}
+		err = fmt.Errorf("%w\nand the new endpoints could not be taken out: %w", err, undoErr)
+		return nil, exit{code: exitFailed, error: err}
 	}
 	return nil, fmt.Errorf("nothing was deployed: %w", err)
 }

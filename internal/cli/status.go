@@ -122,7 +122,8 @@ func (t statusTable) endpoints(services []lb.ServiceStatus) {
 	t.row()
 }
 
-// traffic has a row for each service that has had requests lately. Unless all are wanted, only its endpoints that fail any follow.
+// traffic has a row for each service that has had requests lately.
+// Unless all are wanted, only its endpoints that fail any follow.
 func (t statusTable) traffic(services []lb.ServiceStatus, all bool) {
 	services = slices.DeleteFunc(slices.Clone(services), func(s lb.ServiceStatus) bool { return s.Recent == nil })
 	if len(services) == 0 {

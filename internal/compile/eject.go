@@ -23,5 +23,6 @@ func Ejects(s spec.Service, defaults string) bool {
 	}
 	hashes := s.Balance == spec.HashSource || s.Balance == spec.HashURI || s.Balance == spec.HashHeader
 	lines := s.Snippet + "\n" + defaults
-	return !hashes && s.Sticky.Cookie == "" && s.Defaults == "" && !tiesClients.MatchString(lines) && !setsServers.MatchString(lines)
+	mayTie := hashes || s.Sticky.Cookie != "" || s.Defaults != "" || tiesClients.MatchString(lines)
+	return !mayTie && !setsServers.MatchString(lines)
 }

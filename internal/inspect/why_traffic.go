@@ -104,7 +104,8 @@ func (x *draft) byTraffic(f failing, recent *spec.Recent) {
 
 func byOwnTraffic(x *draft, s serviceView, e *store.Endpoint) {
 	if e.Ejected() {
-		x.stop(trafficStage, "see its log; once it is mended, this lets it in at once: lbctl start "+e.Name(), "it is %s", e.Ejection)
+		cure := "see its log; once it is mended, this lets it in at once: lbctl start " + e.Name()
+		x.stop(trafficStage, cure, "it is %s", e.Ejection)
 		return
 	}
 	series := s.traffic.Servers[e.Server]

@@ -24,7 +24,8 @@ func Script(dir string, sockets Sockets, room Room) string {
 		ServiceHeader, AddressHeader, URLBackend)
 	text += fmt.Sprintf("local most_headers, most_header_bytes = %d, %d\n", room.Headers, room.Bytes)
 	text += fmt.Sprintf("local credential_words = {'%s'}\n", strings.Join(credentialWords, "', '"))
-	text += fmt.Sprintf("local census_variable, waiting_socket, ask_path = %q, %q, %q\n", CensusVariable, sockets.Waiting, askPath)
+	text += fmt.Sprintf("local census_variable, waiting_socket, ask_path = %q, %q, %q\n",
+		CensusVariable, sockets.Waiting, askPath)
 	for _, name := range []string{UserMap, ValueMap} {
 		variable := strings.TrimSuffix(path.Base(name), ".map")
 		text += fmt.Sprintf("local %s = Map.new([[%s]], Map._str)\n", variable, path.Join(dir, name))

@@ -85,13 +85,14 @@ func (tx *txn) put(old, e *Endpoint) {
 		closed.Closed = true
 		e.Drain = &closed
 	}
-	if e.Generation != old.Generation || e.Target != old.Target {
+	switch {
+	case e.Generation != old.Generation || e.Target != old.Target:
 		e.Claimed = tx.next
 		e.Began = tx.now
 		e.forgetFindings()
-	} else if !e.enabled() {
+	case !e.enabled():
 		e.forgetFindings()
-	} else if !e.Live() {
+	case !e.Live():
 		e.Ejection = nil
 	}
 	if e.changesState(old) {

@@ -88,8 +88,8 @@ func (st Standard) Evidence(s, others Sample, name string) string {
 	ours, theirs = s.slowerThan(limit), others.slowerThan(limit)
 	if ours.bad >= st.slow && ours.exceeds(theirs, most) && certainty(ours, theirs) >= st.certainty {
 		const format = "%d of %d requests were slower than %s, against %d of %d for %s, whose median is %s"
-		median := others.Durations.Quantile(0.5)
-		return fmt.Sprintf(format, ours.bad, ours.all, prose.Duration(limit), theirs.bad, theirs.all, name, prose.Duration(median))
+		median := prose.Duration(others.Durations.Quantile(0.5))
+		return fmt.Sprintf(format, ours.bad, ours.all, prose.Duration(limit), theirs.bad, theirs.all, name, median)
 	}
 	return ""
 }

@@ -13,8 +13,8 @@ import (
 
 func checkHealth(h spec.Health) error {
 	var f fault.List
-	f.Add("type", valid.OneOf(h.Type,
-		spec.HealthTCP, spec.HealthHTTP, spec.HealthGRPC, spec.HealthPostgres, spec.HealthMySQL, spec.HealthRedis, spec.HealthNone))
+	f.Add("type", valid.OneOf(h.Type, spec.HealthTCP, spec.HealthHTTP,
+		spec.HealthGRPC, spec.HealthPostgres, spec.HealthMySQL, spec.HealthRedis, spec.HealthNone))
 	asked := h
 	if h.Type == spec.HealthGRPC { // its requests have a host too
 		asked.Host = ""

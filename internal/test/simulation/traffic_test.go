@@ -90,7 +90,9 @@ func (s *shop) add(n int, run string) {
 	s.send(lb.Add, n, run)
 }
 
-func (s *shop) serves(n int) bool { return slices.Contains(s.haproxy.Serving("shop"), addressOf(n).String()) }
+func (s *shop) serves(n int) bool {
+	return slices.Contains(s.haproxy.Serving("shop"), addressOf(n).String())
+}
 
 func (s *shop) within(limit time.Duration, what string, holds func() bool) {
 	for began := time.Now(); !holds(); time.Sleep(50 * time.Millisecond) {

@@ -123,7 +123,7 @@ func mysql(program string) func(t *testing.T) database {
 
 func redis(t *testing.T) (d database) {
 	testbed.Need(t, "redis-server", "redis-cli")
-	const password = `it's "a" #1 $PATH`
+	const password = `it's "a" #1 $PATH` //nolint:gosec // it guards nothing
 	d = database{
 		health: lb.Health{Type: lb.HealthRedis, Password: password},
 		whoami: "config get port", promote: "replicaof no one", demote: "replicaof 127.0.0.1 1",
@@ -172,7 +172,10 @@ func followThePrimary(t *testing.T, d database) {
 	b.Put("team", service("writes", d.health, lb.Primary))
 	b.Await(lb.Serving, "writes/one", "reads/two")
 	b.Await(lb.Standby, "writes/two", "reads/one")
-	assert.True(t, d.isAt(writes, one) && d.isAt(writes, one) && d.isAt(reads, two))
+	for range 2 { // so that round robin would reach the other
+		assert.True(t, d.isAt(writes, one))
+	}
+	assert.True(t, d.isAt(reads, two))
 
 	open := testbed.Dial(t, writes)
 	testbed.Eventually(t, "the connection has reached the primary", func() bool {

@@ -5,7 +5,6 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -179,7 +178,8 @@ func TestWhyNamesWhatRequestsFailOf(t *testing.T) {
 			shop.Endpoints, shop.Retries = []lb.Endpoint{{ID: "a", Address: testbed.Address()}}, new(0)
 			shop.Routes = []lb.Route{{Listener: "web", Host: "shop.test"}}
 			b := testbed.Run(t, lb.Config{Listeners: testbed.Listening(protocol), Services: []lb.Service{shop}})
-			url := map[lb.Protocol]string{lb.HTTP: "http", lb.SNI: "https"}[protocol] + "://shop.test" + b.Address[strings.Index(b.Address, ":"):]
+			_, port, _ := net.SplitHostPort(b.Address)
+			url := map[lb.Protocol]string{lb.HTTP: "http", lb.SNI: "https"}[protocol] + "://shop.test:" + port
 			dial := func(string, string) (net.Conn, error) { return testbed.Dial(t, b.Address), nil }
 			status, _ := testbed.Fetch(t, &http.Client{Transport: &http.Transport{Dial: dial}}, "GET", url, "")
 			assert.NotEqual(t, http.StatusOK, status)
@@ -199,7 +199,7 @@ func TestAClientThatHalfClosesIsAnswered(t *testing.T) {
 	conn := testbed.Dial(t, b.Address)
 	_, err := io.WriteString(conn, "GET /work HTTP/1.0\r\n\r\n")
 	require.NoError(t, err)
-	require.NoError(t, conn.(*net.TCPConn).CloseWrite())
+	require.NoError(t, conn.(*net.TCPConn).CloseWrite()) //nolint:forcetypeassert // Dial gives no other
 	answer, _ := io.ReadAll(conn)
 	assert.Contains(t, string(answer), " 200 ")
 }
