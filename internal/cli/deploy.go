@@ -22,8 +22,10 @@ import (
 
 // A release is what a deploy brings in, and what it replaces.
 type release interface {
-	// services returns those that it brings new endpoints to.
+	// services returns those that it has endpoints of.
 	services() []string
+	// bringsNew reports whether any of those is new.
+	bringsNew() bool
 	// start brings in the new endpoints, and returns them once they serve.
 	start(ctx context.Context) ([]lb.EndpointStatus, error)
 	// undo takes out whatever start has brought in, for a reason.
@@ -42,11 +44,11 @@ type deploy struct {
 	drainTimeout         string
 	cut                  bool
 	trial                trial
-	// isRollback is whether it goes back to the last of past.
+	// isRollback is whether it goes back to the last release that is kept.
 	isRollback bool
-	// before has the service as it was, and past the releases that it had had.
+	// before has the service as it was, and kept the releases that it had had.
 	before   httpapi.Status
-	past     []replica.Release
+	kept     replica.Releases
 	progress progress
 }
 
@@ -135,13 +137,17 @@ func (d *deploy) look(ctx context.Context) (err error) {
 	if err := checkMembersLive(d.before.Fleet, "deployed"); err != nil {
 		return err
 	}
-	kept, err := d.Releases(ctx, d.service)
-	d.past = kept.Past
+	d.kept, err = d.Releases(ctx, d.service)
 	return err
 }
 
 // run goes back if the new endpoints do not serve, or are worse. Past their trial, it goes on to the end.
 func (d *deploy) run(ctx context.Context, rel release) error {
+	endTrial, err := d.beginTrial(ctx, rel)
+	if err != nil {
+		return fmt.Errorf("nothing was deployed: %w", err)
+	}
+	defer endTrial()
 	added, err := d.try(ctx, rel)
 	if err != nil {
 		return err
@@ -167,14 +173,9 @@ func (d *deploy) run(ctx context.Context, rel release) error {
 
 // try brings in the new endpoints, and returns them once they have passed their trial. Otherwise it takes them out again.
 func (d *deploy) try(ctx context.Context, rel release) ([]lb.EndpointStatus, error) {
-	endTrial, err := d.beginTrial(ctx, rel)
-	if err != nil {
-		return nil, fmt.Errorf("nothing was deployed: %w", err)
-	}
-	defer endTrial()
 	added, err := rel.start(ctx)
 	if err == nil {
-		err = d.watchTrial(ctx)
+		err = d.watchTrial(ctx, added)
 	}
 	if ctx.Err() != nil {
 		err = errInterrupted
@@ -195,7 +196,7 @@ func (d *deploy) try(ctx context.Context, rel release) ([]lb.EndpointStatus, err
 
 // record keeps the release that is being replaced, for a rollback. A rollback uses one up, so that the next goes further back.
 func (d *deploy) record(ctx context.Context, rel release) error {
-	past := d.past
+	past := d.kept.Past
 	old, hasOld := rel.replaced()
 	switch {
 	case d.isRollback:
@@ -203,8 +204,6 @@ func (d *deploy) record(ctx context.Context, rel release) error {
 	case hasOld:
 		old.Replaced = time.Now()
 		past = append(past[max(len(past)-replica.MaxReleases+1, 0):], old)
-	default:
-		return nil
 	}
 	if err := d.KeepReleases(ctx, replica.Releases{Service: d.service, Past: past}); err != nil {
 		return fmt.Errorf("its earlier releases could not be stored: %w", err)

@@ -55,12 +55,15 @@ func newComposeRelease(ctx context.Context, d *deploy, earlier compose.Keys) (*c
 
 func (r *composeRelease) services() []string { return servicesIn(r.definition.Labels) }
 
+func (r *composeRelease) bringsNew() bool { return true }
+
 func (r *composeRelease) replaced() (replica.Release, bool) {
 	running := compose.Running(r.old)
 	if len(running) == 0 {
 		return replica.Release{}, false
 	}
-	return replica.Release{Container: running[0].Keys()}, true
+	oldest := running[len(running)-1] // a newer one may be what a killed deploy has left
+	return replica.Release{Container: oldest.Keys()}, true
 }
 
 // servicesIn returns the names of the services that a container's labels make it an endpoint of.

@@ -17,6 +17,7 @@ import (
 type listedRelease struct {
 	*deploy
 	// wanted has the endpoints that are given, and fresh the new ones among them. The owner's other endpoints are old.
+	// Those that a deploy left untried, when it was killed, are still new.
 	wanted, fresh, old []lb.EndpointStatus
 	// present has all that the owner had.
 	present []lb.EndpointStatus
@@ -55,31 +56,57 @@ func newListedRelease(d *deploy, owner string, endpoints []lb.Endpoint) (*listed
 				d.service, e.ID, r.old[i].Address)
 		default:
 			r.old = slices.Delete(r.old, i, i+1)
+			if d.isUntried(e) {
+				r.fresh = append(r.fresh, e)
+			}
 		}
 		r.wanted = append(r.wanted, e)
 	}
 	return r, nil
 }
 
-func (r *listedRelease) services() []string {
-	if len(r.fresh) == 0 {
-		return nil
-	}
-	return []string{r.service}
-}
+func (d *deploy) isUntried(e lb.EndpointStatus) bool { return slices.Contains(d.kept.Untried, e.ID) }
+
+func (r *listedRelease) services() []string { return []string{r.service} }
+
+func (r *listedRelease) bringsNew() bool { return len(r.fresh) > 0 }
 
 func (r *listedRelease) replaced() (replica.Release, bool) {
-	old := replica.Release{Owner: r.wanted[0].Owner}
-	for _, e := range r.present {
-		if e.State != lb.Stopped {
-			old.Endpoints = append(old.Endpoints, lb.Endpoint{ID: e.ID, Address: e.Address, Node: e.Node, Weight: e.Weight})
+	old := r.releaseOf(r.present)
+	return old, len(old.Endpoints) > 0 && len(r.fresh)+len(r.old) > 0
+}
+
+// releaseOf leaves out the endpoints that a rollback could not wait for, the backups and the untried. They have one owner.
+func (d *deploy) releaseOf(endpoints []lb.EndpointStatus) (r replica.Release) {
+	for _, e := range endpoints {
+		if e.State != lb.Stopped && e.State != lb.Held && !e.Backup && !d.isUntried(e) {
+			r.Owner = e.Owner
+			r.Endpoints = append(r.Endpoints, lb.Endpoint{ID: e.ID, Address: e.Address, Node: e.Node, Weight: e.Weight})
 		}
 	}
-	return old, len(old.Endpoints) > 0 && len(r.fresh)+len(r.old) > 0
+	return r
+}
+
+// noteUntried stores which endpoints are new, for the next deploy or rollback if this one is killed.
+func (r *listedRelease) noteUntried(ctx context.Context) error {
+	if len(r.trial.steps) == 0 {
+		return nil
+	}
+	kept := r.kept
+	kept.Untried = slices.Clone(kept.Untried)
+	for _, e := range r.fresh {
+		if !r.isUntried(e) {
+			kept.Untried = append(kept.Untried, e.ID)
+		}
+	}
+	return r.KeepReleases(ctx, kept)
 }
 
 func (r *listedRelease) start(ctx context.Context) ([]lb.EndpointStatus, error) {
 	deadline := time.Now().Add(r.timeout)
+	if err := r.noteUntried(ctx); err != nil {
+		return nil, err
+	}
 	var events []httpapi.Event
 	var selectors []lb.Selector
 	for _, e := range r.wanted {
@@ -102,10 +129,16 @@ func (r *listedRelease) start(ctx context.Context) ([]lb.EndpointStatus, error) 
 }
 
 func (r *listedRelease) undo(ctx context.Context, _ error) error {
-	if !r.added {
-		return nil
+	if r.added {
+		if err := r.remove(ctx, r.fresh); err != nil {
+			return err
+		}
 	}
-	return r.remove(ctx, r.fresh)
+	kept := r.kept
+	kept.Untried = slices.DeleteFunc(slices.Clone(kept.Untried), func(id string) bool {
+		return r.added && slices.ContainsFunc(r.fresh, func(e lb.EndpointStatus) bool { return e.ID == id })
+	})
+	return r.KeepReleases(ctx, kept)
 }
 
 func (r *listedRelease) finish(ctx context.Context) ([]lb.EndpointStatus, error) {

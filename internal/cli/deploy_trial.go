@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"crypto/rand"
 	"slices"
 	"sync"
 	"time"
@@ -11,6 +12,7 @@ import (
 	"github.com/lbctl/lbctl/internal/replica"
 	"github.com/lbctl/lbctl/internal/valid"
 	"github.com/lbctl/lbctl/internal/wake"
+	"github.com/lbctl/lbctl/lb"
 )
 
 // A trial is how a deploy compares its new endpoints with the old. The daemon gives the shares, and does the comparing.
@@ -20,7 +22,8 @@ type trial struct {
 	watch time.Duration
 	// isSlow is whether the user has said how long to watch.
 	isSlow bool
-	// services has those that are on trial.
+	// id is the deploy's, and services has those that are on trial.
+	id       string
 	services []string
 }
 
@@ -40,22 +43,24 @@ func (t *trial) readFlags(cmd *cobra.Command) error {
 			return usagef("--steps must be rising percentages from 1 to 100, such as 10,50")
 		}
 	}
-	t.steps = slices.DeleteFunc(t.steps, func(percent int) bool { return percent == 100 }) // that is the deploy's end
+	t.steps = slices.DeleteFunc(t.steps, func(percent int) bool { return percent == replica.Whole }) // that is the deploy's end
 	return nil
 }
 
-// beginTrial keeps requests from the endpoints that are about to come, until the function that it returns is called.
-// There is no trial without an old endpoint that serves.
+// beginTrial keeps other deploys away, until the function that it returns is called.
+// If there is to be a trial, it also keeps requests from the new endpoints. That needs an old one that serves.
 func (d *deploy) beginTrial(ctx context.Context, rel release) (end func(), err error) {
-	if len(d.trial.steps) == 0 || len(endpointsWhere(d.before.Services, isServing)) == 0 {
-		return func() {}, nil
+	d.trial.id, d.trial.services = rand.Text(), rel.services()
+	begin := replica.TrialStep{Action: replica.BeginTrial, Untried: d.kept.Untried}
+	isOld := func(e lb.EndpointStatus) bool { return isServing(e) && !slices.Contains(d.kept.Untried, e.ID) }
+	if len(d.trial.steps) == 0 || !rel.bringsNew() || len(endpointsWhere(d.before.Services, isOld)) == 0 {
+		d.trial.steps, begin.Percent = nil, replica.Whole
 	}
-	d.trial.services = rel.services()
 	tell := func(ctx context.Context, action replica.TrialAction) error {
 		return d.stepAll(ctx, replica.TrialStep{Action: action})
 	}
 	lasting := context.WithoutCancel(ctx)
-	if err := tell(lasting, replica.BeginTrial); err != nil {
+	if err := d.stepAll(lasting, begin); err != nil {
 		_ = tell(lasting, replica.EndTrial)
 		return nil, err
 	}
@@ -74,9 +79,9 @@ func (d *deploy) beginTrial(ctx context.Context, rel release) (end func(), err e
 	}, nil
 }
 
-// watchTrial gives the new endpoints each share in turn.
-func (d *deploy) watchTrial(ctx context.Context) error {
-	if len(d.trial.services) == 0 {
+// watchTrial gives some new endpoints each share in turn, and then lets them have their own weights.
+func (d *deploy) watchTrial(ctx context.Context, added []lb.EndpointStatus) error {
+	if len(d.trial.steps) == 0 {
 		return nil
 	}
 	for _, percent := range d.trial.steps {
@@ -86,7 +91,20 @@ func (d *deploy) watchTrial(ctx context.Context) error {
 			return err
 		}
 	}
-	return nil
+
+	var seen lb.Recent
+	for _, e := range added {
+		now, err := d.Endpoints(ctx, selectorOf(e), time.Second) // someone may have taken it out meanwhile
+		if err != nil {
+			return err
+		}
+		if len(now) > 0 && now[0].Recent != nil {
+			seen.Requests += now[0].Recent.Requests
+			seen.Failures += now[0].Recent.Failures
+		}
+	}
+	d.say("in the last minute they had %d requests, of which %d failed", seen.Requests, seen.Failures)
+	return d.stepAll(ctx, replica.TrialStep{Action: replica.ShareTrial, Percent: replica.Whole})
 }
 
 // stepAll takes a step in every service that is on trial. The first to fail ends it for the others.
@@ -95,7 +113,7 @@ func (d *deploy) stepAll(ctx context.Context, step replica.TrialStep) error {
 	defer fail(nil)
 	_ = inParallel(d.trial.services, func(service string) error {
 		its := step
-		its.Service = service
+		its.Service, its.Deploy = service, d.trial.id
 		if err := d.StepTrial(ctx, its); err != nil {
 			fail(err)
 		}

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+
+	"github.com/lbctl/lbctl/lb"
 )
 
 func rollbackCommand() *cobra.Command {
@@ -30,13 +32,22 @@ release does not serve in time, nothing changes.`,
 }
 
 func (d *deploy) earlierRelease(ctx context.Context) (release, error) {
+	// After a deploy that was killed, the release before is the one that it has left in place.
+	if untried := endpointsWhere(d.before.Services, d.isUntried); len(untried) > 0 {
+		hasSameOwner := func(e lb.EndpointStatus) bool { return e.Owner == untried[0].Owner }
+		left := d.releaseOf(endpointsWhere(d.before.Services, hasSameOwner))
+		if len(left.Endpoints) > 0 {
+			d.kept.Past = append(d.kept.Past, left)
+			return newListedRelease(d, left.Owner, left.Endpoints)
+		}
+	}
 	switch {
-	case len(d.past) == 0 && len(d.before.Services) == 0:
+	case len(d.kept.Past) == 0 && len(d.before.Services) == 0:
 		return nil, usagef("unknown service %q", d.service)
-	case len(d.past) == 0:
+	case len(d.kept.Past) == 0:
 		return nil, fmt.Errorf(`%s has no earlier release on record: only "lbctl deploy" keeps one`, d.service)
 	}
-	earlier := d.past[len(d.past)-1]
+	earlier := d.kept.Past[len(d.kept.Past)-1]
 	d.remote.say("going back to the release that was replaced at %s", earlier.Replaced.Local().Format(time.DateTime))
 	if earlier.Container != nil {
 		return newComposeRelease(ctx, d, earlier.Container)

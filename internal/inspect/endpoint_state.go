@@ -68,6 +68,7 @@ func (s serviceView) status(e *store.Endpoint) spec.EndpointStatus {
 		Address:    e.Address,
 		Node:       e.Node,
 		Weight:     e.Weight,
+		Backup:     e.Backup,
 		Run:        e.Run,
 		Generation: e.Generation,
 		Since:      e.Since,

@@ -5,8 +5,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lbctl/lbctl/internal/compile"
 	"github.com/lbctl/lbctl/internal/prose"
 	"github.com/lbctl/lbctl/lb/spec"
+	"github.com/lbctl/lbctl/render"
 )
 
 func (q Inquiry) service(ctx context.Context, name string) spec.Explanation {
@@ -72,10 +74,14 @@ func (q Inquiry) service(ctx context.Context, name string) spec.Explanation {
 }
 
 func (q Inquiry) fateOfUnserved(service string) string {
-	if q.Definition(service) != nil && q.Waits(service) {
+	switch d := q.Definition(service); {
+	case d != nil && q.Waits(service):
 		return "wait until timeouts.unserved has passed since the last left, and then get 503"
+	case d != nil && compile.Mode(d.Service, q.Setup().LoadedListeners()) == render.TCP:
+		return "have their connections closed"
+	default:
+		return "get 503"
 	}
-	return "get 503"
 }
 
 // takersFrom returns the other services that a service's routes lead to, if every one of those is split to others.

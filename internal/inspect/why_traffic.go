@@ -3,6 +3,7 @@ package inspect
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -45,6 +46,8 @@ type failing struct {
 	share  float64
 	detail string
 	cure   string
+	// isDoubtful is for requests that have not failed, but that most have had no answer yet.
+	isDoubtful bool
 }
 
 func failingOf(c traffic.Counts, length time.Duration, cure string) failing {
@@ -79,7 +82,36 @@ func (q Inquiry) failing(s serviceView) failing {
 	}
 	c.Retried = 0
 	c.Failures = min(c.Failures, c.Errors+c.Refused+c.Unanswered+c.Unplaced+byRules)
-	return failingOf(c, length, "lbctl status "+s.name+" shows on which endpoints; see their logs")
+	cure := "lbctl status " + s.name + " shows on which endpoints; see their logs"
+	return worse(failingOf(c, length, cure), hanging(changed, cure, slices.Collect(maps.Values(s.traffic.Servers))...))
+}
+
+// hanging finds the requests that some endpoints have taken and not answered, if those are most since a time.
+// Those are no failures yet, and never become any if their clients give up first.
+func hanging(since time.Time, cure string, servers ...traffic.Series) failing {
+	const stretch, fewest = 20 * time.Second, 3
+	var all traffic.Sample
+	for _, series := range servers {
+		if series.Changed().After(since) {
+			all = all.Plus(series.Last(time.Now(), stretch))
+		}
+	}
+	if all.Overdue < fewest || all.Overdue <= all.Requests {
+		return failing{}
+	}
+	const format = "%d of %d requests in the last %s have had no answer for over a second"
+	f := failing{share: 1, detail: fmt.Sprintf(format, all.Overdue, all.Overdue+all.Requests, stretch), cure: cure}
+	if all.Requests > all.Failures { // they may be long polls
+		f.share, f.isDoubtful = 0, true
+	}
+	return f
+}
+
+func worse(a, b failing) failing {
+	if b.share > a.share || a.share == 0 {
+		return b
+	}
+	return a
 }
 
 func asksLogin(s *spec.Service) bool {
@@ -94,6 +126,9 @@ func (x *draft) byTraffic(f failing, recent *spec.Recent) {
 	case f.share > 0:
 		x.pass(trafficStage, "%s", f.detail)
 		x.qualify("fails %s of its requests", prose.Percent(f.share))
+	case f.isDoubtful:
+		x.pass(trafficStage, "%s", f.detail)
+		x.qualify("has yet to answer most of its requests")
 	case recent != nil && recent.P50 == 0:
 		x.pass(trafficStage, "%d in the last minute, of which %d failed", recent.Requests, recent.Failures)
 	case recent != nil:
@@ -110,5 +145,6 @@ func byOwnTraffic(x *draft, s serviceView, e *store.Endpoint) {
 	}
 	series := s.traffic.Servers[e.Server]
 	c, length := latest(series, e.FreshSince())
-	x.byTraffic(failingOf(c, length, "see its log, and that it listens at "+e.Destination()), Recent(series))
+	cure := "see its log, and that it listens at " + e.Destination()
+	x.byTraffic(worse(failingOf(c, length, cure), hanging(e.FreshSince(), cure, series)), Recent(series))
 }

@@ -14,19 +14,26 @@ const TrialLease = 30 * time.Second
 type TrialStep struct {
 	Service string      `json:"service"`
 	Action  TrialAction `json:"action"`
-	// Percent is their share, and Watch is the longest that they are compared with the old. Both are for [ShareTrial].
+	// Deploy tells the deploy that takes the step from any other. A service has one at a time.
+	Deploy string `json:"deploy"`
+	// Untried has, for [BeginTrial], the ids of the endpoints that count as new though they are there.
+	Untried []string `json:"untried,omitempty"`
+	// Percent is their share, and Watch is the longest that they are compared with the old. At [Whole] they are not.
 	Percent int           `json:"percent,omitempty"`
 	Watch   time.Duration `json:"watch,omitempty"`
 	// Slow has the watch go on, though enough requests have shown no fault.
 	Slow bool `json:"slow,omitempty"`
 }
 
+// Whole is the share at which a trial changes no weight, and only keeps other deploys away.
+const Whole = 100
+
 // TrialAction is what a step does.
 type TrialAction string
 
 // The actions.
 const (
-	BeginTrial TrialAction = "begin" // the endpoints that come from now on are new, and get no requests
+	BeginTrial TrialAction = "begin" // the endpoints that come from now on are new
 	ShareTrial TrialAction = "share"
 	RenewTrial TrialAction = "renew" // only its lease
 	EndTrial   TrialAction = "end"
@@ -44,7 +51,12 @@ const MaxReleases = 5
 type Releases struct {
 	Service string    `json:"service"`
 	Past    []Release `json:"past"`
+	// Untried has the ids of the endpoints that a deploy has brought in, and has neither accepted nor taken back.
+	Untried []string `json:"untried,omitempty"`
 }
+
+// IsEmpty reports whether there is nothing to keep.
+func (r Releases) IsEmpty() bool { return len(r.Past)+len(r.Untried) == 0 }
 
 // A Release is either endpoints of one owner, or containers.
 type Release struct {

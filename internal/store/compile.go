@@ -167,7 +167,7 @@ func (v View) compileBackend(s *spec.Service, secret []byte) *render.Backend {
 		check.DownInterval = eagerInterval
 	}
 	servers := compileServers(v.Present(s.Name), pool)
-	if t := trials.Get(v, s.Name); t != nil {
+	if t := v.Trial(s.Name); t.Divides() {
 		t.weigh(servers)
 	}
 	return &render.Backend{Name: s.Name, Pool: pool, Servers: servers}

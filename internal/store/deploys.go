@@ -20,6 +20,9 @@ func (s *Store) Deploy(ctx context.Context, e replica.Entry) error {
 	if err := checkDeploy(e); err != nil {
 		return err
 	}
+	if err := s.View().checkTurn(e.Trial); err != nil {
+		return err
+	}
 	if fleet := s.fleet.Load(); fleet != nil {
 		return (*fleet).ShareWithAll(ctx, e)
 	}
@@ -36,7 +39,7 @@ func checkDeploy(e replica.Entry) error {
 	if t := e.Trial; t != nil {
 		f.Add("service", valid.Name(t.Service))
 		f.Add("action", checkAction(t.Action))
-		f.Add("percent", valid.Count(t.Percent, 99))
+		f.Add("percent", valid.Count(t.Percent, replica.Whole))
 		f.Add("watch", valid.Duration(t.Watch))
 	}
 	if e.Releases != nil {
@@ -65,23 +68,26 @@ func checkReleases(r replica.Releases) error {
 // Releases returns those that a service's deploys have replaced.
 func (v View) Releases(service string) replica.Releases {
 	if r := releases.Get(v, service); r != nil {
-		return replica.Releases{Service: service, Past: slices.Clone(r.Past)}
+		return replica.Releases{Service: service, Past: slices.Clone(r.Past), Untried: slices.Clone(r.Untried)}
 	}
 	return replica.Releases{Service: service}
 }
 
 func (tx *txn) putReleases(r replica.Releases) {
-	switch old := tx.Releases(r.Service); {
-	case len(old.Past)+len(r.Past) == 0 || sameJSON(old, r):
+	old := tx.Releases(r.Service)
+	switch {
+	case old.IsEmpty() && r.IsEmpty() || sameJSON(old, r):
 		return
-	case len(r.Past) == 0:
+	case r.IsEmpty():
 		releases.Delete(tx, &old)
 	default:
 		releases.Put(tx, &r)
 	}
 	tx.revised = true
-	message := fmt.Sprintf("it has %d earlier releases on record", len(r.Past))
-	tx.record(spec.Record{Kind: spec.KindChanged, Service: r.Service, Message: message})
+	if len(r.Past)+len(old.Past) > 0 && !sameJSON(r.Past, old.Past) {
+		message := fmt.Sprintf("it has %d earlier releases on record", len(r.Past))
+		tx.record(spec.Record{Kind: spec.KindChanged, Service: r.Service, Message: message})
+	}
 }
 
 func (tx *txn) adoptReleases(list []replica.Releases, mode replica.Mode) {

@@ -81,6 +81,8 @@ func (s *Store) ejectOutliers() {
 		if r.spare() <= 0 || !v.ejects(service) {
 			continue
 		}
+		// A trial judges its new endpoints, by a standard of its own.
+		r.serving = slices.DeleteFunc(r.serving, func(e *Endpoint) bool { return v.Trial(service).IsNew(e.Server) })
 		figures := s.meter.Of(service)
 		peers := make([]traffic.Peer, len(r.serving))
 		for i, e := range r.serving {

@@ -233,7 +233,7 @@ func (s *Store) wait(ctx context.Context, st *step, revision spec.Revision, prog
 	}
 	err := errors.Join(st.err, s.Confirm(ctx, revision))
 	switch {
-	case err == nil && st.Trial != nil && st.Trial.Action == replica.ShareTrial:
+	case err == nil && st.Trial != nil && st.Trial.Action == replica.ShareTrial && st.Trial.Percent < replica.Whole:
 		return drain.Result{}, s.watchTrial(ctx, *st.Trial)
 	case err != nil || st.Await != replica.Drained:
 		return drain.Result{}, err

@@ -18,8 +18,8 @@ type Trial struct {
 	// Old has, in order, the servers that the service had then. Each member of a fleet notes its own.
 	Old     []string `json:"old"`
 	Percent int      `json:"percent"`
-	// Began tells it from any other trial. Shared is when the new endpoints first got a share.
-	Began  time.Time `json:"began"`
+	Deploy  string   `json:"deploy"`
+	// Shared is when the new endpoints first got a share.
 	Shared time.Time `json:"shared,omitzero"`
 	Until  time.Time `json:"until"`
 }
@@ -29,7 +29,7 @@ func (v View) Trial(service string) *Trial { return trials.Get(v, service) }
 
 // IsNew reports whether a server is on trial. The trial may be nil.
 func (t *Trial) IsNew(server string) bool {
-	if t == nil {
+	if !t.Divides() {
 		return false
 	}
 	_, isOld := slices.BinarySearch(t.Old, server)
@@ -38,30 +38,41 @@ func (t *Trial) IsNew(server string) bool {
 
 var errNoTrial = errors.New("its trial has run out, or another deploy has taken it over")
 
+// checkTurn refuses to begin a trial beside another deploy's. The step may be nil.
+// It is no part of the step, since the members of a fleet may differ on whether a lease has run out.
+func (v View) checkTurn(step *replica.TrialStep) error {
+	if step == nil || step.Action != replica.BeginTrial {
+		return nil
+	}
+	if t := v.Trial(step.Service); t != nil && t.Deploy != step.Deploy {
+		const format = "another deploy of %s is under way: interrupt that first or, if it was killed, try again in %s"
+		return fmt.Errorf(format, step.Service, max(time.Until(t.Until).Round(time.Second), 0)+time.Second)
+	}
+	return nil
+}
+
 func (tx *txn) stepTrial(step replica.TrialStep) error {
 	old := tx.Trial(step.Service)
-	t := Trial{Service: step.Service, Began: tx.now}
-	if old != nil && step.Action != replica.BeginTrial {
-		t = *old
+	if step.Action == replica.BeginTrial {
+		tx.beginTrial(step)
+		return nil
 	}
-	t.Until = tx.now.Add(replica.TrialLease)
-
-	switch {
-	case step.Action == replica.BeginTrial:
-		for _, e := range tx.Present(step.Service) {
-			t.Old = append(t.Old, e.Server)
+	if old == nil || old.Deploy != step.Deploy {
+		if step.Action == replica.ShareTrial && step.Percent < replica.Whole {
+			return errNoTrial
 		}
-		slices.Sort(t.Old)
-		tx.putTrial(&t, 0)
-	case old == nil && step.Action == replica.ShareTrial:
-		return errNoTrial
-	case old == nil:
-	case step.Action == replica.ShareTrial:
+		return nil
+	}
+
+	t := *old
+	t.Until = tx.now.Add(replica.TrialLease)
+	switch step.Action {
+	case replica.ShareTrial:
 		if t.Shared.IsZero() {
 			t.Shared = tx.now
 		}
 		tx.putTrial(&t, step.Percent)
-	case step.Action == replica.RenewTrial:
+	case replica.RenewTrial:
 		trials.Put(tx, &t)
 	default:
 		tx.endTrial(old)
@@ -69,19 +80,41 @@ func (tx *txn) stepTrial(step replica.TrialStep) error {
 	return nil
 }
 
+func (tx *txn) beginTrial(step replica.TrialStep) {
+	t := Trial{Service: step.Service, Deploy: step.Deploy, Until: tx.now.Add(replica.TrialLease)}
+	for _, e := range tx.Present(step.Service) {
+		if !slices.Contains(step.Untried, e.ID) {
+			t.Old = append(t.Old, e.Server)
+		}
+	}
+	slices.Sort(t.Old)
+	tx.putTrial(&t, step.Percent)
+}
+
 func (tx *txn) putTrial(t *Trial, percent int) {
+	before := tx.Trial(t.Service)
 	t.Percent = percent
 	trials.Put(tx, t)
-	tx.noteTrial(t.Service, fmt.Sprintf("its new endpoints are on trial, with %d%% of its requests", percent))
+	tx.noteTrial(t.Service, before, t)
 }
 
 func (tx *txn) endTrial(t *Trial) {
 	trials.Delete(tx, t)
-	tx.noteTrial(t.Service, "its trial is over")
+	tx.noteTrial(t.Service, t, nil)
 }
 
-func (tx *txn) noteTrial(service, message string) {
+// Divides reports whether it gives the new endpoints only a share. It may be nil.
+func (t *Trial) Divides() bool { return t != nil && t.Percent < replica.Whole }
+
+func (tx *txn) noteTrial(service string, before, now *Trial) {
 	tx.revised = true
+	if !before.Divides() && !now.Divides() {
+		return
+	}
+	message := "its trial is over"
+	if now.Divides() {
+		message = fmt.Sprintf("its new endpoints are on trial, with %d%% of its requests", now.Percent)
+	}
 	tx.touched.Servers.Add(service)
 	tx.record(spec.Record{Kind: spec.KindChanged, Service: service, Message: message})
 }

@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/lbctl/lbctl/internal/meter"
@@ -39,7 +40,7 @@ func (s *Store) watchTrial(ctx context.Context, step replica.TrialStep) error {
 		asked := time.Now()
 		unread := s.meter.ReadService(ctx, step.Service)
 		v := s.View()
-		if t := v.Trial(step.Service); t == nil || w.trial == nil || !t.Began.Equal(w.trial.Began) {
+		if t := v.Trial(step.Service); t == nil || w.trial == nil || t.Deploy != step.Deploy {
 			return errNoTrial
 		}
 		evidence, isOver := w.look(v, s.meter.Of(step.Service))
@@ -68,35 +69,37 @@ func (tx *txn) withdrawShare(service string) {
 // look returns how the new endpoints are clearly worse, if they are, or else whether the step is over.
 func (w watch) look(v View, figures meter.Figures) (evidence string, isOver bool) {
 	now := time.Now()
-	sampleOf := func(e *Endpoint) traffic.Sample {
-		return figures.Servers[e.Server].Above(now, w.before.Servers[e.Server].Total())
+	sampleOf := func(server string) traffic.Sample {
+		return figures.Servers[server].Above(now, w.before.Servers[server].Total())
 	}
-	var fresh []*Endpoint
 	var old, all traffic.Sample
-	for _, e := range v.Present(w.Service) {
-		if w.trial.IsNew(e.Server) {
-			fresh = append(fresh, e)
-			all = all.Plus(sampleOf(e))
-		} else {
-			old = old.Plus(sampleOf(e))
-		}
+	for _, server := range w.trial.Old {
+		old = old.Plus(sampleOf(server))
+	}
+	fresh := slices.DeleteFunc(slices.Clone(v.Present(w.Service)), func(e *Endpoint) bool { return !w.trial.IsNew(e.Server) })
+	for _, e := range fresh {
+		all = all.Plus(sampleOf(e.Server))
 	}
 
 	const others = "the old ones"
 	if evidence = traffic.BadRelease.Evidence(all, old, others); evidence != "" {
 		return evidence, true
 	}
-	isClear := all.Requests >= enoughRequests && !traffic.BadRelease.Suspects(all, old)
+	isMended := traffic.BadRelease.Evidence(old, all, "") != "" // then each moment more costs requests
+	isClear := (all.Requests >= enoughRequests || isMended) && !traffic.BadRelease.Suspects(all, old)
 	for _, e := range fresh {
-		if evidence = traffic.BadRelease.Evidence(sampleOf(e), old, others); evidence != "" {
+		if evidence = traffic.BadRelease.Evidence(sampleOf(e.Server), old, others); evidence != "" {
 			return "on " + e.ID + ", " + evidence, true
 		}
 		if fault := v.faultOnTrial(e); fault != "" {
 			return e.ID + " " + fault, true
 		}
-		isClear = isClear && !traffic.BadRelease.Suspects(sampleOf(e), old)
+		isClear = isClear && !traffic.BadRelease.Suspects(sampleOf(e.Server), old)
 	}
-	return "", len(fresh) == 0 || w.isOver(now, figures.Changed(), isClear)
+	if len(fresh) > 0 && !w.isOver(now, figures.Changed(), isClear) {
+		return "", false
+	}
+	return traffic.NoneServed(all, old, others), true
 }
 
 func (w watch) isOver(now, lastRequest time.Time, isClear bool) bool {
@@ -112,8 +115,6 @@ func (w watch) isOver(now, lastRequest time.Time, isClear bool) bool {
 // faultOnTrial says why a new endpoint, which had begun to serve, no longer does.
 func (v View) faultOnTrial(e *Endpoint) string {
 	switch {
-	case e.Ejected():
-		return "was " + e.Ejection.String()
 	case e.Stopped || e.Phase == spec.PhaseUnready:
 		return "has stopped, or is no longer ready"
 	case e.Health == Failing && v.Service(e.Service).Health.Type != spec.HealthNone:

@@ -93,3 +93,19 @@ func (st Standard) Evidence(s, others Sample, name string) string {
 	}
 	return ""
 }
+
+// NoneServed is [Standard.Evidence] for when no more requests will come, and there have been too few for a Standard.
+// It needs two, of which none went well, while nine in ten of the others did.
+func NoneServed(s, others Sample, name string) string {
+	ours, theirs := s.unserved(), others.unserved()
+	if ours.all < 2 || ours.bad < ours.all || theirs.all == 0 || theirs.rate() > 0.1 {
+		return ""
+	}
+	const format = "all of %d requests failed or have had no answer, against %d of %d for %s"
+	return fmt.Sprintf(format, ours.all, theirs.bad, theirs.all, name)
+}
+
+func (s Sample) unserved() share {
+	failed := s.failed()
+	return share{bad: failed.bad + s.Overdue, all: failed.all + s.Overdue}
+}

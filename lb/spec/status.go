@@ -59,6 +59,7 @@ type EndpointStatus struct {
 	Address string `json:"address"`
 	Node    string `json:"node"`
 	Weight  int    `json:"weight"`
+	Backup  bool   `json:"backup,omitempty"`
 	Run     string `json:"run,omitempty"`
 	// Generation rises by one at each re-add.
 	Generation uint64 `json:"generation"`

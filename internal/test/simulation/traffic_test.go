@@ -138,7 +138,7 @@ func TestSimulationOfFaultsThatSpread(t *testing.T) {
 }
 
 func (s *shop) step(action replica.TrialAction, percent int) error {
-	step := replica.TrialStep{Service: "shop", Action: action, Percent: percent, Watch: 10 * time.Second}
+	step := replica.TrialStep{Service: "shop", Deploy: "one", Action: action, Percent: percent, Watch: 10 * time.Second}
 	return lb.StoreOf(s.c).Deploy(s.t.Context(), replica.Entry{Trial: &step})
 }
 

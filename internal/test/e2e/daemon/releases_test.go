@@ -1,7 +1,9 @@
 package daemon_test
 
 import (
+	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -12,6 +14,7 @@ import (
 	"github.com/lbctl/lbctl/internal/daemon/demo/traffic"
 	"github.com/lbctl/lbctl/internal/test/e2e"
 	"github.com/lbctl/lbctl/internal/test/testbed"
+	"github.com/lbctl/lbctl/lb"
 )
 
 // startLoad sends some hundreds of requests a second, of which some may fail.
@@ -140,4 +143,92 @@ func TestStatusAndMetricsShowPercentiles(t *testing.T) {
 	out := s.AwaitOutput("LAST MINUTE", "status")
 	_, table, _ := strings.Cut(out, "LAST MINUTE")
 	assert.Regexp(t, `(?s)P50 +P95 +P99.*shop +10 .* \S+[mµ]s +[\d.]+s +[\d.]+s`, table)
+}
+
+func TestAServiceHasOneDeployAtATime(t *testing.T) {
+	s := e2e.NewSite(t, checkedShop).Start()
+	apps := testbed.SomeApps(t, "v1", "v2", "v3", "v4")
+	s.Run(0, "deploy", "shop", pair(apps[0]))
+	s.Run(0, "deploy", "shop", pair(apps[1]), "--steps", "100")
+	stop := s.Load()
+	canary := s.Launch("deploy", "shop", pair(apps[2]), "--watch", "1h")
+	testbed.Eventually(t, "it has a share", func() bool { return apps[2].Served.Load() > 0 })
+
+	for _, rival := range []string{"rollback shop", "deploy shop " + pair(apps[2]), "deploy shop --steps 100 " + pair(apps[3])} {
+		assert.Contains(t, s.Run(1, strings.Fields(rival)...), "another deploy of shop is under way")
+	}
+	assert.Contains(t, s.Run(0, "status"), "it is on trial")
+
+	t.Log("A deploy whose new endpoints someone removes leaves the old ones.")
+	s.Run(0, "remove", "shop/v3")
+	assert.NotZero(t, canary.ExitCode(t))
+	assert.Equal(t, []string{"v2"}, s.IDs("shop"))
+	s.Run(0, "rollback", "shop")
+	assert.Equal(t, []string{"v1"}, s.IDs("shop"))
+	stop()
+}
+
+func TestWhatAKilledDeployHasLeftIsStillUntried(t *testing.T) {
+	t.Parallel()
+	for _, next := range []string{"deploy", "rollback"} {
+		t.Run(next, func(t *testing.T) {
+			s := e2e.NewSite(t, checkedShop).Start()
+			apps := testbed.SomeApps(t, "v0", "v1", "v2")
+			s.Run(0, "deploy", "shop", pair(apps[0]))
+			s.Run(0, "deploy", "shop", pair(apps[1]), "--steps", "100")
+			startLoad(s)
+			killed := s.Launch("deploy", "shop", pair(apps[2]), "--watch", "1h")
+			testbed.Eventually(t, "it has a share", func() bool { return apps[2].Served.Load() > 0 })
+			killed.Kill()
+			testbed.Eventually(t, "its trial has run out", func() bool {
+				return !slices.ContainsFunc(s.Endpoints(), func(e lb.EndpointStatus) bool { return strings.Contains(e.Reason, "trial") })
+			})
+
+			if next == "deploy" {
+				again := s.Launch("deploy", "shop", pair(apps[2]), "--watch", "1h")
+				testbed.Eventually(t, "it is tried again", func() bool { return strings.Contains(again.Output(), "get 10%") })
+				apps[2].Broken.Store(true)
+				assert.Equal(t, 1, again.ExitCode(t))
+			} else {
+				s.Run(0, "rollback", "shop")
+			}
+			assert.Equal(t, []string{"v1"}, s.IDs("shop"))
+			s.Run(0, "rollback", "shop")
+			assert.Equal(t, []string{"v0"}, s.IDs("shop"))
+		})
+	}
+}
+
+func TestARollbackLeavesOutWhatWasHeldOrABackup(t *testing.T) {
+	s := e2e.NewSite(t, checkedShop).Start()
+	apps := testbed.SomeApps(t, "a", "held", "sorry", "next")
+	const endpoints = "services: [{name: shop, endpoints: [{id: a, address: %q}, {id: held, address: %q}, {id: sorry, address: %q, backup: true}]}]"
+	s.Apply(0, "team", "team.yaml", fmt.Sprintf(endpoints, apps[0].Address, apps[1].Address, apps[2].Address))
+	s.Run(0, "hold", "shop/held")
+	s.Run(0, "deploy", "shop", pair(apps[3]), "--owner", "team", "--steps", "100")
+	s.Run(0, "rollback", "shop")
+	assert.Equal(t, []string{"a"}, s.Answering())
+}
+
+func TestAReleaseThatAnswersNoneOfAFewRequestsIsTakenBack(t *testing.T) {
+	s := e2e.NewSite(t, checkedShop).Start()
+	a, b := testbed.TwoApps(t)
+	s.Run(0, "deploy", "shop", pair(a))
+	b.Broken.Store(true)
+	deploy := s.Launch("deploy", "shop", pair(b), "--steps", "50")
+	testbed.Eventually(t, "it has had two requests", func() bool {
+		s.Who("", "/")
+		return b.Served.Load() == 2
+	})
+	assert.Equal(t, 1, deploy.ExitCode(t))
+	assert.Contains(t, deploy.Output(), "2 requests failed")
+}
+
+func TestAReleaseThatIsOnlySomewhatSlowerIsNotEjectedFromItsTrial(t *testing.T) {
+	s := e2e.NewSite(t, checkedShop).Start()
+	a, b := testbed.TwoApps(t)
+	s.Run(0, "deploy", "shop", pair(a))
+	b.Delay.Store(int64(80 * time.Millisecond))
+	startLoad(s)
+	assert.Regexp(t, `they had [1-9]\d+ requests, of which 0 failed`, s.Run(0, "deploy", "shop", pair(b), "--steps", "50", "--watch", "4s"))
 }

@@ -160,6 +160,22 @@ func TestWhyNamesWhatRequestsFailOf(t *testing.T) {
 			return found[0].OK && found[0].Caveat == ""
 		})
 	})
+	t.Run("no answer", func(t *testing.T) {
+		t.Parallel()
+		a, _ := testbed.TwoApps(t)
+		b := testbed.Serve(t, testbed.Shop(a))
+		a.Delay.Store(int64(time.Hour))
+		for range 5 {
+			_, err := io.WriteString(testbed.Dial(t, b.Address), testbed.Call{Line: "x/"}.Head())
+			require.NoError(t, err)
+		}
+		testbed.Eventually(t, "they are overdue", func() bool {
+			found, _ := b.Explain(t.Context(), "shop")
+			return !found[0].OK
+		})
+		requireStop(b, "have had no answer", "shop", "shop/a", "http://x/")
+		a.Kill()
+	})
 	t.Run("a full queue", func(t *testing.T) {
 		t.Parallel()
 		a, _ := testbed.TwoApps(t)
