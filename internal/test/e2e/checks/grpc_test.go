@@ -44,8 +44,8 @@ func awaitFailure(b *testbed.Balancer, name, words string) {
 		found, err := b.Explain(b.T.Context(), name)
 		require.NoError(c, err)
 		assert.Contains(c, fmt.Sprint(found[0].Steps), words)
+		assert.NotEqual(c, lb.Serving, b.Endpoint(name).State)
 	}, testbed.Patience, 10*time.Millisecond)
-	assert.NotEqual(b.T, lb.Serving, b.Endpoint(name).State)
 }
 
 func TestAGRPCCheckAsksTheHealthService(t *testing.T) {
