@@ -7,7 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/lbctl/lbctl/internal/haproxy"
 	"github.com/lbctl/lbctl/internal/rules"
 	"github.com/lbctl/lbctl/render"
 )
@@ -90,8 +89,8 @@ func (w *process) servers(service string) map[string]*server {
 func (h *HAProxy) Serving(service string) []string {
 	defer h.lock()()
 	var addresses []string
-	for name, s := range h.current().servers(service) {
-		if s.serving() && name != haproxy.StandIn { // a client would only wait there
+	for _, s := range h.current().servers(service) {
+		if s.serving() {
 			addresses = append(addresses, s.address.String())
 		}
 	}

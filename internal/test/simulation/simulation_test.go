@@ -387,6 +387,9 @@ func (w *world) settle() {
 	}
 	w.replace("platform") // as a source does at each start
 	time.Sleep(8 * time.Second)
+	if w.disturbed { // after a cold start, requests wait 15s for a source's endpoints
+		time.Sleep(8 * time.Second)
+	}
 	for i := 0; i < 60 && (w.c.Status().HAProxy.PendingReload != "" || !w.c.Ready() || lb.StoreOf(w.c).View().Setup().Refused != nil); i++ {
 		time.Sleep(5 * time.Second)
 	}
