@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lbctl/lbctl/internal/daemon/demo/traffic"
 	"github.com/lbctl/lbctl/internal/test/testbed"
 	"github.com/lbctl/lbctl/lb"
 )
@@ -59,7 +60,7 @@ func TestASnapshotBringsTheOnlyListener(t *testing.T) {
 	_, err := b.Owner("gateway").ReplaceContext(t.Context(), snapshot)
 	require.ErrorIs(t, err, lb.ErrRejected)
 	assert.Equal(t, lb.ReasonPortUnavailable, reasons(b.Owner("gateway"))["listener own"])
-	require.NoError(t, taken.Close())
+	traffic.FreePort(taken)
 	b.Live(b.Owner("gateway").ReplaceContext(t.Context(), snapshot))
 
 	b.Live(b.Owner("gateway").ReplaceContext(t.Context(), lb.Snapshot{}))
