@@ -16,6 +16,7 @@ import (
 	"github.com/haproxytech/client-native/v5/config-parser/types"
 
 	"github.com/lbctl/lbctl/internal/worker"
+	"github.com/lbctl/lbctl/lb/spec"
 )
 
 // Check is a health check. Zero values leave HAProxy's defaults in force.
@@ -30,8 +31,8 @@ type Check struct {
 	Protocol string
 	// Service is the one that a gRPC check asks about.
 	Service string
-	// Role, if set, is the one that a database server must have: [Primary] or [Replica].
-	Role string
+	// Role, if set, is the one that a database server must have.
+	Role spec.Role
 	// User, Password and Database are for logging in to one.
 	User, Password, Database string
 	// Port is the one to check, if it is not the server's.

@@ -10,15 +10,10 @@ import (
 
 	"github.com/lbctl/lbctl/internal/fault"
 	"github.com/lbctl/lbctl/internal/valid"
+	"github.com/lbctl/lbctl/lb/spec"
 )
 
 // This file has the health checks that speak a protocol byte by byte. HAProxy's own know no role, and cannot speak gRPC.
-
-// The roles of a database server.
-const (
-	Primary = "primary"
-	Replica = "replica"
-)
 
 // longestWord keeps each name within a length of one byte, which is all that the dialogues write.
 const longestWord = 120
@@ -26,7 +21,7 @@ const longestWord = 120
 func (c *Check) validateDialogue() error {
 	errs := []error{
 		fault.In("health.type", valid.OneOf(c.Protocol, "grpc", "postgres", "mysql", "redis")),
-		fault.In("health.role", valid.OneOf(c.Role, Primary, Replica)),
+		fault.In("health.role", valid.OneOf(c.Role, spec.Primary, spec.Replica)),
 	}
 	words := [][2]string{{"host", c.Host}, {"service", c.Service}, {"user", c.User}, {"database", c.Database}}
 	for _, word := range words {
@@ -80,8 +75,9 @@ func (s *section) require(pattern, otherwise string) {
 }
 
 // requireRole fails with a status of its own, by which lbctl tells a healthy server in another role from a broken one.
-func (s *section) requireRole(role, text string) {
-	s.line("tcp-check expect min-recv 1 error-status L7STS on-error " + quote("it is no "+role) + " binary " + hexOf(text))
+func (s *section) requireRole(role spec.Role, text string) {
+	otherwise := quote("it is no " + string(role))
+	s.line("tcp-check expect min-recv 1 error-status L7STS on-error " + otherwise + " binary " + hexOf(text))
 }
 
 func hexOf(text string) string { return fmt.Sprintf("%X", text) }
@@ -139,7 +135,7 @@ func (s *section) postgresCheck(c Check) {
 		const query = "select 'read-only=' || current_setting('transaction_read_only')\x00"
 		s.send("ask whether it is read-only", message("Q", query))
 		s.await(hexOf("read-only=o")+"..", "it does not answer a query")
-		s.requireRole(c.Role, "read-only="+map[string]string{Primary: "of", Replica: "on"}[c.Role])
+		s.requireRole(c.Role, "read-only="+map[spec.Role]string{spec.Primary: "of", spec.Replica: "on"}[c.Role])
 	}
 	s.send("log out", message("X", ""))
 }
@@ -159,7 +155,7 @@ func (s *section) mysqlCheck(c Check) {
 	if c.Role != "" {
 		s.send("ask whether it is read-only", packet(0, "\x03select concat('ro=',@@read_only+0)"))
 		s.await(hexOf("ro=")+"3.", "it does not answer a query")
-		s.requireRole(c.Role, "ro="+map[string]string{Primary: "0", Replica: "1"}[c.Role])
+		s.requireRole(c.Role, "ro="+map[spec.Role]string{spec.Primary: "0", spec.Replica: "1"}[c.Role])
 	}
 	s.send("log out", packet(0, "\x01"))
 }
@@ -185,9 +181,9 @@ func (s *section) redisCheck(c Check) {
 	if c.Role != "" {
 		s.send("INFO replication", command("INFO", "replication"))
 		s.await(hexOf("repl_backlog_active"), "it does not answer INFO")
-		s.requireRole(c.Role, "role:"+map[string]string{Primary: "master", Replica: "slave"}[c.Role])
+		s.requireRole(c.Role, "role:"+map[spec.Role]string{spec.Primary: "master", spec.Replica: "slave"}[c.Role])
 	}
-	if c.Role == Replica {
+	if c.Role == spec.Replica {
 		s.require(hexOf("master_link_status:up"), "it has lost its primary")
 	}
 }

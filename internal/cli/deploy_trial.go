@@ -52,7 +52,7 @@ func (t *trial) readFlags(cmd *cobra.Command) error {
 func (d *deploy) beginTrial(ctx context.Context, rel release) (end func(), err error) {
 	d.trial.id, d.trial.services = rand.Text(), rel.services()
 	begin := replica.TrialStep{Action: replica.BeginTrial, Untried: d.kept.Untried}
-	isOld := func(e lb.EndpointStatus) bool { return isServing(e) && !slices.Contains(d.kept.Untried, e.ID) }
+	isOld := func(e lb.EndpointStatus) bool { return isServing(e) && !d.isUntried(e) }
 	if len(d.trial.steps) == 0 || !rel.bringsNew() || len(endpointsWhere(d.before.Services, isOld)) == 0 {
 		d.trial.steps, begin.Percent = nil, replica.Whole
 	}

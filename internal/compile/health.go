@@ -31,7 +31,7 @@ func Check(h spec.Health) *render.Check {
 		Body:     h.Body,
 		Protocol: protocol,
 		Service:  h.Service,
-		Role:     string(h.Role),
+		Role:     h.Role,
 		User:     h.User,
 		Password: h.Password,
 		Database: h.Database,

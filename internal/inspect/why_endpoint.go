@@ -177,7 +177,7 @@ func byHealth(x *draft, s serviceView, e *store.Endpoint, live haproxy.ServerSta
 	case !strings.HasPrefix(live.Status, "DOWN"):
 		x.pass("health", "its check passes: %s", cmp.Or(live.Check, "as of the last reload"))
 	case e.Standby:
-		cure := "none is needed: it gets traffic when it becomes a " + check.Role
+		cure := "none is needed: it gets traffic when it becomes a " + string(check.Role)
 		x.stop("health", cure, "it is healthy, and is no %s", check.Role)
 	default:
 		cure := "make this succeed on the balancer's machine: " + probeCommand(check, e)

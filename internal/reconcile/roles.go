@@ -8,6 +8,7 @@ import (
 
 	"github.com/lbctl/lbctl/internal/haproxy"
 	"github.com/lbctl/lbctl/internal/reconcile/carry"
+	"github.com/lbctl/lbctl/lb/spec"
 	"github.com/lbctl/lbctl/render"
 )
 
@@ -58,7 +59,7 @@ func (r *roles) watch(ctx context.Context) {
 		case isKnown && (told == standby || !checks.Judged):
 			found[id] = told
 		case !checks.Judged:
-		case standby && b.Pool.Check.Role == render.Primary && r.haproxy.Cut(ctx, name) != nil: // the next look tries again
+		case standby && b.Pool.Check.Role == spec.Primary && r.haproxy.Cut(ctx, name) != nil: // the next look tries again
 		default:
 			found[id] = standby
 			news = append(news, Role{Backend: name.Backend, Server: server, Standby: standby})

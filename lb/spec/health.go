@@ -21,7 +21,7 @@ type Health struct {
 	Service string `json:"service,omitempty"`
 	// Role is the one that a PostgreSQL, MySQL or Redis server must have to get traffic. Default: any.
 	Role Role `json:"role,omitempty"`
-	// User is who the check of a role logs in as. For PostgreSQL and MySQL it is required, and must need no password.
+	// User is who a database's check logs in as. MySQL needs one, as PostgreSQL does for a Role, and with no password.
 	User string `json:"user,omitempty"`
 	// Password is for a Redis server that asks for one.
 	Password string `json:"password,omitempty" label:"-"`

@@ -123,6 +123,14 @@ func call[T any](ctx context.Context, c *Client, method, path string, body []byt
 	return out, err
 }
 
+func post[Out, In any](ctx context.Context, c *Client, path string, in In) (out Out, err error) {
+	body, err := json.Marshal(in)
+	if err != nil {
+		return out, err
+	}
+	return call[Out](ctx, c, http.MethodPost, path, body)
+}
+
 // Send applies events, and returns once HAProxy has them.
 func (c *Client) Send(ctx context.Context, events ...Event) (Applied, error) {
 	return post[Applied](ctx, c, "/v1/events", events)

@@ -2,7 +2,6 @@ package httpapi
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"net/http"
 
@@ -63,14 +62,6 @@ func exchange[In, Out any](do func(*http.Request, In) (Out, error)) handler {
 		}
 		return reply(w, out)
 	}
-}
-
-func post[Out, In any](ctx context.Context, c *Client, path string, in In) (out Out, err error) {
-	body, err := json.Marshal(in)
-	if err != nil {
-		return out, err
-	}
-	return call[Out](ctx, c, http.MethodPost, path, body)
 }
 
 // StepTrial takes one step of a trial. If that finds the new endpoints worse, the error is a [replica.BadRelease].
