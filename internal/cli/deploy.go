@@ -44,8 +44,8 @@ type deploy struct {
 	drainTimeout         string
 	cut                  bool
 	trial                trial
-	// isRollback is whether it goes back to the last release that is kept.
-	isRollback bool
+	// isRollback is whether it goes back, and usesLast whether that is to the last release that is kept.
+	isRollback, usesLast bool
 	// before has the service as it was, and kept the releases that it had had.
 	before   httpapi.Status
 	kept     replica.Releases
@@ -199,9 +199,9 @@ func (d *deploy) record(ctx context.Context, rel release) error {
 	past := d.kept.Past
 	old, hasOld := rel.replaced()
 	switch {
-	case d.isRollback:
+	case d.usesLast:
 		past = past[:len(past)-1]
-	case hasOld:
+	case hasOld && !d.isRollback:
 		old.Replaced = time.Now()
 		past = append(past[max(len(past)-replica.MaxReleases+1, 0):], old)
 	}

@@ -37,7 +37,6 @@ func (d *deploy) earlierRelease(ctx context.Context) (release, error) {
 		hasSameOwner := func(e lb.EndpointStatus) bool { return e.Owner == untried[0].Owner }
 		left := d.releaseOf(endpointsWhere(d.before.Services, hasSameOwner))
 		if len(left.Endpoints) > 0 {
-			d.kept.Past = append(d.kept.Past, left)
 			return newListedRelease(d, left.Owner, left.Endpoints)
 		}
 	}
@@ -48,6 +47,7 @@ func (d *deploy) earlierRelease(ctx context.Context) (release, error) {
 		return nil, fmt.Errorf(`%s has no earlier release on record: only "lbctl deploy" keeps one`, d.service)
 	}
 	earlier := d.kept.Past[len(d.kept.Past)-1]
+	d.usesLast = true
 	d.remote.say("going back to the release that was replaced at %s", earlier.Replaced.Local().Format(time.DateTime))
 	if earlier.Container != nil {
 		return newComposeRelease(ctx, d, earlier.Container)

@@ -190,6 +190,10 @@ func TestWhatAKilledDeployHasLeftIsStillUntried(t *testing.T) {
 				apps[2].Broken.Store(true)
 				assert.Equal(t, 1, again.ExitCode(t))
 			} else {
+				apps[1].Sick.Store(true)
+				s.AwaitOutput("down", "status")
+				s.Run(1, "rollback", "shop", "--timeout", "1s") // and records no release
+				apps[1].Sick.Store(false)
 				s.Run(0, "rollback", "shop")
 			}
 			assert.Equal(t, []string{"v1"}, s.IDs("shop"))
