@@ -15,6 +15,8 @@ type Options struct {
 	// Token is what a client must send, as "Authorization: Bearer TOKEN", to make a change or to read from another
 	// machine. A browser gives it as the password. Default: none, so nothing can be changed, and only loopback can read.
 	Token string
+	// ReadToken is a second token, which can only read. Default: none.
+	ReadToken string
 	// Fleet is the Controller's member, if it is in a fleet. Changes then go through it.
 	Fleet *fleet.Member
 }
@@ -22,5 +24,10 @@ type Options struct {
 // Handler returns the API, which must be served at the root of its host. Anyone may use /healthz and /readyz.
 func Handler(controller *lb.Controller, options Options) http.Handler {
 	api := &httpapi.API{Controller: controller, Fleet: options.Fleet}
-	return httpapi.Guard(func() string { return options.Token }, "admin.Options.Token", api.Handler())
+	tokens := httpapi.Tokens{
+		Full:    func() string { return options.Token },
+		Read:    func() string { return options.ReadToken },
+		Setting: "admin.Options.Token",
+	}
+	return httpapi.Guard(tokens, api.Handler())
 }

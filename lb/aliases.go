@@ -7,6 +7,10 @@ import "github.com/lbctl/lbctl/lb/spec"
 type (
 	// ACME says where the listeners that have it on get their certificates.
 	ACME = spec.ACME
+	// DNSChallenge is how to answer the challenges of DNS-01.
+	DNSChallenge = spec.DNSChallenge
+	// DNSClient adds records to a zone, beside any of the same name, and deletes them.
+	DNSClient = spec.DNSClient
 	// ExternalAccount is the credentials that an authority gives out for binding.
 	ExternalAccount = spec.ExternalAccount
 	// Certificate is a TLS certificate with its key.
@@ -91,6 +95,8 @@ type (
 	EndpointTLS = spec.EndpointTLS
 	// Timeouts are a service's limits on waiting.
 	Timeouts = spec.Timeouts
+	// RouteTimeouts are a route's own limits on waiting.
+	RouteTimeouts = spec.RouteTimeouts
 	// Sticky keeps each client on one endpoint.
 	Sticky = spec.Sticky
 	// Snippets are HAProxy config, written as given.

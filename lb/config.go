@@ -45,6 +45,8 @@ type Config struct {
 	HAProxy   HAProxy    `json:"haproxy,omitzero"`
 	ACME      ACME       `json:"acme,omitzero"`
 	Listeners []Listener `json:"listeners,omitempty"`
+	// RuleSets are rules by name, which any listener, service or route can take with Use, whoever owns it.
+	RuleSets map[string]Rules `json:"rule_sets,omitempty"`
 	// Services belong to the owner "config".
 	Services []Service `json:"services,omitempty"`
 	// Sources each own what they report. The rows of one that is no longer listed are removed.
@@ -89,6 +91,7 @@ func (c Config) Validate() error {
 	for i, l := range c.Listeners {
 		f.AddAt("listeners", i, validate.Listener(l, c.Listeners[:i], global))
 	}
+	f.Add("rule_sets", validate.RuleSets(c.RuleSets))
 	f.Add("acme", validate.ACME(c.ACME, c.Listeners))
 	if c.HAProxy.Exporter != "" {
 		f.Add("haproxy.exporter", validate.Listener(compile.Exporter(c.HAProxy.Exporter), c.Listeners, global))
@@ -147,6 +150,10 @@ func (c Config) withDefaults() (Config, error) {
 	c.AuditInterval = cmp.Or(c.AuditInterval, 2*time.Second)
 	c.HAProxy.Binary = cmp.Or(c.HAProxy.Binary, defaultBinary)
 	c.HAProxy.MaxOldWorkers = cmp.Or(c.HAProxy.MaxOldWorkers, 16)
+	if c.ACME.DNS.Client != nil {
+		c.ACME.DNS.Provider = cmp.Or(c.ACME.DNS.Provider, fmt.Sprintf("%T", c.ACME.DNS.Client))
+	}
+	c.RuleSets = clone.Clone(c.RuleSets)
 	c.Listeners = clone.Clone(c.Listeners)
 	for i := range c.Listeners {
 		c.Listeners[i].Protocol = cmp.Or(c.Listeners[i].Protocol, HTTP)

@@ -2,6 +2,7 @@ package lb
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -22,12 +23,18 @@ func (c Config) namedFiles() (paths []string) {
 		paths = append(paths, l.ClientCAFile)
 		paths = slices.AppendSeq(paths, maps.Values(l.ErrorPageFiles))
 	}
+	add := func(r *Rules) {
+		paths = slices.AppendSeq(paths, maps.Values(r.ErrorPageFiles))
+		if r.BasicAuth != nil {
+			paths = append(paths, r.BasicAuth.File)
+		}
+	}
+	for _, r := range c.RuleSets {
+		add(&r)
+	}
 	for i := range c.Services {
 		for _, r := range c.Services[i].AllRules() {
-			paths = slices.AppendSeq(paths, maps.Values(r.ErrorPageFiles))
-			if r.BasicAuth != nil {
-				paths = append(paths, r.BasicAuth.File)
-			}
+			add(r)
 		}
 	}
 	return slices.DeleteFunc(paths, func(path string) bool { return path == "" })
@@ -68,6 +75,10 @@ func readNamedFiles(config Config, earlier *readConfig) *readConfig {
 			c.Listeners[i] = earlier.Listeners[i]
 		}
 	}
+	c.RuleSets = maps.Clone(config.RuleSets)
+	for name := range c.RuleSets {
+		f.Add("rule_sets."+name, c.readRuleSet(name, earlier))
+	}
 	for i := range c.Services {
 		for j, r := range c.Services[i].AllRules() {
 			r.BasicAuth = c.readUsers(r.BasicAuth)
@@ -81,6 +92,30 @@ func readNamedFiles(config Config, earlier *readConfig) *readConfig {
 	}
 	c.fault = f.Err()
 	return c
+}
+
+// readRuleSet leaves the name of a list of users in a set that has lost its last user, or has never had one.
+// The store then closes the routes that use the set.
+func (c *readConfig) readRuleSet(name string, earlier *readConfig) error {
+	var f fault.List
+	var last Rules
+	if earlier != nil {
+		last = earlier.RuleSets[name]
+	}
+	r := c.RuleSets[name]
+	r.BasicAuth = c.readUsers(r.BasicAuth)
+	if a := r.BasicAuth; a != nil && a.File != "" && earlier != nil && !errors.Is(c.unreadUsers[a.File], htpasswd.ErrNoUsers) {
+		f.Add("basic_auth.file", c.unreadUsers[a.File])
+		r.BasicAuth = last.BasicAuth
+	}
+	pages, err := textfile.ReadPages(r.ErrorPages, r.ErrorPageFiles)
+	f.Add("error_page_files", err)
+	if err != nil {
+		pages = last.ErrorPages
+	}
+	r.ErrorPages, r.ErrorPageFiles = pages, nil
+	c.RuleSets[name] = r
+	return f.Err()
 }
 
 func readListenerFiles(l *Listener) (err error) {

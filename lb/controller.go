@@ -72,6 +72,9 @@ func prepare(config Config) (Config, error) {
 	if err := fault.Fatal(config.Validate()); err != nil {
 		return config, err
 	}
+	if dns := config.ACME.DNS; dns.Provider != "" && dns.Client == nil {
+		return config, &FieldError{Field: "acme.dns", Err: errors.New("has a Provider's name, and no Client")}
+	}
 	return config.withDefaults()
 }
 

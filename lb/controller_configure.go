@@ -108,6 +108,7 @@ func (c *readConfig) forStore(start bool) store.Config {
 			HAProxy:         c.HAProxy,
 			ACME:            c.ACME,
 			Listeners:       c.Listeners,
+			RuleSets:        c.RuleSets,
 			SourceOptions:   c.SourceOptions,
 		},
 		Services:    c.Services,

@@ -35,6 +35,7 @@ func leaves(t reflect.Type, prefix string) (paths []string) {
 // samples has a valid value, other than the default, for each setting and rule that a 1 or a true will not do for.
 var samples = map[string]any{
 	"Rules.Allow":                   []string{"127.0.0.7"},
+	"Rules.Use":                     []string{"office"},
 	"Rules.RequestHeaders":          map[string]string{"X-A": "1"},
 	"Rules.ResponseHeaders":         map[string]string{"X-A": "1"},
 	"Rules.ErrorPages":              map[int]string{503: "sorry"},
@@ -115,7 +116,12 @@ func setSample(s *Service, path string) {
 }
 
 func renderedWith(t *testing.T, s Service) string {
-	files, err := Render(Config{StateDir: "/run/lbctl", Listeners: []Listener{{Name: "web", Bind: "80"}}, Services: []Service{s, {Name: "other"}}})
+	files, err := Render(Config{
+		StateDir:  "/run/lbctl",
+		Listeners: []Listener{{Name: "web", Bind: "80"}},
+		RuleSets:  map[string]Rules{"office": {Allow: []string{"127.0.0.7"}}},
+		Services:  []Service{s, {Name: "other"}},
+	})
 	require.NoError(t, err)
 	text := string(files.Config)
 	for _, file := range files.Support {

@@ -27,7 +27,7 @@ import (
 
 const (
 	requestLimit = 30 * time.Second
-	orderLimit   = 5 * time.Minute
+	orderLimit   = 10 * time.Minute
 )
 
 // A client talks to one authority, for all hosts.
@@ -160,8 +160,11 @@ func newKey() (crypto.Signer, []byte) {
 	return key, der
 }
 
+// solvers go by the type of their challenge.
+type solvers = map[string]acmez.Solver
+
 // obtain returns a chain and its key, which is new each time.
-func (c *client) obtain(ctx context.Context, account protocol.Account, h Host) (string, error) {
+func (c *client) obtain(ctx context.Context, account protocol.Account, h Host, solvers solvers) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, orderLimit)
 	defer cancel()
 	server, err := c.connect()
@@ -182,7 +185,6 @@ func (c *client) obtain(ctx context.Context, account protocol.Account, h Host) (
 		order.Replaces = h.from(c.Directory).leaf()
 	}
 
-	solvers := map[string]acmez.Solver{protocol.ChallengeTypeHTTP01: byHAProxy{}}
 	chains, err := (&acmez.Client{Client: server, ChallengeSolvers: solvers}).ObtainCertificate(ctx, order)
 	if err != nil {
 		c.forgetLostAccount(ctx, err)

@@ -3,10 +3,12 @@ package acme
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	protocol "github.com/mholt/acmez/v3/acme"
 
+	"github.com/lbctl/lbctl/internal/secret"
 	"github.com/lbctl/lbctl/internal/wake"
 )
 
@@ -27,7 +29,7 @@ func (k *keeper) run(ctx context.Context) {
 		h := k.store.Host(k.name)
 		current := h.from(k.client.Directory)
 		if current.PEM != "" && h.with(current, time.Now()).PEM != h.PEM {
-			k.exclusively(ctx, h, func() { _ = k.store.Save(ctx, Change{Hosts: []Host{h.with(current, time.Now())}}) })
+			k.exclusively(ctx, h, func(h Host) { _ = k.store.Save(ctx, Change{Hosts: []Host{h.with(current, time.Now())}}) })
 			wake.Pause(k.wanted, lockPoll)
 			continue
 		}
@@ -85,23 +87,7 @@ func nextAdvice(advice protocol.RenewalInfo) time.Time {
 // tryOrder does nothing if there is no account.
 func (k *keeper) tryOrder(ctx context.Context, h Host) {
 	if account, err := k.client.account(k.wanted); err == nil {
-		k.exclusively(ctx, h, func() { k.order(ctx, account, h) })
-	}
-}
-
-// exclusively runs a change to a host, unless someone else is making one or has just done so.
-func (k *keeper) exclusively(ctx context.Context, h Host, change func()) {
-	if _, busy := k.ordering.LoadOrStore(k.name, true); busy {
-		return
-	}
-	defer k.ordering.Delete(k.name)
-	unlock, err := k.store.Lock(ctx, "host/"+k.name)
-	if err != nil {
-		return
-	}
-	defer unlock()
-	if now := k.store.Host(k.name); now.PEM == h.PEM && now.Last.Equal(h.Last) {
-		change()
+		k.exclusively(ctx, h, func(h Host) { k.order(ctx, account, h) })
 	}
 }
 
@@ -113,7 +99,7 @@ func (k *keeper) order(ctx context.Context, account protocol.Account, h Host) {
 	}
 	k.paced = false
 
-	text, err := k.client.obtain(ctx, account, h)
+	text, err := k.obtain(ctx, account, &h)
 	if err != nil && ctx.Err() != nil {
 		return
 	}
@@ -129,15 +115,46 @@ func (k *keeper) order(ctx context.Context, account protocol.Account, h Host) {
 	}
 }
 
+// obtain proves a host by DNS, if there is a provider. An exact host that is in none of its zones is still proved by HTTP.
+func (k *keeper) obtain(ctx context.Context, account protocol.Account, h *Host) (text string, err error) {
+	provider := k.store.DNS()
+	byHTTP := solvers{protocol.ChallengeTypeHTTP01: byHAProxy{}}
+	if provider.Client == nil {
+		return k.client.obtain(ctx, account, *h, byHTTP)
+	}
+
+	err = k.inProvidersTurn(ctx, func() (err error) {
+		solver := &byDNS{manager: k.manager, provider: provider, host: h}
+		text, err = k.client.obtain(ctx, account, *h, solvers{protocol.ChallengeTypeDNS01: solver})
+		h.Records = k.removeRecords(ctx, h.Records)
+		return err
+	})
+	notWritten, isNotWritten := errors.AsType[notWrittenError](err)
+	switch {
+	case !isNotWritten:
+		return text, err
+	case IsWildcard(h.Name) || !k.client.AnswersHTTP:
+		return "", notWritten
+	}
+	if text, err = k.client.obtain(ctx, account, *h, byHTTP); err != nil {
+		return "", fmt.Errorf("%w; and by HTTP, %w", notWritten, err)
+	}
+	return text, nil
+}
+
 func (h *Host) fail(err error) {
 	h.Error = err.Error()
 	if problem := (protocol.Problem{}); errors.As(err, &problem) {
 		h.Error = describe(problem)
+		if notWritten, ok := errors.AsType[notWrittenError](err); ok {
+			h.Error = notWritten.Error() + "; and by HTTP, " + h.Error
+		}
 		if problem.Type == protocol.ProblemTypeRateLimited {
 			h.Limited = true
 			h.Next = later(h.Next, time.Now().Add(afterRateLimit))
 		}
 	}
+	h.Error = secret.Redact(h.Error) // a provider's error may have its token
 }
 
 func (h *Host) succeed(text string) {

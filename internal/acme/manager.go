@@ -27,8 +27,8 @@ type manager struct {
 	started time.Time
 	orders  *rate.Limiter
 	slots   chan struct{}
-	// ordering has the names of the hosts whose orders are under way.
-	ordering sync.Map
+	// locks has the names of those that this process holds.
+	locks sync.Map
 }
 
 // Run keeps the wanted hosts in certificates until ctx ends.
@@ -42,6 +42,7 @@ func Run(ctx context.Context, store Store) {
 	var group sync.WaitGroup
 	defer group.Wait()
 	group.Go(func() { m.forgetSpent(ctx) })
+	group.Go(func() { m.sweep(ctx) })
 
 	var c *client
 	keepers := map[string]context.CancelFunc{}
@@ -91,5 +92,46 @@ func (m *manager) inTurn(ctx context.Context, do func()) {
 		defer func() { <-m.slots }()
 		do()
 	case <-ctx.Done():
+	}
+}
+
+// tryLock keeps a name from this process and from the other members, unless one of them has it.
+func (m *manager) tryLock(ctx context.Context, name string) (unlock func(), ok bool) {
+	if _, busy := m.locks.LoadOrStore(name, true); busy {
+		return nil, false
+	}
+	unlockFleet, err := m.store.Lock(ctx, name)
+	if err != nil {
+		m.locks.Delete(name)
+		return nil, false
+	}
+	return func() {
+		unlockFleet()
+		m.locks.Delete(name)
+	}, true
+}
+
+// holding waits for a lock, and runs a function under it.
+func (m *manager) holding(ctx context.Context, name string, do func() error) error {
+	for {
+		if unlock, ok := m.tryLock(ctx, name); ok {
+			defer unlock()
+			return do()
+		}
+		if !wake.Pause(ctx, poll) {
+			return context.Cause(ctx)
+		}
+	}
+}
+
+// exclusively runs a change to a host's present row, unless someone else is making one or has just done so.
+func (m *manager) exclusively(ctx context.Context, seen Host, change func(Host)) {
+	unlock, ok := m.tryLock(ctx, "host/"+seen.Name)
+	if !ok {
+		return
+	}
+	defer unlock()
+	if now := m.store.Host(seen.Name); now.PEM == seen.PEM && now.Last.Equal(seen.Last) {
+		change(now)
 	}
 }

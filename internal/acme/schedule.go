@@ -65,7 +65,7 @@ func (t Tries) earliest(directory string, started, hurried time.Time) time.Time 
 
 // isSpent reports whether nothing would be lost with the row of a host that is not wanted.
 func (h Host) isSpent(now time.Time) bool {
-	if now.Before(h.Expires()) || now.Before(h.Spare.Expires()) {
+	if now.Before(h.Expires()) || now.Before(h.Spare.Expires()) || len(h.Records) > 0 {
 		return false
 	}
 	return h.Count == 0 || now.Sub(h.Last) > remembered

@@ -1,15 +1,17 @@
-// Package acme gets and renews certificates from an ACME authority, by HTTP-01.
+// Package acme gets and renews certificates from an ACME authority, by HTTP-01 or DNS-01.
 //
-// HAProxy answers the challenges by itself: while a host is being ordered, it gives any token back with the
-// account's thumbprint. All that must outlast a restart, or be known to a whole fleet, is in a [Store].
+// HAProxy answers the challenges of HTTP-01 by itself: while a host is being ordered, it gives any token back with
+// the account's thumbprint. All that must outlast a restart, or be known to a whole fleet, is in a [Store].
 package acme
 
 import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
+	"github.com/lbctl/lbctl/internal/acme/dns01"
 	"github.com/lbctl/lbctl/internal/certs"
 )
 
@@ -34,8 +36,13 @@ type Host struct {
 	Spare Certificate `json:"spare,omitzero"`
 	// Thumbprint is set while HAProxy is to answer its challenges.
 	Thumbprint string `json:"thumbprint,omitempty"`
-	Tries      `json:"tries"`
+	// Records are those of DNS-01 that may be in their zones.
+	Records []dns01.Record `json:"records,omitempty"`
+	Tries   `json:"tries"`
 }
+
+// IsWildcard reports whether a host stands for any name one label below a domain.
+func IsWildcard(host string) bool { return strings.HasPrefix(host, "*.") }
 
 // Certificate is a chain with its key, and the directory that it came from.
 type Certificate struct {
@@ -86,6 +93,8 @@ type Authority struct {
 	CAFile string
 	// KeyID and HMACKey, if set, bind the account to one that the authority has already.
 	KeyID, HMACKey string
+	// AnswersHTTP is whether there is a listener for the challenges of HTTP-01.
+	AnswersHTTP bool
 }
 
 // ErrTaken is a lock that someone else has, or that cannot be given until the store has caught up.
@@ -99,6 +108,10 @@ type Store interface {
 	Host(name string) Host
 	Account(directory string) Account
 	Hosts() []Host
+	// WithRecords returns the hosts that have any.
+	WithRecords() []Host
+	// DNS returns the provider, which has no Client if there is none.
+	DNS() dns01.Provider
 	// Lock keeps other members from a name. With it held, the store has all that they did under it.
 	Lock(ctx context.Context, name string) (unlock func(), err error)
 	// Save makes a change, and then gives each HAProxy some time to have it. If it fails, it may be repeated.

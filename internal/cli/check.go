@@ -10,6 +10,7 @@ import (
 
 	"github.com/lbctl/lbctl/internal/daemon/doctor"
 	"github.com/lbctl/lbctl/internal/input/config"
+	"github.com/lbctl/lbctl/internal/secret"
 	"github.com/lbctl/lbctl/internal/set"
 	"github.com/lbctl/lbctl/lb"
 )
@@ -38,13 +39,17 @@ printed as FILE:LINE, and any makes the exit code 2.`,
 			validate = renderOnly
 		}
 		var given set.Set[string]
-		checked, err := checkFiles(configPath(cmd), *extra, func(c lb.Config) error {
-			for _, advice := range doctor.Advice(cmd.Context(), c) {
-				if given.Add(advice) {
-					cmd.PrintErrln("warning:", advice)
+		warn := func(warnings []string) {
+			for _, warning := range warnings {
+				if given.Add(warning) {
+					cmd.PrintErrln("warning:", secret.Redact(warning))
 				}
 			}
-			return validate(c)
+		}
+		checked, err := checkFiles(configPath(cmd), *extra, func(f config.File) error {
+			warn(f.Hints)
+			warn(doctor.Advice(cmd.Context(), f.Config))
+			return validate(f.Config)
 		})
 		if name := cmp.Or(*account, unitUser(cmd)); err == nil && name != "" {
 			err = checkAs(cmd, name, *noHAProxy)
@@ -67,10 +72,10 @@ func renderOnly(c lb.Config) error {
 
 // checkFiles checks a config file, the extra files or folders of services, and those of its file sources.
 // It goes on after an error, so as to return them all.
-func checkFiles(configFile string, extra []string, validate func(lb.Config) error) (checked []string, err error) {
+func checkFiles(configFile string, extra []string, validate func(config.File) error) (checked []string, err error) {
 	file, err := config.Load(configFile)
 	if err == nil {
-		err = validate(file.Config)
+		err = validate(file)
 	}
 	configValid := err == nil
 
@@ -92,7 +97,7 @@ func checkFiles(configFile string, extra []string, validate func(lb.Config) erro
 				err = errors.Join(err, loadErr)
 				continue
 			}
-			combined := file.Config
+			combined := file
 			combined.Services = withSplitTargets(services)
 			if invalid := validate(combined); invalid != nil {
 				err = errors.Join(err, fmt.Errorf("%s: %w", document, invalid))

@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/lbctl/lbctl/internal/input/config"
+	"github.com/lbctl/lbctl/internal/secret"
 	"github.com/lbctl/lbctl/lb"
 )
 
@@ -52,7 +53,7 @@ func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	if err == nil {
 		return 0
 	}
-	_, _ = fmt.Fprintln(stderr, "lbctl:", err)
+	_, _ = fmt.Fprintln(stderr, "lbctl:", secret.Redact(err.Error()))
 	var coded exit
 	switch {
 	case !started:

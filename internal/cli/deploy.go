@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"os/signal"
 	"sync"
 	"syscall"
@@ -39,11 +38,9 @@ type release interface {
 // A deploy has what all releases share.
 type deploy struct {
 	remote
-	service, owner, node string
-	timeout              time.Duration
-	drainTimeout         string
-	cut                  bool
-	trial                trial
+	deployFlags
+	service string
+	trial   trial
 	// isRollback is whether it goes back, and usesLast whether that is to the last release that is kept.
 	isRollback, usesLast bool
 	// before has the service as it was, and kept the releases that it had had.
@@ -52,9 +49,16 @@ type deploy struct {
 	progress progress
 }
 
+type deployFlags struct {
+	owner, node  string
+	timeout      time.Duration
+	drainTimeout string
+	cut          bool
+}
+
 func deployCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "deploy SERVICE {ID=ADDRESS... | --compose}",
+		Use:   "deploy {SERVICE ID=ADDRESS... | [SERVICE] --compose}",
 		Short: "Bring in new endpoints, and take out the old once the new ones do as well",
 		Long: `Bring in new endpoints, and take out the old once the new ones do as well.
 
@@ -64,11 +68,13 @@ it drains and removes the owner's others. If the new ones do not serve in time,
 or are clearly worse, or it is interrupted first, they go and the old ones stay.
 
 With --compose, run it in the folder of a Compose project. It starts new
-containers beside the old, and in the end drains, stops and removes the old.`,
+containers beside the old, and in the end drains, stops and removes the old.
+With no service it deploys each balanced one that has changed, after the jobs
+that those wait for, such as a migration.`,
 		Example: "  lbctl deploy shop v2-a=10.0.0.7:8080 v2-b=10.0.0.8:8080\n" +
-			"  docker compose pull && lbctl deploy shop --compose\n" +
+			"  docker compose pull && lbctl deploy --compose\n" +
 			"  lbctl deploy shop --compose --steps 5,25,50 --watch 10m",
-		Args:              arguments(1, math.MaxInt),
+		Args:              cobra.ArbitraryArgs,
 		ValidArgsFunction: completeServices,
 	}
 	var d deploy
@@ -78,15 +84,18 @@ containers beside the old, and in the end drains, stops and removes the old.`,
 	d.trial.addFlags(cmd)
 	d.addFlags(cmd)
 	return withDaemon(cmd, func(r remote, args []string) error {
-		endpoints := args[1:]
+		endpoints := args[min(len(args), 1):]
 		switch {
 		case *compose == (len(endpoints) > 0):
-			return usagef("give either endpoints as ID=ADDRESS, or --compose")
+			return usagef("give either a service and endpoints as ID=ADDRESS, or --compose")
 		case *compose && d.owner+d.node != "":
 			return usagef("--owner and --node do not go with --compose")
 		}
 		if err := d.trial.readFlags(cmd); err != nil {
 			return err
+		}
+		if len(args) == 0 {
+			return d.deployProject(r)
 		}
 		return d.execute(r, args[0], func(ctx context.Context) (release, error) {
 			if *compose {
@@ -105,13 +114,20 @@ func (d *deploy) addFlags(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&d.cut, "cut", false, "at a drain's deadline, end what is open")
 }
 
-// execute deploys the release that a function returns, once it has the present state to go by.
-func (d *deploy) execute(r remote, service string, prepare func(context.Context) (release, error)) error {
+func (d *deploy) checkFlags() error {
 	if _, err := config.ParseDuration(cmp.Or(d.drainTimeout, "1s")); err != nil {
 		return usagef("--drain-timeout: %v", err)
 	}
 	if d.timeout <= 0 {
 		return usagef("--timeout must be more than 0")
+	}
+	return nil
+}
+
+// execute deploys the release that a function returns, once it has the present state to go by.
+func (d *deploy) execute(r remote, service string, prepare func(context.Context) (release, error)) error {
+	if err := d.checkFlags(); err != nil {
+		return err
 	}
 	ctx, stop := signal.NotifyContext(r.cmd.Context(), syscall.SIGHUP, syscall.SIGPIPE)
 	defer stop()

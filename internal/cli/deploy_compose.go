@@ -25,10 +25,12 @@ type composeRelease struct {
 	old        []compose.Container
 }
 
+var errNoSource = usagef("lbctl follows no source: give its config one of the type docker")
+
 // newComposeRelease returns the one that the project's files define or, given some keys, an earlier one.
 func newComposeRelease(ctx context.Context, d *deploy, earlier compose.Keys) (*composeRelease, error) {
 	if len(d.before.Sources) == 0 {
-		return nil, usagef("lbctl follows no source: give its config one of the type docker")
+		return nil, errNoSource
 	}
 	r := &composeRelease{deploy: d}
 	if err := r.findDefinition(ctx); err != nil {
@@ -43,17 +45,25 @@ func newComposeRelease(ctx context.Context, d *deploy, earlier compose.Keys) (*c
 			return nil, err
 		}
 	}
-	set, err := labels.FromMap(r.definition.Labels).ParseContainer()
-	if err = cmp.Or(err, set.Validate()); err != nil {
-		return nil, usagef("the labels of %s: %v", r.definition.Name, err)
-	}
-	if err := r.definition.CheckBeside(r.old); err != nil {
-		return nil, usagef("%v", err)
-	}
-	return r, nil
+	return r, checkDeployable(r.definition, r.old)
 }
 
-func (r *composeRelease) services() []string { return servicesIn(r.definition.Labels) }
+// checkDeployable refuses a definition that cannot take over from some containers.
+func checkDeployable(s compose.Service, old []compose.Container) error {
+	set, err := labels.FromMap(labels.Named(s.FullLabels(), "")).ParseContainer()
+	if err == nil && len(set.All()) == 0 {
+		err = errors.New("they have neither lbctl.host nor lbctl.service")
+	}
+	if err = cmp.Or(err, set.Validate()); err != nil {
+		return usagef("the labels of %s: %v", s.Name, err)
+	}
+	if err := s.CheckBeside(old); err != nil {
+		return usagef("%v", err)
+	}
+	return nil
+}
+
+func (r *composeRelease) services() []string { return servicesIn(r.definition.FullLabels()) }
 
 func (r *composeRelease) bringsNew() bool { return true }
 
@@ -66,9 +76,9 @@ func (r *composeRelease) replaced() (replica.Release, bool) {
 	return replica.Release{Container: oldest.Keys()}, true
 }
 
-// servicesIn returns the names of the services that a container's labels make it an endpoint of.
+// servicesIn returns the names of the services that the labels of a Compose container make it an endpoint of.
 func servicesIn(given map[string]string) (names []string) {
-	set, _ := labels.FromMap(given).ParseContainer()
+	set, _ := labels.FromMap(labels.Named(given, "")).ParseContainer()
 	for _, s := range set.All() {
 		names = append(names, s.Service.Name)
 	}
@@ -101,7 +111,7 @@ func (r *composeRelease) choose(definitions []compose.Service, running []compose
 	var labelled, live []compose.Service
 	var names []string
 	for _, definition := range definitions {
-		if !slices.Contains(servicesIn(definition.Labels), r.service) {
+		if !slices.Contains(servicesIn(definition.FullLabels()), r.service) {
 			continue
 		}
 		labelled = append(labelled, definition)
@@ -115,7 +125,8 @@ func (r *composeRelease) choose(definitions []compose.Service, running []compose
 	case len(live) == 1:
 		return live[0], nil
 	case len(labelled) == 0:
-		return compose.Service{}, usagef("no service of this Compose project has the label lbctl.service=%s", r.service)
+		return compose.Service{}, usagef("no service of this Compose project has the label lbctl.service=%s%s",
+			r.service, namesIn(definitions))
 	case len(labelled) > 1:
 		return compose.Service{}, usagef("%s all have the label lbctl.service=%s, and only one can be deployed",
 			strings.Join(names, ", "), r.service)
@@ -125,6 +136,18 @@ func (r *composeRelease) choose(definitions []compose.Service, running []compose
 	default:
 		return labelled[0], nil
 	}
+}
+
+// namesIn ends a message with the services that some definitions do have.
+func namesIn(definitions []compose.Service) string {
+	var names []string
+	for _, definition := range definitions {
+		names = append(names, servicesIn(definition.FullLabels())...)
+	}
+	if len(names) == 0 {
+		return ""
+	}
+	return ": it has " + strings.Join(slices.Sorted(slices.Values(names)), ", ")
 }
 
 func (r *composeRelease) start(ctx context.Context) ([]lb.EndpointStatus, error) {
@@ -191,19 +214,19 @@ func (r *composeRelease) undo(ctx context.Context, reason error) error {
 // logLines is how much of a failed container's log is shown.
 const logLines = 20
 
-func (r *composeRelease) showLogs(ctx context.Context, names []string) {
+func (d *deploy) showLogs(ctx context.Context, names []string) {
 	for _, name := range names {
 		lines, err := compose.LastLines(ctx, name, logLines)
 		switch {
 		case err != nil:
-			r.warn("the log of %s cannot be read: %v", name, err)
+			d.warn("the log of %s cannot be read: %v", name, err)
 		case len(lines) == 0:
-			r.cmd.PrintErrf("%s has logged nothing\n", name)
+			d.cmd.PrintErrf("%s has logged nothing\n", name)
 		default:
-			r.cmd.PrintErrf("the end of the log of %s:\n", name)
+			d.cmd.PrintErrf("the end of the log of %s:\n", name)
 		}
 		for _, line := range lines {
-			r.cmd.PrintErrf("  %.1000s\n", escape.Line(line))
+			d.cmd.PrintErrf("  %.1000s\n", escape.Line(line))
 		}
 	}
 }

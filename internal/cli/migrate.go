@@ -11,24 +11,30 @@ import (
 
 	"github.com/lbctl/lbctl/internal/escape"
 	"github.com/lbctl/lbctl/internal/input/config"
+	"github.com/lbctl/lbctl/internal/input/finding"
+	"github.com/lbctl/lbctl/internal/input/stack"
 	"github.com/lbctl/lbctl/internal/kube/migrate"
-	"github.com/lbctl/lbctl/internal/kube/nginx"
 	"github.com/lbctl/lbctl/internal/textfile"
 )
 
 func migrateCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "migrate [-f FILE]...",
-		Short: "Say what would carry over, differ or be refused if Ingresses moved to lbctl",
+		Short: "Say what would carry over, differ or be refused if Ingresses or containers moved to lbctl",
 		Long: `Read the Ingresses of some manifests, or of a cluster, and say for each what would
 carry over, what would differ and what would be refused if its class were lbctl's.
 
+Given Compose files, read the labels of Traefik and the variables of nginx-proxy,
+and print lbctl's labels for them. A restriction that cannot be carried over
+closes its route.
+
 It changes nothing, and needs no daemon. The exit code is 1 if anything is refused.`,
-		Example: "  lbctl migrate --class nginx\n  helm template shop ./chart | lbctl migrate -f -",
-		Args:    cobra.NoArgs,
+		Example: "  lbctl migrate --class nginx\n  helm template shop ./chart | lbctl migrate -f -\n" +
+			"  lbctl migrate -f compose.yaml",
+		Args: cobra.NoArgs,
 	}
 	flags := cmd.Flags()
-	files := flags.StringArrayP("file", "f", nil, "a `file` of manifests, or - for standard input (default: the cluster)")
+	files := flags.StringArrayP("file", "f", nil, "a `file` of manifests or of Compose, or - for standard input")
 	kubeconfig := flags.String("kubeconfig", "", "the cluster's `file` (default: as for kubectl)")
 	contextName := flags.String("context", "", "the `name` of a context in it")
 	namespace := flags.StringP("namespace", "n", "", "read only this `namespace` of the cluster")
@@ -38,7 +44,10 @@ It changes nothing, and needs no daemon. The exit code is 1 if anything is refus
 		cmd.MarkFlagsMutuallyExclusive("file", other)
 	}
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		in, err := readManifests(cmd, *files)
+		in, containers, err := readInputs(cmd, *files)
+		if err == nil && containers != nil {
+			return printLabels(cmd, containers.Review(), *asJSON)
+		}
 		if len(*files) == 0 {
 			in, err = migrate.Fetch(cmd.Context(), *kubeconfig, *contextName, *namespace)
 		}
@@ -64,21 +73,34 @@ func readText(cmd *cobra.Command, file string, limit int) (string, error) {
 	return textfile.ReadUpTo(file, limit)
 }
 
-func readManifests(cmd *cobra.Command, files []string) (in migrate.Input, err error) {
-	for _, file := range files {
+// readInputs reads files of manifests, or else of Compose. The stack is nil for manifests.
+func readInputs(cmd *cobra.Command, files []string) (in migrate.Input, containers *stack.Stack, err error) {
+	for i, file := range files {
 		text, err := readText(cmd, file, config.MaxSize)
 		if err != nil {
-			return in, usagef("%w", err)
+			return in, nil, usagef("%w", err)
 		}
-		if err := in.Read(text); err != nil {
-			return in, usagef("%s: %w", file, err)
+		isCompose := stack.IsCompose(text)
+		if i == 0 && isCompose {
+			containers = new(stack.Stack)
+		}
+		switch {
+		case isCompose != (containers != nil):
+			err = errors.New("give either Compose files or manifests, and not both")
+		case isCompose:
+			err = containers.Read(text)
+		default:
+			err = in.Read(text)
+		}
+		if err != nil {
+			return in, nil, usagef("%s: %w", file, err)
 		}
 	}
-	return in, nil
+	return in, containers, nil
 }
 
 func printMigration(cmd *cobra.Command, reports []migrate.Report, asJSON bool) error {
-	counts := map[nginx.Verdict]int{}
+	counts := map[finding.Verdict]int{}
 	var text strings.Builder
 	for _, r := range reports {
 		counts[r.Verdict]++
@@ -90,11 +112,11 @@ func printMigration(cmd *cobra.Command, reports []migrate.Report, asJSON bool) e
 	text.WriteString(sharedHosts(reports))
 	if !asJSON {
 		printf(cmd, "%s\n%d carry over, %d differ, and %d are refused in whole or in part.\n",
-			&text, counts[nginx.Carried], counts[nginx.Differs], counts[nginx.Refused])
+			&text, counts[finding.Carried], counts[finding.Differs], counts[finding.Refused])
 	} else if err := printJSON(cmd, reports); err != nil {
 		return err
 	}
-	if counts[nginx.Refused] > 0 {
+	if counts[finding.Refused] > 0 {
 		return errors.New("mend what is refused before you change its class")
 	}
 	return nil

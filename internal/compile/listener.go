@@ -59,6 +59,7 @@ func listener(l spec.Listener) route.Listener {
 		Name:     l.Name,
 		Protocol: string(l.Protocol),
 		Bind:     l.Bind,
+		Use:      l.Use,
 		Verifies: l.ClientCA+l.ClientCAFile != "",
 		// A trusted proxy's requests pass if they came to it by HTTPS.
 		Redirects: l.RedirectHTTPS && len(l.TrustedProxies) == 0,
@@ -68,6 +69,11 @@ func listener(l spec.Listener) route.Listener {
 // UsesACME reports whether any listener gets certificates by ACME.
 func UsesACME(listeners []spec.Listener) bool {
 	return slices.ContainsFunc(listeners, func(l spec.Listener) bool { return l.ACME })
+}
+
+// AnswersChallenges reports whether any listener could answer those of HTTP-01.
+func AnswersChallenges(listeners []spec.Listener) bool {
+	return slices.ContainsFunc(listeners, func(l spec.Listener) bool { return l.Protocol == spec.HTTP })
 }
 
 // EndsTLS reports whether a listener with the protocol needs certificates.

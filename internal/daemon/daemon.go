@@ -76,7 +76,7 @@ func (k *keeper) serve(ctx context.Context, group *errgroup.Group, api *httpapi.
 	c := k.admin
 	handler := api.Handler()
 	if c.Listen != "" {
-		token, err := httpapi.TokenIn(c.TokenFile)
+		tokens, err := httpapi.TokensOf(c)
 		if err != nil {
 			return err
 		}
@@ -89,7 +89,7 @@ func (k *keeper) serve(ctx context.Context, group *errgroup.Group, api *httpapi.
 			scheme = "https"
 		}
 		k.log.Infof("the dashboard is at %s://%s/", scheme, c.Listen)
-		group.Go(func() error { return httpapi.Serve(ctx, port, httpapi.Guard(token, "admin.token_file", handler)) })
+		group.Go(func() error { return httpapi.Serve(ctx, port, httpapi.Guard(tokens, handler)) })
 	}
 	socket := config.Socket(k.stateDir)
 	listener, err := httpapi.ListenUnix(ctx, socket)

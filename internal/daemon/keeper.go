@@ -5,13 +5,16 @@ import (
 	"context"
 	"errors"
 	"reflect"
+	"slices"
 	"sync"
 
 	"github.com/sirupsen/logrus"
 
+	"github.com/lbctl/lbctl/internal/daemon/httpapi"
 	"github.com/lbctl/lbctl/internal/escape"
 	"github.com/lbctl/lbctl/internal/input/config"
 	"github.com/lbctl/lbctl/internal/input/watch"
+	"github.com/lbctl/lbctl/internal/secret"
 	"github.com/lbctl/lbctl/lb"
 )
 
@@ -28,10 +31,11 @@ type keeper struct {
 	fleet    *config.Fleet
 	program  *program
 
-	// turn is held by the one read that is under way, and guards file and sources.
-	turn    chan struct{}
-	file    watch.File
-	sources sources
+	// turn is held by the one read that is under way, and guards the fields after it.
+	turn       chan struct{}
+	file       watch.File
+	references config.References
+	parts      parts
 
 	mu sync.Mutex
 	// fault is why the file, as it was last read, is not in force.
@@ -44,29 +48,33 @@ func open(path string, log logrus.FieldLogger) (*keeper, error) {
 		return nil, err
 	}
 	f, err := config.Parse(path, data)
+	if err != nil && slices.Contains(f.References.Files, f.Admin.ReadTokenFile) {
+		_, _ = httpapi.TokensOf(f.Admin) // it creates that file, which a route to the dashboard takes its token from
+		f, err = config.Parse(path, data)
+	}
 	if err != nil {
 		return nil, err
 	}
 	k := &keeper{
-		path:     path,
-		log:      log,
-		turn:     make(chan struct{}, 1),
-		file:     watch.File{Path: path},
-		sources:  sources{},
-		stateDir: f.StateDir,
-		attached: f.HAProxy.MasterSocket != "",
-		admin:    f.Admin,
-		fleet:    f.Fleet,
-		program:  &program{name: cmp.Or(f.HAProxy.Binary, "haproxy")},
+		path:       path,
+		log:        log,
+		turn:       make(chan struct{}, 1),
+		file:       watch.File{Path: path},
+		references: f.References,
+		stateDir:   f.StateDir,
+		attached:   f.HAProxy.MasterSocket != "",
+		admin:      f.Admin,
+		fleet:      f.Fleet,
+		program:    &program{name: cmp.Or(f.HAProxy.Binary, "haproxy")},
 	}
 	k.file.Saw(data)
 	k.logRejected(f)
 	f.Logger = log
-	k.controller, err = lb.New(k.sources.configFor(f))
+	k.controller, err = lb.New(k.parts.configFor(f))
 	return k, err
 }
 
-// read applies the config file if it has changed, or if always is set.
+// read applies the config file if it has changed, or a file that it has a value from, or if always is set.
 func (k *keeper) read(ctx context.Context, always bool) {
 	select {
 	case k.turn <- struct{}{}:
@@ -74,7 +82,7 @@ func (k *keeper) read(ctx context.Context, always bool) {
 	case <-ctx.Done():
 		return
 	}
-	if always {
+	if always || k.references.Changed() {
 		k.file = watch.File{Path: k.path}
 	}
 	data, changed, err := k.file.Poll(config.Read)
@@ -91,13 +99,17 @@ func (k *keeper) read(ctx context.Context, always bool) {
 }
 
 func (k *keeper) apply(ctx context.Context, data []byte) error {
-	f, err := k.parseReplacement(k.path, data)
+	f, err := config.Parse(k.path, data)
+	k.references = f.References
+	if err == nil {
+		err = k.checkReplacement(f)
+	}
 	if err != nil {
 		return err
 	}
 	k.logRejected(f)
 	k.setFault(nil) // first, so that nobody sees the old file's fault beside the new config
-	_, err = k.controller.ConfigureContext(ctx, k.sources.configFor(f))
+	_, err = k.controller.ConfigureContext(ctx, k.parts.configFor(f))
 	if errors.Is(err, lb.ErrRejected) {
 		return nil // the Controller reports it
 	}
@@ -110,20 +122,16 @@ func (k *keeper) setFault(err error) {
 	k.fault = err
 }
 
-// parseReplacement parses data as the next config file, and refuses a change that needs a restart.
-func (k *keeper) parseReplacement(name string, data []byte) (config.File, error) {
-	f, err := config.ParseAs(k.path, name, data)
-	if err != nil {
-		return f, err
-	}
+// checkReplacement refuses a change that needs a restart.
+func (k *keeper) checkReplacement(f config.File) error {
 	needsRestart := errors.New("cannot change without a restart")
 	if f.Admin != k.admin {
-		return f, &lb.FieldError{Field: "admin", Err: needsRestart}
+		return &lb.FieldError{Field: "admin", Err: needsRestart}
 	}
 	if !reflect.DeepEqual(f.Fleet, k.fleet) {
-		return f, &lb.FieldError{Field: "fleet", Err: needsRestart}
+		return &lb.FieldError{Field: "fleet", Err: needsRestart}
 	}
-	return f, nil
+	return nil
 }
 
 // logRejected logs, with their lines, the faults that the Controller will reject alone. It also logs the warnings.
@@ -131,14 +139,17 @@ func (k *keeper) logRejected(f config.File) {
 	if f.Rejected != nil {
 		k.log.Error(f.Rejected)
 	}
-	for _, warning := range config.Warnings(f.Config) {
+	for _, warning := range append(config.Warnings(f.Config), f.Hints...) {
 		k.log.Warn(warning)
 	}
 }
 
 func (k *keeper) Parse(name string, data []byte) (lb.Config, error) {
-	f, err := k.parseReplacement(name, data)
-	return sources{}.configFor(f), err
+	f, err := config.ParseProposal(k.path, name, data)
+	if err == nil {
+		err = k.checkReplacement(f)
+	}
+	return new(parts).configFor(f), err
 }
 
 func (k *keeper) ConfigFile() string { return k.path }
@@ -151,7 +162,8 @@ func (k *keeper) Problems(h lb.HAProxyStatus) []lb.Problem {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	if k.fault != nil {
-		problems = append(problems, lb.Problem{Kind: lb.ProblemRejected, Subject: k.path, Message: escape.Line(k.fault.Error())})
+		message := escape.Line(secret.Redact(k.fault.Error()))
+		problems = append(problems, lb.Problem{Kind: lb.ProblemRejected, Subject: k.path, Message: message})
 	}
 	return problems
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/sirupsen/logrus"
 
+	"github.com/lbctl/lbctl/internal/secret"
 	"github.com/lbctl/lbctl/lb"
 )
 
@@ -36,7 +37,18 @@ func shield(log *logrus.Logger) *output {
 	o := &output{lines: make(chan []byte, outputLines), done: make(chan struct{})}
 	go o.copyTo(log.Out)
 	log.SetOutput(o)
+	log.AddHook(redactor{})
 	return o
+}
+
+// A redactor takes the hidden values out of each line of the log.
+type redactor struct{}
+
+func (redactor) Levels() []logrus.Level { return logrus.AllLevels }
+
+func (redactor) Fire(line *logrus.Entry) error {
+	line.Message = secret.Redact(line.Message)
+	return nil
 }
 
 func (o *output) Write(line []byte) (int, error) {

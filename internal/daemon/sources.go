@@ -5,6 +5,7 @@ import (
 	"reflect"
 	"slices"
 
+	"github.com/lbctl/lbctl/internal/daemon/dnsapi"
 	"github.com/lbctl/lbctl/internal/input/config"
 	"github.com/lbctl/lbctl/lb"
 	"github.com/lbctl/lbctl/lb/spec"
@@ -15,17 +16,31 @@ import (
 	"github.com/lbctl/lbctl/source/kubernetes"
 )
 
-// sources remembers what each source was made from, so that reading the config again restarts only those that changed.
-type sources map[string]madeSource
+// parts remembers what each source and the DNS provider were made from,
+// so that reading the config again replaces only those that changed.
+type parts struct {
+	sources map[string]madeSource
+	dnsFrom config.DNS
+	dns     lb.DNSClient
+}
 
 type madeSource struct {
 	from config.Source
 	lb.Source
 }
 
-// configFor returns the file's config with its sources.
-func (made sources) configFor(f config.File) lb.Config {
+// configFor returns the file's config with its sources, and its DNS provider.
+func (p *parts) configFor(f config.File) lb.Config {
 	c := f.Config
+	if !reflect.DeepEqual(p.dnsFrom, f.ACME.DNS) {
+		p.dnsFrom, p.dns = f.ACME.DNS, dnsapi.New(f.ACME.DNS)
+	}
+	c.ACME.DNS.Client = p.dns
+
+	if p.sources == nil {
+		p.sources = map[string]madeSource{}
+	}
+	made := p.sources
 	c.SourceOptions = map[string]lb.SourceOptions{}
 	for _, s := range f.Platforms {
 		if s.Type == config.SourceKubernetes && len(s.PublishAddress) == 0 {
@@ -64,6 +79,8 @@ func newSource(s config.Source) lb.Source {
 			CertFile:    s.TLS.CertFile,
 			KeyFile:     s.TLS.KeyFile,
 			Network:     s.Network,
+			Projects:    s.Projects,
+			Labels:      s.Labels,
 			Published:   s.Published,
 			HostAddress: s.HostAddress,
 			Node:        s.Node,

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/lbctl/lbctl/internal/rules"
+	"github.com/lbctl/lbctl/internal/secret"
 )
 
 // A Field is one key of a definition, with its value on one line.
@@ -76,7 +77,7 @@ const (
 	longestText = 80
 )
 
-const hidden = "<hidden>"
+const hidden = secret.Mask
 
 // text returns the value of a key as a file would have it on one line.
 func text(key string, v reflect.Value) string {
@@ -87,7 +88,7 @@ func text(key string, v reflect.Value) string {
 	case v.Type() == reflect.TypeFor[time.Duration](), v.Type() == reflect.TypeFor[time.Time]():
 		return fmt.Sprint(v)
 	case v.Kind() == reflect.String:
-		return word(key, v.String())
+		return word(key, secret.Redact(v.String()))
 	case v.Kind() == reflect.Slice:
 		var items []string
 		for i := range min(v.Len(), mostShown) {

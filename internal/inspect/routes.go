@@ -9,6 +9,7 @@ import (
 	"github.com/lbctl/lbctl/internal/compile"
 	"github.com/lbctl/lbctl/internal/describe"
 	"github.com/lbctl/lbctl/internal/route"
+	"github.com/lbctl/lbctl/internal/secret"
 	"github.com/lbctl/lbctl/internal/store"
 	"github.com/lbctl/lbctl/lb/spec"
 )
@@ -59,7 +60,7 @@ func (q Inquiry) routeStatus(c *store.Claim, served func(host string) certs.Offe
 	d := q.Definition(c.Service)
 	status := spec.RouteStatus{
 		Listener: c.Listener,
-		Match:    compile.Match(c.Route).String(),
+		Match:    secret.Redact(compile.Match(c.Route).String()),
 		Service:  c.Service,
 		Owner:    d.Owner,
 		Split:    slices.Clone(c.Route.Split),
@@ -77,7 +78,7 @@ var listenerRules = []string{"client_ca", "client_ca_file", "redirect_https", "h
 func (q Inquiry) rulesInForce(compiler route.Compiler, c *store.Claim) (list []spec.RuleStatus) {
 	add := func(from string, fields ...describe.Field) {
 		for _, f := range fields {
-			if rule := (spec.RuleStatus{Key: f.Key, Value: f.Value, From: from}); !slices.Contains(list, rule) {
+			if rule := (spec.RuleStatus{Key: f.Key, Value: f.Value, From: secret.Redact(from)}); !slices.Contains(list, rule) {
 				list = append(list, rule)
 			}
 		}
@@ -90,6 +91,9 @@ func (q Inquiry) rulesInForce(compiler route.Compiler, c *store.Claim) (list []s
 	holder, _ := q.Routing().Holder(c.ID)
 	for _, layer := range compiler.Layers(holder) {
 		add(layer.From, describe.Fields(layer.Rules)...)
+	}
+	if limit := c.Route.Timeouts.Response; limit > 0 {
+		add("route", describe.Field{Key: "timeouts.response", Value: limit.String()})
 	}
 	return list
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/lbctl/lbctl/internal/escape"
 	"github.com/lbctl/lbctl/internal/fault"
+	"github.com/lbctl/lbctl/internal/secret"
 	"github.com/lbctl/lbctl/internal/store"
 	"github.com/lbctl/lbctl/lb/spec"
 )
@@ -17,20 +18,24 @@ import (
 // A draft is an explanation that is being written, step by step.
 type draft spec.Explanation
 
+func words(format string, args ...any) string {
+	return escape.Line(secret.Redact(fmt.Sprintf(format, args...)))
+}
+
 func (x *draft) pass(stage, format string, args ...any) {
 	x.OK = x.OK || len(x.Steps) == 0
-	x.Steps = append(x.Steps, spec.Step{Stage: stage, OK: true, Detail: escape.Line(fmt.Sprintf(format, args...))})
+	x.Steps = append(x.Steps, spec.Step{Stage: stage, OK: true, Detail: words(format, args...)})
 }
 
 func (x *draft) stop(stage, cure, format string, args ...any) {
 	x.OK = false
-	x.Cure = cmp.Or(x.Cure, cure)
-	x.Steps = append(x.Steps, spec.Step{Stage: stage, Detail: escape.Line(fmt.Sprintf(format, args...))})
+	x.Cure = cmp.Or(x.Cure, secret.Redact(cure))
+	x.Steps = append(x.Steps, spec.Step{Stage: stage, Detail: words(format, args...)})
 }
 
 // qualify keeps the first caveat, which is the first that a request meets.
 func (x *draft) qualify(format string, args ...any) {
-	x.Caveat = cmp.Or(x.Caveat, fmt.Sprintf(format, args...))
+	x.Caveat = cmp.Or(x.Caveat, words(format, args...))
 }
 
 // Explain follows a subject from its source to HAProxy's live state.

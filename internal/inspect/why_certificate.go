@@ -16,13 +16,9 @@ func (q Inquiry) certificate(x *draft, listener, host string) {
 	pool := q.CertificatePool()
 	c := pool.Served(listener, q.refusedCertificates())(host)
 	cure := "give the listener a certificate for " + host
-	if slices.Contains(q.WantedByACME(), host) {
-		cure = "wait: it is being ordered by ACME"
-		for _, p := range append(q.FailingACME(), q.store.Problems().List()...) {
-			if p.Kind == spec.ProblemACMEFailing && (p.Subject == host || p.Subject == store.ACMEAccountSubject) {
-				cure = "see that " + host + " leads here on port 80, and that the authority can be reached: " + p.Message
-			}
-		}
+	wanted := q.WantedByACME()
+	if i := slices.IndexFunc(wanted, func(name string) bool { return name == host || name == store.WildcardOver(host) }); i >= 0 {
+		cure = q.cureByACME(wanted[i])
 	}
 	switch err := c.CheckDates(pool.At); {
 	case c.Name == "":
@@ -34,6 +30,19 @@ func (q Inquiry) certificate(x *draft, listener, host string) {
 	default:
 		x.pass(stage, "%s is for %s, until %s", c.Name, host, prose.Time(c.Expires))
 	}
+}
+
+func (q Inquiry) cureByACME(host string) string {
+	needed := host + " leads here on port 80"
+	if provider := q.Setup().ACME.DNS.Provider; provider != "" {
+		needed = provider + " can write to the zone of " + host + `, as "lbctl doctor" tries`
+	}
+	for _, p := range append(q.FailingACME(), q.store.Problems().List()...) {
+		if p.Kind == spec.ProblemACMEFailing && (p.Subject == host || p.Subject == store.ACMEAccountSubject) {
+			return "see that " + needed + ", and that the authority can be reached: " + p.Message
+		}
+	}
+	return "wait: it is being ordered by ACME"
 }
 
 func (q Inquiry) refusedCertificates() (refused set.Set[string]) {

@@ -48,6 +48,7 @@ func (q Inquiry) endpoints(ctx context.Context, service string, wanted func(*sto
 			byHealth(&x, s, e, live)
 			byOwnTraffic(&x, s, e)
 		}
+		preferSourcesCure(&x, e, notes[e.Owner])
 		found = append(found, spec.Explanation(x))
 	}
 	return found
@@ -64,7 +65,7 @@ func (q Inquiry) bySource(x *draft, e *store.Endpoint, notes []spec.Note) {
 		}
 	}
 	for _, n := range notes {
-		if n.Service == e.Service && n.ID == e.ID && valid.AsLabel(n.Message) != e.Reason {
+		if n.Service == e.Service && n.ID == e.ID && n.Message != "" && valid.AsLabel(n.Message) != e.Reason {
 			about += "; " + n.Message
 		}
 	}
@@ -76,6 +77,19 @@ func (q Inquiry) bySource(x *draft, e *store.Endpoint, notes []spec.Note) {
 	default:
 		cure := "it comes back by itself when " + e.Owner + " says that it is running"
 		x.stop("source", cure, "%s, and says that it is %s", about, word)
+	}
+}
+
+// preferSourcesCure takes the source's word on why an endpoint cannot be reached, in place of a general one.
+func preferSourcesCure(x *draft, e *store.Endpoint, notes []spec.Note) {
+	first := slices.IndexFunc(x.Steps, func(s spec.Step) bool { return !s.OK })
+	if first < 0 || !slices.Contains([]string{"source", "health", trafficStage}, x.Steps[first].Stage) {
+		return
+	}
+	for _, n := range notes {
+		if n.Service == e.Service && n.ID == e.ID && n.Cure != "" {
+			x.Cure = escape.Line(n.Cure)
+		}
 	}
 }
 

@@ -55,7 +55,7 @@ func (q Inquiry) service(ctx context.Context, name string) spec.Explanation {
 	}
 
 	switch states := s.states(); {
-	case answersAll(q.Service(name)):
+	case q.answersAll(q.Service(name)):
 		x.pass("endpoints", "it needs none: its rules answer every request")
 	case slices.ContainsFunc(takers, q.canServe) && (states[spec.Serving] == 0 || len(routes) == 0):
 		x.pass("endpoints", "it needs none: its requests go to %s", strings.Join(takers, " and "))
@@ -101,7 +101,7 @@ func (q Inquiry) takersFrom(service string) (takers []string) {
 }
 
 func (q Inquiry) canServe(service string) bool {
-	serves := q.Service(service).Answers() || q.look(service).states()[spec.Serving] > 0
+	serves := q.WithSets(q.Service(service).Rules).Answers() || q.look(service).states()[spec.Serving] > 0
 	return serves && q.Override(service).Maintenance == nil
 }
 
@@ -109,7 +109,7 @@ func (q Inquiry) canServe(service string) bool {
 func (q Inquiry) isVerifier(service string) bool {
 	asks := func(r *spec.Rules) bool { return r.ForwardAuth != nil && r.ForwardAuth.Service == service }
 	for d := range q.Definitions() {
-		if slices.ContainsFunc(d.Service.AllRules(), asks) {
+		if slices.ContainsFunc(q.RulesReaching(d.Service.Name), asks) {
 			return true
 		}
 	}
@@ -132,6 +132,7 @@ func (q Inquiry) routesTo(service string) (routes []string) {
 }
 
 // answersAll reports whether no request can reach an endpoint.
-func answersAll(s *spec.Service) bool {
-	return s.Answers() || len(s.Routes) > 0 && !slices.ContainsFunc(s.Routes, func(r spec.Route) bool { return !r.Answers() })
+func (q Inquiry) answersAll(s *spec.Service) bool {
+	passesOn := func(r spec.Route) bool { return !q.WithSets(r.Rules).Answers() }
+	return q.WithSets(s.Rules).Answers() || len(s.Routes) > 0 && !slices.ContainsFunc(s.Routes, passesOn)
 }

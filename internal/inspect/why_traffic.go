@@ -74,7 +74,7 @@ func (q Inquiry) failing(s serviceView) failing {
 	c, length := latest(s.traffic.Series, changed)
 	definition := q.Service(s.name)
 	byRules := traffic.Excess(c.Failures, c.Errors+c.Refused+c.Unanswered+c.Unplaced)
-	if !asksLogin(definition) || q.Override(s.name).Maintenance != nil {
+	if !q.asksLogin(s.name) || q.Override(s.name).Maintenance != nil {
 		byRules = 0
 	}
 	if definition.MaxConn == 0 {
@@ -114,8 +114,8 @@ func worse(a, b failing) failing {
 	return a
 }
 
-func asksLogin(s *spec.Service) bool {
-	return slices.ContainsFunc(s.AllRules(), func(r *spec.Rules) bool { return r.ForwardAuth != nil })
+func (q Inquiry) asksLogin(service string) bool {
+	return slices.ContainsFunc(q.RulesReaching(service), func(r *spec.Rules) bool { return r.ForwardAuth != nil })
 }
 
 // byTraffic adds the step for what requests have met, if there have been any.

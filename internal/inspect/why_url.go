@@ -158,6 +158,11 @@ func (q Inquiry) findsRoute(p *Passage, l route.Listener, host string) (found bo
 	}
 	p.Services = slices.Compact(p.Services)
 	p.pass("route", "%s leads to %s", p.Claim, strings.Join(p.Services, " and "))
+	for _, layer := range p.Rules.Layers {
+		if layer.RuleSet != "" {
+			p.pass(ruleStage, "the %s applies", layer.From)
+		}
+	}
 	return true
 }
 
@@ -174,11 +179,11 @@ func (q Inquiry) reach(ctx context.Context, p *Passage) (found []spec.Explanatio
 		}
 	}
 	for _, side := range p.Services[1:] { // the rules so far were those of the first
-		if s := q.Service(side); s.Restricts() || s.Answers() {
+		if s := q.WithSets(q.Service(side).Rules); s.Restricts() || s.Answers() {
 			p.qualify("depends in part on the rules of %s", side)
 		}
 	}
-	takes := func(name string) bool { return serves(name) || q.Service(name).Answers() }
+	takes := func(name string) bool { return serves(name) || q.WithSets(q.Service(name).Rules).Answers() }
 	if !slices.ContainsFunc(p.Services, takes) {
 		names := strings.Join(p.Services, " and ")
 		p.stop("endpoints", "lbctl why "+p.Services[0], "%s has none serving", names)

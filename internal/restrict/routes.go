@@ -1,6 +1,7 @@
 package restrict
 
 import (
+	"cmp"
 	"regexp"
 	"slices"
 	"strings"
@@ -20,6 +21,7 @@ func MergeRoutes(r, other spec.Route) spec.Route {
 	if len(r.Split) == 0 {
 		r.Split = other.Split
 	}
+	r.Timeouts = cmp.Or(r.Timeouts, other.Timeouts)
 	r.Rules = r.Merge(other.Rules)
 	return r
 }

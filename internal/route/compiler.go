@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/lbctl/lbctl/internal/rules"
+	"github.com/lbctl/lbctl/lb/spec"
 	"github.com/lbctl/lbctl/render"
 )
 
@@ -20,8 +21,9 @@ type Compiler struct {
 // A service has its rules ready for the routes that lead to it.
 type service struct {
 	Service
-	// layer has all its rules, and restrictions is nil if it has none of those.
-	layer, restrictions *rules.Layer
+	// layers have its rules, after those of the sets that it uses, and all has them merged.
+	layers, restrictions []*rules.Layer
+	all                  spec.Rules
 	// vouched is nil until it is asked for.
 	vouched *[]string
 }
@@ -42,12 +44,9 @@ func (c Compiler) service(name string) *service {
 		return s
 	}
 	defined, _ := c.table.Service(name)
-	s := &service{Service: defined}
-	s.layer = &rules.Layer{Rules: s.Rules, Scope: name, OfService: true, From: "service " + name}
-	if s.Rules.Restricts() {
-		s.restrictions = new(*s.layer)
-		s.restrictions.Rules = s.Rules.Restrictions()
-	}
+	s := &service{Service: defined, all: defined.Sets.Under(defined.Rules)}
+	s.layers = s.Sets.layersWith(rules.Layer{Rules: s.Rules, Scope: name, OfService: true, From: "service " + name})
+	s.restrictions = restrictionsOf(s.layers)
 	c.services[name] = s
 	return s
 }
@@ -57,10 +56,16 @@ func (c Compiler) vouched(name string) []string {
 	s := c.service(name)
 	if s.vouched == nil {
 		s.vouched = new([]string)
+		vouch := func(own spec.Rules, sets RuleSets) {
+			*s.vouched = append(*s.vouched, rules.Copied(own)...)
+			for _, set := range sets {
+				*s.vouched = append(*s.vouched, rules.Copied(set.Rules)...)
+			}
+		}
 		c.table.eachRouteTo(name, func(claimant Service, r Route) {
-			*s.vouched = append(*s.vouched, rules.Copied(r.Rules)...)
+			vouch(r.Rules, slices.Concat(r.Sets, r.ListenerSets))
 			if len(r.Split) > 0 {
-				*s.vouched = append(*s.vouched, rules.Copied(claimant.Rules)...)
+				vouch(claimant.Rules, claimant.Sets)
 			}
 		})
 	}
@@ -149,13 +154,13 @@ func (c Compiler) rulesFor(o option, name string, g guard) rules.Set {
 	claimant := c.service(o.Service)
 	if name != o.Service { // a canary is the same app, and must not be a way around its rules
 		theirs := c.own(o.Service)
-		s.Layers = append(s.Layers, theirs.Layers...)
+		s.Layers = slices.Concat(s.Layers, theirs.Layers)
 		s.Vouched = slices.Compact(slices.Sorted(slices.Values(slices.Concat(s.Vouched, theirs.Vouched))))
 		if theirs.Maintenance != nil {
 			s.Maintenance, s.Closed = theirs.Maintenance, theirs.Closed
 		}
 	}
-	s.Layers = slices.Concat(s.Layers, o.inherited, []*rules.Layer{o.own})
+	s.Layers = slices.Concat(o.listenerLayers(), s.Layers, o.inherited, o.own)
 	s.Pages = claimant.pagesOn(o.Route).Tag
 	s.Route = rules.RoutePath{Prefix: o.Route.Match.Path}
 	if o.Route.Match.Regex {
@@ -181,7 +186,7 @@ func (c Compiler) mustReread(o option, s rules.Set, g guard) bool {
 func (c Compiler) own(name string) rules.Set {
 	s := c.service(name)
 	vouched := slices.Compact(slices.Sorted(slices.Values(c.vouched(name))))
-	return rules.Set{Layers: []*rules.Layer{s.layer}, Maintenance: s.Maintenance, Closed: name, Vouched: vouched}
+	return rules.Set{Layers: s.layers, Maintenance: s.Maintenance, Closed: name, Vouched: vouched}
 }
 
 // Service returns the rules for the requests that reach a service by none of our routes, or nil if it does not exist.
@@ -191,19 +196,19 @@ func (c Compiler) Service(name string) []rules.Part {
 	}
 	value, parts := c.own(name).Compile(name)
 	parts = append(parts, rules.OwnRules(name, value))
-	if c.service(name).Rules.Answers() {
+	if c.service(name).all.Answers() {
 		parts = append(parts, rules.Answers(name))
 	}
 	return parts
 }
 
-// Layers returns the rules of a claim that has its entry: those of its services, its own, and any that it can inherit.
+// Layers returns the rules of a claim that has its entry: those of its listener and services, its own, and any that it can inherit.
 func (c Compiler) Layers(claim Claim) []*rules.Layer {
 	own := c.candidate(claim)
-	layers := []*rules.Layer{c.service(claim.Service).layer, own.own}
+	layers := slices.Concat(claim.listenerLayers(), c.service(claim.Service).layers, own.own)
 	for _, share := range c.table.shares(claim) {
 		if share.Service != claim.Service {
-			layers = append(layers, c.service(share.Service).layer)
+			layers = append(layers, c.service(share.Service).layers...)
 		}
 	}
 	if !claim.IsSpecial() {

@@ -85,7 +85,7 @@ func (g guard) face(o option) (s rules.Set, isAround bool) {
 			s.Layers = append(s.Layers, around.restrictions...)
 		}
 	}
-	return s, len(s.Layers) > own && len(o.inherited) == 0 && !o.own.Restricts() && !o.Route.Blocks()
+	return s, len(s.Layers) > own && len(o.inherited) == 0 && len(restrictionsOf(o.own)) == 0 && !o.Route.Blocks()
 }
 
 func (g guard) compileFace(o option) (value string, parts []rules.Part) {

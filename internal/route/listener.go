@@ -20,6 +20,8 @@ type Listener struct {
 	Protocol string
 	// Bind is its address, as the user wrote it.
 	Bind string
+	// Use names the rule sets for all of its routes.
+	Use []string
 	// ByName keeps off the routes that name no listener.
 	ByName bool
 	// Verifies is whether it requires a certificate of each client, and Redirects whether it sends every request to HTTPS.

@@ -11,14 +11,18 @@ import (
 	"github.com/lbctl/lbctl/render"
 )
 
+func (s Service) pages() map[int]string { return s.Sets.Under(s.Rules).ErrorPages }
+
 // pagesOn returns the error pages of one of the service's routes, with the tag that picks them, or none.
 // The tag is a hash, so a new route whose pages the backend has already needs no reload.
 func (s Service) pagesOn(r Route) (pages render.Pages) {
-	if len(r.Split) > 0 { // a canary has the pages of the service that has the route
-		pages.ByStatus = s.Rules.ErrorPages
+	all := spec.Rules{ErrorPages: r.Sets.Under(r.Rules).ErrorPages}
+	ofListener := r.ListenerSets.Under(spec.Rules{}).ErrorPages
+	if len(r.Split)+len(ofListener) > 0 { // a canary has the pages of the service that has the route
+		all = all.Merge(spec.Rules{ErrorPages: s.pages()}).Merge(spec.Rules{ErrorPages: ofListener})
 	}
-	pages.ByStatus = spec.Rules{ErrorPages: r.Rules.ErrorPages}.Merge(spec.Rules{ErrorPages: pages.ByStatus}).ErrorPages
-	if len(pages.ByStatus) > 0 {
+	if len(all.ErrorPages) > 0 {
+		pages.ByStatus = all.ErrorPages
 		pages.Tag = rules.Digest(fmt.Sprintf("%#v", pages.ByStatus))[:12]
 	}
 	return pages
@@ -37,8 +41,8 @@ func (t Table) BackendPages(s Service, routes []Route) (all []render.Pages) {
 		add(s, r)
 	}
 	t.eachRouteTo(s.Name, add) // these differ from the routes where two were merged
-	if len(s.Rules.ErrorPages) > 0 {
-		all = append(all, render.Pages{ByStatus: s.Rules.ErrorPages})
+	if own := s.pages(); len(own) > 0 {
+		all = append(all, render.Pages{ByStatus: own})
 	}
 	slices.SortFunc(all, func(a, b render.Pages) int { return strings.Compare(a.Tag, b.Tag) })
 	return all

@@ -8,6 +8,7 @@ package route
 import (
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/lbctl/lbctl/internal/rules"
 	"github.com/lbctl/lbctl/lb/spec"
@@ -73,12 +74,16 @@ type Route struct {
 	// Split, if set, shares the requests between services.
 	Split []spec.Share
 	Rules spec.Rules
+	// Sets are those that its rules use, and ListenerSets those of the listener on which it is a claim.
+	Sets, ListenerSets RuleSets
+	ResponseTimeout    time.Duration
 }
 
 // Blocks reports whether a route keeps some of its host's requests from the endpoints, by answering them with an error.
 func (r Route) Blocks() bool {
 	isWholeHost := r.Match.IsPlain() && r.Match.trimmedPath() == ""
-	return r.Rules.Respond != nil && r.Rules.Respond.Status >= 400 && !isWholeHost
+	respond := r.Sets.Under(r.Rules).Respond
+	return respond != nil && respond.Status >= 400 && !isWholeHost
 }
 
 // Service is what routing must know of one.
@@ -86,6 +91,8 @@ type Service struct {
 	Name  string
 	Mode  render.Mode
 	Rules spec.Rules
+	// Sets are those that its rules use.
+	Sets RuleSets
 	// Maintenance is nil unless it is in maintenance.
 	Maintenance *spec.Maintenance
 }

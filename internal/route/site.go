@@ -22,8 +22,8 @@ type candidate struct {
 	// path is that of its entry's key, and rank sorts first for the candidate that is tried first.
 	path, rank string
 	pattern    rules.Pattern
-	// own has the rules of its route.
-	own *rules.Layer
+	// own has the rules of its route, after those of the sets that it uses.
+	own []*rules.Layer
 	// restrictions are those of its service and its route. class is the same for the same ones, and is empty for none.
 	restrictions []*rules.Layer
 	class        string
@@ -34,25 +34,26 @@ type candidate struct {
 
 func (c Compiler) candidate(claim Claim) candidate {
 	m, claimant := claim.Route.Match, c.service(claim.Service)
-	own := &rules.Layer{Rules: claim.Route.Rules, From: "route"}
-	out := candidate{
-		Claim:   claim,
-		path:    claim.path(),
-		rank:    claim.rankAs(m),
-		pattern: m.Pattern(),
-		own:     own,
-		hasCORS: own.CORS != nil || claimant.Rules.CORS != nil,
-	}
-	if claimant.restrictions != nil {
-		out.restrictions = append(out.restrictions, claimant.restrictions)
-	}
+	own := rules.Layer{Rules: claim.Route.Rules, From: "route", ResponseTimeout: claim.Route.ResponseTimeout}
+	var restrictions []*rules.Layer
 	if own.Restricts() {
 		own.Scope = claim.Service + " " + claim.Key
-		layer := &rules.Layer{Rules: own.Restrictions(), Scope: own.Scope, From: "route " + m.String()}
-		out.restrictions = append(out.restrictions, layer)
+		named := own
+		named.From = "route " + m.String()
+		restrictions = restrictionsOf(claim.Route.Sets.layersWith(named))
+	}
+	all := claim.Route.Sets.Under(own.Rules)
+	out := candidate{
+		Claim:        claim,
+		path:         claim.path(),
+		rank:         claim.rankAs(m),
+		pattern:      m.Pattern(),
+		own:          claim.Route.Sets.layersWith(own),
+		restrictions: slices.Concat(claimant.restrictions, restrictions),
+		hasCORS:      all.CORS != nil || claimant.all.CORS != nil || claim.Route.ListenerSets.Under(spec.Rules{}).CORS != nil,
 	}
 	asksForLogin := func(l *rules.Layer) bool { return l.BasicAuth != nil || l.ForwardAuth != nil }
-	if (own.RedirectHTTPS || claimant.Rules.RedirectHTTPS) && slices.ContainsFunc(out.restrictions, asksForLogin) {
+	if (all.RedirectHTTPS || claimant.all.RedirectHTTPS) && slices.ContainsFunc(out.restrictions, asksForLogin) {
 		overHTTPS := &rules.Layer{Rules: spec.Rules{RedirectHTTPS: true}, From: "route " + m.String()}
 		out.restrictions = append(out.restrictions, overHTTPS)
 	}

@@ -14,10 +14,17 @@ import (
 // MaxCounters is how many counters HAProxy has for a request. Each limit on a client takes one.
 const MaxCounters = 3
 
-// Counters returns how many counters the rules of a service and of its route take together.
-func Counters(service, route spec.Rules) int {
-	s := Set{Layers: []*Layer{{Rules: service, Scope: "service"}, {Rules: route, Scope: "route"}}}
-	return len(s.layersWith(hasRateLimit)) + len(s.layersWith(hasMaxConnections))
+// Counters returns how many counters some rules take together, such as those of a service and of its route.
+func Counters(all ...spec.Rules) (n int) {
+	for _, r := range all {
+		if r.RateLimit != nil {
+			n++
+		}
+		if r.MaxConnections > 0 {
+			n++
+		}
+	}
+	return n
 }
 
 func hasRateLimit(l *Layer) bool      { return l.RateLimit != nil }

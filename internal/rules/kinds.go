@@ -46,6 +46,7 @@ var kinds = []kind{
 	requestHeaders,
 	addedRequestHeaders,
 	respond,
+	responseTimeout,
 }
 
 // Check reports each fault that the kinds find in some rules, as a [spec.FieldError].
@@ -67,12 +68,14 @@ func NeedHTTP(r spec.Rules) bool { return uses(r, func(k kind) bool { return !k.
 
 // uses reports whether some rules have a kind that passes a test.
 func uses(r spec.Rules, test func(kind) bool) bool {
+	layer := &Layer{Rules: r}
+	return slices.ContainsFunc(kinds, func(k kind) bool { return test(k) && k.isIn(layer) })
+}
+
+func (k kind) isIn(l *Layer) bool {
 	var d draft
-	set := Set{Layers: []*Layer{{Rules: r}}, Route: RoutePath{Prefix: "/any"}}
-	return slices.ContainsFunc(kinds, func(k kind) bool {
-		if k.compile != nil && test(k) {
-			k.compile(&d, set)
-		}
-		return len(d.flags) > 0
-	})
+	if k.compile != nil {
+		k.compile(&d, Set{Layers: []*Layer{l}, Route: RoutePath{Prefix: "/any"}})
+	}
+	return len(d.flags) > 0
 }

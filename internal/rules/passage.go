@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"net/netip"
 	"net/textproto"
+	"slices"
+	"strings"
 	"time"
 )
 
@@ -96,7 +98,24 @@ func (p *Passage) apply(s Set, isFace bool) {
 	p.set, p.isFace = s, isFace
 	for _, k := range kinds {
 		if p.Status == 0 {
+			first := len(p.Steps)
 			k.apply(p)
+			p.nameRuleSets(k, p.Steps[first:])
+		}
+	}
+}
+
+// nameRuleSets ends the steps of one kind of rule with the sets that have such a rule.
+func (p *Passage) nameRuleSets(k kind, steps []Step) {
+	var names []string
+	for _, l := range p.set.Layers {
+		if l.RuleSet != "" && len(steps) > 0 && k.isIn(l) && !slices.Contains(names, l.RuleSet) {
+			names = append(names, l.RuleSet)
+		}
+	}
+	for i := range steps {
+		if len(names) > 0 {
+			steps[i].Detail += " (rule set " + strings.Join(names, "; ") + ")"
 		}
 	}
 }

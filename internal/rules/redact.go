@@ -3,6 +3,8 @@ package rules
 import (
 	"regexp"
 	"strings"
+
+	"github.com/lbctl/lbctl/internal/secret"
 )
 
 // In each of these, what lies between the two groups may be a secret.
@@ -21,10 +23,10 @@ var secrets = []*regexp.Regexp{
 
 // Redact takes the hashes of passwords, and other secrets, out of a config, a map, a command or a reply.
 func Redact(text string) string {
-	for _, secret := range secrets {
-		text = secret.ReplaceAllString(text, "$1<hidden>$2")
+	for _, pattern := range secrets {
+		text = pattern.ReplaceAllString(text, "${1}"+secret.Mask+"$2")
 	}
-	return text
+	return secret.Redact(text)
 }
 
 // secretWords are in the names of the headers, cookies and parameters whose values lbctl never shows.

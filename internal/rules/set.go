@@ -3,19 +3,22 @@ package rules
 import (
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/lbctl/lbctl/lb/spec"
 )
 
-// A Layer is the rules of one service, or of one route. It is for one goroutine at a time.
+// A Layer is the rules of one service, route or rule set. It is for one goroutine at a time.
 type Layer struct {
 	spec.Rules
 	// Scope names the service or route, whose requests a limit counts together.
 	Scope string
 	// OfService is whether the rules are for a whole service.
 	OfService bool
-	// From says whose rules they are, for people.
-	From string
+	// From says whose rules they are, for people, and RuleSet names the set that they are, if they are one.
+	From, RuleSet string
+	// ResponseTimeout is a route's own, or 0.
+	ResponseTimeout time.Duration
 
 	// allow and deny are the lists, once they have been parsed.
 	allow, deny *Ranges

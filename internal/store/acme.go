@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/lbctl/lbctl/internal/acme"
+	"github.com/lbctl/lbctl/internal/compile"
 	"github.com/lbctl/lbctl/internal/escape"
 	"github.com/lbctl/lbctl/internal/prose"
 	"github.com/lbctl/lbctl/internal/replica"
@@ -19,13 +20,16 @@ import (
 
 const letsEncrypt = "https://acme-v02.api.letsencrypt.org/directory"
 
-func authorityOf(a spec.ACME) acme.Authority {
+func (s *Setup) authority() acme.Authority {
+	a := s.ACME
 	return acme.Authority{
 		Directory: cmp.Or(a.Directory, letsEncrypt),
 		Email:     a.Email,
 		CAFile:    a.CAFile,
 		KeyID:     a.EAB.KeyID,
 		HMACKey:   a.EAB.HMACKey,
+
+		AnswersHTTP: compile.AnswersChallenges(s.Listeners),
 	}
 }
 
@@ -98,30 +102,40 @@ func (tx *txn) adoptACME(theirs acme.Change, mode replica.Mode) {
 	tx.applyACME(theirs)
 }
 
-// WantedByACME returns, in order, the exact hosts on the listeners that have it on, but those that another certificate is for.
+// WantedByACME returns, in order, the hosts on the listeners that have it on, but those that another certificate is for.
+// With a DNS provider, a wildcard is among them in place of the exact hosts that it covers.
 func (v View) WantedByACME() []string {
 	var wanted set.Set[string]
+	takesWildcards := v.Setup().ACME.DNS.Provider != ""
 	for _, l := range v.Setup().Listeners {
 		if !l.ACME {
 			continue
 		}
 		covered := v.coveredHosts(l.Name)
 		for c := range claims.All(v, primary, l.Name) {
-			host := c.Host()
-			_, parent, _ := strings.Cut(host, ".")
+			host := strings.Replace(c.Host(), "**.", "*.", 1)
 			_, notAnAddress := netip.ParseAddr(host)
-			if host != "" && host[0] != '*' && notAnAddress != nil && !covered.Has(host) && !covered.Has("*."+parent) {
+			canBeProved := host != "" && notAnAddress != nil && (takesWildcards || !acme.IsWildcard(host))
+			if canBeProved && !covered.Has(host) && !covered.Has(WildcardOver(host)) {
 				wanted.Add(host)
 			}
 		}
 	}
-	return slices.Sorted(maps.Keys(wanted))
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(wanted)), func(host string) bool {
+		return !acme.IsWildcard(host) && wanted.Has(WildcardOver(host))
+	})
+}
+
+// WildcardOver returns the wildcard whose certificate is for a host.
+func WildcardOver(host string) string {
+	_, parent, _ := strings.Cut(host, ".")
+	return "*." + parent
 }
 
 // coveredHosts returns the names and wildcards that a listener has a certificate for, other than by ACME,
 // that is valid and is not near its end.
 func (v View) coveredHosts(listener string) (covered set.Set[string]) {
-	now, authority := time.Now(), authorityOf(v.Setup().ACME)
+	now, authority := time.Now(), v.Setup().authority()
 	for c := range certificates.All(v, primary) {
 		holds := c.ValidAt(now) && now.Before(authority.TakeOver(c.Bundle))
 		if c.Owner != acmeOwner && (c.Listener == "" || c.Listener == listener) && holds {
@@ -136,7 +150,7 @@ func (v View) coveredHosts(listener string) (covered set.Set[string]) {
 // challenges returns the entries that have HAProxy answer for the hosts that are being ordered.
 func (v View) challenges() (parts []rules.Part) {
 	for h := range acmeHosts.All(v, primary) {
-		if h.Thumbprint != "" {
+		if h.Thumbprint != "" && !acme.IsWildcard(h.Name) {
 			parts = append(parts, rules.Challenge(h.Name, h.Thumbprint))
 		}
 	}

@@ -123,7 +123,7 @@ func (v View) wantedClaims(service string) []*Claim {
 	listeners := v.Setup().LoadedListeners()
 	routes := v.routesOf(service)
 	d := v.Definition(service)
-	restricts := d != nil && d.Enforced().Restricts()
+	restricts := d != nil && v.WithSets(d.Enforced().Rules).Restricts()
 	var wanted []*Claim
 	for _, p := range route.Place(compile.Routes(routes), listeners, compile.Mode(*v.Service(service), listeners)) {
 		merged := routes[p.Routes[0]]
@@ -133,10 +133,20 @@ func (v View) wantedClaims(service string) []*Claim {
 		if shift := v.Override(service).Shift; shift != nil && len(merged.Split) == 0 {
 			merged.Split = compile.Split(*shift, service)
 		}
-		restricted := restricts || merged.Restricts() || merged.Respond != nil && compile.Route(merged).Blocks()
-		wanted = append(wanted, &Claim{ID: p.ID, Service: service, Route: merged, Restricted: restricted})
+		c := &Claim{ID: p.ID, Service: service, Route: merged}
+		c.Restricted = restricts || v.isRestricted(c)
+		wanted = append(wanted, c)
 	}
 	return wanted
+}
+
+// isRestricted reports whether a claim's own route keeps any request from the endpoints.
+func (v View) isRestricted(c *Claim) bool {
+	if c.Route.Respond == nil && len(c.Route.Use) == 0 && len(v.Setup().RuleSets) == 0 {
+		return c.Route.Restricts()
+	}
+	r := v.routedClaim(c).Route
+	return r.Sets.Under(r.Rules).Restricts() || r.Blocks()
 }
 
 // routesOf returns the routes that a service claims.
@@ -171,7 +181,7 @@ func (s routeSource) Holder(id route.ID) (route.Claim, bool) {
 	if c == nil {
 		return route.Claim{}, false
 	}
-	return c.compile(), true
+	return s.view.routedClaim(c), true
 }
 
 func (s routeSource) HoldersOn(listener, host string) (list []route.Claim) {
@@ -194,14 +204,14 @@ func (s routeSource) RestrictsWidely(listener string) bool {
 
 func (s routeSource) ClaimsBy(service string) (list []route.Claim) {
 	for c := range claims.All(s.view, byService, service) {
-		list = append(list, c.compile())
+		list = append(list, s.view.routedClaim(c))
 	}
 	return list
 }
 
 func (s routeSource) ClaimsSplitTo(service string) (list []route.Claim) {
 	for c := range claims.All(s.view, byShare, service) {
-		list = append(list, c.compile())
+		list = append(list, s.view.routedClaim(c))
 	}
 	return list
 }
@@ -211,11 +221,12 @@ func (s routeSource) Service(name string) (route.Service, bool) {
 	if d == nil || d.Service.IsExisting() {
 		return route.Service{}, false
 	}
-	service := compile.Service(*d.Enforced(), s.view.Setup().LoadedListeners())
+	service := s.view.routed(d.Enforced())
 	service.Maintenance = s.view.Override(name).Maintenance
 	return service, true
 }
 
+// compile leaves out the rule sets.
 func (c *Claim) compile() route.Claim {
 	return route.Claim{ID: c.ID, Service: c.Service, Route: compile.Route(c.Route), Age: c.Age()}
 }

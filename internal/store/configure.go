@@ -13,17 +13,18 @@ import (
 
 // Settings are the plain values of a config. Their JSON is part of the state file's format.
 type Settings struct {
-	StateDir        string          `json:"state_dir,omitempty"`
-	Readd           spec.ReaddMode  `json:"readd,omitempty"`
-	ReloadInterval  time.Duration   `json:"reload_interval,omitempty"`
-	AuditInterval   time.Duration   `json:"audit_interval,omitempty"`
-	AccessLog       string          `json:"access_log,omitempty"`
-	AccessLogFormat spec.LogFormat  `json:"access_log_format,omitempty"`
-	RequestID       string          `json:"request_id,omitempty"`
-	Snippets        spec.Snippets   `json:"snippets,omitzero"`
-	HAProxy         spec.HAProxy    `json:"haproxy,omitzero"`
-	ACME            spec.ACME       `json:"acme,omitzero"`
-	Listeners       []spec.Listener `json:"listeners,omitempty"`
+	StateDir        string                `json:"state_dir,omitempty"`
+	Readd           spec.ReaddMode        `json:"readd,omitempty"`
+	ReloadInterval  time.Duration         `json:"reload_interval,omitempty"`
+	AuditInterval   time.Duration         `json:"audit_interval,omitempty"`
+	AccessLog       string                `json:"access_log,omitempty"`
+	AccessLogFormat spec.LogFormat        `json:"access_log_format,omitempty"`
+	RequestID       string                `json:"request_id,omitempty"`
+	Snippets        spec.Snippets         `json:"snippets,omitzero"`
+	HAProxy         spec.HAProxy          `json:"haproxy,omitzero"`
+	ACME            spec.ACME             `json:"acme,omitzero"`
+	Listeners       []spec.Listener       `json:"listeners,omitempty"`
+	RuleSets        map[string]spec.Rules `json:"rule_sets,omitempty"`
 
 	SourceOptions map[string]spec.SourceOptions `json:"-"`
 }
@@ -57,6 +58,7 @@ type LoadedConfig struct {
 func (s *Store) LoadConfig(ctx context.Context, config Config) (LoadedConfig, error) {
 	loaded := LoadedConfig{Config: config, noLua: haproxy.LacksLua(s.Host), boot: s.Boot}
 	addresses := slices.Concat(addressesOf(config.Services), s.newLoginAddresses(config.Services...))
+	addresses = append(addresses, s.loginAddresses(loginHostsIn(config.RuleSets))...)
 	v := s.View()
 	if last := v.Setup(); config.Start && last != nil {
 		// After a reboot, an HAProxy that the system runs is there already, with the addresses from before.
@@ -85,6 +87,9 @@ func (s *Store) Configure(config LoadedConfig, cause string) (spec.Revision, err
 	defer s.configs.Add(1)
 
 	var result configured
+	if last := s.View().Setup(); !config.Start && !isSameClient(last.dnsClient, config.ACME.DNS.Client) {
+		defer s.hurry.now() // new credentials may well be the cure
+	}
 	revision, err := s.update(origin{caller: ConfigOwner, cause: cause}, func(tx *txn) error {
 		result = tx.configure(config)
 		return nil
@@ -113,6 +118,7 @@ func (tx *txn) configure(config LoadedConfig) (result configured) {
 	if config.Start {
 		tx.noteStart(config)
 	}
+	tx.locateLogins(loginHostsIn(config.RuleSets), config.names)
 	result.badServices = tx.replace(ConfigOwner, config.Services, config.names, nil)
 	result.badFiles = slices.Concat(config.unreadFiles, tx.replaceCertificates(ConfigOwner, config.certificates, false))
 	return result

@@ -44,7 +44,7 @@ func (tx *txn) closeWhereNeeded(s, asked spec.Service, isSound func(spec.Route) 
 	return s, len(closed) > 0
 }
 
-// addsRestriction reports whether some rules have a kind of restriction that the old ones lack,
+// addsRestriction reports whether some rules have a kind of restriction or a rule set that the old ones lack,
 // or a list of addresses or users that has lost its last entry.
 func (tx *txn) addsRestriction(r, old spec.Rules) bool {
 	if restrict.IsClosed(old) {
@@ -52,7 +52,9 @@ func (tx *txn) addsRestriction(r, old spec.Rules) bool {
 	}
 	had := restrictionKeys(old)
 	isNew := func(key string) bool { return !slices.Contains(had, key) }
-	return slices.ContainsFunc(restrictionKeys(r), isNew) || r.AllowsNobody() || tx.hasNoUsers(r.BasicAuth)
+	isNewSet := func(name string) bool { return !slices.Contains(old.Use, name) }
+	return slices.ContainsFunc(restrictionKeys(r), isNew) || slices.ContainsFunc(r.Use, isNewSet) ||
+		r.AllowsNobody() || tx.hasNoUsers(r.BasicAuth)
 }
 
 func restrictionKeys(r spec.Rules) []string { return compile.Keys(r.Restrictions()) }

@@ -79,7 +79,7 @@ func (tx *txn) adoptDefinitions(s loadedShared, mode replica.Mode) {
 		if keepOurs || tx.local(d.Owner) || valid.Name(name) != nil {
 			continue
 		}
-		tx.locateLogins(loginHostsOf(&d.Service), s.names)
+		tx.locateLogins(loginHostsOf(d.Service.AllRules()), s.names)
 		if err := tx.defineWhatIsSound(d.Owner, d.Service); err != nil {
 			tx.record(spec.Record{Kind: spec.KindRejected, Service: name, Owner: d.Owner, Message: escape.Line(err.Error())})
 		}

@@ -109,7 +109,7 @@ func (v View) dateNews(cert *certificate, last, now time.Time) string {
 	case cert.Owner == acmeOwner || !compile.UsesACME(s.Listeners):
 		return ""
 	}
-	if due := authorityOf(s.ACME).TakeOver(cert.Bundle); last.Before(due) && !now.Before(due) {
+	if due := s.authority().TakeOver(cert.Bundle); last.Before(due) && !now.Before(due) {
 		return "it is near its end, so ACME sees to its hosts"
 	}
 	return ""

@@ -53,7 +53,7 @@ func (s *Store) loginAddresses(hosts []string) (addresses []string) {
 func (s *Store) newLoginAddresses(services ...spec.Service) []string {
 	var hosts []string
 	for i := range services {
-		hosts = append(hosts, loginHostsOf(&services[i])...)
+		hosts = append(hosts, loginHostsOf(services[i].AllRules())...)
 	}
 	if known := s.View().Setup(); known != nil {
 		hosts = slices.DeleteFunc(hosts, func(host string) bool { return known.LoginHosts[host] != loginHost{} })

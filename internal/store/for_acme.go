@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/lbctl/lbctl/internal/acme"
+	"github.com/lbctl/lbctl/internal/acme/dns01"
 	"github.com/lbctl/lbctl/internal/replica"
 	"github.com/lbctl/lbctl/internal/wake"
 	"github.com/lbctl/lbctl/lb/spec"
@@ -41,7 +42,7 @@ func (a *acmeStore) Wanted() (acme.Authority, []string) {
 		a.revision = revision
 		a.wanted = v.WantedByACME()
 	}
-	return authorityOf(v.Setup().ACME), a.wanted
+	return v.Setup().authority(), a.wanted
 }
 
 func (a *acmeStore) Host(name string) acme.Host {
@@ -59,6 +60,20 @@ func (a *acmeStore) Account(directory string) acme.Account {
 }
 
 func (a *acmeStore) Hosts() []acme.Host { return a.store.View().allACME().Hosts }
+
+func (a *acmeStore) WithRecords() (hosts []acme.Host) {
+	for h := range acmeHosts.All(a.store.View(), byRecord) {
+		hosts = append(hosts, h.Host)
+	}
+	return hosts
+}
+
+func (a *acmeStore) DNS() dns01.Provider {
+	s := a.store.View().Setup()
+	provider := dns01.Provider(s.ACME.DNS)
+	provider.Client = s.dnsClient
+	return provider
+}
 
 func (a *acmeStore) Hurried() (time.Time, <-chan struct{}) { return a.store.hurry.latest() }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/lbctl/lbctl/internal/escape"
 	"github.com/lbctl/lbctl/internal/journal"
 	"github.com/lbctl/lbctl/internal/logqueue"
+	"github.com/lbctl/lbctl/internal/secret"
 	"github.com/lbctl/lbctl/internal/set"
 	"github.com/lbctl/lbctl/internal/wake"
 	"github.com/lbctl/lbctl/lb/spec"
@@ -96,6 +97,7 @@ func (h *History) Add(list ...spec.Record) {
 	}
 	for i := range list {
 		list[i].Time = time.Now()
+		list[i].Message = secret.Redact(list[i].Message)
 	}
 	h.append(records{list: list}, 0, journal.Rows{})
 	h.log(records{list: list})

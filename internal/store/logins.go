@@ -25,9 +25,9 @@ type loginHost struct {
 	Failure string `json:"failure,omitempty"`
 }
 
-// loginHostsOf returns the names in a service's rules.
-func loginHostsOf(s *spec.Service) (hosts []string) {
-	for _, r := range s.AllRules() {
+// loginHostsOf returns the names in some rules.
+func loginHostsOf(all []*spec.Rules) (hosts []string) {
+	for _, r := range all {
 		if r.ForwardAuth == nil || r.ForwardAuth.URL == "" {
 			continue
 		}
@@ -38,10 +38,20 @@ func loginHostsOf(s *spec.Service) (hosts []string) {
 	return slices.Compact(slices.Sorted(slices.Values(hosts)))
 }
 
-// loginHosts returns the names in the rules of all definitions.
-func (v View) loginHosts() (hosts []string) {
+// loginHostsIn returns the names in some rule sets.
+func loginHostsIn(sets map[string]spec.Rules) []string {
+	var all []*spec.Rules
+	for _, r := range sets {
+		all = append(all, &r)
+	}
+	return loginHostsOf(all)
+}
+
+// loginHosts returns the names in the rule sets, and in the rules of all definitions.
+func (v View) loginHosts() []string {
+	hosts := loginHostsIn(v.Setup().RuleSets)
 	for d := range definitions.All(v, byLoginHost) {
-		hosts = append(hosts, loginHostsOf(&d.Service)...)
+		hosts = append(hosts, loginHostsOf(d.Service.AllRules())...)
 	}
 	return slices.Compact(slices.Sorted(slices.Values(hosts)))
 }
@@ -99,9 +109,9 @@ func (v View) loginEntries() (parts []rules.Part) {
 	return parts
 }
 
-// loginFaults describes the look-ups that fail for a service.
-func (v View) loginFaults(s *spec.Service) (messages []string) {
-	for _, host := range loginHostsOf(s) {
+// loginFaults describes the look-ups that fail for some rules.
+func (v View) loginFaults(all []*spec.Rules) (messages []string) {
+	for _, host := range loginHostsOf(all) {
 		switch answer := v.Setup().LoginHosts[host]; {
 		case answer.Failure == "":
 		case answer.IP.IsValid():

@@ -8,6 +8,8 @@ import (
 
 	"github.com/lbctl/lbctl/internal/compile"
 	"github.com/lbctl/lbctl/internal/describe"
+	"github.com/lbctl/lbctl/internal/prose"
+	"github.com/lbctl/lbctl/internal/secret"
 	"github.com/lbctl/lbctl/internal/set"
 	"github.com/lbctl/lbctl/lb/spec"
 )
@@ -15,7 +17,8 @@ import (
 // changesFrom says how a view differs from an earlier one, in the config file's words, if an owner
 // has made the change, and that has touched only some services.
 func (v View) changesFrom(before View, owner string, services set.Set[string]) []string {
-	sentences := describe.Changes("", before.Setup().Settings, v.Setup().Settings, "listeners")
+	sentences := describe.Changes("", before.Setup().Settings, v.Setup().Settings, "listeners", "rule_sets")
+	sentences = append(sentences, v.ruleSetChanges(before)...)
 	listener := func(l spec.Listener) string { return "listener " + l.Name }
 	sentences = append(sentences, describe.Lists(before.Listeners(), v.Listeners(), listener, "name")...)
 	certificate := func(c spec.CertificateStatus) string { return "certificate " + c.Name }
@@ -29,6 +32,34 @@ func (v View) changesFrom(before View, owner string, services set.Set[string]) [
 	return append(sentences, describe.Lists(endpointsIn(was), endpointsIn(is), serviceEndpoint.name, "id")...)
 }
 
+// ruleSetChanges says how each set changes, and which services that reaches.
+func (v View) ruleSetChanges(before View) (sentences []string) {
+	was, is := before.Setup().RuleSets, v.Setup().RuleSets
+	names := slices.AppendSeq(slices.Collect(maps.Keys(was)), maps.Keys(is))
+	slices.Sort(names)
+	for _, name := range slices.Compact(names) {
+		subject := "rule set " + name
+		changes := describe.Lists(setIn(was, name), setIn(is, name), func(spec.Rules) string { return subject })
+		if len(changes) == 0 {
+			continue
+		}
+		sentences = append(sentences, changes...)
+		isUnaffected := func(service string) bool { return !slices.Contains(v.setsReaching(service), name) }
+		if users := slices.DeleteFunc(v.serviceNames(), isUnaffected); len(users) > 0 {
+			sentences = append(sentences, subject+" applies to "+prose.Few(slices.Values(users)))
+		}
+	}
+	return sentences
+}
+
+// setIn returns a list of one set, or of none.
+func setIn(sets map[string]spec.Rules, name string) []spec.Rules {
+	if r, exists := sets[name]; exists {
+		return []spec.Rules{r}
+	}
+	return nil
+}
+
 // matchKeys are the keys that a route's name has.
 var matchKeys = []string{"listener", "host", "path", "match", "methods"}
 
@@ -38,7 +69,8 @@ type serviceRoute struct {
 }
 
 func (r serviceRoute) name() string {
-	return strings.TrimSuffix(fmt.Sprintf("service %s, route %s on %s", r.service, compile.Match(r.Route), r.Listener), " on ")
+	match := secret.Redact(compile.Match(r.Route).String())
+	return strings.TrimSuffix(fmt.Sprintf("service %s, route %s on %s", r.service, match, r.Listener), " on ")
 }
 
 func routesIn(services []spec.Service) (routes []serviceRoute) {

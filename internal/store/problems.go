@@ -10,6 +10,7 @@ import (
 
 	"github.com/lbctl/lbctl/internal/escape"
 	"github.com/lbctl/lbctl/internal/fault"
+	"github.com/lbctl/lbctl/internal/secret"
 	"github.com/lbctl/lbctl/internal/set"
 	"github.com/lbctl/lbctl/internal/valid"
 	"github.com/lbctl/lbctl/lb/spec"
@@ -17,7 +18,7 @@ import (
 
 // Problemf returns a problem with a formatted message.
 func Problemf(kind spec.ProblemKind, subject, format string, args ...any) spec.Problem {
-	return spec.Problem{Kind: kind, Subject: subject, Message: fmt.Sprintf(format, args...)}
+	return spec.Problem{Kind: kind, Subject: subject, Message: secret.Redact(fmt.Sprintf(format, args...))}
 }
 
 // SubjectOf returns what a note is about, as "service/id".
@@ -74,7 +75,7 @@ func (p *Problems) Set(kind spec.ProblemKind, subject string, err error) {
 	key := problemKey{kind: kind, subject: subject}
 	var message string
 	if err != nil {
-		message = escape.Line(err.Error())
+		message = escape.Line(secret.Redact(err.Error()))
 	}
 
 	p.mu.Lock()

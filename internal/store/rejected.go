@@ -24,6 +24,7 @@ func (v View) SettingsProblems() (list []spec.Problem) {
 			"this member lacks a shared change: %s; make room, and restart it", gap))
 	}
 	list = append(list, v.Setup().idleListeners("")...)
+	list = append(list, v.Setup().closedListeners()...)
 	list = append(list, v.invalidCertificates()...)
 	return append(list, v.FailingACME()...)
 }
@@ -43,14 +44,10 @@ func (v View) invalidCertificates() (list []spec.Problem) {
 // Rejected returns a problem for each thing that HAProxy refused, or that is overruled, in a service.
 func (v View) Rejected(service string) (list []spec.Problem) {
 	for d := range definitions.All(v, byRefusal, service) {
-		list = append(list, spec.Problem{
-			Kind:    spec.ProblemRejected,
-			Subject: service,
-			Message: fmt.Sprintf("from %s: %s", d.Owner, d.Reason),
-		})
+		list = append(list, Problemf(spec.ProblemRejected, service, "from %s: %s", d.Owner, d.Reason))
 	}
 	for _, message := range v.overruled(service) {
-		list = append(list, spec.Problem{Kind: spec.ProblemRejected, Subject: service, Message: message})
+		list = append(list, Problemf(spec.ProblemRejected, service, "%s", message))
 	}
 	return append(list, v.idleRoutes(service)...)
 }
@@ -113,12 +110,13 @@ func (v View) overruled(service string) (messages []string) {
 			}
 		}
 	}
-	for _, r := range winner.Enforced().AllRules() {
+	all := v.RulesReaching(service)
+	for _, r := range all {
 		if a := r.ForwardAuth; a != nil && a.Service != "" && !table.CanShare(service, a.Service) {
 			say("forward_auth asks %s, which does not exist or is not HTTP, so those requests get 503", a.Service)
 		}
 	}
-	return append(messages, v.loginFaults(winner.Enforced())...)
+	return slices.Concat(messages, v.loginFaults(all), v.ruleSetFaults(winner.Enforced()))
 }
 
 // RejectedOf returns the problems that say what is not in force of an owner's listeners and services.

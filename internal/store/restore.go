@@ -57,7 +57,7 @@ func (tx *txn) restoreDefinitions(backup loadedShared) map[string][]rejection {
 		if tx.local(d.Owner) {
 			continue
 		}
-		tx.locateLogins(loginHostsOf(&d.Service), backup.names)
+		tx.locateLogins(loginHostsOf(d.Service.AllRules()), backup.names)
 		var faults []rejection
 		if tx.validateFrom(d.Owner, d.Service, nil) == nil {
 			tx.define(d.Owner, d.Service)

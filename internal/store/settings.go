@@ -2,6 +2,7 @@ package store
 
 import (
 	"maps"
+	"reflect"
 	"slices"
 	"time"
 
@@ -19,6 +20,10 @@ type Setup struct {
 	surroundings
 	// noLua is whether HAProxy is known to lack it.
 	noLua bool
+	// dnsClient is kept apart from the settings, which are copied and compared.
+	dnsClient spec.DNSClient
+	// unusableSets says why each of some rule sets cannot be enforced here.
+	unusableSets map[string]string
 	// routing is the frame's listeners as package route sees them. Each route needs it.
 	routing route.Listeners
 	// unserved has the default for [spec.Timeouts.Unserved] of each source that has one.
@@ -119,6 +124,8 @@ func (f frame) routing() route.Listeners {
 // setUp stores a config's settings. A frame that HAProxy has refused already stays refused, unless this is a start.
 func (tx *txn) setUp(config LoadedConfig) {
 	s := &Setup{Settings: config.Settings, noLua: config.noLua, unserved: config.Unserved}
+	s.unusableSets = unusableSets(config)
+	s.dnsClient, s.ACME.DNS.Client = config.ACME.DNS.Client, nil
 	old := tx.Setup()
 	asked := s.frame()
 	if old != nil {
@@ -146,7 +153,13 @@ func (tx *txn) setUp(config LoadedConfig) {
 }
 
 func (s *Setup) equal(other *Setup) bool {
-	return sameJSON(s, other) && maps.Equal(s.SourceOptions, other.SourceOptions) && maps.Equal(s.unserved, other.unserved)
+	return sameJSON(s, other) && maps.Equal(s.SourceOptions, other.SourceOptions) &&
+		maps.Equal(s.unserved, other.unserved) && maps.Equal(s.unusableSets, other.unusableSets) &&
+		isSameClient(s.dnsClient, other.dnsClient)
+}
+
+func isSameClient(a, b spec.DNSClient) bool {
+	return a == nil && b == nil || a != nil && reflect.ValueOf(a).Comparable() && a == b
 }
 
 func (tx *txn) putSetup(s *Setup) {

@@ -12,6 +12,7 @@ import (
 	"github.com/lbctl/lbctl/internal/escape"
 	"github.com/lbctl/lbctl/internal/fault"
 	"github.com/lbctl/lbctl/internal/restrict"
+	"github.com/lbctl/lbctl/internal/secret"
 	"github.com/lbctl/lbctl/internal/set"
 	"github.com/lbctl/lbctl/internal/valid"
 	"github.com/lbctl/lbctl/internal/validate"
@@ -36,7 +37,7 @@ func (r rejection) problem(owner string) spec.Problem {
 		Subject: r.subject,
 		Route:   coded.Route,
 		Reason:  coded.Reason,
-		Message: "from " + owner + ": " + escape.Line(r.err.Error()),
+		Message: "from " + owner + ": " + escape.Line(secret.Redact(r.err.Error())),
 	}
 }
 
@@ -135,7 +136,7 @@ func (tx *txn) replaceDefinitions(
 				rejected = append(rejected, rejectionsOf(asked, err)...)
 			}
 		}
-		tx.locateLogins(loginHostsOf(&s), names)
+		tx.locateLogins(loginHostsOf(s.AllRules()), names)
 		rejected = append(rejected, tx.replaceEndpoints(owner, s, names, kept)...)
 	}
 	return rejected

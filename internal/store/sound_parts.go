@@ -107,14 +107,18 @@ func (tx *txn) validateFrom(owner string, s spec.Service, listeners route.Listen
 
 // validateHere refuses rules that are sound in themselves, and that this Controller cannot enforce.
 func (tx *txn) validateHere(r spec.Rules) error {
+	return checkEnforceable(r, tx.unreadUsers, tx.Setup().noLua)
+}
+
+func checkEnforceable(r spec.Rules, unreadUsers map[string]error, noLua bool) error {
 	if a := r.BasicAuth; a != nil && a.File != "" {
 		notRead := errors.New(`is read only from a config or a file of services: give users instead`)
-		return fault.In("basic_auth.file", cmp.Or(tx.unreadUsers[a.File], notRead))
+		return fault.In("basic_auth.file", cmp.Or(unreadUsers[a.File], notRead))
 	}
 	if len(r.ErrorPageFiles) > 0 {
 		return fault.In("error_page_files", errors.New(`is read only from a config or a file of services: give error_pages`))
 	}
-	if tx.Setup().noLua && rules.NeedLua(r) {
+	if noLua && rules.NeedLua(r) {
 		return ErrNoLua
 	}
 	return nil

@@ -29,7 +29,7 @@ func (tx *txn) noteSuspects(service string) {
 			suspects.Cache(tx, &suspect{rival.Service})
 		}
 	}
-	isSuspect := contested || dependsOnOthers(tx.Service(service)) || len(tx.Rejected(service)) > 0
+	isSuspect := contested || tx.dependsOnOthers(service) || len(tx.Rejected(service)) > 0
 	if old := suspects.Get(tx, service); isSuspect && old == nil {
 		suspects.Cache(tx, &suspect{service})
 	} else if !isSuspect && old != nil {
@@ -48,8 +48,9 @@ func (v View) rivalOf(c *Claim) *Claim {
 }
 
 // dependsOnOthers reports whether a service can come to have a fault with no change of its own.
-func dependsOnOthers(s *spec.Service) bool {
+func (v View) dependsOnOthers(service string) bool {
+	s := v.Service(service)
 	isSplit := func(r spec.Route) bool { return len(r.Split) > 0 }
 	asksLogin := func(r *spec.Rules) bool { return r.ForwardAuth != nil }
-	return s.IsExisting() || slices.ContainsFunc(s.Routes, isSplit) || slices.ContainsFunc(s.AllRules(), asksLogin)
+	return s.IsExisting() || slices.ContainsFunc(s.Routes, isSplit) || slices.ContainsFunc(v.RulesReaching(service), asksLogin)
 }

@@ -22,7 +22,7 @@ var (
 		primary:     definitionKey,
 		byOwner:     func(d *Definition) []byte { return table.Key(d.Owner, d.Service.Name) },
 		byRefusal:   table.Where(definitionKey, func(d *Definition) bool { return d.Refused != nil }),
-		byLoginHost: table.Where(definitionKey, func(d *Definition) bool { return len(loginHostsOf(&d.Service)) > 0 }),
+		byLoginHost: table.Where(definitionKey, func(d *Definition) bool { return len(loginHostsOf(d.Service.AllRules())) > 0 }),
 		byExisting:  table.Where(definitionKey, func(d *Definition) bool { return d.Service.IsExisting() }),
 	})
 	claims = table.New("claims", map[string]table.Index[Claim]{
@@ -54,7 +54,8 @@ var (
 		primary: func(a *acmeAccount) []byte { return table.Key(a.Directory) },
 	})
 	acmeHosts = table.New("acme-hosts", map[string]table.Index[acmeHost]{
-		primary: func(h *acmeHost) []byte { return table.Key(h.Name) },
+		primary:  acmeHostKey,
+		byRecord: table.Where(acmeHostKey, func(h *acmeHost) bool { return len(h.Records) > 0 }),
 	})
 	// settings has one row, and fleets has one or none.
 	settings = table.New("settings", map[string]table.Index[Setup]{
@@ -86,6 +87,7 @@ const (
 	byRefusal         = "refusal"  // definitions that HAProxy refused
 	byLoginHost       = "login"    // definitions with a host name in the URL of a forward_auth
 	byExisting        = "existing" // definitions whose backend is the user's own
+	byRecord          = "record"   // hosts of ACME that may have a record in their zone
 )
 
 func openTables() *table.DB {
@@ -100,6 +102,8 @@ func endpointFields(e *Endpoint) table.Fields { return table.Fields{e.Service, e
 func endpointKey(e *Endpoint) []byte { return table.Key(e.Service, e.ID, e.Owner) }
 
 func definitionKey(d *Definition) []byte { return table.Key(d.Service.Name, d.Owner) }
+
+func acmeHostKey(h *acmeHost) []byte { return table.Key(h.Name) }
 
 func claimKey(c *Claim) []byte { return table.Key(c.Listener, c.Key, c.Service) }
 

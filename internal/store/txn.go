@@ -7,6 +7,7 @@ import (
 	"github.com/lbctl/lbctl/drain"
 	"github.com/lbctl/lbctl/internal/reconcile"
 	"github.com/lbctl/lbctl/internal/rules"
+	"github.com/lbctl/lbctl/internal/secret"
 	"github.com/lbctl/lbctl/internal/set"
 	"github.com/lbctl/lbctl/internal/table"
 	"github.com/lbctl/lbctl/internal/valid"
@@ -131,6 +132,7 @@ func (tx *txn) serverName(e *Endpoint) string {
 
 func (tx *txn) record(r spec.Record) {
 	r.Time = tx.now
+	r.Message = secret.Redact(r.Message)
 	r.Caller = tx.caller
 	r.Cause = tx.cause
 	tx.records.add(r)

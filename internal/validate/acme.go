@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"net/mail"
 	"net/url"
-	"slices"
 	"strings"
 
+	"github.com/lbctl/lbctl/internal/address"
 	"github.com/lbctl/lbctl/internal/compile"
 	"github.com/lbctl/lbctl/internal/fault"
 	"github.com/lbctl/lbctl/internal/valid"
@@ -27,9 +27,13 @@ func ACME(a spec.ACME, listeners []spec.Listener) error {
 	if a.EAB != (spec.ExternalAccount{}) {
 		f.Add("eab", checkExternalAccount(a.EAB))
 	}
-	hasHTTP := slices.ContainsFunc(listeners, func(l spec.Listener) bool { return l.Protocol == spec.HTTP })
-	if compile.UsesACME(listeners) && !hasHTTP {
-		f.Add("", errors.New("needs an http listener that port 80 leads to, for the authority's challenges"))
+	for i, server := range a.DNS.Resolvers {
+		if _, err := address.Nameserver(server); err != nil {
+			f.AddAt("dns.resolvers", i, err)
+		}
+	}
+	if compile.UsesACME(listeners) && !compile.AnswersChallenges(listeners) && a.DNS.Provider == "" {
+		f.Add("", errors.New("needs dns, or an http listener that port 80 leads to, for the authority's challenges"))
 	}
 	return f.Err()
 }

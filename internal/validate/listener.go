@@ -22,6 +22,7 @@ func Listener(l spec.Listener, earlier []spec.Listener, global render.Global) er
 	f.Add("protocol", valid.OneOf(l.Protocol, spec.HTTP, spec.HTTPS, spec.TCP, spec.TLS, spec.SNI))
 	f.Add("client_timeout", valid.Duration(l.ClientTimeout))
 	f.Add("trusted_proxies", checkRanges(l.TrustedProxies))
+	f.Add("use", checkUse(l.Use))
 	f.Add("", checkListenerTLS(l))
 	if l.RedirectHTTPS && cmp.Or(l.Protocol, spec.HTTP) != spec.HTTP {
 		f.Add("redirect_https", errors.New("only an http listener can redirect"))

@@ -35,6 +35,10 @@ func Route(r spec.Route, listeners route.Listeners, mode render.Mode) error {
 		f.Add("", checkPathChange(r.Rules, compile.Match(r)))
 	}
 	f.Add("", checkSplit(r.Split))
+	f.Add("timeouts.response", valid.Duration(r.Timeouts.Response))
+	if mode == render.TCP && r.Timeouts.Response != 0 {
+		f.Add("timeouts.response", errors.New("needs HTTP: set the service's timeouts.tunnel"))
+	}
 	f.Add("", checkRules(r.Rules, mode))
 	if listeners != nil {
 		f.Add("listener", checkRouteListener(r, listeners, mode))

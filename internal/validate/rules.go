@@ -18,6 +18,7 @@ import (
 // checkRules checks the rules for a service of the given mode.
 func checkRules(r spec.Rules, mode render.Mode) error {
 	var f fault.List
+	f.Add("use", checkUse(r.Use))
 	f.Add("allow", checkRanges(r.Allow))
 	if r.AllowsNobody() {
 		f.Add("allow", errors.New("is empty, and lets nobody in: list an address or, to let everyone in, delete the key"))

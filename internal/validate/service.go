@@ -12,7 +12,6 @@ import (
 	"github.com/lbctl/lbctl/internal/compile"
 	"github.com/lbctl/lbctl/internal/fault"
 	"github.com/lbctl/lbctl/internal/route"
-	"github.com/lbctl/lbctl/internal/rules"
 	"github.com/lbctl/lbctl/internal/valid"
 	"github.com/lbctl/lbctl/lb/spec"
 )
@@ -52,9 +51,8 @@ func Service(s spec.Service, listeners route.Listeners) error {
 		if err == nil && !r.Answers() && r.Rewrite.Path == "" { // the service's own change to the path applies
 			err = checkPathChange(s.Rules, compile.Match(r))
 		}
-		if n := rules.Counters(s.Rules, r.Rules); err == nil && n > rules.MaxCounters {
-			err = fmt.Errorf("it has %d limits on a client with its service's, and HAProxy can count %d: "+
-				"leave out a rate_limit or a max_connections", n, rules.MaxCounters)
+		if err == nil {
+			err = checkCounters(s.Rules, r.Rules)
 		}
 		f.AddAt("routes", i, err)
 	}

@@ -161,7 +161,8 @@ func (b *Balancer) services(url string) []string {
 		return nil
 	}
 	request := rules.Request{Method: "GET", Path: route.SentPath(u), Query: u.RawQuery}
-	return b.haproxy.Route(frontends[slices.Index(listeners, taker)], u.Hostname(), request)
+	i := slices.IndexFunc(listeners, func(l route.Listener) bool { return l.Name == taker.Name })
+	return b.haproxy.Route(frontends[i], u.Hostname(), request)
 }
 
 // place returns a listener's in the first config. One that was added since comes last.

@@ -15,7 +15,7 @@ var restrictions = slices.DeleteFunc(reflect.VisibleFields(reflect.TypeFor[Rules
 	return f.Tag.Get("rule") != "restriction"
 })
 
-// Restrictions returns just the rules that refuse requests.
+// Restrictions returns just the rules that refuse requests. Use is among them, since any set may.
 func (r Rules) Restrictions() Rules {
 	var only Rules
 	from, to := reflect.ValueOf(&r).Elem(), reflect.ValueOf(&only).Elem()
@@ -24,6 +24,9 @@ func (r Rules) Restrictions() Rules {
 	}
 	if len(r.Deny) == 0 {
 		only.Deny = nil
+	}
+	if len(r.Use) == 0 {
+		only.Use = nil
 	}
 	return only
 }
@@ -65,6 +68,7 @@ func (r Rules) Merge(other Rules) Rules {
 func (r Rules) withRestrictionsOf(other Rules) Rules {
 	r.Allow = commonClients(r.Allow, other.Allow)
 	r.Deny = union(r.Deny, other.Deny)
+	r.Use = setsOfBoth(r.Use, other.Use)
 	for _, f := range restrictions { // of two numbers, the lower limit holds
 		ours, theirs := reflect.ValueOf(&r).Elem().FieldByIndex(f.Index), reflect.ValueOf(other).FieldByIndex(f.Index)
 		if ours.CanInt() {
@@ -80,6 +84,15 @@ func (r Rules) withRestrictionsOf(other Rules) Rules {
 		r.Allow = Nobody()
 	}
 	return r
+}
+
+// setsOfBoth puts the winner's sets last, where their rules win.
+func setsOfBoth(winner, other []string) []string {
+	all := union(winner, other)
+	if len(all) == len(winner) {
+		return winner
+	}
+	return slices.Concat(all[len(winner):], winner)
 }
 
 // commonClients returns the allow-list for the clients that two lists both let in. A nil list lets all in.

@@ -57,5 +57,5 @@ func TestMergeLetsTheFirstWinTheOtherRules(t *testing.T) {
 }
 
 func TestTheKindsOfRestriction(t *testing.T) {
-	assert.Equal(t, []string{"allow", "deny", "basic_auth", "forward_auth", "rate_limit", "max_connections", "max_body"}, restrict.Keys)
+	assert.Equal(t, []string{"use", "allow", "deny", "basic_auth", "forward_auth", "rate_limit", "max_connections", "max_body"}, restrict.Keys)
 }

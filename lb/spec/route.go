@@ -33,8 +33,15 @@ type Route struct {
 	Query   map[string]string `json:"query,omitempty"`
 	Cookies map[string]string `json:"cookies,omitempty"`
 	// Split shares the requests between up to eight services, which need not include this one.
-	Split []Share `json:"split,omitempty"`
+	Split    []Share       `json:"split,omitempty"`
+	Timeouts RouteTimeouts `json:"timeouts,omitzero"`
 	Rules
+}
+
+// RouteTimeouts are a route's own limits on waiting.
+type RouteTimeouts struct {
+	// Response is how long an endpoint may be silent. Default: the service's.
+	Response time.Duration `json:"response,omitempty"`
 }
 
 // Match is how a route's path is compared.

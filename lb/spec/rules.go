@@ -3,6 +3,9 @@ package spec
 // Rules say what to do to the requests of a [Service], or of one [Route].
 // Where both have rules, the restrictions of both apply, and otherwise the route's win.
 type Rules struct {
+	// Use names some of the config's rule sets, whose rules apply too. Their restrictions add up. For any
+	// other rule a later set wins over an earlier, and these rules over both. A name that is missing lets nobody in.
+	Use []string `json:"use,omitempty" rule:"restriction"`
 	// Allow lists the IP addresses and ranges that may connect. Default: all.
 	// A list that is empty is rejected, and lets nobody in.
 	Allow []string `json:"allow,omitzero" rule:"restriction"`

@@ -23,6 +23,8 @@ type Note struct {
 	// Service and ID name what it is about. Either may be empty.
 	Service, ID string
 	Message     string
+	// Cure says what to do if the endpoint that it is about cannot be reached.
+	Cure string
 	// Fault makes it a [ProblemRejected] as well.
 	Fault bool
 }

@@ -131,7 +131,7 @@ func declaredBy(given map[string]string) (services []lb.Service) {
 // family is the same for the releases of one Compose service. Any other container is alone in its own.
 func (c *tracked) family() string {
 	given := c.seen.Config.Labels
-	if service := given["com.docker.compose.service"]; service != "" {
+	if service := given[labels.ComposeService]; service != "" {
 		return c.project + "/" + service
 	}
 	return c.name

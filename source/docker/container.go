@@ -18,8 +18,9 @@ import (
 // A tracked is what is known of one container.
 type tracked struct {
 	name string
-	// foreign is whether it has no label of ours.
-	foreign bool
+	// foreign is whether it has no label of ours, or is not for this source. In that case passedOver says why.
+	foreign    bool
+	passedOver string
 	// seen is the last good inspection of it, and err is why there is no later one.
 	seen *container.InspectResponse
 	err  error
@@ -37,7 +38,7 @@ type tracked struct {
 	halted string
 	// lender is the container whose network it shares, if it does.
 	lender *tracked
-	// sole is the only network that the run soleRun has been seen on.
+	// sole is the network that was the only choice for the run soleRun.
 	sole, soleRun string
 	// declared has the services of its own labels, which never change. services is what it last gave a roster.
 	declared, services []lb.Service
@@ -46,7 +47,9 @@ type tracked struct {
 	leftOut set.Set[string]
 	// hasPassed is whether it has been fit for traffic, as the next release of an older container.
 	hasPassed bool
-	// read is whether declared and project are set.
+	// labels has a name for its service, though it may not give one.
+	labels map[string]string
+	// read is whether its name and labels are known.
 	read bool
 }
 
@@ -70,13 +73,23 @@ func isOneOff(given map[string]string) bool {
 	return strings.EqualFold(given["com.docker.compose.oneoff"], "true")
 }
 
-// readLabels takes a container's labels from a list or an inspection, whichever comes first.
-func (c *tracked) readLabels(given map[string]string) {
-	if !c.read && labels.Any(given) && !isOneOff(given) {
-		c.declared = declaredBy(given)
-		c.project = given[projectLabel]
+// readLabels takes a container's name and labels from a list or an inspection.
+func (c *tracked) readLabels(name string, given map[string]string, o Options) {
+	if name = strings.TrimPrefix(name, "/"); c.read && name == c.name {
+		return
 	}
+	c.name = name
 	c.read = true
+	c.foreign = !labels.Any(given)
+	if !c.foreign {
+		c.passedOver = o.passesOver(given)
+		c.foreign = c.passedOver != ""
+	}
+	c.labels = labels.Named(given, name)
+	if !c.foreign && !isOneOff(given) {
+		c.declared = declaredBy(c.labels)
+		c.project = given[labels.ComposeProject]
+	}
 }
 
 // handleEvent notes an event that happened at a time of our clock, and reports whether it takes the present run out of rotation.
@@ -126,9 +139,9 @@ func (c *tracked) networked() *container.InspectResponse {
 	return c.seen
 }
 
-func (c *tracked) noteSoleNetwork() {
-	if seen := c.networked(); seen != nil && len(seen.NetworkSettings.Networks) == 1 && c.seen.State.Running {
-		for name := range seen.NetworkSettings.Networks {
+func (c *tracked) noteSoleNetwork(l locator) {
+	if seen := c.networked(); seen != nil && c.seen.State.Running {
+		if name, err := l.networkOf(seen, ""); err == nil {
 			c.sole, c.soleRun = name, c.seen.State.StartedAt
 		}
 	}
@@ -136,14 +149,19 @@ func (c *tracked) noteSoleNetwork() {
 
 // addTo adds the container to a roster. One that has exited gives only what no
 // other has, so that its routes and rules stay until its successor's replace them.
-func (c *tracked) addTo(r *roster.Roster, o Options, checks *ownChecks, projects *projects) {
+func (c *tracked) addTo(r *roster.Roster, l locator, checks *ownChecks, projects *projects) {
 	if isOneOff(c.seen.Config.Labels) {
-		set, _ := labels.Parse(c.seen.Config.Labels) // its service's containers report any fault
+		set, _ := labels.Parse(c.labels) // its service's containers report any fault
 		r.Pass(set.Service.Name, c.name, `it is a one-off, from "docker compose run"`)
 		return
 	}
-	c.noteSoleNetwork()
-	all, _ := r.Read(c.name, c.seen.Config.Labels)
+	c.noteSoleNetwork(l)
+	all, _ := r.Read(c.name, c.labels)
+	if name, label := unguarded(all, c.labels); label != "" && c.seen.State.Running {
+		const format = "it has Traefik's %.200s, which lbctl does not enforce, and no restriction of lbctl's: " +
+			`carry that over, as "lbctl migrate" shows, or delete the label`
+		r.Fault(name, c.name, fmt.Errorf(format, label))
+	}
 	var stopWait time.Duration
 	for _, set := range all.All() {
 		stopWait = max(stopWait, c.stopWait(set.Service.RejoinAfter))
@@ -157,7 +175,7 @@ func (c *tracked) addTo(r *roster.Roster, o Options, checks *ownChecks, projects
 			continue
 		}
 		c.services = append(c.services, set.Service)
-		part := c.part(r, o, set, stopWait)
+		part := c.part(r, l, set, stopWait)
 		switch who := "the container " + c.name; {
 		case !c.seen.State.Running:
 			r.AddSpare(who, part)
@@ -172,14 +190,14 @@ func (c *tracked) addTo(r *roster.Roster, o Options, checks *ownChecks, projects
 }
 
 // part returns one of a container's services, with the container as its endpoint. It notes in a roster what keeps that out.
-func (c *tracked) part(r *roster.Roster, o Options, set labels.Set, stopWait time.Duration) lb.Service {
+func (c *tracked) part(r *roster.Roster, l locator, set labels.Set, stopWait time.Duration) lb.Service {
 	part := set.Service
 	phase, reason := c.phase(stopWait)
-	address, err := o.locate(c, set)
+	at, err := l.locate(c, set)
 	if errors.Is(err, errManyNetworks) && c.soleRun == c.seen.State.StartedAt {
 		r.Fault(part.Name, c.name, fmt.Errorf("%w; until it or lbctl restarts, it stays on %s", err, c.sole))
 		set.Network = c.sole
-		address, err = o.locate(c, set)
+		at, err = l.locate(c, set)
 	}
 	if err != nil && phase != lb.PhaseStopped {
 		r.Fault(part.Name, c.name, err)
@@ -187,14 +205,13 @@ func (c *tracked) part(r *roster.Roster, o Options, set labels.Set, stopWait tim
 		reason = err.Error()
 	} else if phase == lb.PhaseStopped {
 		r.Pass(part.Name, c.name, reason)
-	}
-	if err != nil { // Docker forgets the address of a container that exits, and the store does not
-		address = ""
+	} else if l.lacks(at.network) { // it may be routed all the same, or HAProxy may be elsewhere
+		r.Notes = append(r.Notes, lb.Note{Service: part.Name, ID: c.name, Cure: l.howToJoin(at.network)})
 	}
 	part.Endpoints = []lb.Endpoint{set.Endpoint(lb.Endpoint{
 		ID:         c.name,
-		Address:    address,
-		Node:       o.Node,
+		Address:    at.address, // Docker forgets that of a container that exits, and the store does not
+		Node:       l.Node,
 		Run:        c.seen.State.StartedAt,
 		Phase:      phase,
 		Reason:     reason,

@@ -1,4 +1,4 @@
-// Package docker is an [lb.Source] that balances the containers which have the label lbctl.service.
+// Package docker is an [lb.Source] that balances the containers which have the label lbctl.host or lbctl.service.
 //
 // An endpoint's id is its container's name, and its run is the start time.
 // Docker's events only prompt a look at a container, and all are looked at from
@@ -9,10 +9,14 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/moby/moby/client"
 
+	"github.com/lbctl/lbctl/internal/input/labels"
 	"github.com/lbctl/lbctl/internal/input/roster"
 	"github.com/lbctl/lbctl/lb"
 )
@@ -26,7 +30,13 @@ type Options struct {
 	// Client, if set, is used in place of those four, and is not closed.
 	Client client.APIClient
 
+	// Projects and Labels limit the source to the containers of some Compose projects, and to those
+	// that have all of some labels. An empty value stands for any. Default: every container.
+	Projects []string
+	Labels   map[string]string
+
 	// Network is the one to reach a container on, if it has several and no lbctl.network.
+	// Default: if this process is in a container, the only one that the two share.
 	Network string
 	// Published reaches containers by their published ports, for a balancer outside their networks.
 	Published bool
@@ -73,12 +83,6 @@ func (s *source) Run(ctx context.Context, sink lb.Sink) error {
 		defer func() { _ = engine.Close() }()
 		o.Client = engine
 	}
-	if o.HostAddress == "" {
-		o.HostAddress = "127.0.0.1"
-		if host, err := client.ParseHostURL(o.Client.DaemonHost()); err == nil && host.Scheme == "tcp" {
-			o.HostAddress = host.Hostname()
-		}
-	}
 
 	requestCtx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
@@ -88,5 +92,22 @@ func (s *source) Run(ctx context.Context, sink lb.Sink) error {
 	}
 	o.Node = cmp.Or(o.Node, engine.Info.Name)
 	began := cmp.Or(parseTime(engine.Info.SystemTime), time.Now())
-	return follow(ctx, o, sink, &s.memory, began)
+	own, err := ownContainer(requestCtx, o.Client)
+	if err != nil {
+		return err
+	}
+	return follow(ctx, o, own, sink, &s.memory, began)
+}
+
+// passesOver says why a container with some labels is not for this source, or is empty.
+func (o Options) passesOver(given map[string]string) string {
+	if len(o.Projects) > 0 && !slices.Contains(o.Projects, given[labels.ComposeProject]) {
+		return "the source is only for the projects " + strings.Join(o.Projects, ", ")
+	}
+	for _, key := range slices.Sorted(maps.Keys(o.Labels)) {
+		if value, has := given[key]; !has || o.Labels[key] != "" && value != o.Labels[key] {
+			return "the source is only for containers with the label " + strings.TrimSuffix(key+"="+o.Labels[key], "=")
+		}
+	}
+	return ""
 }

@@ -33,9 +33,11 @@ const (
 type follower struct {
 	Options
 	containers map[string]*tracked
-	removed    []removal
-	checks     ownChecks
-	projects   *projects
+	// own is the container that lbctl runs in. It has not been seen if there is none.
+	own      *tracked
+	removed  []removal
+	checks   ownChecks
+	projects *projects
 	// began is when the connection was made, by the engine's clock.
 	began time.Time
 	// inspections and lists bring the answers of requests, which run in the background so that none holds up another.
@@ -60,7 +62,9 @@ type listing struct {
 }
 
 // follow subscribes, and only then lists. The engine's clock said began just before.
-func follow(ctx context.Context, o Options, sink lb.Sink, memory *roster.Memory, began time.Time) error {
+func follow(
+	ctx context.Context, o Options, own *container.InspectResponse, sink lb.Sink, memory *roster.Memory, began time.Time,
+) error {
 	f := &follower{
 		Options:     o,
 		containers:  map[string]*tracked{},
@@ -69,6 +73,12 @@ func follow(ctx context.Context, o Options, sink lb.Sink, memory *roster.Memory,
 		inspections: make(chan inspection),
 		lists:       make(chan listing),
 		slots:       make(chan struct{}, maxInspections),
+	}
+	f.own = &tracked{}
+	if own != nil {
+		f.own = f.track(own.ID)
+		f.own.seen = own
+		f.own.readLabels(own.Name, own.Config.Labels, o)
 	}
 	defer f.requests.Wait()
 	ctx, cancel := context.WithCancel(ctx)
@@ -221,12 +231,10 @@ func (f *follower) handleList(ctx context.Context, items []container.Summary) {
 	foreign := map[string]bool{}
 	for _, item := range items {
 		c := f.track(item.ID)
-		c.readLabels(item.Labels)
-		foreign[item.ID] = !labels.Any(item.Labels)
-		if c.name == "" && len(item.Names) > 0 {
-			c.name = strings.TrimPrefix(item.Names[0], "/")
-			c.foreign = foreign[item.ID]
+		if !c.read && len(item.Names) > 0 {
+			c.readLabels(item.Names[0], item.Labels, f.Options)
 		}
+		foreign[item.ID] = c.foreign && c != f.own
 	}
 	for id := range f.containers {
 		if !foreign[id] {
@@ -273,10 +281,8 @@ func (f *follower) handleInspection(ctx context.Context, l inspection) {
 	c.inspecting = false
 	c.err = l.err
 	if l.err == nil {
-		c.readLabels(l.result.Config.Labels)
+		c.readLabels(l.result.Name, l.result.Config.Labels, f.Options)
 		c.seen = &l.result
-		c.name = strings.TrimPrefix(l.result.Name, "/")
-		c.foreign = !labels.Any(l.result.Config.Labels)
 	}
 	if l.err == nil && !c.foreign && l.result.HostConfig.NetworkMode.IsContainer() {
 		id := l.result.HostConfig.NetworkMode.ConnectedContainer()
@@ -301,6 +307,8 @@ func (f *follower) addTo(r *roster.Roster) {
 	var unseen []*tracked
 	for _, c := range f.containers {
 		switch {
+		case c.passedOver != "":
+			r.Pass(c.labels[labels.Prefix+"service"], c.name, c.passedOver)
 		case c.foreign:
 			r.Read(c.name, nil)
 		case c.err != nil:
@@ -332,7 +340,7 @@ func (f *follower) addTo(r *roster.Roster) {
 	f.projects.decide(slices.Concat(seen, unseen), f.removed)
 	f.checks.compare(seen)
 	for _, c := range seen {
-		c.addTo(r, f.Options, &f.checks, f.projects)
+		c.addTo(r, locator{Options: f.Options, own: f.own.seen}, &f.checks, f.projects)
 	}
 	f.checks.sweep()
 	f.addRemoved(r)

@@ -13,8 +13,6 @@ import (
 // This file keeps apart the Compose projects that happen to give a service the same name.
 // One project holds each name. The containers of another join it only if they have its routes too, as blue and green do.
 
-const projectLabel = "com.docker.compose.project"
-
 // A bid is one container's wish to be in a service, with routes.
 type bid struct {
 	project, container string

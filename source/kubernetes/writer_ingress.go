@@ -15,8 +15,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/lbctl/lbctl/internal/input/finding"
 	"github.com/lbctl/lbctl/internal/kube/ingress"
-	"github.com/lbctl/lbctl/internal/kube/nginx"
 	"github.com/lbctl/lbctl/lb"
 )
 
@@ -24,15 +24,15 @@ import (
 const eventInterval = 30 * time.Minute
 
 // eventReasons has the verdicts that call for an Event.
-var eventReasons = map[nginx.Verdict]string{nginx.Refused: "Rejected", nginx.Ignored: "Ignored", nginx.Doubtful: "Doubtful"}
+var eventReasons = map[finding.Verdict]string{finding.Refused: "Rejected", finding.Ignored: "Ignored", finding.Doubtful: "Doubtful"}
 
 // tellIngresses gives those of some Ingresses that are ours a status, and their Events.
 func (w *writer) tellIngresses(
 	ctx context.Context, ingresses []*networkingv1.Ingress, status networkingv1.IngressStatus, problems []lb.Problem,
 ) (err error) {
-	rejected := map[string][]nginx.Finding{}
+	rejected := map[string][]finding.Finding{}
 	for _, p := range problems {
-		finding := nginx.Finding{Subject: p.Subject, Verdict: nginx.Refused, Detail: p.Message}
+		finding := finding.Finding{Subject: p.Subject, Verdict: finding.Refused, Detail: p.Message}
 		rejected[p.Subject] = append(rejected[p.Subject], finding)
 	}
 	for _, now := range ingresses {
@@ -51,7 +51,7 @@ func (w *writer) tellIngresses(
 }
 
 // warnOfAll makes the Events for an Ingress's findings, and for those of the services that it leads to.
-func (w *writer) warnOfAll(ctx context.Context, r *ingress.Result, rejected map[string][]nginx.Finding) (err error) {
+func (w *writer) warnOfAll(ctx context.Context, r *ingress.Result, rejected map[string][]finding.Finding) (err error) {
 	findings := slices.Clone(r.Findings)
 	for _, service := range r.Services {
 		findings = append(findings, rejected[service]...)

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"maps"
 	"path"
 	"regexp"
 	"slices"
@@ -14,11 +15,13 @@ import (
 
 // Service is a service of a project, as its files define it now.
 type Service struct {
-	Name          string            `json:"-"`
-	Labels        map[string]string `json:"labels"`
-	ContainerName string            `json:"container_name"`
-	NetworkMode   string            `json:"network_mode"`
-	Scale         int               `json:"scale"`
+	Name          string                                `json:"-"`
+	Image         string                                `json:"image"`
+	DependsOn     map[string]struct{ Condition string } `json:"depends_on"`
+	Labels        map[string]string                     `json:"labels"`
+	ContainerName string                                `json:"container_name"`
+	NetworkMode   string                                `json:"network_mode"`
+	Scale         int                                   `json:"scale"`
 	Deploy        struct {
 		Replicas int `json:"replicas"`
 	} `json:"deploy"`
@@ -73,6 +76,13 @@ func (p Project) read(ctx context.Context, names ...string) ([]Service, error) {
 		services = append(services, s)
 	}
 	return services, nil
+}
+
+// FullLabels returns the labels that its containers are to have, with those by which Compose names it.
+func (s Service) FullLabels() map[string]string {
+	all := map[string]string{labelPrefix + "project": s.project.Name, labelPrefix + "service": s.Name}
+	maps.Copy(all, s.Labels)
+	return all
 }
 
 // Has reports whether a container is one of the service's.

@@ -14,6 +14,7 @@ import (
 	"github.com/lbctl/lbctl/internal/escape"
 	"github.com/lbctl/lbctl/internal/haproxy"
 	"github.com/lbctl/lbctl/internal/input/config"
+	"github.com/lbctl/lbctl/internal/secret"
 	"github.com/lbctl/lbctl/lb"
 )
 
@@ -44,10 +45,11 @@ type Patient struct {
 type findings []Finding
 
 func (f *findings) add(check, level, cure, format string, args ...any) {
-	*f = append(*f, Finding{Check: check, Level: level, Detail: escape.Line(fmt.Sprintf(format, args...)), Cure: cure})
+	detail := escape.Line(secret.Redact(fmt.Sprintf(format, args...)))
+	*f = append(*f, Finding{Check: check, Level: level, Detail: detail, Cure: cure})
 }
 
-// Examine makes all the checks. It changes nothing.
+// Examine makes all the checks. It leaves nothing changed.
 func Examine(ctx context.Context, p Patient) []Finding {
 	var f findings
 	f.add("user", OK, "", "lbctl runs as %s", userName())
@@ -66,6 +68,7 @@ func Examine(ctx context.Context, p Patient) []Finding {
 			f.add("source", Warning, "wait, and ask again", "%s has not reported yet", s.Name)
 		}
 	}
+	f.dnsProvider(ctx, p)
 	f.endpoints(ctx, p)
 	for _, problem := range p.Status.Problems {
 		f.add(string(problem.Kind), Fault, cureFor(problem), "%s: %s", problem.Subject, problem.Message)
@@ -91,7 +94,7 @@ func (f *findings) config(ctx context.Context, path string) {
 	} else {
 		f.add("config", OK, "", "%s, and each file that it names, can be read and loaded", path)
 	}
-	for _, warning := range Advice(ctx, file.Config) {
+	for _, warning := range append(Advice(ctx, file.Config), file.Hints...) {
 		f.add("config", Warning, "", "%s", warning)
 	}
 	if file.StateDir == "" {

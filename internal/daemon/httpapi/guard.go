@@ -13,7 +13,16 @@ import (
 	"strings"
 
 	"github.com/google/renameio/v2"
+
+	"github.com/lbctl/lbctl/internal/input/config"
 )
+
+// Tokens are those that a [Guard] takes. Each function returns "" if there is none.
+type Tokens struct {
+	Full, Read func() string
+	// Setting gives the first. The refusals name it.
+	Setting string
+}
 
 // Guard decides who may use the API over TCP. Anyone may use the probes. A
 // client on loopback may read, if it asks for a loopback host: a page that has
@@ -23,8 +32,8 @@ import (
 // A browser may give the token as a password, to read. Browsers repeat a
 // password for any site's requests, so a change needs it as a bearer token.
 //
-// The refusals name the setting that gives the token.
-func Guard(token func() string, setting string, next http.Handler) http.Handler {
+// A second token may be good for reading alone.
+func Guard(tokens Tokens, next http.Handler) http.Handler {
 	origins := http.NewCrossOriginProtection()
 	return handler(func(w http.ResponseWriter, r *http.Request) error {
 		w.Header().Set("X-Content-Type-Options", "nosniff")
@@ -33,7 +42,7 @@ func Guard(token func() string, setting string, next http.Handler) http.Handler 
 			if err := origins.Check(r); err != nil {
 				return &Error{Status: http.StatusForbidden, Message: "a page of another site may not make changes"}
 			}
-			if err := checkToken(w, r, token(), setting); err != nil {
+			if err := tokens.check(w, r); err != nil {
 				return err
 			}
 		}
@@ -44,7 +53,7 @@ func Guard(token func() string, setting string, next http.Handler) http.Handler 
 
 // isPublic reports whether a request needs no token: it is a probe, or a local read that offers none.
 func isPublic(r *http.Request) bool {
-	if !isRead(r) || strings.HasPrefix(r.URL.Path, "/v1/owners/") { // what an owner applied may have secrets
+	if !isHarmless(r) {
 		return false
 	}
 	if r.URL.Path == "/healthz" || r.URL.Path == "/readyz" {
@@ -54,10 +63,21 @@ func isPublic(r *http.Request) bool {
 	return given == "" && isLocal(r)
 }
 
+// isHarmless reports whether a request only reads, and nothing that is secret, as what an owner applied may be.
+func isHarmless(r *http.Request) bool {
+	return isRead(r) && !strings.HasPrefix(r.URL.Path, "/v1/owners/")
+}
+
 func isRead(r *http.Request) bool { return r.Method == http.MethodGet || r.Method == http.MethodHead }
+
+// tokenHeader is how the dashboard sends the token, since a route in front of it may need Authorization for its own password.
+const tokenHeader = "Lbctl-Token"
 
 // givenToken returns a request's bearer token or, for a read, its password. It is "" if there is neither.
 func givenToken(r *http.Request) (token string, bearer bool) {
+	if token := r.Header.Get(tokenHeader); token != "" {
+		return token, true
+	}
 	scheme, credentials, _ := strings.Cut(r.Header.Get("Authorization"), " ")
 	if strings.EqualFold(scheme, "Bearer") {
 		return credentials, true
@@ -68,17 +88,20 @@ func givenToken(r *http.Request) (token string, bearer bool) {
 	return "", false
 }
 
-// checkToken returns the refusal for a request without the wanted token, and sets the header that asks for it.
-func checkToken(w http.ResponseWriter, r *http.Request, wanted, setting string) error {
-	if wanted == "" {
-		return &Error{
-			Status:  http.StatusForbidden,
-			Message: "this needs a token, and " + setting + " gives none",
-		}
-	}
+// check returns the refusal for a request without a token that is good for it, and sets the header that asks for one.
+func (t Tokens) check(w http.ResponseWriter, r *http.Request) error {
+	full, read, setting := t.Full(), t.Read(), t.Setting
 	given, bearer := givenToken(r)
-	if constantTimeEqual(given, wanted) {
+	canRead := read != "" && constantTimeEqual(given, read)
+	switch {
+	case canRead && isHarmless(r):
 		return nil
+	case canRead:
+		return &Error{Status: http.StatusForbidden, Message: "that token can only read: this needs the token of " + setting}
+	case full != "" && constantTimeEqual(given, full):
+		return nil
+	case full == "" && (read == "" || !isHarmless(r)):
+		return &Error{Status: http.StatusForbidden, Message: "this needs a token, and " + setting + " gives none"}
 	}
 
 	challenge := "Bearer"
@@ -114,9 +137,17 @@ func isLocal(r *http.Request) bool {
 	return remote.Addr().IsLoopback() && loopbackHost && !forwarded
 }
 
-// TokenIn returns a function that reads the token from a file, so that it can be
+// TokensOf returns the tokens in the files that some settings name.
+func TokensOf(c config.Admin) (Tokens, error) {
+	const setting = "admin.token_file"
+	full, err := tokenIn(c.TokenFile, setting)
+	read, readErr := tokenIn(c.ReadTokenFile, "admin.read_token_file")
+	return Tokens{Full: full, Read: read, Setting: setting}, errors.Join(err, readErr)
+}
+
+// tokenIn returns a function that reads the token from a file, so that it can be
 // changed without a restart. A file that does not exist is created, with a random one.
-func TokenIn(path string) (func() string, error) {
+func tokenIn(path, setting string) (func() string, error) {
 	token := func() string {
 		text, _ := os.ReadFile(path)
 		return strings.TrimSpace(strings.TrimPrefix(string(text), "\ufeff"))
@@ -132,7 +163,7 @@ func TokenIn(path string) (func() string, error) {
 		err = fmt.Errorf("%s is empty", path)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("admin.token_file: %w", err)
+		return nil, fmt.Errorf("%s: %w", setting, err)
 	}
 	return token, nil
 }

@@ -94,7 +94,7 @@ func (reader) Problems(lb.HAProxyStatus) []lb.Problem { return nil }
 func (reader) DroppedLines() uint64 { return 0 }
 
 func (reader) Parse(name string, data []byte) (lb.Config, error) {
-	f, err := config.ParseAs("/etc/lbctl/lbctl.yaml", name, data)
+	f, err := config.ParseProposal("/etc/lbctl/lbctl.yaml", name, data)
 	if err != nil {
 		return lb.Config{}, err
 	}

@@ -12,6 +12,8 @@ import (
 	"github.com/lbctl/lbctl/fleet"
 	"github.com/lbctl/lbctl/internal/input/config"
 	"github.com/lbctl/lbctl/internal/inspect"
+	"github.com/lbctl/lbctl/internal/secret"
+	"github.com/lbctl/lbctl/internal/store"
 	"github.com/lbctl/lbctl/lb"
 )
 
@@ -125,7 +127,11 @@ func (a *API) getOwner(w http.ResponseWriter, r *http.Request) error {
 	if len(services) == 0 {
 		return &Error{Status: http.StatusNotFound, Message: fmt.Sprintf("%.80q owns no service or endpoint", r.PathValue("name"))}
 	}
-	return reply(w, config.EncodeServices(services))
+	document := config.EncodeServices(services)
+	if r.PathValue("name") == store.ConfigOwner { // any other owner gets back just what it gave
+		document = secret.RedactJSON(document)
+	}
+	return reply(w, document)
 }
 
 func (a *API) getTraffic(w http.ResponseWriter, r *http.Request) error {

@@ -12,6 +12,7 @@ import (
 	"github.com/lbctl/lbctl/drain"
 	"github.com/lbctl/lbctl/fleet"
 	"github.com/lbctl/lbctl/internal/input/config"
+	"github.com/lbctl/lbctl/internal/secret"
 	"github.com/lbctl/lbctl/lb"
 )
 
@@ -112,7 +113,7 @@ const maxMessage = 64 << 10
 
 // messageOf returns an error's text, cut to maxMessage at the end of a line where it can be.
 func messageOf(err error) string {
-	message := err.Error()
+	message := secret.Redact(err.Error())
 	if len(message) <= maxMessage {
 		return message
 	}

@@ -11,9 +11,11 @@ import (
 
 // Admin is the API's TCP port, with the dashboard and the metrics.
 type Admin struct {
-	Listen    string    `json:"listen,omitempty"`
-	TokenFile string    `json:"token_file,omitempty"`
-	TLS       ServerTLS `json:"tls,omitzero"`
+	Listen    string `json:"listen,omitempty"`
+	TokenFile string `json:"token_file,omitempty"`
+	// ReadTokenFile has a second token, which can only read.
+	ReadTokenFile string    `json:"read_token_file,omitempty"`
+	TLS           ServerTLS `json:"tls,omitzero"`
 }
 
 // ServerTLS is a certificate to serve. Without KeyFile, the key is in CertFile.
@@ -23,11 +25,13 @@ type ServerTLS struct {
 }
 
 func (a *Admin) resolvePaths(file, stateDir string) {
-	_, err := os.Stat(resolvePath(file, a.TokenFile))
-	if file == SystemFile && filepath.IsLocal(a.TokenFile) && errors.Is(err, os.ErrNotExist) {
-		a.TokenFile = filepath.Join(stateDir, a.TokenFile) // the unit can create it only there
+	for _, path := range []*string{&a.TokenFile, &a.ReadTokenFile} {
+		_, err := os.Stat(resolvePath(file, *path))
+		if file == SystemFile && filepath.IsLocal(*path) && errors.Is(err, os.ErrNotExist) {
+			*path = filepath.Join(stateDir, *path) // the unit can create it only there
+		}
+		*path = resolvePath(file, *path)
 	}
-	a.TokenFile = resolvePath(file, a.TokenFile)
 	a.TLS.CertFile = resolvePath(file, a.TLS.CertFile)
 	a.TLS.KeyFile = resolvePath(file, a.TLS.KeyFile)
 	if a.Listen != "" && strings.Trim(a.Listen, "0123456789") == "" {
@@ -39,7 +43,9 @@ func (c checker) admin(a Admin) {
 	_, port, _ := net.SplitHostPort(a.Listen)
 	n, _ := strconv.Atoi(port)
 	c.require(a.Listen == "" || isPort(n), "listen", "%.300q must be an address and a port, such as 127.0.0.1:8404", a.Listen)
-	c.require(a.Listen != "" || a.TokenFile+a.TLS.CertFile == "", "listen", "is required with token_file or tls")
+	c.require(a.Listen != "" || a.TokenFile+a.ReadTokenFile+a.TLS.CertFile == "", "listen",
+		"is required with token_file, read_token_file or tls")
+	c.require(a.ReadTokenFile == "" || a.ReadTokenFile != a.TokenFile, "read_token_file", "must be another file than token_file")
 	c.require(a.TLS.CertFile != "" || a.TLS.KeyFile == "", "tls", "key_file needs cert_file")
 }
 

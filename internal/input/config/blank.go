@@ -27,10 +27,11 @@ func MayBeZero(key string) bool {
 }
 
 // narrows reports whether a key keeps requests out, and would let all in if it were empty.
-// An empty allow-list lets nobody in, and an empty deny-list means what it says.
+// An empty allow-list lets nobody in, and an empty deny-list or use means what it says.
 func narrows(key string) bool {
-	isList := key == "allow" || key == "deny"
-	return slices.Contains(restrict.Keys, key) && !isList || key == "methods" || key == "client_ca" || key == "client_ca_file"
+	isList := key == "allow" || key == "deny" || key == "use"
+	others := []string{"methods", "client_ca", "client_ca_file", "projects"}
+	return slices.Contains(restrict.Keys, key) && !isList || slices.Contains(others, key)
 }
 
 func isEmpty(n *yaml.Node) bool {

@@ -2,7 +2,10 @@ package config
 
 import (
 	"fmt"
+	"reflect"
+	"slices"
 	"strings"
+	"time"
 
 	"github.com/lbctl/lbctl/internal/valid"
 	"github.com/lbctl/lbctl/lb"
@@ -32,4 +35,17 @@ func (c checker) name(key, name string) {
 
 func (c checker) tls(t ClientTLS) {
 	c.require((t.CertFile == "") == (t.KeyFile == ""), "tls", "cert_file and key_file go together")
+}
+
+// keysFor checks that each key that is set in a struct belongs to its kind, by its "for" tag, and that no duration is negative.
+func (c checker) keysFor(v reflect.Value, what, kind string) {
+	for field, value := range v.Fields() {
+		key, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+		kinds := strings.Fields(field.Tag.Get("for"))
+		belongs := len(kinds) == 0 || slices.Contains(kinds, kind)
+		c.require(belongs || value.IsZero(), key, "is for %s %s, and this is %s", what, strings.Join(kinds, " or "), kind)
+		if field.Type == reflect.TypeFor[time.Duration]() {
+			c.require(value.Int() >= 0, key, "cannot be negative")
+		}
+	}
 }

@@ -23,12 +23,17 @@ const MaxSize = 64 << 20
 // File is the config file.
 type File struct {
 	lb.Config
+	// ACME takes the place of the Config's in the file, since it names a DNS provider where that has one.
+	ACME ACME `json:"acme,omitzero"`
 	// Platforms describes the sources, which the daemon makes.
 	Platforms []Source `json:"sources,omitempty"`
 	Admin     Admin    `json:"admin,omitzero"`
 	Fleet     *Fleet   `json:"fleet,omitempty"`
 	// Rejected holds, with their lines, the faults that reject one service alone.
 	Rejected error `json:"-"`
+	// References are set even if the file is not valid. Hints says, with their lines, which values look as if they should be such.
+	References References `json:"-"`
+	Hints      []string   `json:"-"`
 }
 
 // Socket returns the path of the daemon's socket in a state folder.
@@ -72,18 +77,31 @@ func Load(path string) (File, error) {
 
 // Parse validates data as the config file at path. Relative paths in it start
 // at that file's folder. If all its faults are rejected alone, it is no error.
-func Parse(path string, data []byte) (File, error) { return ParseAs(path, path, data) }
+func Parse(path string, data []byte) (File, error) { return parseFile(path, path, data, nil) }
 
-// ParseAs is Parse for data that is not at path yet, and has another name in errors.
-func ParseAs(path, name string, data []byte) (File, error) {
+// ParseProposal is Parse for data that a caller of the API has sent, and that has another name in errors.
+// A caller must not learn what it could not read itself. So only the values that are also in the
+// file at path, under the same key, have their references read.
+func ParseProposal(path, name string, data []byte) (File, error) {
+	var present File
+	if reference.Match(narrow(data)) {
+		present, _ = Load(path)
+	}
+	return parseFile(path, name, data, &present.References)
+}
+
+func parseFile(path, name string, data []byte, only *References) (File, error) {
 	var f File
 	if abs, err := filepath.Abs(path); err == nil {
 		path = abs
 	}
 	err := withDocument(name, data, func(doc *document) error {
+		doc.expander = &expander{file: path, only: only, hints: map[int]string{}}
 		doc.decode(&f)
+		f.References, f.Hints = doc.expander.References, doc.hints()
 		f.resolvePaths(path)
 		f.takeNginxDefaults()
+		f.Config.ACME = f.ACME.forLibrary()
 
 		doc.validate(f.checkDaemonSettings)
 		doc.validate(f.Validate)
@@ -120,13 +138,16 @@ func (f *File) resolvePaths(file string) {
 	if path, isFile := strings.CutPrefix(f.AccessLog, "file:"); isFile {
 		f.AccessLog = "file:" + resolvePath(file, path)
 	}
-	f.ACME.CAFile = resolvePath(file, f.ACME.CAFile)
+	f.ACME.resolvePaths(file)
 	for n, l := range f.Listeners {
 		for i := range l.Certificates {
 			l.Certificates[i] = resolvePath(file, l.Certificates[i])
 		}
 		f.Listeners[n].ClientCAFile = resolvePath(file, l.ClientCAFile)
 		anchorPages(file, l.ErrorPageFiles)
+	}
+	for _, r := range f.RuleSets {
+		anchorFiles(file, &r)
 	}
 	Anchor(file, f.Services)
 	for i := range f.Platforms {
@@ -143,6 +164,7 @@ func (f *File) checkDaemonSettings() error {
 	hasGateways := slices.ContainsFunc(f.Platforms, func(s Source) bool { return s.Type == SourceKubernetes })
 	c.require(len(f.Listeners) > 0 || f.hasOwnConfig() || hasGateways, "listeners", "at least one is required")
 	c.sources(f.Platforms)
+	c.at("acme.dns").dns(f.ACME.DNS)
 	c.at("admin").admin(f.Admin)
 	c.at("fleet").fleet(f.Fleet)
 	return errors.Join(faults...)
@@ -165,10 +187,13 @@ func StateDir(path string) (string, error) {
 	var dir string
 	_ = withDocument(path, data, func(doc *document) error {
 		if value, exact := doc.find("state_dir"); exact && value.Kind == yaml.ScalarNode && !isNull(value) {
-			dir = value.Value
+			dir, err = (&expander{file: path, hints: map[int]string{}}).expand(value, "state_dir", true)
 		}
 		return nil
 	})
+	if err != nil {
+		return "", Error{fmt.Errorf("%s: state_dir: %w", path, err)}
+	}
 	return resolvePath(path, cmp.Or(dir, defaultStateDir(path))), nil
 }
 

@@ -34,6 +34,8 @@ type decoder struct {
 	fields map[reflect.Type]map[string][]int
 	// items counts the items of all the lists of each type.
 	items map[reflect.Type]int
+	// under is the key of the nearest field of a struct.
+	under string
 }
 
 func (d decoder) value(n *yaml.Node, key string, v reflect.Value) {
@@ -59,7 +61,9 @@ func (d decoder) value(n *yaml.Node, key string, v reflect.Value) {
 			for name, value := range d.entries(n) {
 				k := reflect.New(v.Type().Key()).Elem()
 				item := reflect.New(v.Type().Elem()).Elem()
-				d.value(name, key, k)
+				if d.expect(name, yaml.ScalarNode, key) {
+					d.scalar(name, name.Value, key, k)
+				}
 				d.value(value, name.Value, item)
 				v.SetMapIndex(k, item)
 			}
@@ -83,9 +87,23 @@ func (d decoder) value(n *yaml.Node, key string, v reflect.Value) {
 		if !d.expect(n, yaml.ScalarNode, key) {
 			return
 		}
-		if err := scalar(n.Value, v); err != nil {
+		text, err := d.expander.expand(n, d.under, v.Type() == reflect.TypeFor[string]())
+		if err != nil {
+			d.unread.Add(n.Line)
 			d.fail(n, fmt.Errorf("%.60s: %w", key, err))
+			return
 		}
+		d.scalar(n, text, key, v)
+	}
+}
+
+func (d decoder) scalar(n *yaml.Node, text, key string, v reflect.Value) {
+	err := parseScalar(text, v)
+	if err != nil && text != n.Value { // the error would quote the value
+		err = fmt.Errorf("%.80s has no value of the right form", n.Value)
+	}
+	if err != nil {
+		d.fail(n, fmt.Errorf("%.60s: %w", key, err))
 	}
 }
 
@@ -144,6 +162,7 @@ func (d decoder) structure(n *yaml.Node, v reflect.Value) {
 // field decodes one of a struct's, and refuses a zero that would be taken for its default.
 func (d decoder) field(key string, value *yaml.Node, in reflect.Value, index []int) {
 	field, failures := in.FieldByIndex(index), d.failures
+	d.under = key
 	d.value(value, key, field)
 	isZero := field.CanInt() && field.IsZero() && !isNull(value) && d.failures == failures
 	switch {
@@ -166,7 +185,7 @@ func fieldsOf(t reflect.Type) map[string][]int {
 	return fields
 }
 
-func scalar(text string, v reflect.Value) error {
+func parseScalar(text string, v reflect.Value) error {
 	trimmed := strings.TrimSpace(text)
 	switch {
 	case v.Type() == reflect.TypeFor[time.Duration]():

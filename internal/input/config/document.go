@@ -9,6 +9,8 @@ import (
 	"slices"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/lbctl/lbctl/internal/set"
 )
 
 // A document is a parsed file, and the faults found in it so far.
@@ -16,6 +18,10 @@ type document struct {
 	name   string
 	root   *yaml.Node
 	faults []fault
+	// expander is nil but for the config file.
+	expander *expander
+	// unread has the lines on which a reference could not be read. Nothing else is held against those.
+	unread set.Set[int]
 	// values and bytes count what has been read, with aliases expanded.
 	values, bytes int
 	// failures counts the faults, with their repeats.

@@ -136,7 +136,7 @@ func TestNoFaultInDecodingEchoesAHugeValue(t *testing.T) {
 		for _, text := range hugeValues(4 * maxEcho) {
 			quoted, err := json.Marshal(text + ".5")
 			require.NoError(t, err)
-			_, err = ParseAs("f", text, []byte(strings.ReplaceAll(form, "@", string(quoted))))
+			_, err = ParseProposal("f", text, []byte(strings.ReplaceAll(form, "@", string(quoted))))
 			require.Error(t, err, form)
 			assertShort(t, err, form)
 		}

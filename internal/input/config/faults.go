@@ -65,7 +65,7 @@ func (d *document) validate(check func() error) {
 		}
 		hasValue := exact && node.Kind == yaml.ScalarNode
 		onUndecodedLine := slices.ContainsFunc(undecoded, func(f fault) bool { return f.line == node.Line })
-		if hasValue || !onUndecodedLine {
+		if (hasValue || !onUndecodedLine) && !d.unread.Has(node.Line) {
 			d.fail(node, err)
 		}
 	}
@@ -79,6 +79,9 @@ func (d *document) err() error {
 	errs := make([]error, len(d.faults))
 	for i, f := range d.faults {
 		errs[i] = fmt.Errorf("%s:%d: %w", d.name, f.line, f.err)
+		if d.expander != nil && d.expander.hints[f.line] != "" {
+			errs[i] = fmt.Errorf("%w; %s", errs[i], d.expander.hints[f.line])
+		}
 	}
 	if d.omitted {
 		errs = append(errs, fmt.Errorf("%s: there are more faults than these", d.name))

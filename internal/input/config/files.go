@@ -48,11 +48,15 @@ func Anchor(file string, services []lb.Service) {
 
 func anchorRules(file string, services []lb.Service) {
 	for _, r := range rulesOf(services) {
-		if hasUsersFile(r) {
-			r.BasicAuth.File = resolvePath(file, r.BasicAuth.File)
-		}
-		anchorPages(file, r.ErrorPageFiles)
+		anchorFiles(file, r)
 	}
+}
+
+func anchorFiles(file string, r *lb.Rules) {
+	if hasUsersFile(r) {
+		r.BasicAuth.File = resolvePath(file, r.BasicAuth.File)
+	}
+	anchorPages(file, r.ErrorPageFiles)
 }
 
 func anchorPages(file string, paths map[int]string) {

@@ -54,7 +54,7 @@ func TestEveryConfigInTheDocsAndExamplesIsValid(t *testing.T) {
 			if text := testbed.Read(t, path); strings.HasSuffix(path, ".yaml") {
 				configs = append(configs, text)
 			} else {
-				for _, block := range regexp.MustCompile("(?s)```yaml\n((?:state_dir|admin|listeners|sources|fleet):.*?)```").FindAllStringSubmatch(text, -1) {
+				for _, block := range regexp.MustCompile("(?s)```yaml\n((?:state_dir|acme|rule_sets|admin|listeners|sources|fleet):.*?)```").FindAllStringSubmatch(text, -1) {
 					configs = append(configs, block[1])
 				}
 			}
@@ -65,7 +65,8 @@ func TestEveryConfigInTheDocsAndExamplesIsValid(t *testing.T) {
 		if !strings.Contains(text, "listeners:") {
 			text += listeners
 		}
-		ours, schemas := verdicts(t, text)
+		text = strings.NewReplacer("${env:ACME_EMAIL}", "a@a.test", "${env:DASHBOARD_USER}", testbed.SHAUser).Replace(text)
+		ours, schemas := verdicts(t, regexp.MustCompile(`\$\{(env|file):.*?\}`).ReplaceAllString(text, "text"))
 		assert.NoError(t, ours, text)
 		assert.NoError(t, schemas, text)
 	}
@@ -86,6 +87,15 @@ func TestFaultsInSourcesAdminAndFleet(t *testing.T) {
 		{"sources: [{name: a, type: docker, path: x}]", "is for a source of type file, and this is docker", false},
 		{"sources: [{name: a, type: docker, host: /run/docker.sock}]", "must begin with unix:// or tcp://", false},
 		{"sources: [{name: a, type: dns, records: [{service: s, name: n, type: A}]}]", "records[0].port: 0 is not from 1 to 65535", false},
+		{"acme: {dns: {provider: hetzner}}", `acme.dns.provider: "hetzner" is not one of`, true},
+		{"acme: {dns: {provider: cloudflare}}", "acme.dns.token: is required", false},
+		{"acme: {dns: {provider: command, command: x, token: t}}", "is for the provider cloudflare or duckdns, and this is command", false},
+		{"acme: {dns: {provider: rfc2136, server: a, key_name: a, key: '!'}}", "acme.dns.key: is required, in base64", false},
+		{"acme: {dns: {provider: duckdns, token: t, resolvers: [a.test]}}", "is not an IP address", false},
+		{"rule_sets: {a: {allow: [office]}}", "rule_sets.a.allow", false},
+		{"rule_sets: {a: {use: [b]}}", "cannot use another", false},
+		{"sources: [{name: a, type: docker, projects: []}]", "projects is empty", false},
+		{"admin: {listen: 1, token_file: t, read_token_file: t}", "must be another file", false},
 		{"admin: {listen: localhost}", "admin.listen", false},
 		{"admin: {token_file: t}", "is required with token_file", false},
 		{"fleet: {name: edge, etcd: 'http://127.0.0.1:2379'}", "fleet.member: is required", true},

@@ -3,12 +3,12 @@ package config
 import (
 	"cmp"
 	"fmt"
-	"net"
 	"reflect"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/lbctl/lbctl/internal/address"
 	"github.com/lbctl/lbctl/lb/spec"
 )
 
@@ -21,13 +21,15 @@ type Source struct {
 
 	Path string `json:"path,omitempty" for:"file"`
 
-	Host        string        `json:"host,omitempty" for:"docker"`
-	Network     string        `json:"network,omitempty" for:"docker"`
-	Published   bool          `json:"published,omitempty" for:"docker"`
-	HostAddress string        `json:"host_address,omitempty" for:"docker"`
-	Node        string        `json:"node,omitempty" for:"docker"`
-	Resync      time.Duration `json:"resync,omitempty" for:"docker"`
-	TLS         ClientTLS     `json:"tls,omitzero" for:"docker consul"`
+	Host        string            `json:"host,omitempty" for:"docker"`
+	Network     string            `json:"network,omitempty" for:"docker"`
+	Projects    []string          `json:"projects,omitempty" for:"docker"`
+	Labels      map[string]string `json:"labels,omitempty" for:"docker"`
+	Published   bool              `json:"published,omitempty" for:"docker"`
+	HostAddress string            `json:"host_address,omitempty" for:"docker"`
+	Node        string            `json:"node,omitempty" for:"docker"`
+	Resync      time.Duration     `json:"resync,omitempty" for:"docker"`
+	TLS         ClientTLS         `json:"tls,omitzero" for:"docker consul"`
 
 	Address    string `json:"address,omitempty" for:"consul"`
 	Token      string `json:"token,omitempty" for:"consul"`
@@ -114,7 +116,7 @@ func (c checker) sources(list []Source) {
 }
 
 func (c checker) source(s Source) {
-	c.sourceKeys(s)
+	c.keysFor(reflect.ValueOf(s), "a source of type", string(s.Type))
 	c.tls(s.TLS)
 	c.require(s.Type != SourceFile || s.Path != "", "path", "is required")
 	if s.Host != "" {
@@ -131,26 +133,11 @@ func (c checker) source(s Source) {
 
 	c.require(s.Type != SourceDNS || len(s.Records) > 0, "records", "at least one is required")
 	for i, server := range s.Servers {
-		host, _, _ := net.SplitHostPort(server)
-		isIP := net.ParseIP(host) != nil || net.ParseIP(server) != nil
-		c.require(isIP, fmt.Sprintf("servers[%d]", i), "%.300q is not an IP address, with or without a port", server)
+		_, err := address.Nameserver(server)
+		c.require(err == nil, fmt.Sprintf("servers[%d]", i), "%w", err)
 	}
 	for i, r := range s.Records {
 		c.at("records[%d]", i).record(r)
-	}
-}
-
-// sourceKeys checks that each key that is set belongs to the source's type, and that no duration is negative.
-func (c checker) sourceKeys(s Source) {
-	for field, value := range reflect.ValueOf(s).Fields() {
-		key, _, _ := strings.Cut(field.Tag.Get("json"), ",")
-		types := strings.Fields(field.Tag.Get("for"))
-		belongs := len(types) == 0 || slices.Contains(types, string(s.Type))
-		c.require(belongs || value.IsZero(), key,
-			"is for a source of type %s, and this is %s", strings.Join(types, " or "), s.Type)
-		if field.Type == reflect.TypeFor[time.Duration]() {
-			c.require(value.Int() >= 0, key, "cannot be negative")
-		}
 	}
 }
 

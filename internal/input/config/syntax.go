@@ -25,6 +25,7 @@ var commonMistakes = []struct {
 	{regexp.MustCompile("^```"), "it is a Markdown fence: delete it"},
 	{regexp.MustCompile(`^\s*(//|/\*)`), "a comment begins with #, and JSON has none"},
 	{regexp.MustCompile(`[:,\[-] *\*\.`), `put a wildcard host in quotes, as in "*.example.com"`},
+	{regexp.MustCompile(`[\[{].*[^"']\$\{`), `within [ ] or { }, put a reference in quotes, as in "${env:TOKEN}"`},
 	{regexp.MustCompile(`: +\[[0-9a-fA-F:]+\]:`), `put an IPv6 address in quotes, as in "[::1]:8080"`},
 }
 

@@ -11,6 +11,30 @@ import (
 	"github.com/lbctl/lbctl/lb"
 )
 
+// The labels by which Compose tells whose a container is.
+const (
+	ComposeProject = "com.docker.compose.project"
+	ComposeService = "com.docker.compose.service"
+)
+
+// Named returns a container's labels with a name for its service, if they give a host and no name.
+// That is PROJECT-SERVICE under Compose, and otherwise the container's own.
+func Named(given map[string]string, container string) map[string]string {
+	list := FromMap(given)
+	isHost := func(l label) bool {
+		return l.key == "host" || strings.HasPrefix(l.key, "routes.") && nesting.ReplaceAllString(l.key, "") == "host"
+	}
+	if len(list.values("service")) > 0 || !slices.ContainsFunc(list, isHost) {
+		return given
+	}
+	named := maps.Clone(given)
+	named[Prefix+"service"] = container
+	if project, service := given[ComposeProject], given[ComposeService]; project != "" && service != "" {
+		named[Prefix+"service"] = project + "-" + service
+	}
+	return named
+}
+
 // ParseContainer is Parse for a container, which may have more services under
 // "services.NAME.", and for each of those and its first, more routes under "routes.NAME.".
 //
@@ -81,6 +105,8 @@ func (s *Set) addRoutes(l List) error {
 		return errors.New("it has no listener, host, path or condition")
 	}
 	rules := r.Service.Rules
+	timeouts := lb.RouteTimeouts{Response: r.Service.Timeouts.Response}
+	r.Service.Timeouts.Response = 0
 	isEndpoints := r.Port != "" || r.Network != "" || r.Weight != 0 || r.Backup
 	if isEndpoints || !reflect.DeepEqual(r.Service, lb.Service{Rules: rules, Routes: r.Service.Routes}) {
 		return errors.New("it has a key that is a service's, and not a route's")
@@ -96,6 +122,7 @@ func (s *Set) addRoutes(l List) error {
 	}
 	for _, route := range r.routes() {
 		route.Rules = rules
+		route.Timeouts = timeouts
 		s.Service.Routes = append(s.Service.Routes, route)
 	}
 	s.Unknown = errors.Join(s.Unknown, r.Unknown)

@@ -126,9 +126,13 @@ func (s *Set) checkSize(others int) error {
 var nesting = regexp.MustCompile(`^((services?|routes?)\.[^.]*\.)+`)
 
 // restriction matches the keys by which lbctl, or another proxy, keeps requests from a service, and the conditions of a route.
-var restriction = regexp.MustCompile(strings.Join(restrict.Keys, "|") +
+var restriction = regexp.MustCompile(strings.Join(slices.DeleteFunc(slices.Clone(restrict.Keys), isUse), "|") +
+	`|^uses?(\.|$)|rule[-_.]?set|middleware` +
 	`|(white|black|block)[-_]?list|auth|htpasswd|rate[-_.]?limit|limit[-_.]?r|body[-_.]?(size|limit)|max[-_.]?body` +
 	`|client[-_.]?c[ae]|^(methods?|headers?|query|cookies)(\.|$)|^cookie\.`)
+
+// isUse is for the one key that is too short to be looked for within others.
+func isUse(key string) bool { return nesting.ReplaceAllString(key, "") == "use" }
 
 func looksRestrictive(key string) bool {
 	key = nesting.ReplaceAllString(key, "")
@@ -147,7 +151,10 @@ func isKnownKind(kind string) bool {
 
 // RestrictsMoreThan reports whether it has a key that may be meant to refuse requests, and that some other labels lack.
 func (l List) RestrictsMoreThan(other List) bool {
-	return slices.ContainsFunc(l, func(own label) bool { return len(other.values(own.key)) == 0 && looksRestrictive(own.key) })
+	return slices.ContainsFunc(l, func(own label) bool {
+		theirs := other.values(own.key)
+		return len(theirs) == 0 && looksRestrictive(own.key) || isUse(own.key) && !slices.Contains(theirs, own.value)
+	})
 }
 
 func unknownKey(label, meant string) error {

@@ -9,6 +9,7 @@ import (
 
 	networkingv1 "k8s.io/api/networking/v1"
 
+	"github.com/lbctl/lbctl/internal/input/finding"
 	"github.com/lbctl/lbctl/internal/input/labels"
 	"github.com/lbctl/lbctl/internal/kube/nginx"
 	"github.com/lbctl/lbctl/internal/restrict"
@@ -34,9 +35,9 @@ func (d *draft) readIngress(ingress *networkingv1.Ingress) *entry {
 	others := maps.Clone(ingress.Annotations)
 	maps.DeleteFunc(others, func(key, _ string) bool { return d.Annotations[key] != nil })
 	e.nginx = nginx.Read(ingress.Namespace, others, func(name string) (map[string][]byte, error) { return d.secretData(e, name) })
-	for _, finding := range e.nginx.Findings {
-		d.find(e, finding)
-		e.closed = e.closed || finding.Verdict == nginx.Refused
+	for _, f := range e.nginx.Findings {
+		d.find(e, f)
+		e.closed = e.closed || f.Verdict == finding.Refused
 	}
 	d.survey(e)
 	return e
@@ -73,28 +74,28 @@ func (d *draft) settings(e *entry, id string, annotations map[string]string) (la
 	before := len(d.Notes)
 	set, ok := d.Settings(id, annotations)
 	for _, note := range d.Notes[before:] {
-		e.Findings = append(e.Findings, nginx.Finding{Subject: id, Verdict: nginx.Refused, Detail: note.Message})
+		e.Findings = append(e.Findings, finding.Finding{Subject: id, Verdict: finding.Refused, Detail: note.Message})
 	}
 	return set, ok
 }
 
 // find records a finding once. A refusal is a problem too.
-func (d *draft) find(e *entry, f nginx.Finding) {
+func (d *draft) find(e *entry, f finding.Finding) {
 	if slices.Contains(e.Findings, f) {
 		return
 	}
 	e.Findings = append(e.Findings, f)
-	if f.Verdict == nginx.Refused {
+	if f.Verdict == finding.Refused {
 		d.Fault("", "ingress "+keyOf(e), errors.New(f.String()))
 	}
 }
 
 func (d *draft) reject(e *entry, subject string, err error) {
-	d.find(e, nginx.Finding{Subject: subject, Verdict: nginx.Refused, Detail: err.Error()})
+	d.find(e, finding.Finding{Subject: subject, Verdict: finding.Refused, Detail: err.Error()})
 }
 
 func (d *draft) warn(e *entry, subject, detail string) {
-	d.find(e, nginx.Finding{Subject: subject, Verdict: nginx.Doubtful, Detail: detail})
+	d.find(e, finding.Finding{Subject: subject, Verdict: finding.Doubtful, Detail: detail})
 }
 
 // rules merges the rules of both dialects. Where both have one of a kind lbctl's wins, unless that could let in more.

@@ -11,10 +11,10 @@ import (
 	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/lbctl/lbctl/internal/input/finding"
 	"github.com/lbctl/lbctl/internal/input/labels"
 	"github.com/lbctl/lbctl/internal/input/roster"
 	"github.com/lbctl/lbctl/internal/kube/gateway"
-	"github.com/lbctl/lbctl/internal/kube/nginx"
 	"github.com/lbctl/lbctl/internal/set"
 	"github.com/lbctl/lbctl/lb"
 )
@@ -87,7 +87,7 @@ type Target struct {
 // Result is what became of one Ingress.
 type Result struct {
 	*networkingv1.Ingress
-	Findings []nginx.Finding
+	Findings []finding.Finding
 	// Services has the services that the Ingress leads to.
 	Services []string
 }

@@ -9,8 +9,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 
+	"github.com/lbctl/lbctl/internal/input/finding"
 	"github.com/lbctl/lbctl/internal/kube/ingress"
-	"github.com/lbctl/lbctl/internal/kube/nginx"
 	"github.com/lbctl/lbctl/lb"
 )
 
@@ -30,8 +30,8 @@ type Report struct {
 	Name      string `json:"name"`
 	Class     string `json:"class"`
 	// Verdict is refused if any finding is, carried if all are, and otherwise differs.
-	Verdict  nginx.Verdict   `json:"verdict"`
-	Findings []nginx.Finding `json:"findings"`
+	Verdict  finding.Verdict   `json:"verdict"`
+	Findings []finding.Finding `json:"findings"`
 	// SharedHosts has each of its hosts that other namespaces want too, with all those namespaces. The first has the host.
 	SharedHosts map[string][]string `json:"shared_hosts,omitempty"`
 }
@@ -62,8 +62,8 @@ func Review(in Input) []Report {
 	for _, class := range slices.Compact(classes) {
 		plan := new(ingress.Planner).Plan(objects, ingress.Options{Class: class, Listeners: listeners, NginxDefaults: true})
 		for _, r := range plan.Results {
-			findings := append([]nginx.Finding{}, r.Findings...)
-			report := Report{Namespace: r.Namespace, Name: r.Name, Class: class, Verdict: overall(findings), Findings: findings}
+			findings := append([]finding.Finding{}, r.Findings...)
+			report := Report{Namespace: r.Namespace, Name: r.Name, Class: class, Verdict: finding.Overall(findings), Findings: findings}
 			report.SharedHosts = sharedBy(r.Ingress, plan.Shared)
 			reports = append(reports, report)
 		}
@@ -82,17 +82,4 @@ func sharedBy(i *networkingv1.Ingress, shared map[string][]string) map[string][]
 		}
 	}
 	return own
-}
-
-func overall(findings []nginx.Finding) nginx.Verdict {
-	verdict := nginx.Carried
-	for _, f := range findings {
-		if f.Verdict == nginx.Refused {
-			return nginx.Refused
-		}
-		if f.Verdict != nginx.Carried {
-			verdict = nginx.Differs
-		}
-	}
-	return verdict
 }

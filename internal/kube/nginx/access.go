@@ -11,6 +11,7 @@ import (
 
 	"github.com/lbctl/lbctl/internal/certs"
 	"github.com/lbctl/lbctl/internal/input/config"
+	"github.com/lbctl/lbctl/internal/input/finding"
 	"github.com/lbctl/lbctl/lb"
 )
 
@@ -25,17 +26,17 @@ func (r *reader) readAccess() {
 	if text := r.take("proxy-body-size"); text != "" {
 		var err error
 		if r.Rules.MaxBody, err = config.ParseSize(text); err != nil {
-			r.say(Refused, "proxy-body-size", "%v", err)
+			r.say(finding.Refused, "proxy-body-size", "%v", err)
 		}
 	}
 	if r.take("satisfy") == "any" {
-		r.say(Ignored, "satisfy", "a request must pass all the restrictions, and not just one")
+		r.say(finding.Ignored, "satisfy", "a request must pass all the restrictions, and not just one")
 	}
 }
 
 // restrict gives the verdict on the rules that an annotation leads to.
 func (r *reader) restrict(name string, rules lb.Rules) {
-	r.accepts(name, lb.Service{Rules: rules}, Refused)
+	r.accepts(name, lb.Service{Rules: rules}, finding.Refused)
 }
 
 func (r *reader) readRanges() {
@@ -48,9 +49,9 @@ func (r *reader) readRanges() {
 		switch _, given := r.given[name]; {
 		case !given || len(list) > 0:
 		case name == deny:
-			r.say(Ignored, name, "it is empty, and restricts nothing")
+			r.say(finding.Ignored, name, "it is empty, and restricts nothing")
 		default:
-			r.say(Refused, name, "it is empty, and so lets nobody in: remove it to let everyone in")
+			r.say(finding.Refused, name, "it is empty, and so lets nobody in: remove it to let everyone in")
 		}
 		r.restrict(name, lb.Rules{Allow: list})
 		return list
@@ -71,10 +72,10 @@ func (r *reader) readBasicAuth() {
 	case kind == "":
 		return
 	case kind != "basic":
-		r.say(Refused, "auth-type", "only basic is supported")
+		r.say(finding.Refused, "auth-type", "only basic is supported")
 		return
 	case r.given["auth-secret"] == "":
-		r.say(Refused, "auth-type", "it needs auth-secret")
+		r.say(finding.Refused, "auth-type", "it needs auth-secret")
 		return
 	}
 	auth := &lb.BasicAuth{Realm: r.take("auth-realm")}
@@ -138,14 +139,14 @@ func (r *reader) readForwardAuth() {
 	}
 	for name, value := range map[string]string{"auth-url": auth.URL, "auth-signin": auth.SignIn} {
 		if strings.Contains(value, "$") {
-			r.say(Refused, name, "it has a variable that lbctl does not know")
+			r.say(finding.Refused, name, "it has a variable that lbctl does not know")
 		}
 	}
 	if method := r.take("auth-method"); method != "" && method != "GET" {
-		r.say(Refused, "auth-method", "lbctl asks with GET")
+		r.say(finding.Refused, "auth-method", "lbctl asks with GET")
 	}
 	if strings.HasPrefix(auth.URL, "https://") {
-		r.say(Differs, "auth-url", "its certificate is verified, against the system's authorities")
+		r.say(finding.Differs, "auth-url", "its certificate is verified, against the system's authorities")
 	}
 	r.Rules.ForwardAuth = auth
 	r.restrict("auth-url", lb.Rules{ForwardAuth: auth})
@@ -158,26 +159,26 @@ func (r *reader) readClientCA() {
 		return
 	}
 	if verify != "on" {
-		r.say(Refused, "auth-tls-verify-client", "lbctl cannot leave the verdict to the backend: only on and off are supported")
+		r.say(finding.Refused, "auth-tls-verify-client", "lbctl cannot leave the verdict to the backend: only on and off are supported")
 	}
 	if r.take("auth-tls-verify-depth") != "" {
-		r.say(Differs, "auth-tls-verify-depth", "a chain of any length passes")
+		r.say(finding.Differs, "auth-tls-verify-depth", "a chain of any length passes")
 	}
 	if r.flag("auth-tls-pass-certificate-to-upstream", false) {
-		r.say(Ignored, "auth-tls-pass-certificate-to-upstream", "the backend is not sent the certificate")
+		r.say(finding.Ignored, "auth-tls-pass-certificate-to-upstream", "the backend is not sent the certificate")
 	}
 	data := r.secret(name)
-	r.say(Differs, name, "it needs a port that passes TLS through, and the backend is not told the certificate's subject")
+	r.say(finding.Differs, name, "it needs a port that passes TLS through, and the backend is not told the certificate's subject")
 	if data == nil {
 		return
 	}
 	var err error
 	r.ClientSecret = strings.TrimPrefix(r.given[name], r.namespace+"/")
 	if r.ClientCA, err = certs.Authorities(string(data["ca.crt"])); err != nil {
-		r.say(Refused, name, "its ca.crt: %v", err)
+		r.say(finding.Refused, name, "its ca.crt: %v", err)
 	}
 	if len(data["ca.crl"]) > 0 {
-		r.say(Refused, name, "it has a list of revoked certificates, which lbctl cannot honour")
+		r.say(finding.Refused, name, "it has a list of revoked certificates, which lbctl cannot honour")
 	}
 }
 
@@ -188,15 +189,15 @@ var ClientHeaders = map[string]string{
 
 // readLimits makes one limit, with the smaller burst and the slower rate of the two.
 func (r *reader) readLimits() {
-	multiplier := cmp.Or(r.number("limit-burst-multiplier", 0, Refused), 5)
+	multiplier := cmp.Or(r.number("limit-burst-multiplier", 0, finding.Refused), 5)
 	burst, rate := math.MaxInt, math.Inf(1)
 	var last string
 	for i, name := range []string{"limit-rps", "limit-rpm"} {
-		if n := r.number(name, 0, Refused); n > 0 {
+		if n := r.number(name, 0, finding.Refused); n > 0 {
 			burst = min(burst, n*multiplier)
 			rate = min(rate, float64(n)/[]float64{1, 60}[i])
 			last = name
-			r.say(Differs, name, "the answer is 429 and not 503, and each path counts by itself")
+			r.say(finding.Differs, name, "the answer is 429 and not 503, and each path counts by itself")
 		}
 	}
 	if last != "" {

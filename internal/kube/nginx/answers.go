@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/lbctl/lbctl/internal/input/finding"
 	"github.com/lbctl/lbctl/lb"
 )
 
@@ -22,16 +23,16 @@ func (r *reader) readPaths() {
 		plain := Group.ReplaceAllString(r.Rewrite, "")
 		r.restrict("rewrite-target", lb.Rules{Rewrite: lb.Rewrite{Path: cmp.Or(plain, "no path")}})
 		if strings.Contains(plain, "$") {
-			r.say(Refused, "rewrite-target", "it has a variable that lbctl does not know")
+			r.say(finding.Refused, "rewrite-target", "it has a variable that lbctl does not know")
 		}
 		if prefix := r.take("x-forwarded-prefix"); strings.Contains(prefix, "$") {
-			r.say(Ignored, "x-forwarded-prefix", "it has a variable")
+			r.say(finding.Ignored, "x-forwarded-prefix", "it has a variable")
 		} else if prefix != "" {
 			r.setHeader("X-Forwarded-Prefix", prefix)
 		}
 	}
 	rewrite := lb.Rewrite{Host: r.take("upstream-vhost")}
-	if r.accepts("upstream-vhost", lb.Service{Rules: lb.Rules{Rewrite: rewrite}}, Refused) {
+	if r.accepts("upstream-vhost", lb.Service{Rules: lb.Rules{Rewrite: rewrite}}, finding.Refused) {
 		r.Rules.Rewrite = rewrite
 	}
 }
@@ -46,7 +47,7 @@ func (r *reader) readRedirects() {
 	}
 	r.FromToWWW = r.flag("from-to-www-redirect", false)
 	root := r.take("app-root")
-	if root != "" && r.accepts("app-root", lb.Service{Rules: lb.Rules{Redirect: &lb.Redirect{Path: root}}}, Ignored) {
+	if root != "" && r.accepts("app-root", lb.Service{Rules: lb.Rules{Redirect: &lb.Redirect{Path: root}}}, finding.Ignored) {
 		r.AppRoot = root
 	}
 	r.readRedirect("permanent-redirect", http.StatusMovedPermanently)
@@ -60,14 +61,14 @@ func (r *reader) readRedirect(name string, status int) {
 	}
 	u, err := url.Parse(target)
 	if err != nil || u.RawQuery+u.Fragment != "" || strings.Contains(target, "$") || keepsPath && u.Path != "" {
-		r.say(Refused, name, "it must be a URL with no query, or a site and $request_uri")
+		r.say(finding.Refused, name, "it must be a URL with no query, or a site and $request_uri")
 		return
 	}
-	redirect := &lb.Redirect{Scheme: u.Scheme, Host: u.Hostname(), Status: r.number(name+"-code", status, Ignored)}
+	redirect := &lb.Redirect{Scheme: u.Scheme, Host: u.Hostname(), Status: r.number(name+"-code", status, finding.Ignored)}
 	redirect.Port, _ = strconv.Atoi(cmp.Or(u.Port(), map[string]string{"http": "80", "https": "443"}[u.Scheme]))
 	if !keepsPath {
 		redirect.Path = cmp.Or(u.EscapedPath(), "/")
-		r.say(Differs, name, "the request's query is kept")
+		r.say(finding.Differs, name, "the request's query is kept")
 	}
 	r.Rules.Redirect = redirect
 	r.restrict(name, lb.Rules{Redirect: redirect})
@@ -84,11 +85,11 @@ func (r *reader) readCORS() {
 		Methods:       split(cmp.Or(r.take("cors-allow-methods"), "GET,PUT,POST,DELETE,PATCH,OPTIONS")),
 		Headers:       split(cmp.Or(r.take("cors-allow-headers"), headers)),
 		ExposeHeaders: split(r.take("cors-expose-headers")),
-		MaxAge:        time.Duration(r.number("cors-max-age", 1_728_000, Ignored)) * time.Second,
+		MaxAge:        time.Duration(r.number("cors-max-age", 1_728_000, finding.Ignored)) * time.Second,
 	}
 	// Browsers refuse credentials with a star, so ingress-nginx's default allows none.
 	c.Credentials = r.flag("cors-allow-credentials", true) && !slices.Contains(c.Origins, "*")
-	if r.accepts(name, lb.Service{Rules: lb.Rules{CORS: c}}, Ignored) {
+	if r.accepts(name, lb.Service{Rules: lb.Rules{CORS: c}}, finding.Ignored) {
 		r.Rules.CORS = c
 	}
 }

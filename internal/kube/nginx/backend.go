@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/lbctl/lbctl/internal/input/finding"
 	"github.com/lbctl/lbctl/lb"
 )
 
@@ -25,12 +26,12 @@ func (r *reader) readBackend() {
 		r.Backend.Protocol = lb.GRPC
 		r.readBackendTLS()
 	default:
-		r.say(Refused, name, "%.60s is not one of HTTP, HTTPS, GRPC, GRPCS", protocol)
+		r.say(finding.Refused, name, "%.60s is not one of HTTP, HTTPS, GRPC, GRPCS", protocol)
 	}
 
 	seconds := func(name string) time.Duration {
 		const longest = 24 * 24 * time.Hour
-		return min(time.Duration(r.number(name, 0, Ignored))*time.Second, longest)
+		return min(time.Duration(r.number(name, 0, finding.Ignored))*time.Second, longest)
 	}
 	t := &r.Backend.Timeouts
 	t.Connect = seconds("proxy-connect-timeout")
@@ -40,7 +41,7 @@ func (r *reader) readBackend() {
 	}
 
 	if r.Passthrough = r.flag("ssl-passthrough", false); r.Passthrough {
-		r.say(Differs, "ssl-passthrough", "it needs a port that passes TLS through, and the allow and deny ranges do apply")
+		r.say(finding.Differs, "ssl-passthrough", "it needs a port that passes TLS through, and the allow and deny ranges do apply")
 	}
 }
 
@@ -58,7 +59,7 @@ func (r *reader) readBackendTLS() {
 		}
 	}
 	r.Backend.TLS = tls
-	r.accepts("backend-protocol", lb.Service{TLS: tls}, Refused)
+	r.accepts("backend-protocol", lb.Service{TLS: tls}, finding.Refused)
 }
 
 func (r *reader) readAffinity() {
@@ -67,8 +68,8 @@ func (r *reader) readAffinity() {
 	}
 	r.take("affinity", "affinity-mode")
 	sticky := lb.Sticky{Cookie: cmp.Or(r.take("session-cookie-name"), "INGRESSCOOKIE")}
-	r.say(Differs, "affinity", "each client picks a pod anew at the move, and the cookie lasts until the browser closes")
-	if r.accepts("affinity", lb.Service{Sticky: sticky}, Ignored) {
+	r.say(finding.Differs, "affinity", "each client picks a pod anew at the move, and the cookie lasts until the browser closes")
+	if r.accepts("affinity", lb.Service{Sticky: sticky}, finding.Ignored) {
 		r.Backend.Sticky = sticky
 	}
 }
@@ -87,10 +88,10 @@ func (r *reader) readCanary() {
 		return
 	}
 	c := &Canary{Header: r.take("canary-by-header"), Value: r.take("canary-by-header-value"), Cookie: r.take("canary-by-cookie")}
-	c.Total = max(r.number("canary-weight-total", 100, Ignored), 100)
-	c.Weight = min(r.number("canary-weight", 0, Ignored), c.Total)
+	c.Total = max(r.number("canary-weight-total", 100, finding.Ignored), 100)
+	c.Weight = min(r.number("canary-weight", 0, finding.Ignored), c.Total)
 	if r.take("canary-by-header-pattern") != "" && c.Value == "" {
-		r.say(Ignored, "canary-by-header-pattern", "a header can be matched only exactly, so none leads to the canary")
+		r.say(finding.Ignored, "canary-by-header-pattern", "a header can be matched only exactly, so none leads to the canary")
 		c.Header = ""
 	}
 	r.Canary = c

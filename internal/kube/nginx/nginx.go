@@ -11,6 +11,7 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/lbctl/lbctl/internal/input/finding"
 	"github.com/lbctl/lbctl/internal/input/labels"
 	"github.com/lbctl/lbctl/lb"
 )
@@ -38,29 +39,8 @@ type Settings struct {
 	Passthrough, ClosesHosts bool
 	ClientCA, ClientSecret   string
 
-	Findings []Finding
+	Findings []finding.Finding
 }
-
-// A Finding is what becomes of an annotation, or of another part of an Ingress.
-type Finding struct {
-	Subject string  `json:"subject"`
-	Verdict Verdict `json:"verdict"`
-	Detail  string  `json:"detail,omitempty"`
-}
-
-// Verdict is the kind of a [Finding].
-type Verdict string
-
-// The verdicts.
-const (
-	Carried  Verdict = "carried"  // it works as it did
-	Differs  Verdict = "differs"  // it works, with a difference that is the same for everyone
-	Doubtful Verdict = "doubtful" // it may not work as its author thinks
-	Ignored  Verdict = "ignored"  // it has no effect
-	Refused  Verdict = "refused"  // it, or the requests that it is about, are not served
-)
-
-func (f Finding) String() string { return f.Subject + ": " + f.Detail }
 
 // Secrets returns the data of one in the Ingress's namespace.
 type Secrets func(name string) (map[string][]byte, error)
@@ -73,12 +53,12 @@ type reader struct {
 	namespace string
 	given     map[string]string
 	secrets   Secrets
-	verdicts  map[string]Finding
+	verdicts  map[string]finding.Finding
 }
 
 // Read reads an Ingress's annotations, less those that someone else has taken up.
 func Read(namespace string, annotations map[string]string, secrets Secrets) Settings {
-	r := &reader{namespace: namespace, given: map[string]string{}, secrets: secrets, verdicts: map[string]Finding{}}
+	r := &reader{namespace: namespace, given: map[string]string{}, secrets: secrets, verdicts: map[string]finding.Finding{}}
 	for key, value := range annotations {
 		if name, ok := strings.CutPrefix(key, Prefix); ok {
 			r.given[name] = strings.TrimSpace(value)
@@ -97,18 +77,18 @@ func Read(namespace string, annotations map[string]string, secrets Secrets) Sett
 
 	for _, key := range slices.Sorted(maps.Keys(annotations)) {
 		name, isOurs := strings.CutPrefix(key, Prefix)
-		finding, found := r.verdicts[name]
+		f, found := r.verdicts[name]
 		switch {
 		case isOurs && found:
 		case isOurs && r.Canary != nil:
-			finding, found = Finding{Verdict: Carried, Detail: "a canary follows its main Ingress, as in ingress-nginx"}, true
+			f, found = finding.Finding{Verdict: finding.Carried, Detail: "a canary follows its main Ingress, as in ingress-nginx"}, true
 		default:
-			finding, found = Judge(key, annotations[key])
+			f, found = Judge(key, annotations[key])
 		}
 		if found {
-			finding.Subject = key
-			r.Findings = append(r.Findings, finding)
-			r.ClosesHosts = r.ClosesHosts || finding.Verdict == Refused && isOurs && isForWholeHost(name)
+			f.Subject = key
+			r.Findings = append(r.Findings, f)
+			r.ClosesHosts = r.ClosesHosts || f.Verdict == finding.Refused && isOurs && isForWholeHost(name)
 		}
 	}
 	return r.Settings
@@ -123,15 +103,15 @@ func (r *reader) take(names ...string) (value string) {
 	for _, name := range slices.Backward(names) {
 		if given, ok := r.given[name]; ok {
 			value = cmp.Or(given, value)
-			r.verdicts[name] = Finding{Verdict: Carried}
+			r.verdicts[name] = finding.Finding{Verdict: finding.Carried}
 		}
 	}
 	return value
 }
 
-func (r *reader) say(verdict Verdict, name, format string, args ...any) {
-	if r.verdicts[name].Verdict != Refused {
-		r.verdicts[name] = Finding{Verdict: verdict, Detail: fmt.Sprintf(format, args...)}
+func (r *reader) say(verdict finding.Verdict, name, format string, args ...any) {
+	if r.verdicts[name].Verdict != finding.Refused {
+		r.verdicts[name] = finding.Finding{Verdict: verdict, Detail: fmt.Sprintf(format, args...)}
 	}
 }
 
@@ -140,13 +120,13 @@ func (r *reader) flag(name string, otherwise bool) bool {
 	text := r.take(name)
 	value, err := strconv.ParseBool(text)
 	if err != nil && text != "" {
-		r.say(Ignored, name, "%.60q is neither true nor false", text)
+		r.say(finding.Ignored, name, "%.60q is neither true nor false", text)
 	}
 	return err == nil && value || err != nil && otherwise
 }
 
 // number gives a verdict on a value that is none, and then returns the default.
-func (r *reader) number(name string, otherwise int, ifBad Verdict) int {
+func (r *reader) number(name string, otherwise int, ifBad finding.Verdict) int {
 	const most = 1_000_000_000
 	text := r.take(name)
 	n, err := strconv.Atoi(text)
@@ -164,7 +144,7 @@ func split(list string) []string {
 }
 
 // accepts reports whether lbctl takes the service that an annotation leads to. If not, it gives a verdict.
-func (r *reader) accepts(name string, s lb.Service, otherwise Verdict) bool {
+func (r *reader) accepts(name string, s lb.Service, otherwise finding.Verdict) bool {
 	err := labels.Set{Service: s}.Validate()
 	if err != nil {
 		r.say(otherwise, name, "%v", err)
@@ -178,12 +158,12 @@ func (r *reader) secret(name string) map[string][]byte {
 	data, err := r.secrets(strings.TrimPrefix(reference, r.namespace+"/"))
 	switch {
 	case strings.Contains(strings.TrimPrefix(reference, r.namespace+"/"), "/"):
-		r.say(Refused, name, "the Secret %.300s is in another namespace", reference)
+		r.say(finding.Refused, name, "the Secret %.300s is in another namespace", reference)
 		return nil
 	case errors.Is(err, ErrUnseen):
-		r.say(Carried, name, "%v", err)
+		r.say(finding.Carried, name, "%v", err)
 	case err != nil:
-		r.say(Refused, name, "%v", err)
+		r.say(finding.Refused, name, "%v", err)
 	}
 	return data
 }

@@ -3,6 +3,8 @@ package nginx
 import (
 	"regexp"
 	"strings"
+
+	"github.com/lbctl/lbctl/internal/input/finding"
 )
 
 var (
@@ -25,10 +27,10 @@ var (
 )
 
 // Judge gives the verdict on an annotation that nothing reads, if it is meant for an ingress controller.
-func Judge(key, value string) (Finding, bool) {
+func Judge(key, value string) (finding.Finding, bool) {
 	domain, name, hasDomain := strings.Cut(strings.ToLower(key), "/")
 	if !hasDomain || strings.HasPrefix(domain, "lbctl") {
-		return Finding{}, false
+		return finding.Finding{}, false
 	}
 	isDialect := dialect.MatchString(domain) || domain == "kubernetes.io" && name == "ingress.allow-http"
 	value = strings.ToLower(strings.TrimSpace(value))
@@ -38,19 +40,19 @@ func Judge(key, value string) (Finding, bool) {
 	}
 	switch {
 	case !isOff && !harmless.MatchString(name) && (restricts.MatchString(name) || isDialect && mayRestrict.MatchString(name)):
-		return Finding{Subject: key, Verdict: Refused, Detail: "it may restrict access, and lbctl cannot honour it"}, true
+		return finding.Finding{Subject: key, Verdict: finding.Refused, Detail: "it may restrict access, and lbctl cannot honour it"}, true
 	case isDialect:
-		return Finding{Subject: key, Verdict: Ignored, Detail: "lbctl does not honour it"}, true
+		return finding.Finding{Subject: key, Verdict: finding.Ignored, Detail: "lbctl does not honour it"}, true
 	default:
-		return Finding{}, false
+		return finding.Finding{}, false
 	}
 }
 
 // JudgeForService returns the refusal of a Service's annotation, if it is one by which a controller restricts requests there.
 // Those of clouds and meshes are about other ways to the Service, and ingress-nginx reads none.
-func JudgeForService(key, value string) (Finding, bool) {
+func JudgeForService(key, value string) (finding.Finding, bool) {
 	domain, _, _ := strings.Cut(strings.ToLower(key), "/")
 	readsServices := strings.Contains(domain, "haproxy") || domain == "ingress.kubernetes.io" || domain == "konghq.com"
 	f, _ := Judge(key, value)
-	return f, readsServices && f.Verdict == Refused
+	return f, readsServices && f.Verdict == finding.Refused
 }

@@ -14,7 +14,7 @@ import (
 // A pattern takes in the packages below it, and the longest that fits counts.
 var layers = [][]string{
 	{"lb/spec", "drain"},
-	{"internal/escape", "internal/fault", "internal/prose", "internal/set", "internal/textfile", "internal/valid", "internal/wake"},
+	{"internal/escape", "internal/fault", "internal/prose", "internal/set", "internal/textfile", "internal/valid", "internal/wake", "internal/secret"},
 	{"internal/address", "internal/htpasswd", "internal/logqueue", "internal/statedir", "internal/table", "internal/traffic"},
 	{"internal/journal", "internal/rules", "internal/worker"},
 	{"render", "internal/describe"},
@@ -28,7 +28,7 @@ var layers = [][]string{
 	{"lb/lbtest", "metrics", "internal/input"},
 	{"internal/kube"},
 	{"fleet", "source"},
-	{"internal/daemon/dashboard", "internal/daemon/doctor", "internal/daemon/httpapi"},
+	{"internal/daemon/dashboard", "internal/daemon/dnsapi", "internal/daemon/doctor", "internal/daemon/httpapi"},
 	{"admin"},
 	{"internal/daemon", "examples"},
 	{"internal/cli"},

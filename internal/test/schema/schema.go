@@ -90,7 +90,7 @@ func New(t *testing.T, prefix string, config bool) *Generator {
 }
 
 // publicNames gives each type the name that the files have promised, whichever package it is in.
-var publicNames = strings.NewReplacer("lb.", "", "spec.", "", "inspect.", "", "httpapi.", "admin.")
+var publicNames = strings.NewReplacer("config.ACME", "ACME", "lb.", "", "spec.", "", "inspect.", "", "httpapi.", "admin.")
 
 var link = regexp.MustCompile(`\[([A-Za-z.]+)\]`)
 
@@ -172,7 +172,7 @@ func (g *Generator) Structure(t reflect.Type) *jsonschema.Schema {
 		s.Properties[name] = g.Of(field.Type)
 		s.Properties[name].Description = g.comments[holder.String()+"."+field.Name]
 		if types := field.Tag.Get("for"); types != "" {
-			s.Properties[name].Description = "For a source of type " + strings.ReplaceAll(types, " ", " or ") + "."
+			s.Properties[name].Description = "Only for " + strings.ReplaceAll(types, " ", " or ") + "."
 		}
 		if options == "" {
 			s.Required = append(s.Required, name)

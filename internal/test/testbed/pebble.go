@@ -25,6 +25,8 @@ type Pebble struct {
 type PebbleOptions struct {
 	// Hosts has the address, with one port for all, at which it checks each name. Any other name does not resolve.
 	Hosts map[string]string
+	// DNS, if set, is the server at which it looks names up instead. The port of Hosts still counts.
+	DNS string
 	// Seconds is how long its certificates last.
 	Seconds int
 	// Keys, if set, has the HMAC key of each external account, and it requires one.
@@ -36,7 +38,7 @@ func StartPebble(t testing.TB, o PebbleOptions) *Pebble {
 	t.Helper()
 	NeedIsolated(t, "pebble")
 	dir, listen, management := Dir(t), Address(), Address()
-	var hosts, port string
+	hosts, port := "", "80"
 	for name, address := range o.Hosts {
 		var ip string
 		ip, port, _ = net.SplitHostPort(address)
@@ -56,8 +58,9 @@ func StartPebble(t testing.TB, o PebbleOptions) *Pebble {
 		"externalAccountBindingRequired": %t, "externalAccountMACKeys": {%s}}}`,
 		listen, management, port, o.Seconds, len(keys) > 0, strings.Join(keys, ",")))
 
-	const script = "mount --bind hosts /etc/hosts && PEBBLE_VA_NOSLEEP=1 PEBBLE_AUTHZREUSE=0 exec pebble -config pebble.json"
-	cmd := exec.Command("unshare", "--mount", "sh", "-c", script) //nolint:noctx // Launch ends it
+	const script = `mount --bind hosts /etc/hosts && ` +
+		`PEBBLE_VA_NOSLEEP=1 PEBBLE_AUTHZREUSE=0 exec pebble -config pebble.json -dnsserver "$0"`
+	cmd := exec.Command("unshare", "--mount", "sh", "-c", script, o.DNS) //nolint:noctx // Launch ends it
 	cmd.Dir = dir
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM([]byte(cert.Chain))

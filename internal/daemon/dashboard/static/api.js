@@ -26,7 +26,7 @@ export function get(path, query = {}) {
 export function send(token, events) {
   const options = {
     method: "POST",
-    headers: { Authorization: "Bearer " + token },
+    headers: { "Lbctl-Token": token },
     body: JSON.stringify(events.map((event) => ({ ...event, cause: "the dashboard" }))),
     signal: AbortSignal.timeout(changeLimit),
   };

@@ -24,7 +24,8 @@ type project struct {
 	engine *testbed.Docker
 }
 
-func newProject(t *testing.T) project {
+// withEngine returns one in which no lbctl runs.
+func withEngine(t *testing.T) project {
 	p := project{Site: e2e.NewSite(t, "")}
 	testbed.Need(t, "docker-compose")
 	p.engine = testbed.StartDocker(t)
@@ -32,6 +33,11 @@ func newProject(t *testing.T) project {
 	require.NoError(t, os.MkdirAll(p.Path("docker", "cli-plugins"), 0o700))
 	require.NoError(t, os.Symlink(plugin, p.Path("docker", "cli-plugins", "docker-compose")))
 	p.Env = []string{"DOCKER_HOST=" + p.engine.Host, "DOCKER_CONFIG=" + p.Path("docker"), "COMPOSE_PROJECT_NAME=p"}
+	return p
+}
+
+func newProject(t *testing.T) project {
+	p := withEngine(t)
 	p.Configure(fmt.Sprintf("sources: [{name: local, type: docker, host: %q}]\n", p.engine.Host))
 	p.Start()
 	return p

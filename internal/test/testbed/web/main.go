@@ -4,7 +4,7 @@
 // At SIGTERM it dies at once. With STOP=shutdown it closes its port and finishes its work, with STOP=graceful it first
 // waits for the requests to stop, and with STOP=never it runs on. With the name "broken" it answers 500.
 // /crash makes it exit, and /sick and /well decide
-// what "web check" finds. Under /ready/, only its name is a success.
+// what "web check" finds. Under /ready/, only its name is a success. /verify is a login server's, and passes the query "session".
 package main
 
 import (
@@ -42,6 +42,11 @@ func main() {
 	http.HandleFunc("/ready/", func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path != "/ready/"+os.Getenv("NAME") {
 			w.WriteHeader(http.StatusServiceUnavailable)
+		}
+	})
+	http.HandleFunc("/verify", func(w http.ResponseWriter, r *http.Request) {
+		if !strings.HasSuffix(r.Header.Get("X-Forwarded-Uri"), "?session") {
+			w.WriteHeader(http.StatusUnauthorized)
 		}
 	})
 	http.HandleFunc("/crash", func(http.ResponseWriter, *http.Request) { os.Exit(1) })
