@@ -13,7 +13,7 @@ services:
       ACME_EMAIL: ${ACME_EMAIL:?set it in .env}
       DASHBOARD_USER: ${DASHBOARD_USER:?set it in .env}
     networks: [proxy]
-    user: root # to open Docker's socket. Whoever can do that is root on the host in any case
+    user: "0" # root, to open Docker's socket. Whoever can do that is root on the host in any case
     restart: unless-stopped
     stop_grace_period: 35s
     logging: {driver: local} # it rotates the log, which has a line for each request

@@ -16,7 +16,13 @@ func Routes(routes []spec.Route) []route.Route {
 
 // Route compiles one route.
 func Route(r spec.Route) route.Route {
-	return route.Route{Listener: r.Listener, Match: Match(r), Split: r.Split, Rules: r.Rules, ResponseTimeout: r.Timeouts.Response}
+	return route.Route{
+		Listener:        r.Listener,
+		Match:           Match(r),
+		Split:           r.Split,
+		Rules:           r.Rules,
+		ResponseTimeout: r.Timeouts.Response,
+	}
 }
 
 // Match returns the requests that a route takes.

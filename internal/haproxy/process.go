@@ -75,7 +75,10 @@ func Find(ctx context.Context, binary string) (Binary, error) {
 
 	out, err := exec.CommandContext(ctx, path, "-vv").CombinedOutput()
 	version := versionPattern.FindStringSubmatch(string(out))
-	if err != nil || version == nil {
+	if err != nil {
+		return Binary{}, fmt.Errorf("%s does not run as HAProxy: %w: -vv printed %.200q", path, err, out)
+	}
+	if version == nil {
 		return Binary{}, fmt.Errorf("%s does not run as HAProxy: -vv printed %.200q", path, out)
 	}
 	major, _ := strconv.Atoi(version[1])

@@ -202,7 +202,8 @@ func (c Compiler) Service(name string) []rules.Part {
 	return parts
 }
 
-// Layers returns the rules of a claim that has its entry: those of its listener and services, its own, and any that it can inherit.
+// Layers returns the rules of a claim that has its entry: those of its listener and services, its own,
+// and any that it can inherit.
 func (c Compiler) Layers(claim Claim) []*rules.Layer {
 	own := c.candidate(claim)
 	layers := slices.Concat(claim.listenerLayers(), c.service(claim.Service).layers, own.own)

@@ -26,7 +26,8 @@ func (sets RuleSets) Under(r spec.Rules) spec.Rules {
 	return r
 }
 
-// layers returns a layer for each set, as some service, route or listener has it. A set's limits count each user's requests apart.
+// layers returns a layer for each set, as some service, route or listener has it.
+// A set's limits count each user's requests apart.
 func (sets RuleSets) layers(user rules.Layer) (layers []*rules.Layer) {
 	for _, set := range sets {
 		layers = append(layers, &rules.Layer{
@@ -50,14 +51,16 @@ func (sets RuleSets) layersWith(user rules.Layer) []*rules.Layer {
 func restrictionsOf(layers []*rules.Layer) (restrictions []*rules.Layer) {
 	for _, l := range layers {
 		if l.Restricts() {
-			only := &rules.Layer{Rules: l.Restrictions(), Scope: l.Scope, OfService: l.OfService, From: l.From, RuleSet: l.RuleSet}
-			restrictions = append(restrictions, only)
+			only := *l
+			only.Rules, only.ResponseTimeout = l.Restrictions(), 0
+			restrictions = append(restrictions, &only)
 		}
 	}
 	return restrictions
 }
 
-// listenerLayers returns the layers that a claim has from its listener. Each route there has the same, so none is a way around another's.
+// listenerLayers returns the layers that a claim has from its listener. Each route there has the same,
+// so none is a way around another's.
 func (c Claim) listenerLayers() []*rules.Layer {
 	if len(c.Route.ListenerSets) == 0 {
 		return nil

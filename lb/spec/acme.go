@@ -24,7 +24,8 @@ type DNSChallenge struct {
 	Client DNSClient `json:"-"`
 	// Provider is what messages call it. For "duckdns", which holds one value at a time, the orders take turns.
 	Provider string `json:"provider,omitempty"`
-	// Resolvers are the servers on which to wait for a record, each an IP address with or without a port. Default: the zone's own.
+	// Resolvers are the servers on which to wait for a record, each an IP address with or without a port. Default:
+	// the zone's own.
 	Resolvers []string `json:"resolvers,omitempty"`
 }
 

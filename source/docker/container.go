@@ -199,13 +199,14 @@ func (c *tracked) part(r *roster.Roster, l locator, set labels.Set, stopWait tim
 		set.Network = c.sole
 		at, err = l.locate(c, set)
 	}
-	if err != nil && phase != lb.PhaseStopped {
+	switch {
+	case err != nil && phase != lb.PhaseStopped:
 		r.Fault(part.Name, c.name, err)
 		phase = lb.PhaseStopped
 		reason = err.Error()
-	} else if phase == lb.PhaseStopped {
+	case phase == lb.PhaseStopped:
 		r.Pass(part.Name, c.name, reason)
-	} else if l.lacks(at.network) { // it may be routed all the same, or HAProxy may be elsewhere
+	case l.lacks(at.network): // it may be routed all the same, or HAProxy may be elsewhere
 		r.Notes = append(r.Notes, lb.Note{Service: part.Name, ID: c.name, Cure: l.howToJoin(at.network)})
 	}
 	part.Endpoints = []lb.Endpoint{set.Endpoint(lb.Endpoint{

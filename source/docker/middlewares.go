@@ -34,15 +34,19 @@ func unguarded(all labels.Set, given map[string]string) (service, label string) 
 	return service, restrictiveMiddleware(given)
 }
 
+// restrictiveMiddleware passes over one that a container with routers only defines, as a login server does for the others.
 func restrictiveMiddleware(given map[string]string) (label string) {
 	keys := slices.Collect(maps.Keys(given))
 	keys = slices.DeleteFunc(keys, func(key string) bool { return !strings.HasPrefix(strings.ToLower(key), "traefik.") })
 	slices.Sort(keys)
+	hasRouters := slices.ContainsFunc(keys, func(key string) bool { return strings.Contains(strings.ToLower(key), ".routers.") })
 	var safe []string
 	for _, key := range keys {
-		if m := definesMiddleware.FindStringSubmatch(key); m != nil && slices.Contains(harmless, strings.ToLower(m[2])) {
+		switch m := definesMiddleware.FindStringSubmatch(key); {
+		case m == nil:
+		case slices.Contains(harmless, strings.ToLower(m[2])):
 			safe = append(safe, m[1], m[1]+"@docker")
-		} else if m != nil {
+		case !hasRouters:
 			return key
 		}
 	}

@@ -21,8 +21,9 @@ func (s Service) HasChanged(ctx context.Context, containers []Container) (bool, 
 		return false, err
 	}
 	hash := strings.TrimSpace(strings.TrimPrefix(string(out), s.Name))
-	name := cmp.Or(s.Image, s.project.Name+"-"+s.Name)                                         // as Compose names an image that it builds
-	image, _ := docker(ctx, io.Discard, "image", "inspect", "--format", "{{.Id}}", "--", name) // one that is missing is new
+	// Compose names an image that it builds after its service. One that is missing counts as new.
+	name := cmp.Or(s.Image, s.project.Name+"-"+s.Name)
+	image, _ := docker(ctx, io.Discard, "image", "inspect", "--format", "{{.Id}}", "--", name)
 	return slices.ContainsFunc(running, func(c Container) bool {
 		return c.label("config-hash") != hash || c.Image != strings.TrimSpace(string(image))
 	}), nil

@@ -30,8 +30,8 @@ func (c *command) run(ctx context.Context, action, zone string, records []libdns
 	for _, record := range records {
 		rr := record.RR()
 		args := slices.Concat(c.words[1:], []string{action, libdns.AbsoluteName(rr.Name, zone), rr.Data})
-		cmd := exec.CommandContext(ctx, c.words[0], args...) //nolint:gosec // the config file names it, and no shell reads it
-		cmd.WaitDelay = time.Second                          // a child that it leaves may hold the pipe
+		cmd := exec.CommandContext(ctx, c.words[0], args...)
+		cmd.WaitDelay = time.Second // a child that it leaves may hold the pipe
 		out, err := cmd.CombinedOutput()
 		if err != nil && !errors.Is(err, exec.ErrWaitDelay) {
 			return fmt.Errorf("%w: %s", err, bytes.TrimSpace(out[max(len(out)-quotedOutput, 0):]))

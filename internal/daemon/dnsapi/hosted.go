@@ -15,7 +15,8 @@ import (
 	"github.com/lbctl/lbctl/internal/input/config"
 )
 
-// cloudflareAPI is the library's provider, which in v0.2.2 takes a failed search for a record to mean that there is none to delete.
+// cloudflareAPI is the library's provider,
+// which in v0.2.2 takes a failed search for a record to mean that there is none to delete.
 type cloudflareAPI struct{ token string }
 
 func (c *cloudflareAPI) AppendRecords(ctx context.Context, zone string, records []libdns.Record) ([]libdns.Record, error) {
@@ -32,7 +33,7 @@ func (c *cloudflareAPI) DeleteRecords(ctx context.Context, zone string, records 
 type witness struct{ failure error }
 
 func (w *witness) Do(request *http.Request) (*http.Response, error) {
-	response, err := http.DefaultClient.Do(request) //nolint:gosec // the library makes the URL, which is Cloudflare's
+	response, err := http.DefaultClient.Do(request)
 	if err != nil {
 		w.failure = err
 	} else if response.StatusCode >= http.StatusBadRequest {

@@ -115,7 +115,7 @@ func TestCloudflare(t *testing.T) {
 }
 
 func TestDuckDNS(t *testing.T) {
-	const token, wrongToken = "064a0540-864c-4f0f-8bf5-23857452b0c1", "ffffffff-864c-4f0f-8bf5-23857452b0c1"
+	token, wrongToken := strings.Repeat("a", 36), strings.Repeat("f", 36)
 	var value string
 	api := http.NewServeMux()
 	api.HandleFunc("GET www.duckdns.org/update", func(w http.ResponseWriter, r *http.Request) {

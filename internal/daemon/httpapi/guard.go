@@ -70,12 +70,12 @@ func isHarmless(r *http.Request) bool {
 
 func isRead(r *http.Request) bool { return r.Method == http.MethodGet || r.Method == http.MethodHead }
 
-// tokenHeader is how the dashboard sends the token, since a route in front of it may need Authorization for its own password.
-const tokenHeader = "Lbctl-Token"
+// ownHeader is how the dashboard sends the token, since a route in front of it may need Authorization for its own password.
+const ownHeader = "Lbctl-Token"
 
 // givenToken returns a request's bearer token or, for a read, its password. It is "" if there is neither.
 func givenToken(r *http.Request) (token string, bearer bool) {
-	if token := r.Header.Get(tokenHeader); token != "" {
+	if token := r.Header.Get(ownHeader); token != "" {
 		return token, true
 	}
 	scheme, credentials, _ := strings.Cut(r.Header.Get("Authorization"), " ")

@@ -12,14 +12,16 @@ import (
 // ACME is [lb.ACME] as the file has it.
 type ACME struct {
 	lb.ACME
-	// DNS proves each host by a record in its zone, which also serves for wildcards, and for hosts that the internet cannot reach.
+	// DNS proves each host by a record in its zone, which also serves for wildcards,
+	// and for hosts that the internet cannot reach.
 	DNS DNS `json:"dns,omitzero"`
 }
 
 // DNS is a provider, with its credentials. A key with a "for" tag belongs to the providers that it lists.
 type DNS struct {
 	Provider DNSProvider `json:"provider"`
-	// Resolvers are the servers on which to wait for a record, each an IP address with or without a port. Default: the zone's own.
+	// Resolvers are the servers on which to wait for a record, each an IP address with or without a port. Default:
+	// the zone's own.
 	Resolvers []string `json:"resolvers,omitempty"`
 
 	Token string `json:"token,omitempty" for:"cloudflare duckdns"`

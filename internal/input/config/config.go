@@ -31,7 +31,8 @@ type File struct {
 	Fleet     *Fleet   `json:"fleet,omitempty"`
 	// Rejected holds, with their lines, the faults that reject one service alone.
 	Rejected error `json:"-"`
-	// References are set even if the file is not valid. Hints says, with their lines, which values look as if they should be such.
+	// References are set even if the file is not valid. Hints says, with their lines,
+	// which values look as if they should be such.
 	References References `json:"-"`
 	Hints      []string   `json:"-"`
 }

@@ -64,18 +64,18 @@ func TestABadReferenceIsNamed(t *testing.T) {
 }
 
 func TestOnlyTheConfigFileHasItsReferencesRead(t *testing.T) {
-	t.Setenv("TOKEN", "hunter3")
-	snapshot, err := config.ParseServices("f", []byte("services: [{name: a, request_headers: {X-A: '${env:TOKEN}'}}]"))
+	t.Setenv("TEAM", "hunter3")
+	snapshot, err := config.ParseServices("f", []byte("services: [{name: a, request_headers: {X-A: '${env:TEAM}'}}]"))
 	require.NoError(t, err)
-	assert.Equal(t, "${env:TOKEN}", snapshot.Services[0].RequestHeaders["X-A"])
+	assert.Equal(t, "${env:TEAM}", snapshot.Services[0].RequestHeaders["X-A"])
 
 	path := filepath.Join(t.TempDir(), "lbctl.yaml")
-	testbed.Write(t, path, string(withHeader("${env:TOKEN}")))
-	for written, want := range map[string]string{"${env:TOKEN}": "hunter3", "${env:HOME}": "${env:HOME}", "a${env:TOKEN}": "a${env:TOKEN}"} {
+	testbed.Write(t, path, string(withHeader("${env:TEAM}")))
+	for written, want := range map[string]string{"${env:TEAM}": "hunter3", "${env:HOME}": "${env:HOME}", "a${env:TEAM}": "a${env:TEAM}"} {
 		f, err := config.ParseProposal(path, "body", withHeader(written))
 		require.NoError(t, err)
 		assert.Equal(t, want, f.Services[0].RequestHeaders["X-A"])
 	}
-	f, _ := config.ParseProposal(path, "body", []byte(listeners+"services: [{name: '${env:TOKEN}'}]"))
-	assert.Equal(t, "${env:TOKEN}", f.Services[0].Name, "under a key that is shown")
+	f, _ := config.ParseProposal(path, "body", []byte(listeners+"services: [{name: '${env:TEAM}'}]"))
+	assert.Equal(t, "${env:TEAM}", f.Services[0].Name, "under a key that is shown")
 }

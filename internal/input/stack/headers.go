@@ -54,7 +54,8 @@ func (m *middleware) headers() error {
 			m.out["response_headers.strict-transport-security"] = m.strictTransport()
 		case option == "allowedhosts":
 			return errHosts
-		case headerSwitches[option][0] != "" || strings.HasPrefix(option, "sts") || option == "forcestsheader" || option == "addvaryheader":
+		case headerSwitches[option][0] != "" || strings.HasPrefix(option, "sts") || option == "forcestsheader" ||
+			option == "addvaryheader":
 		default:
 			m.differs(m.subject, "its %s is left out", option)
 		}

@@ -50,7 +50,8 @@ var middlewareKinds = map[string]middlewareKind{
 		restricts: true,
 	},
 	"ratelimit": {
-		same:      map[string]string{"average": "", "burst": "", "period": "", "sourcecriterion.requestheadername": "rate_limit.header"},
+		same: map[string]string{"average": "",
+			"burst": "", "period": "", "sourcecriterion.requestheadername": "rate_limit.header"},
 		carry:     (*middleware).rateLimit,
 		restricts: true,
 	},

@@ -27,15 +27,18 @@ func carryNginxProxy(s *Stack, drafts map[string]*draft) {
 		d := drafts[own.name]
 		switch {
 		case own.env["VIRTUAL_HOST_MULTIPORTS"] != "":
-			d.refuse("VIRTUAL_HOST_MULTIPORTS", "it is left out: write each port as lbctl.services.NAME.port and lbctl.services.NAME.host")
+			d.refuse("VIRTUAL_HOST_MULTIPORTS",
+				"it is left out: write each port as lbctl.services.NAME.port and lbctl.services.NAME.host")
 		case own.env["VIRTUAL_HOST"] != "":
 			d.carryVirtualHost()
 			if hasPasswords {
-				d.closeBy(d.out, own.name+"-users", "htpasswd", "nginx-proxy may have a file of users for its host; if not, delete lbctl.use")
+				d.closeBy(d.out, own.name+"-users",
+					"htpasswd", "nginx-proxy may have a file of users for its host; if not, delete lbctl.use")
 			}
 		}
 		if hasProxy && slices.Contains(own.unread, "env_file") {
-			d.refuse("env_file", `it is not read, and may set VIRTUAL_HOST or NETWORK_ACCESS: use "docker compose config | lbctl migrate -f -"`)
+			d.refuse("env_file",
+				`it is not read, and may set VIRTUAL_HOST or NETWORK_ACCESS: use "docker compose config | lbctl migrate -f -"`)
 		}
 	}
 }

@@ -44,14 +44,16 @@ func (t *traefik) readRouter(d *draft, protocol, name string, options values) (r
 		d.refuse(subject, "its rule is left out: %v", err)
 		matches = []match{nil}
 	case services[target] == nil && (target != "" || len(services) > 1):
-		d.refuse(subject, "it is left out, since it leads to no service of this container: put its route on the one that it is for")
+		d.refuse(subject,
+			"it is left out, since it leads to no service of this container: put its route on the one that it is for")
 		matches, target = []match{nil}, ""
 	default:
 		d.carried(subject)
 	}
 
 	for i, m := range matches {
-		r := &router{draft: d, name: nameFor(name), protocol: protocol, target: target, match: m, rules: values{}, settings: values{}}
+		r := &router{draft: d, name: nameFor(name), protocol: protocol, target: target, match: m}
+		r.rules, r.settings = values{}, values{}
 		if i > 0 {
 			r.name += "-" + strconv.Itoa(i+1)
 		}
@@ -75,7 +77,8 @@ func (t *traefik) readOptions(r *router, subject string, options values) {
 		r.rules["redirect_https"] = "true"
 	}
 	if set := options["tls.options"]; set != "" {
-		r.closeBy(r.rules, set, subject, "its TLS options may ask for clients' certificates, which take a listener with client_ca_file")
+		r.closeBy(r.rules, set, subject,
+			"its TLS options may ask for clients' certificates, which take a listener with client_ca_file")
 	}
 	if allowed := r.match["allow"]; allowed != "" {
 		r.rules["allow"] = allowed
@@ -142,30 +145,50 @@ func closeOvertaking(all []*router) {
 			subject := "router " + r.name
 			switch {
 			case guard.match == nil && guard.draft == r.draft:
-				r.closeBy(r.rules, guard.name, subject, "it may take the requests of "+guard.name+", which is restricted and left out")
+				r.closeBy(r.rules, guard.name, subject,
+					"it may take the requests of "+guard.name+", which is restricted and left out")
 			case guard.match != nil && guard.priority > r.priority && r.isWithin(guard):
-				r.closeBy(r.rules, guard.name, subject, "it would win over "+guard.name+", which is restricted and has a higher priority")
+				r.closeBy(r.rules, guard.name, subject,
+					"it would win over "+guard.name+", which is restricted and has a higher priority")
+			case guard.match != nil && r.inheritsFrom(guard):
+				r.differs(subject,
+					"it keeps the restrictions of %s, since only a longer path can open a part of a site", guard.name)
 			}
 		}
 	}
 }
 
-// isWithin reports whether its route is more specific than another's, and shares requests with it.
-func (r *router) isWithin(other *router) bool {
-	shares := func(key string, fits func(ours, theirs string) bool) bool {
-		return r.match[key] == "" || other.match[key] == "" || slices.ContainsFunc(list(r.match[key]), func(ours string) bool {
-			return slices.ContainsFunc(list(other.match[key]), func(theirs string) bool { return fits(ours, theirs) })
-		})
-	}
+// shares reports whether a list of its match and of another's have an item that fits. An empty list takes any.
+func (r *router) shares(other *router, key string, fits func(ours, theirs string) bool) bool {
+	return r.match[key] == "" || other.match[key] == "" || slices.ContainsFunc(list(r.match[key]), func(ours string) bool {
+		return slices.ContainsFunc(list(other.match[key]), func(theirs string) bool { return fits(ours, theirs) })
+	})
+}
+
+// meets reports whether it has a listener and a host that another takes too.
+func (r *router) meets(other *router) bool {
 	isUnder := func(host, wide string) bool {
 		return host == wide || strings.HasPrefix(wide, "*") && strings.HasSuffix(host, strings.TrimLeft(wide, "*"))
 	}
-	if r.protocol != other.protocol || !shares("listener", strings.EqualFold) || !shares("host", isUnder) {
+	return r.protocol == other.protocol && r.shares(other, "listener", strings.EqualFold) && r.shares(other, "host", isUnder)
+}
+
+// inheritsFrom reports whether it takes requests from another by a pattern or by conditions, or is that one's twin.
+func (r *router) inheritsFrom(other *router) bool {
+	path, wider := strings.TrimSuffix(r.match["path"], "/"), strings.TrimSuffix(other.match["path"], "/")
+	overlaps := path == wider && r.match["match"] == other.match["match"] || r.match["match"] == "regex" && wider == ""
+	return overlaps && r.meets(other) && r.match["host"] == other.match["host"]
+}
+
+// isWithin reports whether its route is more specific than another's, and shares requests with it.
+func (r *router) isWithin(other *router) bool {
+	if !r.meets(other) {
 		return false
 	}
 	path, wider := r.match["path"], other.match["path"]
-	if r.match["host"] != "" && !shares("host", strings.EqualFold) || r.match["host"] != "" && other.match["host"] == "" {
-		return other.match["match"] == "regex" || strings.HasPrefix(path, wider) || strings.HasPrefix(wider, path) // the host decides
+	if r.match["host"] != "" && (other.match["host"] == "" || !r.shares(other, "host", strings.EqualFold)) {
+		return other.match["match"] == "regex" || strings.HasPrefix(path, wider) ||
+			strings.HasPrefix(wider, path) // the host decides
 	}
 	if other.match["match"] == "regex" {
 		return r.match["match"] == "exact"
@@ -235,7 +258,8 @@ func (d *draft) readService(protocol, name string) values {
 			out["protocol"] = "http2"
 		case option == "server.scheme" && value == "https":
 			out["tls.insecure"] = "true"
-			d.differs(subject, "its certificate is not verified: to do that, give lbctl.tls.server_name in place of lbctl.tls.insecure")
+			d.differs(subject,
+				"its certificate is not verified: to do that, give lbctl.tls.server_name in place of lbctl.tls.insecure")
 		case option == "server.scheme", option == "passhostheader" && value == "true":
 		default:
 			d.differs(subject, "it is left out")

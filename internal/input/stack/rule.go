@@ -169,7 +169,8 @@ func placeOf(kind, text string) (match, bool) {
 
 var (
 	anyHost   = regexp.MustCompile(`^\^?(?:\{\w+:)?\.[+*]\}?\$?$`)
-	subdomain = regexp.MustCompile(`^\^?(?:\{\w+(?::(.+?))?\}|(\.[+*]|\[[^\]]+\]\+))\\?\.((?:[-\w]|\\?\.|` + variables.String() + `)+)\$?$`)
+	subdomain = regexp.MustCompile(`^\^?(?:\{\w+(?::(.+?))?\}|(\.[+*]|\[[^\]]+\]\+))` +
+		`\\?\.((?:[-\w]|\\?\.|` + variables.String() + `)+)\$?$`)
 )
 
 // wildcardOf takes the patterns that stand for any host, or for any name in a domain.

@@ -1,6 +1,8 @@
-// Package stack reads the labels of Traefik and the variables of nginx-proxy in some Compose files, and gives lbctl's labels for them.
+// Package stack reads the labels of Traefik and the variables of nginx-proxy in some Compose files,
+// and gives lbctl's labels for them.
 //
-// A restriction that cannot be carried over closes its route, by a label lbctl.use that names a rule set which does not exist yet.
+// A restriction that cannot be carried over closes its route,
+// by a label lbctl.use that names a rule set which does not exist yet.
 package stack
 
 import (
@@ -51,7 +53,7 @@ type file struct {
 // IsCompose reports whether a text is a Compose file, and not Kubernetes' manifests.
 func IsCompose(text string) bool {
 	var top struct{ Kind, Services, Include yaml.Node }
-	return yaml.Unmarshal([]byte(text), &top) == nil && top.Kind.IsZero() && !(top.Services.IsZero() && top.Include.IsZero())
+	return yaml.Unmarshal([]byte(text), &top) == nil && top.Kind.IsZero() && (!top.Services.IsZero() || !top.Include.IsZero())
 }
 
 // Read adds a file. As in Compose, its values win over those of the files before it.
@@ -89,7 +91,8 @@ func (s *Stack) add(f file) {
 		for _, m := range given.Volumes {
 			own.mounts[strings.TrimSuffix(m.Target, "/")] = m.Source
 		}
-		for key, node := range map[string]yaml.Node{"extends": given.Extends, "env_file": given.EnvFile, "label_file": given.LabelFile} {
+		for key, node := range map[string]yaml.Node{"extends": given.Extends,
+			"env_file": given.EnvFile, "label_file": given.LabelFile} {
 			if !node.IsZero() {
 				own.unread = append(own.unread, key)
 			}

@@ -3,7 +3,9 @@ package stack
 import (
 	"cmp"
 	"maps"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/lbctl/lbctl/internal/input/finding"
@@ -99,6 +101,8 @@ func (t *traefik) carry(drafts map[string]*draft) {
 	}
 }
 
+var knownLabel = regexp.MustCompile(`^(http|tcp)\.(routers|services|middlewares)\.`)
+
 func (t *traefik) readRouters(d *draft) (routers []*router) {
 	own := traefikLabels(d.service)
 	isByDefault := !strings.EqualFold(t.static["providers.docker.exposedbydefault"], "false")
@@ -112,11 +116,11 @@ func (t *traefik) readRouters(d *draft) (routers []*router) {
 		}
 	}
 	for _, key := range keysOf(own) {
-		switch protocol, rest, _ := strings.Cut(key, "."); {
+		switch protocol, _, _ := strings.Cut(key, "."); {
 		case key == "enable" || key == "docker.network":
 		case protocol == "udp":
 			d.refuse("udp", "lbctl balances no UDP")
-		case protocol != "http" && protocol != "tcp" || !strings.Contains("routers services middlewares", strings.Split(rest, ".")[0]):
+		case !knownLabel.MatchString(key):
 			d.refuse("traefik."+key, "it is no label of Traefik 2 or 3 that lbctl knows, and may be a restriction")
 		}
 	}
@@ -133,7 +137,8 @@ func (t *traefik) readRouters(d *draft) (routers []*router) {
 func (t *traefik) reviewStatic(d *draft) {
 	points := t.static.groups("entrypoints.")
 	for _, name := range keysOf(points) {
-		listener := "name: " + name + `, bind: "` + strings.TrimPrefix(strings.TrimSuffix(points[name]["address"], "/tcp"), ":") + `"`
+		bind := strings.TrimPrefix(strings.TrimSuffix(points[name]["address"], "/tcp"), ":")
+		listener := "name: " + name + ", bind: " + strconv.Quote(bind)
 		for _, key := range keysOf(points[name]) {
 			switch value := points[name][key]; key {
 			case "http.redirections.entrypoint.to":

@@ -159,7 +159,8 @@ func (r *reader) readClientCA() {
 		return
 	}
 	if verify != "on" {
-		r.say(finding.Refused, "auth-tls-verify-client", "lbctl cannot leave the verdict to the backend: only on and off are supported")
+		r.say(finding.Refused,
+			"auth-tls-verify-client", "lbctl cannot leave the verdict to the backend: only on and off are supported")
 	}
 	if r.take("auth-tls-verify-depth") != "" {
 		r.say(finding.Differs, "auth-tls-verify-depth", "a chain of any length passes")

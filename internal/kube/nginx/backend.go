@@ -41,7 +41,8 @@ func (r *reader) readBackend() {
 	}
 
 	if r.Passthrough = r.flag("ssl-passthrough", false); r.Passthrough {
-		r.say(finding.Differs, "ssl-passthrough", "it needs a port that passes TLS through, and the allow and deny ranges do apply")
+		r.say(finding.Differs,
+			"ssl-passthrough", "it needs a port that passes TLS through, and the allow and deny ranges do apply")
 	}
 }
 

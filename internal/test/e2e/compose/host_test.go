@@ -4,12 +4,14 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
+	"encoding/json"
 	"fmt"
 	"net"
 	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -21,6 +23,7 @@ import (
 
 	"github.com/lbctl/lbctl/internal/test/e2e"
 	"github.com/lbctl/lbctl/internal/test/testbed"
+	"github.com/lbctl/lbctl/lb"
 )
 
 // A host is a server on which examples/docker runs, with lbctl in a container.
@@ -39,6 +42,9 @@ services:
     environment: {PATH: %q}
     volumes: [%s]
     tmpfs: [/var/tmp]
+    extra_hosts: ["authelia:10.78.0.200"] # without iptables, the engine answers for no name
+networks:
+  proxy: {ipam: {config: [{subnet: 10.78.0.0/24}]}}
 `
 
 func newHost(t *testing.T) host {
@@ -52,7 +58,7 @@ func newHost(t *testing.T) host {
 	haproxy, _ := filepath.EvalSymlinks(testbed.HAProxy(t))
 	var mounts []string
 	for _, path := range []string{"/usr", "/bin", "/lib", "/lib64", program, filepath.Dir(haproxy), unpacked(t, haproxy)} {
-		if _, err := os.Stat(path); err == nil {
+		if _, err := os.Stat(path); err == nil && !strings.HasPrefix(path, "/usr/") {
 			mounts = append(mounts, fmt.Sprintf(`"%s:%[1]s:ro"`, path))
 		}
 	}
@@ -60,6 +66,11 @@ func newHost(t *testing.T) host {
 	override := fmt.Sprintf(inTheImagesPlace, program, filepath.Dir(haproxy), strings.Join(mounts, ", "))
 	testbed.Write(t, h.Path("lbctl", "compose.override.yaml"), override)
 	h.in("lbctl", "docker", "compose", "up", "--detach")
+	t.Cleanup(func() {
+		if t.Failed() {
+			t.Log(h.engine.Do("logs", "--tail", "30", "lbctl-lbctl-1"))
+		}
+	})
 
 	h.client = &http.Client{Transport: &http.Transport{
 		TLSClientConfig: &tls.Config{InsecureSkipVerify: true}, //nolint:gosec // it has the placeholder
@@ -73,14 +84,9 @@ func newHost(t *testing.T) host {
 	return h
 }
 
-// unpacked returns the folder that a script of scripts/get-haproxy runs HAProxy from, or "".
+// unpacked returns the folder in which an HAProxy of scripts/get-haproxy has its libraries, or "".
 func unpacked(t *testing.T, haproxy string) string {
-	_, program, _ := strings.Cut(testbed.Read(t, haproxy), "exec '")
-	root, _, isScript := strings.Cut(program, "/usr/sbin/haproxy'")
-	if !isScript {
-		return ""
-	}
-	return root
+	return regexp.MustCompile(`/[-\w./]+/\.tools/haproxy-\w+/root`).FindString(testbed.Read(t, haproxy))
 }
 
 // in runs a command in a stack's folder, and requires that it succeeds.
@@ -125,7 +131,10 @@ func TestAHostOfFiveStacksComesFromOtherProxies(t *testing.T) {
 				h.await(request, answer)
 			}
 		}
-		h.AwaitOutput(`"problems": []`, "status", "--json")
+		var status lb.Status
+		testbed.Eventually(t, "no problem is left", func() bool {
+			return json.Unmarshal([]byte(h.Run(0, "status", "--json")), &status) == nil && len(status.Problems) == 0
+		})
 	}
 	awaitAll()
 
