@@ -53,8 +53,9 @@ generate:
 	$(static) go test ./internal/daemon/httpapi -update
 	$(static) go test ./internal/cli -run Promises -update
 
-# Writes the plain manifests from the chart. It needs helm, which scripts/get-servers fetches.
+# Gives the chart its copy of the alerts, and writes the plain manifests from the chart. It needs helm, which scripts/get-servers fetches.
 manifests:
+	cp deploy/alerts.yaml deploy/chart/alerts.yaml
 	text=$$(scripts/manifests) && printf '%s\n' "$$text" >deploy/kubernetes.yaml
 
 # The linter caches findings with their paths, so checkouts that share a cache get each other's.

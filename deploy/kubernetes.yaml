@@ -24,12 +24,13 @@ data:
   lbctl.yaml: |
     state_dir: /var/lib/lbctl
     readd: runtime   # pods turn unready and ready all day
-    admin: {listen: "0.0.0.0:8404"}   # with no token, only the probes answer from outside the pod
+    admin: {listen: "127.0.0.1:8404"}
+    metrics: {listen: ":9404"}
     listeners:
-      - bind: "8080"
+      - bind: '[::]:8080'
         name: web
         server_header: lbctl
-      - bind: "8443"
+      - bind: '[::]:8443'
         name: secure
         protocol: https
         server_header: lbctl
@@ -119,12 +120,17 @@ spec:
   strategy: {rollingUpdate: {maxUnavailable: 0}}
   selector: {matchLabels: {app: "lbctl"}}
   template:
-    metadata: {labels: {app: "lbctl"}}
+    metadata:
+      labels: {"app":"lbctl"}
     spec:
       serviceAccountName: "lbctl"
       terminationGracePeriodSeconds: 45 # the pause below, and 30s for work in flight
       securityContext: {runAsNonRoot: true, runAsUser: 8404, fsGroup: 8404, seccompProfile: {type: RuntimeDefault}}
       topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: topology.kubernetes.io/zone
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector: {matchLabels: {app: "lbctl"}}
         - maxSkew: 1
           topologyKey: kubernetes.io/hostname
           whenUnsatisfiable: ScheduleAnyway
@@ -136,13 +142,14 @@ spec:
           ports:
             - {name: http, containerPort: 8080}
             - {name: https, containerPort: 8443}
+            - {name: metrics, containerPort: 9404}
             - {name: admin, containerPort: 8404}
-          livenessProbe: {httpGet: {path: /healthz, port: admin}}
+          livenessProbe: {httpGet: {path: /healthz, port: metrics}}
           # A new pod has no routes until its source has synced.
-          readinessProbe: {httpGet: {path: "/readyz?sources", port: admin}, periodSeconds: 2}
+          readinessProbe: {httpGet: {path: "/readyz?sources", port: metrics}, periodSeconds: 2}
           # Keep serving until the nodes have stopped sending to this pod.
           lifecycle: {preStop: {sleep: {seconds: 10}}}
-          resources: {"requests":{"cpu":"100m","memory":"128Mi"}}
+          resources: {"requests":{"cpu":"200m","memory":"384Mi"}}
           securityContext: {allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: {drop: [ALL]}}
           volumeMounts:
             - {name: config, mountPath: /etc/lbctl, readOnly: true}

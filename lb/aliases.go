@@ -95,6 +95,8 @@ type (
 	EndpointTLS = spec.EndpointTLS
 	// Timeouts are a service's limits on waiting.
 	Timeouts = spec.Timeouts
+	// SameSite says whether a browser sends a cookie with the requests that other sites cause.
+	SameSite = spec.SameSite
 	// RouteTimeouts are a route's own limits on waiting.
 	RouteTimeouts = spec.RouteTimeouts
 	// Sticky keeps each client on one endpoint.
@@ -317,4 +319,11 @@ const (
 	Stopped  = spec.Stopped
 	Held     = spec.Held
 	Standby  = spec.Standby
+)
+
+// The values of a cookie's attribute SameSite.
+const (
+	SameSiteStrict = spec.SameSiteStrict
+	SameSiteLax    = spec.SameSiteLax
+	SameSiteNone   = spec.SameSiteNone
 )

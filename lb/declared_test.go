@@ -58,6 +58,11 @@ var samples = map[string]any{
 	"Rules.Respond.Status":          410,
 	"Rules.Rewrite.Path":            "/other",
 	"Rules.Rewrite.Prefix":          "/other",
+	"Rules.Unlimited":               []string{"127.0.0.7"},
+	"Rules.ServerNames":             []string{"shop.test"},
+	"Sticky.Path":                   "/shop",
+	"Sticky.MaxAge":                 time.Hour,
+	"Sticky.SameSite":               SameSiteLax,
 	"Protocol":                      HTTP2,
 	"Balance":                       HashHeader,
 	"Replay":                        ReplayAll,
@@ -85,7 +90,7 @@ func withLeast(s Service, path string) Service {
 		if strings.HasSuffix(path, "URL") {
 			s.ForwardAuth = &ForwardAuth{URL: "http://127.0.0.1:1"}
 		}
-	case "RateLimit":
+	case "RateLimit", "Unlimited":
 		s.RateLimit = &RateLimit{Requests: 2}
 	case "CORS":
 		s.CORS = &CORS{Origins: []string{"http://a"}}

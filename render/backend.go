@@ -51,6 +51,8 @@ type Pool struct {
 	Retries *int
 	// RetryOn lists the statuses that count as a failure too.
 	RetryOn []int
+	// RetryTimeouts counts a server's silence as one too.
+	RetryTimeouts bool
 	// Replay says which requests are tried again after a server may have acted
 	// on them: "idempotent", which is the default, "all" or "none".
 	Replay string
@@ -71,12 +73,6 @@ type Timeouts struct {
 	Connect, Response, Queue, Tunnel time.Duration
 }
 
-// Cookie is a sticky cookie. Its value is a hash of Key and the server's address.
-type Cookie struct {
-	Name string
-	Key  string
-}
-
 // Validate reports why the settings cannot be rendered. Whether HAProxy
 // accepts the snippet, only HAProxy can tell.
 func (p Pool) Validate() error {
@@ -89,6 +85,7 @@ func (p Pool) Validate() error {
 		fault.In("defaults", checkWord("the name of a section", cmp.Or(p.Defaults, "-"), "-_.")),
 		p.Check.validate(),
 		p.ServerTLS.validate(),
+		p.Cookie.validate(),
 		fault.In("retry_on", p.checkRetryOn()),
 	}
 	if p.Mode == TCP && (p.Cookie != nil || p.HTTP2 || p.Balance == "uri" || p.Balance == "header") {
@@ -100,9 +97,6 @@ func (p Pool) Validate() error {
 	if p.Balance == "header" {
 		errs = append(errs, fault.In("hash_header", checkWord("the header to hash", p.HashHeader, "-_.")))
 	}
-	if p.Cookie != nil {
-		errs = append(errs, checkWord("cookie name", p.Cookie.Name, "-_."), checkText("cookie key", p.Cookie.Key))
-	}
 	for _, pages := range p.Pages {
 		errs = append(errs, pages.Validate())
 	}
@@ -110,7 +104,7 @@ func (p Pool) Validate() error {
 }
 
 func (p Pool) checkRetryOn() error {
-	if len(p.RetryOn) > 0 && (p.Mode == TCP || p.Replay == "none") {
+	if (len(p.RetryOn) > 0 || p.RetryTimeouts) && (p.Mode == TCP || p.Replay == "none") {
 		return errors.New("needs HTTP, and requests that may be replayed")
 	}
 	for _, status := range p.RetryOn {
@@ -181,18 +175,7 @@ func (s *section) settings(g Global, name string, p Pool) {
 	s.timeoutIfSet("queue", p.Timeouts.Queue)
 	s.timeoutIfSet("tunnel", p.Timeouts.Tunnel)
 	s.check(g, name, p)
-	if p.Cookie != nil {
-		// Dynamic, because HAProxy 2.6 refuses "cookie" on a server added at run time.
-		s.add(&parsers.Cookie{}, types.Cookie{
-			Name:     p.Cookie.Name,
-			Type:     "insert",
-			Dynamic:  true,
-			Indirect: true,
-			Nocache:  true,
-			Httponly: true,
-		})
-		s.set("dynamic-cookie-key", quote(p.Cookie.Key))
-	}
+	s.cookie(p.Cookie)
 	s.loadTLSFiles(g, p.ServerTLS)
 	if g.base().HasStateFile {
 		s.add(&parsers.LoadServerStateFromFile{}, types.LoadServerStateFromFile{Argument: "local"})
@@ -213,6 +196,9 @@ func (s *section) retries(p Pool) {
 		return
 	}
 	failures := "conn-failure empty-response"
+	if p.RetryTimeouts {
+		failures += " response-timeout"
+	}
 	for _, status := range p.RetryOn {
 		failures += " " + strconv.Itoa(status)
 	}

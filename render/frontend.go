@@ -234,6 +234,9 @@ func (s *section) beforeRouting(g Global, f Frontend, l *layout) {
 	s.sources("lbctl_trusted", f.Trusted)
 	s.requestID(g, f) // before the proxy's address gives way to its client's
 	s.forwardedHeaders(f, l)
+	if len(f.Trusted) > 0 {
+		s.line("http-request set-var(" + protoVariable + ") req.hdr(x-forwarded-proto),lower")
+	}
 	if f.RedirectHTTPS {
 		s.lines(f.routing(l).RedirectHTTPS()...)
 	}

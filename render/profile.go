@@ -57,7 +57,8 @@ func profileID(settings string, shape rules.Shape) string {
 // profileSettings writes the settings of a pool, less the ones that are a service's own.
 func (s *section) profileSettings(g Global, p Pool) {
 	if p.Cookie != nil {
-		p.Cookie = &Cookie{Name: p.Cookie.Name, Key: "unset"}
+		p.Cookie = new(*p.Cookie)
+		p.Cookie.Key = "unset"
 	}
 	s.settings(g, "", p)
 }

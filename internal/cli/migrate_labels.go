@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"go.yaml.in/yaml/v3"
 
 	"github.com/lbctl/lbctl/internal/escape"
 	"github.com/lbctl/lbctl/internal/input/finding"
@@ -51,7 +52,8 @@ func printLabels(cmd *cobra.Command, reports []stack.Report, asJSON bool) (err e
 
 // asKey quotes a key of YAML's, unless it needs no quotes.
 func asKey(key string) string {
-	if escape.Shell(key) == key {
+	text, _ := yaml.Marshal(key) // a string always encodes
+	if strings.TrimSpace(string(text)) == key && escape.Shell(key) == key {
 		return key
 	}
 	return strconv.Quote(key)

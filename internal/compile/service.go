@@ -38,23 +38,24 @@ func Mode(s spec.Service, listeners route.Listeners) render.Mode {
 // Pool gives the settings the form in which they are rendered. The secret keys its sticky cookie, unless it has its own.
 func Pool(s spec.Service, listeners route.Listeners, secret []byte) render.Pool {
 	return render.Pool{
-		Mode:       Mode(s, listeners),
-		Balance:    string(cmp.Or(s.Balance, spec.RoundRobin)),
-		HashHeader: s.HashHeader,
-		Check:      Check(s.Health),
-		Cookie:     cookie(s.Sticky, s.Name, secret),
-		HTTP2:      s.Protocol == spec.HTTP2 || s.Protocol == spec.GRPC,
-		SendProxy:  s.SendProxy,
-		Compress:   s.Compress,
-		MaxConn:    s.MaxConn,
-		SlowStart:  s.SlowStart,
-		Timeouts:   timeouts(s.Timeouts),
-		Retries:    s.Retries,
-		RetryOn:    slices.Compact(slices.Sorted(slices.Values(s.RetryOn))),
-		ServerTLS:  serverTLS(s.TLS),
-		Replay:     string(cmp.Or(s.Replay, spec.ReplayIdempotent)),
-		Defaults:   s.Defaults,
-		Snippet:    s.Snippet,
+		Mode:          Mode(s, listeners),
+		Balance:       string(cmp.Or(s.Balance, spec.RoundRobin)),
+		HashHeader:    s.HashHeader,
+		Check:         Check(s.Health),
+		Cookie:        cookie(s.Sticky, s.Name, secret),
+		HTTP2:         s.Protocol == spec.HTTP2 || s.Protocol == spec.GRPC,
+		SendProxy:     s.SendProxy,
+		Compress:      s.Compress,
+		MaxConn:       s.MaxConn,
+		SlowStart:     s.SlowStart,
+		Timeouts:      timeouts(s.Timeouts),
+		Retries:       s.Retries,
+		RetryOn:       slices.Compact(slices.Sorted(slices.Values(s.RetryOn))),
+		RetryTimeouts: s.RetryTimeouts,
+		ServerTLS:     serverTLS(s.TLS),
+		Replay:        string(cmp.Or(s.Replay, spec.ReplayIdempotent)),
+		Defaults:      s.Defaults,
+		Snippet:       s.Snippet,
 	}
 }
 
@@ -86,5 +87,12 @@ func cookie(s spec.Sticky, service string, secret []byte) *render.Cookie {
 	}
 	mac := hmac.New(sha256.New, secret)
 	mac.Write([]byte(service))
-	return &render.Cookie{Name: s.Cookie, Key: hex.EncodeToString(mac.Sum(nil)[:16])}
+	return &render.Cookie{
+		Name:     s.Cookie,
+		Key:      hex.EncodeToString(mac.Sum(nil)[:16]),
+		Path:     s.Path,
+		Domain:   s.Domain,
+		MaxAge:   s.MaxAge,
+		SameSite: string(s.SameSite),
+	}
 }

@@ -4,6 +4,7 @@ package daemon
 import (
 	"context"
 	"errors"
+	"net"
 	"os"
 	"path/filepath"
 	"time"
@@ -71,7 +72,7 @@ func Run(ctx context.Context, path string, log *logrus.Logger, reread <-chan os.
 	}
 }
 
-// serve starts the API on its socket and, if one is configured, its port.
+// serve starts the API on its socket and on the ports that are configured.
 func (k *keeper) serve(ctx context.Context, group *errgroup.Group, api *httpapi.API) error {
 	c := k.admin
 	handler := api.Handler()
@@ -90,6 +91,13 @@ func (k *keeper) serve(ctx context.Context, group *errgroup.Group, api *httpapi.
 		}
 		k.log.Infof("the dashboard is at %s://%s/", scheme, c.Listen)
 		group.Go(func() error { return httpapi.Serve(ctx, port, httpapi.Guard(tokens, handler)) })
+	}
+	if k.metrics.Listen != "" {
+		port, err := new(net.ListenConfig).Listen(ctx, "tcp", k.metrics.Listen)
+		if err != nil {
+			return &lb.FieldError{Field: "metrics.listen", Err: err}
+		}
+		group.Go(func() error { return httpapi.Serve(ctx, port, httpapi.OnlyMetrics(handler)) })
 	}
 	socket := config.Socket(k.stateDir)
 	listener, err := httpapi.ListenUnix(ctx, socket)

@@ -28,6 +28,7 @@ type keeper struct {
 	stateDir string
 	attached bool
 	admin    config.Admin
+	metrics  config.Metrics
 	fleet    *config.Fleet
 	program  *program
 
@@ -64,6 +65,7 @@ func open(path string, log logrus.FieldLogger) (*keeper, error) {
 		stateDir:   f.StateDir,
 		attached:   f.HAProxy.MasterSocket != "",
 		admin:      f.Admin,
+		metrics:    f.Metrics,
 		fleet:      f.Fleet,
 		program:    &program{name: cmp.Or(f.HAProxy.Binary, "haproxy")},
 	}
@@ -127,6 +129,9 @@ func (k *keeper) checkReplacement(f config.File) error {
 	needsRestart := errors.New("cannot change without a restart")
 	if f.Admin != k.admin {
 		return &lb.FieldError{Field: "admin", Err: needsRestart}
+	}
+	if f.Metrics != k.metrics {
+		return &lb.FieldError{Field: "metrics", Err: needsRestart}
 	}
 	if !reflect.DeepEqual(f.Fleet, k.fleet) {
 		return &lb.FieldError{Field: "fleet", Err: needsRestart}

@@ -124,6 +124,13 @@ func newSource(s config.Source) lb.Source {
 			ShareHosts:       s.TieHosts != nil && !*s.TieHosts,
 			ReadinessGate:    s.ReadinessGate,
 			LeaseNamespace:   s.LeaseNamespace,
+
+			IngressStatus:      s.IngressStatus,
+			Zone:               s.Zone,
+			DefaultCertificate: s.DefaultCertificate,
+			ExternalNames:      s.ExternalNames,
+			NginxConfig:        s.NginxConfig,
+			TCPServices:        s.TCPServices,
 		})
 	default:
 		return file.New(s.Name, file.Options{Path: s.Path})

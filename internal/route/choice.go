@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/lbctl/lbctl/internal/rules"
 	"github.com/lbctl/lbctl/lb/spec"
@@ -24,14 +25,26 @@ type option struct {
 // options returns the options of the special candidates, in the order in which they are tried.
 func (s site) options() (options []option) {
 	restricted := slices.DeleteFunc(s.all(), func(c candidate) bool { return c.class == "" })
+	blocking := slices.DeleteFunc(s.all(), func(c candidate) bool { return c.class != "" || !c.Route.Blocks() })
 	for _, c := range s.special {
-		own := slices.Concat(c.optionsOver(restricted), s.preflight(c))
+		own := slices.Concat(c.optionsOver(c.withBlocks(restricted, blocking)), s.preflight(c))
 		for i := range own {
 			own[i].rank += fmt.Sprintf("-%05d", i)
 		}
 		options = append(options, own...)
 	}
 	return options
+}
+
+// withBlocks adds to some restricted candidates the blocking ones that a pattern would open in passing, as closed.
+// A pattern that lies within such a route is meant as an exception to it, and so are conditions.
+func (c candidate) withBlocks(restricted, blocking []candidate) []candidate {
+	for _, other := range blocking {
+		if c.Route.Match.Regex && !other.Route.Match.Regex && !strings.HasPrefix(c.prefix(), other.prefix()) {
+			restricted = append(slices.Clip(restricted), other.asGuarded())
+		}
+	}
+	return restricted
 }
 
 // placeTests returns the tests that a request has the candidate's path, and that no plain route of a higher rank has it.

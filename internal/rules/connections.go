@@ -18,7 +18,7 @@ var maxConnections = kind{
 			flag := "max_connections:" + l.counter
 			d.flag(flag)
 			d.put(flag, strconv.Itoa(l.MaxConnections))
-			d.put(flag+"/scope", l.scope)
+			d.countAs(flag, l)
 		}
 	},
 	lines: func(w *writer) {

@@ -79,10 +79,32 @@ func (s Set) limits(isFace bool) (rates, connections []limit) {
 	return rates, connections
 }
 
+// unlimited returns the clients that it does not count, or nil.
+func (l limit) unlimited() *Ranges {
+	prefixes, _ := spec.ParseRanges(l.Unlimited)
+	return NewRanges(prefixes)
+}
+
+func (p *Passage) isAmong(list *Ranges) bool {
+	return p.Client.IsValid() && !p.Client.IsUnspecified() && list.Has(p.Client)
+}
+
+// flagUnlimited begins the flag of a limit that passes over some clients. Its counter follows.
+const flagUnlimited = "unlimited:"
+
+// countAs keeps what any kind of limit needs, under the name of its values.
+func (d *draft) countAs(name string, l limit) {
+	d.put(name+"/scope", l.scope)
+	if list := l.unlimited(); list != nil {
+		d.flag(flagUnlimited + l.counter)
+		d.refer(flagUnlimited+l.counter, list.part(passes))
+	}
+}
+
 // counts reports whether a limit is to count the request, and notes that it does.
 func (p *Passage) counts(l limit) bool {
 	isTaken := func(other limit) bool { return other.counter == l.counter || other.scope == l.scope }
-	if slices.ContainsFunc(p.counted, isTaken) {
+	if list := l.unlimited(); slices.ContainsFunc(p.counted, isTaken) || list != nil && p.isAmong(list) {
 		return false
 	}
 	p.counted = append(p.counted, l)
@@ -109,8 +131,15 @@ var guardScopes = []string{"txn.lbctl_guard_scope_0", "txn.lbctl_guard_scope_1"}
 func (w *writer) beginLimit(name, counter, has string) (counts string) {
 	w.load("scope", w.value(name+"/scope"), has)
 	counts = has
+	if flag := flagUnlimited + counter; w.Shape.Has(flag) {
+		w.findSource()
+		w.request("unset-var(txn.lbctl_scope) if %s %s", w.has(flag), w.passesList(flag))
+		if w.isGuard() {
+			counts += " { var(txn.lbctl_scope) -m found }"
+		}
+	}
 	if w.isGuard() {
-		w.request("set-var(txn.lbctl_guard_scope_%s) var(txn.lbctl_scope) if %s", counter, has)
+		w.request("set-var(txn.lbctl_guard_scope_%s) var(txn.lbctl_scope) if %s", counter, counts)
 	} else {
 		tests := []string{"{ var(txn.lbctl_guard_scope_" + counter + ") -m found }"}
 		for _, variable := range guardScopes {

@@ -196,7 +196,7 @@ func (f Frontend) reread(w *writer, flags []string) {
 	rereads := w.has(flagReread + ":")
 	w.findNewPath(flags, rereads)
 	w.load("owner", w.value("owner"), rereads)
-	f.read(w, "var(txn.lbctl_new)", rereads, "txn.lbctl_rereading", face)
+	f.read(w, "var(txn.lbctl_new),field(1,?)", rereads, "txn.lbctl_rereading", face)
 	isOwners := "{ var(" + face + "),field(1,/),strcmp(txn.lbctl_owner) eq 0 }"
 	w.request("unset-var(%s) unless %s || { var(txn.lbctl_new) -m reg '%s' }", face, isOwners, dots)
 	w.request("unset-var(%s) if { var(%[1]s) -m sub +%s+ } !{ var(txn.lbctl_new) -m reg '%s' }", face, flagAround, oddPath)

@@ -28,6 +28,7 @@ type kind struct {
 // kinds are in the order in which they apply. What a refusal is to have comes first, and a request
 // is refused before anything is done to it. A preflight has no credentials, and uses up no limit.
 var kinds = []kind{
+	serverNames,
 	corsHeaders,
 	responseHeaders,
 	addedResponseHeaders,
@@ -42,6 +43,7 @@ var kinds = []kind{
 	basicAuth,
 	forwardAuth,
 	newPath,
+	newQuery,
 	redirect,
 	requestHeaders,
 	addedRequestHeaders,

@@ -48,7 +48,7 @@ func (d *draft) rateLimits(s Set) {
 		d.flag(strings.TrimSuffix(name+":"+tableFor(limit.period())+":"+strings.ToLower(limit.RateLimit.Header), ":"))
 		d.put(name+"/requests", strconv.Itoa(limit.RateLimit.Requests))
 		d.put(name+"/milliseconds", fmt.Sprint(limit.period().Milliseconds()))
-		d.put(name+"/scope", limit.scope)
+		d.countAs(name, limit)
 	}
 }
 

@@ -18,12 +18,56 @@ var newPath = kind{
 		w.request("set-path %%[var(txn.lbctl_new)] if %s", w.has("new_path:"))
 	},
 	apply: func(p *Passage) {
-		changed := p.set.NewPath(p.Path)
+		changed, query, _ := strings.Cut(p.set.newTarget(p.Path), "?")
 		if changed != p.Path && p.set.redirect() == nil {
 			p.tell("the service gets it with the path %s", changed)
 		}
+		query = strings.TrimSuffix(query, "?")
+		switch flag := p.set.queryFlag(); {
+		case flag == addsQuery && p.Query != "":
+			p.Query = query + "&" + p.Query
+		case flag != "":
+			p.Query = query
+		}
 		p.Path = changed
 	},
+}
+
+// newQuery follows a new path that has a query, which set-path has left in front of the request's own.
+var newQuery = kind{
+	flag:  "new_query",
+	about: "The new path has a query. The request's own follows that, or is dropped.",
+	compile: func(d *draft, s Set) {
+		if flag := s.queryFlag(); flag != "" {
+			d.flag(flag)
+		}
+	},
+	lines: func(w *writer) {
+		if w.Shape.Has(addsQuery) {
+			w.request(`replace-pathq '^([^?]*[?][^?]*)[?](.+)$' '\1&\2' if %s`, w.has(addsQuery))
+		}
+		if w.Shape.Has(dropsQuery) {
+			w.request(`replace-pathq '^([^?]*([?][^?]+)?)[?]([?].*)?$' '\1' if %s`, w.has(dropsQuery))
+		}
+	},
+	apply: func(*Passage) {}, // newPath has done that
+}
+
+const (
+	addsQuery  = "new_query:add"
+	dropsQuery = "new_query:alone"
+)
+
+// queryFlag is empty if the request keeps just its own query.
+func (s Set) queryFlag() string {
+	switch whole := s.pathChange().Whole; {
+	case strings.HasSuffix(whole, "?"):
+		return dropsQuery
+	case strings.Contains(whole, "?"):
+		return addsQuery
+	default:
+		return ""
+	}
 }
 
 // PathChange is a change to a request's path. The zero value is none.
@@ -140,6 +184,12 @@ func (w *writer) findNewPath(flags []string, further string) {
 
 // NewPath returns what the rules make of a path, as it was sent.
 func (s Set) NewPath(path string) string {
+	path, _, _ = strings.Cut(s.newTarget(path), "?")
+	return path
+}
+
+// newTarget is NewPath with any query that the rules give.
+func (s Set) newTarget(path string) string {
 	switch change := s.pathChange(); s.pathFlag() {
 	case byPattern:
 		groups := regexp.MustCompile("^(?:" + s.Route.Pattern + ")$").FindStringSubmatch(address.Path(path))

@@ -30,7 +30,7 @@ type Verifier struct {
 	Service, URL string
 	// Copy has the lower-case names of the headers that go from its answer to the request.
 	Copy []string
-	// SignIn, if set, is where a 401 redirects to. It may have {scheme}, {host}, {uri} and {escaped_uri}.
+	// SignIn, if set, is where a 401 redirects to. It, and the query of URL, may have {uri} and the like.
 	SignIn string
 }
 
@@ -197,9 +197,16 @@ func (p *Passage) ask(v Verifier, credentials textproto.MIMEHeader) {
 		"X-Forwarded-Host":   p.Authority,
 		"X-Forwarded-Uri":    p.target(),
 		"X-Forwarded-Method": p.Method,
+		"X-Original-Method":  p.Method,
 		"X-Original-URL":     p.Scheme + "://" + p.Authority + p.target(),
 	} {
 		question.Set(name, value)
+	}
+
+	fill := strings.NewReplacer("{scheme}", p.Scheme, "{host}", p.Authority, "{method}", p.Method,
+		"{uri}", p.target(), "{escaped_uri}", url.QueryEscape(p.target()))
+	if address, query, hasQuery := strings.Cut(v.URL, "?"); hasQuery {
+		v.URL = address + "?" + fill.Replace(query)
 	}
 
 	const cure = "sign in"
@@ -207,8 +214,6 @@ func (p *Passage) ask(v Verifier, credentials textproto.MIMEHeader) {
 	case status >= 500:
 		p.refuse(503, "see to the login server", "forward_auth got no verdict, so the answer is 503")
 	case status == 401 && v.SignIn != "":
-		fill := strings.NewReplacer(
-			"{scheme}", p.Scheme, "{host}", p.Authority, "{uri}", p.target(), "{escaped_uri}", url.QueryEscape(p.target()))
 		p.Response.Set("Location", fill.Replace(v.SignIn))
 		p.refuse(302, cure, "forward_auth answers 302")
 	case status >= 300:

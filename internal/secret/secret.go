@@ -56,7 +56,8 @@ func add(value string) {
 	if strings.TrimSpace(value) == "" || slices.ContainsFunc(known.values, func(h hidden) bool { return h.value == value }) {
 		return
 	}
-	known.values = append(known.values, hidden{value: value, pattern: regexp.MustCompile(patternOf([]rune(value)))})
+	pattern := regexp.MustCompile("(?i)" + patternOf([]rune(value))) // hosts and paths are also kept in lower case
+	known.values = append(known.values, hidden{value: value, pattern: pattern})
 	slices.SortFunc(known.values, func(a, b hidden) int { return cmp.Compare(len(b.value), len(a.value)) })
 }
 
@@ -83,7 +84,7 @@ func boundary(edge rune) string {
 	return ""
 }
 
-// inAnySpelling matches a text as it is, and as a quoted string, a URL, a map or a command has it.
+// inAnySpelling matches a text as it is, and as a quoted string, a URL, a log format, a map or a command has it.
 func inAnySpelling(text []rune) string {
 	var pattern strings.Builder
 	for _, r := range text {
@@ -92,7 +93,7 @@ func inAnySpelling(text []rune) string {
 			continue
 		}
 		escaped := strings.ReplaceAll(fmt.Sprintf(" % X", string(r)), " ", "%")
-		fmt.Fprintf(&pattern, `(?:%s|\\+(?:[nrt]|x%02x|u%04x)|\\*%s|\+)`, escaped, r, r, regexp.QuoteMeta(string(r)))
+		fmt.Fprintf(&pattern, `(?:%s|%%%%|\\+(?:[nrt]|x%02x|u%04x)|\\*%s|\+)`, escaped, r, r, regexp.QuoteMeta(string(r)))
 	}
 	return pattern.String()
 }

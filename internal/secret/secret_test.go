@@ -15,12 +15,12 @@ import (
 )
 
 func TestAValueIsHiddenInEachSpellingAndWhenItIsCutShort(t *testing.T) {
-	for _, value := range []string{`zq1 "a"\b<c>;é/+=zq`, strings.Repeat("zq2 long ", 30), "zq3-line-one\nzq3-line-two", strings.Repeat("zq4", 900)} {
+	for _, value := range []string{`ZQ1 "a"\b<c>;é/+=%zq`, strings.Repeat("zq2 long ", 30), "zq3-line-one\nzq3-line-two", strings.Repeat("zq4", 900)} {
 		secret.Hide(value)
 		asJSON, err := json.Marshal(value)
 		require.NoError(t, err)
 		spellings := []string{value, fmt.Sprintf("%q", value), fmt.Sprintf("%.60q", value), url.QueryEscape(value), escape.Socket(value), escape.Line(value)}
-		for _, spelling := range append(spellings, string(asJSON)) {
+		for _, spelling := range append(spellings, string(asJSON), strings.ToLower(value), strings.ReplaceAll(value, "%", "%%")) {
 			assert.NotContains(t, secret.Redact("it is "+spelling), "zq", spelling)
 		}
 		assert.JSONEq(t, `"<hidden>"`, string(secret.RedactJSON(asJSON)))

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -20,7 +21,7 @@ import (
 func unusableSets(config LoadedConfig) map[string]string {
 	faults := map[string]string{}
 	for name, r := range config.RuleSets {
-		if err := checkEnforceable(r, config.UnreadUsers, config.noLua); err != nil {
+		if err := cmp.Or(checkEnforceable(r, config.UnreadUsers, config.noLua), validate.RuleSet(r)); err != nil {
 			faults[name] = err.Error()
 		}
 	}
@@ -48,7 +49,7 @@ func (s *Setup) ruleSets(names []string, mode render.Mode) (sets route.RuleSets)
 		switch r, fault := s.ruleSet(name, mode); {
 		case slices.Contains(names[i+1:], name):
 		case fault != "":
-			sets = append(sets, closedSet(name+", which "+fault))
+			sets = append(sets, closedSet(name+" (it "+fault+")"))
 		default:
 			sets = append(sets, route.RuleSet{Name: name, Rules: r})
 		}

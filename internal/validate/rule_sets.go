@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 
 	"github.com/lbctl/lbctl/internal/fault"
@@ -17,7 +18,8 @@ import (
 // maxUsed bounds the sets that one listener, service or route uses.
 const maxUsed = 32
 
-// RuleSets checks the config's sets, each by itself.
+// RuleSets checks the config's sets, each by itself. One with a bad restriction is rejected alone, so that
+// its users close: were the config refused, whoever was to be kept out would still get in.
 func RuleSets(sets map[string]spec.Rules) error {
 	var f fault.List
 	for _, name := range slices.Sorted(maps.Keys(sets)) {
@@ -28,9 +30,22 @@ func RuleSets(sets map[string]spec.Rules) error {
 		if len(sets[name].Use) > 0 {
 			f.Add(name+".use", errors.New("a rule set cannot use another: list both where they are used"))
 		}
-		f.Add(name, checkRules(sets[name], render.HTTP))
+		err := RuleSet(sets[name])
+		if reflect.ValueOf(sets[name]).IsZero() || checkRules(sets[name].Restrictions(), render.HTTP) != nil {
+			f.Add("", fault.Alone(fault.In(name, err)))
+		} else {
+			f.Add(name, err)
+		}
 	}
 	return f.Err()
+}
+
+// RuleSet checks the rules of one.
+func RuleSet(r spec.Rules) error {
+	if reflect.ValueOf(r).IsZero() {
+		return errors.New("has no rules, as if they had been lost: to do without it, take it out of each use")
+	}
+	return checkRules(r, render.HTTP)
 }
 
 func checkUse(names []string) error {

@@ -24,6 +24,8 @@ func checkRules(r spec.Rules, mode render.Mode) error {
 		f.Add("allow", errors.New("is empty, and lets nobody in: list an address or, to let everyone in, delete the key"))
 	}
 	f.Add("deny", checkRanges(r.Deny))
+	f.Add("unlimited", checkRanges(r.Unlimited))
+	f.Add("server_names", checkServerNames(r.ServerNames))
 	f.Add("basic_auth", checkBasicAuth(r.BasicAuth))
 	f.Add("forward_auth", checkForwardAuth(r.ForwardAuth))
 	f.Add("rate_limit", checkRateLimit(r.RateLimit))
@@ -39,6 +41,16 @@ func checkRules(r spec.Rules, mode render.Mode) error {
 	f.Add("response_headers", checkHeaders(r.ResponseHeaders))
 	f.Add("", render.Pages{ByStatus: r.ErrorPages}.Validate())
 	return f.Err()
+}
+
+func checkServerNames(names []string) error {
+	for _, name := range names {
+		host := strings.TrimPrefix(strings.TrimPrefix(name, "!"), "**.")
+		if host == "" || host != "*" && valid.Word(host, "-_.") != nil {
+			return fmt.Errorf(`%.300q is not a name, a "**." wildcard or "*"`, name)
+		}
+	}
+	return nil
 }
 
 // checkMix refuses the rules that could have no effect.

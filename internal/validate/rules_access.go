@@ -67,7 +67,8 @@ func checkForwardAuth(a *spec.ForwardAuth) error {
 	return f.Err()
 }
 
-var signInSample = strings.NewReplacer("{scheme}", "https", "{host}", "host", "{uri}", "/", "{escaped_uri}", "%2F")
+var signInSample = strings.NewReplacer("{scheme}",
+	"https", "{host}", "host", "{method}", "GET", "{uri}", "/", "{escaped_uri}", "%2F")
 
 // checkLoginURL does not quote it, since it may have a secret.
 func checkLoginURL(text string) error {

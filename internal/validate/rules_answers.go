@@ -59,8 +59,11 @@ func checkNewPath(p rules.PathChange) error {
 	case p.Whole == "":
 		return nil
 	}
-	if strings.Contains(path, "?") {
-		return fault.In(field, fmt.Errorf("%.300q has a query: the request keeps its own", path))
+	switch {
+	case strings.Contains(p.Prefix, "?"):
+		return fault.In(field, fmt.Errorf("%.300q has a query, which only a whole path can have", path))
+	case strings.Count(strings.TrimSuffix(path, "?"), "?") > 1 || strings.HasSuffix(path, "??"):
+		return fault.In(field, fmt.Errorf("%.300q has a ? within its query: write %%3F", path))
 	}
 	return fault.In(field, checkTarget(path))
 }

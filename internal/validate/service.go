@@ -37,6 +37,9 @@ func Service(s spec.Service, listeners route.Listeners) error {
 		f.Add("retries", fmt.Errorf("%d is not from 0 to %d", *s.Retries, maxRetries))
 	}
 	f.Add("tls", checkEndpointTLS(s.TLS))
+	if sticky := s.Sticky; sticky.Cookie == "" && sticky != (spec.Sticky{Secret: sticky.Secret}) {
+		f.Add("sticky.cookie", valid.ErrRequired)
+	}
 	f.Add("slow_start", valid.Duration(s.SlowStart))
 	f.Add("timeouts", checkTimeouts(s.Timeouts))
 	f.Add("health", checkHealth(s.Health))

@@ -28,8 +28,13 @@ func (r Rules) Restrictions() Rules {
 	if len(r.Use) == 0 {
 		only.Use = nil
 	}
+	if r.hasLimit() && len(r.Unlimited) > 0 {
+		only.Unlimited = r.Unlimited
+	}
 	return only
 }
+
+func (r Rules) hasLimit() bool { return r.RateLimit != nil || r.MaxConnections != 0 }
 
 // Restricts reports whether there is any restriction, be it valid or not.
 func (r Rules) Restricts() bool { return !reflect.ValueOf(r.Restrictions()).IsZero() }
@@ -41,6 +46,9 @@ func (r Rules) Restricts() bool { return !reflect.ValueOf(r.Restrictions()).IsZe
 func (r Rules) Merge(other Rules) Rules {
 	r = r.withRestrictionsOf(other)
 	r.CORS = cmp.Or(r.CORS, other.CORS)
+	if len(r.ServerNames) == 0 {
+		r.ServerNames = other.ServerNames
+	}
 	r.RedirectHTTPS = r.RedirectHTTPS || other.RedirectHTTPS
 	changesPath := r.StripPrefix || r.Rewrite.Path != "" || r.Rewrite.Prefix != ""
 	otherBlocks := other.Respond != nil && other.Respond.Status >= 400
@@ -67,6 +75,7 @@ func (r Rules) Merge(other Rules) Rules {
 
 func (r Rules) withRestrictionsOf(other Rules) Rules {
 	r.Allow = commonClients(r.Allow, other.Allow)
+	r.Unlimited = unlimitedByBoth(r, other)
 	r.Deny = union(r.Deny, other.Deny)
 	r.Use = setsOfBoth(r.Use, other.Use)
 	for _, f := range restrictions { // of two numbers, the lower limit holds
@@ -84,6 +93,20 @@ func (r Rules) withRestrictionsOf(other Rules) Rules {
 		r.Allow = Nobody()
 	}
 	return r
+}
+
+// unlimitedByBoth returns the clients that the limits of neither count.
+func unlimitedByBoth(r, other Rules) []string {
+	switch {
+	case !r.hasLimit() && (other.hasLimit() || len(r.Unlimited) == 0):
+		return other.Unlimited
+	case !other.hasLimit():
+		return r.Unlimited
+	case len(r.Unlimited) == 0 || len(other.Unlimited) == 0:
+		return nil
+	default:
+		return commonClients(r.Unlimited, other.Unlimited)
+	}
 }
 
 // setsOfBoth puts the winner's sets last, where their rules win.

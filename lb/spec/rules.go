@@ -16,10 +16,15 @@ type Rules struct {
 	RateLimit   *RateLimit   `json:"rate_limit,omitempty" rule:"restriction"`
 	// MaxConnections answers 429 to a client that has so many requests in flight already. Default: no limit.
 	MaxConnections int `json:"max_connections,omitempty" rule:"restriction"`
+	// Unlimited lists the addresses and ranges that this RateLimit and MaxConnections do not count.
+	Unlimited []string `json:"unlimited,omitempty"`
 	// MaxBody answers 413 to a request with a larger body. Default: no limit.
 	MaxBody Size  `json:"max_body,omitempty" rule:"restriction"`
 	CORS    *CORS `json:"cors,omitempty"`
 
+	// ServerNames answers 421 to a request whose TLS was for another name than its host, unless that name is one of these.
+	// Each is a name, a "**." wildcard, or "*" for any. One after a "!" is an exception, and the narrowest counts.
+	ServerNames []string `json:"server_names,omitempty" label:"-"`
 	// RedirectHTTPS answers plain HTTP with a 308.
 	RedirectHTTPS bool `json:"redirect_https,omitempty"`
 	// Redirect and Respond answer in the service's place, so it needs no endpoints.

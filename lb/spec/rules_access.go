@@ -24,8 +24,9 @@ type ForwardAuth struct {
 	URL string `json:"url,omitempty"`
 	// CopyHeaders go from its answer to the request. A client can never supply them.
 	CopyHeaders []string `json:"copy_headers,omitempty"`
-	// SignIn is a URL to which the client is redirected in place of a 401. In it {scheme} and {host}
-	// stand for the request's, {uri} for its path and query, and {escaped_uri} for those as a parameter's value.
+	// SignIn is a URL to which the client is redirected in place of a 401. In it, and in the query of URL or Path,
+	// {scheme}, {host} and {method} stand for the request's, {uri} for its path and query,
+	// and {escaped_uri} for those as a parameter's value.
 	SignIn string `json:"sign_in,omitempty"`
 }
 

@@ -20,6 +20,7 @@ type Redirect struct {
 // Rewrite changes a request on its way to the service.
 type Rewrite struct {
 	// Path replaces the whole path. For a [Regex] route, $1 to $9 stand for the pattern's groups.
+	// It may have a query, which the request's own then follows. A "?" at its end drops the request's.
 	Path string `json:"path,omitempty"`
 	// Prefix replaces the route's path at the front of the request's.
 	Prefix string `json:"prefix,omitempty"`

@@ -45,6 +45,8 @@ type Service struct {
 	Retries *int `json:"retries,omitempty"`
 	// RetryOn lists the statuses that count as a failure too: 401, 403, 404, 408, 425, or 500 to 504.
 	RetryOn []int `json:"retry_on,omitempty" label:"-"`
+	// RetryTimeouts also counts an endpoint that is silent for Timeouts.Response as a failure.
+	RetryTimeouts bool `json:"retry_timeouts,omitempty"`
 	// Replay says which requests are tried again though an endpoint may have acted on them. Default [ReplayIdempotent].
 	Replay Replay `json:"replay,omitempty"`
 
@@ -122,14 +124,31 @@ type Timeouts struct {
 	Unserved *time.Duration `json:"unserved,omitempty"`
 }
 
-// Sticky keeps each client on one endpoint.
+// Sticky keeps each client on one endpoint. Its cookie is HttpOnly, and Secure if the client came by HTTPS.
 type Sticky struct {
 	// Cookie is the name of the cookie to set. Empty turns stickiness off.
 	Cookie string `json:"cookie,omitempty"`
+	// Path and Domain say which requests a browser sends it with. Default: all of its own host's.
+	Path   string `json:"path,omitempty"`
+	Domain string `json:"domain,omitempty"`
+	// MaxAge is how long a browser keeps it. Default: until the browser closes.
+	MaxAge time.Duration `json:"max_age,omitempty"`
+	// SameSite is that attribute. Default: none is sent.
+	SameSite SameSite `json:"same_site,omitempty"`
 	// Secret keys the cookie's value. Balancers with the same one agree on where
 	// a cookie leads. Default: a random one, kept in the state folder.
 	Secret string `json:"secret,omitempty" label:"-"`
 }
+
+// SameSite says whether a browser sends a cookie with the requests that other sites cause.
+type SameSite string
+
+// The values of that attribute.
+const (
+	SameSiteStrict SameSite = "strict"
+	SameSiteLax    SameSite = "lax"
+	SameSiteNone   SameSite = "none"
+)
 
 // AllRules returns pointers to the service's own rules, and to those of each route.
 func (s *Service) AllRules() []*Rules {

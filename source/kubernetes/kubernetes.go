@@ -45,13 +45,27 @@ type Options struct {
 	PublishAddress []string
 	// PublishService is the "namespace/name" of a Service whose addresses are written in their place.
 	PublishService string
+	// IngressStatus says whether to write those addresses to Ingresses. By default they are written,
+	// but not over the addresses of another controller whose IngressClass it is.
+	IngressStatus *bool
 	// PreferIPv6 picks that address of a pod that has both kinds.
 	PreferIPv6 bool
+	// Zone is the zone whose hints in EndpointSlices are followed. Default: this pod's, if it is behind PublishService.
+	Zone string
+
+	// DefaultCertificate is the "namespace/name" of the Secret for the clients that no other certificate fits.
+	DefaultCertificate string
+	// ExternalNames lets an Ingress lead out of the cluster, through a Service of that type.
+	ExternalNames bool
+	// TCPServices gives each of some listeners to a Service, as "NAMESPACE/NAME:PORT", with ":PROXY" after it for that protocol.
+	TCPServices map[string]string
 
 	// GatewayAddresses has the ranges from which each Gateway gets its own address. Default: they share the published ones.
 	GatewayAddresses []netip.Prefix
-	// NginxDefaults redirects a host with a certificate to HTTPS, and gives it HSTS, as ingress-nginx does.
+	// NginxDefaults reads paths and tls as ingress-nginx does, and gives a host with a certificate a redirect and HSTS.
 	NginxDefaults bool
+	// NginxConfig has keys of ingress-nginx's ConfigMap. A restriction there that cannot be enforced closes every Ingress.
+	NginxConfig map[string]string
 	// A host belongs to the namespace that had it first, which is recorded in a Lease. Others may use it if that one
 	// names them in the annotation lbctl.share_hosts, or if their routes attach to a Gateway that it has or uses.
 	// TieHosts keeps those routes off too. ShareHosts lets every namespace use every host, unless TieHosts is set.
@@ -85,6 +99,8 @@ func New(name string, options Options) lb.Source {
 	options.PublishAddress = slices.Clone(options.PublishAddress)
 	options.GatewayAddresses = slices.Clone(options.GatewayAddresses)
 	options.Annotations = maps.Clone(options.Annotations)
+	options.NginxConfig = maps.Clone(options.NginxConfig)
+	options.TCPServices = maps.Clone(options.TCPServices)
 	return &source{name: name, options: options, id: strings.ToLower(rand.Text()[:8])}
 }
 
@@ -124,6 +140,7 @@ func (s *source) follow(ctx context.Context, clients api.Clients, sink lb.Sink) 
 	defer w.Stop()
 
 	t := newTracker(w, sink, s.options.PreferIPv6)
+	t.zone = newZone(s.options)
 	status := newWriter(s, clients, t, replicas)
 	gate := newGate(clients, t, replicas)
 	if offer.has(kinds.leases) {

@@ -43,6 +43,9 @@ func (c *cluster) makePlan(changed []parts.Key, writeErrors ...error) (outcome, 
 	in.IngressOptions.Listeners = listeners
 	in.IngressOptions.Annotations = o.Annotations
 	in.IngressOptions.NginxDefaults = o.NginxDefaults
+	in.IngressOptions.NginxConfig = o.NginxConfig
+	in.IngressOptions.ExternalNames = o.ExternalNames
+	in.IngressOptions.Operator = ingress.Operator{DefaultCertificate: o.DefaultCertificate, TCPServices: o.TCPServices}
 	in.IngressOptions.Tying = o.tying()
 	isTied := o.tying() != ingress.Untied
 	if isTied {

@@ -30,6 +30,7 @@ type tracker struct {
 	sink       lb.Sink
 	slices     api.Store[*discoveryv1.EndpointSlice]
 	preferIPv6 bool
+	zone       zone
 	// gate is nil unless pods are followed.
 	gate *gate
 	wake chan struct{}
@@ -168,6 +169,9 @@ func (t *tracker) run(makePlan func(changed []parts.Key) step) error {
 		case <-t.wake:
 		}
 		todo := t.take()
+		if (todo.again || todo.dirty.Has(t.zone.service)) && t.zone.learn(t.slices.Under(t.zone.service)) {
+			todo.outdated, todo.again = true, true
+		}
 		if todo.outdated {
 			next := makePlan(slices.Collect(maps.Keys(todo.changed)))
 			if t.Err() != nil { // the plan may be from caches that were not filled
@@ -248,11 +252,14 @@ func unlessRejected(err error) error {
 // endpoints takes a pod that is behind two of the targets from the first. It also returns those that wait at the gate.
 func (t *tracker) endpoints(service string, targets []ingress.Target) (all []lb.Endpoint, arrivals []arrival) {
 	var seen set.Set[string]
+	// Other zones come before a target that is a backup, and HAProxy has just two ranks.
+	hasBackups := slices.ContainsFunc(targets, func(target ingress.Target) bool { return target.Backup })
 	for _, target := range targets {
 		list, waiting := t.gate.admit(t.slices.Under(target.Key))
+		distant := t.zone.distant(list, target.Port)
 		for _, e := range Endpoints(list, target.Port, t.preferIPv6) {
 			e.Weight = target.Weight
-			e.Backup = target.Backup
+			e.Backup = target.Backup || !hasBackups && distant.Has(e.ID)
 			if !seen.Add(e.ID) {
 				continue
 			}

@@ -29,7 +29,9 @@ func (c *cluster) trimIngress(i *networkingv1.Ingress) {
 func trimService(s *corev1.Service) {
 	trimObject(s)
 	s.Labels, s.OwnerReferences, s.Finalizers = nil, nil, nil
-	s.Spec = corev1.ServiceSpec{Type: s.Spec.Type, Ports: s.Spec.Ports, ExternalIPs: s.Spec.ExternalIPs}
+	s.Spec = corev1.ServiceSpec{
+		Type: s.Spec.Type, Ports: s.Spec.Ports, ExternalIPs: s.Spec.ExternalIPs, ExternalName: s.Spec.ExternalName,
+	}
 	s.Status.Conditions = nil
 }
 
@@ -42,6 +44,7 @@ func trimSlice(s *discoveryv1.EndpointSlice) {
 	}
 	for i, e := range s.Endpoints {
 		s.Endpoints[i] = discoveryv1.Endpoint{Addresses: e.Addresses, Conditions: e.Conditions, NodeName: e.NodeName}
+		s.Endpoints[i].Zone, s.Endpoints[i].Hints = e.Zone, e.Hints
 		if pod := e.TargetRef; pod != nil {
 			s.Endpoints[i].TargetRef = &corev1.ObjectReference{Name: pod.Name, UID: pod.UID}
 		}

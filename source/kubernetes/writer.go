@@ -213,7 +213,7 @@ func (w *writer) round(ctx context.Context, c *cluster, due duty, revision lb.Re
 	for _, u := range w.gateways.Updates(objects, problems) {
 		err = cmp.Or(err, unlessOvertaken(w.putStatus(ctx, w.clients.Gateway, u.Resource, u.Object, u.Status)))
 	}
-	return cmp.Or(err, w.tellIngresses(ctx, ingresses, statusWith(c.published()), problems))
+	return cmp.Or(err, w.tellIngresses(ctx, c, ingresses, problems))
 }
 
 // putStatus replaces the status of one version of an object.

@@ -24,16 +24,19 @@ import (
 const eventInterval = 30 * time.Minute
 
 // eventReasons has the verdicts that call for an Event.
-var eventReasons = map[finding.Verdict]string{finding.Refused: "Rejected", finding.Ignored: "Ignored", finding.Doubtful: "Doubtful"}
+var eventReasons = map[finding.Verdict]string{
+	finding.Refused: "Rejected", finding.Breaks: "Ignored", finding.Ignored: "Ignored", finding.Doubtful: "Doubtful",
+}
 
 // tellIngresses gives those of some Ingresses that are ours a status, and their Events.
 func (w *writer) tellIngresses(
-	ctx context.Context, ingresses []*networkingv1.Ingress, status networkingv1.IngressStatus, problems []lb.Problem,
+	ctx context.Context, c *cluster, ingresses []*networkingv1.Ingress, problems []lb.Problem,
 ) (err error) {
+	status := statusWith(c.published())
 	rejected := map[string][]finding.Finding{}
 	for _, p := range problems {
-		finding := finding.Finding{Subject: p.Subject, Verdict: finding.Refused, Detail: p.Message}
-		rejected[p.Subject] = append(rejected[p.Subject], finding)
+		f := finding.Finding{Subject: p.Subject, Verdict: finding.Refused, Detail: p.Message}
+		rejected[p.Subject] = append(rejected[p.Subject], f)
 	}
 	for _, now := range ingresses {
 		result, isOurs := w.ingresses[now.UID]
@@ -41,6 +44,7 @@ func (w *writer) tellIngresses(
 			err = cmp.Or(err, w.warnOfAll(ctx, result, rejected))
 		}
 		switch {
+		case !c.mayPublishTo(now):
 		case isOurs && len(status.LoadBalancer.Ingress) > 0:
 			err = cmp.Or(err, w.publish(ctx, now, status))
 		case !isOurs && len(now.ManagedFields) > 0: // it has left our class, and the address is still ours
@@ -48,6 +52,16 @@ func (w *writer) tellIngresses(
 		}
 	}
 	return err
+}
+
+// mayPublishTo is false, unless the options say otherwise, while the controller that an Ingress's class names has its status.
+func (c *cluster) mayPublishTo(i *networkingv1.Ingress) bool {
+	if c.options.IngressStatus != nil {
+		return *c.options.IngressStatus
+	}
+	class := c.classes.Get(cmp.Or(ingress.ClassOf(i), c.options.IngressClass))
+	isAnothers := class != nil && class.Spec.Controller != c.options.Controller
+	return !isAnothers || len(i.Status.LoadBalancer.Ingress) == 0 || len(i.ManagedFields) > 0
 }
 
 // warnOfAll makes the Events for an Ingress's findings, and for those of the services that it leads to.

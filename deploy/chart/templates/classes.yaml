@@ -1,3 +1,4 @@
+{{- if .Values.createClass -}}
 apiVersion: networking.k8s.io/v1
 kind: IngressClass
 metadata:
@@ -12,4 +13,5 @@ apiVersion: gateway.networking.k8s.io/v1
 kind: GatewayClass
 metadata: {name: {{ quote .Values.className }}}
 spec: {controllerName: {{ quote .Values.controller }}}
+{{- end }}
 {{- end }}

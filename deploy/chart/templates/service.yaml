@@ -11,10 +11,18 @@ spec:
   {{- if ne .Values.service.type "ClusterIP" }}
   externalTrafficPolicy: {{ .Values.service.externalTrafficPolicy }}
   {{- end }}
+  {{- range $key := list "ipFamilyPolicy" "loadBalancerClass" "loadBalancerSourceRanges" }}
+  {{- with get $.Values.service $key }}
+  {{ $key }}: {{ toJson . }}
+  {{- end }}
+  {{- end }}
   selector: {app: {{ quote .Release.Name }}}
   ports:
-    - {name: http, port: 80, targetPort: 8080}
-    - {name: https, port: 443, targetPort: 8443}
+    - {name: http, port: 80, targetPort: {{ .Values.ports.http }}}
+    - {name: https, port: 443, targetPort: {{ .Values.ports.https }}}
+    {{- range $port, $_ := .Values.tcpServices }}
+    - {name: "tcp-{{ $port }}", port: {{ $port }}, targetPort: {{ include "lbctl.podPort" $port }}}
+    {{- end }}
     {{- range .Values.service.extraPorts }}
     - {name: "port-{{ .port }}", port: {{ .port }}, targetPort: {{ default .port .targetPort }}}
     {{- end }}

@@ -51,6 +51,15 @@ func Guard(tokens Tokens, next http.Handler) http.Handler {
 	})
 }
 
+// OnlyMetrics lets anyone read the metrics and the probes, and nobody anything else.
+func OnlyMetrics(next http.Handler) http.Handler {
+	mux := http.NewServeMux()
+	for _, path := range []string{"/metrics", "/healthz", "/readyz"} {
+		mux.Handle("GET "+path, next)
+	}
+	return mux
+}
+
 // isPublic reports whether a request needs no token: it is a probe, or a local read that offers none.
 func isPublic(r *http.Request) bool {
 	if !isHarmless(r) {

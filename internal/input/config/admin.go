@@ -18,6 +18,11 @@ type Admin struct {
 	TLS           ServerTLS `json:"tls,omitzero"`
 }
 
+// Metrics is a port with only the metrics and the probes, which needs no token.
+type Metrics struct {
+	Listen string `json:"listen,omitempty"`
+}
+
 // ServerTLS is a certificate to serve. Without KeyFile, the key is in CertFile.
 type ServerTLS struct {
 	CertFile string `json:"cert_file,omitempty"`
@@ -34,15 +39,25 @@ func (a *Admin) resolvePaths(file, stateDir string) {
 	}
 	a.TLS.CertFile = resolvePath(file, a.TLS.CertFile)
 	a.TLS.KeyFile = resolvePath(file, a.TLS.KeyFile)
-	if a.Listen != "" && strings.Trim(a.Listen, "0123456789") == "" {
-		a.Listen = "127.0.0.1:" + a.Listen // unlike a listener's, a bare port here means loopback only
+	a.Listen = onLoopbackUnlessSaid(a.Listen)
+}
+
+// onLoopbackUnlessSaid takes a bare port for loopback's, unlike a listener's.
+func onLoopbackUnlessSaid(listen string) string {
+	if listen != "" && strings.Trim(listen, "0123456789") == "" {
+		return "127.0.0.1:" + listen
 	}
+	return listen
+}
+
+func (c checker) listen(address string) {
+	_, port, _ := net.SplitHostPort(address)
+	n, _ := strconv.Atoi(port)
+	c.require(address == "" || isPort(n), "listen", "%.300q must be an address and a port, such as 127.0.0.1:8404", address)
 }
 
 func (c checker) admin(a Admin) {
-	_, port, _ := net.SplitHostPort(a.Listen)
-	n, _ := strconv.Atoi(port)
-	c.require(a.Listen == "" || isPort(n), "listen", "%.300q must be an address and a port, such as 127.0.0.1:8404", a.Listen)
+	c.listen(a.Listen)
 	c.require(a.Listen != "" || a.TokenFile+a.ReadTokenFile+a.TLS.CertFile == "", "listen",
 		"is required with token_file, read_token_file or tls")
 	c.require(a.ReadTokenFile == "" || a.ReadTokenFile != a.TokenFile, "read_token_file", "must be another file than token_file")

@@ -28,6 +28,7 @@ type File struct {
 	// Platforms describes the sources, which the daemon makes.
 	Platforms []Source `json:"sources,omitempty"`
 	Admin     Admin    `json:"admin,omitzero"`
+	Metrics   Metrics  `json:"metrics,omitzero"`
 	Fleet     *Fleet   `json:"fleet,omitempty"`
 	// Rejected holds, with their lines, the faults that reject one service alone.
 	Rejected error `json:"-"`
@@ -155,6 +156,7 @@ func (f *File) resolvePaths(file string) {
 		f.Platforms[i].resolvePaths(file)
 	}
 	f.Admin.resolvePaths(file, f.StateDir)
+	f.Metrics.Listen = onLoopbackUnlessSaid(f.Metrics.Listen)
 	f.Fleet.resolvePaths(file)
 }
 
@@ -167,6 +169,7 @@ func (f *File) checkDaemonSettings() error {
 	c.sources(f.Platforms)
 	c.at("acme.dns").dns(f.ACME.DNS)
 	c.at("admin").admin(f.Admin)
+	c.at("metrics").listen(f.Metrics.Listen)
 	c.at("fleet").fleet(f.Fleet)
 	return errors.Join(faults...)
 }

@@ -55,6 +55,13 @@ type Source struct {
 	TieHosts         *bool    `json:"tie_hosts,omitempty" for:"kubernetes"`
 	ReadinessGate    bool     `json:"readiness_gate,omitempty" for:"kubernetes"`
 	LeaseNamespace   string   `json:"lease_namespace,omitempty" for:"kubernetes"`
+
+	IngressStatus      *bool             `json:"ingress_status,omitempty" for:"kubernetes"`
+	Zone               string            `json:"zone,omitempty" for:"kubernetes"`
+	DefaultCertificate string            `json:"default_certificate,omitempty" for:"kubernetes"`
+	ExternalNames      bool              `json:"external_names,omitempty" for:"kubernetes"`
+	NginxConfig        map[string]string `json:"nginx_config,omitempty" for:"kubernetes"`
+	TCPServices        map[string]string `json:"tcp_services,omitempty" for:"kubernetes"`
 }
 
 // SourceType is the platform that a source follows.
@@ -124,9 +131,8 @@ func (c checker) source(s Source) {
 		c.require(hasScheme, "host", "%.300q must begin with unix:// or tcp://", s.Host)
 	}
 	c.require(s.Token == "" || s.TokenFile == "", "token", "give it or token_file, and not both")
-	if s.PublishService != "" {
-		hasNamespace := strings.Count(s.PublishService, "/") == 1
-		c.require(hasNamespace, "publish_service", "%.300q must be NAMESPACE/NAME", s.PublishService)
+	for key, name := range map[string]string{"publish_service": s.PublishService, "default_certificate": s.DefaultCertificate} {
+		c.require(name == "" || strings.Count(name, "/") == 1, key, "%.300q must be NAMESPACE/NAME", name)
 	}
 	_, err := spec.ParseRanges(s.GatewayAddresses)
 	c.require(err == nil, "gateway_addresses", "%v", err)

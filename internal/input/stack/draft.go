@@ -54,6 +54,19 @@ func (d *draft) closeBy(into values, set, subject, reason string) {
 	d.refuse(subject, "%s; its requests get 403 until lbctl.yaml has the rule set %s", reason, set)
 }
 
+// closeAll is closeBy for each of lbctl's services that the container has.
+func (d *draft) closeAll(set, subject, reason string) {
+	prefixes := []string{""}
+	for _, name := range keysOf(d.out.groups("services.")) {
+		prefixes = append(prefixes, "services."+name+".")
+	}
+	for _, prefix := range prefixes {
+		own := values{"use": d.out[prefix+"use"]}
+		d.closeBy(own, set, subject, reason)
+		d.add(prefix, own)
+	}
+}
+
 // add puts some labels among the service's, each after a prefix.
 func (d *draft) add(prefix string, more values) {
 	for key, value := range more {

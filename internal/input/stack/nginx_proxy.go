@@ -31,6 +31,7 @@ func carryNginxProxy(s *Stack, drafts map[string]*draft) {
 				"it is left out: write each port as lbctl.services.NAME.port and lbctl.services.NAME.host")
 		case own.env["VIRTUAL_HOST"] != "":
 			d.carryVirtualHost()
+			d.joinNamesakes(s)
 			if hasPasswords {
 				d.closeBy(d.out, own.name+"-users",
 					"htpasswd", "nginx-proxy may have a file of users for its host; if not, delete lbctl.use")
@@ -87,15 +88,38 @@ func (d *draft) carryVirtualHost() {
 	if hsts := cmp.Or(d.env["HSTS"], "max-age=31536000"); hsts != "off" && d.out["redirect_https"] != "" {
 		d.out["response_headers.strict-transport-security"] = hsts
 	}
-	if access := d.env["NETWORK_ACCESS"]; access != "" && access != "external" {
-		d.out["allow"] = privateRanges
-		d.carried("NETWORK_ACCESS")
-	}
 	for _, key := range keysOf(d.labels) {
 		if key == nginxProxyPrefix+"ssl_verify_client" {
 			d.closeBy(d.out, "client-certificate", key, "clients' certificates take a listener with client_ca_file")
 		} else if strings.HasPrefix(key, nginxProxyPrefix) {
 			d.differs(key, "it is left out")
+		}
+	}
+}
+
+// joinNamesakes sees to the containers that have a host and path of this one's, itself among them.
+// nginx-proxy balances between those, and a restriction of any holds for all.
+func (d *draft) joinNamesakes(s *Stack) {
+	hosts := list(d.env["VIRTUAL_HOST"])
+	for _, other := range s.inOrder() {
+		theirs := list(other.env["VIRTUAL_HOST"])
+		sharesHost := slices.ContainsFunc(theirs, func(host string) bool { return slices.Contains(hosts, host) })
+		if d.out["host"] == "" || !sharesHost || other.env["VIRTUAL_PATH"] != d.env["VIRTUAL_PATH"] {
+			continue
+		}
+		if access := other.env["NETWORK_ACCESS"]; access != "" && access != "external" {
+			d.out["allow"] = privateRanges
+			if d.carried("NETWORK_ACCESS"); strings.Contains(access, variable) {
+				d.differs("NETWORK_ACCESS", "%s is taken for internal: if it is not, delete lbctl.allow", access)
+			}
+		}
+		switch {
+		case other == d.service:
+		case slices.Equal(hosts, theirs):
+			d.out["service"] = cmp.Or(d.out["service"], nameFor(min(d.name, other.name)))
+		default:
+			d.differs("VIRTUAL_HOST",
+				"%s has some of its hosts: give both one lbctl.service, or only one gets requests", other.name)
 		}
 	}
 }

@@ -68,6 +68,9 @@ func (t *traefik) readRouter(d *draft, protocol, name string, options values) (r
 
 func (t *traefik) readOptions(r *router, subject string, options values) {
 	points := list(strings.ToLower(options["entrypoints"]))
+	if len(points) == 0 {
+		points = t.defaultPoints()
+	}
 	if len(points) > 0 && r.match != nil {
 		r.match["listener"] = strings.Join(points, ",")
 	} else if r.protocol == "tcp" {
@@ -75,10 +78,6 @@ func (t *traefik) readOptions(r *router, subject string, options values) {
 	}
 	if hasTLS(options) && len(points) != 1 && r.protocol == "http" { // Traefik gives it no plain request
 		r.rules["redirect_https"] = "true"
-	}
-	if set := options["tls.options"]; set != "" {
-		r.closeBy(r.rules, set, subject,
-			"its TLS options may ask for clients' certificates, which take a listener with client_ca_file")
 	}
 	if allowed := r.match["allow"]; allowed != "" {
 		r.rules["allow"] = allowed
@@ -90,7 +89,11 @@ func (t *traefik) readOptions(r *router, subject string, options values) {
 		points = keysOf(t.static.groups("entrypoints."))
 	}
 	var names []string
-	for _, point := range points {
+	for _, point := range append(points, "") { // the last is for the router's own options, if no entry point is known
+		if set := cmp.Or(options["tls.options"], t.static["entrypoints."+point+".http.tls.options"]); set != "" {
+			const reason = "its TLS options may ask for clients' certificates, which take a listener with client_ca_file"
+			r.closeBy(r.rules, set, subject, reason)
+		}
 		names = append(names, list(t.static["entrypoints."+point+"."+r.protocol+".middlewares"])...)
 	}
 	t.applyMiddlewares(r, append(names, list(options["middlewares"])...), map[string]bool{})

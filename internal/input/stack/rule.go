@@ -169,7 +169,7 @@ func placeOf(kind, text string) (match, bool) {
 
 var (
 	anyHost   = regexp.MustCompile(`^\^?(?:\{\w+:)?\.[+*]\}?\$?$`)
-	subdomain = regexp.MustCompile(`^\^?(?:\{\w+(?::(.+?))?\}|(\.[+*]|\[[^\]]+\]\+))` +
+	subdomain = regexp.MustCompile(`^\^?(?:\{\w+(?::(\.[+*]|\[[^\]]+\][+*]))?\}|(\.[+*]|\[[^\]]+\]\+))` +
 		`\\?\.((?:[-\w]|\\?\.|` + variables.String() + `)+)\$?$`)
 )
 

@@ -28,6 +28,7 @@ type service struct {
 	name, image string
 	labels, env values
 	command     []string
+	ports       []port
 	// mounts has the source of each, by its target.
 	mounts map[string]string
 	// unread has the keys by which it takes settings from elsewhere.
@@ -40,10 +41,11 @@ type file struct {
 	Services map[string]struct {
 		Image       string
 		Labels      values
-		Environment values
+		Environment environment
 		Deploy      struct{ Labels values }
 		Command     words
 		Volumes     []mount
+		Ports       []port
 		Extends     yaml.Node
 		EnvFile     yaml.Node `yaml:"env_file"`
 		LabelFile   yaml.Node `yaml:"label_file"`
@@ -88,6 +90,7 @@ func (s *Stack) add(f file) {
 		if given.Command != nil {
 			own.command = given.Command
 		}
+		own.ports = append(own.ports, given.Ports...)
 		for _, m := range given.Volumes {
 			own.mounts[strings.TrimSuffix(m.Target, "/")] = m.Source
 		}
@@ -130,7 +133,11 @@ func (s *Stack) Review() []Report {
 	for _, own := range s.inOrder() {
 		d := drafts[own.name]
 		for _, key := range slices.Sorted(slices.Values(own.unread)) {
-			if key != "env_file" {
+			switch {
+			case key == "env_file":
+			case len(d.out) > 0:
+				d.closeAll("unread", key, unreadCure)
+			default:
 				d.refuse(key, unreadCure)
 			}
 		}

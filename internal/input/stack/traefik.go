@@ -95,10 +95,34 @@ func (t *traefik) carry(drafts map[string]*draft) {
 	for _, s := range t.stack.inOrder() {
 		d := drafts[s.name]
 		writeServices(d, slices.DeleteFunc(slices.Clone(all), func(r *router) bool { return r.draft != d }))
+		if doubt := t.doubtsAbout(s); doubt != "" && len(d.out) > 0 {
+			d.closeAll("published", "enable", "Traefik may not serve it, because of "+doubt+"; if it does, delete that use")
+		}
 	}
 	if t.proxy != nil {
 		t.reviewStatic(drafts[t.proxy.name])
 	}
+}
+
+// doubtsAbout returns what may keep Traefik from serving a container that has routers, or "".
+func (t *traefik) doubtsAbout(s *service) string {
+	enable := cmp.Or(traefikLabels(s)["enable"], t.static["providers.docker.exposedbydefault"])
+	switch {
+	case strings.Contains(enable, variable):
+		return "the variable in " + enable
+	case t.static["providers.docker.constraints"] != "":
+		return "providers.docker.constraints"
+	default:
+		return ""
+	}
+}
+
+// defaultPoints returns the entry points that are marked for the routers that name none.
+func (t *traefik) defaultPoints() []string {
+	return slices.DeleteFunc(keysOf(t.static.groups("entrypoints.")), func(name string) bool {
+		value, isGiven := t.static["entrypoints."+name+".asdefault"]
+		return !isGiven || strings.EqualFold(value, "false")
+	})
 }
 
 var knownLabel = regexp.MustCompile(`^(http|tcp)\.(routers|services|middlewares)\.`)
@@ -147,6 +171,14 @@ func (t *traefik) reviewStatic(d *draft) {
 				listener += ", trusted_proxies: [" + value + "]"
 			case "http.tls.options":
 				d.refuse("entrypoints."+name+"."+key, "they may ask for clients' certificates: give the listener client_ca_file")
+			case "proxyprotocol.trustedips", "proxyprotocol.insecure":
+				d.differs("entrypoints."+name+"."+key, "give the listener accept_proxy, and let only those proxies reach it")
+			}
+		}
+		for _, p := range d.ports {
+			if p.HostIP != "" && p.HostIP != "0.0.0.0" && strings.HasSuffix(":"+bind, ":"+p.Target) {
+				d.differs("entry point "+name,
+					"it is published only on %s: publish or bind the listener only there too", p.HostIP)
 			}
 		}
 		d.find(finding.Carried, "entry point "+name, "give lbctl.yaml the listener {%s%s}", listener, t.protocolOf(name))

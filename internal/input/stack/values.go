@@ -1,6 +1,7 @@
 package stack
 
 import (
+	"cmp"
 	"regexp"
 	"strings"
 
@@ -32,7 +33,18 @@ func readValue(text string) string {
 }
 
 func (v *values) UnmarshalYAML(n *yaml.Node) error {
-	given := map[string]string{}
+	return v.read(n, func(string) string { return "" })
+}
+
+// environment is values in which a key alone stands for Compose's variable of that name.
+type environment values
+
+func (e *environment) UnmarshalYAML(n *yaml.Node) error {
+	return (*values)(e).read(n, func(key string) string { return "${" + key + "}" })
+}
+
+func (v *values) read(n *yaml.Node, valueOfBare func(key string) string) error {
+	given := map[string]*string{}
 	var list []string
 	var err error
 	if n.Kind == yaml.SequenceNode {
@@ -41,12 +53,15 @@ func (v *values) UnmarshalYAML(n *yaml.Node) error {
 		err = n.Decode(&given)
 	}
 	for _, item := range list {
-		key, value, _ := strings.Cut(item, "=")
-		given[key] = value
+		key, value, hasValue := strings.Cut(item, "=")
+		if given[key] = nil; hasValue {
+			given[key] = &value
+		}
 	}
 	*v = values{}
 	for key, value := range given {
-		(*v)[readValue(strings.TrimSpace(key))] = readValue(strings.TrimSpace(value))
+		key = strings.TrimSpace(key)
+		(*v)[readValue(key)] = readValue(strings.TrimSpace(*cmp.Or(value, new(valueOfBare(key)))))
 	}
 	return err
 }
@@ -72,6 +87,25 @@ func (m *mount) UnmarshalYAML(n *yaml.Node) error {
 	}
 	if parts := mountParts.FindStringSubmatch(n.Value); parts != nil {
 		m.Source, m.Target = parts[1], parts[2]
+	}
+	return nil
+}
+
+// A port is one that is published, on the address HostIP if there is one.
+type port struct {
+	HostIP string `yaml:"host_ip"`
+	Target string
+}
+
+var portParts = regexp.MustCompile(`^(?:(.+):[^:]*:|[^:]*:)?([^:/]+)`)
+
+func (p *port) UnmarshalYAML(n *yaml.Node) error {
+	if n.Kind != yaml.ScalarNode {
+		type fields port
+		return n.Decode((*fields)(p))
+	}
+	if parts := portParts.FindStringSubmatch(n.Value); parts != nil {
+		p.HostIP, p.Target = parts[1], parts[2]
 	}
 	return nil
 }

@@ -117,6 +117,7 @@ func (t *translator) nextDate(r *route, host string) time.Time {
 // add leaves a route out if an older one takes the same requests. Within one Gateway that is no fault.
 func (t *translator) add(p placement, o metav1.Object, l *listener, s *socket, host string) *fault {
 	p.Listener = s.name
+	p.ServerNames = s.serverNames[l]
 	p.Host = strings.Replace(host, "*", "**", 1)
 	t.Hosts = append(t.Hosts, p.Host)
 	claim := HostClaim{Object: o, Host: p.Host, Kind: kindOf(p.Route, l), Via: l.parent.gateway.GetNamespace()}
@@ -150,12 +151,17 @@ func kindOf(r lb.Route, l *listener) HostClaimKind {
 	}
 }
 
-// isolateListeners refuses the requests that a listener's routes do not take, where they would fall to a wider listener's.
+// isolateListeners refuses the requests that a listener's routes do not take, where they would fall to a wider listener's,
+// or may be misdirected.
 func (t *translator) isolateListeners() {
 	never := time.Date(2200, 1, 1, 0, 0, 0, 0, time.UTC) // so that it yields to a route of the config or an Ingress
 	for _, s := range t.sockets {
 		for _, l := range s.listeners {
-			if !slices.ContainsFunc(s.listeners, func(wider *listener) bool { return wider != l && covers(wider.host, l.host) }) {
+			hasWider := slices.ContainsFunc(s.listeners, func(wider *listener) bool {
+				return wider != l &&
+					covers(wider.host, l.host)
+			})
+			if !hasWider && (s.serverNames[l] == nil || s.borrowed) {
 				continue
 			}
 			p := placement{Route: lb.Route{Created: never}, service: t.deadEnd(l.parent.GetNamespace(), l.isHTTP())}

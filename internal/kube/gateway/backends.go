@@ -24,6 +24,7 @@ import (
 // the restrictions on the ways to its pods, and can keep a disguised path from getting around them.
 
 const (
+	maxShares      = 8
 	maxShareWeight = 10_000
 	// noTimeout is as long as lbctl allows.
 	noTimeout = 24 * 24 * time.Hour
@@ -31,11 +32,15 @@ const (
 
 // destination returns the service that is to have a rule's routes, and their split, if they need one.
 func (t *translator) destination(r *route, w way, rule v1.HTTPRouteRule) (home string, split []lb.Share, bad *fault) {
+	var idle []lb.Share
 	for _, ref := range rule.BackendRefs {
 		weight := int(ptr.Deref(ref.Weight, 1))
 		plain, target, unresolved := t.backend(r, w, ref.BackendRef)
 		r.unresolved = cmp.Or(r.unresolved, unresolved)
 		if weight == 0 {
+			if plain != nil { // its pods must serve all the same, or a readiness gate would never open
+				idle = addShare(idle, t.define(*plain, target), 0)
+			}
 			continue
 		}
 		if plain == nil {
@@ -51,12 +56,19 @@ func (t *translator) destination(r *route, w way, rule v1.HTTPRouteRule) (home s
 		r.services = append(r.services, variant.Name)
 	}
 	if home == "" {
-		return t.deadEnd(r.GetNamespace(), r.isHTTP()), nil, nil
+		home = t.deadEnd(r.GetNamespace(), r.isHTTP())
+		split = []lb.Share{{Service: home, Weight: 1}}
+	}
+	split = scaled(split)
+	for _, share := range idle {
+		if len(split) < maxShares {
+			split = addShare(split, share.Service, 0)
+		}
 	}
 	if len(split) == 1 && split[0].Service == home {
 		return home, nil, nil
 	}
-	return home, scaled(split), nil
+	return home, split, nil
 }
 
 func addShare(split []lb.Share, service string, weight int) []lb.Share {
@@ -181,12 +193,25 @@ func variantOf(plain lb.Service, r *route, g *gateway, rule v1.HTTPRouteRule, fi
 		for _, code := range retry.Codes {
 			s.RetryOn = append(s.RetryOn, int(code))
 		}
+		retryTimeouts(&s, rule.Timeouts)
 	}
 	if !reflect.DeepEqual(s, plain) {
 		settings, _ := json.Marshal(s) // strings and numbers always encode
 		s.Name += fmt.Sprintf(".%.6x", sha256.Sum256(settings))
 	}
 	return s, cmp.Or(bad, validateService(s))
+}
+
+// retryTimeouts has a request that meets its backendRequest timeout tried again, as often as fits within its request timeout.
+func retryTimeouts(s *lb.Service, timeouts *v1.HTTPRouteTimeouts) {
+	if timeouts == nil || shortest(timeouts.BackendRequest) == 0 {
+		return
+	}
+	const usualRetries = 3
+	if fitting := int(cmp.Or(shortest(timeouts.Request), noTimeout)/shortest(timeouts.BackendRequest)) - 1; fitting > 0 {
+		s.RetryTimeouts = true
+		s.Retries = new(min(ptr.Deref(s.Retries, usualRetries), fitting))
+	}
 }
 
 // shortest returns 0 if none is given. A timeout of zero is none at all.

@@ -19,6 +19,9 @@ type socket struct {
 	listeners []*listener
 	// borrowed is whether it is the config's.
 	borrowed bool
+	// serverNames has, for [lb.Rules.ServerNames], those that lead to each listener.
+	// It is nil unless there are several for HTTPS.
+	serverNames map[*listener][]string
 }
 
 // openSockets gives each sound listener its sockets. Of two that conflict the older parent's wins, and within one parent neither.
@@ -47,6 +50,26 @@ func (t *translator) openSockets() {
 	}
 	for _, s := range t.sockets {
 		s.keepPlaces(open)
+		s.findServerNames()
+	}
+}
+
+func (s *socket) findServerNames() {
+	if len(s.listeners) < 2 || s.listeners[0].protocol != lb.HTTPS {
+		return
+	}
+	name := func(l *listener) string { return cmp.Or(strings.Replace(l.host, "*", "**", 1), "*") }
+	s.serverNames = map[*listener][]string{}
+	for _, l := range s.listeners {
+		s.serverNames[l] = []string{name(l)}
+		if l.host != "" && l.host[0] != '*' {
+			continue
+		}
+		for _, other := range s.listeners {
+			if other.host != l.host && covers(l.host, other.host) {
+				s.serverNames[l] = append(s.serverNames[l], "!"+name(other))
+			}
+		}
 	}
 }
 

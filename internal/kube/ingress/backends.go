@@ -7,9 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"net/url"
+	"net"
 	"reflect"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -36,7 +35,7 @@ func (d *draft) backendFor(
 	if wanted.Protocol == lb.TCP {
 		name += "_tcp"
 	}
-	service, port, err := d.findPort(namespace, ref.Name, written)
+	service, port, err := d.followName(namespace, ref.Name, written)
 	if err != nil {
 		if service != nil || !d.Partial {
 			d.reject(e, "backend "+ref.Name, err)
@@ -49,7 +48,7 @@ func (d *draft) backendFor(
 	}
 
 	s := settingsFor(set.Service, service, port, wanted)
-	key := homeKey{service: keyOf(service), port: port.Name, isTCP: wanted.Protocol == lb.TCP}
+	key := homeKey{service: namespace + "/" + ref.Name, port: port.Name, isTCP: wanted.Protocol == lb.TCP}
 	s.Name = cmp.Or(d.homes[key].Name, name)
 	if _, known := d.homes[key]; !known {
 		d.homes[key] = s
@@ -61,8 +60,39 @@ func (d *draft) backendFor(
 		e.Services = append(e.Services, s.Name)
 	}
 	d.Add("the Service "+key.service, s)
-	d.feed(s.Name, Target{Key: key.service, Port: port.Name, Weight: set.Weight, Backup: set.Backup})
+	if outside := service.Spec.ExternalName; service.Spec.Type == corev1.ServiceTypeExternalName {
+		d.serviceNamed(s.Name).Endpoints = []lb.Endpoint{{ID: "external", Address: net.JoinHostPort(outside, port.Name)}}
+	} else {
+		d.feed(s.Name, Target{Key: keyOf(service), Port: port.Name, Weight: set.Weight, Backup: set.Backup})
+	}
 	return home, s.Name
+}
+
+func (d *draft) serviceNamed(name string) *lb.Service {
+	return &d.Snapshot.Services[slices.IndexFunc(d.Snapshot.Services, func(s lb.Service) bool { return s.Name == name })]
+}
+
+// withFallback returns the name of a variant of a service, which has the pods of an Ingress's default-backend as backups.
+func (d *draft) withFallback(e *entry, name string) string {
+	fallback := d.Service(e.Namespace + "/" + e.nginx.Fallback)
+	if fallback == nil || len(fallback.Spec.Ports) == 0 || len(d.targets[name]) == 0 {
+		if !d.Partial {
+			d.warn(e, nginx.Prefix+"default-backend", "it, or the Service that it stands in for, has no port with pods")
+		}
+		return name
+	}
+	if set, readable := d.serviceSettings(e, fallback); !readable || set.Service.Restricts() {
+		d.warn(e, nginx.Prefix+"default-backend", "it is left out, since that Service has restrictions of its own")
+		return name
+	}
+	variant := *d.serviceNamed(name)
+	variant.Routes = nil
+	variant.Name += fmt.Sprintf(".%.6x", sha256.Sum256([]byte(fallback.Name)))
+	d.Add("the Service "+keyOf(fallback), variant)
+	e.Services = append(e.Services, variant.Name)
+	d.feed(variant.Name, d.targets[name][0])
+	d.feed(variant.Name, Target{Key: keyOf(fallback), Port: fallback.Spec.Ports[0].Name, Backup: true})
+	return variant.Name
 }
 
 type homeKey struct {
@@ -123,32 +153,6 @@ func overlay(under, over reflect.Value) {
 			under.FieldByIndex(field.Index).Set(value)
 		}
 	}
-}
-
-// inCluster matches the name of a Service.
-var inCluster = regexp.MustCompile(`^([^.]+)\.([^.]+)\.svc(\.cluster\.local)?\.?$`)
-
-// verifierFor fits an auth-url to a path. One that names a Service goes straight to its pods.
-func (d *draft) verifierFor(p *path, auth lb.ForwardAuth) (*lb.ForwardAuth, error) {
-	if host := p.site.host; strings.Contains(auth.URL, nginx.RuleHost) && (host == "" || host[0] == '*') {
-		return nil, errors.New("$host in auth-url needs a rule with one host")
-	}
-	auth.URL = strings.ReplaceAll(auth.URL, nginx.RuleHost, p.site.host)
-	u, err := url.Parse(auth.URL)
-	if err != nil {
-		return nil, errors.New("auth-url is no URL")
-	}
-	name := inCluster.FindStringSubmatch(u.Hostname())
-	if name == nil || u.Scheme != "http" {
-		return &auth, nil
-	}
-	port, _ := strconv.ParseInt(cmp.Or(u.Port(), "80"), 10, 32)
-	ref := networkingv1.IngressServiceBackend{Name: name[1], Port: networkingv1.ServiceBackendPort{Number: int32(port)}}
-	if _, _, err := d.findPort(name[2], ref.Name, fmt.Sprint(port)); err == nil {
-		_, auth.Service = d.backendFor(p.entry, name[2], ref, lb.Service{})
-		auth.Path, auth.URL = u.RequestURI(), ""
-	}
-	return &auth, nil
 }
 
 // findPort returns a Service, if it exists, and its port that has the given name or number.

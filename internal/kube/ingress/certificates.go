@@ -37,7 +37,7 @@ func (d *draft) parse(s *corev1.Secret) parsedSecret {
 // addCertificate serves a Secret for the hosts that the Ingress lists, and that no
 // other namespace had first, whatever other names are in its certificate.
 func (d *draft) addCertificate(e *entry, tls networkingv1.IngressTLS) {
-	if tls.SecretName == "" { // the listener's own certificates serve
+	if tls.SecretName == "" { // the default certificate serves, or the listener's own
 		return
 	}
 	key := e.Namespace + "/" + tls.SecretName
@@ -54,6 +54,9 @@ func (d *draft) addCertificate(e *entry, tls networkingv1.IngressTLS) {
 	wanted := tls.Hosts
 	if len(wanted) == 0 {
 		wanted = parsed.hosts
+	}
+	if len(tls.Hosts) > 0 {
+		wanted = slices.Concat(wanted, d.unlistedHosts(e, parsed.hosts))
 	}
 	var hosts []string
 	for _, host := range wanted {
@@ -81,6 +84,20 @@ func (d *draft) addCertificate(e *entry, tls networkingv1.IngressTLS) {
 	merged := slices.Concat(d.Certificates[i].Hosts, hosts)
 	slices.Sort(merged)
 	d.Certificates[i].Hosts = slices.Compact(merged)
+}
+
+// unlistedHosts returns an Ingress's aliases that a certificate has and, as in ingress-nginx, the hosts of its rules too.
+func (d *draft) unlistedHosts(e *entry, certified []string) (hosts []string) {
+	for i, rule := range d.rulesOf(e) {
+		lists := func(tls networkingv1.IngressTLS) bool { return slices.Contains(tls.Hosts, rule.Host) }
+		isListed := slices.ContainsFunc(e.Spec.TLS, lists)
+		fits := slices.ContainsFunc(certified, func(name string) bool { return covers(name, rule.Host) })
+		isAlias := i >= len(e.Spec.Rules)
+		if (e.asNginx || isAlias) && fits && !isListed && rule.Host != "" && !slices.Contains(hosts, rule.Host) {
+			hosts = append(hosts, rule.Host)
+		}
+	}
+	return hosts
 }
 
 // certify reserves a host's certificate for an object's namespace, unless another has it.

@@ -21,6 +21,8 @@ type entry struct {
 	Result
 	own   labels.Set
 	nginx nginx.Settings
+	// asNginx is whether it is read as ingress-nginx would, also where that is not the standard.
+	asNginx bool
 	// closed is whether it has a restriction that cannot be enforced. Its routes then refuse every request.
 	closed bool
 	paths  []*path
@@ -28,13 +30,18 @@ type entry struct {
 
 // readIngress adds an entry for an Ingress of our class.
 func (d *draft) readIngress(ingress *networkingv1.Ingress) *entry {
-	e := &entry{Result: Result{Ingress: ingress}}
+	e := &entry{Result: Result{Ingress: ingress}, asNginx: d.NginxDefaults}
 	d.entries = append(d.entries, e)
 	d.readOwnAnnotations(e)
 
 	others := maps.Clone(ingress.Annotations)
 	maps.DeleteFunc(others, func(key, _ string) bool { return d.Annotations[key] != nil })
-	e.nginx = nginx.Read(ingress.Namespace, others, func(name string) (map[string][]byte, error) { return d.secretData(e, name) })
+	e.nginx = nginx.Read(others, nginx.Setting{
+		Namespace: ingress.Namespace,
+		Secrets:   func(name string) (map[string][]byte, error) { return d.secretData(e, name) },
+		Config:    d.NginxConfig,
+		AsNginx:   d.NginxDefaults,
+	})
 	for _, f := range e.nginx.Findings {
 		d.find(e, f)
 		e.closed = e.closed || f.Verdict == finding.Refused
@@ -96,6 +103,14 @@ func (d *draft) reject(e *entry, subject string, err error) {
 
 func (d *draft) warn(e *entry, subject, detail string) {
 	d.find(e, finding.Finding{Subject: subject, Verdict: finding.Doubtful, Detail: detail})
+}
+
+func (d *draft) differs(e *entry, subject, detail string) {
+	d.find(e, finding.Finding{Subject: subject, Verdict: finding.Differs, Detail: detail})
+}
+
+func (d *draft) breaks(e *entry, subject, detail string) {
+	d.find(e, finding.Finding{Subject: subject, Verdict: finding.Breaks, Detail: detail})
 }
 
 // rules merges the rules of both dialects. Where both have one of a kind lbctl's wins, unless that could let in more.

@@ -41,7 +41,13 @@ type Options struct {
 	// Annotations are an embedder's own.
 	Annotations   map[string]func(ingress *networkingv1.Ingress, value string, route *lb.Route, service *lb.Service) error
 	NginxDefaults bool
-	Tying         Tying
+	// NginxConfig has keys of ingress-nginx's ConfigMap.
+	NginxConfig map[string]string
+	// ExternalNames lets a Service of that type lead out of the cluster.
+	ExternalNames bool
+	// Operator has what belongs to no Ingress. Of the plans that are in force together, just one must have it.
+	Operator Operator
+	Tying    Tying
 	// Dated gives routes their ages, for when others compete for their listeners.
 	Dated bool
 	// HostClaims are what Gateways and their routes want of each host.
@@ -128,6 +134,8 @@ type draft struct {
 	under  map[string][]*site
 	guests map[tenure]set.Set[string]
 	shared map[string][]string
+	// aliases has the other names of each namespace's hosts, by "NAMESPACE/HOST".
+	aliases map[string][]string
 	// claims has the claims on each host and path, and placed the routes that they led to.
 	claims map[string][]claim
 	placed []placed
@@ -193,6 +201,7 @@ func (d *draft) fill(r *roster.Roster) {
 			d.reachFor("")
 		}
 	}
+	d.findAliases(objects)
 	annotated := map[*corev1.Service]labels.Set{}
 	byKey := func(a, b *corev1.Service) int { return cmp.Compare(keyOf(a), keyOf(b)) } // for the order of the notes
 	for _, s := range slices.SortedFunc(slices.Values(d.Services), byKey) {
@@ -243,6 +252,8 @@ func (d *draft) fill(r *roster.Roster) {
 	d.addExtraRoutes()
 	d.addDefaultBackends()
 	d.addVerifyingListeners()
+	d.addDefaultCertificate()
+	d.addTCPServices()
 }
 
 // TrustReadiness turns HAProxy's check off for services that ask for none of their own.

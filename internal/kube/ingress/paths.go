@@ -2,6 +2,7 @@ package ingress
 
 import (
 	"cmp"
+	"reflect"
 	"regexp"
 	"slices"
 	"strings"
@@ -20,6 +21,8 @@ type path struct {
 	networkingv1.HTTPIngressPath
 	entry *entry
 	site  *site
+	// isAlias is whether it is a copy, for another name of its host.
+	isAlias bool
 	// kind is worked out once, when all paths are known.
 	kind pathKind
 }
@@ -55,6 +58,10 @@ func (p *path) isChallenge() bool {
 	return found && token != "" && !special.MatchString(token)
 }
 
+func (p *path) isSolvers() bool {
+	return p.isChallenge() && p.Backend.Service != nil && strings.HasPrefix(p.Backend.Service.Name, "cm-acme-http-solver-")
+}
+
 // amongPatterns reports whether its namespace has asked, in ingress-nginx's words, that the host's paths be patterns.
 func (p *path) amongPatterns() bool {
 	return slices.ContainsFunc(p.site.paths, func(other *path) bool {
@@ -75,10 +82,32 @@ func (p *path) classify() pathKind {
 		p.kind = glob
 	case p.amongPatterns() && (special.MatchString(p.Path) || p.entry.restricts()): // a restriction must cover all that it did
 		p.kind = pattern
+	case p.amongPatterns() && p.entry.asNginx && p.restrictedAround() == nil:
+		p.kind = pattern
 	case mayBeEither && surelyPattern.MatchString(p.Path):
 		p.kind = pattern
 	}
 	return p.kind
+}
+
+// restrictedAround returns a shorter path whose restrictions it lacks, and would keep if it were a pattern, or nil.
+func (p *path) restrictedAround() *path {
+	for _, other := range p.site.paths {
+		isAround := len(other.Path) < len(p.Path) && strings.HasPrefix(strings.ToLower(p.Path), strings.ToLower(other.Path))
+		if isAround && other.entry.restrictsOtherwiseThan(p.entry) && !other.is(networkingv1.PathTypeExact) {
+			return other
+		}
+	}
+	return nil
+}
+
+// restrictsOtherwiseThan leaves out a limit on bodies, which no route keeps of another.
+func (e *entry) restrictsOtherwiseThan(other *entry) bool {
+	ours, _ := e.rules()
+	theirs, _ := other.rules()
+	ours.MaxBody, theirs.MaxBody = 0, 0
+	differs := ours.Restricts() && !reflect.DeepEqual(ours.Restrictions(), theirs.Restrictions())
+	return e != other && e.nginx.Canary == nil && (e.closed || differs)
 }
 
 // front returns, in lower case, the text that all its requests begin with.
@@ -133,29 +162,15 @@ func (d *draft) explain(p *path, r lb.Route) {
 		d.warn(p.entry, p.String(), "it is read as a pattern: say so with nginx.ingress.kubernetes.io/use-regex")
 	case kind == literal && surelyPattern.MatchString(p.Path):
 		d.warn(p.entry, p.String(), "it is read as text: for a pattern, set nginx.ingress.kubernetes.io/use-regex")
+	case kind == literal && p.entry.asNginx && p.amongPatterns() && !p.isChallenge() && p.restrictedAround() != nil:
+		d.differs(p.entry, p.String(), "it takes whole segments in this letter case, so as to be open within a restricted path")
 	}
 	for _, other := range p.site.paths {
 		overtakes := r.Match == lb.Regex && other.entry != p.entry && p.mayOverlap(other) && !other.is(networkingv1.PathTypeExact)
-		if overtakes && len(other.Path) < len(p.Path) && other.entry.restricts() && other.entry.nginx.Canary == nil {
+		if overtakes && len(other.Path) < len(p.Path) && other.entry.restrictsOtherwiseThan(p.entry) {
 			d.warn(p.entry, p.String(), "the restrictions of "+other.String()+" apply to it too, since it is a pattern")
 		}
 	}
-}
-
-// spillover returns the route for what else ingress-nginx gives a restricted path, such as /admin.php for /admin.
-func (d *draft) spillover(p *path, r lb.Route) (lb.Route, bool) {
-	isLoose := p.is(networkingv1.PathTypeImplementationSpecific) && p.entry.nginx.Present && p.classify() == literal
-	if !isLoose || !p.entry.restricts() || strings.HasSuffix(p.Path, "/") || p.isRoot() || p.isChallenge() {
-		return r, false
-	}
-	for _, other := range p.site.paths {
-		if rest, found := strings.CutPrefix(other.Path, p.Path); found && rest != "" && rest[0] != '/' {
-			d.warn(p.entry, p.String(), "it takes whole segments only, because of "+other.String())
-			return r, false
-		}
-	}
-	r.Path, r.Match = regexp.QuoteMeta(p.Path)+"[^/].*", lb.Regex
-	return r, true
 }
 
 // widened returns a route for all that a path which cannot be read may be meant for.

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
+	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -54,6 +56,9 @@ func (d *draft) addPath(p *path) {
 		return
 	}
 	home, target := d.backendFor(e, e.Namespace, *p.Backend.Service, w.backend)
+	if e.nginx.Fallback != "" && !e.closed && !p.isSolvers() {
+		target = d.withFallback(e, target)
+	}
 	if target != home.Name {
 		w.Split = []lb.Share{{Service: target, Weight: 1}}
 	}
@@ -61,10 +66,8 @@ func (d *draft) addPath(p *path) {
 	if !e.closed {
 		routes = d.withCanary(p, w, target)
 	}
-	if extra, needed := d.spillover(p, w.Route); needed {
-		routes = append(routes, extra)
-	}
-	d.place(p, home, routes...)
+	d.place(p, home, append(routes, d.spillover(p, routes)...)...)
+	d.addLocations(p, home, routes[0])
 }
 
 // wayFor reports false if the path is to have no route at all.
@@ -74,6 +77,9 @@ func (d *draft) wayFor(p *path) (way, bool) {
 	if err := validate(match); err != nil {
 		d.reject(e, p.String(), err)
 		return closed(p.widened()), e.restricts() && validate(p.widened()) == nil
+	}
+	if p.isSolvers() { // cert-manager may have put it into an Ingress that is about something else
+		return way{Route: match}, true
 	}
 	match.Methods, match.Headers, match.Query, match.Cookies = e.own.Methods, e.own.Headers, e.own.Query, e.own.Cookies
 
@@ -85,6 +91,9 @@ func (d *draft) wayFor(p *path) (way, bool) {
 		return closed(match), true
 	}
 	w := way{Route: match, backend: e.nginx.Backend}
+	if w.backend.Sticky.Cookie != "" {
+		w.backend.Sticky.Path = cmp.Or(w.backend.Sticky.Path, p.cookiePath())
+	}
 	err := d.addRules(p, &w)
 	if err == nil {
 		err = cmp.Or(d.applyHooks(e, &w), validate(w.Route))
@@ -105,20 +114,33 @@ func closed(r lb.Route) way {
 	return way{Route: r}
 }
 
-// nginxHSTS is what ingress-nginx sends by default.
-var nginxHSTS = map[string]string{"Strict-Transport-Security": "max-age=31536000; includeSubDomains"}
+var plainFront = regexp.MustCompile(`^[-\w/~]*`)
+
+// cookiePath is "" unless another Service on the host has a sticky cookie of the same name, which would replace its own.
+func (p *path) cookiePath() string {
+	for _, other := range p.site.paths {
+		n := other.entry.nginx
+		if n.Canary == nil && n.Backend.Sticky.Cookie == p.entry.nginx.Backend.Sticky.Cookie && !p.isRoot() &&
+			!reflect.DeepEqual(other.Backend, p.Backend) {
+			return strings.TrimSuffix(plainFront.FindString(p.Path), "/")
+		}
+	}
+	return ""
+}
 
 func (d *draft) addRules(p *path, w *way) (err error) {
 	e := p.entry
 	if w.Rules, err = e.rules(); err != nil {
 		return err
 	}
+	w.Rules = w.Merge(p.site.hostRules(e.Namespace)).Merge(e.nginx.HostRules)
 	if p.isChallenge() {
 		w.RedirectHTTPS = e.own.Service.RedirectHTTPS
-	} else if (d.NginxDefaults || e.nginx.SSLRedirect != nil) && p.site.hasCertificate(e.Namespace) {
+		w.BasicAuth, w.ForwardAuth = e.own.Service.BasicAuth, e.own.Service.ForwardAuth // ingress-nginx asks for no login there
+	} else if (d.NginxDefaults || e.nginx.SSLRedirect != nil) && d.hasCertificate(p) {
 		w.RedirectHTTPS = w.RedirectHTTPS || ptr.Deref(e.nginx.SSLRedirect, true)
-		if d.NginxDefaults {
-			w.Rules = w.Merge(lb.Rules{ResponseHeaders: nginxHSTS})
+		if d.NginxDefaults && e.nginx.HSTS != "" {
+			w.Rules = w.Merge(lb.Rules{ResponseHeaders: map[string]string{"Strict-Transport-Security": e.nginx.HSTS}})
 		}
 	}
 	if p.site.certAsker != nil && !p.isChallenge() {
@@ -130,7 +152,7 @@ func (d *draft) addRules(p *path, w *way) (err error) {
 	if e.nginx.Rules.Redirect != nil {
 		w.Rewrite = lb.Rewrite{}
 	}
-	if e.nginx.Rules.ForwardAuth != nil {
+	if e.nginx.Rules.ForwardAuth != nil && !p.isChallenge() {
 		w.ForwardAuth, err = d.verifierFor(p, *w.ForwardAuth)
 	}
 	return err

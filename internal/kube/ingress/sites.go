@@ -10,6 +10,7 @@ import (
 	networkingv1 "k8s.io/api/networking/v1"
 
 	"github.com/lbctl/lbctl/internal/set"
+	"github.com/lbctl/lbctl/lb"
 )
 
 // A site is all that is said of one host.
@@ -61,7 +62,7 @@ func (d *draft) share(s *site, namespace string) {
 
 // survey tells each of an Ingress's sites of its paths, and of what it asks of the whole host.
 func (d *draft) survey(e *entry) {
-	for _, rule := range e.Spec.Rules {
+	for i, rule := range d.rulesOf(e) {
 		s, err := d.siteFor(rule.Host, tenant{namespace: e.Namespace})
 		if err != nil {
 			d.reject(e, cmp.Or(rule.Host, "a rule"), err)
@@ -74,13 +75,17 @@ func (d *draft) survey(e *entry) {
 			paths = []networkingv1.HTTPIngressPath{{Backend: *e.Spec.DefaultBackend}}
 		}
 		for _, spec := range paths {
-			p := &path{HTTPIngressPath: spec, entry: e, site: s}
+			p := &path{HTTPIngressPath: spec, entry: e, site: s, isAlias: i >= len(e.Spec.Rules)}
 			e.paths = append(e.paths, p)
 			s.paths = append(s.paths, p)
 		}
 		if err := d.surveyTLS(e, s); err != nil {
 			d.reject(e, cmp.Or(s.host, "a rule"), err)
 			e.closed = true
+		}
+		if len(e.nginx.Locations) > 0 && !e.canPlaceLocations(s) {
+			d.reject(e, serverSnippet, errors.New("its locations need a sound path to a Service on each of its hosts"))
+			e.closed, e.nginx.ClosesHosts = true, true
 		}
 		if (e.nginx.ClosesHosts || e.closed && e.nginx.ClientCA != "") && s.namespace == e.Namespace {
 			s.closer = cmp.Or(s.closer, e)
@@ -118,12 +123,26 @@ func (d *draft) surveyTLS(e *entry, s *site) error {
 	return nil
 }
 
-// hasCertificate reports whether an Ingress of a namespace lists it under tls.
-func (s *site) hasCertificate(namespace string) bool {
+// hasCertificate reports whether an Ingress of a path's namespace has one for its host, or lists that under tls.
+// For ingress-nginx any tls will do, except for an alias.
+func (d *draft) hasCertificate(p *path) bool {
+	s, namespace := p.site, p.entry.Namespace
 	lists := func(tls networkingv1.IngressTLS) bool {
 		return len(tls.Hosts) == 0 || slices.ContainsFunc(tls.Hosts, func(host string) bool { return covers(host, s.host) })
 	}
 	return slices.ContainsFunc(s.paths, func(p *path) bool {
-		return p.entry.Namespace == namespace && slices.ContainsFunc(p.entry.Spec.TLS, lists)
+		tls := p.entry.Spec.TLS
+		isImplied := p.entry.asNginx && len(tls) > 0 && (!p.isAlias || d.certified[s.host] != nil)
+		return p.entry.Namespace == namespace && (isImplied || slices.ContainsFunc(tls, lists))
 	})
+}
+
+// hostRules returns those that the oldest Ingress of a namespace to have any wants for all its paths.
+func (s *site) hostRules(namespace string) lb.Rules {
+	for _, p := range s.paths {
+		if p.entry.Namespace == namespace && p.entry.nginx.HasServerSnippet {
+			return p.entry.nginx.HostRules
+		}
+	}
+	return lb.Rules{}
 }

@@ -2,27 +2,45 @@ package migrate
 
 import (
 	"cmp"
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"slices"
+	"maps"
+	"reflect"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/yaml"
 
-	"github.com/lbctl/lbctl/internal/kube/api"
 	"github.com/lbctl/lbctl/internal/kube/ingress"
+	"github.com/lbctl/lbctl/internal/set"
 )
+
+// Input is the objects to judge.
+type Input struct {
+	// Namespace is for the objects that name none.
+	Namespace string
+	// ConfigMap, if set, is the "namespace/name" of ingress-nginx's.
+	ConfigMap string
+
+	// The maps are by "namespace/name".
+	ingresses  map[string]*networkingv1.Ingress
+	secrets    map[string]*corev1.Secret
+	configMaps map[string]*corev1.ConfigMap
+	services   []*corev1.Service
+	workloads  []*workload
+	// repeated holds the Ingresses that were given in several versions.
+	repeated set.Set[string]
+	// partial says that a Service or Secret that is not here may exist all the same.
+	partial bool
+}
 
 // Read adds the objects of some manifests, in YAML or JSON, with lists as kubectl prints them. Other kinds are passed over.
 func (in *Input) Read(text string) error {
-	in.Partial = true
+	in.partial = true
 	decoder := yaml.NewYAMLOrJSONDecoder(strings.NewReader(text), 4096)
 	for n := 1; ; n++ {
 		var document json.RawMessage
@@ -46,7 +64,7 @@ func (in *Input) add(document json.RawMessage, kind string) error {
 		Items []json.RawMessage `json:"items"`
 	}
 	if json.Unmarshal(document, &head) != nil {
-		return errors.New("it is no Kubernetes object")
+		return nil // it is no object, as a list of patches is not
 	}
 	kind = cmp.Or(head.Kind, kind)
 	for _, item := range head.Items {
@@ -58,11 +76,17 @@ func (in *Input) add(document json.RawMessage, kind string) error {
 	case kind == "Ingress" && strings.HasSuffix(head.APIVersion, "beta1"):
 		return fmt.Errorf("an Ingress has the version %s, which Kubernetes no longer serves: convert it", head.APIVersion)
 	case kind == "Ingress":
-		return decode(document, func(i *networkingv1.Ingress) { in.Ingresses = append(in.Ingresses, i) })
+		return decode(in, document, in.addIngress)
 	case kind == "Service" && !strings.Contains(head.APIVersion, "/"):
-		return decode(document, func(s *corev1.Service) { in.Services = append(in.Services, s) })
+		return decode(in, document, func(s *corev1.Service) { in.services = append(in.services, s) })
 	case kind == "Secret":
-		return decode(document, in.addSecret)
+		return decode(in, document, in.addSecret)
+	case kind == "ConfigMap":
+		_ = decode(in, document, in.addConfigMap) // one that Kubernetes would not take is not in force
+		return nil
+	case kind == "Deployment" || kind == "DaemonSet":
+		_ = decode(in, document, func(w *workload) { in.workloads = append(in.workloads, w) })
+		return nil
 	default:
 		return nil
 	}
@@ -71,14 +95,33 @@ func (in *Input) add(document json.RawMessage, kind string) error {
 func decode[T any, P interface {
 	*T
 	metav1.Object
-}](document json.RawMessage, keep func(P)) error {
+}](in *Input, document json.RawMessage, keep func(P)) error {
 	object := P(new(T))
 	if err := json.Unmarshal(document, object); err != nil {
 		return err
 	}
-	object.SetNamespace(cmp.Or(object.GetNamespace(), metav1.NamespaceDefault))
+	object.SetNamespace(cmp.Or(object.GetNamespace(), in.Namespace, metav1.NamespaceDefault))
 	keep(object)
 	return nil
+}
+
+// addIngress replaces one of the same name, as applying it would.
+func (in *Input) addIngress(i *networkingv1.Ingress) {
+	key := i.Namespace + "/" + i.Name
+	if in.ingresses == nil {
+		in.ingresses = map[string]*networkingv1.Ingress{}
+	}
+	if earlier := in.ingresses[key]; earlier != nil && !reflect.DeepEqual(earlier, i) {
+		in.repeated.Add(key)
+	}
+	in.ingresses[key] = i
+}
+
+func (in *Input) addConfigMap(c *corev1.ConfigMap) {
+	if in.configMaps == nil {
+		in.configMaps = map[string]*corev1.ConfigMap{}
+	}
+	in.configMaps[c.Namespace+"/"+c.Name] = c
 }
 
 func (in *Input) addSecret(s *corev1.Secret) {
@@ -89,47 +132,16 @@ func (in *Input) addSecret(s *corev1.Secret) {
 		s.Data[key] = []byte(value)
 	}
 	ingress.TrimSecret(s)
-	if in.Secrets == nil {
-		in.Secrets = map[string]*corev1.Secret{}
+	if in.secrets == nil {
+		in.secrets = map[string]*corev1.Secret{}
 	}
-	in.Secrets[s.Namespace+"/"+s.Name] = s
-}
-
-// Fetch reads one namespace of a cluster or, with "", all. It does without the Secrets if it may not list them.
-func Fetch(ctx context.Context, kubeconfig, contextName, namespace string) (in Input, err error) {
-	c, err := api.Connect(nil, kubeconfig, contextName)
-	if err != nil {
-		return in, err
-	}
-	defer c.Close()
-	var ingresses networkingv1.IngressList
-	if err := c.Networking.Get().Namespace(namespace).Resource("ingresses").Do(ctx).Into(&ingresses); err != nil {
-		return in, fmt.Errorf("list ingresses: %w", err)
-	}
-	var services corev1.ServiceList
-	if err := c.Core.Get().Namespace(namespace).Resource("services").Do(ctx).Into(&services); err != nil {
-		return in, fmt.Errorf("list services: %w", err)
-	}
-	var secrets corev1.SecretList
-	request := c.Core.Get().Namespace(namespace).Resource("secrets").Param("fieldSelector", ingress.SecretFields)
-	err = request.Do(ctx).Into(&secrets)
-	if in.Partial = apierrors.IsForbidden(err); err != nil && !in.Partial {
-		return in, fmt.Errorf("list secrets: %w", err)
-	}
-
-	for i := range ingresses.Items {
-		in.Ingresses = append(in.Ingresses, &ingresses.Items[i])
-	}
-	for i := range services.Items {
-		in.Services = append(in.Services, &services.Items[i])
-	}
-	for i := range secrets.Items {
-		in.addSecret(&secrets.Items[i])
-	}
-	return in, nil
+	in.secrets[s.Namespace+"/"+s.Name] = s
 }
 
 // Keep drops the Ingresses of every class but one.
 func (in *Input) Keep(class string) {
-	in.Ingresses = slices.DeleteFunc(in.Ingresses, func(i *networkingv1.Ingress) bool { return ingress.ClassOf(i) != class })
+	maps.DeleteFunc(in.ingresses, func(_ string, i *networkingv1.Ingress) bool { return ingress.ClassOf(i) != class })
 }
+
+// IsEmpty reports whether there is no Ingress to judge.
+func (in *Input) IsEmpty() bool { return len(in.ingresses) == 0 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"maps"
 	"math"
-	"net/url"
 	"slices"
 	"strings"
 	"time"
@@ -29,8 +28,13 @@ func (r *reader) readAccess() {
 			r.say(finding.Refused, "proxy-body-size", "%v", err)
 		}
 	}
-	if r.take("satisfy") == "any" {
-		r.say(finding.Ignored, "satisfy", "a request must pass all the restrictions, and not just one")
+	if r.Passthrough && len(r.Rules.Allow)+len(r.Rules.Deny) > 0 {
+		r.say(finding.Differs, "ssl-passthrough", "the allow and deny ranges do apply")
+	}
+	hasLogin := r.Rules.BasicAuth != nil || r.Rules.ForwardAuth != nil
+	hasTwo := hasLogin && r.Rules.Allow != nil || r.Rules.BasicAuth != nil && r.Rules.ForwardAuth != nil
+	if r.take("satisfy") == "any" && hasTwo {
+		r.say(finding.Breaks, "satisfy", "a request must pass all the restrictions, and not just one")
 	}
 }
 
@@ -49,7 +53,7 @@ func (r *reader) readRanges() {
 		switch _, given := r.given[name]; {
 		case !given || len(list) > 0:
 		case name == deny:
-			r.say(finding.Ignored, name, "it is empty, and restricts nothing")
+			r.say(finding.Carried, name, "it is empty, and restricts nothing")
 		default:
 			r.say(finding.Refused, name, "it is empty, and so lets nobody in: remove it to let everyone in")
 		}
@@ -108,50 +112,6 @@ func (r *reader) setHeader(name, value string) {
 	r.Rules.RequestHeaders[name] = value
 }
 
-// RuleHost stands in a [lb.ForwardAuth]'s URL for the host of the rule that has it.
-const RuleHost = "rule-host.invalid"
-
-var (
-	inAuthURL = strings.NewReplacer("$host", RuleHost, "$http_host", RuleHost, "$best_http_host", RuleHost)
-	inSignIn  = strings.NewReplacer(
-		"$host", "{host}", "$http_host", "{host}", "$best_http_host", "{host}", "$scheme", "{scheme}",
-		"$pass_access_scheme", "{scheme}", "$request_uri", "{uri}", "$escaped_request_uri", "{escaped_uri}",
-	)
-)
-
-func (r *reader) readForwardAuth() {
-	address := r.take("auth-url")
-	if address == "" {
-		return
-	}
-	auth := &lb.ForwardAuth{URL: inAuthURL.Replace(address), CopyHeaders: split(r.take("auth-response-headers"))}
-	auth.SignIn = inSignIn.Replace(r.take("auth-signin"))
-	parameter := cmp.Or(r.take("auth-signin-redirect-param"), "rd")
-	if _, query, hasQuery := strings.Cut(auth.SignIn, "?"); auth.SignIn != "" && !strings.Contains("&"+query, "&"+parameter+"=") {
-		separator := "?"
-		if hasQuery {
-			separator = "&"
-		}
-		auth.SignIn += separator + url.QueryEscape(parameter) + "={scheme}://{host}{escaped_uri}"
-	}
-	if strings.HasPrefix(auth.SignIn, "/") {
-		auth.SignIn = "{scheme}://{host}" + auth.SignIn
-	}
-	for name, value := range map[string]string{"auth-url": auth.URL, "auth-signin": auth.SignIn} {
-		if strings.Contains(value, "$") {
-			r.say(finding.Refused, name, "it has a variable that lbctl does not know")
-		}
-	}
-	if method := r.take("auth-method"); method != "" && method != "GET" {
-		r.say(finding.Refused, "auth-method", "lbctl asks with GET")
-	}
-	if strings.HasPrefix(auth.URL, "https://") {
-		r.say(finding.Differs, "auth-url", "its certificate is verified, against the system's authorities")
-	}
-	r.Rules.ForwardAuth = auth
-	r.restrict("auth-url", lb.Rules{ForwardAuth: auth})
-}
-
 func (r *reader) readClientCA() {
 	const name = "auth-tls-secret"
 	verify := cmp.Or(r.take("auth-tls-verify-client"), "on")
@@ -166,15 +126,15 @@ func (r *reader) readClientCA() {
 		r.say(finding.Differs, "auth-tls-verify-depth", "a chain of any length passes")
 	}
 	if r.flag("auth-tls-pass-certificate-to-upstream", false) {
-		r.say(finding.Ignored, "auth-tls-pass-certificate-to-upstream", "the backend is not sent the certificate")
+		r.say(finding.Breaks, "auth-tls-pass-certificate-to-upstream", "the backend is not sent the certificate")
 	}
 	data := r.secret(name)
-	r.say(finding.Differs, name, "it needs a port that passes TLS through, and the backend is not told the certificate's subject")
+	r.say(finding.Differs, name, "the backend is not told the certificate's subject")
 	if data == nil {
 		return
 	}
 	var err error
-	r.ClientSecret = strings.TrimPrefix(r.given[name], r.namespace+"/")
+	r.ClientSecret = strings.TrimPrefix(r.given[name], r.Namespace+"/")
 	if r.ClientCA, err = certs.Authorities(string(data["ca.crt"])); err != nil {
 		r.say(finding.Refused, name, "its ca.crt: %v", err)
 	}
@@ -188,8 +148,25 @@ var ClientHeaders = map[string]string{
 	"Ssl-Client-Verify": "SUCCESS", "Ssl-Client-Cert": "", "Ssl-Client-Subject-Dn": "", "Ssl-Client-Issuer-Dn": "",
 }
 
-// readLimits makes one limit, with the smaller burst and the slower rate of the two.
+const otherLimit = "the answer is 429 and not 503, and each path counts by itself"
+
 func (r *reader) readLimits() {
+	r.readRate()
+	if r.Rules.MaxConnections = r.number("limit-connections", 0, finding.Refused); r.Rules.MaxConnections > 0 {
+		r.say(finding.Differs, "limit-connections", otherLimit)
+		r.restrict("limit-connections", lb.Rules{MaxConnections: r.Rules.MaxConnections})
+	}
+	for _, name := range []string{"limit-whitelist", "limit-allowlist"} {
+		rules := lb.Rules{MaxConnections: 1, Unlimited: split(r.take(name))}
+		hasLimit := r.Rules.RateLimit != nil || r.Rules.MaxConnections > 0
+		if hasLimit && len(rules.Unlimited) > 0 && r.accepts(name, lb.Service{Rules: rules}, finding.Breaks) {
+			r.Rules.Unlimited = rules.Unlimited
+		}
+	}
+}
+
+// readRate makes one limit, with the smaller burst and the slower rate of the two.
+func (r *reader) readRate() {
 	multiplier := cmp.Or(r.number("limit-burst-multiplier", 0, finding.Refused), 5)
 	burst, rate := math.MaxInt, math.Inf(1)
 	var last string
@@ -198,7 +175,7 @@ func (r *reader) readLimits() {
 			burst = min(burst, n*multiplier)
 			rate = min(rate, float64(n)/[]float64{1, 60}[i])
 			last = name
-			r.say(finding.Differs, name, "the answer is 429 and not 503, and each path counts by itself")
+			r.say(finding.Differs, name, otherLimit)
 		}
 	}
 	if last != "" {

@@ -3,10 +3,8 @@ package nginx
 import (
 	"cmp"
 	"net/http"
-	"net/url"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -17,16 +15,17 @@ import (
 // A rewrite or a redirect that cannot be made refuses the Ingress, since the backend would get paths that it was never sent.
 
 func (r *reader) readPaths() {
+	r.readAliases()
 	r.Rewrite = r.take("rewrite-target")
 	r.Patterns = r.flag("use-regex", false) || r.Rewrite != ""
 	if r.Rewrite != "" {
 		plain := Group.ReplaceAllString(r.Rewrite, "")
 		r.restrict("rewrite-target", lb.Rules{Rewrite: lb.Rewrite{Path: cmp.Or(plain, "no path")}})
 		if strings.Contains(plain, "$") {
-			r.say(finding.Refused, "rewrite-target", "it has a variable that lbctl does not know")
+			r.say(finding.Refused, "rewrite-target", unknownVariable)
 		}
 		if prefix := r.take("x-forwarded-prefix"); strings.Contains(prefix, "$") {
-			r.say(finding.Ignored, "x-forwarded-prefix", "it has a variable")
+			r.say(finding.Breaks, "x-forwarded-prefix", "it has a variable")
 		} else if prefix != "" {
 			r.setHeader("X-Forwarded-Prefix", prefix)
 		}
@@ -40,6 +39,25 @@ func (r *reader) readPaths() {
 // Group matches a reference to one of a pattern's.
 var Group = regexp.MustCompile(`\$[1-9]`)
 
+// Aliases returns the other names that an Ingress gives its first host.
+func Aliases(annotations map[string]string) []string {
+	return slices.DeleteFunc(split(strings.ToLower(annotations[Prefix+"server-alias"])), isPattern)
+}
+
+func isPattern(alias string) bool {
+	return alias[0] == '~' || alias[0] == '.' || strings.HasSuffix(alias, "*")
+}
+
+func (r *reader) readAliases() {
+	const name = "server-alias"
+	switch aliases := split(r.take(name)); {
+	case slices.ContainsFunc(aliases, isPattern):
+		r.say(finding.Breaks, name, "only a name, or a wildcard that begins with *, can be an alias")
+	case strings.Contains(r.given[name], "*"):
+		r.say(finding.Differs, name, "a * stands for just one label")
+	}
+}
+
 func (r *reader) readRedirects() {
 	r.Rules.RedirectHTTPS = r.flag("force-ssl-redirect", false)
 	if r.given["ssl-redirect"] != "" {
@@ -47,7 +65,7 @@ func (r *reader) readRedirects() {
 	}
 	r.FromToWWW = r.flag("from-to-www-redirect", false)
 	root := r.take("app-root")
-	if root != "" && r.accepts("app-root", lb.Service{Rules: lb.Rules{Redirect: &lb.Redirect{Path: root}}}, finding.Ignored) {
+	if root != "" && r.accepts("app-root", lb.Service{Rules: lb.Rules{Redirect: &lb.Redirect{Path: root}}}, finding.Breaks) {
 		r.AppRoot = root
 	}
 	r.readRedirect("permanent-redirect", http.StatusMovedPermanently)
@@ -55,20 +73,14 @@ func (r *reader) readRedirects() {
 }
 
 func (r *reader) readRedirect(name string, status int) {
-	target, keepsPath := strings.CutSuffix(r.take(name), "$request_uri")
+	target := r.take(name)
 	if target == "" {
 		return
 	}
-	u, err := url.Parse(target)
-	if err != nil || u.RawQuery+u.Fragment != "" || strings.Contains(target, "$") || keepsPath && u.Path != "" {
-		r.say(finding.Refused, name, "it must be a URL with no query, or a site and $request_uri")
+	redirect, ok := redirectTo(target, r.number(name+"-code", status, finding.Ignored))
+	if !ok {
+		r.say(finding.Refused, name, "it must be a URL with no fragment, or a site and $request_uri")
 		return
-	}
-	redirect := &lb.Redirect{Scheme: u.Scheme, Host: u.Hostname(), Status: r.number(name+"-code", status, finding.Ignored)}
-	redirect.Port, _ = strconv.Atoi(cmp.Or(u.Port(), map[string]string{"http": "80", "https": "443"}[u.Scheme]))
-	if !keepsPath {
-		redirect.Path = cmp.Or(u.EscapedPath(), "/")
-		r.say(finding.Differs, name, "the request's query is kept")
 	}
 	r.Rules.Redirect = redirect
 	r.restrict(name, lb.Rules{Redirect: redirect})
@@ -89,7 +101,7 @@ func (r *reader) readCORS() {
 	}
 	// Browsers refuse credentials with a star, so ingress-nginx's default allows none.
 	c.Credentials = r.flag("cors-allow-credentials", true) && !slices.Contains(c.Origins, "*")
-	if r.accepts(name, lb.Service{Rules: lb.Rules{CORS: c}}, finding.Ignored) {
+	if r.accepts(name, lb.Service{Rules: lb.Rules{CORS: c}}, finding.Breaks) {
 		r.Rules.CORS = c
 	}
 }

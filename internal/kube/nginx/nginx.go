@@ -24,6 +24,15 @@ type Settings struct {
 	// Rules are for each of its routes, and Backend has the settings for each of its Services.
 	Rules   lb.Rules
 	Backend lb.Service
+	// HostRules yield to those. With HasServerSnippet, they are for the other Ingresses of its hosts too.
+	HostRules        lb.Rules
+	HasServerSnippet bool
+	// Locations are the routes that its server-snippet adds to each of its hosts.
+	Locations []lb.Route
+	// HSTS is that header's value for a host with a certificate.
+	HSTS string
+	// Fallback names the Service for when its own have no pod that serves.
+	Fallback string
 
 	// Present is whether it has any such annotation, and Patterns whether they make its hosts' paths patterns.
 	Present, Patterns bool
@@ -48,19 +57,49 @@ type Secrets func(name string) (map[string][]byte, error)
 // ErrUnseen is for a Secret that may well exist.
 var ErrUnseen = errors.New("its Secret is not in the input, so that was not checked")
 
+// Setting is what an Ingress is read in.
+type Setting struct {
+	Namespace string
+	Secrets   Secrets
+	// Config has keys of ingress-nginx's ConfigMap.
+	Config map[string]string
+	// AsNginx is whether the Ingress is to be served as ingress-nginx did, which ignored other controllers' annotations.
+	AsNginx bool
+}
+
 type reader struct {
 	Settings
-	namespace string
-	given     map[string]string
-	secrets   Secrets
-	verdicts  map[string]finding.Finding
+	Setting
+	// given has the annotations, without their prefix, and verdicts what became of each.
+	given    map[string]string
+	verdicts map[string]finding.Finding
+	// inherited has, for those that are only defaults, their keys in the ConfigMap.
+	inherited map[string]string
 }
 
 // Read reads an Ingress's annotations, less those that someone else has taken up.
-func Read(namespace string, annotations map[string]string, secrets Secrets) Settings {
-	r := &reader{namespace: namespace, given: map[string]string{}, secrets: secrets, verdicts: map[string]finding.Finding{}}
+func Read(annotations map[string]string, in Setting) Settings {
+	r := read(annotations, in)
+	for _, key := range slices.Sorted(maps.Keys(annotations)) {
+		if f, found := r.verdictOn(key, annotations[key]); found {
+			f.Subject = key
+			r.Findings = append(r.Findings, f)
+			r.ClosesHosts = r.ClosesHosts || f.Verdict == finding.Refused && isForWholeHost(strings.TrimPrefix(key, Prefix))
+		}
+	}
+	for _, f := range r.configFindings() {
+		if (f.Verdict.Fails() || !Honours(f.Subject)) && r.Canary == nil {
+			f.Subject += " of nginx_config"
+			r.Findings = append(r.Findings, f)
+		}
+	}
+	return r.Settings
+}
+
+func read(annotations map[string]string, in Setting) *reader {
+	r := &reader{Setting: in, given: map[string]string{}, verdicts: map[string]finding.Finding{}, inherited: map[string]string{}}
 	for key, value := range annotations {
-		if name, ok := strings.CutPrefix(key, Prefix); ok {
+		if name, ok := strings.CutPrefix(key, Prefix); ok && !strings.Contains(name, "/") {
 			r.given[name] = strings.TrimSpace(value)
 		}
 	}
@@ -68,30 +107,35 @@ func Read(namespace string, annotations map[string]string, secrets Secrets) Sett
 	r.readCanary()
 	r.readAffinity()
 	if r.Canary == nil {
+		r.inherit()
 		r.readPaths()
 		r.readRedirects()
 		r.readCORS()
 		r.readBackend()
 		r.readAccess()
+		r.readSnippets()
+		r.readConfig()
 	}
+	return r
+}
 
-	for _, key := range slices.Sorted(maps.Keys(annotations)) {
-		name, isOurs := strings.CutPrefix(key, Prefix)
-		f, found := r.verdicts[name]
-		switch {
-		case isOurs && found:
-		case isOurs && r.Canary != nil:
-			f, found = finding.Finding{Verdict: finding.Carried, Detail: "a canary follows its main Ingress, as in ingress-nginx"}, true
-		default:
-			f, found = Judge(key, annotations[key])
-		}
-		if found {
-			f.Subject = key
-			r.Findings = append(r.Findings, f)
-			r.ClosesHosts = r.ClosesHosts || f.Verdict == finding.Refused && isOurs && isForWholeHost(name)
-		}
+// verdictOn reports false for an annotation that is not meant for an ingress controller.
+func (r *reader) verdictOn(key, value string) (finding.Finding, bool) {
+	name, isOurs := strings.CutPrefix(key, Prefix)
+	switch f, found := r.verdicts[name]; {
+	case isOurs && found:
+		return f, true
+	case isOurs && r.Canary != nil:
+		return finding.Finding{Verdict: finding.Carried, Detail: "a canary follows its main Ingress, as in ingress-nginx"}, true
+	case isOurs:
+		return judgeUnread(name, value), true
 	}
-	return r.Settings
+	f, found := Judge(key, value)
+	hasOwnLimit := strings.HasSuffix(key, "body-size") && r.given["proxy-body-size"] != ""
+	if r.AsNginx && (f.Verdict == finding.Ignored || hasOwnLimit) {
+		f = finding.Finding{Verdict: finding.Carried, Detail: "ingress-nginx ignores it too"}
+	}
+	return f, found
 }
 
 func isForWholeHost(name string) bool {
@@ -103,7 +147,7 @@ func (r *reader) take(names ...string) (value string) {
 	for _, name := range slices.Backward(names) {
 		if given, ok := r.given[name]; ok {
 			value = cmp.Or(given, value)
-			r.verdicts[name] = finding.Finding{Verdict: finding.Carried}
+			r.verdicts[name] = cmp.Or(r.verdicts[name], finding.Finding{Verdict: finding.Carried})
 		}
 	}
 	return value
@@ -155,9 +199,9 @@ func (r *reader) accepts(name string, s lb.Service, otherwise finding.Verdict) b
 // secret returns nil if it cannot be had.
 func (r *reader) secret(name string) map[string][]byte {
 	reference := r.take(name)
-	data, err := r.secrets(strings.TrimPrefix(reference, r.namespace+"/"))
+	data, err := r.Secrets(strings.TrimPrefix(reference, r.Namespace+"/"))
 	switch {
-	case strings.Contains(strings.TrimPrefix(reference, r.namespace+"/"), "/"):
+	case strings.Contains(strings.TrimPrefix(reference, r.Namespace+"/"), "/"):
 		r.say(finding.Refused, name, "the Secret %.300s is in another namespace", reference)
 		return nil
 	case errors.Is(err, ErrUnseen):

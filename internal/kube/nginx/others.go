@@ -2,6 +2,7 @@ package nginx
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/lbctl/lbctl/internal/input/finding"
@@ -33,19 +34,50 @@ func Judge(key, value string) (finding.Finding, bool) {
 		return finding.Finding{}, false
 	}
 	isDialect := dialect.MatchString(domain) || domain == "kubernetes.io" && name == "ingress.allow-http"
-	value = strings.ToLower(strings.TrimSpace(value))
-	isOff := value == "" || value == "false" || value == "off" || value == "0"
+	isOn := !isOff(value)
 	if strings.HasSuffix(name, "allow-http") {
-		isOff = value == "true"
+		isOn = !strings.EqualFold(strings.TrimSpace(value), "true")
 	}
 	switch {
-	case !isOff && !harmless.MatchString(name) && (restricts.MatchString(name) || isDialect && mayRestrict.MatchString(name)):
-		return finding.Finding{Subject: key, Verdict: finding.Refused, Detail: "it may restrict access, and lbctl cannot honour it"}, true
+	case isOn && !harmless.MatchString(name) && (restricts.MatchString(name) || isDialect && mayRestrict.MatchString(name)):
+		return finding.Finding{Subject: key, Verdict: finding.Refused, Detail: mayRestrictDetail}, true
 	case isDialect:
 		return finding.Finding{Subject: key, Verdict: finding.Ignored, Detail: "lbctl does not honour it"}, true
 	default:
 		return finding.Finding{}, false
 	}
+}
+
+const mayRestrictDetail = "it may restrict access, and lbctl cannot honour it"
+
+var (
+	// breaking matches those of ingress-nginx's that lbctl does not honour, and that an app relies on.
+	breaking = regexp.MustCompile(`^(proxy-cookie-|proxy-redirect-|custom-headers$)`)
+	// effective matches the rest of those that a client or an operator would miss.
+	effective = regexp.MustCompile(`^(auth-(cache|always-set|tls)|custom-http-errors$|limit-rate|mirror-|ssl-(ciphers|prefer)|` +
+		`proxy-(next-upstream|request-buffering|ssl-(ciphers|protocols|verify-depth))|enable-(open|rewrite-log)|opentelemetry|` +
+		`relative-redirects$|use-port-in-redirects$|upstream-hash-by-subset)`)
+)
+
+// judgeUnread gives the verdict on one of ingress-nginx's that nothing has read. Most tune nginx's own buffers, go
+// with a switch that is off, or are none that it knows.
+func judgeUnread(name, value string) finding.Finding {
+	f, _ := Judge(Prefix+name, value)
+	switch {
+	case f.Verdict == finding.Refused:
+	case name == "enable-access-log" && isOff(value), name == "proxy-http-version" && value != "1.1":
+	case name == "service-upstream" && !isOff(value):
+		f = finding.Finding{Verdict: finding.Carried, Detail: "requests go to the pods, which only a service mesh can tell"}
+	case breaking.MatchString(name) && !isOff(value):
+		f.Verdict = finding.Breaks
+	case !effective.MatchString(name) || isOff(value):
+		f = finding.Finding{Verdict: finding.Carried, Detail: "it makes no difference here"}
+	}
+	return f
+}
+
+func isOff(value string) bool {
+	return slices.Contains([]string{"", "false", "off", "0"}, strings.ToLower(strings.TrimSpace(value)))
 }
 
 // JudgeForService returns the refusal of a Service's annotation, if it is one by which a controller restricts requests there.

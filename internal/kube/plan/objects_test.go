@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"net/netip"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -33,6 +34,11 @@ type options struct {
 	NginxDefaults    bool           `json:"nginx_defaults"`
 	TieHosts         *bool          `json:"tie_hosts"`
 	GatewayAddresses []netip.Prefix `json:"gateway_addresses"`
+
+	Passthrough        bool              `json:"passthrough"`
+	NginxConfig        map[string]string `json:"nginx_config"`
+	ExternalNames      bool              `json:"external_names"`
+	DefaultCertificate string            `json:"default_certificate"`
 }
 
 func newObject(kind string) metav1.Object {
@@ -111,6 +117,10 @@ func inputOf(t *testing.T, objects []metav1.Object, optionsText string) plan.Inp
 	if o.TieHosts != nil {
 		tying = map[bool]ingress.Tying{true: ingress.TiedOnGatewaysToo, false: ingress.Untied}[*o.TieHosts]
 	}
+	listeners := slices.Clone(listeners)
+	if o.Passthrough {
+		listeners = append(listeners, lb.Listener{Name: "tls", Bind: "8443", Protocol: lb.SNI})
+	}
 	byKey := map[parts.Key]metav1.Object{}
 	gateways := gateway.Objects{
 		Classes:      all[*gatewayv1.GatewayClass](objects),
@@ -124,11 +134,15 @@ func inputOf(t *testing.T, objects []metav1.Object, optionsText string) plan.Inp
 		gateways.AddRoute(object)
 	}
 	return plan.Input{
-		Find:            func(key parts.Key) metav1.Object { return byKey[key] },
-		Classes:         all[*networkingv1.IngressClass](objects),
-		Ingresses:       func() []*networkingv1.Ingress { return all[*networkingv1.Ingress](objects) },
-		Gateways:        func() gateway.Objects { return gateways },
-		IngressOptions:  ingress.Options{Class: "lbctl", Controller: controller, Listeners: listeners, NginxDefaults: o.NginxDefaults, Tying: tying},
+		Find:      func(key parts.Key) metav1.Object { return byKey[key] },
+		Classes:   all[*networkingv1.IngressClass](objects),
+		Ingresses: func() []*networkingv1.Ingress { return all[*networkingv1.Ingress](objects) },
+		Gateways:  func() gateway.Objects { return gateways },
+		IngressOptions: ingress.Options{
+			Class: "lbctl", Controller: controller, Listeners: listeners, Tying: tying,
+			NginxDefaults: o.NginxDefaults, NginxConfig: o.NginxConfig, ExternalNames: o.ExternalNames,
+			Operator: ingress.Operator{DefaultCertificate: o.DefaultCertificate},
+		},
 		GatewaySettings: gateway.Settings{Controller: controller, Pool: o.GatewayAddresses, Published: []string{"192.0.2.100"}, Listeners: listeners},
 	}
 }

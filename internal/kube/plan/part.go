@@ -62,6 +62,9 @@ func (r *round) Plan(members []parts.Key) (*Part, parts.Footprint) {
 	options := r.IngressOptions
 	options.Dated = r.frame.Borrows
 	options.HostClaims = gateways.HostClaims
+	if !hasFrame {
+		options.Operator = ingress.Operator{}
+	}
 	memory := r.memory.Fork()
 	ingresses := memory.Plan(objects, options)
 	if len(ingresses.Refusals) > 0 {

@@ -78,7 +78,7 @@ type Planner struct {
 	framed set.Set[parts.Key]
 }
 
-// theFrame is the member that stands for the Gateways themselves.
+// theFrame is the member that stands for the Gateways themselves, and for what the operator asks for.
 var theFrame = parts.Key{Kind: "Gateways"}
 
 // Plan takes the keys of the objects that have come, changed or gone since the last call.

@@ -18,6 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/lbctl/lbctl/internal/input/finding"
 	"github.com/lbctl/lbctl/internal/kube/gateway"
 	"github.com/lbctl/lbctl/internal/kube/ingress"
 	"github.com/lbctl/lbctl/internal/kube/plan"
@@ -62,7 +63,7 @@ func runCase(t *testing.T, path string) {
 	in := inputOf(t, objects, sections["options"])
 	outcome := plan.Whole(in, keysOf(objects), nil)
 
-	balancer, portAt := serve(t, outcome.Plan)
+	balancer, portAt := serve(t, outcome.Plan, in.IngressOptions.Listeners)
 	require.NotEmpty(t, sections["requests"])
 	for line := range strings.Lines(sections["requests"]) {
 		request, want, _ := strings.Cut(strings.TrimSpace(line), " -> ")
@@ -86,7 +87,7 @@ func runCase(t *testing.T, path string) {
 }
 
 // serve puts a plan in force, with one pod behind each Service's port. It also returns the port that each pod's address is for.
-func serve(t *testing.T, p plan.Plan) (*lbtest.Balancer, map[string]string) {
+func serve(t *testing.T, p plan.Plan, listeners []lb.Listener) (*lbtest.Balancer, map[string]string) {
 	portAt := map[string]string{}
 	snapshot := p.Snapshot
 	snapshot.Services = slices.Clone(p.Services)
@@ -225,4 +226,19 @@ func (s status) describe(subject string) (lines []string) {
 		lines = append(lines, part.describe(strings.TrimSpace(subject+" "+part.Name))...)
 	}
 	return lines
+}
+
+func TestNineInTenRecipesCarryOver(t *testing.T) {
+	archive, err := txtar.ParseFile("testdata/nginx-recipes.txtar")
+	require.NoError(t, err)
+	objects := readObjects(t, testbed.Read(t, "testdata/base.yaml")+"---\n"+string(archive.Files[1].Data))
+	results := plan.Whole(inputOf(t, objects, string(archive.Files[0].Data)), keysOf(objects), nil).Ingresses
+	require.Len(t, results, 30)
+	var others []string
+	for _, r := range results {
+		if finding.Overall(r.Findings) != finding.Carried {
+			others = append(others, r.Name)
+		}
+	}
+	assert.Equal(t, []string{"loki", "mattermost", "vaultwarden"}, others)
 }

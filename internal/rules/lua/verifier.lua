@@ -33,9 +33,17 @@ local function relay(txn, answer)
   txn:set_var("txn.lbctl_verdict", "relay")
 end
 
+-- Puts a request's own parts in the places that a URL keeps for them.
+local function filled(txn, template)
+  local uri = txn.sf:pathq()
+  local scheme = txn.sf:req_hdr("x-forwarded-proto") == "https" and "https" or "http"
+  local parts = {scheme = scheme, host = txn.sf:req_fhdr("host"), method = escape(txn.sf:method()), uri = uri, escaped_uri = escape(uri)}
+  return (template:gsub("{([%a_]+)}", parts))
+end
+
 local function ask(txn, credentials, service, url)
   local headers = question(txn, credentials)
-  local path = address(headers, service, url)
+  local path = address(headers, service, url):gsub("%?.*{.*", function(query) return filled(txn, query) end)
   headers = fitted(headers, path)
   if not headers then
     relay(txn, {status = 431, headers = {}})
@@ -76,10 +84,7 @@ core.register_fetches("lbctl_renew_cookies", function(txn)
 end)
 
 local function redirect(txn, answer, template)
-  local uri = txn.sf:pathq()
-  local scheme = txn.sf:req_hdr("x-forwarded-proto") == "https" and "https" or "http"
-  local location = template:gsub("{([%a_]+)}", {scheme = scheme, host = txn.sf:req_fhdr("host"), uri = uri, escaped_uri = escape(uri)})
-  return {status = 302, headers = {["location"] = {[0] = location}, ["set-cookie"] = answer.headers["set-cookie"]}}
+  return {status = 302, headers = {["location"] = {[0] = filled(txn, template)}, ["set-cookie"] = answer.headers["set-cookie"]}}
 end
 
 core.register_action("lbctl_verify", {"http-req"}, function(txn)

@@ -26,21 +26,22 @@ type install struct {
 	k      *testbed.Kubernetes
 	name   string
 	secure string
+	// metrics and stream stand for the ports 9404 and 5432.
+	metrics, stream string
 }
 
 // newInstall applies the chart with some values, as "key=value". With none it is deploy/kubernetes.yaml, which is there already.
 func newInstall(t *testing.T, k *testbed.Kubernetes, name string, values ...string) *install {
-	i := &install{Site: e2e.NewSite(t, ""), k: k, name: name, secure: testbed.Address()}
+	i := &install{Site: e2e.NewSite(t, ""), k: k, name: name, secure: testbed.Address(), metrics: testbed.Address(), stream: testbed.Address()}
 	if len(values) > 0 {
-		values = append(values, "className="+name, "controller=example.com/"+name)
 		k.Apply(t, "{apiVersion: v1, kind: Namespace, metadata: {name: "+name+"}}")
-		k.Apply(t, testbed.Command(t, "helm", "template", name, testbed.Root("deploy/chart"),
-			"--namespace", name, "--kube-version", "1.30.0", "--set", strings.Join(values, ",")))
+		k.Apply(t, testbed.Command(t, helm(name, values...)[0], helm(name, values...)[1:]...))
 	}
 	var configMap struct{ Data map[string]string }
 	require.NoError(t, json.Unmarshal([]byte(k.Do(t, "GET", i.at("configmaps/"+name), "")), &configMap))
 	toLoopback := strings.NewReplacer(
-		`"8080"`, i.Address, `"8443"`, i.secure, "127.0.0.1:8442", testbed.Address(), "0.0.0.0:8404", testbed.Address(),
+		"[::]:8080", asIPv6(i.Address), "[::]:8443", asIPv6(i.secure), "[::]:5432", asIPv6(i.stream), ":9404", i.metrics,
+		"127.0.0.1:8442", testbed.Address(), "127.0.0.1:8404", testbed.Address(),
 		"/var/lib/lbctl", ".lbctl",
 	)
 	config := toLoopback.Replace(configMap.Data["lbctl.yaml"])
@@ -49,6 +50,18 @@ func newInstall(t *testing.T, k *testbed.Kubernetes, name string, values ...stri
 	k.Do(t, "PATCH", i.at("services/"+name+"/status"), `{"status": {"loadBalancer": {"ingress": [{"ip": "192.0.2.9"}]}}}`)
 	return i
 }
+
+// helm returns the command that renders a release. Each value is "key=value", or the path of a file of values.
+func helm(name string, values ...string) []string {
+	command := []string{"helm", "template", name, testbed.Root("deploy/chart"), "--namespace", name, "--kube-version", "1.30.0"}
+	for _, value := range append(values, "className="+name, "controller=example.com/"+name) {
+		command = append(command, map[bool]string{true: "--set", false: "--values"}[strings.Contains(value, "=")], value)
+	}
+	return command
+}
+
+// asIPv6 gives a socket on loopback that sees its IPv4 clients as one on [::] does.
+func asIPv6(address string) string { return "[::ffff:" + strings.Replace(address, ":", "]:", 1) }
 
 func (i *install) at(path string) string { return "/api/v1/namespaces/" + i.name + "/" + path }
 
@@ -120,6 +133,8 @@ func TestTheChart(t *testing.T) {
 		`run "make manifests"`)
 	k := testbed.StartKubernetes(t)
 	t.Run("manifests", func(t *testing.T) { theManifestsServeIngresses(newInstall(t, k, "lbctl")) })
+	t.Run("inplace", func(t *testing.T) { theValuesThatMigratePrintsReplaceNginx(t, k) })
+	t.Run("values", func(t *testing.T) { everyValueGivesObjectsThatKubernetesTakes(t, k) })
 	t.Run("tenants", func(t *testing.T) { tenantsAreKeptApart(t, k) })
 	for name, test := range map[string]func(*install){"answers": nginxAnswers, "access": nginxAccess, "secure": nginxTLS} {
 		t.Run(name, func(t *testing.T) {

@@ -106,7 +106,7 @@ func TestCluster(t *testing.T) {
 		for name, test := range map[string]func(space){
 			"matching": theMatchingTables, "rolling": aRollingUpdate, "tenants": aBadTenantDisturbsNoOther, "annotated": annotatedServices, "backends": anEmbeddersOwnRoutes,
 			"classes": classesAndTheirStatus, "leader": oneReplicaWritesStatus, "gated": theGateOpensWhenEveryReplicaServes, "problems": anEmbedderHearsOfProblems,
-			"older": theOlderServiceKeepsItsRoute,
+			"older": theOlderServiceKeepsItsRoute, "inplace": anotherControllersClassIsServedBesideItAndThenInItsPlace, "zones": podsInOtherZonesAreBackups,
 		} {
 			t.Run(name, func(t *testing.T) { t.Parallel(); test(space{T: t, k: k}.namespace(name)) })
 		}
@@ -119,6 +119,7 @@ func TestCluster(t *testing.T) {
 			"around": noObjectIsAWayAroundAnother, "newcomer": aNewGatewayTakesNothing, "tied": aHostStaysWithWhoeverHadItFirst,
 			"stream": aPolicyCoversATerminatedStream, "leaseless": statusIsWrittenWithNoLease,
 			"shared": aLaterNamespaceGetsNothingOfAHostUntilItIsShared, "many": thousandsOfHostsAreRecorded,
+			"idle": aBackendOfWeightZeroServesAndGetsNothing,
 		} {
 			t.Run(name, func(t *testing.T) { t.Parallel(); test(space{T: t, k: k}.namespace(name)) })
 		}

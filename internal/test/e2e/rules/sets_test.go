@@ -133,13 +133,13 @@ func TestARuleSetThatCannotBeHadClosesItsUsers(t *testing.T) {
 	assert.Contains(t, problems(), `the rule set ofice is not among the config's rule_sets: did you mean "office"?`)
 	assert.Contains(t, problems(), "a regex has no prefix")
 	assert.Contains(t, problems(), "4 limits on a client")
-	assert.Contains(t, details(b.ExplainCall(testbed.Call{Line: "misspelt/"})), "403 (rule set ofice, which is not among")
+	assert.Contains(t, details(b.ExplainCall(testbed.Call{Line: "misspelt/"})), "403 (rule set ofice (it is not among")
 
 	testbed.Write(t, users, "# all have left\n")
 	b.AwaitWho("staff", "403")
 	assert.Contains(t, problems(), "the rule set staff cannot be used")
 
-	b.Config.RuleSets["ofice"] = lb.Rules{}
+	b.Config.RuleSets["ofice"] = lb.Rules{Allow: []string{office}}
 	b.Config.Listeners[0].Use = []string{"gone"}
 	b.Live(b.ConfigureContext(t.Context(), b.Config))
 	assert.Equal(t, 403, statusFrom(b, office, "open/"))
@@ -192,4 +192,40 @@ func TestARouteHasItsOwnResponseTimeout(t *testing.T) {
 			assert.Contains(t, details(b.ExplainCall(testbed.Call{Line: "shop/export"})), "silent for 1h")
 		}
 	})
+}
+
+func TestAMistakeInASetClosesItsUsers(t *testing.T) {
+	t.Parallel()
+	b := testbed.Run(t, lb.Config{RuleSets: map[string]lb.Rules{"office": {Allow: []string{office}}}})
+	shop := echoUser(t, "shop")
+	shop.Routes = []lb.Route{{Host: "open"}, {Host: "shop", Rules: use("office")}}
+	b.Put("team", shop)
+	for _, mistaken := range []lb.Rules{{}, {Allow: []string{}}, {Allow: []string{"10.0.0.0/33"}}} {
+		b.Config.RuleSets["office"] = mistaken
+		require.ErrorIs(t, b.Config.Validate(), lb.ErrRejected)
+		b.Live(b.ConfigureContext(t.Context(), b.Config))
+		assert.Equal(t, 403, statusFrom(b, office, "shop/"))
+		assert.Contains(t, b.AwaitProblem(lb.ProblemRejected).Message, "the rule set office cannot be used")
+		assert.Equal(t, 200, statusFrom(b, office, "open/"))
+
+		b.Config.RuleSets["office"] = lb.Rules{Allow: []string{office}}
+		b.Live(b.ConfigureContext(t.Context(), b.Config))
+		assert.Equal(t, 200, statusFrom(b, office, "shop/"))
+	}
+}
+
+func TestAPatternDoesNotOpenABlockedPathInPassing(t *testing.T) {
+	t.Parallel()
+	b := testbed.Run(t, lb.Config{})
+	shop := echoUser(t, "shop")
+	shop.Routes = []lb.Route{
+		{Host: "shop"},
+		{Host: "shop", Path: "/closed", Rules: lb.Rules{Respond: &lb.Respond{Status: 403}}},
+		{Host: "shop", Path: `.*\.png`, Match: lb.Regex},
+		{Host: "shop", Path: `/closed/v[0-9]`, Match: lb.Regex},
+	}
+	b.Put("team", shop)
+	for line, status := range map[string]int{"shop/a.png": 200, "shop/closed/a": 403, "shop/closed/a.png": 403, "shop/closed/v1": 200} {
+		assert.Equal(t, status, statusFrom(b, office, line), line)
+	}
 }
