@@ -31,7 +31,8 @@ func (d *draft) addLocations(p *path, home lb.Service, own lb.Route) {
 			r.Rewrite.Host = own.Rewrite.Host
 		}
 		for _, other := range p.site.paths {
-			if front, isPrefix := strings.CutSuffix(r.Path, ".*"); isPrefix && front != "" && strings.HasPrefix(other.Path, front) {
+			if front, isPrefix := strings.CutSuffix(r.Path, ".*"); isPrefix && front != "" &&
+				strings.HasPrefix(other.Path, front) {
 				d.breaks(e, serverSnippet, front+" wins over "+other.String())
 			}
 		}

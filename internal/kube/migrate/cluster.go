@@ -30,6 +30,11 @@ func (in *Input) Fetch(ctx context.Context, kubeconfig, contextName string) erro
 		return err
 	}
 
+	if in.Namespace != "" { // an ExternalName may lead to any namespace
+		if err := unlessHidden(in.fetch(ctx, c.Core.Get().Resource("services"))); err != nil {
+			return err
+		}
+	}
 	for _, path := range []string{"/apis/apps/v1/deployments", "/apis/apps/v1/daemonsets", "/api/v1/configmaps"} {
 		r := c.Core.Get().AbsPath(path).Param("labelSelector", nameLabel+" in (ingress-nginx, rke2-ingress-nginx)")
 		if err := unlessHidden(in.fetch(ctx, r)); err != nil {

@@ -32,7 +32,12 @@ type install struct {
 
 // newInstall applies the chart with some values, as "key=value". With none it is deploy/kubernetes.yaml, which is there already.
 func newInstall(t *testing.T, k *testbed.Kubernetes, name string, values ...string) *install {
-	i := &install{Site: e2e.NewSite(t, ""), k: k, name: name, secure: testbed.Address(), metrics: testbed.Address(), stream: testbed.Address()}
+	return (&install{Site: e2e.NewSite(t, ""), k: k, name: name}).with(values...)
+}
+
+func (i *install) with(values ...string) *install {
+	t, k, name := i.T, i.k, i.name
+	i.secure, i.metrics, i.stream = testbed.Address(), testbed.Address(), testbed.Address()
 	if len(values) > 0 {
 		k.Apply(t, "{apiVersion: v1, kind: Namespace, metadata: {name: "+name+"}}")
 		k.Apply(t, testbed.Command(t, helm(name, values...)[0], helm(name, values...)[1:]...))

@@ -11,6 +11,7 @@ import (
 
 	"github.com/lbctl/lbctl/internal/test/testbed"
 	"github.com/lbctl/lbctl/lb"
+	"github.com/lbctl/lbctl/source/kubernetes"
 )
 
 const ingressAPI = "networking.k8s.io/v1"
@@ -24,8 +25,10 @@ func anotherControllersClassIsServedBesideItAndThenInItsPlace(s space) {
 	}
 	const theirs = `[{"ip": "192.0.2.77"}]`
 	s.serve("shop")
-	s.ingress("shop", s.name, "", "rules: ["+rule("shop.test", "Prefix / shop")+"]")
-	setStatus("shop", theirs)
+	for _, name := range []string{"shop", "blog"} {
+		s.ingress(name, s.name, "", "rules: ["+rule(name+".test", "Prefix / shop")+"]")
+		setStatus(name, theirs)
+	}
 	// Rounds take turns, so one that tells of a later Ingress has had the earlier ones in hand.
 	rounds := 0
 	awaitRound := func() {
@@ -56,7 +59,7 @@ func anotherControllersClassIsServedBesideItAndThenInItsPlace(s space) {
 	setStatus("shop", "null") // as it does when its last pod ends
 	s.await(ingressAPI+"/ingresses/shop", true, "lb.example.com")
 	s.k.Do(s.T, "DELETE", "/apis/"+ingressAPI+"/ingressclasses/"+s.name, "")
-	s.await(ingressAPI+"/ingresses/round-1", true, "lb.example.com")
+	s.await(ingressAPI+"/ingresses/blog", true, "lb.example.com")
 	assert.Equal(s, "shop", b.Who("shop.test", "/"))
 	assert.Contains(s, s.get(ingressAPI+"/ingresses/shop"), `"generation":1`)
 }
@@ -105,7 +108,9 @@ func aBackendOfWeightZeroServesAndGetsNothing(s space) {
 	ip := testbed.IP()
 	options := s.options(s.name)
 	options.PublishAddress = []string{ip}
-	b := s.run(options)
+	b := testbed.Run(s.T, lb.Config{
+		Listeners: []lb.Listener{{Name: "web", Bind: ip + ":8099"}}, Sources: []lb.Source{kubernetes.New("cluster", options)},
+	})
 	s.gatewayClass(s.name)
 	s.gateway("web", s.name, "{name: a, port: 8099, protocol: HTTP}")
 	s.httpRoute("shop", "web", "", "rules: [{backendRefs: [{name: shop, port: 80}, {name: next, port: 80, weight: 0}]}]")
@@ -115,5 +120,7 @@ func aBackendOfWeightZeroServesAndGetsNothing(s space) {
 			return strings.Contains(service.Name, ".next.") && len(service.Endpoints) == 1 && service.Endpoints[0].State == lb.Serving
 		})
 	})
-	assert.Equal(s, map[string]int{"shop": 20}, testbed.Front{T: s.T, Address: ip + ":8099"}.Spread("any.test", 20))
+	s.await(gatewayAPI+"/gateways/web", true, isProgrammed)
+	b.Settle()
+	assert.Equal(s, map[string]int{"shop": 20}, b.Spread("any.test", 20))
 }
