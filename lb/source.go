@@ -21,6 +21,7 @@ import (
 // A source may have these methods too:
 //
 //	Unserved() time.Duration  // the default [Timeouts.Unserved] of the services that it reports
+//	Trouble() error           // why it counts as failing, though it runs and reports; it must not wait
 //	Static() bool             // whether a person writes its addresses, so that they hold even while it fails
 type Source interface {
 	// Name is the owner of all that the source reports.

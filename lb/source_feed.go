@@ -10,6 +10,7 @@ import (
 
 	clone "github.com/huandu/go-clone/generic"
 
+	"github.com/lbctl/lbctl/internal/secret"
 	"github.com/lbctl/lbctl/internal/set"
 	"github.com/lbctl/lbctl/internal/store"
 	"github.com/lbctl/lbctl/internal/wake"
@@ -137,7 +138,13 @@ func (f *feed) trustIfStatic() {
 func (f *feed) state() SourceStatus {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	return f.status
+	status := f.status
+	if source, says := f.source.(interface{ Trouble() error }); says && status.Error == "" {
+		if err := source.Trouble(); err != nil {
+			status.Error = secret.Redact(err.Error())
+		}
+	}
+	return status
 }
 
 func (f *feed) sink() Sink { return Sink{store: f.store, owner: f.name, feed: f} }

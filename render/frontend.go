@@ -46,6 +46,8 @@ type Frontend struct {
 	ServerHeader string
 	// ClientCA, if set, is the PEM of the authorities from which every client of TLS must show a certificate.
 	ClientCA string
+	// ClientOptional only asks for that certificate.
+	ClientOptional bool
 	// ClientTimeout is how long a client may be silent. Zero means a minute.
 	ClientTimeout time.Duration
 	// ErrorPages has the HTML for the statuses that HAProxy itself answers with.
@@ -286,7 +288,8 @@ func (s *section) binds(g Global, f Frontend) (inside string) {
 			public = []string{"alpn", g.protocols()}
 		}
 		if f.ClientCA != "" {
-			public = append(public, "ca-file", quote(path.Join(g.Dir, f.clientCAFile())), "verify", "required")
+			public = append(public, "ca-file", quote(path.Join(g.Dir, f.clientCAFile())))
+			public = append(public, f.verifyOptions()...)
 		}
 	}
 	if f.AcceptProxy {
@@ -322,4 +325,11 @@ func (g Global) privateOptions() []string {
 	default:
 		return []string{"mode", "600", "user", quote(user)}
 	}
+}
+
+func (f Frontend) verifyOptions() []string {
+	if f.ClientOptional {
+		return []string{"verify", "optional", "ca-ignore-err", "all", "crt-ignore-err", "all"}
+	}
+	return []string{"verify", "required"}
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os/signal"
+	"slices"
 	"sync"
 	"syscall"
 	"time"
@@ -169,12 +170,14 @@ func (d *deploy) run(ctx context.Context, rel release) error {
 		return err
 	}
 
+	d.progress.serves = true
 	ctx = context.WithoutCancel(ctx)
 	recordErr := d.record(ctx, rel)
 	removed, err := rel.finish(ctx)
 	if err = errors.Join(recordErr, err); err == nil {
 		outcome := map[bool]string{false: "deployed", true: "rolled back"}[d.isRollback]
-		d.say("%s is %s: %d serving, %d removed", d.service, outcome, len(added), len(removed))
+		rivals := d.describeRivals(slices.Concat(added, removed))
+		d.say("%s is %s: %d serving, %d removed%s", d.service, outcome, len(added), len(removed), rivals)
 	}
 	if d.json {
 		return errors.Join(err, printJSON(d.cmd, map[string][]lb.EndpointStatus{

@@ -35,7 +35,11 @@ route a request takes.`,
 		for _, route := range routes {
 			rules := cmp.Or(strings.Join(route.Rules, ", "), "-")
 			certificate := cmp.Or(route.Certificate, "-")
-			t.row(route.Listener, route.Match, route.Service, route.Owner, describeSplit(route.Split), rules, certificate)
+			split := describeSplit(route.Split)
+			if route.Sent != nil {
+				split += " (now " + describeSplit(route.Sent) + ")"
+			}
+			t.row(route.Listener, route.Match, route.Service, route.Owner, split, rules, certificate)
 		}
 		err = t.Flush()
 		printRules(cmd, routes)

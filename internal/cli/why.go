@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -55,13 +54,13 @@ request would take, and which rule would answer it.`,
 }
 
 func printExplanation(cmd *cobra.Command, p painter, x lb.Explanation) {
-	verdict := p.paint(green, "gets traffic")
-	if i := slices.IndexFunc(x.Steps, func(s lb.Step) bool { return !s.OK }); i >= 0 {
-		verdict = p.paint(red, "stops at: "+x.Steps[i].Stage)
+	colour := green
+	if !x.OK {
+		colour = red
 	} else if x.Caveat != "" {
-		verdict = p.paint(yellow, x.Caveat)
+		colour = yellow
 	}
-	printf(cmd, "%s %s\n", p.paint(bold, x.Subject), verdict)
+	printf(cmd, "%s %s\n", p.paint(bold, x.Subject), p.paint(colour, x.Verdict))
 	width := len("endpoints")
 	for _, step := range x.Steps {
 		width = max(width, len(step.Stage))

@@ -36,6 +36,7 @@ func Frontend(l spec.Listener) render.Frontend {
 	}
 	if l.ClientCA != "" {
 		f.ClientCA, _ = certs.Authorities(l.ClientCA)
+		f.ClientOptional = l.ClientOptional
 	}
 	if EndsTLS(l.Protocol) {
 		placeholder := certs.Placeholder(nil)
@@ -60,7 +61,7 @@ func listener(l spec.Listener) route.Listener {
 		Protocol: string(l.Protocol),
 		Bind:     l.Bind,
 		Use:      l.Use,
-		Verifies: l.ClientCA+l.ClientCAFile != "",
+		Verifies: l.ClientCA+l.ClientCAFile != "" && !l.ClientOptional,
 		// A trusted proxy's requests pass if they came to it by HTTPS.
 		Redirects: l.RedirectHTTPS && len(l.TrustedProxies) == 0,
 	}

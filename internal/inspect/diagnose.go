@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/lbctl/lbctl/internal/compile"
+	"github.com/lbctl/lbctl/internal/route"
 	"github.com/lbctl/lbctl/internal/rules"
 	"github.com/lbctl/lbctl/internal/store"
 	"github.com/lbctl/lbctl/lb/spec"
@@ -29,6 +30,10 @@ func (q Inquiry) derivedFrom(services []serviceView, areAll bool) []spec.Problem
 	for _, s := range services {
 		nodes.count(s)
 		list = append(list, s.problems()...)
+		if len(s.rows) == 0 && s.loaded && q.needsEndpoints(s.name) {
+			list = append(list, store.Problemf(spec.ProblemServiceUnserved, s.name,
+				"a route leads to it, and it has no endpoints"))
+		}
 		if q.IsSuspect(s.name) {
 			list = append(list, q.Rejected(s.name)...)
 		}
@@ -40,6 +45,16 @@ func (q Inquiry) derivedFrom(services []serviceView, areAll bool) []spec.Problem
 		}
 	}
 	return append(list, nodes.problems()...)
+}
+
+// needsEndpoints reports whether some request can be served by nothing but a service's endpoints.
+func (q Inquiry) needsEndpoints(service string) bool {
+	d := q.Definition(service)
+	if d == nil || d.Service.IsExisting() || q.Override(service).Maintenance != nil || q.answersAll(q.Service(service)) {
+		return false
+	}
+	isWhole := func(c route.Claim) bool { return len(c.Route.Split) == 0 }
+	return slices.ContainsFunc(q.Routing().Leading(service), isWhole) && q.hasOpenRoute(service)
 }
 
 // patienceOf is how long an endpoint may be starting before its check counts as failing.

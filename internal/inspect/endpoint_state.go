@@ -143,6 +143,9 @@ func outOfRotation(e *store.Endpoint) (spec.State, string) {
 		if cause := e.Hold.Cause; cause != "" && cause != "lbctl hold" {
 			reason += ": " + cause
 		}
+		if e.Drain != nil && e.Drain.Outcome == drain.TimedOut && !e.Cut {
+			reason += fmt.Sprintf("; its drain timed out with %d open", e.Drain.Open)
+		}
 		return spec.Held, reason
 	case e.Stopped:
 		return spec.Stopped, "reported stopped" + byWhom(e.By) + ownersReason

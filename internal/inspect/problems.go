@@ -11,12 +11,20 @@ import (
 	"github.com/lbctl/lbctl/lb/spec"
 )
 
-// problems returns, in order, those that have been raised, and those that are derived from some services, which may be all.
+// harmful has the kinds of problem that cost requests or stop changes, the worst last.
+var harmful = []spec.ProblemKind{
+	spec.ProblemSourceFailing, spec.ProblemRejected, spec.ProblemReloadFailed, spec.ProblemNodeUnreachable,
+	spec.ProblemCertificateInvalid, spec.ProblemServiceUnserved, spec.ProblemStalled, spec.ProblemHAProxyUnreachable,
+}
+
+// problems returns, the worst first, those that have been raised, and those that are derived from some services,
+// which may be all.
 func (q Inquiry) problems(services []serviceView, areAll bool) []spec.Problem {
 	list := append([]spec.Problem{}, q.derivedFrom(services, areAll)...) // JSON has [] for none
 	list = append(list, q.store.Problems().List()...)
 	slices.SortFunc(list, func(a, b spec.Problem) int {
-		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Subject, b.Subject), cmp.Compare(a.Message, b.Message))
+		byHarm := slices.Index(harmful, b.Kind) - slices.Index(harmful, a.Kind)
+		return cmp.Or(byHarm, cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Subject, b.Subject), cmp.Compare(a.Message, b.Message))
 	})
 	return list
 }

@@ -64,6 +64,7 @@ func (q Inquiry) routeStatus(c *store.Claim, served func(host string) certs.Offe
 		Service:  c.Service,
 		Owner:    d.Owner,
 		Split:    slices.Clone(c.Route.Split),
+		Sent:     q.sent(c.Route.Split),
 	}
 	if served != nil {
 		host := strings.Replace(compile.Match(c.Route).Host, "**.", "*.", 1)
@@ -72,8 +73,57 @@ func (q Inquiry) routeStatus(c *store.Claim, served func(host string) certs.Offe
 	return status
 }
 
+// sent returns nil if each side of a split gets its own share, or none gets any.
+func (q Inquiry) sent(split []spec.Share) []spec.Share {
+	isAble := func(s spec.Share) bool { return s.Weight > 0 && q.canServe(s.Service) }
+	first := slices.IndexFunc(split, isAble)
+	sent := slices.Clone(split)
+	for i, share := range split {
+		if first < 0 || isAble(share) {
+			continue
+		}
+		sent[i].Weight = 0
+		if q.Override(share.Service).Maintenance == nil { // such a side is left out of the roll of the die
+			taker := slices.IndexFunc(split[i:], isAble) + i
+			if taker < i {
+				taker = first
+			}
+			sent[taker].Weight += share.Weight
+		}
+	}
+	if slices.Equal(sent, split) {
+		return nil
+	}
+	return sent
+}
+
+// A Use is the hosts of routes whose clients get a certificate. Unfit has those that it is not for.
+type Use struct{ Fit, Unfit []string }
+
+// CertificateUses returns the use of each certificate that any route's clients get, by "OWNER/NAME".
+func (q Inquiry) CertificateUses() map[string]Use {
+	served, uses := q.servedByListener(), map[string]Use{}
+	for _, c := range q.WinningClaims() {
+		host := strings.Replace(compile.Match(c.Route).Host, "**.", "*.", 1)
+		if served[c.Listener] == nil || host == "" {
+			continue
+		}
+		offer := served[c.Listener](host)
+		use := uses[offer.Owner+"/"+offer.Name]
+		if offer.Covers(host) {
+			use.Fit = append(use.Fit, host)
+		} else {
+			use.Unfit = append(use.Unfit, host)
+		}
+		uses[offer.Owner+"/"+offer.Name] = use
+	}
+	return uses
+}
+
 // listenerRules are the keys of a listener that act on the requests of its routes.
-var listenerRules = []string{"client_ca", "client_ca_file", "redirect_https", "hsts", "server_header", "error_pages"}
+var listenerRules = []string{
+	"client_ca", "client_ca_file", "client_optional", "redirect_https", "hsts", "server_header", "error_pages",
+}
 
 func (q Inquiry) rulesInForce(compiler route.Compiler, c *store.Claim) (list []spec.RuleStatus) {
 	add := func(from string, fields ...describe.Field) {

@@ -5,11 +5,13 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"net/http"
 	"slices"
 	"strings"
 
 	"github.com/lbctl/lbctl/internal/escape"
 	"github.com/lbctl/lbctl/internal/fault"
+	"github.com/lbctl/lbctl/internal/rules"
 	"github.com/lbctl/lbctl/internal/secret"
 	"github.com/lbctl/lbctl/internal/store"
 	"github.com/lbctl/lbctl/lb/spec"
@@ -38,6 +40,29 @@ func (x *draft) qualify(format string, args ...any) {
 	x.Caveat = cmp.Or(x.Caveat, words(format, args...))
 }
 
+// Verdict returns the headline of an explanation.
+func Verdict(x spec.Explanation) string {
+	i := slices.IndexFunc(x.Steps, func(s spec.Step) bool { return !s.OK })
+	if i < 0 {
+		return cmp.Or(x.Caveat, "gets traffic")
+	}
+	verdict := "stops at: " + x.Steps[i].Stage
+	if x.Status > 0 {
+		verdict += fmt.Sprint(", with ", x.Status)
+	}
+	if x.Caveat == rules.DoubtfulClient && x.Status != http.StatusForbidden {
+		verdict = x.Caveat + ", and otherwise " + verdict
+	}
+	return verdict
+}
+
+func withVerdicts(found []spec.Explanation) []spec.Explanation {
+	for i, x := range found {
+		found[i].Verdict = Verdict(x)
+	}
+	return found
+}
+
 // Explain follows a subject from its source to HAProxy's live state.
 func (q Inquiry) Explain(ctx context.Context, subject string) ([]spec.Explanation, error) {
 	if strings.Contains(subject, "://") {
@@ -48,24 +73,32 @@ func (q Inquiry) Explain(ctx context.Context, subject string) ([]spec.Explanatio
 	if len(found) == 0 {
 		return nil, q.unknown(subject)
 	}
-	return found, nil
+	return withVerdicts(found), nil
 }
 
-// stored explains what the store has by some name.
+// stored explains what the store has by some name. "node NAME" is for a node that has a service's name.
 func (q Inquiry) stored(ctx context.Context, subject string) (found []spec.Explanation) {
-	name, id, _ := strings.Cut(subject, "/")
-	switch {
-	case id != "":
+	if node, isNode := strings.CutPrefix(subject, "node "); isNode {
+		return q.allEndpoints(ctx, func(e *store.Endpoint) bool { return e.Node == node })
+	}
+	switch name, id, _ := strings.Cut(subject, "/"); {
+	case name == "" && id == "":
+		return nil
+	case id != "" && q.HasService(name):
 		return q.endpoints(ctx, name, func(e *store.Endpoint) bool { return store.KnownAs(e.ID, id) })
 	case q.HasService(name):
 		all := q.endpoints(ctx, name, func(*store.Endpoint) bool { return true })
 		return append([]spec.Explanation{q.service(ctx, name)}, all...)
-	case name == "":
-		return nil
+	default:
+		return q.allEndpoints(ctx, func(e *store.Endpoint) bool {
+			return store.KnownAs(e.ID, subject) || e.Node == subject || e.Address == subject
+		})
 	}
-	isNamed := func(e *store.Endpoint) bool { return store.KnownAs(e.ID, name) || e.Node == name || e.Address == name }
+}
+
+func (q Inquiry) allEndpoints(ctx context.Context, wanted func(*store.Endpoint) bool) (found []spec.Explanation) {
 	for _, service := range q.AllServices() {
-		found = append(found, q.endpoints(ctx, service, isNamed)...)
+		found = append(found, q.endpoints(ctx, service, wanted)...)
 	}
 	return found
 }

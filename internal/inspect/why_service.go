@@ -1,12 +1,15 @@
 package inspect
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
 
 	"github.com/lbctl/lbctl/internal/compile"
 	"github.com/lbctl/lbctl/internal/prose"
+	"github.com/lbctl/lbctl/internal/route"
+	"github.com/lbctl/lbctl/internal/rules"
 	"github.com/lbctl/lbctl/lb/spec"
 	"github.com/lbctl/lbctl/render"
 )
@@ -21,7 +24,12 @@ func (q Inquiry) service(ctx context.Context, name string) spec.Explanation {
 		x.pass("config", "it is defined by %s", s.definition.Owner)
 	}
 	for _, p := range append(q.Rejected(name), q.store.Problems().About(name)...) {
-		x.stop("config", "mend its definition", "%s", p.Message)
+		if s.definition == nil || !q.hasOpenRoute(name) {
+			x.stop("config", "mend its definition", "%s", p.Message)
+		} else {
+			x.pass("config", "%s", p.Message)
+			x.qualify("gets traffic, but a part of its definition is not in force")
+		}
 	}
 
 	if q.report.Trouble != nil {
@@ -30,7 +38,7 @@ func (q Inquiry) service(ctx context.Context, name string) spec.Explanation {
 
 	o := q.Override(name)
 	if o.Maintenance != nil {
-		x.Since, x.By = o.Since, o.By
+		x.Since, x.By = cmp.Or(o.MaintenanceSince, o.Since), cmp.Or(o.MaintenanceBy, o.By)
 		x.stop("config", "lbctl maintenance "+name+" off", "it is %s", o.Maintenance)
 	}
 	if o.Shift != nil {
@@ -69,8 +77,22 @@ func (q Inquiry) service(ctx context.Context, name string) spec.Explanation {
 	default:
 		x.pass("endpoints", "%s", states)
 	}
-	x.byTraffic(q.failing(s), Recent(s.traffic.Series))
+	x.byTraffic(q.failing(s, q.asksLogin(name)), Recent(s.traffic.Series))
 	return spec.Explanation(x)
+}
+
+// hasOpenRoute reports whether any route that leads to a service is not closed to every client.
+func (q Inquiry) hasOpenRoute(service string) bool {
+	compiler := route.NewCompiler(q.Routing())
+	isClosed := func(l *rules.Layer) bool {
+		return l.Allow != nil && len(l.Allow) == 0 || slices.Equal(l.Allow, spec.Nobody())
+	}
+	for _, c := range q.Routing().Leading(service) {
+		if !slices.ContainsFunc(compiler.Layers(c), isClosed) {
+			return true
+		}
+	}
+	return false
 }
 
 func (q Inquiry) fateOfUnserved(service string) string {

@@ -64,7 +64,8 @@ func failingOf(c traffic.Counts, length time.Duration, cure string) failing {
 }
 
 // failing leaves out the 5xx that the service's own rules, or its having had no endpoint, explain.
-func (q Inquiry) failing(s serviceView) failing {
+// Those of a login server count only for requests that ask one.
+func (q Inquiry) failing(s serviceView, asksLogin bool) failing {
 	var changed time.Time
 	for _, e := range s.rows {
 		if e.Since.After(changed) {
@@ -74,7 +75,7 @@ func (q Inquiry) failing(s serviceView) failing {
 	c, length := latest(s.traffic.Series, changed)
 	definition := q.Service(s.name)
 	byRules := traffic.Excess(c.Failures, c.Errors+c.Refused+c.Unanswered+c.Unplaced)
-	if !q.asksLogin(s.name) || q.Override(s.name).Maintenance != nil {
+	if !asksLogin || q.Override(s.name).Maintenance != nil {
 		byRules = 0
 	}
 	if definition.MaxConn == 0 {

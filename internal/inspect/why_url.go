@@ -30,7 +30,12 @@ func (q Inquiry) ExplainRequest(ctx context.Context, r spec.Request) ([]spec.Exp
 	if p.Status == 0 {
 		services = q.reach(ctx, p)
 	}
-	return append([]spec.Explanation{spec.Explanation(*p.draft)}, services...), nil
+	x := spec.Explanation(*p.draft)
+	x.Status = max(p.Status, 0)
+	if x.Caveat == rules.DoubtfulClient && x.Cure != "" {
+		x.Cure = "come from an address that is let in, and " + x.Cure
+	}
+	return withVerdicts(append([]spec.Explanation{x}, services...)), nil
 }
 
 // A Passage is the way of one request through a listener, its routes and their rules.
@@ -38,7 +43,7 @@ type Passage struct {
 	// Its Status is -1 if no listener takes the request.
 	rules.Passage
 	route.Decision
-	*draft
+	draft *draft
 }
 
 const ruleStage = "rule"
@@ -70,12 +75,12 @@ func (q Inquiry) Follow(r spec.Request, bodySize int64, world rules.World) (*Pas
 	}
 	for _, step := range p.Passage.Steps {
 		if step.Cure != "" {
-			p.stop(ruleStage, step.Cure, "%s", step.Detail)
+			p.draft.stop(ruleStage, step.Cure, "%s", step.Detail)
 			continue
 		}
-		p.pass(ruleStage, "%s", step.Detail)
+		p.draft.pass(ruleStage, "%s", step.Detail)
 		if step.Outcome != "" {
-			p.qualify("%s", step.Outcome)
+			p.draft.qualify("%s", step.Outcome)
 		}
 	}
 	return p, nil
@@ -86,18 +91,18 @@ func (q Inquiry) passesListener(p *Passage, u *url.URL) (route.Listener, bool) {
 	l, err := q.Setup().LoadedListeners().Taking(u)
 	if err != nil {
 		p.Status = -1
-		p.stop("listener", "add a listener, or name the port of one", "%v", err)
+		p.draft.stop("listener", "add a listener, or name the port of one", "%v", err)
 		return l, false
 	}
 	p.Scheme = l.Protocol
 	host := address.Host(u.Hostname())
 	settings := q.listenerNamed(l.Name)
-	p.pass("listener", "%s takes %s on %s%s", l.Name, l.Protocol, l.Bind, describeListener(settings))
+	p.draft.pass("listener", "%s takes %s on %s%s", l.Name, l.Protocol, l.Bind, describeListener(settings))
 	if !q.report.Serving() {
-		p.stop("haproxy", "lbctl status", "it is not confirmed to be serving")
+		p.draft.stop("haproxy", "lbctl status", "it is not confirmed to be serving")
 	}
-	if settings.ClientCA != "" {
-		p.qualify("is only for clients with a certificate")
+	if settings.ClientCA != "" && !settings.ClientOptional {
+		p.draft.qualify("is only for clients with a certificate")
 	}
 	if q.Setup().EndsTLS(l.Name) {
 		q.certificate(p.draft, l.Name, host)
@@ -109,8 +114,8 @@ func (q Inquiry) passesListener(p *Passage, u *url.URL) (route.Listener, bool) {
 	switch isChallenge := rules.IsChallengePath(p.Path); {
 	case isChallenge && q.IsOrdering(host):
 		p.Status = http.StatusOK
-		p.pass(ruleStage, "HAProxy answers the challenge itself, since the host is being ordered")
-		p.qualify("gets the answer to ACME's challenge")
+		p.draft.pass(ruleStage, "HAProxy answers the challenge itself, since the host is being ordered")
+		p.draft.qualify("gets the answer to ACME's challenge")
 	case settings.RedirectHTTPS && !isChallenge:
 		p.RedirectToHTTPS("the listener's redirect_https answers 308")
 	}
@@ -137,7 +142,7 @@ func describeListener(l spec.Listener) string {
 	switch {
 	case l.RedirectHTTPS:
 		return "; but it redirects all except ACME's challenges to HTTPS"
-	case l.ClientCA != "":
+	case l.ClientCA != "" && !l.ClientOptional:
 		return ", from clients that show a certificate"
 	default:
 		return ""
@@ -153,14 +158,14 @@ func (q Inquiry) findsRoute(p *Passage, l route.Listener, host string) (found bo
 	p.Decision, found = route.NewCompiler(q.Routing()).Find(l.Name, host, p.Request)
 	if !found {
 		p.Status = http.StatusNotFound
-		p.stop("route", "give a service a route for it", "no route takes %s%s, so the answer is %s", host, p.Path, refusal)
+		p.draft.stop("route", "give a service a route for it", "no route takes %s%s, so the answer is %s", host, p.Path, refusal)
 		return false
 	}
 	p.Services = slices.Compact(p.Services)
-	p.pass("route", "%s leads to %s", p.Claim, strings.Join(p.Services, " and "))
+	p.draft.pass("route", "%s leads to %s", p.Claim, strings.Join(p.Services, " and "))
 	for _, layer := range p.Rules.Layers {
 		if layer.RuleSet != "" {
-			p.pass(ruleStage, "the %s applies", layer.From)
+			p.draft.pass(ruleStage, "the %s applies", layer.From)
 		}
 	}
 	return true
@@ -170,9 +175,12 @@ func (q Inquiry) findsRoute(p *Passage, l route.Listener, host string) (found bo
 func (q Inquiry) reach(ctx context.Context, p *Passage) (found []spec.Explanation) {
 	serves := func(name string) bool { return q.look(name).states()[spec.Serving] > 0 }
 	needed := slices.Clone(p.Services)
-	for _, v := range slices.Concat(p.Guard.Set.Verifiers(), p.Rules.Verifiers()) {
+	verifiers := slices.Concat(p.Guard.Set.Verifiers(), p.Rules.Verifiers())
+	for _, v := range verifiers {
 		if v.Service != "" && !serves(v.Service) {
-			p.stop("endpoints", "lbctl why "+v.Service, "forward_auth's %s has none serving, so the answer is 503", v.Service)
+			p.Status = http.StatusServiceUnavailable
+			p.draft.stop("endpoints",
+				"lbctl why "+v.Service, "forward_auth's %s has none serving, so the answer is 503", v.Service)
 		}
 		if v.Service != "" && !slices.Contains(needed, v.Service) {
 			needed = append(needed, v.Service)
@@ -180,21 +188,24 @@ func (q Inquiry) reach(ctx context.Context, p *Passage) (found []spec.Explanatio
 	}
 	for _, side := range p.Services[1:] { // the rules so far were those of the first
 		if s := q.WithSets(q.Service(side).Rules); s.Restricts() || s.Answers() {
-			p.qualify("depends in part on the rules of %s", side)
+			p.draft.qualify("depends in part on the rules of %s", side)
 		}
 	}
 	takes := func(name string) bool { return serves(name) || q.WithSets(q.Service(name).Rules).Answers() }
 	if !slices.ContainsFunc(p.Services, takes) {
+		if p.Scheme == "http" || p.Scheme == "https" {
+			p.Status = http.StatusServiceUnavailable
+		}
 		names := strings.Join(p.Services, " and ")
-		p.stop("endpoints", "lbctl why "+p.Services[0], "%s has none serving", names)
+		p.draft.stop("endpoints", "lbctl why "+p.Services[0], "%s has none serving", names)
 	}
 	for _, name := range needed {
 		found = append(found, q.service(ctx, name))
-		switch f := q.failing(q.look(name)); {
+		switch f := q.failing(q.look(name), len(verifiers) > 0); {
 		case f.share >= tooMany:
-			p.stop(trafficStage, "lbctl why "+name, "at %s, %s", name, f.detail)
+			p.draft.stop(trafficStage, "lbctl why "+name, "at %s, %s", name, f.detail)
 		case f.share > 0:
-			p.qualify("leads to %s, which fails %s of its requests", name, prose.Percent(f.share))
+			p.draft.qualify("leads to %s, which fails %s of its requests", name, prose.Percent(f.share))
 		}
 	}
 	return found

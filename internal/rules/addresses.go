@@ -60,9 +60,12 @@ var denyList = kind{
 	},
 }
 
+// DoubtfulClient is the outcome of a list of addresses for a request that does not say where it is from.
+const DoubtfulClient = "gets 403 from some addresses"
+
 func (p *Passage) doubtClient() {
 	if !p.Client.IsValid() {
-		p.qualify("gets 403 from some addresses")
+		p.qualify(DoubtfulClient)
 	}
 }
 

@@ -43,6 +43,7 @@ func (c *certificate) status() spec.CertificateStatus {
 		Owner:    c.Owner,
 		Listener: c.Listener,
 		Hosts:    slices.Clone(c.hosts()),
+		Begins:   c.Begins,
 		Expires:  c.Expires,
 	}
 }

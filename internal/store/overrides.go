@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"slices"
 
 	clone "github.com/huandu/go-clone/generic"
@@ -40,13 +41,20 @@ func (tx *txn) applyOverride(a actor, ev spec.Event) error {
 		}
 	}
 
+	o.ShiftBy, o.ShiftSince = cmp.Or(o.ShiftBy, o.By), cmp.Or(o.ShiftSince, o.Since)
+	o.MaintenanceBy, o.MaintenanceSince = cmp.Or(o.MaintenanceBy, o.By), cmp.Or(o.MaintenanceSince, o.Since)
+	o.By, o.Since = tx.caller, tx.now
 	if ev.Type == spec.SetShift {
-		o.Shift = clone.Clone(ev.Shift)
+		o.Shift, o.ShiftBy, o.ShiftSince = clone.Clone(ev.Shift), o.By, o.Since
 	} else {
-		o.Maintenance = clone.Clone(ev.Maintenance)
+		o.Maintenance, o.MaintenanceBy, o.MaintenanceSince = clone.Clone(ev.Maintenance), o.By, o.Since
 	}
-	o.By = tx.caller
-	o.Since = tx.now
+	switch {
+	case o.Maintenance == nil:
+		o = spec.Override{Service: o.Service, Shift: o.Shift, By: o.ShiftBy, Since: o.ShiftSince}
+	case o.Shift == nil:
+		o = spec.Override{Service: o.Service, Maintenance: o.Maintenance, By: o.MaintenanceBy, Since: o.MaintenanceSince}
+	}
 	tx.asked.Add(ev.Service)
 	tx.putOverride(o)
 	return nil

@@ -57,6 +57,9 @@ func checkListenerTLS(l spec.Listener) error {
 		_, err := certs.Authorities(l.ClientCA)
 		f.Add("client_ca", err)
 	}
+	if l.ClientOptional && l.ClientCA+l.ClientCAFile == "" {
+		f.Add("client_optional", errors.New("needs client_ca or client_ca_file"))
+	}
 	if l.ClientCA != "" && l.ClientCAFile != "" {
 		f.Add("client_ca", errors.New("cannot go with client_ca_file"))
 	}

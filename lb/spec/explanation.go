@@ -14,10 +14,14 @@ type Explanation struct {
 	// Service and ID are set if it is a service, or an endpoint.
 	Service string `json:"service,omitempty"`
 	ID      string `json:"id,omitempty"`
+	// Verdict sums it up in a few words, as in "gets traffic" or "stops at: rule, with 403".
+	Verdict string `json:"verdict"`
+	// Status is set for a URL that HAProxy answers by itself.
+	Status int `json:"status,omitempty"`
 	// OK is whether all the steps are.
 	OK    bool   `json:"ok"`
 	Steps []Step `json:"steps"`
-	// Caveat is set for what passes every step and may still not be served, as in "gets 301 from a redirect".
+	// Caveat is set for what passes a step and may still not be served, as in "gets 301 from a redirect".
 	Caveat string `json:"caveat,omitempty"`
 	// Since and By say when and on whose word it came to be so, where that is known.
 	Since time.Time `json:"since,omitzero"`

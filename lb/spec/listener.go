@@ -21,6 +21,8 @@ type Listener struct {
 	ClientCAFile string `json:"client_ca_file,omitempty"`
 	// ClientCA is their PEM, in place of a file.
 	ClientCA string `json:"client_ca,omitempty"`
+	// ClientOptional asks each client for such a certificate, and admits it with any or none. So it restricts nothing.
+	ClientOptional bool `json:"client_optional,omitempty"`
 	// Use names rule sets for all of its routes. Their restrictions add up with a service's and a route's, whose other rules win.
 	Use []string `json:"use,omitempty"`
 	// AcceptProxy requires the PROXY protocol of every client, and believes it.

@@ -30,7 +30,7 @@ type ProblemKind string
 
 // The kinds of problem.
 const (
-	ProblemServiceUnserved    ProblemKind = "service-unserved"    // it has endpoints, and none is serving
+	ProblemServiceUnserved    ProblemKind = "service-unserved"    // it has endpoints or a route, and no endpoint is serving
 	ProblemNodeUnreachable    ProblemKind = "node-unreachable"    // all its endpoints fail or are ejected, and others pass
 	ProblemAddressConflict    ProblemKind = "address-conflict"    // two live endpoints of a service have one address
 	ProblemOwnerConflict      ProblemKind = "owner-conflict"      // two writers with one owner name keep undoing each other

@@ -124,6 +124,8 @@ type RouteStatus struct {
 	Owner   string `json:"owner"`
 	// Split has the shares, with any shift, unless the service gets all.
 	Split []Share `json:"split,omitempty"`
+	// Sent has the weights by which requests are really shared, while some side of Split cannot serve.
+	Sent []Share `json:"sent,omitempty"`
 	// Rules has the key of each rule in InForce, once.
 	Rules []string `json:"rules,omitempty"`
 	// InForce has every rule that its requests can meet, and "maintenance" during one.
@@ -167,6 +169,7 @@ type CertificateStatus struct {
 	Owner    string    `json:"owner"`
 	Listener string    `json:"listener,omitempty"`
 	Hosts    []string  `json:"hosts"`
+	Begins   time.Time `json:"begins,omitzero"`
 	Expires  time.Time `json:"expires"`
 }
 

@@ -15,6 +15,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sync/atomic"
 
 	clone "github.com/huandu/go-clone/generic"
 
@@ -36,12 +37,35 @@ func New(name string, options Options) lb.Source {
 	return &source{name: name, path: filepath.Clean(options.Path)}
 }
 
-type source struct{ name, path string }
+type source struct {
+	name, path string
+	// broken is why none of its files can be read, or nil.
+	broken atomic.Pointer[error]
+}
 
 func (s *source) Name() string { return s.name }
 
 // Static has the last good addresses hold while a file is broken, also at a cold start.
 func (*source) Static() bool { return true }
+
+// Trouble has the source count as failing while every file is broken.
+func (s *source) Trouble() error {
+	if err := s.broken.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
+
+// whyAllAreBroken returns the fault of the first document, or nil if any has none.
+func whyAllAreBroken(documents map[string]*document) (first error) {
+	for _, path := range slices.Sorted(maps.Keys(documents)) {
+		if documents[path].err == nil {
+			return nil
+		}
+		first = cmp.Or(first, documents[path].err)
+	}
+	return first
+}
 
 // A document is one file.
 type document struct {
@@ -82,6 +106,7 @@ func (s *source) Run(ctx context.Context, sink lb.Sink) error {
 		if !changed {
 			return
 		}
+		s.broken.Store(new(whyAllAreBroken(documents)))
 		if err := gather(documents).Send(ctx, sink, "a change in "+s.path); err != nil {
 			fail(err)
 		}

@@ -15,7 +15,7 @@
 {{- $streams := dict }}
 {{- range $port, $target := $v.tcpServices }}
 {{- $parts := concat (splitList ":" $target) (list "" "") }}
-{{- $listener := dict "name" (print "tcp-" $port) "bind" (print $any (include "lbctl.podPort" $port)) "protocol" "tcp" }}
+{{- $listener := dict "name" (print "tcp-" $port) "bind" (print $any (include "lbctl.podPort" (list $port $.Values))) "protocol" "tcp" }}
 {{- $listeners = append $listeners (merge $listener (ternary (dict "accept_proxy" true) (dict) (eq (index $parts 2) "PROXY"))) }}
 {{- $_ := set $streams $listener.name (join ":" (compact (list (index $parts 0) (index $parts 1) (index $parts 3)))) }}
 {{- end -}}

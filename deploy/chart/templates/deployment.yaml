@@ -16,7 +16,9 @@ spec:
   template:
     metadata:
       labels: {{ merge (dict "app" .Release.Name) $v.podLabels | toJson }}
-      {{- with $v.podAnnotations }}
+      {{- /* lbctl follows its config, but for these keys, which take a restart. */}}
+      {{- $fixed := pick $v.config "admin" "fleet" "haproxy" "access_log" }}
+      {{- with merge (ternary (dict) (dict "lbctl/restart" (toJson $fixed | sha256sum)) (empty $fixed)) $v.podAnnotations }}
       annotations: {{ toJson . }}
       {{- end }}
     spec:
@@ -57,7 +59,7 @@ spec:
             - {name: metrics, containerPort: {{ $v.ports.metrics }}}
             - {name: admin, containerPort: {{ $v.ports.admin }}}
             {{- range $port, $_ := $v.tcpServices }}
-            - {containerPort: {{ include "lbctl.podPort" $port }}{{ if $v.hostPorts }}, hostPort: {{ $port }}{{ end }}}
+            - {containerPort: {{ include "lbctl.podPort" (list $port $.Values) }}{{ if $v.hostPorts }}, hostPort: {{ $port }}{{ end }}}
             {{- end }}
           livenessProbe: {httpGet: {path: /healthz, port: metrics}}
           # A new pod has no routes until its source has synced.

@@ -21,7 +21,7 @@ spec:
     - {name: http, port: 80, targetPort: {{ .Values.ports.http }}}
     - {name: https, port: 443, targetPort: {{ .Values.ports.https }}}
     {{- range $port, $_ := .Values.tcpServices }}
-    - {name: "tcp-{{ $port }}", port: {{ $port }}, targetPort: {{ include "lbctl.podPort" $port }}}
+    - {name: "tcp-{{ $port }}", port: {{ $port }}, targetPort: {{ include "lbctl.podPort" (list $port $.Values) }}}
     {{- end }}
     {{- range .Values.service.extraPorts }}
     - {name: "port-{{ .port }}", port: {{ .port }}, targetPort: {{ default .port .targetPort }}}

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/lbctl/lbctl/internal/acme"
+	"github.com/lbctl/lbctl/internal/inspect"
 	"github.com/lbctl/lbctl/lb"
 )
 
@@ -12,10 +13,13 @@ import (
 type certificate struct {
 	lb.CertificateStatus
 	ACME *lb.ACMEStatus `json:"acme,omitempty"`
+	// Served has the hosts of the routes whose clients get it, and Unfit those of them that it is not for.
+	Served []string `json:"served"`
+	Unfit  []string `json:"unfit"`
 }
 
 // listCertificates puts first those that are missing, and then those that expire soonest.
-func listCertificates(status lb.Status, find search) []certificate {
+func listCertificates(status lb.Status, uses map[string]inspect.Use, find search) []certificate {
 	var list []certificate
 	ordered := map[string]bool{}
 	for _, a := range status.ACME {
@@ -28,8 +32,13 @@ func listCertificates(status lb.Status, find search) []certificate {
 			list = append(list, certificate{CertificateStatus: c})
 		}
 	}
+	distinct := func(hosts []string) []string { return slices.Compact(slices.Sorted(slices.Values(hosts))) }
+	for i, c := range list {
+		use := uses[c.Owner+"/"+c.Name]
+		list[i].Served, list[i].Unfit = distinct(slices.Concat(use.Fit, use.Unfit)), distinct(use.Unfit)
+	}
 	list = slices.DeleteFunc(list, func(c certificate) bool {
-		return !find.finds(append([]string{c.Name, c.Owner, c.Listener}, c.Hosts...)...)
+		return !find.finds(slices.Concat([]string{c.Name, c.Owner, c.Listener}, c.Hosts, c.Served)...)
 	})
 	slices.SortFunc(list, func(a, b certificate) int { return cmp.Or(a.Expires.Compare(b.Expires), cmp.Compare(a.Name, b.Name)) })
 	return list

@@ -24,8 +24,9 @@ type dashboard struct {
 	controller *lb.Controller
 	status     func() (lb.Status, *fleet.Status)
 	// started is when this daemon did. Of the time before, the records may have gaps.
-	started time.Time
-	deploys deployBoard
+	started    time.Time
+	deploys    deployBoard
+	beginnings beginnings
 }
 
 // Register adds the page and its own routes, which are no part of the API's promise.

@@ -13,11 +13,15 @@ const DeploysPath = "/dashboard/deploys"
 
 // Deploy is the progress of one deploy.
 type Deploy struct {
-	Service string        `json:"service"`
-	Step    string        `json:"step"`
-	Outcome DeployOutcome `json:"outcome"`
-	// Heard is set by the daemon.
-	Heard time.Time `json:"heard"`
+	// ID tells it from another of the same service.
+	ID       string        `json:"id"`
+	Service  string        `json:"service"`
+	Rollback bool          `json:"rollback"`
+	Step     string        `json:"step"`
+	Outcome  DeployOutcome `json:"outcome"`
+	// Heard and Earlier, the steps before this one, are set by the daemon.
+	Heard   time.Time `json:"heard"`
+	Earlier []string  `json:"earlier"`
 }
 
 // DeployOutcome is how a deploy stands.
@@ -27,6 +31,7 @@ type DeployOutcome string
 const (
 	DeployRunning DeployOutcome = "running"
 	DeployDone    DeployOutcome = "done"
+	DeployPartial DeployOutcome = "partial" // the new endpoints serve, and something is left to see to
 	DeployFailed  DeployOutcome = "failed"
 	DeployUnheard DeployOutcome = "unheard" // it was running, and has stopped reporting
 )
@@ -39,7 +44,7 @@ const (
 	most   = 10
 )
 
-// deployBoard has the last report on each service. The zero value is ready, and it is safe for concurrent use.
+// deployBoard has the last report of each deploy. The zero value is ready, and it is safe for concurrent use.
 type deployBoard struct {
 	mu     sync.Mutex
 	latest []Deploy
@@ -49,7 +54,7 @@ type deployBoard struct {
 func (b *deployBoard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	var report Deploy
 	err := json.NewDecoder(http.MaxBytesReader(w, r.Body, 8<<10)).Decode(&report)
-	if err != nil || !slices.Contains([]DeployOutcome{DeployRunning, DeployDone, DeployFailed}, report.Outcome) {
+	if err != nil || !slices.Contains([]DeployOutcome{DeployRunning, DeployDone, DeployPartial, DeployFailed}, report.Outcome) {
 		http.Error(w, "the body must be a deploy's progress, of at most 8 KiB", http.StatusBadRequest)
 		return
 	}
@@ -60,11 +65,18 @@ func (b *deployBoard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 func (b *deployBoard) note(report Deploy) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	report.Heard = time.Now()
-	if i := slices.IndexFunc(b.latest, func(old Deploy) bool { return old.Service == report.Service }); i >= 0 {
+	report.Heard, report.Earlier = time.Now(), nil
+	if i := slices.IndexFunc(b.latest, func(old Deploy) bool { return old.ID == report.ID }); i >= 0 {
+		old := b.latest[i]
+		if report.Earlier = old.Earlier; old.Step != report.Step {
+			report.Earlier = lastOf(append(slices.Clip(old.Earlier), old.Step))
+		}
 		b.latest[i] = report
 		return
 	}
+	b.latest = slices.DeleteFunc(b.latest, func(old Deploy) bool {
+		return old.Service == report.Service && old.Outcome != DeployRunning
+	})
 	slices.SortFunc(b.latest, func(x, y Deploy) int { return y.Heard.Compare(x.Heard) })
 	b.latest = slices.Insert(b.latest[:min(len(b.latest), most-1)], 0, report)
 }

@@ -19,3 +19,15 @@ func TestADeployThatFallsSilentIsNotShownAsRunning(t *testing.T) {
 		assert.Empty(t, b.List())
 	})
 }
+
+func TestTwoDeploysOfOneServiceKeepTheirOwnOutcomes(t *testing.T) {
+	var b deployBoard
+	b.note(Deploy{ID: "a", Service: "shop", Step: "one", Outcome: DeployRunning})
+	b.note(Deploy{ID: "b", Service: "shop", Outcome: DeployFailed})
+	b.note(Deploy{ID: "a", Service: "shop", Step: "two", Outcome: DeployDone})
+	list := b.List()
+	assert.Equal(t, []DeployOutcome{DeployFailed, DeployDone}, []DeployOutcome{list[0].Outcome, list[1].Outcome})
+	assert.Equal(t, []string{"one"}, list[1].Earlier)
+	b.note(Deploy{ID: "c", Service: "shop", Outcome: DeployRunning})
+	assert.Len(t, b.List(), 1)
+}

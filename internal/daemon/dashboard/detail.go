@@ -23,6 +23,8 @@ type detail struct {
 type row struct {
 	lb.EndpointStatus
 	timeline
+	// Open counts the requests that it has in HAProxy's current worker.
+	Open int `json:"open"`
 }
 
 // open returns the named group, or with no name the first. It is nil if there is no such group.
@@ -41,15 +43,20 @@ func (d *dashboard) open(ctx context.Context, status lb.Status, groups []*group,
 	past := newPast(d.controller.History(), d.started, status.Services)
 	shown := firstOf(g.endpoints, maxRows)
 	rows := page[row]{Items: []row{}, More: shown.More}
+	sent := d.trafficOf(ctx, g.endpoints)
 	for _, e := range shown.Items {
-		rows.Items = append(rows.Items, row{EndpointStatus: *e, timeline: past.timelineOf(*e)})
+		r := row{EndpointStatus: *e, timeline: d.beginnings.extend(selectorOf(*e), past.timelineOf(*e))}
+		if sent != nil {
+			r.Open = sent.open[selectorOf(*e)]
+		}
+		rows.Items = append(rows.Items, r)
 	}
 	return &detail{
 		group:     g,
 		Held:      g.Node != "" && slices.ContainsFunc(status.Holds, func(h lb.HoldStatus) bool { return h.Node == g.Node }),
 		Endpoints: rows,
 		Reloads:   past.reloads,
-		Traffic:   d.trafficOf(ctx, g.endpoints),
+		Traffic:   sent,
 	}
 }
 
@@ -57,6 +64,9 @@ func (d *dashboard) open(ctx context.Context, status lb.Status, groups []*group,
 type traffic struct {
 	Sum     uint64            `json:"sum"`
 	Busiest []inspect.Traffic `json:"busiest"`
+	// Lingering counts the requests that are still open on endpoints which get no new ones.
+	Lingering int `json:"lingering"`
+	open      map[lb.Selector]int
 }
 
 // fewServices is the most for which asking about each costs less than asking about all.
@@ -73,14 +83,16 @@ func (d *dashboard) trafficOf(ctx context.Context, endpoints []*lb.EndpointStatu
 		services = set.Set[string]{"": {}}
 	}
 
-	var t traffic
+	t := traffic{open: map[lb.Selector]int{}}
 	for service := range services {
 		all, err := inspect.New(lb.StoreOf(d.controller)).Traffic(ctx, service)
 		if err != nil {
 			return nil
 		}
 		for _, sent := range all {
-			if wanted.Has(lb.Selector{Service: sent.Service, ID: sent.ID, Owner: sent.Owner}) {
+			if key := (lb.Selector{Service: sent.Service, ID: sent.ID, Owner: sent.Owner}); wanted.Has(key) {
+				t.open[key] = sent.InFlight
+				t.Lingering += sent.InFlight * oneIf(!sent.Up)
 				t.Sum += sent.Total
 				t.Busiest = append(t.Busiest, sent)
 			}

@@ -15,6 +15,7 @@ type group struct {
 	// Node is set for one that can be named in an event. The rest is a service's.
 	Node     string       `json:"node,omitempty"`
 	Owner    string       `json:"owner,omitempty"`
+	Unserved bool         `json:"unserved,omitempty"`
 	Usage    *usageOf     `json:"usage,omitempty"`
 	Recent   *lb.Recent   `json:"recent,omitempty"`
 	Override *lb.Override `json:"override,omitempty"`
@@ -37,7 +38,7 @@ func (g *group) rank() int {
 	fails := g.Recent != nil && g.Recent.Failures > 0
 	isClosed := g.Override != nil && g.Override.Maintenance != nil
 	switch {
-	case g.States[lb.Serving] == 0 && len(g.States) > 0:
+	case g.Unserved, g.States[lb.Serving] == 0 && len(g.States) > 0:
 		return 0
 	case fails || waits || isClosed:
 		return 1

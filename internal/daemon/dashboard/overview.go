@@ -3,12 +3,14 @@ package dashboard
 import (
 	"context"
 	"net/http"
+	"net/url"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/lbctl/lbctl/fleet"
 	"github.com/lbctl/lbctl/internal/inspect"
+	"github.com/lbctl/lbctl/internal/set"
 	"github.com/lbctl/lbctl/lb"
 )
 
@@ -43,6 +45,17 @@ type overview struct {
 // A search is some words, which must all be found.
 type search []string
 
+// newSearch takes a pasted URL for its host.
+func newSearch(text string) search {
+	words := strings.Fields(strings.ToLower(text))
+	for i, word := range words {
+		if u, err := url.Parse(word); err == nil && u.Hostname() != "" {
+			words[i] = u.Hostname()
+		}
+	}
+	return words
+}
+
 func (s search) finds(texts ...string) bool {
 	if len(s) == 0 {
 		return true
@@ -56,7 +69,7 @@ func (d *dashboard) getOverview(w http.ResponseWriter, r *http.Request) {
 	defer cancel()
 	query := r.URL.Query()
 	view := query.Get("view")
-	find := search(strings.Fields(strings.ToLower(query.Get("find"))))
+	find := newSearch(query.Get("find"))
 
 	status, members := d.status()
 	o := overview{
@@ -74,11 +87,12 @@ func (d *dashboard) getOverview(w http.ResponseWriter, r *http.Request) {
 	case "routes":
 		o.Routes = d.routesWhere(func(r lb.RouteStatus) bool { return find.finds(wordsOf(r)...) })
 	case "certificates":
-		o.Certificates = firstOf(listCertificates(status, find), maxGroups)
+		uses := inspect.New(lb.StoreOf(d.controller)).CertificateUses()
+		o.Certificates = firstOf(listCertificates(status, uses, find), maxGroups)
 	default:
 		groups := groupEndpoints(status.Services, d.routeTexts(find), view == "nodes", find)
 		if view != "nodes" {
-			d.describeServices(ctx, &o, groups, status.Overrides)
+			d.describeServices(ctx, &o, groups, status)
 		}
 		groups = troubleFirst(groups)
 		o.Totals = totals(groups)
@@ -92,14 +106,21 @@ func (d *dashboard) getOverview(w http.ResponseWriter, r *http.Request) {
 }
 
 // describeServices adds what services have and nodes do not.
-func (d *dashboard) describeServices(ctx context.Context, o *overview, groups []*group, overrides []lb.Override) {
+func (d *dashboard) describeServices(ctx context.Context, o *overview, groups []*group, status lb.Status) {
 	usage, _ := d.controller.Usage(ctx) // the problems say why HAProxy does not answer
 	o.UsageAt = usage.At
 	overridden := map[string]*lb.Override{}
-	for _, override := range overrides {
+	for _, override := range status.Overrides {
 		overridden[override.Service] = &override
 	}
+	var unserved set.Set[string]
+	for _, p := range status.Problems {
+		if p.Kind == lb.ProblemServiceUnserved {
+			unserved.Add(p.Subject)
+		}
+	}
 	for _, g := range groups {
+		g.Unserved = unserved.Has(g.Name)
 		g.Override = overridden[g.Name]
 		if u, counted := usage.Services[g.Name]; counted {
 			g.Usage = &usageOf{Requests: u.Requests, Errors: u.Errors, TCP: u.TCP, Waiting: u.Waiting}

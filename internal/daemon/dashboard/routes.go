@@ -22,7 +22,11 @@ func takersOf(r lb.RouteStatus) []string {
 }
 
 func wordsOf(r lb.RouteStatus) []string {
-	return slices.Concat([]string{r.Listener, r.Match, r.Owner, r.Certificate}, r.Rules, takersOf(r))
+	words := append(takersOf(r), r.Listener, r.Match, r.Owner, r.Certificate)
+	for _, rule := range r.InForce {
+		words = append(words, rule.Key, rule.Value, rule.From)
+	}
+	return words
 }
 
 // routeTexts returns, for a search, the hosts and paths that lead to each service.

@@ -3,6 +3,7 @@ package dashboard
 import (
 	"cmp"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/lbctl/lbctl/internal/set"
@@ -92,6 +93,29 @@ func (p past) timelineOf(e lb.EndpointStatus) timeline {
 	t.Spans = slices.DeleteFunc(t.Spans, func(s span) bool { return !s.From.Before(since) })
 	t.Spans = append(t.Spans, span{From: since, State: e.State})
 	return timeline{Spans: lastOf(t.Spans), Readds: lastOf(t.Readds)}
+}
+
+// beginnings has the first span that was shown of some endpoints. One that was there before this daemon has no record
+// of that state, so it would be lost at its first change. The zero value is ready, and it is safe for concurrent use.
+type beginnings struct {
+	mu    sync.Mutex
+	first map[lb.Selector]span
+}
+
+func (b *beginnings) extend(e lb.Selector, t timeline) timeline {
+	const most = 10_000
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.first == nil || len(b.first) >= most {
+		b.first = map[lb.Selector]span{}
+	}
+	switch first, known := b.first[e]; {
+	case !known:
+		b.first[e] = t.Spans[0]
+	case first.From.Before(t.Spans[0].From) && len(t.Spans) < maxMarks:
+		t.Spans = slices.Insert(t.Spans, 0, first)
+	}
+	return t
 }
 
 // A replay follows one endpoint's state through its records.

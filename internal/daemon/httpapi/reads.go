@@ -116,6 +116,7 @@ func addMembers(x *lb.Explanation, f fleet.Status) {
 	step.Detail = strings.Join(words, "; ")
 	x.Steps = append(x.Steps, step)
 	x.OK = x.OK && step.OK
+	x.Verdict = inspect.Verdict(*x)
 }
 
 func (a *API) getRoutes(w http.ResponseWriter, _ *http.Request) error {

@@ -21,6 +21,8 @@ type listener struct {
 
 	keyPairs []keyPair
 	clientCA string
+	// optionalCA has the authorities whose certificates are asked for, and not required.
+	optionalCA string
 
 	// With any of the first three it does not serve.
 	refused, conflict, unresolved, badKinds *fault
@@ -120,7 +122,9 @@ func (t *translator) readClientCA(l *listener) {
 			l.unresolved = bad
 			l.refused = faultf(v1.ListenerReasonNoValidCACertificate, "%s", bad.message)
 		}
-		if !l.admitsAnyClient() {
+		if l.admitsAnyClient() {
+			l.optionalCA += pem
+		} else {
 			l.clientCA += pem
 		}
 	}

@@ -94,7 +94,7 @@ func (l *listener) findConflict(others []*listener) {
 }
 
 func (t *translator) open(l *listener) {
-	wanted := lb.Listener{Protocol: l.protocol, ClientCA: l.clientCA}
+	wanted := lb.Listener{Protocol: l.protocol, ClientCA: l.clientCA + l.optionalCA, ClientOptional: l.optionalCA != ""}
 	for _, ip := range l.parent.gateway.binds {
 		wanted.Name = fmt.Sprintf("%s%s_%d", Prefix, strings.ReplaceAll(ip.String(), ":", "-"), l.Port)
 		wanted.Bind = netip.AddrPortFrom(ip, uint16(l.Port)).String() //nolint:gosec // the API has checked its range

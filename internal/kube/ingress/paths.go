@@ -78,7 +78,7 @@ func (p *path) classify() pathKind {
 	p.kind = literal
 	switch {
 	case p.isChallenge() || p.isRoot():
-	case isGlob && mayBeEither && !special.MatchString(front):
+	case isGlob && mayBeEither && !special.MatchString(front) && (front == "" || !p.amongPatterns()):
 		p.kind = glob
 	case p.amongPatterns() && (special.MatchString(p.Path) || p.entry.restricts()): // a restriction must cover all that it did
 		p.kind = pattern

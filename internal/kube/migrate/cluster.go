@@ -30,10 +30,13 @@ func (in *Input) Fetch(ctx context.Context, kubeconfig, contextName string) erro
 		return err
 	}
 
-	if in.Namespace != "" { // an ExternalName may lead to any namespace
+	if in.Namespace != "" { // an ExternalName may lead to any namespace, and ingress-nginx's own Service is in another
 		if err := unlessHidden(in.fetch(ctx, c.Core.Get().Resource("services"))); err != nil {
 			return err
 		}
+	}
+	if err := unlessHidden(in.fetch(ctx, c.Networking.Get().Resource("ingressclasses"))); err != nil {
+		return err
 	}
 	for _, path := range []string{"/apis/apps/v1/deployments", "/apis/apps/v1/daemonsets", "/api/v1/configmaps"} {
 		r := c.Core.Get().AbsPath(path).Param("labelSelector", nameLabel+" in (ingress-nginx, rke2-ingress-nginx)")

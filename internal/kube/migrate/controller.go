@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
@@ -23,11 +24,41 @@ type workload struct {
 
 // A controller is an install of ingress-nginx. Its objects go by "namespace/name", and each may be "".
 type controller struct {
-	// class is "" if it is not known.
-	class               string
 	configMap, tcp, udp string
-	defaultCertificate  string
-	takesUnclassed      bool
+	// flags and pods, which has its pods' labels, are nil if only its ConfigMap was found.
+	flags, pods map[string]string
+	namespace   string
+}
+
+// serves reports whether a class, which is "" for the Ingresses that name none, may be its.
+func (in *Input) serves(c controller, class string) bool {
+	if class == "" && c.flags["--watch-ingress-without-class"] == "true" {
+		return true
+	}
+	class = cmp.Or(class, in.defaultClass())
+	if known := in.classes[class]; known != nil && c.flags != nil {
+		return known.Spec.Controller == cmp.Or(c.flags["--controller-class"], "k8s.io/ingress-nginx")
+	}
+	return c.flags == nil || class == "" || class == cmp.Or(c.flags["--ingress-class"], "nginx")
+}
+
+// classOf returns the name of a class that a controller serves.
+func (in *Input) classOf(c controller) string {
+	for _, name := range append([]string{in.defaultClass()}, slices.Sorted(maps.Keys(in.classes))...) {
+		if name != "" && c.flags != nil && in.serves(c, name) {
+			return name
+		}
+	}
+	return cmp.Or(c.flags["--ingress-class"], in.defaultClass(), "nginx")
+}
+
+func (in *Input) defaultClass() string {
+	for _, name := range slices.Sorted(maps.Keys(in.classes)) {
+		if in.classes[name].Annotations[networkingv1.AnnotationIsDefaultIngressClass] == "true" {
+			return name
+		}
+	}
+	return ""
 }
 
 var (
@@ -41,7 +72,9 @@ func (in *Input) controllers() (found []controller) {
 	for _, w := range in.workloads {
 		for _, container := range w.Spec.Template.Spec.Containers {
 			c, isOne := controllerIn(slices.Concat(container.Command, container.Args), w.Namespace)
-			if isOne && cmp.Or(in.ConfigMap, c.configMap) == c.configMap && !slices.Contains(found, c) {
+			isKnown := slices.ContainsFunc(found, func(other controller) bool { return maps.Equal(other.flags, c.flags) })
+			if isOne && cmp.Or(in.ConfigMap, c.configMap) == c.configMap && !isKnown {
+				c.pods = w.Spec.Template.Labels
 				found = append(found, c)
 			}
 		}
@@ -55,8 +88,8 @@ func (in *Input) controllers() (found []controller) {
 		names = []string{in.ConfigMap}
 	}
 	for _, name := range names {
-		c := controller{configMap: name}
 		namespace, _, _ := strings.Cut(name, "/")
+		c := controller{configMap: name, namespace: namespace}
 		for _, key := range keys {
 			switch {
 			case !strings.HasPrefix(key, namespace+"/"):
@@ -81,11 +114,10 @@ func controllerIn(words []string, namespace string) (controller, bool) {
 		flags[name] = cmp.Or(strings.ReplaceAll(value, "$(POD_NAMESPACE)", namespace), "true")
 	}
 	return controller{
-		class:              cmp.Or(flags["--ingress-class"], "nginx"),
-		configMap:          flags["--configmap"],
-		tcp:                flags["--tcp-services-configmap"],
-		udp:                flags["--udp-services-configmap"],
-		defaultCertificate: flags["--default-ssl-certificate"],
-		takesUnclassed:     flags["--watch-ingress-without-class"] == "true",
+		configMap: flags["--configmap"],
+		tcp:       flags["--tcp-services-configmap"],
+		udp:       flags["--udp-services-configmap"],
+		flags:     flags,
+		namespace: namespace,
 	}, flags["/nginx-ingress-controller"] != ""
 }

@@ -8,6 +8,7 @@ import (
 	"io"
 	"maps"
 	"reflect"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -30,6 +31,7 @@ type Input struct {
 	ingresses  map[string]*networkingv1.Ingress
 	secrets    map[string]*corev1.Secret
 	configMaps map[string]*corev1.ConfigMap
+	classes    map[string]*networkingv1.IngressClass
 	services   []*corev1.Service
 	workloads  []*workload
 	// repeated holds the Ingresses that were given in several versions.
@@ -81,6 +83,8 @@ func (in *Input) add(document json.RawMessage, kind string) error {
 		return decode(in, document, func(s *corev1.Service) { in.services = append(in.services, s) })
 	case kind == "Secret":
 		return decode(in, document, in.addSecret)
+	case kind == "IngressClass":
+		return decode(in, document, in.addClass)
 	case kind == "ConfigMap":
 		_ = decode(in, document, in.addConfigMap) // one that Kubernetes would not take is not in force
 		return nil
@@ -117,6 +121,13 @@ func (in *Input) addIngress(i *networkingv1.Ingress) {
 	in.ingresses[key] = i
 }
 
+func (in *Input) addClass(c *networkingv1.IngressClass) {
+	if in.classes == nil {
+		in.classes = map[string]*networkingv1.IngressClass{}
+	}
+	in.classes[c.Name] = c
+}
+
 func (in *Input) addConfigMap(c *corev1.ConfigMap) {
 	if in.configMaps == nil {
 		in.configMaps = map[string]*corev1.ConfigMap{}
@@ -138,9 +149,15 @@ func (in *Input) addSecret(s *corev1.Secret) {
 	in.secrets[s.Namespace+"/"+s.Name] = s
 }
 
-// Keep drops the Ingresses of every class but one.
+// Keep drops the Ingresses of every class but one. Those that name none stay if the controller of that class has them.
 func (in *Input) Keep(class string) {
-	maps.DeleteFunc(in.ingresses, func(_ string, i *networkingv1.Ingress) bool { return ingress.ClassOf(i) != class })
+	takesBoth := func(c controller) bool {
+		return c.flags["--watch-ingress-without-class"] == "true" && in.serves(c, class)
+	}
+	keepsUnclassed := in.defaultClass() == class || slices.ContainsFunc(in.controllers(), takesBoth)
+	maps.DeleteFunc(in.ingresses, func(_ string, i *networkingv1.Ingress) bool {
+		return ingress.ClassOf(i) != class && (ingress.ClassOf(i) != "" || !keepsUnclassed)
+	})
 }
 
 // IsEmpty reports whether there is no Ingress to judge.

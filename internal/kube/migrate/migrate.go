@@ -55,9 +55,10 @@ func (in *Input) Review() (ingresses, installs []Report, err error) {
 	for _, class := range slices.Sorted(maps.Keys(byClass)) {
 		options := ingress.Options{Class: class, Listeners: listeners}
 		own := slices.DeleteFunc(slices.Clone(controllers), func(c controller) bool {
-			return c.class != class && c.class != "" && (class != "" || !c.takesUnclassed && len(controllers) > 1)
+			return in.ConfigMap == "" && !in.serves(c, class)
 		})
-		isNamed := len(own) > 0 && own[0].class != ""
+		isNamed := len(own) > 0 && (own[0].flags != nil || in.ConfigMap != "") ||
+			in.classes[class] != nil && strings.Contains(in.classes[class].Spec.Controller, "ingress-nginx")
 		if isNamed || class == "" || strings.Contains(class, "nginx") || slices.ContainsFunc(byClass[class], speaksNginx) {
 			if len(own) > 1 {
 				return nil, nil, fmt.Errorf("both %s and %s may be ingress-nginx's ConfigMap: name one with --configmap",

@@ -21,6 +21,7 @@ import (
 type Values struct {
 	ClassName          string            `json:"className"`
 	CreateClass        bool              `json:"createClass"`
+	Namespaces         []string          `json:"namespaces,omitempty"`
 	NginxDefaults      bool              `json:"nginxDefaults"`
 	NginxConfig        map[string]string `json:"nginxConfig,omitempty"`
 	Passthrough        bool              `json:"passthrough,omitempty"`
@@ -30,7 +31,11 @@ type Values struct {
 		TrustedProxies []string `json:"trusted_proxies,omitempty"`
 	} `json:"listener,omitzero"`
 	Service struct {
-		ProxyProtocol bool `json:"proxyProtocol,omitempty"`
+		Type                     string            `json:"type,omitempty"`
+		Annotations              map[string]string `json:"annotations,omitempty"`
+		LoadBalancerClass        string            `json:"loadBalancerClass,omitempty"`
+		LoadBalancerSourceRanges []string          `json:"loadBalancerSourceRanges,omitempty"`
+		ProxyProtocol            bool              `json:"proxyProtocol,omitempty"`
 	} `json:"service,omitzero"`
 	Config struct {
 		Snippets struct {
@@ -41,7 +46,7 @@ type Values struct {
 
 // reviewController reports on the install that serves some Ingresses. The report has no Name if its ConfigMap is not here.
 func (in *Input) reviewController(c controller, class string, ingresses []*networkingv1.Ingress) Report {
-	v := &Values{ClassName: cmp.Or(class, c.class, "nginx"), NginxDefaults: true, DefaultCertificate: c.defaultCertificate}
+	v := &Values{ClassName: cmp.Or(class, in.classOf(c)), NginxDefaults: true}
 	r := Report{Kind: ConfigMap, Class: class, Values: v, Findings: []finding.Finding{}}
 	config := map[string]string{}
 	if found := in.configMaps[c.configMap]; found != nil {
@@ -50,6 +55,7 @@ func (in *Input) reviewController(c controller, class string, ingresses []*netwo
 	}
 	v.fit(config, ingresses)
 	r.Findings = slices.Concat(r.Findings, v.takeProxies(config), v.takeConfig(config), in.reviewStreams(c, v))
+	r.Findings = slices.Concat(r.Findings, in.takeFlags(c, v, ingresses), in.takeService(c, v))
 	r.Verdict = finding.Overall(r.Findings)
 	return r
 }

@@ -31,7 +31,8 @@ func (r *reader) readPaths() {
 		}
 	}
 	rewrite := lb.Rewrite{Host: r.take("upstream-vhost")}
-	if r.accepts("upstream-vhost", lb.Service{Rules: lb.Rules{Rewrite: rewrite}}, finding.Refused) {
+	if withPlaceholders(rewrite.Host) != "{host}" &&
+		r.accepts("upstream-vhost", lb.Service{Rules: lb.Rules{Rewrite: rewrite}}, finding.Refused) {
 		r.Rules.Rewrite = rewrite
 	}
 }

@@ -96,6 +96,10 @@ func (r *reader) readBufferSize() {
 func (r *reader) readBackendTLS() {
 	const name = "proxy-ssl-secret"
 	tls := &lb.EndpointTLS{ServerName: r.take("proxy-ssl-name"), Insecure: r.take("proxy-ssl-verify") != "on"}
+	if !tls.Insecure && r.given[name] == "" && tls.ServerName == "" {
+		tls.Insecure = true
+		r.say(finding.Doubtful, "proxy-ssl-verify", "nothing is verified without %s, as in ingress-nginx", name)
+	}
 	r.take("proxy-ssl-server-name")
 	if r.given[name] != "" {
 		data := r.secret(name)

@@ -73,13 +73,19 @@ func (r *reader) location(where []string, block []directive) (route lb.Route, ok
 	}
 
 	route.Respond = &lb.Respond{Status: http.StatusNotFound} // with no backend, nginx looks for a file
+	var contentType string
 	for _, d := range block {
 		switch text := strings.Join(d, " "); {
 		case isIdle(d) || text == "access_log off" || text == "allow all":
 		case text == "deny all" && !slices.ContainsFunc(block, func(d directive) bool { return d[0] == "allow" }):
 			route.Rules = lb.Rules{Allow: spec.Nobody()}
+		case d[0] == "default_type" && len(d) == 2:
+			contentType = d[1]
 		case d[0] == "return" && len(d) > 1 && len(d) <= 3: // it comes before any deny
 			route.Rules, ok = r.answer(d[1], strings.Join(d[2:], ""), route.Match)
+			if route.Respond != nil {
+				route.Respond.ContentType = contentType
+			}
 			return route, ok
 		default:
 			return route, false

@@ -19,6 +19,10 @@ type snippet struct {
 	lb.Rules
 	timeouts   lb.Timeouts
 	hasMaxBody bool
+	// input has the request headers that are set as the request comes in, which a location inherits.
+	input map[string]string
+	// passesPassword is whether the backend is to get the header Authorization, despite auth-type.
+	passesPassword bool
 }
 
 // readSnippets takes the widest first, so that the narrower wins.
@@ -37,10 +41,14 @@ func (r *reader) readSnippets() {
 		}
 		if isServers { // each location has its own proxy_set_header, and so inherits none
 			inherited := lb.Rules{ResponseHeaders: s.ResponseHeaders, AddResponseHeaders: s.AddResponseHeaders}
+			inherited.RequestHeaders = s.input
 			r.HostRules = inherited.Merge(r.HostRules)
 			continue
 		}
 		r.Rules.Rewrite.Host, s.Rewrite.Host = cmp.Or(s.Rewrite.Host, r.Rules.Rewrite.Host), ""
+		if s.passesPassword {
+			delete(r.Rules.RequestHeaders, "Authorization")
+		}
 		r.Rules = s.Merge(r.Rules)
 	}
 	r.HasServerSnippet = r.given["server-snippet"] != ""
@@ -109,13 +117,16 @@ func (s *snippet) apply(d directive) bool {
 			strings.HasPrefix(a, "-")
 	})
 	switch {
-	case isIdle(d), name == "proxy_set_header" && len(d) == 3 && isSent(d, sentToBackend):
+	case isIdle(d):
+	case name == "proxy_set_header" && len(d) == 3 && isSent(d, sentToBackend):
+		s.passesPassword = s.passesPassword || strings.EqualFold(d[1], "Authorization")
 	case !isPlain || len(arguments) == 0:
 		return false
 	case name == "more_set_headers", name == "more_clear_headers", name == "proxy_hide_header":
 		setLines(&s.ResponseHeaders, arguments)
 	case name == "more_set_input_headers", name == "more_clear_input_headers":
 		setLines(&s.RequestHeaders, arguments)
+		setLines(&s.input, arguments)
 	case name == "add_header" && (len(d) == 3 || len(d) == 4 && d[3] == "always"):
 		return s.addHeader(d[1], d[2])
 	case name == "proxy_set_header" && len(d) == 3 && strings.EqualFold(d[1], "Host"):

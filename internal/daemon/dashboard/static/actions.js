@@ -17,17 +17,17 @@ export function action(kind, target, label = kind) {
 export const isDrained = (e) => ["draining", "drained"].includes(e.state) && !e.hold;
 export const selectorOf = ({ service, id, owner }) => ({ service, id, owner });
 
-// Each returns the events to send, which are none if the operator backs out.
+// Each returns the events to send as things stand, and any question to ask first.
 const plans = {
   drain: (target) => takeOut("drain", target),
   hold: (target) => takeOut("hold", target),
-  release: (target) => [{ type: "release", ...target }],
-  undrain: (target) => (target.node ? undrainNode(target) : [{ type: "start", ...target }]),
-  "end-maintenance": (target) => [{ type: "maintenance", ...target }],
-  async maintenance(target) {
-    const agreed = await confirm(`Every request for ${target.service} will get a 503.`);
-    return agreed ? [{ type: "maintenance", ...target, maintenance: {} }] : [];
-  },
+  release: (target) => (target.id ? { events: [{ type: "release", ...target }] } : releasePlace(target)),
+  undrain: (target) => (target.node ? undrainNode(target) : { events: [{ type: "start", ...target }] }),
+  "end-maintenance": (target) => ({ events: [{ type: "maintenance", ...target }] }),
+  maintenance: (target) => ({
+    events: [{ type: "maintenance", ...target, maintenance: {} }],
+    question: `Every request for ${target.service} will get a 503.`,
+  }),
 };
 
 async function takeOut(type, target) {
@@ -36,28 +36,48 @@ async function takeOut(type, target) {
   const warnings = [
     target.node && `This takes out all of ${nameOf(target)}: ${count(serving, "serving endpoint")}.`,
     names && `Without ${nameOf(target)}, nothing will be serving for ${names}.`,
-  ].filter(Boolean);
-  const agreed = warnings.length === 0 || (await confirm(warnings.join(" ")));
-  return agreed ? [{ type, ...target }] : [];
+  ];
+  return { events: [{ type, ...target }], question: warnings.filter(Boolean).join(" ") };
+}
+
+// releasePlace is for the hold on a node or an address.
+async function releasePlace(target) {
+  const { freed } = await get("dashboard/reach", target);
+  const question = freed > 0 && `This releases all of ${nameOf(target)}: ${count(freed, "endpoint")}.`;
+  return { events: [{ type: "release", ...target }], question };
 }
 
 // undrainNode asks first, since someone else may have drained some of them.
 async function undrainNode(target) {
   const drained = (await get("v1/endpoints", target)).filter(isDrained);
   const some = drained.slice(0, 10).map(nameOf).join(", ");
-  const agreed = await confirm(`This puts back ${count(drained.length, "endpoint")}, whoever drained them: ${some}`);
-  return agreed ? drained.map((e) => ({ type: "start", ...selectorOf(e) })) : [];
+  return {
+    events: drained.map((e) => ({ type: "start", ...selectorOf(e) })),
+    question: `This puts back ${count(drained.length, "endpoint")}, whoever drained them: ${some}`,
+  };
 }
 
-function confirm(question) {
+// agreedEvents returns none if the operator backs out. It makes the plan anew for as long as its question is open.
+async function agreedEvents(makePlan) {
+  let plan = await makePlan();
+  if (!plan.question) return plan.events;
   const dialog = byId("confirm");
-  byId("question").textContent = question;
+  byId("question").textContent = plan.question;
+  const renewal = setInterval(async () => {
+    const next = await Promise.resolve(makePlan()).catch(() => plan); // the page says if the daemon is gone
+    if (!dialog.open) return;
+    plan = next;
+    byId("question").textContent = plan.question || "There is nothing left to warn of.";
+  }, 1000);
+
   dialog.returnValue = "";
   dialog.showModal();
   const answer = (value) => (click) => click.detail > 1 || dialog.close(value);
   byId("proceed").onclick = answer("yes");
   byId("cancel").onclick = answer("");
-  return new Promise((resolve) => (dialog.onclose = () => resolve(dialog.returnValue === "yes")));
+  await new Promise((resolve) => (dialog.onclose = resolve));
+  clearInterval(renewal);
+  return dialog.returnValue === "yes" ? plan.events : [];
 }
 
 function notify(text) {
@@ -76,12 +96,15 @@ let positions = new Map();
 
 const keyOf = (button) => button.closest("section").id + button.dataset.action + button.dataset.target;
 
+// What the operator has scrolled, on the page or in a panel, has not moved by itself.
+const scrolledBy = (element) => (element ? element.scrollTop + scrolledBy(element.parentElement) : 0);
+
 // notePositions is for after each drawing.
 export function notePositions() {
   const before = positions;
   positions = new Map();
   for (const button of document.querySelectorAll("[data-action]")) {
-    const top = Math.round(button.getBoundingClientRect().top + scrollY);
+    const top = Math.round(button.getBoundingClientRect().top + scrolledBy(button));
     const old = before.get(keyOf(button)) ?? { top, movedAt: -Infinity };
     positions.set(keyOf(button), { top, movedAt: Math.abs(top - old.top) > 4 ? performance.now() : old.movedAt });
   }
@@ -101,7 +124,8 @@ export function listenForActions(refresh) {
     setBusy(true);
     notify("");
     try {
-      const events = await plans[button.dataset.action](JSON.parse(button.dataset.target));
+      const { action: kind, target } = button.dataset;
+      const events = await agreedEvents(() => plans[kind](JSON.parse(target)));
       if (events.length > 0) await send(token(), events);
     } catch (error) {
       notify(`"${button.textContent}" failed: ${error.message}`);

@@ -19,11 +19,14 @@ async function call(path, options, silence) {
 }
 
 export function get(path, query = {}) {
-  const given = new URLSearchParams(Object.entries(query).filter(([, value]) => value));
+  const pairs = Object.entries(query).flatMap(([name, values]) => [values].flat().map((value) => [name, value]));
+  const given = new URLSearchParams(pairs.filter(([, value]) => value));
   return call(`${path}?${given}`, { signal: AbortSignal.timeout(readLimit) }, "lbctl does not answer");
 }
 
 export function send(token, events) {
+  // fetch would refuse such a header, as if there were no daemon.
+  if (/[^ -~]/.test(token)) throw new Error("the token has a character that no token has, such as a curly quote");
   const options = {
     method: "POST",
     headers: { "Lbctl-Token": token },

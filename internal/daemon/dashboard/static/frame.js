@@ -33,19 +33,24 @@ function summary({ ready, haproxy, totals }, place) {
 const explained = ["service-unserved", "node-unreachable", "flapping"];
 
 function problem({ kind, subject, message }) {
-  return html("p", {}, badge("down", kind), explained.includes(kind) ? whyLink(subject) : html("b", {}, subject), prose(message));
+  const about = kind === "node-unreachable" ? nameOf({ node: subject }) : subject;
+  return html("p", {}, badge("down", kind), explained.includes(kind) ? whyLink(about, subject) : html("b", {}, subject), prose(message));
 }
 
+// Each has its tone, its words for a deploy, and those for a rollback.
 const outcomes = {
-  running: ["starting", "deploying"],
-  done: ["serving", "deployed"],
-  failed: ["down", "deploy failed"],
-  unheard: ["draining", "deploy stopped reporting"],
+  running: ["starting", "deploying", "rolling back"],
+  done: ["serving", "deployed", "rolled back"],
+  partial: ["draining", "deployed, with a warning", "rolled back, with a warning"],
+  failed: ["down", "deploy failed", "rollback failed"],
+  unheard: ["draining", "deploy stopped reporting", "rollback stopped reporting"],
 };
 
-function deploy({ service, step, outcome, heard }) {
+function deploy({ service, rollback, step, earlier, outcome, heard }) {
+  const [tone, ...words] = outcomes[outcome];
   const ended = outcome !== "running" && note(" at ", when(heard));
-  return html("p", {}, badge(...outcomes[outcome]), serviceLink(service), prose(step), ended);
+  const steps = earlier && html("span", { class: "note steps" }, "Before that: ", prose(earlier.join(" · ")));
+  return html("p", {}, badge(tone, words[Number(rollback)]), serviceLink(service), prose(step), ended, steps);
 }
 
 const panel = (id, title, lines, footer) => lines.length > 0 && html("section", { id }, html("h2", {}, title), lines, footer);
@@ -60,9 +65,12 @@ function hold({ service, id, owner, node, address, by, cause, since, endpoints }
 
 export const describeShift = (shift) => "shifted: " + shift.to.map((share) => `${share.weight}% to ${share.service}`).join(", ");
 
-function override({ service, maintenance, shift, by, since }) {
-  const facts = [shift && describeShift(shift), "since " + when(since), by];
-  return line(serviceLink(service), maintenance && badge("draining", "maintenance"), facts.filter(Boolean).join(" · "));
+function override(o) {
+  const fact = (text, since, by) => [text, "since " + when(since ?? o.since), by ?? o.by].filter(Boolean).join(" · ");
+  return [
+    o.maintenance && line(serviceLink(o.service), badge("draining", "maintenance"), fact("", o.maintenance_since, o.maintenance_by)),
+    o.shift && line(serviceLink(o.service), badge("starting", "shift"), fact(describeShift(o.shift), o.shift_since, o.shift_by)),
+  ];
 }
 
 function member(m, fleet) {

@@ -21,7 +21,7 @@ export function drawGroups(o, place) {
   const isNode = place.view === "nodes";
   const list = html("section", {}, isNode ? nodeHeading(o.open) : serviceHeading(o), endpoints(o, isNode));
   const traffic = html("section", { id: "chart" },
-    html("h2", {}, "Requests a second for ", o.open.name),
+    html("h2", {}, "Requests a second that reach the endpoints of ", o.open.name),
     o.open.traffic ? chart(endpointRates) : note("HAProxy does not answer."));
   const routes = !isNode && html("section", {}, html("h2", {}, "Routes"), routeTable(o.routes, "No route of lbctl's leads here."));
   const isLong = o.open.endpoints.items.length > 15;
@@ -45,6 +45,7 @@ function entry(g, open) {
     html("span", { class: "facts" },
       rates?.requests > 0 && note(`${number(rates.requests)}/s`),
       rates?.errors > 0 && badge("down", percent(rates.errors) + " errors"),
+      g.unserved && badge("down", "unserved"),
       g.usage?.waiting > 0 && badge("draining", `${number(g.usage.waiting)} waiting`),
       g.override?.maintenance && badge("draining", "maintenance")),
     html("span", { class: "bar" }, states.map(share))));
@@ -58,10 +59,13 @@ function heading(name, facts, actions) {
   return html("div", { class: "heading" }, html("h2", { id: "group" }, name), facts, html("div", { class: "actions" }, actions));
 }
 
-function nodeHeading({ name, node, held, states }) {
+const stillOpen = (requests) => requests > 0 && badge("draining", `${number(requests)} still open`);
+
+function nodeHeading({ name, node, held, states, traffic }) {
   if (!node) return heading(name);
-  if (held) return heading(name, [badge("held"), whyLink(node, "Why?")], action("release", { node }, "release node"));
-  return heading(name, whyLink(node, "Why?"), [
+  const facts = [held && badge("held"), stillOpen(traffic?.lingering), whyLink(nameOf({ node }), "Why?")];
+  if (held) return heading(name, facts, action("release", { node }, "release node"));
+  return heading(name, facts, [
     (states.draining || states.drained) && action("undrain", { node }, "undo drains"),
     action("drain", { node }, "drain node"),
     action("hold", { node }, "hold node"),
@@ -87,7 +91,7 @@ function figures({ open: { name, usage, recent }, usage_at: readAt }) {
   const isBusy = rates?.requests > 0;
   const figure = (id, value, label) => html("p", {}, html("b", { id }, value || "–"), note(label));
   return html("div", { class: "figures" },
-    figure("rate", rates && number(rates.requests), usage.tcp ? "connections a second" : "requests a second"),
+    figure("rate", rates && number(rates.requests), usage.tcp ? "connections a second" : "requests a second, from clients"),
     figure("errors", isBusy && percent(rates.errors), usage.tcp ? "fail" : "get a 5xx"),
     !usage.tcp && ["p50", "p95", "p99"].map((p) => figure(p, milliseconds(recent?.[p]), p + ", last minute")),
     figure("waiting", number(usage.waiting), "waiting"));
@@ -117,7 +121,7 @@ function stateOf(e, fleet) {
   const blind = fleet?.members.filter((m) => m.down.includes(nameOf(e))).map((m) => m.name) ?? [];
   const { failures, requests } = e.recent ?? {};
   const fails = failures > 0 && e.state === "serving" && note(`${percent(failures / requests)} failed in the last minute`);
-  return [badge(e.state), fails, e.reason && note(prose(e.reason)), blind.length > 0 && note("down for " + blind.join(", "))];
+  return [badge(e.state), ["held", "drained", "stopped"].includes(e.state) && stillOpen(e.open), fails, e.reason && note(prose(e.reason)), blind.length > 0 && note("down for " + blind.join(", "))];
 }
 
 function actionsFor(e) {

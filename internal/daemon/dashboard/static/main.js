@@ -51,8 +51,8 @@ function reveal(element) {
 function fillInputs() {
   const token = takeToken();
   if (token !== null) sessionStorage.setItem("token", token);
-  const { find, why, client } = place();
-  const values = { token: sessionStorage.getItem("token") ?? "", find, subject: why, client };
+  const { find, why, client, method } = place();
+  const values = { token: sessionStorage.getItem("token") ?? "", find, subject: why, client, method };
   for (const [id, value] of Object.entries(values)) byId(id).value = value;
 }
 
@@ -80,10 +80,11 @@ byId("ask").addEventListener("submit", (event) => {
   event.preventDefault();
   go({ why: byId("subject").value.trim() });
 });
-byId("client").addEventListener("change", ({ target }) => go({ client: target.value.trim() }));
+for (const key of ["client", "method"]) byId(key).addEventListener("change", ({ target }) => go({ [key]: target.value.trim() }));
+byId("headers").addEventListener("change", refresh);
 byId("close").addEventListener("click", () => {
   byId("drawer").hidden = true;
-  go({ why: "", client: "" });
+  go({ why: "", client: "", method: "" });
 });
 document.addEventListener("visibilitychange", () => {
   if (document.hidden) markStale("It is not kept up while it is hidden");

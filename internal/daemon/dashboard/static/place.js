@@ -1,6 +1,6 @@
 // The place is what the page shows. It is kept in the URL's fragment, so each view has a link and outlasts a reload.
 
-const keys = ["view", "group", "find", "why", "client"];
+const keys = ["view", "group", "find", "why", "client", "method"];
 
 const fragment = () => new URLSearchParams(location.hash.slice(1));
 

@@ -8,10 +8,13 @@ const mostShown = 100;
 const isURL = (subject) => subject.includes("://");
 
 // fetchWhy returns what to draw, and never fails.
-export async function fetchWhy({ why, client }) {
+export async function fetchWhy({ why, client, method }) {
   if (!why) return [];
   try {
-    const found = await get("v1/why", { subject: why.trim(), client: isURL(why) && client.trim() });
+    // Headers may have credentials, so they are no part of the place, whose links are passed on.
+    const header = byId("headers").value.split("|").filter((line) => line.trim());
+    const request = { client: client.trim(), method: method.trim(), header };
+    const found = await get("v1/why", { subject: why.trim(), ...(isURL(why) && request) });
     // Those that are sound come last, so that they are the ones to be left out.
     const [first, ...rest] = found;
     const ordered = found.length > mostShown ? [first, ...rest.sort((a, b) => a.ok - b.ok)] : found;
@@ -29,13 +32,13 @@ function tally(found) {
 
 export function drawWhy(content, { why }) {
   byId("drawer").hidden = !why;
-  byId("client").hidden = !isURL(why);
+  byId("request").hidden = !isURL(why);
   show("why", content);
 }
 
-function verdict({ ok, steps, caveat }) {
-  if (!ok) return badge("down", "stops at: " + steps.find((step) => !step.ok).stage);
-  return caveat ? badge("draining", caveat) : badge("serving", "gets traffic");
+function verdict({ ok, caveat, verdict: text }) {
+  if (!ok) return badge("down", text);
+  return badge(caveat ? "draining" : "serving", text);
 }
 
 function explanation(x) {

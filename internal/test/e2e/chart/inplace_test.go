@@ -124,10 +124,10 @@ func everyValueGivesObjectsThatKubernetesTakes(t *testing.T, k *testbed.Kubernet
 			values: []string{
 				"autoscaling.enabled=true", "podAnnotations.a=b", "podLabels.c=d", "priorityClassName=high", "hostPorts=true", "admin.tokenSecret=t",
 				"extraEnv[0].name=GREETING", "extraVolumes[0].name=more", "extraVolumeMounts[0].name=more", "extraVolumeMounts[0].mountPath=/more",
-				"tcpServices.22=git/ssh:22::PROXY", "service.ipFamilyPolicy=PreferDualStack",
+				"tcpServices.22=git/ssh:22::PROXY", "tcpServices.8080=a/b:1", "config.access_log=stdout", "service.ipFamilyPolicy=PreferDualStack",
 				"affinity.podAntiAffinity.requiredDuringSchedulingIgnoredDuringExecution[0].topologyKey=rack",
 			},
-			want: []string{"HorizontalPodAutoscaler", "GREETING", "/more", "rack", "hostPort: 443", "targetPort: 10022", `"git/ssh:22:PROXY"`, "token_file"},
+			want: []string{"HorizontalPodAutoscaler", "GREETING", "/more", "rack", "hostPort: 443", "targetPort: 10022", "targetPort: 18080", "lbctl/restart", `"git/ssh:22:PROXY"`, "token_file"},
 		},
 		"everywhere": {
 			values: []string{"kind=DaemonSet", "hostNetwork=true", "ipv6=false", "ports.http=9080"},

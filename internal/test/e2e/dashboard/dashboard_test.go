@@ -76,6 +76,7 @@ func TestDashboardActs(t *testing.T) {
 	s.AwaitAnswering("shop-1", "shop-2")
 	p.shows("#holds", "2 endpoints")
 	p.click(strings.Replace(button("release", "host-b"), " ", " .endpoints ", 1))
+	p.answer("all of node host-b: 2 endpoints", "proceed")
 	s.AwaitAnswering("shop-1", "shop-2", "shop-3", "shop-4")
 	stop()
 
@@ -115,8 +116,8 @@ func TestDashboardSaysNothingUntrue(t *testing.T) {
 
 	s.Run(0, "maintenance", "closed", "on")
 	for subject, verdict := range map[string]string{
-		"http://closed.test/": "down: stops at: rule",
-		"http://empty.test/":  "down: stops at: endpoints", "http://x/admin": "draining: gets 403 from some addresses",
+		"http://closed.test/": "down: stops at: rule, with 503",
+		"http://empty.test/":  "down: stops at: endpoints, with 503", "http://x/admin": "draining: gets 403 from some addresses",
 		"http://x/gone": "draining: gets 503 from a fixed answer", "http://x/": "serving: gets traffic", "side1/e": "serving: gets traffic",
 	} {
 		p.ask(subject)
