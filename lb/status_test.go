@@ -41,7 +41,7 @@ func TestTheStatusOfAServiceLeavesOutWhatIsAboutOthers(t *testing.T) {
 		require.Subset(t, subjects(b.Status()), []string{"rejected wiki", "service-unserved blog"})
 
 		status := b.StatusOf("shop", "unknown")
-		assert.Equal(t, []string{"node-unreachable dead", "rejected shop", "service-unserved shop"}, subjects(status))
+		assert.Equal(t, []string{"service-unserved shop", "node-unreachable dead", "rejected shop"}, subjects(status), "the worst comes first")
 		assert.Equal(t, b.Status().Services[1:2], status.Services)
 		assert.Empty(t, status.Holds)
 		assert.Len(t, b.StatusOf("wiki").Holds, 1)

@@ -73,7 +73,7 @@ func (q Inquiry) Follow(r spec.Request, bodySize int64, world rules.World) (*Pas
 	if l, ok := q.passesListener(p, u); ok && q.findsRoute(p, l, address.Host(u.Hostname())) {
 		p.Follow(p.Guard, p.Rules)
 	}
-	for _, step := range p.Passage.Steps {
+	for _, step := range p.Steps {
 		if step.Cure != "" {
 			p.draft.stop(ruleStage, step.Cure, "%s", step.Detail)
 			continue

@@ -32,10 +32,9 @@ func RuleSets(sets map[string]spec.Rules) error {
 		}
 		err := RuleSet(sets[name])
 		if reflect.ValueOf(sets[name]).IsZero() || checkRules(sets[name].Restrictions(), render.HTTP) != nil {
-			f.Add("", fault.Alone(fault.In(name, err)))
-		} else {
-			f.Add(name, err)
+			err = fault.Alone(err)
 		}
+		f.Add(name, err)
 	}
 	return f.Err()
 }

@@ -90,7 +90,8 @@ func TestTheExamplesLabelsAreValid(t *testing.T) {
 		Services map[string]struct{ Labels map[string]string }
 	}
 	var consul struct{ Services []struct{ Tags []string } }
-	require.NoError(t, yaml.Unmarshal([]byte(testbed.Read(t, testbed.Root("examples/docker/compose.yaml"))), &compose))
+	example := testbed.Read(t, testbed.Root("examples/docker/shop/compose.yaml"))
+	require.NoError(t, yaml.Unmarshal([]byte(strings.ReplaceAll(example, "${DOMAIN:?set it in .env}", "test")), &compose))
 	require.NoError(t, json.Unmarshal([]byte(testbed.Read(t, testbed.Root("examples/consul/shop.json"))), &consul))
 	tags := map[string]string{}
 	for _, tag := range consul.Services[0].Tags {

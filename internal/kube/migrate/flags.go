@@ -34,14 +34,14 @@ func (in *Input) takeFlags(c controller, v *Values, ingresses []*networkingv1.In
 	say("--watch-namespace-selector", finding.Refused, "lbctl would serve every namespace: list the right ones in namespaces")
 	say("--default-backend-service", finding.Differs, "lbctl answers 404 by itself, unless an Ingress has a defaultBackend")
 
-	const prefix, unclassed, passthrough = "--annotations-prefix", "--watch-ingress-without-class", "--enable-ssl-passthrough"
+	const prefix, unclassed, through = "--annotations-prefix", "--watch-ingress-without-class", "--enable-ssl-passthrough"
 	sayIf(c.flags[prefix] != "" && c.flags[prefix]+"/" != nginx.Prefix, prefix, finding.Breaks,
 		"lbctl reads only the annotations that begin with "+nginx.Prefix)
 	sayIf(c.flags[unclassed] == "true" && ingress.ClassOf(ingresses[0]) == "" &&
 		in.defaultClass() == "", unclassed, finding.Breaks,
 		"lbctl serves an Ingress with no class only if its IngressClass is marked as the default")
 	passes := func(i *networkingv1.Ingress) bool { return i.Annotations[nginx.Prefix+"ssl-passthrough"] == "true" }
-	sayIf(c.flags != nil && c.flags[passthrough] != "true" && slices.ContainsFunc(ingresses, passes), passthrough, finding.Breaks,
+	sayIf(c.flags != nil && c.flags[through] != "true" && slices.ContainsFunc(ingresses, passes), through, finding.Breaks,
 		"it is off, so ingress-nginx ignores ssl-passthrough, which lbctl would honour: delete that annotation")
 	return findings
 }

@@ -66,7 +66,7 @@ func (in *Input) add(document json.RawMessage, kind string) error {
 		Items []json.RawMessage `json:"items"`
 	}
 	if json.Unmarshal(document, &head) != nil {
-		return nil // it is no object, as a list of patches is not
+		return nil //nolint:nilerr // it is no object, as a list of patches is not
 	}
 	kind = cmp.Or(head.Kind, kind)
 	for _, item := range head.Items {

@@ -38,7 +38,7 @@ func parseSnippet(text string) (statements []statement, err error) {
 			last.block, open = append(last.block, open), nil
 		case word == ";" && open != nil:
 			statements, open = append(statements, statement{directive: open}), nil
-		case len(word) == 1 && strings.Contains(`;{}"'`, word):
+		case len(word) == 1 && strings.ContainsAny(word, `;{}"'`):
 			return nil, errSyntax
 		case word[0] == '"' || word[0] == '\'':
 			open = append(open, unescape.Replace(word[1:len(word)-1]))

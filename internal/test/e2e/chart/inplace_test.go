@@ -106,7 +106,7 @@ func (i *install) podsThatABrowserMeets(host string, paths ...string) map[string
 			cookies = append(cookies, c.String())
 		}
 		got := i.Do(traffic.Request{Host: host, Path: u.Path, Header: []string{"Cookie: " + strings.Join(cookies, "; ")}})
-		jar.SetCookies(u, (&http.Response{Header: http.Header(got.Header)}).Cookies())
+		jar.SetCookies(u, (&http.Response{Header: got.Header}).Cookies())
 		pods[got.Body] = true
 	}
 	return pods

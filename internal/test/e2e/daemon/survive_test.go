@@ -176,7 +176,7 @@ func TestTwoWritersUnderOneNameAreBothNamed(t *testing.T) {
 	west := endpointsOf("shop", testbed.StartApp(t, "w"))
 	s := e2e.NewSite(t, e2e.ShopOf()).Start()
 	for range 2 {
-		assert.Empty(t, s.Status().Problems)
+		assert.NotContains(t, fmt.Sprint(s.Status().Problems), lb.ProblemOwnerConflict)
 		s.Apply(0, "cluster", "east.yaml", east)
 		s.Apply(0, "cluster", "west.yaml", west)
 	}

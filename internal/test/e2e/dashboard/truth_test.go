@@ -16,7 +16,7 @@ import (
 	"github.com/lbctl/lbctl/lb"
 )
 
-// varied has a host for each state that a route can be in. Its one verb is the address of a live endpoint.
+// varied has a host for each state that a route can be in. It takes the addresses of two live endpoints.
 const varied = `rule_sets: {office: {allow: [10.0.0.0/8]}}
 services:
   - name: shop
@@ -41,7 +41,7 @@ services:
 func TestWhysVerdictIsWhatARealRequestGets(t *testing.T) {
 	s := e2e.NewSite(t, fmt.Sprintf(varied, testbed.StartApp(t, "a").Address, testbed.StartApp(t, "b").Address)).Start()
 	compare := func(state string) {
-		for _, host := range strings.Fields("open denied login both lost moved secure sso split empty other nowhere") {
+		for host := range strings.FieldsSeq("open denied login both lost moved secure sso split empty other nowhere") {
 			for _, path := range []string{"/", "/admin", "/x/../admin"} {
 				var why []lb.Explanation
 				url := "http://" + host + ".test" + path
@@ -86,7 +86,7 @@ func TestDashboardTellsOfRoutesAsTheyAre(t *testing.T) {
 	p.Await(`document.querySelectorAll(".routes tbody tr").length === 1`)
 
 	s.Run(0, "maintenance", "other", "off")
-	s.Run(0, "shift", "other", "--to", "shop=10")
+	s.Run(0, "shift", "other", "shop=10")
 	shift := s.Status().Overrides[0]
 	p.visit("group=other")
 	p.click(button("maintenance", "other"))
@@ -129,6 +129,7 @@ services:
 
 	for _, node := range []string{"shop", long} {
 		p.visit("view=nodes&group=" + node)
+		p.shows("#views [aria-current]", "Nodes")
 		p.shows("#group", node)
 		p.click("#content .heading a")
 		p.shows("#why h3", map[bool]string{true: "shop/b ", false: "shop/a "}[node == long])

@@ -72,7 +72,7 @@ func TestCulpritsAmongAThousandServicesAreFoundInFewChecks(t *testing.T) {
 
 	assert.Less(t, strings.Count(testbed.Read(t, log), "-c"), 20)
 	var rejected []string
-	for _, p := range b.Status().Problems {
+	for _, p := range b.Problems(lb.ProblemRejected) {
 		rejected = append(rejected, p.Subject)
 	}
 	assert.Equal(t, []string{"s123", "s777"}, rejected)

@@ -97,11 +97,10 @@ func TestAStickyCookieHasItsAttributesAndIsSecureOverHTTPS(t *testing.T) {
 			got := testbed.Call{Line: "shop.test/", Source: source, Header: []string{"X-Forwarded-Proto: https"}}.To(b)
 			c, err := http.ParseSetCookie(got.Header.Get("Set-Cookie"))
 			require.NoError(t, err)
-			c.Value, c.Raw = "", ""
+			c.Value = ""
 			return c
 		}
-		want := &http.Cookie{Name: "shop", Path: "/shop", Domain: "shop.test", MaxAge: 3600, SameSite: http.SameSiteLaxMode, HttpOnly: true}
-		assert.Equal(t, want, cookieFor(outsider))
+		assert.Equal(t, "shop=; Path=/shop; Domain=shop.test; Max-Age=3600; HttpOnly; SameSite=Lax", cookieFor(outsider).String())
 		assert.True(t, cookieFor(office).Secure, "a trusted proxy has ended the TLS")
 		got, err := testbed.OverTLS(t, secure, "shop.test").Do(traffic.Request{Host: "shop.test"})
 		require.NoError(t, err)
