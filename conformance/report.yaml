@@ -1,5 +1,5 @@
 apiVersion: gateway.networking.k8s.io/v1
-date: "2026-12-29T22:16:58Z"
+date: "2027-01-04T14:58:39Z"
 gatewayAPIChannel: experimental
 gatewayAPIVersion: v1.6.3
 implementation:
@@ -16,59 +16,6 @@ profiles:
     result: success
     statistics:
       Failed: 0
-      Passed: 14
-      Skipped: 0
-  extended:
-    result: success
-    statistics:
-      Failed: 0
-      Passed: 9
-      Skipped: 0
-    supportedFeatures:
-    - GatewayAddressEmpty
-    - GatewayBackendClientCertificate
-    - GatewayFrontendClientCertificateValidation
-    - GatewayHTTPListenerIsolation
-    - GatewayPort8080
-    - GatewayStaticAddresses
-    - ListenerSet
-    unsupportedFeatures:
-    - GatewayFrontendClientCertificateValidationInsecureFallback
-    - GatewayHTTPSListenerDetectMisdirectedRequests
-    - GatewayInfrastructure
-  name: GATEWAY-GRPC
-  summary: Core tests succeeded. Extended tests succeeded.
-- core:
-    result: success
-    statistics:
-      Failed: 0
-      Passed: 18
-      Skipped: 0
-  extended:
-    result: success
-    statistics:
-      Failed: 0
-      Passed: 9
-      Skipped: 0
-    supportedFeatures:
-    - GatewayAddressEmpty
-    - GatewayBackendClientCertificate
-    - GatewayFrontendClientCertificateValidation
-    - GatewayHTTPListenerIsolation
-    - GatewayPort8080
-    - GatewayStaticAddresses
-    - ListenerSet
-    - TCPRoute
-    unsupportedFeatures:
-    - GatewayFrontendClientCertificateValidationInsecureFallback
-    - GatewayHTTPSListenerDetectMisdirectedRequests
-    - GatewayInfrastructure
-  name: GATEWAY-TCP
-  summary: Core tests succeeded. Extended tests succeeded.
-- core:
-    result: success
-    statistics:
-      Failed: 0
       Passed: 19
       Skipped: 0
   extended:
@@ -81,14 +28,14 @@ profiles:
     - GatewayAddressEmpty
     - GatewayBackendClientCertificate
     - GatewayFrontendClientCertificateValidation
+    - GatewayFrontendClientCertificateValidationInsecureFallback
     - GatewayHTTPListenerIsolation
+    - GatewayHTTPSListenerDetectMisdirectedRequests
     - GatewayPort8080
     - GatewayStaticAddresses
     - ListenerSet
     - TLSRouteModeTerminate
     unsupportedFeatures:
-    - GatewayFrontendClientCertificateValidationInsecureFallback
-    - GatewayHTTPSListenerDetectMisdirectedRequests
     - GatewayInfrastructure
     - TLSRouteModeMixed
   name: GATEWAY-TLS
@@ -103,14 +50,16 @@ profiles:
     result: success
     statistics:
       Failed: 0
-      Passed: 50
+      Passed: 52
       Skipped: 0
     supportedFeatures:
     - BackendTLSPolicy
     - GatewayAddressEmpty
     - GatewayBackendClientCertificate
     - GatewayFrontendClientCertificateValidation
+    - GatewayFrontendClientCertificateValidationInsecureFallback
     - GatewayHTTPListenerIsolation
+    - GatewayHTTPSListenerDetectMisdirectedRequests
     - GatewayPort8080
     - GatewayStaticAddresses
     - HTTPRoute303RedirectStatusCode
@@ -133,17 +82,68 @@ profiles:
     - HTTPRouteRequestTimeout
     - HTTPRouteResponseHeaderModification
     - HTTPRouteRetry
+    - HTTPRouteRetryBackendTimeout
+    - HTTPRouteRetryConnectionError
     - HTTPRouteSchemeRedirect
     - ListenerSet
     unsupportedFeatures:
     - BackendTLSPolicySANValidation
-    - GatewayFrontendClientCertificateValidationInsecureFallback
-    - GatewayHTTPSListenerDetectMisdirectedRequests
     - GatewayInfrastructure
     - HTTPRouteRequestMirror
     - HTTPRouteRequestMultipleMirrors
     - HTTPRouteRequestPercentageMirror
-    - HTTPRouteRetryBackendTimeout
-    - HTTPRouteRetryConnectionError
   name: GATEWAY-HTTP
+  summary: Core tests succeeded. Extended tests succeeded.
+- core:
+    result: success
+    statistics:
+      Failed: 0
+      Passed: 14
+      Skipped: 0
+  extended:
+    result: success
+    statistics:
+      Failed: 0
+      Passed: 9
+      Skipped: 0
+    supportedFeatures:
+    - GatewayAddressEmpty
+    - GatewayBackendClientCertificate
+    - GatewayFrontendClientCertificateValidation
+    - GatewayFrontendClientCertificateValidationInsecureFallback
+    - GatewayHTTPListenerIsolation
+    - GatewayHTTPSListenerDetectMisdirectedRequests
+    - GatewayPort8080
+    - GatewayStaticAddresses
+    - ListenerSet
+    unsupportedFeatures:
+    - GatewayInfrastructure
+  name: GATEWAY-GRPC
+  summary: Core tests succeeded. Extended tests succeeded.
+- core:
+    result: success
+    statistics:
+      Failed: 0
+      Passed: 18
+      Skipped: 0
+  extended:
+    result: success
+    statistics:
+      Failed: 0
+      Passed: 9
+      Skipped: 0
+    supportedFeatures:
+    - GatewayAddressEmpty
+    - GatewayBackendClientCertificate
+    - GatewayFrontendClientCertificateValidation
+    - GatewayFrontendClientCertificateValidationInsecureFallback
+    - GatewayHTTPListenerIsolation
+    - GatewayHTTPSListenerDetectMisdirectedRequests
+    - GatewayPort8080
+    - GatewayStaticAddresses
+    - ListenerSet
+    - TCPRoute
+    unsupportedFeatures:
+    - GatewayInfrastructure
+  name: GATEWAY-TCP
   summary: Core tests succeeded. Extended tests succeeded.

@@ -98,7 +98,7 @@ func TestTheExamplesLabelsAreValid(t *testing.T) {
 		key, value, _ := strings.Cut(tag, "=")
 		tags[key] = value
 	}
-	for _, given := range []map[string]string{compose.Services["shop"].Labels, tags} {
+	for _, given := range []map[string]string{compose.Services["web"].Labels, tags} {
 		set, err := labels.Parse(given)
 		require.NoError(t, err)
 		require.NoError(t, set.Unknown)

@@ -43,7 +43,7 @@ export function drawCertificates(o, place) {
 const hosts = (all) => all.slice(0, 5).join(", ") + (all.length > 5 ? ` and ${all.length - 5} more` : "");
 
 function served({ served, unfit }) {
-  return [served ? hosts(served) : note("no route's host"), unfit && html("div", {}, badge("down", "not valid for"), hosts(unfit))];
+  return [served ? hosts(served) : note("no route's host"), unfit && html("div", {}, badge("down", "not valid for"), " ", hosts(unfit))];
 }
 
 const day = 24 * 3600 * 1000;

@@ -148,9 +148,16 @@ services:
 	b.Release()
 	p.Await(`!$("#content").textContent.includes("still open")`)
 
+	awaitDrawing := func() {
+		p.Eval(`new Promise((drawn) => new MutationObserver(drawn).observe($("#content"), {subtree: true, childList: true}))`)
+	}
 	p.Resize(390, 500)
-	p.Eval(`($("#panels").scrollIntoView(), $("#panels").style.maxHeight = "90px", $("#panels").scrollTop = 30)`)
-	p.Eval(`new Promise((drawn) => new MutationObserver(drawn).observe($("#content"), {subtree: true, childList: true}))`)
+	p.Eval(`$("#panels").style.maxHeight = "90px"`)
+	for range 3 { // those two really move the buttons, and drawings are a second apart
+		awaitDrawing()
+	}
+	p.holds(`($("#panels").scrollTop = 30, $("#panels").scrollTop > 0)`, "the panel scrolls")
+	awaitDrawing()
 	p.Await(`!$(".busy") && ($("#holds [data-action]").dispatchEvent(new MouseEvent("click", {bubbles: true, detail: 1})), true)`)
 	assert.NotContains(t, p.text("#notice"), "had just moved")
 
