@@ -61,12 +61,16 @@ func eachText(v reflect.Value, path, text string, try func(path string)) {
 		} else {
 			key.SetInt(503)
 		}
+		value := reflect.New(v.Type().Elem()).Elem()
 		put := func(path string) {
 			v.Set(reflect.MakeMap(v.Type()))
-			v.SetMapIndex(key, reflect.ValueOf(text))
+			v.SetMapIndex(key, value)
 			try(path)
 		}
-		put(path)
+		eachText(value, path, text, put)
+		if value.Kind() == reflect.String {
+			value.SetString(text)
+		}
 		eachText(key, path+" key", text, put)
 	default:
 	}

@@ -42,12 +42,14 @@ export class EndpointRates {
 
     const size = open.endpoints.items.length + open.endpoints.more;
     const totals = [["all", open.traffic.sum], ...open.traffic.busiest.map((t) => [nameOf(t), t.total])];
+    const anyBeganAnew = totals.some(([name, total]) => total < this.series.get(name)?.total);
     const next = new Map();
     for (const [name, total] of totals) {
       const before = this.series.get(name) ?? { points: [] };
       const points = before.points.filter((point) => at - point.at < EndpointRates.window);
-      // A reload starts the totals again, and the sum jumps when the group changes. There is no point for such a moment.
-      const isSteady = worker === this.worker && (name !== "all" || size === this.size);
+      // A reload starts the totals again, and so does a re-add. The sum also jumps when the group changes.
+      // There is no point for such a moment.
+      const isSteady = worker === this.worker && (name !== "all" || (size === this.size && !anyBeganAnew));
       if (isSteady && total >= before.total) points.push({ at, rate: (1000 * (total - before.total)) / (at - this.at) });
       next.set(name, { points, total });
     }
