@@ -237,7 +237,11 @@ func (l *life) Exchange(ctx context.Context, to haproxy.Target, lines ...string)
 			return nil, err
 		}
 		replies = append(replies, reply...)
-		watch()
+		l.m.locked(func() { // a slow exchange can outlast the watch that it began under
+			if l.m.watch != nil {
+				l.m.watch()
+			}
+		})
 	}
 	return replies, nil
 }
