@@ -67,10 +67,14 @@ func (q Inquiry) routeStatus(c *store.Claim, served func(host string) certs.Offe
 		Sent:     q.sent(c.Route.Split),
 	}
 	if served != nil {
-		host := strings.Replace(compile.Match(c.Route).Host, "**.", "*.", 1)
-		status.Certificate = cmp.Or(served(host).Name, "a placeholder")
+		status.Certificate = cmp.Or(served(serverName(c)).Name, "a placeholder")
 	}
 	return status
+}
+
+// serverName returns a claim's host as a certificate would have it.
+func serverName(c *store.Claim) string {
+	return strings.Replace(compile.Match(c.Route).Host, "**.", "*.", 1)
 }
 
 // sent returns nil if each side of a split gets its own share, or none gets any.
@@ -104,7 +108,7 @@ type Use struct{ Fit, Unfit []string }
 func (q Inquiry) CertificateUses() map[string]Use {
 	served, uses := q.servedByListener(), map[string]Use{}
 	for _, c := range q.WinningClaims() {
-		host := strings.Replace(compile.Match(c.Route).Host, "**.", "*.", 1)
+		host := serverName(c)
 		if served[c.Listener] == nil || host == "" {
 			continue
 		}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/lbctl/lbctl/internal/compile"
 	"github.com/lbctl/lbctl/internal/prose"
+	"github.com/lbctl/lbctl/internal/restrict"
 	"github.com/lbctl/lbctl/internal/route"
 	"github.com/lbctl/lbctl/internal/rules"
 	"github.com/lbctl/lbctl/lb/spec"
@@ -23,8 +24,10 @@ func (q Inquiry) service(ctx context.Context, name string) spec.Explanation {
 	} else {
 		x.pass("config", "it is defined by %s", s.definition.Owner)
 	}
-	for _, p := range append(q.Rejected(name), q.store.Problems().About(name)...) {
-		if s.definition == nil || !q.hasOpenRoute(name) {
+	problems := append(q.Rejected(name), q.store.Problems().About(name)...)
+	theyStopIt := len(problems) > 0 && (s.definition == nil || !q.hasOpenRoute(name))
+	for _, p := range problems {
+		if theyStopIt {
 			x.stop("config", "mend its definition", "%s", p.Message)
 		} else {
 			x.pass("config", "%s", p.Message)
@@ -84,9 +87,7 @@ func (q Inquiry) service(ctx context.Context, name string) spec.Explanation {
 // hasOpenRoute reports whether any route that leads to a service is not closed to every client.
 func (q Inquiry) hasOpenRoute(service string) bool {
 	compiler := route.NewCompiler(q.Routing())
-	isClosed := func(l *rules.Layer) bool {
-		return l.Allow != nil && len(l.Allow) == 0 || slices.Equal(l.Allow, spec.Nobody())
-	}
+	isClosed := func(l *rules.Layer) bool { return l.AllowsNobody() || restrict.IsClosed(l.Rules) }
 	for _, c := range q.Routing().Leading(service) {
 		if !slices.ContainsFunc(compiler.Layers(c), isClosed) {
 			return true

@@ -57,7 +57,7 @@ func (r *Roster) keepRestrictions(part lb.Service, isNext bool) {
 // restrict gives each service the restrictions of its rivals.
 func (r *Roster) restrict() {
 	for name, rivals := range r.rivals {
-		s := r.service(name)
+		s := r.Named(name)
 		for _, rival := range rivals {
 			*s = rival.tighten(*s)
 		}

@@ -65,7 +65,7 @@ func (m *Memory) Learn(other *Memory) {
 // Add joins a part of a service, given by who, to the rest. Routes and
 // endpoints add up. The first part with settings decides them, but the restrictions of all apply.
 func (r *Roster) Add(who string, part lb.Service) {
-	s := r.service(part.Name)
+	s := r.Named(part.Name)
 	routes := s.Routes
 	endpoints := s.Endpoints
 	endpoints = append(endpoints, part.Endpoints...)
@@ -98,8 +98,8 @@ func (r *Roster) Has(service string) bool {
 	return known
 }
 
-// service returns the snapshot's service of a name, and adds it if it is new.
-func (r *Roster) service(name string) *lb.Service {
+// Named returns the snapshot's service of a name, and adds it if it is new.
+func (r *Roster) Named(name string) *lb.Service {
 	if r.index == nil {
 		r.index = map[string]int{}
 		r.definers = map[string]string{}

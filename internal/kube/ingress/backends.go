@@ -61,15 +61,11 @@ func (d *draft) backendFor(
 	}
 	d.Add("the Service "+key.service, s)
 	if outside := service.Spec.ExternalName; service.Spec.Type == corev1.ServiceTypeExternalName {
-		d.serviceNamed(s.Name).Endpoints = []lb.Endpoint{{ID: "external", Address: net.JoinHostPort(outside, port.Name)}}
+		d.Named(s.Name).Endpoints = []lb.Endpoint{{ID: "external", Address: net.JoinHostPort(outside, port.Name)}}
 	} else {
 		d.feed(s.Name, Target{Key: keyOf(service), Port: port.Name, Weight: set.Weight, Backup: set.Backup})
 	}
 	return home, s.Name
-}
-
-func (d *draft) serviceNamed(name string) *lb.Service {
-	return &d.Snapshot.Services[slices.IndexFunc(d.Snapshot.Services, func(s lb.Service) bool { return s.Name == name })]
 }
 
 // withFallback returns the name of a variant of a service, which has the pods of an Ingress's default-backend as backups.
@@ -85,7 +81,7 @@ func (d *draft) withFallback(e *entry, name string) string {
 		d.warn(e, nginx.Prefix+"default-backend", "it is left out, since that Service has restrictions of its own")
 		return name
 	}
-	variant := *d.serviceNamed(name)
+	variant := *d.Named(name)
 	variant.Routes = nil
 	variant.Name += fmt.Sprintf(".%.6x", sha256.Sum256([]byte(fallback.Name)))
 	d.Add("the Service "+keyOf(fallback), variant)

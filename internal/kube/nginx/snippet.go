@@ -27,6 +27,7 @@ type snippet struct {
 
 // readSnippets takes the widest first, so that the narrower wins.
 func (r *reader) readSnippets() {
+	t := &r.Backend.Timeouts
 	for _, name := range []string{configServerSnippet, "server-snippet", configLocationSnippet, "configuration-snippet"} {
 		s := r.readSnippet(name, (*snippet).apply)
 		isServers := strings.HasSuffix(name, "server-snippet")
@@ -34,11 +35,7 @@ func (r *reader) readSnippets() {
 			r.Rules.MaxBody = s.MaxBody
 		}
 		s.MaxBody = 0
-		t := &r.Backend.Timeouts
 		t.Connect, t.Response = max(t.Connect, s.timeouts.Connect), max(t.Response, s.timeouts.Response)
-		if t.Response > time.Hour { // they are how WebSockets are kept open there
-			t.Tunnel = t.Response
-		}
 		if isServers { // each location has its own proxy_set_header, and so inherits none
 			inherited := lb.Rules{ResponseHeaders: s.ResponseHeaders, AddResponseHeaders: s.AddResponseHeaders}
 			inherited.RequestHeaders = s.input
@@ -50,6 +47,9 @@ func (r *reader) readSnippets() {
 			delete(r.Rules.RequestHeaders, "Authorization")
 		}
 		r.Rules = s.Merge(r.Rules)
+	}
+	if t.Response > time.Hour { // they are how WebSockets are kept open there
+		t.Tunnel = t.Response
 	}
 	r.HasServerSnippet = r.given["server-snippet"] != ""
 	r.readSnippet("auth-snippet", func(_ *snippet, d directive) bool {
