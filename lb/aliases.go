@@ -45,6 +45,8 @@ type (
 	Protocol = spec.Protocol
 	// Override is what operators have laid over a service, whoever owns it.
 	Override = spec.Override
+	// Authorship says who set something, and when.
+	Authorship = spec.Authorship
 	// Shift sends a part of the requests on a service's routes to other services, under its rules and theirs.
 	Shift = spec.Shift
 	// Maintenance answers a service's requests with 503, or closes its connections.

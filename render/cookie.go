@@ -63,11 +63,12 @@ func (s *section) cookie(c *Cookie) {
 	})
 	s.set("dynamic-cookie-key", quote(c.Key))
 
-	// HAProxy has no word for the path, and its "secure" is for every request.
 	ours := "http-after-response replace-header set-cookie '^(" + strings.ReplaceAll(c.Name, ".", "[.]") + "=[0-9a-f]{16}; path=)"
 	if cmp.Or(c.Path, "/") != "/" {
+		s.comment("The cookie gets its path, for which HAProxy has no keyword.")
 		s.line(ours + `/(.*)' '\1` + c.Path + `\2'`)
 	}
+	s.comment(`The cookie is Secure only over HTTPS. HAProxy's own "secure" would apply to every request.`)
 	s.line(fmt.Sprintf(`%s(.*)' '\1\2; Secure' if { var(%s) -m str https } || { ssl_fc } !{ var(%[2]s) -m found }`,
 		ours, protoVariable))
 }

@@ -1,7 +1,6 @@
 package inspect
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -41,7 +40,7 @@ func (q Inquiry) service(ctx context.Context, name string) spec.Explanation {
 
 	o := q.Override(name)
 	if o.Maintenance != nil {
-		x.Since, x.By = cmp.Or(o.MaintenanceSince, o.Since), cmp.Or(o.MaintenanceBy, o.By)
+		x.Since, x.By = o.MaintenanceSet.Since, o.MaintenanceSet.By
 		x.stop("config", "lbctl maintenance "+name+" off", "it is %s", o.Maintenance)
 	}
 	if o.Shift != nil {

@@ -77,6 +77,8 @@ func DescribeFlag(flag string) string {
 		return strings.Join(slices.Concat([]string{"rate_limit of up to one"}, words[2:]), " ")
 	case headerKeys[words[0]] != "":
 		return headerKeys[words[0]] + " " + strings.Join(words[1:], " ")
+	case strings.HasPrefix(flag, flagUnlimited):
+		return "unlimited clients of a limit"
 	case words[0] == "max_connections":
 		return words[0]
 	default:

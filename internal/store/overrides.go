@@ -14,10 +14,23 @@ import (
 
 type storedOverride struct{ spec.Override }
 
+// whole gives each part its authorship. Format 2 has only one for both.
+func (s *storedOverride) whole() spec.Override {
+	o := s.Override
+	both := spec.Authorship{By: o.By, Since: o.Since}
+	if o.Shift != nil {
+		o.ShiftSet = cmp.Or(o.ShiftSet, both)
+	}
+	if o.Maintenance != nil {
+		o.MaintenanceSet = cmp.Or(o.MaintenanceSet, both)
+	}
+	return o
+}
+
 // Override returns a service's override, which may be empty.
 func (v View) Override(service string) spec.Override {
 	if o := overrides.Get(v, service); o != nil {
-		return o.Override
+		return o.whole()
 	}
 	return spec.Override{Service: service}
 }
@@ -41,20 +54,19 @@ func (tx *txn) applyOverride(a actor, ev spec.Event) error {
 		}
 	}
 
-	o.ShiftBy, o.ShiftSince = cmp.Or(o.ShiftBy, o.By), cmp.Or(o.ShiftSince, o.Since)
-	o.MaintenanceBy, o.MaintenanceSince = cmp.Or(o.MaintenanceBy, o.By), cmp.Or(o.MaintenanceSince, o.Since)
-	o.By, o.Since = tx.caller, tx.now
+	now := spec.Authorship{By: tx.caller, Since: tx.now}
 	if ev.Type == spec.SetShift {
-		o.Shift, o.ShiftBy, o.ShiftSince = clone.Clone(ev.Shift), o.By, o.Since
+		o.Shift, o.ShiftSet = clone.Clone(ev.Shift), now
 	} else {
-		o.Maintenance, o.MaintenanceBy, o.MaintenanceSince = clone.Clone(ev.Maintenance), o.By, o.Since
+		o.Maintenance, o.MaintenanceSet = clone.Clone(ev.Maintenance), now
 	}
 	switch {
 	case o.Maintenance == nil:
-		o = spec.Override{Service: o.Service, Shift: o.Shift, By: o.ShiftBy, Since: o.ShiftSince}
+		o.MaintenanceSet, now = spec.Authorship{}, o.ShiftSet
 	case o.Shift == nil:
-		o = spec.Override{Service: o.Service, Maintenance: o.Maintenance, By: o.MaintenanceBy, Since: o.MaintenanceSince}
+		o.ShiftSet, now = spec.Authorship{}, o.MaintenanceSet
 	}
+	o.By, o.Since = now.By, now.Since
 	tx.asked.Add(ev.Service)
 	tx.putOverride(o)
 	return nil

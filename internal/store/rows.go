@@ -99,7 +99,7 @@ func (v View) Holds() (list []spec.HoldStatus) {
 // Overrides returns copies of the overrides, without their maintenance pages.
 func (v View) Overrides() (list []spec.Override) {
 	for row := range overrides.All(v, primary) {
-		o := clone.Clone(row.Override)
+		o := clone.Clone(row.whole())
 		if o.Maintenance != nil {
 			o.Maintenance.Page = ""
 		}

@@ -14,11 +14,15 @@ type Override struct {
 	// By is who last changed it, and Since when.
 	By    string    `json:"by,omitempty"`
 	Since time.Time `json:"since"`
-	// These say the same of each part, while there are both.
-	ShiftBy          string    `json:"shift_by,omitempty"`
-	ShiftSince       time.Time `json:"shift_since,omitzero"`
-	MaintenanceBy    string    `json:"maintenance_by,omitempty"`
-	MaintenanceSince time.Time `json:"maintenance_since,omitzero"`
+	// ShiftSet and MaintenanceSet say the same of each part.
+	ShiftSet       Authorship `json:"shift_set,omitzero"`
+	MaintenanceSet Authorship `json:"maintenance_set,omitzero"`
+}
+
+// Authorship says who set something, and when.
+type Authorship struct {
+	By    string    `json:"by,omitempty"`
+	Since time.Time `json:"since"`
 }
 
 // Shift sends a part of the requests on a service's routes to other services, under its rules and theirs.

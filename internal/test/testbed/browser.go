@@ -98,6 +98,11 @@ func (b *Browser) InZone(name string) {
 	ask(b, new(struct{}), "Emulation.setTimezoneOverride", fmt.Sprintf(`{"timezoneId": %q}`, name))
 }
 
+// Prefer sets the colour scheme, "light" or "dark".
+func (b *Browser) Prefer(scheme string) {
+	ask(b, new(struct{}), "Emulation.setEmulatedMedia", fmt.Sprintf(`{"features": [{"name": "prefers-color-scheme", "value": %q}]}`, scheme))
+}
+
 // Open goes to a URL.
 func (b *Browser) Open(url string) {
 	ask(b, new(struct{}), "Page.navigate", fmt.Sprintf(`{"url": %q}`, url))

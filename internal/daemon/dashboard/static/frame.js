@@ -66,10 +66,10 @@ function hold({ service, id, owner, node, address, by, cause, since, endpoints }
 export const describeShift = (shift) => "shifted: " + shift.to.map((share) => `${share.weight}% to ${share.service}`).join(", ");
 
 function override(o) {
-  const fact = (text, since, by) => [text, "since " + when(since ?? o.since), by ?? o.by].filter(Boolean).join(" · ");
+  const fact = (text, { since, by }) => [text, "since " + when(since), by].filter(Boolean).join(" · ");
   return [
-    o.maintenance && line(serviceLink(o.service), badge("draining", "maintenance"), fact("", o.maintenance_since, o.maintenance_by)),
-    o.shift && line(serviceLink(o.service), badge("starting", "shift"), fact(describeShift(o.shift), o.shift_since, o.shift_by)),
+    o.maintenance && line(serviceLink(o.service), badge("draining", "maintenance"), fact("", o.maintenance_set)),
+    o.shift && line(serviceLink(o.service), badge("starting", "shift"), fact(describeShift(o.shift), o.shift_set)),
   ];
 }
 

@@ -31,7 +31,7 @@ export function timeline({ spans, readds }, reloads, { from, now }) {
 const mostLines = 8;
 const plot = { left: 70, right: 800, top: 16, bottom: 150 };
 
-// chart draws the sum, and the busiest endpoints.
+// chart draws the whole group, and the busiest endpoints.
 export function chart(rates) {
   const load = ([, { points }]) => points.reduce((sum, point) => sum + point.rate, 0);
   const [all, ...endpoints] = rates.series;

@@ -17,11 +17,11 @@ export function drawGroups(o, place) {
     more(o.groups, "to find by name"));
   if (!o.open) return show("content", html("section", {}, html("h2", { id: "group" }, whyEmpty(o, place))));
 
-  endpointRates.add(o, place);
+  endpointRates.add(o, place, serviceRates.of(o.open.name)?.requests);
   const isNode = place.view === "nodes";
   const list = html("section", {}, isNode ? nodeHeading(o.open) : serviceHeading(o), endpoints(o, isNode));
   const traffic = html("section", { id: "chart" },
-    html("h2", {}, "Requests a second that reach the endpoints of ", o.open.name),
+    html("h2", {}, `Requests a second for ${o.open.name}, and for its busiest endpoints`),
     o.open.traffic ? chart(endpointRates) : note("HAProxy does not answer."));
   const routes = !isNode && html("section", {}, html("h2", {}, "Routes"), routeTable(o.routes, "No route of lbctl's leads here."));
   const isLong = o.open.endpoints.items.length > 15;
@@ -91,7 +91,7 @@ function figures({ open: { name, usage, recent }, usage_at: readAt }) {
   const isBusy = rates?.requests > 0;
   const figure = (id, value, label) => html("p", {}, html("b", { id }, value || "–"), note(label));
   return html("div", { class: "figures" },
-    figure("rate", rates && number(rates.requests), usage.tcp ? "connections a second" : "requests a second, from clients"),
+    figure("rate", rates && number(rates.requests), usage.tcp ? "connections a second" : "requests a second"),
     figure("errors", isBusy && percent(rates.errors), usage.tcp ? "fail" : "get a 5xx"),
     !usage.tcp && ["p50", "p95", "p99"].map((p) => figure(p, milliseconds(recent?.[p]), p + ", last minute")),
     figure("waiting", number(usage.waiting), "waiting"));

@@ -29,12 +29,13 @@ export class ServiceRates {
 }
 
 // EndpointRates has a minute of points for the open group: under the name "all", and for each of its busiest endpoints.
+// A service's "all" is its own rate, which also counts the requests that reach no endpoint. A node's is the sum.
 export class EndpointRates {
   static window = 60_000;
   static shortestStep = 500;
   series = new Map();
 
-  add({ now, open, haproxy: { worker } }, { view, find }) {
+  add({ now, open, haproxy: { worker } }, { view, find }, serviceRate) {
     const subject = JSON.stringify([view, find.trim(), open.name]);
     if (subject !== this.subject) Object.assign(this, { subject, series: new Map(), at: 0 });
     const at = Date.parse(now);
@@ -50,7 +51,11 @@ export class EndpointRates {
       // A reload starts the totals again, and so does a re-add. The sum also jumps when the group changes.
       // There is no point for such a moment.
       const isSteady = worker === this.worker && (name !== "all" || (size === this.size && !anyBeganAnew));
-      if (isSteady && total >= before.total) points.push({ at, rate: (1000 * (total - before.total)) / (at - this.at) });
+      if (name === "all" && open.usage) {
+        if (serviceRate !== undefined) points.push({ at, rate: serviceRate });
+      } else if (isSteady && total >= before.total) {
+        points.push({ at, rate: (1000 * (total - before.total)) / (at - this.at) });
+      }
       next.set(name, { points, total });
     }
     Object.assign(this, { series: next, at, worker, size });

@@ -11,6 +11,8 @@ import (
 	"github.com/libdns/libdns"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.uber.org/zap"
 
 	"github.com/lbctl/lbctl/internal/acme/dns01"
 	"github.com/lbctl/lbctl/internal/daemon/dnsapi"
@@ -127,4 +129,36 @@ func TestAWildcardAndItsApexWaitForTheirRecordsSideBySide(t *testing.T) {
 	assert.EqualValues(t, 2, client.most.Load())
 	assert.Equal(t, 2, p.Orders(), "neither was tried before its record was there")
 	assert.Zero(t, knot.Values("_acme-challenge.shop.test"))
+}
+
+func TestAFleetOrdersAWildcardOnce(t *testing.T) {
+	t.Parallel()
+	etcd := testbed.StartEtcd(t)
+	knot := testbed.StartKnot(t, map[string]string{"shop.test": ""})
+	p := testbed.StartPebble(t, testbed.PebbleOptions{DNS: knot.Address, Seconds: e2e.Quarter})
+	join := func(name string) e2e.ACMESite {
+		s := e2e.NewACMESite(t)
+		testbed.Write(t, s.Path("key"), testbed.KnotKey)
+		s.Use(p, byUpdates(knot), fmt.Sprintf("fleet: {name: edge, member: %s, etcd: [%q]}", name, etcd.URL), "a.own.test")
+		s.Start()
+		return s
+	}
+	one, two := join("one"), join("two")
+	testbed.Eventually(t, "both have joined", func() bool { return e2e.AllAreLive(one.Status().Fleet, 2) })
+
+	one.Apply(0, "team", "wild.yaml", "services: [{name: wild, routes: [{host: '*.shop.test'}, {host: a.shop.test}]}]")
+	roots := p.Roots(t)
+	wildcard := one.AwaitTrusted(roots, "a.shop.test", nil)
+	assert.True(t, wildcard.Equal(two.AwaitTrusted(roots, "b.shop.test", nil)))
+	assert.True(t, wildcard.Equal(join("three").AwaitTrusted(roots, "c.shop.test", nil)))
+	assert.Equal(t, []int{1, 1}, []int{p.Accounts(), p.Orders()})
+	assert.Zero(t, knot.Values("_acme-challenge.shop.test"))
+
+	client, err := clientv3.New(clientv3.Config{Endpoints: []string{etcd.URL}, Logger: zap.NewNop()})
+	require.NoError(t, err)
+	defer func() { _ = client.Close() }()
+	stored, err := client.Get(t.Context(), "/lbctl/", clientv3.WithPrefix())
+	require.NoError(t, err)
+	assert.Contains(t, fmt.Sprint(stored.Kvs), "a.shop.test")
+	assert.NotContains(t, fmt.Sprint(stored.Kvs), testbed.KnotKey, "the provider's key stays with each member")
 }

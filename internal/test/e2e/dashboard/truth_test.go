@@ -3,6 +3,7 @@ package dashboard_test
 import (
 	"encoding/json"
 	"fmt"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -92,7 +93,7 @@ func TestDashboardTellsOfRoutesAsTheyAre(t *testing.T) {
 	p.click(button("maintenance", "other"))
 	p.answer("will get a 503", "proceed")
 	p.shows("#overrides", "maintenance", "shifted")
-	assert.Equal(t, []string{shift.By, shift.Since.String()}, []string{s.Status().Overrides[0].ShiftBy, s.Status().Overrides[0].ShiftSince.String()})
+	assert.Equal(t, shift.ShiftSet, s.Status().Overrides[0].ShiftSet)
 	p.shows("#overrides .line:last-of-type", shift.By)
 
 	p.typeIn("#token", "“"+p.token(), "input")
@@ -164,4 +165,98 @@ services:
 	p.Resize(1280, 820)
 	p.visit("view=certificates")
 	p.shows(".certificates", "not valid yet")
+}
+
+func TestDashboardChartsTheRateThatItShows(t *testing.T) {
+	p := newPage(t, "", "services: [{name: shop, routes: [{}], respond: {body: shop}}]\n") // no request reaches an endpoint
+	defer p.site.Start().Load()()
+	p.visit("group=shop")
+	p.Await(`parseInt($("#rate")?.textContent) > 0 && $("#rate").textContent === $("#chart b").textContent`)
+}
+
+func TestDashboardTellsOfADeployThatLeavesSomethingToSeeTo(t *testing.T) {
+	v1, v2, theirs := testbed.StartApp(t, "v1"), testbed.StartApp(t, "v2"), testbed.StartApp(t, "theirs")
+	p := newPage(t, "", "services: [{name: shop, routes: [{}], health: {type: none}, drain_timeout: 100ms}]\n")
+	s := p.site.Start()
+	s.Run(0, "add", "shop/v1", v1.Address, "--wait")
+	p.visit("")
+
+	go s.Do(traffic.Request{Path: "/hold"})
+	testbed.Eventually(t, "a request is in flight", func() bool { return v1.Holding.Load() == 1 })
+	s.Run(1, "deploy", "shop", "v2="+v2.Address)
+	p.shows("#deploys", "deployed, with a warning", "timed out")
+	assert.Equal(t, "v2", s.Who("", "/"))
+	v1.Release()
+
+	s.Run(0, "add", "shop/theirs", theirs.Address, "--owner", "team", "--wait")
+	s.Run(0, "deploy", "shop", "v3="+v1.Address)
+	p.shows("#deploys", "still serving beside them: theirs of team", "deployed, with a warning")
+}
+
+func TestDashboardTellsOfACME(t *testing.T) {
+	p := newPage(t, "", "")
+	s := p.site
+	pebble := testbed.StartPebble(t, testbed.PebbleOptions{Hosts: map[string]string{"shop.test": s.Address}, Seconds: e2e.Quarter})
+	testbed.Write(t, s.Path("lbctl.yaml"), testbed.Read(t, s.Path("lbctl.yaml"))+fmt.Sprintf(`
+---
+listeners: [{name: secure, bind: %q, protocol: https, acme: true}]
+acme: {directory: %q, ca_file: %q}
+services: [{name: shop, routes: [{host: shop.test}, {host: astray.test}], respond: {body: shop}}]
+`, testbed.Address(), pebble.Directory, pebble.CAFile))
+	s.Start()
+	p.visit("view=certificates&find=shop.test")
+	p.shows(".certificates", "issued", "in 89 days")
+	p.visit("view=certificates&find=astray.test")
+	p.shows(".certificates", "none yet", "failing", "next try")
+	p.shows("#problems", "astray.test")
+}
+
+func TestDashboardFollowsDocker(t *testing.T) {
+	engine := testbed.StartDocker(t)
+	p := newPage(t, "", fmt.Sprintf("sources: [{name: local, type: docker, host: %q}]\n", engine.Host))
+	p.site.Start()
+	engine.Web("shop-1", "--label lbctl.service=shop --label lbctl.host=shop.test")
+	p.visit("group=shop")
+	p.shows("#sources", "local", "following")
+	p.shows(".endpoints", "shop-1", "serving")
+
+	engine.Do("pause", "shop-1")
+	p.shows(".endpoints", "paused")
+	engine.Do("unpause", "shop-1")
+	p.shows(".endpoints", "serving")
+	engine.Stop()
+	p.shows("#sources", "failing")
+}
+
+// contrastOf is a script for the ratio that WCAG defines, between the text of a new badge and what is behind it.
+const contrastOf = `(() => {
+	const badge = Object.assign(document.createElement("span"), {className: "badge %s"});
+	$("main section").append(badge);
+	const pen = document.createElement("canvas").getContext("2d");
+	const paint = (colour) => {
+		pen.fillStyle = colour;
+		pen.fillRect(0, 0, 1, 1);
+		const linear = (v) => (v <= 0.04045 ? v / 12.92 : ((v + 0.055) / 1.055) ** 2.4);
+		const [r, g, b] = [...pen.getImageData(0, 0, 1, 1).data].map((v) => linear(v / 255));
+		return 0.2126 * r + 0.7152 * g + 0.0722 * b + 0.05;
+	};
+	paint(getComputedStyle(badge.parentNode).backgroundColor);
+	const [back, text] = [paint(getComputedStyle(badge).backgroundColor), paint(getComputedStyle(badge).color)];
+	return Math.max(back, text) / Math.min(back, text);
+})()`
+
+func TestEveryBadgeCanBeRead(t *testing.T) {
+	p := newPage(t, "", "")
+	p.site.Start()
+	p.visit("")
+	for _, scheme := range []string{"light", "dark"} {
+		p.Prefer(scheme)
+		p.holds(fmt.Sprintf(`matchMedia("(prefers-color-scheme: %s)").matches`, scheme), scheme)
+		for tone := range strings.FieldsSeq("serving starting draining drained held stopped down") {
+			contrast, err := strconv.ParseFloat(p.Eval(fmt.Sprintf(contrastOf, tone)), 64)
+			require.NoError(t, err)
+			t.Logf("%s, %s: %.1f", scheme, tone, contrast)
+			assert.GreaterOrEqual(t, contrast, 4.5, "%s, %s", scheme, tone)
+		}
+	}
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/lbctl/lbctl/internal/daemon/demo/traffic"
 	"github.com/lbctl/lbctl/internal/test/e2e"
 	"github.com/lbctl/lbctl/internal/test/testbed"
+	"github.com/lbctl/lbctl/lb"
 )
 
 // A member is a site on a host of its own, with the config of examples/fleet.
@@ -202,4 +203,36 @@ func TestFleet(t *testing.T) {
 	one.Daemon.Signal(syscall.SIGTERM)
 	testbed.Eventually(t, "the address has moved", func() bool { return holds(two) && !holds(one) })
 	shared.AwaitAnswering("a", "b", "c")
+}
+
+func TestEachMemberEnforcesItsOwnRuleSets(t *testing.T) {
+	t.Parallel()
+	etcd, app := testbed.StartEtcd(t), testbed.StartApp(t, "a")
+	const member = "fleet: {name: edge, member: %s, etcd: [%q]}\nrule_sets: {%s}\n"
+	one := newSite(t, fmt.Sprintf(member, "one", etcd.URL, "office: {allow: [127.0.0.0/8]}")).Start()
+	two := newSite(t, fmt.Sprintf(member, "two", etcd.URL, "")).Start()
+	testbed.Eventually(t, "both have joined", func() bool { return e2e.AllAreLive(one.Status().Fleet, 2) })
+	answers := func() string {
+		return strings.Join([]string{one.Who("", "/"), one.Who("", "/admin"), two.Who("", "/"), two.Who("", "/admin")}, " ")
+	}
+	await := func(want string) {
+		t.Helper()
+		testbed.Eventually(t, "they answer "+want, func() bool { return answers() == want })
+	}
+
+	t.Log("A member that lacks the set closes the route, and says so.")
+	one.ApplyShop(0, app, "use: [office]", "")
+	assert.Equal(t, "a a a 403", answers())
+	assert.Contains(t, two.AwaitProblem(lb.ProblemRejected).Message, "office")
+
+	t.Log("It opens the route once it has the set, and keeps the set's rules through a reload and a restart.")
+	two.Configure(fmt.Sprintf(member, "two", etcd.URL, "office: {allow: [127.0.0.0/8]}"))
+	await("a a a a")
+	two.Configure(fmt.Sprintf(member, "two", etcd.URL, "office: {basic_auth: {users: ['"+e2e.SHAUser+"']}}"))
+	await("a a a 401")
+	two.Run(0, "reload")
+	assert.Equal(t, "a a a 401", answers())
+	two.Daemon.Kill()
+	two.Start()
+	assert.Equal(t, "a a a 401", answers())
 }

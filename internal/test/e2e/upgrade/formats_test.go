@@ -20,8 +20,8 @@ func lastRelease(t *testing.T) string {
 	return program
 }
 
-// newReleasedSite is [e2e.NewSite] for a test that runs several.
-func newReleasedSite(t *testing.T, lines string) *e2e.Site {
+// newSite is [e2e.NewSite] for a test that runs several.
+func newSite(t *testing.T, lines string) *e2e.Site {
 	s := &e2e.Site{Front: testbed.Front{T: t, Address: testbed.Address()}, Dir: testbed.Dir(t)}
 	s.Configure(lines)
 	return s
@@ -33,7 +33,7 @@ const newerFormat = "has format 3, and this lbctl reads format 2"
 func TestTheReleaseRefusesAStateFileThatThisOneHasOpened(t *testing.T) {
 	t.Parallel()
 	release, app := lastRelease(t), testbed.StartApp(t, "a")
-	s := newReleasedSite(t, "")
+	s := newSite(t, "")
 	s.StartReleased(release)
 	s.ApplyShop(0, app, "allow: [192.0.2.1]", "")
 	s.ShutDown()
@@ -53,7 +53,7 @@ func TestAMemberOfTheReleaseStopsFollowingAndServesOn(t *testing.T) {
 	t.Parallel()
 	release, etcd, app := lastRelease(t), testbed.StartEtcd(t), testbed.StartApp(t, "a")
 	const member = "fleet: {name: edge, member: %s, etcd: [%q], ttl: 2s}\n"
-	old, present := newReleasedSite(t, fmt.Sprintf(member, "old", etcd.URL)), newReleasedSite(t, fmt.Sprintf(member, "new", etcd.URL))
+	old, present := newSite(t, fmt.Sprintf(member, "old", etcd.URL)), newSite(t, fmt.Sprintf(member, "new", etcd.URL))
 	old.StartReleased(release)
 	testbed.Eventually(t, "it has joined", func() bool { return e2e.AllAreLive(old.Status().Fleet, 1) })
 	old.ApplyShop(0, app, "allow: [192.0.2.2]", "strip_prefix: true")
@@ -118,7 +118,7 @@ func TestAnUpgradeFromTheReleaseFailsNoRequestAndLosesNothing(t *testing.T) {
 			}
 			var sites []*e2e.Site
 			for i := range members {
-				sites = append(sites, newReleasedSite(t, strings.Replace(config, "NAME", fmt.Sprint("lb", i), 1)))
+				sites = append(sites, newSite(t, strings.Replace(config, "NAME", fmt.Sprint("lb", i), 1)))
 				sites[i].StartReleased(release)
 			}
 			first, last := sites[0], sites[members-1]
