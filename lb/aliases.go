@@ -19,7 +19,7 @@ type (
 	Endpoint = spec.Endpoint
 	// Phase is what an owner's [Snapshot] says of an endpoint's process.
 	Phase = spec.Phase
-	// FieldError is one fault in a lb.Config, [Snapshot] or [Event], and matches [ErrInvalid].
+	// FieldError is one fault in a [Config], [Snapshot] or [Event], and matches [ErrInvalid].
 	FieldError = spec.FieldError
 	// Revision numbers the changes to the store, from 1.
 	Revision = spec.Revision
@@ -33,7 +33,7 @@ type (
 	Explanation = spec.Explanation
 	// Step is one stage on the way to traffic.
 	Step = spec.Step
-	// Request is an HTTP request for lb.Controller.ExplainRequest.
+	// Request is an HTTP request for [Controller.ExplainRequest].
 	Request = spec.Request
 	// Health is a service's health check.
 	Health = spec.Health
@@ -111,13 +111,13 @@ type (
 	ReaddMode = spec.ReaddMode
 	// HAProxy says which HAProxy to control.
 	HAProxy = spec.HAProxy
-	// SourceOptions say how far a lb.Source is believed.
+	// SourceOptions say how far a [Source] is believed.
 	SourceOptions = spec.SourceOptions
 	// Snapshot is all that one owner wants.
 	Snapshot = spec.Snapshot
 	// Note tells why something is not balanced, or not as its owner was asked to.
 	Note = spec.Note
-	// Status is the state of a lb.Controller at one revision.
+	// Status is the state of a [Controller] at one revision.
 	Status = spec.Status
 	// HAProxyStatus describes the running HAProxy.
 	HAProxyStatus = spec.HAProxyStatus
@@ -143,7 +143,7 @@ type (
 	ACMEStatus = spec.ACMEStatus
 	// CertificateStatus describes a certificate that is in force.
 	CertificateStatus = spec.CertificateStatus
-	// SourceStatus is the state of one lb.Source.
+	// SourceStatus is the state of one [Source].
 	SourceStatus = spec.SourceStatus
 	// Preview is what a change would do.
 	Preview = spec.Preview

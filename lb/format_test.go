@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lbctl/lbctl/internal/acme"
+	"github.com/lbctl/lbctl/internal/acme/dns01"
 	"github.com/lbctl/lbctl/internal/replica"
 	"github.com/lbctl/lbctl/internal/test/testbed"
 	"github.com/lbctl/lbctl/lb"
@@ -133,11 +134,51 @@ func TestTheSecondFormatStillOpens(t *testing.T) {
 		status := b.Status()
 		testbed.AssertSecondFormat(t, b.Owner("team").Services())
 		assert.Equal(t, "10% to blog, in maintenance, except for 10.0.0.0/8", fmt.Sprint(status.Overrides[0].Shift, ", ", status.Overrides[0].Maintenance))
+		assert.Equal(t, status.Overrides[0].Since, status.Overrides[0].ShiftSet.Since)
 		assert.Equal(t, []string{"blog.test"}, status.Certificates[0].Hosts)
 		assert.Equal(t, []string{"403", "401", "410"}, []string{b.Who("a.blog.test", "/deny"), b.Who("a.blog.test", "/basic"), b.Who("a.blog.test", "/fixed")})
 		backup, err := b.Backup()
 		require.NoError(t, err)
 		assert.Contains(t, string(backup), "https://ca.test/1")
 		assert.Contains(t, string(backup), `"page":"later"`)
+	}
+}
+
+// TestTheThirdFormatStillOpens opens a state file and a backup that v0.3.0 wrote. The files must never change.
+func TestTheThirdFormatStillOpens(t *testing.T) {
+	const stateFile, backupFile = "testdata/format3.db", "testdata/backup1-checksummed.json"
+	t.Parallel()
+	config := lb.Config{Services: []lb.Service{testbed.Shop()}, RuleSets: map[string]lb.Rules{"office": {Allow: []string{"192.0.2.1"}}}}
+	if _, err := os.Stat(stateFile); err != nil && *record {
+		first := config
+		first.HAProxy.Binary = "haproxy"
+		b := testbed.Run(t, first)
+		cert := lb.Certificate{Name: "any", PEM: testbed.NewCert(t, "a key for this test alone", "blog.test").PEM(), Default: true}
+		b.Live(b.Owner("team").ReplaceContext(t.Context(), lb.Snapshot{Services: testbed.ThirdFormat(), Certificates: []lb.Certificate{cert}}))
+		b.Send(testbed.ThirdFormatEvents()...)
+		proof := dns01.Record{Zone: "blog.test.", Name: "_acme-challenge.blog.test.", Value: "proof"}
+		_, err := lb.StoreOf(b.Controller).ApplyEntries(t.Context(), []replica.Entry{
+			{Position: replica.Position{Lineage: "l", Sequence: 1}, Releases: new(testbed.ThirdFormatReleases())},
+			{Position: replica.Position{Lineage: "l", Sequence: 2}, ACME: acme.Change{Hosts: []acme.Host{{Name: "*.blog.test", Records: []dns01.Record{proof}}}}},
+		}, false)
+		require.NoError(t, err)
+		backup, err := b.Backup()
+		require.NoError(t, err)
+		b.Stop()
+		testbed.Write(t, stateFile, b.File("state.db"))
+		testbed.Write(t, backupFile, string(backup))
+	}
+
+	restored := testbed.Run(t, config)
+	restored.Live(restored.Restore(t.Context(), []byte(testbed.Read(t, backupFile)), ""))
+	config.StateDir = testbed.Dir(t)
+	testbed.Write(t, config.StateDir+"/state.db", testbed.Read(t, stateFile))
+	for _, b := range []*testbed.Balancer{testbed.Run(t, config), restored} {
+		testbed.AssertThirdFormat(t, b.Controller)
+		assert.Equal(t, "403", b.Who("blog.test", "/"))
+		backup, err := b.Backup()
+		require.NoError(t, err)
+		assert.Contains(t, string(backup), `"default":true`)
+		assert.Contains(t, string(backup), `"value":"proof"`)
 	}
 }

@@ -21,7 +21,7 @@ func NewOn(options store.Options, config Config) (*Controller, error) {
 	return c, c.open(config)
 }
 
-// StoreOf returns a Controller's store. It is for fleet, lbtest, the HTTP API and the dashboard.
+// StoreOf returns a Controller's store. It is for fleet, lbtest, the HTTP API, doctor and the dashboard.
 func StoreOf(c *Controller) *store.Store { return c.store }
 
 // NotePassedOver gives Explain more notes of a source, which are made only when someone asks. Nil takes them back.
@@ -30,6 +30,7 @@ func NotePassedOver(s Sink, notes store.NoteSource) { s.store.Problems().AskForN
 
 // NeedsWhole reports whether a source's next snapshot must have all of its rows: at first, after an outage,
 // while rows from before one are kept, and once the settings or listeners that decide what is valid have changed.
+// It is for the Kubernetes source.
 func NeedsWhole(s Sink) bool { return s.feed == nil || s.feed.needsWhole() }
 
 // ReplaceWithin is [Sink.ReplaceContext] for some of a source's rows. It is for the Kubernetes source, unless [NeedsWhole].

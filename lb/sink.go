@@ -125,7 +125,7 @@ func (s Sink) ConfigListeners() []Listener {
 func (s Sink) Rejected() []Problem { return s.store.RejectedOf(s.owner) }
 
 // Fail is for a [Source] that reconnects by itself, and so does not return from
-// Run. It raises source-failing until the next Replace, and counts as an outage.
+// Run. It raises source-failing until the next [Sink.ReplaceContext], and counts as an outage.
 func (s Sink) Fail(err error) {
 	if s.feed != nil && err != nil {
 		s.feed.fail(err)

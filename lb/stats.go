@@ -33,7 +33,7 @@ type Usage struct {
 // ServiceUsage is one service's part of a [Usage]. Its counts are for working out rates:
 // they begin with those of the workers that run when the Controller starts.
 type ServiceUsage struct {
-	// Requests counts the requests that have ended, and Errors the ones that got a 5xx, from an endpoint or from HAProxy.
+	// Requests counts the requests that have ended, and Errors the ones that failed, as [Recent] counts them.
 	// If TCP is set they count the connections, and those that failed.
 	Requests uint64
 	Errors   uint64

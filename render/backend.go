@@ -63,9 +63,9 @@ type Pool struct {
 	// Defaults names a section of the user's own config to inherit from, in place of ours.
 	Defaults string
 
-	// Pages has any for every request first.
-	Pages   []Pages `key:"error_pages"`
-	Snippet string
+	// ErrorPages has any for every request first.
+	ErrorPages []Pages `key:"error_pages"`
+	Snippet    string
 }
 
 // Timeouts are a backend's limits on waiting. Zero values leave the defaults in force.
@@ -91,13 +91,13 @@ func (p Pool) Validate() error {
 	if p.Mode == TCP && (p.Cookie != nil || p.HTTP2 || p.Balance == "uri" || p.Balance == "header") {
 		errs = append(errs, errors.New("sticky cookies, HTTP/2, and hashing a URI or header need HTTP"))
 	}
-	if p.Mode == TCP && (p.Compress || len(p.Pages) > 0) {
+	if p.Mode == TCP && (p.Compress || len(p.ErrorPages) > 0) {
 		errs = append(errs, errors.New("compression and error pages need HTTP"))
 	}
 	if p.Balance == "header" {
 		errs = append(errs, fault.In("hash_header", checkWord("the header to hash", p.HashHeader, "-_.")))
 	}
-	for _, pages := range p.Pages {
+	for _, pages := range p.ErrorPages {
 		errs = append(errs, pages.Validate())
 	}
 	return errors.Join(errs...)
@@ -185,7 +185,7 @@ func (s *section) settings(g Global, name string, p Pool) {
 		s.compression()
 	}
 	s.retries(p)
-	s.errorPages(p.Pages)
+	s.errorPages(p.ErrorPages)
 }
 
 func (s *section) retries(p Pool) {

@@ -27,8 +27,8 @@ type Check struct {
 	Method, Host string
 	// Status lists the codes that pass, as in "200,300-399". Body is text that the answer must have.
 	Status, Body string
-	// Protocol, in place of Path, makes it a check in "grpc", "postgres", "mysql" or "redis".
-	Protocol string
+	// Type, in place of Path, makes it a check in "grpc", "postgres", "mysql" or "redis".
+	Type string
 	// Service is the one that a gRPC check asks about.
 	Service string
 	// Role, if set, is the one that a database server must have.

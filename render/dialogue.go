@@ -20,7 +20,7 @@ const longestWord = 120
 
 func (c *Check) validateDialogue() error {
 	errs := []error{
-		fault.In("health.type", valid.OneOf(c.Protocol, "grpc", "postgres", "mysql", "redis")),
+		fault.In("health.type", valid.OneOf(c.Type, "grpc", "postgres", "mysql", "redis")),
 		fault.In("health.role", valid.OneOf(c.Role, spec.Primary, spec.Replica)),
 	}
 	words := [][2]string{{"host", c.Host}, {"service", c.Service}, {"user", c.User}, {"database", c.Database}}
@@ -38,16 +38,16 @@ func (c *Check) validateDialogue() error {
 // dialogue writes the check for a protocol, if it has one.
 func (s *section) dialogue(p Pool) {
 	c := *p.Check
-	if c.Protocol == "" {
+	if c.Type == "" {
 		return
 	}
 	s.option("tcp-check")
 	connect := "tcp-check connect default"
-	if p.ServerTLS != nil && c.Port == 0 && c.Protocol == "grpc" {
+	if p.ServerTLS != nil && c.Port == 0 && c.Type == "grpc" {
 		connect += " alpn h2"
 	}
 	s.line(connect + " linger") // a reset would leave a line in the server's log
-	switch c.Protocol {
+	switch c.Type {
 	case "grpc":
 		s.grpcCheck(c, p.ServerTLS)
 	case "postgres":

@@ -46,10 +46,10 @@ var places = []func(c *render.Config, p *render.Pool, text string){
 		p.ServerTLS = &render.ServerTLS{Name: "x" + s, CAFile: "/" + s}
 	},
 	func(_ *render.Config, p *render.Pool, s string) {
-		p.Pages = []render.Pages{{Tag: "x" + s, ByStatus: map[int]string{503: "x"}}}
+		p.ErrorPages = []render.Pages{{Tag: "x" + s, ByStatus: map[int]string{503: "x"}}}
 	},
 	func(_ *render.Config, p *render.Pool, s string) {
-		p.Pages = []render.Pages{{Tag: "t", ByStatus: map[int]string{503: "x" + s}}}
+		p.ErrorPages = []render.Pages{{Tag: "t", ByStatus: map[int]string{503: "x" + s}}}
 	},
 }
 

@@ -21,7 +21,7 @@ import (
 type Global struct {
 	// Dir is the absolute path of the folder for the files and sockets.
 	Dir string
-	// Base is set when HAProxy also loads a config of the user's own.
+	// Base is set when HAProxy also loads a config of the user's own. It is for lbctl's own loop.
 	Base *worker.BaseConfig
 	// AccessLog is "stdout", or a syslog server's address or socket. Empty logs nothing.
 	// "file:" and a path also logs to stdout, for the caller to copy there.
@@ -36,7 +36,7 @@ type Global struct {
 	Snippet string
 	// Defaults is a snippet for the defaults of our frontends and backends.
 	Defaults string
-	// Confinement is what Snippet does to the workers. It overrides what Base says.
+	// Confinement is what Snippet does to the workers. It overrides what Base says. It is for lbctl's own loop.
 	Confinement worker.Confinement
 }
 

@@ -20,7 +20,7 @@ const maxPage = 12000
 
 // Pages are the error pages of a backend, or of some of its routes.
 type Pages struct {
-	// Tag confines them to the routes whose values have it. Empty means every request.
+	// Tag confines them to the routes whose values have it. Empty means every request. It is for lbctl's own loop.
 	Tag string
 	// ByStatus has the HTML for the statuses that HAProxy itself answers with.
 	ByStatus map[int]string

@@ -34,7 +34,7 @@ func fingerprint(g Global, p Pool, settings string) string {
 // settingsID is the same for the pools that can share a profile, and is empty for one that can have none.
 // HAProxy would refuse or ignore a filter there.
 func settingsID(g Global, p Pool) string {
-	hasRoutePages := slices.ContainsFunc(p.Pages, func(pages Pages) bool { return pages.Tag != "" })
+	hasRoutePages := slices.ContainsFunc(p.ErrorPages, func(pages Pages) bool { return pages.Tag != "" })
 	if p.Snippet+p.Defaults != "" || p.Compress || len(p.ServerTLS.files()) > 0 || hasRoutePages {
 		return ""
 	}

@@ -63,7 +63,7 @@ func (l *layout) ruleLines(p Pool, shape rules.Shape) []string {
 		return nil
 	}
 	s := l.ruleSection(p.Mode, shape, p.Snippet)
-	s.HasPages = len(p.Pages) > 0
+	s.HasPages = len(p.ErrorPages) > 0
 	key := fmt.Sprint(s)
 	if l.blocks[key] == nil {
 		l.blocks[key] = s.Rules()

@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/lbctl/lbctl/internal/cli/exit"
 	"github.com/lbctl/lbctl/internal/input/config"
 )
 
@@ -25,7 +26,7 @@ name of its own. Applying the same file again changes nothing.`,
 	owner := cmd.Flags().String("owner", "", "whose services these are; there is no default")
 	return withDaemon(cmd, func(r remote, _ []string) error {
 		if *file == "" || *owner == "" {
-			return usagef("apply needs -f FILE and --owner NAME. " +
+			return exit.Usagef("apply needs -f FILE and --owner NAME. " +
 				"There is no default owner: two writers who shared one would remove each other's services")
 		}
 		document, path, err := readDocument(cmd, *file)
@@ -54,7 +55,7 @@ name of its own. Applying the same file again changes nothing.`,
 func (r remote) withFiles(file string, document []byte) ([]byte, error) {
 	document, warnings, err := config.WithFiles(file, document)
 	for _, warning := range warnings {
-		r.warn("%s", warning)
+		r.Warn("%s", warning)
 	}
 	return document, err
 }

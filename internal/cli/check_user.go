@@ -13,6 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/lbctl/lbctl/internal/cli/exit"
 	"github.com/lbctl/lbctl/internal/input/config"
 )
 
@@ -30,7 +31,7 @@ func unitUser(cmd *cobra.Command) string {
 func checkAs(cmd *cobra.Command, name string, noHAProxy bool) error {
 	credential, err := credentialOf(name)
 	if err != nil {
-		return usagef("--user: %v", err)
+		return exit.Usagef("--user: %v", err)
 	}
 	if int(credential.Uid) == os.Geteuid() {
 		return nil
@@ -46,7 +47,7 @@ func checkAs(cmd *cobra.Command, name string, noHAProxy bool) error {
 	out, err := child.CombinedOutput()
 	if errors.As(err, new(*exec.ExitError)) {
 		complaint := strings.TrimSpace(strings.TrimPrefix(string(out), "lbctl: "))
-		return usagef("the user %s cannot run this config: %s", name, complaint)
+		return exit.Usagef("the user %s cannot run this config: %s", name, complaint)
 	}
 	return err
 }

@@ -12,28 +12,11 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/lbctl/lbctl/internal/cli/exit"
 	"github.com/lbctl/lbctl/internal/input/config"
 	"github.com/lbctl/lbctl/internal/secret"
 	"github.com/lbctl/lbctl/lb"
 )
-
-// Exit codes.
-const (
-	exitFailed     = 1
-	exitUsage      = 2 // bad usage or input
-	exitTimedOut   = 3 // a drain's deadline passed with work still open
-	exitSuperseded = 4 // a drain was superseded by a re-add
-)
-
-// An exit is an error with its own exit code.
-type exit struct {
-	code int
-	error
-}
-
-func usagef(format string, args ...any) error {
-	return exit{code: exitUsage, error: fmt.Errorf(format, args...)}
-}
 
 // Main runs the command that the process was given, and exits.
 func Main() {
@@ -54,17 +37,17 @@ func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		return 0
 	}
 	_, _ = fmt.Fprintln(stderr, "lbctl:", secret.Redact(err.Error()))
-	var coded exit
+	var coded exit.Error
 	switch {
 	case !started:
 		_, _ = fmt.Fprintf(stderr, "Usage: %s\nSee \"%s --help\".\n", cmd.UseLine(), cmd.CommandPath())
-		return exitUsage
+		return exit.Usage
 	case errors.As(err, &coded):
-		return coded.code
+		return coded.Code
 	case errors.Is(err, lb.ErrInvalid):
-		return exitUsage
+		return exit.Usage
 	default:
-		return exitFailed
+		return exit.Failed
 	}
 }
 

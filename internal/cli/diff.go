@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/lbctl/lbctl/internal/cli/exit"
 	"github.com/lbctl/lbctl/internal/escape"
 	"github.com/lbctl/lbctl/lb"
 )
@@ -29,7 +30,7 @@ The file is one to take the config file's place or, with --owner, one for
 	owner := cmd.Flags().String("owner", "", "whose services the file has")
 	return withDaemon(cmd, func(r remote, _ []string) error {
 		if *owner != "" && *file == "" {
-			return usagef("--owner needs -f FILE")
+			return exit.Usagef("--owner needs -f FILE")
 		}
 		name := cmp.Or(*file, configPath(cmd))
 		document, _, err := readDocument(cmd, name)
@@ -48,7 +49,7 @@ The file is one to take the config file's place or, with --owner, one for
 			return err
 		}
 		if len(preview.Rejected) > 0 {
-			err = usagef("a part of %s would be rejected", name)
+			err = exit.Usagef("a part of %s would be rejected", name)
 		}
 		if r.json {
 			return errors.Join(printJSON(cmd, preview), err)

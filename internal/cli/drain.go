@@ -2,12 +2,12 @@ package cli
 
 import (
 	"errors"
-	"fmt"
 	"slices"
 
 	"github.com/spf13/cobra"
 
 	"github.com/lbctl/lbctl/drain"
+	"github.com/lbctl/lbctl/internal/cli/exit"
 	"github.com/lbctl/lbctl/internal/set"
 	"github.com/lbctl/lbctl/lb"
 )
@@ -66,7 +66,7 @@ func drainingCommand(cmd *cobra.Command) *cobra.Command {
 				drain.Result
 				Endpoints []lb.EndpointStatus `json:"endpoints"`
 			}{result, append([]lb.EndpointStatus{}, endpoints...)})
-			return errors.Join(err, drainError(result, t.Cut))
+			return errors.Join(err, exit.OfDrain(result, t.Cut))
 		}
 		r.printEndpoints(t, endpoints)
 		switch {
@@ -77,7 +77,7 @@ func drainingCommand(cmd *cobra.Command) *cobra.Command {
 		case len(endpoints) == 0:
 			printf(cmd, "%s has been removed\n", selector)
 		}
-		return drainError(result, t.Cut)
+		return exit.OfDrain(result, t.Cut)
 	})
 }
 
@@ -86,7 +86,7 @@ func (r remote) warnOfReach(t *target, selector lb.Selector) {
 	ctx := r.cmd.Context()
 	picked, err := r.Endpoints(ctx, selector, 0)
 	if len(picked) == 0 && selector.ID == "" && (err == nil || errors.Is(err, lb.ErrNotFound)) {
-		r.warn("%s matches no endpoint", selector)
+		r.Warn("%s matches no endpoint", selector)
 	}
 	picked = slices.DeleteFunc(picked, func(e lb.EndpointStatus) bool { return !isServing(e) || t.isStale(e) })
 	var seen set.Set[string]
@@ -96,11 +96,11 @@ func (r remote) warnOfReach(t *target, selector lb.Selector) {
 		}
 		all, _ := r.Endpoints(ctx, lb.Selector{Service: e.Service}, 0)
 		staysIn := func(other lb.EndpointStatus) bool {
-			isOther := func(p lb.EndpointStatus) bool { return selectorOf(p) == selectorOf(other) }
+			isOther := func(p lb.EndpointStatus) bool { return p.Selector() == other.Selector() }
 			return isServing(other) && !slices.ContainsFunc(picked, isOther)
 		}
 		if !slices.ContainsFunc(all, staysIn) {
-			r.warn("this takes the last serving endpoint of %s", e.Service)
+			r.Warn("this takes the last serving endpoint of %s", e.Service)
 		}
 	}
 }
@@ -113,16 +113,8 @@ func (r remote) drain(t *target, selector lb.Selector) (drain.Result, error) {
 	})
 }
 
-func drainError(result drain.Result, cut bool) error {
-	switch {
-	case result.Outcome == drain.Superseded:
-		return exit{code: exitSuperseded, error: errors.New("the drain was superseded by a re-add")}
-	case result.Outcome == drain.TimedOut && cut:
-		return exit{code: exitTimedOut, error: fmt.Errorf("the drain timed out, and %d still open were cut", result.Open)}
-	case result.Outcome == drain.TimedOut:
-		err := fmt.Errorf("the drain timed out with %d still open; --cut would end them", result.Open)
-		return exit{code: exitTimedOut, error: err}
-	default:
-		return nil
-	}
+func isServing(e lb.EndpointStatus) bool { return e.State == lb.Serving }
+
+func isDrainingOrDrained(e lb.EndpointStatus) bool {
+	return e.State == lb.Draining || e.State == lb.Drained
 }

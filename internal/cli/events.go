@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/lbctl/lbctl/internal/cli/exit"
 	"github.com/lbctl/lbctl/internal/daemon/httpapi"
 	"github.com/lbctl/lbctl/internal/input/config"
 	"github.com/lbctl/lbctl/lb"
@@ -92,5 +93,5 @@ func parseTime(flag, text string) (time.Time, error) {
 		}
 	}
 	const forms = "neither how long ago, as in 10m, nor a time, as in 15:04 or 2026-01-02T15:04:05Z"
-	return time.Time{}, usagef("%s %q is %s", flag, text, forms)
+	return time.Time{}, exit.Usagef("%s %q is %s", flag, text, forms)
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/lbctl/lbctl/internal/cli/exit"
 	"github.com/lbctl/lbctl/internal/input/config"
 	"github.com/lbctl/lbctl/internal/input/stack"
 	"github.com/lbctl/lbctl/internal/kube/migrate"
@@ -64,11 +65,11 @@ It changes nothing, and needs no daemon. The exit code is 1 if anything breaks o
 			in.Keep(*class)
 		}
 		if in.IsEmpty() {
-			return usagef("there is no Ingress to judge")
+			return exit.Usagef("there is no Ingress to judge")
 		}
 		ingresses, installs, err := in.Review()
 		if err != nil {
-			return usagef("%w", err)
+			return exit.Usagef("%w", err)
 		}
 		return printMigration(cmd, ingresses, installs, *asJSON)
 	}
@@ -88,13 +89,13 @@ func readInputs(cmd *cobra.Command, files []string, in *migrate.Input) (containe
 	for i, file := range files {
 		if info, err := os.Stat(file); err == nil && info.IsDir() && containers == nil {
 			if err := readFolder(file, in); err != nil {
-				return nil, usagef("%w", err)
+				return nil, exit.Usagef("%w", err)
 			}
 			continue
 		}
 		text, err := readText(cmd, file, config.MaxSize)
 		if err != nil {
-			return nil, usagef("%w", err)
+			return nil, exit.Usagef("%w", err)
 		}
 		isCompose := stack.IsCompose(text)
 		if i == 0 && isCompose {
@@ -109,7 +110,7 @@ func readInputs(cmd *cobra.Command, files []string, in *migrate.Input) (containe
 			err = readManifests(text, in)
 		}
 		if err != nil {
-			return nil, usagef("%s: %w", file, err)
+			return nil, exit.Usagef("%s: %w", file, err)
 		}
 	}
 	return containers, nil

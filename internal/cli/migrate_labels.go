@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 	"go.yaml.in/yaml/v3"
 
+	"github.com/lbctl/lbctl/internal/cli/exit"
 	"github.com/lbctl/lbctl/internal/escape"
 	"github.com/lbctl/lbctl/internal/input/finding"
 	"github.com/lbctl/lbctl/internal/input/stack"
@@ -18,7 +19,7 @@ import (
 // printLabels prints a Compose file that can be merged with the user's own, with the findings as its comments.
 func printLabels(cmd *cobra.Command, reports []stack.Report, asJSON bool) (err error) {
 	if len(reports) == 0 {
-		return usagef("no service has labels of Traefik, or VIRTUAL_HOST")
+		return exit.Usagef("no service has labels of Traefik, or VIRTUAL_HOST")
 	}
 	counts := map[finding.Verdict]int{}
 	for _, r := range reports {

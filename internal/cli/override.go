@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/lbctl/lbctl/internal/cli/exit"
 	"github.com/lbctl/lbctl/internal/daemon/httpapi"
 	"github.com/lbctl/lbctl/internal/textfile"
 	"github.com/lbctl/lbctl/internal/wake"
@@ -33,7 +34,7 @@ A route that has a split of its own is left alone.`,
 	force := cmd.Flags().Bool("force", false, "go on even if one of the others has nothing serving")
 	return withDaemon(cmd, func(r remote, args []string) error {
 		if *undo == (len(args) > 1) {
-			return usagef("give either shares as OTHER=PERCENT, or --undo")
+			return exit.Usagef("give either shares as OTHER=PERCENT, or --undo")
 		}
 		ev := httpapi.Event{Type: string(lb.SetShift), Service: args[0], Cause: "lbctl shift"}
 		if *undo {
@@ -56,7 +57,7 @@ func parseShift(pairs []string) (shift lb.Shift, _ error) {
 		service, text, _ := strings.Cut(pair, "=")
 		percent, err := strconv.Atoi(strings.TrimSuffix(text, "%"))
 		if err != nil {
-			return shift, usagef("%q must be OTHER=PERCENT, with a whole number, such as shop-next=10", pair)
+			return shift, exit.Usagef("%q must be OTHER=PERCENT, with a whole number, such as shop-next=10", pair)
 		}
 		shift.To = append(shift.To, lb.Share{Service: service, Weight: percent})
 	}
@@ -113,11 +114,11 @@ come. Requests that are in flight finish.`,
 		case args[1] == "off" && *page == "" && m.Except == nil:
 			return r.override(ev, "is not in maintenance")
 		case args[1] != "on":
-			return usagef(`give "on", or "off" with no --page or --except`)
+			return exit.Usagef(`give "on", or "off" with no --page or --except`)
 		}
 		if *page != "" {
 			if m.Page, err = textfile.Read(*page); err != nil {
-				return usagef("%v", err)
+				return exit.Usagef("%v", err)
 			}
 		}
 		ev.Maintenance = &m

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/lbctl/lbctl/internal/cli/exit"
 	"github.com/lbctl/lbctl/internal/daemon/httpapi"
 	"github.com/lbctl/lbctl/internal/input/config"
 	"github.com/lbctl/lbctl/internal/textfile"
@@ -42,7 +43,7 @@ func dial(cmd *cobra.Command) (*httpapi.Client, error) {
 	socket := cmd.Flag("socket").Value.String()
 	address := cmd.Flag("url").Value.String()
 	if socket != "" && address != "" {
-		return nil, usagef("give only one of --socket and --url")
+		return nil, exit.Usagef("give only one of --socket and --url")
 	}
 	if socket+address == "" && !cmd.Flag("config").Changed { // a flag overrides the environment
 		socket, address = os.Getenv("LBCTL_SOCKET"), os.Getenv("LBCTL_URL")
@@ -67,33 +68,33 @@ func dialURL(address, tokenFile string) (*httpapi.Client, error) {
 	if tokenFile != "" {
 		text, err := textfile.Read(tokenFile)
 		if err != nil {
-			return nil, usagef("--token-file: %v", err)
+			return nil, exit.Usagef("--token-file: %v", err)
 		}
 		token = text
 	}
 	client, err := httpapi.NewRemoteClient(address, strings.TrimSpace(token))
 	if err != nil {
-		return nil, usagef("%v", err)
+		return nil, exit.Usagef("%v", err)
 	}
 	return client, nil
 }
 
-// say prints a line of progress, unless JSON is wanted.
-func (r remote) say(format string, args ...any) {
+// Say prints a line of progress, unless JSON is wanted.
+func (r remote) Say(format string, args ...any) {
 	if !r.json {
 		printf(r.cmd, format+"\n", args...)
 	}
 }
 
-// warn prints a line on standard error.
-func (r remote) warn(format string, args ...any) { r.cmd.PrintErrf("warning: "+format+"\n", args...) }
+// Warn prints a line on standard error.
+func (r remote) Warn(format string, args ...any) { r.cmd.PrintErrf("warning: "+format+"\n", args...) }
 
 // report prints an outcome: as JSON, or as a line.
 func report[T any](r remote, outcome T, format string, args ...any) error {
 	if r.json {
 		return printJSON(r.cmd, outcome)
 	}
-	r.say(format, args...)
+	r.Say(format, args...)
 	return nil
 }
 

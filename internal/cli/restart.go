@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/lbctl/lbctl/internal/cli/exit"
 	"github.com/lbctl/lbctl/lb"
 )
 
@@ -73,7 +74,7 @@ interrupted. It passes over endpoints that someone has held, drained or stopped.
 
 func (r restart) restartAll(ctx context.Context, selector lb.Selector) error {
 	if _, err := exec.LookPath(r.command[0]); err != nil && !strings.Contains(r.command[0], "{") {
-		return usagef("%v", err)
+		return exit.Usagef("%v", err)
 	}
 	endpoints, err := r.Endpoints(ctx, selector, 0)
 	if err != nil {
@@ -83,7 +84,7 @@ func (r restart) restartAll(ctx context.Context, selector lb.Selector) error {
 	if err != nil {
 		return err
 	}
-	if err := checkMembersLive(status.Fleet, "restarted"); err != nil {
+	if err := status.CheckMembersLive("restarted"); err != nil {
 		return err
 	}
 	r.sources = status.Sources

@@ -13,6 +13,7 @@ import (
 
 	"github.com/lbctl/lbctl/drain"
 	"github.com/lbctl/lbctl/fleet"
+	"github.com/lbctl/lbctl/internal/cli/exit"
 	"github.com/lbctl/lbctl/internal/daemon/httpapi"
 	"github.com/lbctl/lbctl/internal/inspect"
 	"github.com/lbctl/lbctl/lb"
@@ -31,7 +32,7 @@ func (r restart) restartOne(ctx context.Context, e lb.EndpointStatus, say progre
 	now, err := r.runSteps(ctx, e, say)
 	if err != nil {
 		if ctx.Err() != nil {
-			err = errInterrupted
+			err = exit.ErrInterrupted
 		}
 		return now, errors.Join(err, r.undoDrain(context.WithoutCancel(ctx), e, say))
 	}
@@ -61,7 +62,7 @@ func (r restart) checkNotLast(ctx context.Context, e lb.EndpointStatus) error {
 		return nil
 	}
 	for _, m := range membersOf(status) {
-		if servesOn(m, e) && !hasOtherServing(status.Services, m, e) {
+		if servesOn(m, e) && !hasOtherServing(status, m, e) {
 			return fmt.Errorf("it is the last serving endpoint%s, so requests would fail; --force restarts it anyway",
 				labelled(" on ", m.Name))
 		}
@@ -74,8 +75,8 @@ func servesOn(m fleet.MemberStatus, e lb.EndpointStatus) bool {
 }
 
 // hasOtherServing reports whether e's service has an endpoint at another address that serves on a member.
-func hasOtherServing(services []lb.ServiceStatus, m fleet.MemberStatus, e lb.EndpointStatus) bool {
-	others := endpointsWhere(services, func(other lb.EndpointStatus) bool {
+func hasOtherServing(status httpapi.Status, m fleet.MemberStatus, e lb.EndpointStatus) bool {
+	others := status.EndpointsWhere(func(other lb.EndpointStatus) bool {
 		return other.Service == e.Service && other.Address != e.Address && servesOn(m, other)
 	})
 	return len(others) > 0
@@ -115,7 +116,7 @@ func (r restart) drainEndpoint(ctx context.Context, e lb.EndpointStatus, say pro
 	if result.Outcome == drain.TimedOut && r.cut {
 		return nil
 	}
-	return drainError(result, false)
+	return exit.OfDrain(result, false)
 }
 
 // execute runs the command. Meanwhile it repeats the drain, or rejoin_after would end it under a slow one.
@@ -177,7 +178,7 @@ func (r restart) readd(ctx context.Context, e lb.EndpointStatus, before []lb.End
 			return now, err
 		case isServing(now):
 			// This waits until HAProxy is confirmed to have it: in a fleet, that of every member.
-			_, err = r.Endpoints(ctx, selectorOf(now), r.wait)
+			_, err = r.Endpoints(ctx, now.Selector(), r.wait)
 			if err == nil || time.Since(began) > r.wait {
 				return now, err
 			}
@@ -198,7 +199,7 @@ func (r restart) readd(ctx context.Context, e lb.EndpointStatus, before []lb.End
 func (r restart) replacement(ctx context.Context, e lb.EndpointStatus, before []lb.EndpointStatus) (lb.EndpointStatus, error) {
 	now, err := r.Endpoints(ctx, lb.Selector{Service: e.Service}, 0)
 	added := slices.DeleteFunc(now, func(n lb.EndpointStatus) bool {
-		isSame := func(old lb.EndpointStatus) bool { return selectorOf(old) == selectorOf(n) }
+		isSame := func(old lb.EndpointStatus) bool { return old.Selector() == n.Selector() }
 		return n.Owner != e.Owner || slices.ContainsFunc(before, isSame)
 	})
 	if len(added) == 0 {
@@ -240,7 +241,7 @@ func (r restart) undoDrain(ctx context.Context, e lb.EndpointStatus, say progres
 
 // refresh returns the present status of an endpoint.
 func (r restart) refresh(ctx context.Context, e lb.EndpointStatus) (lb.EndpointStatus, error) {
-	found, err := r.Endpoints(ctx, selectorOf(e), 0)
+	found, err := r.Endpoints(ctx, e.Selector(), 0)
 	if err != nil {
 		return lb.EndpointStatus{}, err
 	}

@@ -1,13 +1,9 @@
 package cli
 
 import (
-	"context"
-	"fmt"
-	"time"
-
 	"github.com/spf13/cobra"
 
-	"github.com/lbctl/lbctl/lb"
+	"github.com/lbctl/lbctl/internal/cli/deploy"
 )
 
 func rollbackCommand() *cobra.Command {
@@ -24,33 +20,12 @@ release does not serve in time, nothing changes.`,
 		Args:              arguments(1, 1),
 		ValidArgsFunction: completeServices,
 	}
-	d := deploy{isRollback: true}
-	d.addFlags(cmd)
+	var o deploy.Options
+	addDeployFlags(cmd, &o)
 	return withDaemon(cmd, func(r remote, args []string) error {
-		return d.execute(r, args[0], d.earlierRelease)
-	})
-}
-
-func (d *deploy) earlierRelease(ctx context.Context) (release, error) {
-	// After a deploy that was killed, the release before is the one that it has left in place.
-	if untried := endpointsWhere(d.before.Services, d.isUntried); len(untried) > 0 {
-		hasSameOwner := func(e lb.EndpointStatus) bool { return e.Owner == untried[0].Owner }
-		left := d.releaseOf(endpointsWhere(d.before.Services, hasSameOwner))
-		if len(left.Endpoints) > 0 {
-			return newListedRelease(d, left.Owner, left.Endpoints)
+		if err := completeOptions(&o, r); err != nil {
+			return err
 		}
-	}
-	switch {
-	case len(d.kept.Past) == 0 && len(d.before.Services) == 0:
-		return nil, usagef("unknown service %q", d.service)
-	case len(d.kept.Past) == 0:
-		return nil, fmt.Errorf(`%s has no earlier release on record: only "lbctl deploy" keeps one`, d.service)
-	}
-	earlier := d.kept.Past[len(d.kept.Past)-1]
-	d.usesLast = true
-	d.remote.say("going back to the release that was replaced at %s", earlier.Replaced.Local().Format(time.DateTime))
-	if earlier.Container != nil {
-		return newComposeRelease(ctx, d, earlier.Container)
-	}
-	return newListedRelease(d, earlier.Owner, earlier.Endpoints)
+		return deploy.Rollback(cmd.Context(), r.Client, o, args[0])
+	})
 }

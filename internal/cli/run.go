@@ -9,6 +9,7 @@ import (
 	"github.com/sirupsen/logrus"
 	"github.com/spf13/cobra"
 
+	"github.com/lbctl/lbctl/internal/cli/exit"
 	"github.com/lbctl/lbctl/internal/daemon"
 )
 
@@ -50,11 +51,11 @@ func newLogger(out io.Writer, format, level string) (*logrus.Logger, error) {
 	case "json":
 		log.SetFormatter(&logrus.JSONFormatter{})
 	default:
-		return nil, usagef("--log-format %q is not text or json", format)
+		return nil, exit.Usagef("--log-format %q is not text or json", format)
 	}
 	parsed, err := logrus.ParseLevel(level)
 	if err != nil {
-		return nil, usagef("--log-level %q is not debug, info, warn or error", level)
+		return nil, exit.Usagef("--log-level %q is not debug, info, warn or error", level)
 	}
 	log.SetLevel(parsed)
 	return log, nil

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/lbctl/lbctl/fleet"
+	"github.com/lbctl/lbctl/internal/cli/exit"
 	"github.com/lbctl/lbctl/internal/daemon/httpapi"
 	"github.com/lbctl/lbctl/internal/prose"
 	"github.com/lbctl/lbctl/internal/wake"
@@ -61,7 +62,7 @@ func (r remote) statusText(services []string) (string, error) {
 	}
 	for _, name := range services {
 		if !slices.ContainsFunc(s.Services, func(s lb.ServiceStatus) bool { return s.Name == name }) {
-			return "", usagef("unknown service %q", name)
+			return "", exit.Usagef("unknown service %q", name)
 		}
 	}
 

@@ -5,6 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/lbctl/lbctl/internal/cli/exit"
 	"github.com/lbctl/lbctl/internal/daemon/httpapi"
 	"github.com/lbctl/lbctl/internal/prose"
 	"github.com/lbctl/lbctl/lb"
@@ -35,17 +36,17 @@ func (t *target) parse(args []string) (lb.Selector, error) {
 		both := t.Node != "" && t.Address != ""
 		namesEndpoint := len(args) > 0 || t.Owner != "" || t.Run != ""
 		if both || namesEndpoint {
-			return lb.Selector{}, usagef("--node and --address each stand alone, with no SERVICE/ID, --owner or --run")
+			return lb.Selector{}, exit.Usagef("--node and --address each stand alone, with no SERVICE/ID, --owner or --run")
 		}
 		return lb.Selector{Node: t.Node, Address: t.Address}, nil
 	}
 	if len(args) == 0 {
-		return lb.Selector{}, usagef("name an endpoint as SERVICE/ID, or give --node or --address")
+		return lb.Selector{}, exit.Usagef("name an endpoint as SERVICE/ID, or give --node or --address")
 	}
 	var ok bool
 	t.Service, t.ID, ok = strings.Cut(args[0], "/")
 	if !ok {
-		return lb.Selector{}, usagef("%q must be SERVICE/ID, such as shop/shop-1", args[0])
+		return lb.Selector{}, exit.Usagef("%q must be SERVICE/ID, such as shop/shop-1", args[0])
 	}
 	return lb.Selector{Service: t.Service, ID: t.ID, Owner: t.Owner}, nil
 }

@@ -4,6 +4,7 @@ import (
 	"github.com/google/renameio/v2"
 	"github.com/spf13/cobra"
 
+	"github.com/lbctl/lbctl/internal/cli/exit"
 	"github.com/lbctl/lbctl/internal/replica"
 )
 
@@ -66,7 +67,7 @@ endpoint is stopped or brought back by what the backup knew of its process.`,
 	return withDaemon(cmd, func(r remote, args []string) error {
 		backup, err := readText(cmd, args[0], replica.MaxBackup)
 		if err != nil {
-			return usagef("%w", err)
+			return exit.Usagef("%w", err)
 		}
 		applied, err := r.Restore(cmd.Context(), []byte(backup))
 		if err != nil {

@@ -2,13 +2,13 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/lbctl/lbctl/fleet"
+	"github.com/lbctl/lbctl/internal/cli/exit"
 	"github.com/lbctl/lbctl/internal/daemon/httpapi"
 	"github.com/lbctl/lbctl/internal/set"
 	"github.com/lbctl/lbctl/internal/wake"
@@ -30,13 +30,11 @@ The service need not exist yet. The exit code is 1 if the time runs out.`,
 	timeout := cmd.Flags().Duration("timeout", time.Minute, "how long to wait")
 	return withDaemon(cmd, func(r remote, args []string) error {
 		if *wanted < 1 {
-			return usagef("--serving must be at least 1")
+			return exit.Usagef("--serving must be at least 1")
 		}
 		return r.awaitCount(cmd.Context(), args[0], *wanted, *timeout)
 	})
 }
-
-var errInterrupted = errors.New("interrupted")
 
 func (r remote) awaitCount(ctx context.Context, service string, wanted int, timeout time.Duration) error {
 	deadline := time.Now().Add(timeout)
@@ -45,7 +43,7 @@ func (r remote) awaitCount(ctx context.Context, service string, wanted int, time
 		patience := min(max(time.Until(deadline), time.Millisecond), time.Second)
 		status, err := r.StatusOnceServing(ctx, service, last+1, patience)
 		if ctx.Err() != nil {
-			return errInterrupted
+			return exit.ErrInterrupted
 		}
 		if err != nil {
 			return err
@@ -53,26 +51,26 @@ func (r remote) awaitCount(ctx context.Context, service string, wanted int, time
 		n, where := fewestServing(status, service)
 		hasChanged := n != last
 		if hasChanged {
-			r.say("%s has %d of %d serving%s", service, n, wanted, labelled(" on ", where))
+			r.Say("%s has %d of %d serving%s", service, n, wanted, labelled(" on ", where))
 		}
 		last = n
 		switch {
 		case n >= wanted && r.json:
 			serving := func(e lb.EndpointStatus) bool { return e.Service == service && isServing(e) }
-			return printJSON(r.cmd, map[string][]lb.EndpointStatus{"endpoints": endpointsWhere(status.Services, serving)})
+			return printJSON(r.cmd, map[string][]lb.EndpointStatus{"endpoints": status.EndpointsWhere(serving)})
 		case n >= wanted:
 			return nil
 		case time.Now().After(deadline):
 			return fmt.Errorf(`after %s, %s has %d of %d serving: see "lbctl why %[2]s"`, timeout, service, n, wanted)
 		case !hasChanged && !wake.Pause(ctx, 100*time.Millisecond): // another member may be the one that is behind
-			return errInterrupted
+			return exit.ErrInterrupted
 		}
 	}
 }
 
 // fewestServing counts the addresses at which a service is served here or, if that is fewer, on some member, which it names.
 func fewestServing(status httpapi.Status, service string) (n int, member string) {
-	endpoints := endpointsWhere(status.Services, func(e lb.EndpointStatus) bool { return e.Service == service })
+	endpoints := status.EndpointsWhere(func(e lb.EndpointStatus) bool { return e.Service == service })
 	for i, m := range membersOf(status) {
 		var addresses set.Set[string]
 		for _, e := range endpoints {

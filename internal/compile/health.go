@@ -29,7 +29,7 @@ func Check(h spec.Health) *render.Check {
 		Host:     h.Host,
 		Status:   strings.ReplaceAll(h.Status, " ", ""),
 		Body:     h.Body,
-		Protocol: protocol,
+		Type:     protocol,
 		Service:  h.Service,
 		Role:     h.Role,
 		User:     h.User,

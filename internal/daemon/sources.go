@@ -121,7 +121,7 @@ func newSource(s config.Source) lb.Source {
 			GatewayAddresses: pool,
 			NginxDefaults:    s.NginxDefaults,
 			TieHosts:         s.TieHosts != nil && *s.TieHosts,
-			ShareHosts:       s.TieHosts != nil && !*s.TieHosts,
+			UntieHosts:       s.TieHosts != nil && !*s.TieHosts,
 			ReadinessGate:    s.ReadinessGate,
 			LeaseNamespace:   s.LeaseNamespace,
 

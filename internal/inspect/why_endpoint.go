@@ -205,8 +205,8 @@ func byHealth(x *draft, s serviceView, e *store.Endpoint, live haproxy.ServerSta
 // probeCommand returns a shell command that does what a health check does.
 func probeCommand(check *render.Check, e *store.Endpoint) string {
 	host := " -H " + escape.Shell("Host: "+cmp.Or(check.Host, e.Service))
-	if check.Protocol != "" {
-		return "a " + check.Protocol + " check of " + e.Destination()
+	if check.Type != "" {
+		return "a " + check.Type + " check of " + e.Destination()
 	}
 	if path := e.Socket(); path != "" && check.Path == "" {
 		return "nc -vzU " + path

@@ -86,7 +86,7 @@ func (q Inquiry) service(ctx context.Context, name string) spec.Explanation {
 // hasOpenRoute reports whether any route that leads to a service is not closed to every client.
 func (q Inquiry) hasOpenRoute(service string) bool {
 	compiler := route.NewCompiler(q.Routing())
-	isClosed := func(l *rules.Layer) bool { return l.AllowsNobody() || restrict.IsClosed(l.Rules) }
+	isClosed := func(l *rules.Layer) bool { return l.HasEmptyAllow() || restrict.IsClosed(l.Rules) }
 	for _, c := range q.Routing().Leading(service) {
 		if !slices.ContainsFunc(compiler.Layers(c), isClosed) {
 			return true

@@ -101,7 +101,7 @@ func (l *Layer) parseLists() {
 	}
 	allow, allowErr := spec.ParseRanges(l.Allow)
 	deny, denyErr := spec.ParseRanges(l.Deny)
-	if allowErr != nil || denyErr != nil || l.AllowsNobody() { // only a stored row can be so, as one from a later lbctl
+	if allowErr != nil || denyErr != nil || l.HasEmptyAllow() { // only a stored row can be so, as one from a later lbctl
 		allow, _ = spec.ParseRanges(spec.Nobody())
 	}
 	l.allow, l.deny = NewRanges(allow), NewRanges(deny)

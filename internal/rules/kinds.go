@@ -66,7 +66,9 @@ func Check(r spec.Rules) error {
 func NeedLua(r spec.Rules) bool { return uses(r, func(k kind) bool { return k.lua }) }
 
 // NeedHTTP reports whether some rules have one that a TCP service would pass over.
-func NeedHTTP(r spec.Rules) bool { return uses(r, func(k kind) bool { return !k.tcp }) }
+func NeedHTTP(r spec.Rules) bool {
+	return uses(r, func(k kind) bool { return !k.tcp }) || len(r.ErrorPages) > 0
+}
 
 // uses reports whether some rules have a kind that passes a test.
 func uses(r spec.Rules, test func(kind) bool) bool {

@@ -162,7 +162,7 @@ const eagerInterval = 200 * time.Millisecond
 func (v View) compileBackend(s *spec.Service, secret []byte) *render.Backend {
 	listeners := v.Setup().LoadedListeners()
 	pool := compile.Pool(*s, listeners, v.cookieSecret(secret))
-	pool.Pages = v.Routing().BackendPages(v.routed(s), compile.Routes(v.routesOf(s.Name)))
+	pool.ErrorPages = v.Routing().BackendPages(v.routed(s), compile.Routes(v.routesOf(s.Name)))
 	if check := pool.Check; check != nil && v.unserved(s.Name) > 0 && check.Interval > eagerInterval {
 		check.DownInterval = eagerInterval
 	}

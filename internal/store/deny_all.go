@@ -54,7 +54,7 @@ func (tx *txn) addsRestriction(r, old spec.Rules) bool {
 	isNew := func(key string) bool { return !slices.Contains(had, key) }
 	isNewSet := func(name string) bool { return !slices.Contains(old.Use, name) }
 	return slices.ContainsFunc(restrictionKeys(r), isNew) || slices.ContainsFunc(r.Use, isNewSet) ||
-		r.AllowsNobody() || tx.hasNoUsers(r.BasicAuth)
+		r.HasEmptyAllow() || tx.hasNoUsers(r.BasicAuth)
 }
 
 func restrictionKeys(r spec.Rules) []string { return compile.Keys(r.Restrictions()) }

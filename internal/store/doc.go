@@ -11,6 +11,10 @@
 //	events, snapshot, lifecycle ...     what a transaction does to endpoints, holds and overrides
 //	ejections, trials, deploys          what follows from the traffic, and what a deploy keeps
 //	definitions, claims, rivals ...     which definition and which route is in force
+//	settings, listeners, rule_sets      what the config lays down for all services
+//	certificates, acme, for_acme        certificates, and the store as package acme sees it
+//	existing*, follow_*                 the user's own backends, and what follows files, names and traffic
+//	preview*                            what a change would do
 //	compile, for_loop, observe          the store as package reconcile sees it
 //	progress, problems, history         waiting for HAProxy, and what has happened
 //	disk, backup, fleet_*               the state file, backups, and a fleet's log

@@ -9,8 +9,8 @@ import (
 	"github.com/lbctl/lbctl/internal/compile"
 	"github.com/lbctl/lbctl/internal/restrict"
 	"github.com/lbctl/lbctl/internal/route"
+	"github.com/lbctl/lbctl/internal/rules"
 	"github.com/lbctl/lbctl/internal/set"
-	"github.com/lbctl/lbctl/internal/validate"
 	"github.com/lbctl/lbctl/lb/spec"
 	"github.com/lbctl/lbctl/render"
 )
@@ -61,7 +61,7 @@ func (tx *txn) withRivalsRestrictions(winner *Definition) *spec.Service {
 	if !changed || SameSettings(s, winner.Service) {
 		return nil
 	}
-	needsHTTP := func(r *spec.Rules) bool { return validate.NeedHTTP(*r) }
+	needsHTTP := func(r *spec.Rules) bool { return rules.NeedHTTP(*r) }
 	if compile.Mode(s, tx.Setup().askedListeners()) == render.TCP && slices.ContainsFunc(s.AllRules(), needsHTTP) {
 		s = winner.Service
 		s.Allow = spec.Nobody()

@@ -10,6 +10,7 @@ import (
 	"github.com/lbctl/lbctl/internal/compile"
 	"github.com/lbctl/lbctl/internal/prose"
 	"github.com/lbctl/lbctl/internal/route"
+	"github.com/lbctl/lbctl/internal/rules"
 	"github.com/lbctl/lbctl/internal/validate"
 	"github.com/lbctl/lbctl/lb/spec"
 	"github.com/lbctl/lbctl/render"
@@ -36,7 +37,7 @@ func (s *Setup) ruleSet(name string, mode render.Mode) (r spec.Rules, fault stri
 		return r, "is not among the config's rule_sets"
 	case s.unusableSets[name] != "":
 		return r, "cannot be used: " + s.unusableSets[name]
-	case mode == render.TCP && validate.NeedHTTP(r):
+	case mode == render.TCP && rules.NeedHTTP(r):
 		return r, "has rules that need HTTP"
 	default:
 		return r, ""

@@ -20,7 +20,7 @@ func checkRules(r spec.Rules, mode render.Mode) error {
 	var f fault.List
 	f.Add("use", checkUse(r.Use))
 	f.Add("allow", checkRanges(r.Allow))
-	if r.AllowsNobody() {
+	if r.HasEmptyAllow() {
 		f.Add("allow", errors.New("is empty, and lets nobody in: list an address or, to let everyone in, delete the key"))
 	}
 	f.Add("deny", checkRanges(r.Deny))
@@ -56,7 +56,7 @@ func checkServerNames(names []string) error {
 // checkMix refuses the rules that could have no effect.
 func checkMix(r spec.Rules, mode render.Mode) error {
 	switch {
-	case mode == render.TCP && NeedHTTP(r):
+	case mode == render.TCP && rules.NeedHTTP(r):
 		return errors.New("all rules but allow, deny and max_connections need HTTP")
 	case r.Redirect != nil && r.Respond != nil:
 		return errors.New("redirect and respond cannot go together")
@@ -68,9 +68,6 @@ func checkMix(r spec.Rules, mode render.Mode) error {
 		return nil
 	}
 }
-
-// NeedHTTP reports whether some rules have one that a TCP service would pass over.
-func NeedHTTP(r spec.Rules) bool { return rules.NeedHTTP(r) || len(r.ErrorPages) > 0 }
 
 // A service's headers and its route's must fit together in the room that our buffers keep free.
 // Each value must also fit, as an entry of a map, in a buffer of HAProxy's own size, 16 KiB.

@@ -21,8 +21,9 @@ type ACME struct {
 // DNSChallenge is how to answer the challenges of DNS-01.
 type DNSChallenge struct {
 	// Client writes the records. It can be any provider of the libdns project.
+	// With DuckDNS's, which holds one value at a time, the orders take turns.
 	Client DNSClient `json:"-"`
-	// Provider is what messages call it. For "duckdns", which holds one value at a time, the orders take turns.
+	// Provider is what messages call it. Default: the client's type.
 	Provider string `json:"provider,omitempty"`
 	// Resolvers are the servers on which to wait for a record, each an IP address with or without a port. Default:
 	// the zone's own.

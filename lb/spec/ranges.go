@@ -5,7 +5,7 @@ import (
 	"net/netip"
 )
 
-// ParseRanges reads a list of IP addresses and ranges.
+// ParseRanges reads a list of IP addresses and ranges. It is for lbctl's own packages.
 func ParseRanges(list []string) ([]netip.Prefix, error) {
 	var prefixes []netip.Prefix
 	for _, text := range list {

@@ -15,6 +15,7 @@ type Rules struct {
 	ForwardAuth *ForwardAuth `json:"forward_auth,omitempty" rule:"restriction"`
 	RateLimit   *RateLimit   `json:"rate_limit,omitempty" rule:"restriction"`
 	// MaxConnections answers 429 to a client that has so many requests in flight already. Default: no limit.
+	// To bound what an endpoint gets, see [Service.MaxConn].
 	MaxConnections int `json:"max_connections,omitempty" rule:"restriction"`
 	// Unlimited lists the addresses and ranges that this RateLimit and MaxConnections do not count.
 	Unlimited []string `json:"unlimited,omitempty"`
@@ -24,6 +25,7 @@ type Rules struct {
 
 	// ServerNames answers 421 to a request whose TLS was for another name than its host, unless that name is one of these.
 	// Each is a name, a "**." wildcard, or "*" for any. One after a "!" is an exception, and the narrowest counts.
+	// It is no restriction: the client may ask again, on a new connection.
 	ServerNames []string `json:"server_names,omitempty" label:"-"`
 	// RedirectHTTPS answers plain HTTP with a 308.
 	RedirectHTTPS bool `json:"redirect_https,omitempty"`
@@ -49,5 +51,5 @@ type Rules struct {
 // Answers reports whether HAProxy answers in the service's place, by a Redirect or a Respond.
 func (r Rules) Answers() bool { return r.Redirect != nil || r.Respond != nil }
 
-// AllowsNobody reports whether there is a list, and it has lost its last entry.
-func (r Rules) AllowsNobody() bool { return r.Allow != nil && len(r.Allow) == 0 }
+// HasEmptyAllow reports whether there is a list, and it has lost its last entry.
+func (r Rules) HasEmptyAllow() bool { return r.Allow != nil && len(r.Allow) == 0 }

@@ -78,12 +78,18 @@ type EndpointStatus struct {
 	Recent *Recent `json:"recent,omitempty"`
 }
 
+// Selector returns the one that picks just this endpoint.
+func (e EndpointStatus) Selector() Selector {
+	return Selector{Service: e.Service, ID: e.ID, Owner: e.Owner}
+}
+
 // Recent is what requests, or for TCP connections, have met in the last minute.
 type Recent struct {
 	Requests uint64 `json:"requests"`
 	// Failures counts those that got a 5xx, were refused, were cut off or timed out.
 	Failures uint64 `json:"failures"`
-	// P50, P95 and P99 are percentiles of the time until a response's headers, or until the failure. They are 0 for TCP.
+	// P50, P95 and P99 are percentiles of the time until a response's headers, or until the failure.
+	// They are 0 for TCP. In JSON they are nanoseconds.
 	P50 time.Duration `json:"p50,omitempty"`
 	P95 time.Duration `json:"p95,omitempty"`
 	P99 time.Duration `json:"p99,omitempty"`

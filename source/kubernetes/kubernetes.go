@@ -68,8 +68,10 @@ type Options struct {
 	NginxConfig map[string]string
 	// A host belongs to the namespace that had it first, which is recorded in a Lease. Others may use it if that one
 	// names them in the annotation lbctl.share_hosts, or if their routes attach to a Gateway that it has or uses.
-	// TieHosts keeps those routes off too. ShareHosts lets every namespace use every host, unless TieHosts is set.
-	TieHosts, ShareHosts bool
+	// TieHosts keeps those routes off too.
+	TieHosts bool
+	// UntieHosts lets every namespace use every host, as "tie_hosts: false" does. TieHosts overrides it.
+	UntieHosts bool
 	// Annotations has a function for each annotation of your own that an Ingress may have.
 	Annotations map[string]AnnotationFunc
 

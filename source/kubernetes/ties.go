@@ -28,7 +28,7 @@ func (o Options) tying() ingress.Tying {
 	switch {
 	case o.TieHosts:
 		return ingress.TiedOnGatewaysToo
-	case o.ShareHosts:
+	case o.UntieHosts:
 		return ingress.Untied
 	default:
 		return ingress.Tied

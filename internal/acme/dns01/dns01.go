@@ -35,7 +35,8 @@ func (r Record) forProvider() []libdns.Record {
 type Provider spec.DNSChallenge
 
 // HoldsOneValue reports whether a new record takes the place of any other.
-func (p Provider) HoldsOneValue() bool { return p.Provider == "duckdns" }
+// It goes by the type's name, so that no provider is linked.
+func (p Provider) HoldsOneValue() bool { return fmt.Sprintf("%T", p.Client) == "*duckdns.Provider" }
 
 // Add puts a record beside any others of its name, since a wildcard and its apex share one.
 func (p Provider) Add(ctx context.Context, r Record) error {

@@ -45,9 +45,9 @@ func (d *dashboard) open(ctx context.Context, status lb.Status, groups []*group,
 	rows := page[row]{Items: []row{}, More: shown.More}
 	sent := d.trafficOf(ctx, g.endpoints)
 	for _, e := range shown.Items {
-		r := row{EndpointStatus: *e, timeline: d.beginnings.extend(selectorOf(*e), past.timelineOf(*e))}
+		r := row{EndpointStatus: *e, timeline: d.beginnings.extend(e.Selector(), past.timelineOf(*e))}
 		if sent != nil {
-			r.Open = sent.open[selectorOf(*e)]
+			r.Open = sent.open[e.Selector()]
 		}
 		rows.Items = append(rows.Items, r)
 	}
@@ -77,7 +77,7 @@ func (d *dashboard) trafficOf(ctx context.Context, endpoints []*lb.EndpointStatu
 	var wanted set.Set[lb.Selector]
 	for _, e := range endpoints {
 		services.Add(e.Service)
-		wanted.Add(selectorOf(*e))
+		wanted.Add(e.Selector())
 	}
 	if len(services) > fewServices {
 		services = set.Set[string]{"": {}}
@@ -101,8 +101,4 @@ func (d *dashboard) trafficOf(ctx context.Context, endpoints []*lb.EndpointStatu
 	slices.SortStableFunc(t.Busiest, func(a, b inspect.Traffic) int { return cmp.Compare(b.Total, a.Total) })
 	t.Busiest = firstOf(t.Busiest, maxNotes).Items
 	return &t
-}
-
-func selectorOf(e lb.EndpointStatus) lb.Selector {
-	return lb.Selector{Service: e.Service, ID: e.ID, Owner: e.Owner}
 }

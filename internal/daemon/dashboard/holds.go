@@ -23,7 +23,7 @@ func listHolds(status lb.Status) []hold {
 			if e.Hold == nil {
 				continue
 			}
-			selectors := []lb.Selector{selectorOf(e), {Node: e.Node}, {Address: hostOf(e)}}
+			selectors := []lb.Selector{e.Selector(), {Node: e.Node}, {Address: hostOf(e)}}
 			if !slices.Contains(selectors, *e.Hold) {
 				selectors = append(selectors, *e.Hold)
 			}

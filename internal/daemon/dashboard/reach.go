@@ -22,7 +22,7 @@ func (d *dashboard) getReach(w http.ResponseWriter, r *http.Request) {
 	node := query.Get("node")
 	place := lb.Selector{Node: node, Address: query.Get("address")}
 
-	isTaken := func(e lb.EndpointStatus) bool { return selectorOf(e) == endpoint || node != "" && e.Node == node }
+	isTaken := func(e lb.EndpointStatus) bool { return e.Selector() == endpoint || node != "" && e.Node == node }
 
 	var taken, freed int
 	var emptied []string

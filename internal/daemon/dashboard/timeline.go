@@ -66,7 +66,7 @@ func newPast(history []lb.Record, started time.Time, services []lb.ServiceStatus
 }
 
 func (p past) recordsOf(e lb.EndpointStatus) []lb.Record {
-	records := slices.Clone(p.records[selectorOf(e)])
+	records := slices.Clone(p.records[e.Selector()])
 	for _, r := range p.placeHolds {
 		if r.Message == (lb.Selector{Node: e.Node}).String() || r.Message == (lb.Selector{Address: hostOf(e)}).String() {
 			records = append(records, r)

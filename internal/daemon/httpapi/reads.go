@@ -17,12 +17,6 @@ import (
 	"github.com/lbctl/lbctl/lb"
 )
 
-// Status is a Controller's status, with the daemon's own problems and its fleet.
-type Status struct {
-	lb.Status
-	Fleet *fleet.Status `json:"fleet,omitempty"`
-}
-
 // Status returns the present state or, with services, what it has of those and of the whole balancer.
 func (a *API) Status(services ...string) (status Status) {
 	if len(services) == 0 {

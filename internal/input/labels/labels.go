@@ -35,6 +35,7 @@ type Set struct {
 	Cookies map[string]string `label:"cookies"`
 
 	// ShareHosts is for Kubernetes: the other namespaces that may use its hosts.
+	// The field only makes the key known. The planner reads the annotation itself.
 	ShareHosts string `label:"share_hosts"`
 
 	// These are about the one endpoint.

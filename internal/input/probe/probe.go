@@ -9,6 +9,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -19,8 +20,12 @@ import (
 // maxBody is about what HAProxy reads of an answer.
 const maxBody = 32 << 10
 
-// Suits reports whether a service's check can be made here. One with TLS or the PROXY protocol cannot.
+// Suits reports whether a service's check can be made here.
+// One with TLS or the PROXY protocol cannot, nor one in gRPC or a database's protocol.
 func Suits(s lb.Service) bool {
+	if !slices.Contains([]lb.HealthType{"", lb.HealthNone, lb.HealthTCP, lb.HealthHTTP}, s.Health.Type) {
+		return false
+	}
 	return s.Health.Type == lb.HealthNone || s.Health.Port != 0 || s.TLS == nil && s.SendProxy == 0
 }
 

@@ -35,3 +35,13 @@ func TestACheckIsMadeAsItsSettingsSay(t *testing.T) {
 		assert.Equal(t, passes, err == nil, "%+v: %v", health, err)
 	}
 }
+
+func TestACheckThatWouldSeeLessThanHAProxysDoesNotSuit(t *testing.T) {
+	for kind, suits := range map[lb.HealthType]bool{
+		"": true, lb.HealthNone: true, lb.HealthTCP: true, lb.HealthHTTP: true,
+		lb.HealthGRPC: false, lb.HealthPostgres: false, lb.HealthMySQL: false, lb.HealthRedis: false,
+	} {
+		assert.Equal(t, suits, probe.Suits(lb.Service{Health: lb.Health{Type: kind}}), kind)
+		assert.Equal(t, suits, probe.Suits(lb.Service{Health: lb.Health{Type: kind, Port: 1}}), kind)
+	}
+}

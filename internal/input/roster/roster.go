@@ -13,8 +13,8 @@ import (
 	"strings"
 	"sync/atomic"
 
+	"github.com/lbctl/lbctl/internal/compile"
 	"github.com/lbctl/lbctl/internal/input/labels"
-	"github.com/lbctl/lbctl/internal/route"
 	"github.com/lbctl/lbctl/lb"
 )
 
@@ -264,7 +264,4 @@ func Scale(weight, heaviest int) int {
 }
 
 // KeyOf is the same for routes that take the same requests, on whichever listener.
-func KeyOf(r lb.Route) string {
-	conditions := route.Conditions{Methods: r.Methods, Headers: r.Headers, Query: r.Query, Cookies: r.Cookies}
-	return route.NewMatch(r.Host, r.Path, string(r.Match), conditions).Key()
-}
+func KeyOf(r lb.Route) string { return compile.Match(r).Key() }

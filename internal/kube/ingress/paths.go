@@ -23,8 +23,9 @@ type path struct {
 	site  *site
 	// isAlias is whether it is a copy, for another name of its host.
 	isAlias bool
-	// kind is worked out once, when all paths are known.
-	kind pathKind
+	// These are worked out once, when all paths are known.
+	kind       pathKind
+	knownFront string
 }
 
 type pathKind int
@@ -112,6 +113,9 @@ func (e *entry) restrictsOtherwiseThan(other *entry) bool {
 
 // front returns, in lower case, the text that all its requests begin with.
 func (p *path) front() string {
+	if p.knownFront != "" {
+		return p.knownFront
+	}
 	text := p.Path
 	if found := special.FindStringIndex(text); found != nil && p.classify() != literal {
 		text = text[:found[0]]
@@ -120,7 +124,8 @@ func (p *path) front() string {
 		}
 		text, _, _ = strings.Cut(text, ".")
 	}
-	return strings.ToLower(text)
+	p.knownFront = strings.ToLower(text)
+	return p.knownFront
 }
 
 func (p *path) mayOverlap(other *path) bool {

@@ -145,7 +145,7 @@ func (g *Generator) Of(t reflect.Type) *jsonschema.Schema {
 		}
 		return &jsonschema.Schema{Ref: g.prefix + name}
 	}
-	if t == reflect.TypeFor[time.Duration]() {
+	if t == reflect.TypeFor[time.Duration]() && g.config {
 		return &jsonschema.Schema{Type: "string", Pattern: `^([0-9.]+ ?(ns|us|ms|s|m|h) ?)+$`}
 	}
 	if t.String() == "spec.Size" {

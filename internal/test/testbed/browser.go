@@ -100,7 +100,8 @@ func (b *Browser) InZone(name string) {
 
 // Prefer sets the colour scheme, "light" or "dark".
 func (b *Browser) Prefer(scheme string) {
-	ask(b, new(struct{}), "Emulation.setEmulatedMedia", fmt.Sprintf(`{"features": [{"name": "prefers-color-scheme", "value": %q}]}`, scheme))
+	media := fmt.Sprintf(`{"features": [{"name": "prefers-color-scheme", "value": %q}]}`, scheme)
+	ask(b, new(struct{}), "Emulation.setEmulatedMedia", media)
 }
 
 // Open goes to a URL.

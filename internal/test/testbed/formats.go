@@ -1,12 +1,14 @@
 package testbed
 
 import (
+	"encoding/json"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lbctl/lbctl/internal/replica"
 	"github.com/lbctl/lbctl/lb"
 )
 
@@ -62,4 +64,53 @@ func AssertSecondFormat(t testing.TB, got []lb.Service) {
 	assert.ElementsMatch(t, want[0].Routes, got[0].Routes)
 	want[0].Routes, got[0].Routes = nil, nil
 	assert.Equal(t, want, got)
+}
+
+// ThirdFormat returns the services that the stored samples of format 3 have, of the owner "team". It must never change.
+func ThirdFormat() []lb.Service {
+	at := []lb.Endpoint{{ID: "a", Address: "127.0.0.1:1", Weight: 7}}
+	limits := lb.Rules{MaxConnections: 20, Unlimited: []string{"10.0.0.0/8"}, ServerNames: []string{"**.blog.test"}}
+	sticky := lb.Sticky{Cookie: "blog", Path: "/app", Domain: "blog.test", MaxAge: time.Hour, SameSite: lb.SameSiteLax}
+	route := lb.Route{Host: "blog.test", Timeouts: lb.RouteTimeouts{Response: time.Hour}, Rules: lb.Rules{Use: []string{"office"}}}
+	check := lb.Health{Type: lb.HealthPostgres, Role: lb.Primary, User: "check", Database: "shop"}
+	return []lb.Service{
+		{
+			Name:          "blog",
+			Rules:         limits,
+			Eject:         new(false),
+			RetryTimeouts: true,
+			Sticky:        sticky,
+			Routes:        []lb.Route{route},
+			Endpoints:     at,
+		},
+		{Name: "cache", Protocol: lb.TCP, Health: lb.Health{Type: lb.HealthRedis, Password: "secret"}, Endpoints: at},
+		{Name: "db", Protocol: lb.TCP, Health: check, Endpoints: at},
+		{Name: "rpc", Protocol: lb.GRPC, Health: lb.Health{Type: lb.HealthGRPC, Service: "shop.Cart"}, Endpoints: at},
+	}
+}
+
+// ThirdFormatReleases returns the earlier releases that those samples have.
+func ThirdFormatReleases() replica.Releases {
+	replaced := time.Date(2020, 1, 2, 3, 4, 5, 0, time.UTC)
+	return replica.Releases{Service: "blog", Untried: []string{"a"}, Past: []replica.Release{
+		{Replaced: replaced, Owner: "api", Endpoints: []lb.Endpoint{{ID: "v1", Address: "127.0.0.1:2", Weight: 7}}},
+		{Replaced: replaced, Container: map[string]json.RawMessage{"image": []byte(`"blog:1"`)}},
+	}}
+}
+
+// ThirdFormatEvents are the ones that those samples have had.
+func ThirdFormatEvents() []lb.Event {
+	events := SecondFormatEvents()
+	events[0].Caller, events[1].Caller = "ada", "bob"
+	return events
+}
+
+// AssertThirdFormat checks that a Controller has all of the above.
+func AssertThirdFormat(t testing.TB, c *lb.Controller) {
+	t.Helper()
+	assert.Equal(t, ThirdFormat(), c.Owner("team").Services())
+	assert.Equal(t, ThirdFormatReleases(), lb.StoreOf(c).View().Releases("blog"))
+	o := c.Status().Overrides
+	require.Len(t, o, 1)
+	assert.Equal(t, []string{"ada", "bob"}, []string{o[0].ShiftSet.By, o[0].MaintenanceSet.By})
 }

@@ -183,13 +183,13 @@ func TestDashboardTellsOfADeployThatLeavesSomethingToSeeTo(t *testing.T) {
 
 	go s.Do(traffic.Request{Path: "/hold"})
 	testbed.Eventually(t, "a request is in flight", func() bool { return v1.Holding.Load() == 1 })
-	s.Run(1, "deploy", "shop", "v2="+v2.Address)
+	s.Run(3, "deploy", "shop", "v2="+v2.Address, "--steps", "100%")
 	p.shows("#deploys", "deployed, with a warning", "timed out")
 	assert.Equal(t, "v2", s.Who("", "/"))
 	v1.Release()
 
 	s.Run(0, "add", "shop/theirs", theirs.Address, "--owner", "team", "--wait")
-	s.Run(0, "deploy", "shop", "v3="+v1.Address)
+	s.Run(0, "deploy", "shop", "v3="+v1.Address, "--steps", "100")
 	p.shows("#deploys", "still serving beside them: theirs of team", "deployed, with a warning")
 }
 

@@ -12,6 +12,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/lbctl/lbctl/fleet"
+	"github.com/lbctl/lbctl/internal/replica"
 	"github.com/lbctl/lbctl/internal/test/testbed"
 	"github.com/lbctl/lbctl/lb"
 )
@@ -34,6 +35,23 @@ func loadSample(t *testing.T, client *clientv3.Client, file string, write func()
 		_, err := client.Put(t.Context(), key, value)
 		require.NoError(t, err)
 	}
+}
+
+// TestTheThirdFormatIsStillRead reads keys as v0.3.0 wrote them: services in the checkpoint, and the rest in the log.
+func TestTheThirdFormatIsStillRead(t *testing.T) {
+	etcd, client := startEtcd(t)
+	loadSample(t, client, "testdata/format3.txt", func() {
+		old := newMember(t, etcd, "old")
+		_, err := old.controller.Owner("team").ReplaceContext(t.Context(), lb.Snapshot{Services: testbed.ThirdFormat()})
+		require.NoError(t, err)
+		releases := replica.Entry{Releases: new(testbed.ThirdFormatReleases())}
+		require.NoError(t, lb.StoreOf(old.join().controller).Deploy(t.Context(), releases))
+		require.NoError(t, old.apply(testbed.ThirdFormatEvents()...))
+		old.leave()
+	})
+	m := newMember(t, etcd, "new").join()
+	testbed.Eventually(t, "it has read the log", func() bool { return len(m.controller.Status().Overrides) > 0 })
+	testbed.AssertThirdFormat(t, m.controller)
 }
 
 // TestTheSecondFormatIsStillRead reads keys as v0.2.0 wrote them: services in the checkpoint, and events in the log.

@@ -124,6 +124,7 @@ func TestCluster(t *testing.T) {
 			t.Run(name, func(t *testing.T) { t.Parallel(); test(space{T: t, k: k}.namespace(name)) })
 		}
 	})
+	t.Run("retries", func(t *testing.T) { aRouteRetries(space{T: t, k: k}.namespace("retries")) })
 	t.Run("outage", func(t *testing.T) { losingTheServerDropsNoRoute(space{T: t, k: k}.namespace("outage")) })
 }
 

@@ -5,6 +5,7 @@ import (
 	"net"
 	"net/netip"
 	"regexp"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -121,4 +122,40 @@ func eachGatewayKeepsItsAddress(s space) {
 	s.run(options)
 	assert.Equal(s, []string{"127.80.0.2", "127.80.0.3"}, []string{addressOf("c"), addressOf("b")})
 	assert.Equal(s, "404", testbed.Front{T: s.T, Address: "127.80.0.2:80"}.Who("", "/"))
+}
+
+// aRouteRetries needs the experimental channel, and the official suite has no test of it.
+func aRouteRetries(s space) {
+	good, bad := testbed.Pod(s.T, "good"), testbed.Pod(s.T, "bad")
+	s.k.Apply(s.T, testbed.ServiceOf(s.name, "shop", "lbctl.eject: 'false'", good, bad))
+	ip := testbed.IP()
+	options := s.options(s.name)
+	options.PublishAddress = []string{ip}
+	s.k.InstallGatewayAPI(s.T, "experimental")
+	s.gatewayClass(s.name)
+	s.gateway("web", s.name, "{name: a, port: 8098, protocol: HTTP}")
+	s.httpRoute("plain", "web", "", "hostnames: [plain.test], rules: [{"+toShop+"}]")
+	s.httpRoute("codes", "web", "", "hostnames: [codes.test], rules: [{retry: {codes: [500], attempts: 2}, "+toShop+"}]")
+	s.httpRoute("slow", "web", "", "hostnames: [slow.test], rules: [{retry: {}, timeouts: {backendRequest: 1s}, "+toShop+"}]")
+	b := testbed.Run(s.T, lb.Config{
+		Listeners: []lb.Listener{{Name: "web", Bind: ip + ":8098"}}, Sources: []lb.Source{kubernetes.New("cluster", options)},
+	})
+	for _, host := range []string{"plain.test", "codes.test", "slow.test"} {
+		awaitAnswer(b, host, "/", "bad")
+		awaitAnswer(b, host, "/", "good")
+	}
+	b.Settle()
+
+	bad.Broken.Store(true)
+	assert.Positive(s, b.Spread("plain.test", 6)["500"])
+	assert.Equal(s, map[string]int{"good": 6}, b.Spread("codes.test", 6))
+
+	bad.Broken.Store(false)
+	bad.Delay.Store(int64(time.Minute))
+	asked := bad.Served.Load()
+	assert.Equal(s, map[string]int{"good": 2}, b.Spread("slow.test", 2))
+	assert.Greater(s, bad.Served.Load(), asked)
+
+	bad.Kill()
+	assert.Equal(s, map[string]int{"good": 6}, b.Spread("codes.test", 6))
 }

@@ -1,4 +1,4 @@
-package cli
+package deploy
 
 import (
 	"context"
@@ -7,16 +7,14 @@ import (
 	"slices"
 
 	"github.com/lbctl/lbctl/internal/cli/compose"
+	"github.com/lbctl/lbctl/internal/cli/exit"
+	"github.com/lbctl/lbctl/internal/daemon/httpapi"
 	"github.com/lbctl/lbctl/internal/input/labels"
 )
 
-// deployProject deploys each balanced service of the Compose project that has changed, and stops at the first that fails.
-func (d *deploy) deployProject(r remote) error {
-	ctx := r.cmd.Context()
-	d.remote = r
-	if err := d.checkFlags(); err != nil {
-		return err
-	}
+// Project deploys each balanced service of the Compose project that has changed, and stops at the first that fails.
+func Project(ctx context.Context, client *httpapi.Client, o Options) error {
+	d := &deploy{Client: client, Options: o}
 	if err := d.checkSources(ctx); err != nil {
 		return err
 	}
@@ -26,7 +24,7 @@ func (d *deploy) deployProject(r remote) error {
 	}
 	project, err := compose.FindProject(ctx, containers, nil)
 	if err != nil {
-		return usagef("%v", err)
+		return exit.Usagef("%v", err)
 	}
 	all, err := project.Services(ctx, compose.Running(containers)...)
 	if err != nil {
@@ -42,10 +40,8 @@ func (d *deploy) deployProject(r remote) error {
 	}
 
 	for _, s := range changed {
-		next := &deploy{deployFlags: d.deployFlags, trial: d.trial}
 		name := servicesIn(s.FullLabels())[0]
-		err := next.execute(r, name, func(ctx context.Context) (release, error) { return newComposeRelease(ctx, next, nil) })
-		if err != nil {
+		if err := Containers(ctx, client, o, name); err != nil {
 			return fmt.Errorf("%s: %w", name, err)
 		}
 	}
@@ -57,7 +53,7 @@ func (d *deploy) checkSources(ctx context.Context) error {
 	if err == nil && len(status.Sources) == 0 {
 		return errNoSource
 	}
-	return errors.Join(err, checkMembersLive(status.Fleet, "deployed"))
+	return errors.Join(err, status.CheckMembersLive("deployed"))
 }
 
 // findChanged returns the balanced services that have changed. It fails if any of them cannot be deployed.
@@ -65,7 +61,7 @@ func (d *deploy) findChanged(
 	ctx context.Context, all []compose.Service, containers []compose.Container,
 ) ([]compose.Service, error) {
 	if !slices.ContainsFunc(all, isBalanced) {
-		return nil, usagef("no service of this Compose project has the label lbctl.host or lbctl.service")
+		return nil, exit.Usagef("no service of this Compose project has the label lbctl.host or lbctl.service")
 	}
 	var changed []compose.Service
 	for _, s := range all {
@@ -77,7 +73,7 @@ func (d *deploy) findChanged(
 		case err != nil:
 			return nil, err
 		case !isBalanced(s) && hasChanged:
-			d.warn(`%s has changed, and is left alone since it is not balanced: use "docker compose up -d %[1]s"`, s.Name)
+			d.Console.Warn(`%s has changed, and is left alone since it is not balanced: use "docker compose up -d %[1]s"`, s.Name)
 		case !isBalanced(s):
 		case !hasChanged:
 			d.say("%s is unchanged", s.Name)
@@ -102,10 +98,10 @@ func (d *deploy) prepareFor(ctx context.Context, changed, all []compose.Service,
 		switch {
 		case slices.Contains(jobs, s.Name):
 			d.say("running %s", s.Name)
-			err = s.RunJob(ctx, d.cmd.ErrOrStderr())
+			err = s.RunJob(ctx, d.Console.Log())
 		case slices.Contains(others, s.Name) && !isBalanced(s) && !slices.ContainsFunc(running, s.Has):
 			d.say("starting %s", s.Name)
-			err = s.Start(ctx, d.cmd.ErrOrStderr())
+			err = s.Start(ctx, d.Console.Log())
 		}
 		if failed, ok := errors.AsType[compose.JobError](err); ok {
 			d.showLogs(ctx, []string{failed.Container})

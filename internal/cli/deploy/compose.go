@@ -1,4 +1,4 @@
-package cli
+package deploy
 
 import (
 	"cmp"
@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/lbctl/lbctl/internal/cli/compose"
+	"github.com/lbctl/lbctl/internal/cli/exit"
 	"github.com/lbctl/lbctl/internal/daemon/httpapi"
 	"github.com/lbctl/lbctl/internal/escape"
 	"github.com/lbctl/lbctl/internal/input/labels"
@@ -18,6 +19,12 @@ import (
 	"github.com/lbctl/lbctl/lb"
 )
 
+// Containers deploys the containers of the Compose service that gives a service its endpoints.
+func Containers(ctx context.Context, client *httpapi.Client, o Options, service string) error {
+	d := &deploy{Client: client, Options: o, service: service}
+	return d.execute(ctx, func(ctx context.Context) (release, error) { return newComposeRelease(ctx, d, nil) })
+}
+
 // A composeRelease is new containers of a Compose service. A source reports them, under their names.
 type composeRelease struct {
 	*deploy
@@ -25,7 +32,7 @@ type composeRelease struct {
 	old        []compose.Container
 }
 
-var errNoSource = usagef("lbctl follows no source: give its config one of the type docker")
+var errNoSource = exit.Usagef("lbctl follows no source: give its config one of the type docker")
 
 // newComposeRelease returns the one that the project's files define or, given some keys, an earlier one.
 func newComposeRelease(ctx context.Context, d *deploy, earlier compose.Keys) (*composeRelease, error) {
@@ -55,10 +62,10 @@ func checkDeployable(s compose.Service, old []compose.Container) error {
 		err = errors.New("they have neither lbctl.host nor lbctl.service")
 	}
 	if err = cmp.Or(err, set.Validate()); err != nil {
-		return usagef("the labels of %s: %v", s.Name, err)
+		return exit.Usagef("the labels of %s: %v", s.Name, err)
 	}
 	if err := s.CheckBeside(old); err != nil {
-		return usagef("%v", err)
+		return exit.Usagef("%v", err)
 	}
 	return nil
 }
@@ -95,7 +102,7 @@ func (r *composeRelease) findDefinition(ctx context.Context) error {
 	})
 	project, err := compose.FindProject(ctx, containers, serving)
 	if err != nil {
-		return usagef("%v", err)
+		return exit.Usagef("%v", err)
 	}
 	r.say("using %s", project)
 	definitions, err := project.Services(ctx, compose.Running(serving)...)
@@ -125,14 +132,14 @@ func (r *composeRelease) choose(definitions []compose.Service, running []compose
 	case len(live) == 1:
 		return live[0], nil
 	case len(labelled) == 0:
-		return compose.Service{}, usagef("no service of this Compose project has the label lbctl.service=%s%s",
+		return compose.Service{}, exit.Usagef("no service of this Compose project has the label lbctl.service=%s%s",
 			r.service, namesIn(definitions))
 	case len(labelled) > 1:
-		return compose.Service{}, usagef("%s all have the label lbctl.service=%s, and only one can be deployed",
+		return compose.Service{}, exit.Usagef("%s all have the label lbctl.service=%s, and only one can be deployed",
 			strings.Join(names, ", "), r.service)
 	case len(running) > 0:
-		return compose.Service{}, usagef("%s has no container, and those of another Compose service would go on serving %s: "+
-			"use docker compose up --remove-orphans", names[0], r.service)
+		return compose.Service{}, exit.Usagef("%s has no container, and those of another Compose service would go on "+
+			"serving %s: use docker compose up --remove-orphans", names[0], r.service)
 	default:
 		return labelled[0], nil
 	}
@@ -152,10 +159,10 @@ func namesIn(definitions []compose.Service) string {
 
 func (r *composeRelease) start(ctx context.Context) ([]lb.EndpointStatus, error) {
 	replicas := cmp.Or(r.definition.Deploy.Replicas, r.definition.Scale, len(compose.Running(r.old)), 1)
-	if err := r.definition.Grow(ctx, r.old, replicas, r.cmd.ErrOrStderr()); err != nil {
+	if err := r.definition.Grow(ctx, r.old, replicas, r.Console.Log()); err != nil {
 		return nil, err
 	}
-	deadline := time.Now().Add(r.timeout)
+	deadline := time.Now().Add(r.Timeout)
 	fresh, err := r.definition.Besides(ctx, r.old)
 	if err != nil {
 		return nil, err
@@ -204,7 +211,7 @@ func (r *composeRelease) undo(ctx context.Context, reason error) error {
 	if err != nil {
 		return err
 	}
-	if !errors.Is(reason, errInterrupted) {
+	if !errors.Is(reason, exit.ErrInterrupted) {
 		r.showLogs(ctx, fresh)
 	}
 	_, _, err = r.takeOut(ctx, fresh)
@@ -219,14 +226,14 @@ func (d *deploy) showLogs(ctx context.Context, names []string) {
 		lines, err := compose.LastLines(ctx, name, logLines)
 		switch {
 		case err != nil:
-			d.warn("the log of %s cannot be read: %v", name, err)
+			d.Console.Warn("the log of %s cannot be read: %v", name, err)
 		case len(lines) == 0:
-			d.cmd.PrintErrf("%s has logged nothing\n", name)
+			_, _ = fmt.Fprintf(d.Console.Log(), "%s has logged nothing\n", name)
 		default:
-			d.cmd.PrintErrf("the end of the log of %s:\n", name)
+			_, _ = fmt.Fprintf(d.Console.Log(), "the end of the log of %s:\n", name)
 		}
 		for _, line := range lines {
-			d.cmd.PrintErrf("  %.1000s\n", escape.Line(line))
+			_, _ = fmt.Fprintf(d.Console.Log(), "  %.1000s\n", escape.Line(line))
 		}
 	}
 }
@@ -239,7 +246,7 @@ func (r *composeRelease) finish(ctx context.Context) ([]lb.EndpointStatus, error
 // takeOut removes containers, however their drains end.
 func (r *composeRelease) takeOut(ctx context.Context, names []string) (endpoints []lb.EndpointStatus, drainErr, err error) {
 	status, drainErr := r.Status(ctx)
-	endpoints = endpointsWhere(status.Services, func(e lb.EndpointStatus) bool {
+	endpoints = status.EndpointsWhere(func(e lb.EndpointStatus) bool {
 		isReported := slices.ContainsFunc(status.Sources, func(s lb.SourceStatus) bool { return s.Name == e.Owner })
 		return isReported && slices.Contains(names, e.ID)
 	})

@@ -1,4 +1,4 @@
-package cli
+package deploy
 
 import (
 	"context"
@@ -24,7 +24,7 @@ type progress struct {
 
 // say prints a step, and has it reported.
 func (d *deploy) say(format string, args ...any) {
-	d.remote.say(format, args...)
+	d.Console.Say(format, args...)
 	d.progress.step.Store(new(fmt.Sprintf(format, args...)))
 	wake.Nudge(d.progress.changed)
 }

@@ -1,4 +1,4 @@
-package cli
+package deploy
 
 import (
 	"cmp"
@@ -8,10 +8,17 @@ import (
 	"strings"
 	"time"
 
+	"github.com/lbctl/lbctl/internal/cli/exit"
 	"github.com/lbctl/lbctl/internal/daemon/httpapi"
 	"github.com/lbctl/lbctl/internal/replica"
 	"github.com/lbctl/lbctl/lb"
 )
+
+// Listed deploys endpoints that are given as "ID=ADDRESS".
+func Listed(ctx context.Context, client *httpapi.Client, o Options, service string, pairs []string) error {
+	d := &deploy{Client: client, Options: o, service: service}
+	return d.execute(ctx, func(context.Context) (release, error) { return parseListedRelease(d, pairs) })
+}
 
 // A listedRelease is endpoints that are given by their addresses.
 type listedRelease struct {
@@ -30,16 +37,16 @@ func parseListedRelease(d *deploy, pairs []string) (*listedRelease, error) {
 	for _, pair := range pairs {
 		id, address, ok := strings.Cut(pair, "=")
 		if !ok {
-			return nil, usagef("%q must be ID=ADDRESS, such as v2=10.0.0.7:8080", pair)
+			return nil, exit.Usagef("%q must be ID=ADDRESS, such as v2=10.0.0.7:8080", pair)
 		}
-		endpoints = append(endpoints, lb.Endpoint{ID: id, Address: address, Node: d.node})
+		endpoints = append(endpoints, lb.Endpoint{ID: id, Address: address, Node: d.Node})
 	}
-	return newListedRelease(d, cmp.Or(d.owner, "api"), endpoints)
+	return newListedRelease(d, cmp.Or(d.Owner, "api"), endpoints)
 }
 
 func newListedRelease(d *deploy, owner string, endpoints []lb.Endpoint) (*listedRelease, error) {
 	r := &listedRelease{deploy: d}
-	r.old = endpointsWhere(d.before.Services, func(e lb.EndpointStatus) bool { return e.Owner == owner })
+	r.old = d.before.EndpointsWhere(func(e lb.EndpointStatus) bool { return e.Owner == owner })
 	r.present = slices.Clone(r.old)
 	for _, given := range endpoints {
 		hasID := func(e lb.EndpointStatus) bool { return e.ID == given.ID }
@@ -48,11 +55,11 @@ func newListedRelease(d *deploy, owner string, endpoints []lb.Endpoint) (*listed
 		}
 		switch i := slices.IndexFunc(r.old, hasID); {
 		case slices.ContainsFunc(r.wanted, hasID):
-			return nil, usagef("the id %s is given twice", e.ID)
+			return nil, exit.Usagef("the id %s is given twice", e.ID)
 		case i < 0:
 			r.fresh = append(r.fresh, e)
 		case r.old[i].Address != e.Address:
-			return nil, usagef("%s/%s is at %s, and would be gone before its replacement served: give that a new id",
+			return nil, exit.Usagef("%s/%s is at %s, and would be gone before its replacement served: give that a new id",
 				d.service, e.ID, r.old[i].Address)
 		default:
 			r.old = slices.Delete(r.old, i, i+1)
@@ -103,7 +110,7 @@ func (r *listedRelease) noteUntried(ctx context.Context) error {
 }
 
 func (r *listedRelease) start(ctx context.Context) ([]lb.EndpointStatus, error) {
-	deadline := time.Now().Add(r.timeout)
+	deadline := time.Now().Add(r.Timeout)
 	if err := r.noteUntried(ctx); err != nil {
 		return nil, err
 	}
@@ -116,7 +123,7 @@ func (r *listedRelease) start(ctx context.Context) ([]lb.EndpointStatus, error) 
 			ev.Weight = &e.Weight
 		}
 		events = append(events, ev)
-		selectors = append(selectors, selectorOf(e))
+		selectors = append(selectors, e.Selector())
 	}
 	// An interrupt must not leave it unknown whether they were added.
 	_, err := r.Send(context.WithoutCancel(ctx), events...)
@@ -143,7 +150,7 @@ func (r *listedRelease) undo(ctx context.Context, _ error) error {
 
 func (r *listedRelease) finish(ctx context.Context) ([]lb.EndpointStatus, error) {
 	err := errors.Join(r.drainAll(ctx, r.old), r.remove(ctx, r.old))
-	for _, e := range endpointsWhere(r.before.Services, func(e lb.EndpointStatus) bool { return e.Service == r.service }) {
+	for _, e := range r.before.EndpointsWhere(func(e lb.EndpointStatus) bool { return e.Service == r.service }) {
 		if e.Owner != r.wanted[0].Owner {
 			r.say("%s/%s stays, since it belongs to %s", e.Service, e.ID, e.Owner)
 		}

@@ -1,59 +1,32 @@
-package cli
+package deploy
 
 import (
 	"context"
 	"crypto/rand"
-	"slices"
 	"sync"
 	"time"
 
-	"github.com/spf13/cobra"
-
 	"github.com/lbctl/lbctl/internal/replica"
-	"github.com/lbctl/lbctl/internal/valid"
 	"github.com/lbctl/lbctl/internal/wake"
 	"github.com/lbctl/lbctl/lb"
 )
 
 // A trial is how a deploy compares its new endpoints with the old. The daemon gives the shares, and does the comparing.
 type trial struct {
-	// steps has each share in percent. With none, there is no trial.
+	// steps has the shares of Options, unless there is nothing to compare.
 	steps []int
-	watch time.Duration
-	// isSlow is whether the user has said how long to watch.
-	isSlow bool
 	// id is the deploy's, and services has those that are on trial.
 	id       string
 	services []string
 }
 
-func (t *trial) addFlags(cmd *cobra.Command) {
-	cmd.Flags().IntSliceVar(&t.steps, "steps", []int{10, 50}, "the `percentages` of the requests that the new ones get in turn")
-	cmd.Flags().DurationVar(&t.watch, "watch", 10*time.Second,
-		"how long each step lasts; by default it ends sooner once 50 requests have gone well")
-}
-
-func (t *trial) readFlags(cmd *cobra.Command) error {
-	t.isSlow = cmd.Flag("watch").Changed
-	if valid.Duration(t.watch) != nil || t.watch <= 0 {
-		return usagef("--watch must be more than 0, and at most 24 days; --steps 100 does without a trial")
-	}
-	for i, percent := range t.steps {
-		if percent < 1 || percent > 100 || i > 0 && percent <= t.steps[i-1] {
-			return usagef("--steps must be rising percentages from 1 to 100, such as 10,50")
-		}
-	}
-	t.steps = slices.DeleteFunc(t.steps, func(percent int) bool { return percent == replica.Whole }) // that is the deploy's end
-	return nil
-}
-
 // beginTrial keeps other deploys away, until the function that it returns is called.
 // If there is to be a trial, it also keeps requests from the new endpoints. That needs an old one that serves.
 func (d *deploy) beginTrial(ctx context.Context, rel release) (end func(), err error) {
-	d.trial.id, d.trial.services = rand.Text(), rel.services()
+	d.trial = trial{steps: d.Steps, id: rand.Text(), services: rel.services()}
 	begin := replica.TrialStep{Action: replica.BeginTrial, Untried: d.kept.Untried}
-	isOld := func(e lb.EndpointStatus) bool { return isServing(e) && !d.isUntried(e) }
-	if len(d.trial.steps) == 0 || !rel.bringsNew() || len(endpointsWhere(d.before.Services, isOld)) == 0 {
+	isOld := func(e lb.EndpointStatus) bool { return e.State == lb.Serving && !d.isUntried(e) }
+	if len(d.trial.steps) == 0 || !rel.bringsNew() || len(d.before.EndpointsWhere(isOld)) == 0 {
 		d.trial.steps, begin.Percent = nil, replica.Whole
 	}
 	tell := func(ctx context.Context, action replica.TrialAction) error {
@@ -85,8 +58,8 @@ func (d *deploy) watchTrial(ctx context.Context, added []lb.EndpointStatus) erro
 		return nil
 	}
 	for _, percent := range d.trial.steps {
-		d.say("the new endpoints get %d%% of the requests, for at most %s", percent, d.trial.watch)
-		step := replica.TrialStep{Action: replica.ShareTrial, Percent: percent, Watch: d.trial.watch, Slow: d.trial.isSlow}
+		d.say("the new endpoints get %d%% of the requests, for at most %s", percent, d.Watch)
+		step := replica.TrialStep{Action: replica.ShareTrial, Percent: percent, Watch: d.Watch, Slow: d.WatchAll}
 		if err := d.stepAll(ctx, step); err != nil {
 			return err
 		}
@@ -94,7 +67,7 @@ func (d *deploy) watchTrial(ctx context.Context, added []lb.EndpointStatus) erro
 
 	var seen lb.Recent
 	for _, e := range added {
-		now, err := d.Endpoints(ctx, selectorOf(e), time.Second) // someone may have taken it out meanwhile
+		now, err := d.Endpoints(ctx, e.Selector(), time.Second) // someone may have taken it out meanwhile
 		if err != nil {
 			return err
 		}
