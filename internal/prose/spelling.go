@@ -19,6 +19,9 @@ func Closest(word string, known []string) string {
 	best := ""
 	least := 1 + max(len(word)/3, 1)
 	for _, candidate := range known {
+		if max(len(word)-len(candidate), len(candidate)-len(word)) >= least {
+			continue
+		}
 		if d := distance(word, candidate); d < least {
 			best = candidate
 			least = d
@@ -29,9 +32,10 @@ func Closest(word string, known []string) string {
 
 // distance counts the insertions, deletions, changes and swaps that turn a into b.
 func distance(a, b string) int {
-	rows := make([][]int, len(a)+1)
+	width := len(b) + 1
+	rows, cells := make([][]int, len(a)+1), make([]int, (len(a)+1)*width)
 	for i := range rows {
-		rows[i] = make([]int, len(b)+1)
+		rows[i] = cells[i*width:][:width]
 		for j := range rows[i] {
 			if i == 0 || j == 0 {
 				rows[i][j] = i + j
