@@ -56,7 +56,7 @@ func TestConformance(t *testing.T) {
 		Organization: "lbctl",
 		Project:      "lbctl",
 		URL:          "https://" + source.DefaultController,
-		Version:      "v0.2.0",
+		Version:      "v0.3.0",
 		Contact:      []string{"https://" + source.DefaultController + "/issues"},
 	}
 	conformance.RunConformanceWithOptions(t, opts)

@@ -33,7 +33,7 @@ func (o once) Run(ctx context.Context, sink lb.Sink) (err error) {
 	return err
 }
 
-// TestTheFirstFormatStillOpens opens a state file that v0.1.0 wrote, with a row in every table. The file must never change.
+// TestTheFirstFormatStillOpens opens a state file that the first release wrote, with a row in every table. The file must never change.
 func TestTheFirstFormatStillOpens(t *testing.T) {
 	const fixture = "testdata/format1.db"
 	t.Parallel()

@@ -71,7 +71,7 @@ func TestTheSecondFormatIsStillRead(t *testing.T) {
 	assert.Equal(t, "10% to blog, in maintenance, except for 10.0.0.0/8", fmt.Sprint(o.Shift, ", ", o.Maintenance))
 }
 
-// TestTheFirstFormatIsStillRead reads keys as v0.1.0 wrote them.
+// TestTheFirstFormatIsStillRead reads keys as the first release wrote them.
 func TestTheFirstFormatIsStillRead(t *testing.T) {
 	etcd, client := startEtcd(t)
 	loadSample(t, client, "testdata/format1.txt", func() {
