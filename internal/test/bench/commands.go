@@ -23,8 +23,8 @@ func (b *bench) commands() {
 		{"`status S`", func(int) string { return "status s1" }},
 		{"`why S`", func(int) string { return "why s1" }},
 		{"`wait`", func(int) string { return "wait s1 --serving 10" }},
-		{"`deploy`", func(round int) string {
-			return fmt.Sprintf("deploy s2 v%d=%s", round, endpoint{port: addedPort + round%2}.address())
+		{"`deploy`, with no trial", func(round int) string {
+			return fmt.Sprintf("deploy s2 v%d=%s --steps 100", round, endpoint{port: addedPort + round%2}.address())
 		}},
 		{"`shift`", func(round int) string { return fmt.Sprintf("shift s3 s4=%d", round+1) }},
 		{"`maintenance`", func(round int) string { return "maintenance s5 " + []string{"on", "off"}[round%2] }},

@@ -85,7 +85,7 @@ func (b *bench) daemonOfServices(size int) ([]operation, func()) {
 		c.commands("`hold` and `release`", "hold $A/e1", "release $A/e1"),
 		c.commands("`hold` and `release` of a node", "hold --node n5", "release --node n5"),
 		c.commands("`wait`", "wait $A"),
-		c.commands("`deploy`", "deploy $B vROUND=ADDRESS"),
+		c.commands("`deploy`, with no trial", "deploy $B vROUND=ADDRESS --steps 100"),
 		c.commands("`shift`", "shift $C $A=ROUND"),
 		c.commands("`maintenance`", "maintenance $A ONOFF"),
 		c.commands("`apply` of a service that is as it was", "apply -f FOLDER/one.yaml --owner one"),
@@ -148,7 +148,7 @@ func (b *bench) fleetOfServices(size int, etcd []string) ([]operation, func()) {
 		c.request("`POST /v1/events`", addTo("$C")),
 		c.request("`POST /v1/drain`", `POST /v1/drain {"type": "drain", "service": "$C", "id": "pROUND"}`),
 		c.request("`PUT /v1/owners`, with a changed rule", "PUT /v1/owners/two "+oneService(size+2)),
-		c.commands("`deploy`", "deploy $B vROUND=ADDRESS"),
+		c.commands("`deploy`, with no trial", "deploy $B vROUND=ADDRESS --steps 100"),
 		c.commands("`status S`", "status $A"),
 	}
 	return operations, func() {
