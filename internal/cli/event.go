@@ -47,7 +47,7 @@ func startCommand() *cobra.Command {
 }
 
 func stopCommand() *cobra.Command {
-	return eventCommand(false, &cobra.Command{
+	return eventCommand(&cobra.Command{
 		Use:     "stop SERVICE/ID",
 		Short:   "Say that an endpoint has stopped, which keeps it out until it starts",
 		Example: "  lbctl stop shop/shop-1",
@@ -56,7 +56,7 @@ func stopCommand() *cobra.Command {
 }
 
 func removeCommand() *cobra.Command {
-	return eventCommand(false, &cobra.Command{
+	return eventCommand(&cobra.Command{
 		Use:     "remove SERVICE/ID",
 		Short:   "Delete an endpoint, letting its requests in flight finish",
 		Example: "  lbctl remove shop/shop-1",
@@ -65,16 +65,19 @@ func removeCommand() *cobra.Command {
 }
 
 func releaseCommand() *cobra.Command {
-	return eventCommand(true, &cobra.Command{
+	cmd := &cobra.Command{
 		Use:     "release {SERVICE/ID | --node NODE | --address IP}",
 		Short:   "End a hold",
-		Example: "  lbctl release shop/shop-1\n  lbctl release --node host-a",
+		Example: "  lbctl release shop/shop-1 --wait\n  lbctl release --node host-a",
 		Args:    arguments(0, 1),
-	})
+	}
+	t := newTarget(cmd, true)
+	wait := waitFlags(cmd)
+	return withDaemon(cmd, func(r remote, args []string) error { return r.send(t, args, wait()) })
 }
 
-func eventCommand(allowsGroup bool, cmd *cobra.Command) *cobra.Command {
-	t := newTarget(cmd, allowsGroup)
+func eventCommand(cmd *cobra.Command) *cobra.Command {
+	t := newTarget(cmd, false)
 	return withDaemon(cmd, func(r remote, args []string) error { return r.send(t, args, 0) })
 }
 

@@ -51,7 +51,7 @@ func (r remote) awaitCount(ctx context.Context, service string, wanted int, time
 		n, where := fewestServing(status, service)
 		hasChanged := n != last
 		if hasChanged {
-			r.Say("%s has %d of %d serving%s", service, n, wanted, labelled(" on ", where))
+			r.Say("%s has %d of %d serving%s", service, n, max(n, wanted), labelled(" on ", where))
 		}
 		last = n
 		switch {

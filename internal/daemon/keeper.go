@@ -168,6 +168,9 @@ func (k *keeper) Problems(h lb.HAProxyStatus) []lb.Problem {
 	defer k.mu.Unlock()
 	if k.fault != nil {
 		message := escape.Line(secret.Redact(k.fault.Error()))
+		if errors.As(k.fault, new(config.Error)) {
+			message += "; the last good file stays in force, but lbctl will not start on this one"
+		}
 		problems = append(problems, lb.Problem{Kind: lb.ProblemRejected, Subject: k.path, Message: message})
 	}
 	return problems

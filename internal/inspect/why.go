@@ -69,7 +69,8 @@ func (q Inquiry) Explain(ctx context.Context, subject string) ([]spec.Explanatio
 		return q.ExplainRequest(ctx, spec.Request{URL: subject})
 	}
 	stored := q.stored(ctx, subject)
-	found := slices.Concat(stored, q.passedOver(func(n spec.Note) bool { return bearsOn(n, subject, stored) }))
+	bears := func(n spec.Note) bool { return bearsOn(n, subject, stored) }
+	found := slices.Concat(stored, explainNotes(q.store.Problems().AllNotes(), bears))
 	if len(found) == 0 {
 		return nil, q.unknown(subject)
 	}
@@ -129,16 +130,15 @@ func (q Inquiry) unknown(subject string) error {
 	return fault.Errorf(spec.ErrNotFound, "%.300q is no service, endpoint or node, and no source has seen it%s", subject, hint)
 }
 
-// passedOver explains some of what the sources have seen, and did not act on.
-func (q Inquiry) passedOver(wanted func(spec.Note) bool) (found []spec.Explanation) {
-	notes := q.store.Problems().AllNotes()
+// explainNotes explains some of what the sources have seen, and did not act on. It takes the notes by their owners.
+func explainNotes(notes map[string][]spec.Note, wanted func(spec.Note) bool) (found []spec.Explanation) {
 	for _, owner := range slices.Sorted(maps.Keys(notes)) {
 		for _, n := range notes[owner] {
 			if !wanted(n) {
 				continue
 			}
 			x := draft{Subject: store.SubjectOf(n), By: owner}
-			cure := "see to that on the platform that " + owner + " follows"
+			cure := "mend what that line names, in its labels or wherever it is defined"
 			x.stop("source", cure, "%s has seen it, but: %s", owner, n.Message)
 			found = append(found, spec.Explanation(x))
 		}

@@ -11,14 +11,16 @@ import (
 )
 
 // certificate adds the step in which a client judges the certificate that it gets. It cannot tell whom the client trusts.
-func (q Inquiry) certificate(x *draft, listener, host string) {
+func (q Inquiry) certificate(x *draft, listener spec.Listener, host string) {
 	const stage = "certificate"
 	pool := q.CertificatePool()
-	c := pool.Served(listener, q.refusedCertificates())(host)
+	c := pool.Served(listener.Name, q.refusedCertificates())(host)
 	cure := "give the listener a certificate for " + host
 	wanted := q.WantedByACME()
 	if i := slices.IndexFunc(wanted, func(name string) bool { return name == host || name == store.WildcardOver(host) }); i >= 0 {
 		cure = q.cureByACME(wanted[i])
+	} else if listener.ACME {
+		cure = "give a service a route for " + host + ", and ACME orders its certificate"
 	}
 	switch err := c.CheckDates(pool.At); {
 	case c.Name == "":

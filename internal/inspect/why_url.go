@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/lbctl/lbctl/internal/address"
 	"github.com/lbctl/lbctl/internal/fault"
@@ -27,15 +28,27 @@ func (q Inquiry) ExplainRequest(ctx context.Context, r spec.Request) ([]spec.Exp
 		return nil, err
 	}
 	var services []spec.Explanation
-	if p.Status == 0 {
+	switch p.Status {
+	case 0:
 		services = q.reach(ctx, p)
+	case http.StatusUnauthorized: // whoever asks may well have the password, and needs to know what is behind it
+		services = q.reach(ctx, p)
+		p.Status = http.StatusUnauthorized
 	}
 	x := spec.Explanation(*p.draft)
 	x.Status = max(p.Status, 0)
 	if x.Caveat == rules.DoubtfulClient && x.Cure != "" {
 		x.Cure = "come from an address that is let in, and " + x.Cure
 	}
-	return withVerdicts(append([]spec.Explanation{x}, services...)), nil
+	return withVerdicts(slices.Concat([]spec.Explanation{x}, services, q.faultsNaming(p.host))), nil
+}
+
+// faultsNaming explains what the sources have left out of a host, such as an Ingress that may not have it.
+func (q Inquiry) faultsNaming(host string) []spec.Explanation {
+	isInName := func(r rune) bool { return r == '.' || r == '-' || unicode.IsLetter(r) || unicode.IsDigit(r) }
+	return explainNotes(q.store.Problems().Notes(), func(n spec.Note) bool {
+		return n.Fault && slices.Contains(strings.FieldsFunc(n.Message, func(r rune) bool { return !isInName(r) }), host)
+	})
 }
 
 // A Passage is the way of one request through a listener, its routes and their rules.
@@ -44,6 +57,7 @@ type Passage struct {
 	rules.Passage
 	route.Decision
 	draft *draft
+	host  string
 }
 
 const ruleStage = "rule"
@@ -54,7 +68,7 @@ func (q Inquiry) Follow(r spec.Request, bodySize int64, world rules.World) (*Pas
 	if err != nil {
 		return nil, fault.Errorf(spec.ErrInvalid, "%w", err)
 	}
-	p := &Passage{draft: &draft{Subject: valid.AsLabel(u.Redacted())}}
+	p := &Passage{draft: &draft{Subject: valid.AsLabel(u.Redacted())}, host: address.Host(u.Hostname())}
 	p.Passage = rules.Passage{World: world, HTTPSPort: q.Setup().HTTPSPort(), Response: textproto.MIMEHeader{}}
 	p.Request = rules.Request{
 		Method:    strings.ToUpper(cmp.Or(r.Method, http.MethodGet)),
@@ -70,7 +84,7 @@ func (q Inquiry) Follow(r spec.Request, bodySize int64, world rules.World) (*Pas
 			p.Header.Add(name, value)
 		}
 	}
-	if l, ok := q.passesListener(p, u); ok && q.findsRoute(p, l, address.Host(u.Hostname())) {
+	if l, ok := q.passesListener(p, u); ok && q.findsRoute(p, l, p.host) {
 		p.Follow(p.Guard, p.Rules)
 	}
 	for _, step := range p.Steps {
@@ -91,11 +105,14 @@ func (q Inquiry) passesListener(p *Passage, u *url.URL) (route.Listener, bool) {
 	l, err := q.Setup().LoadedListeners().Taking(u)
 	if err != nil {
 		p.Status = -1
-		p.draft.stop("listener", "add a listener, or name the port of one", "%v", err)
+		cure := "add a listener, or name the port of one"
+		if q.HasOwnConfig() {
+			cure = "if a frontend of your own takes it, which lbctl cannot follow, ask about its backend: lbctl why SERVICE"
+		}
+		p.draft.stop("listener", cure, "%v", err)
 		return l, false
 	}
 	p.Scheme = l.Protocol
-	host := address.Host(u.Hostname())
 	settings := q.listenerNamed(l.Name)
 	p.draft.pass("listener", "%s takes %s on %s%s", l.Name, l.Protocol, l.Bind, describeListener(settings))
 	if !q.report.Serving() {
@@ -105,14 +122,14 @@ func (q Inquiry) passesListener(p *Passage, u *url.URL) (route.Listener, bool) {
 		p.draft.qualify("is only for clients with a certificate")
 	}
 	if q.Setup().EndsTLS(l.Name) {
-		q.certificate(p.draft, l.Name, host)
+		q.certificate(p.draft, settings, p.host)
 	}
 	if !believes(settings, p.Client) {
 		p.DropClaims()
 	}
 
 	switch isChallenge := rules.IsChallengePath(p.Path); {
-	case isChallenge && q.IsOrdering(host):
+	case isChallenge && q.IsOrdering(p.host):
 		p.Status = http.StatusOK
 		p.draft.pass(ruleStage, "HAProxy answers the challenge itself, since the host is being ordered")
 		p.draft.qualify("gets the answer to ACME's challenge")

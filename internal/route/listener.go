@@ -2,6 +2,7 @@ package route
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"net/netip"
 	"net/url"
@@ -112,6 +113,9 @@ func (all Listeners) Taking(u *url.URL) (Listener, error) {
 			best = l
 			bestFit = fit
 		}
+	}
+	if len(all) == 0 {
+		return best, errors.New("lbctl has none")
 	}
 	if bestFit == 0 {
 		return best, fmt.Errorf("none takes %s on port %s: there is %s", u.Scheme, portOf(u), strings.Join(described, ", "))

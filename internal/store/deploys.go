@@ -105,3 +105,34 @@ func (tx *txn) adoptReleases(list []replica.Releases, mode replica.Mode) {
 		}
 	}
 }
+
+// Vet fails if the services of a release name a listener, a rule set or a login service that they cannot have.
+// A trial would not see that, since HAProxy would refuse their requests before it picked an endpoint.
+func (v View) Vet(release []spec.Service) error {
+	for _, s := range release {
+		if err := validate.Service(s, v.Setup().askedListeners()); err != nil {
+			return fault.Errorf(spec.ErrInvalid, "%s: %w", s.Name, err)
+		}
+		if closures := v.Setup().closuresOf(&s); len(closures) > 0 {
+			return fault.Errorf(spec.ErrInvalid, "%s: with these labels, %s", s.Name, closures[0])
+		}
+		if login := v.missingLogin(s, release); login != "" && v.HasService(s.Name) {
+			return fault.Errorf(spec.ErrInvalid, "%s: forward_auth asks %s, which does not exist", s.Name, login)
+		}
+	}
+	return nil
+}
+
+// missingLogin returns a service that one of a release asks, and that neither runs nor comes with the release.
+func (v View) missingLogin(s spec.Service, release []spec.Service) string {
+	for _, r := range s.AllRules() {
+		login := v.WithSets(*r).ForwardAuth
+		if login == nil || login.Service == "" || v.HasService(login.Service) {
+			continue
+		}
+		if !slices.ContainsFunc(release, func(other spec.Service) bool { return other.Name == login.Service }) {
+			return login.Service
+		}
+	}
+	return ""
+}

@@ -134,6 +134,12 @@ func (tx *txn) reportServers(seen reconcile.ExistingSeen) {
 		hold := spec.HoldStatus{Selector: s, By: baseOwner, Cause: "it was out when lbctl first saw it", Since: tx.now}
 		tx.putHold(hold, rows, spec.Event{})
 	}
+	for _, h := range holds.List(tx, primary, seen.Backend) { // nobody asked for these, so they go with their servers
+		isListed := slices.ContainsFunc(service.Endpoints, func(e spec.Endpoint) bool { return e.ID == h.ID })
+		if h.By == baseOwner && len(seen.Live) > 0 && !isListed {
+			tx.deleteHold(h, endpoints.List(tx, primary, h.Service, h.ID))
+		}
+	}
 }
 
 // existingFaults says what the user must add to their config.

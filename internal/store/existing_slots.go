@@ -89,7 +89,7 @@ func (v View) checkSlots(events []spec.Event) error {
 		for e := range endpoints.All(v, primary, ev.Service, ev.ID) {
 			if e.LacksSlot() {
 				lack := v.room(e.Service).describeLack(e, 1)
-				return fault.Errorf(spec.ErrRejected, "%s is stored, and gets no traffic: %s", e.Name(), lack)
+				return fault.Errorf(spec.ErrRejected, "%s can get no traffic yet: %s", e.Name(), lack)
 			}
 		}
 	}

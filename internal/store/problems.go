@@ -202,6 +202,13 @@ func (p *Problems) AllNotes() map[string][]spec.Note {
 	return all
 }
 
+// Notes returns, by owner, just those that snapshots have brought. They have all the faults.
+func (p *Problems) Notes() map[string][]spec.Note {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return maps.Clone(p.notes)
+}
+
 // List returns every problem, in no order.
 func (p *Problems) List() (list []spec.Problem) {
 	p.mu.Lock()

@@ -151,13 +151,7 @@ func (v View) WithSets(r spec.Rules) spec.Rules {
 // ruleSetFaults says which of a service's routes are closed because of a set. A listener's sets have problems of their own.
 func (v View) ruleSetFaults(s *spec.Service) (messages []string) {
 	setup := v.Setup()
-	if slices.ContainsFunc(s.AllRules(), func(r *spec.Rules) bool { return len(r.Use) > 0 }) {
-		mode := compile.Mode(*s, setup.LoadedListeners())
-		messages = setup.closures("it", s.Use, mode)
-		for _, r := range s.Routes {
-			messages = append(messages, setup.closures("its route "+compile.Match(r).String(), r.Use, mode)...)
-		}
-	}
+	messages = setup.closuresOf(s)
 	if len(setup.RuleSets) == 0 {
 		return messages
 	}
@@ -167,6 +161,19 @@ func (v View) ruleSetFaults(s *spec.Service) (messages []string) {
 			const format = "its route %s is closed: with the rule sets %s, %v"
 			messages = append(messages, fmt.Sprintf(format, routed, strings.Join(v.usedBy(c), ", "), err))
 		}
+	}
+	return messages
+}
+
+// closuresOf has a sentence for each set that a service, or one of its routes, names and cannot have.
+func (s *Setup) closuresOf(service *spec.Service) (messages []string) {
+	if !slices.ContainsFunc(service.AllRules(), func(r *spec.Rules) bool { return len(r.Use) > 0 }) {
+		return nil
+	}
+	mode := compile.Mode(*service, s.LoadedListeners())
+	messages = s.closures("it", service.Use, mode)
+	for _, r := range service.Routes {
+		messages = append(messages, s.closures("its route "+compile.Match(r).String(), r.Use, mode)...)
 	}
 	return messages
 }

@@ -11,6 +11,7 @@ package lbtest
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"net/http"
 	"net/netip"
 	"slices"
@@ -189,8 +190,22 @@ func (b *Balancer) Await(url string, addresses ...string) {
 	b.t.Helper()
 	want := slices.Sorted(slices.Values(addresses))
 	if !eventually(func() bool { return slices.Equal(b.Where(url), want) }) {
-		b.t.Fatalf("lbtest: %s goes to %v, and not to %v", url, b.Where(url), want)
+		b.t.Fatalf("lbtest: %s goes to %v, and not to %v%s", url, b.Where(url), want, b.troubles())
 	}
+}
+
+// troubles has a line for each thing that may keep a change from showing.
+func (b *Balancer) troubles() (lines string) {
+	status := b.Status()
+	for _, p := range status.Problems {
+		lines += fmt.Sprintf("\n%s %s: %s", p.Kind, p.Subject, p.Message)
+	}
+	for _, s := range status.Sources {
+		if !s.GraceUntil.IsZero() {
+			lines += fmt.Sprintf("\n%s has come back with half its entries or fewer, so its removals wait for its EmptyGrace", s.Name)
+		}
+	}
+	return lines
 }
 
 // Hold leaves a request in flight on each endpoint that a URL could go to, until finish is called. A drain waits for it.

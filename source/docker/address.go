@@ -165,7 +165,32 @@ func (l locator) lacks(name string) bool {
 
 // howToJoin gives the cure for a container on some networks, of which lbctl's has none.
 func (l locator) howToJoin(names ...string) string {
+	own := slices.Sorted(maps.Keys(l.own.NetworkSettings.Networks))
 	const format = `it is on the network %s, and lbctl's container is not: add "%[2]s: {external: true}" to the networks of ` +
-		`lbctl's Compose file and "%[2]s" to those of its service, or run "docker network connect %[2]s %[3]s"`
-	return fmt.Sprintf(format, strings.Join(names, " and "), names[0], strings.TrimPrefix(l.own.Name, "/"))
+		`the app's Compose file and "%[2]s" to those of its service, or run "docker network connect %[3]s %[4]s"`
+	return fmt.Sprintf(format, strings.Join(names, " and "), firstNamed(own), names[0], strings.TrimPrefix(l.own.Name, "/"))
+}
+
+// firstNamed prefers a network that someone has named, such as "proxy", to a project's default one.
+func firstNamed(networks []string) string {
+	i := slices.IndexFunc(networks, func(name string) bool { return !strings.HasSuffix(name, "_default") })
+	if len(networks) == 0 {
+		return "NETWORK"
+	}
+	return networks[max(i, 0)]
+}
+
+// doubtPort gives the cure for a container that exposes ports, but not the one in its label. It is empty for any other.
+func doubtPort(c *container.InspectResponse, label string) string {
+	port, _ := portOf(c, label)
+	if _, isExposed := c.Config.ExposedPorts[port]; isExposed || len(c.Config.ExposedPorts) == 0 {
+		return ""
+	}
+	var exposed []string
+	for port := range c.Config.ExposedPorts {
+		exposed = append(exposed, port.Port())
+	}
+	slices.Sort(exposed)
+	const format = "see that it listens on port %s, which lbctl.port names: it exposes only %s"
+	return fmt.Sprintf(format, port.Port(), strings.Join(exposed, ", "))
 }

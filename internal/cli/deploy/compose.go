@@ -52,20 +52,27 @@ func newComposeRelease(ctx context.Context, d *deploy, earlier compose.Keys) (*c
 			return nil, err
 		}
 	}
-	return r, checkDeployable(r.definition, r.old)
+	return r, d.checkDeployable(ctx, r.definition, r.old)
 }
 
 // checkDeployable refuses a definition that cannot take over from some containers.
-func checkDeployable(s compose.Service, old []compose.Container) error {
+func (d *deploy) checkDeployable(ctx context.Context, s compose.Service, old []compose.Container) error {
 	set, err := labels.FromMap(labels.Named(s.FullLabels(), "")).ParseContainer()
 	if err == nil && len(set.All()) == 0 {
-		err = errors.New("they have neither lbctl.host nor lbctl.service")
+		err = cmp.Or(set.Unknown, errors.New("they have neither lbctl.host nor lbctl.service"))
 	}
 	if err = cmp.Or(err, set.Validate()); err != nil {
 		return exit.Usagef("the labels of %s: %v", s.Name, err)
 	}
 	if err := s.CheckBeside(old); err != nil {
 		return exit.Usagef("%v", err)
+	}
+	var services []lb.Service
+	for _, one := range set.All() {
+		services = append(services, one.Service)
+	}
+	if err := d.Vet(ctx, services); err != nil {
+		return fmt.Errorf("nothing was deployed: %w", err)
 	}
 	return nil
 }
@@ -190,7 +197,7 @@ func (r *composeRelease) start(ctx context.Context) ([]lb.EndpointStatus, error)
 func (r *composeRelease) awaitReported(ctx context.Context, s lb.Selector, deadline time.Time) error {
 	for {
 		found, err := r.Endpoints(ctx, s, 0)
-		if err == nil && found[0].State != lb.Stopped || err != nil && !errors.Is(err, lb.ErrNotFound) {
+		if err == nil && hasStarted(found[0]) || err != nil && !errors.Is(err, lb.ErrNotFound) {
 			return err
 		}
 		if time.Now().After(deadline) || !wake.Pause(ctx, 100*time.Millisecond) {
@@ -204,6 +211,12 @@ func (r *composeRelease) awaitReported(ctx context.Context, s lb.Selector, deadl
 		}
 	}
 	return fmt.Errorf("no source has reported %s: does lbctl follow this Docker engine?", s)
+}
+
+// hasStarted is also true of a container that has exited since. Its run is its start time.
+func hasStarted(e lb.EndpointStatus) bool {
+	started, _ := time.Parse(time.RFC3339Nano, e.Run)
+	return e.State != lb.Stopped || !started.IsZero()
 }
 
 func (r *composeRelease) undo(ctx context.Context, reason error) error {

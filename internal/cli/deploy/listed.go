@@ -127,7 +127,7 @@ func (r *listedRelease) start(ctx context.Context) ([]lb.EndpointStatus, error) 
 	}
 	// An interrupt must not leave it unknown whether they were added.
 	_, err := r.Send(context.WithoutCancel(ctx), events...)
-	r.added = !errors.Is(err, lb.ErrInvalid)
+	r.added = !errors.Is(err, lb.ErrInvalid) || errors.Is(err, lb.ErrRejected) // one that has no slot is stored all the same
 	if err != nil {
 		return nil, err
 	}

@@ -78,7 +78,7 @@ func (d *deploy) findChanged(
 		case !hasChanged:
 			d.say("%s is unchanged", s.Name)
 		default:
-			if err := checkDeployable(s, own); err != nil {
+			if err := d.checkDeployable(ctx, s, own); err != nil {
 				return nil, err
 			}
 			changed = append(changed, s)

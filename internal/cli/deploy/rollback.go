@@ -29,7 +29,8 @@ func (d *deploy) earlierRelease(ctx context.Context) (release, error) {
 	case len(d.kept.Past) == 0 && len(d.before.Services) == 0:
 		return nil, exit.Usagef("unknown service %q", d.service)
 	case len(d.kept.Past) == 0:
-		return nil, fmt.Errorf(`%s has no earlier release on record: only "lbctl deploy" keeps one`, d.service)
+		return nil, fmt.Errorf(`%s has no earlier release on record: only a deploy that replaces endpoints keeps one. `+
+			`To take out an endpoint that was added, use "lbctl remove"`, d.service)
 	}
 	earlier := d.kept.Past[len(d.kept.Past)-1]
 	d.usesLast = true

@@ -87,6 +87,9 @@ func (c *Client) send(ctx context.Context, method, path string, body []byte) (io
 	text, _ := io.ReadAll(response.Body)
 	refusal := failure{Error: strings.TrimSpace(string(text))}
 	_ = json.Unmarshal(text, &refusal)
+	if response.StatusCode == http.StatusUnauthorized && c.token == "" {
+		refusal.Error = "this needs the daemon's token: set LBCTL_TOKEN, or give --token-file"
+	}
 	return nil, &Error{Status: response.StatusCode, Message: refusal.Error}
 }
 
@@ -99,7 +102,7 @@ func (c *Client) explain(err error) error {
 	case errors.Is(err, syscall.EAGAIN): // its backlog is full
 		return fmt.Errorf("lbctl at %s is running, but takes no connection: restart it", c.place)
 	case errors.As(err, &op) && op.Op == "dial" && !errors.Is(err, context.Canceled):
-		return fmt.Errorf("lbctl is not running at %s: start it with \"lbctl run\", "+
+		return fmt.Errorf("lbctl is not running at %s: start its service or container, or \"lbctl run\", "+
 			"or say where it is with -c, --socket, --url or LBCTL_SOCKET", c.place)
 	case errors.As(err, &request):
 		return fmt.Errorf("the daemon did not answer, so the outcome is unknown: %w", request.Err)

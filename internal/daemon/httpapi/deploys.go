@@ -12,6 +12,7 @@ import (
 // The routes of "lbctl deploy" and "lbctl rollback" are no part of the API's promise.
 // All are POSTs, which need the token, since a release may have a container's environment.
 const (
+	vetPath          = "/deploy/vet"
 	trialPath        = "/deploy/trial"
 	releasesPath     = "/deploy/releases"
 	keepReleasesPath = "/deploy/keep-releases"
@@ -32,6 +33,9 @@ func (a *API) registerDeploys(mux *http.ServeMux) {
 		}
 		return verdict{}, err
 	}
+	mux.Handle("POST "+vetPath, exchange(func(_ *http.Request, services []lb.Service) (struct{}, error) {
+		return struct{}{}, store.View().Vet(services)
+	}))
 	mux.Handle("POST "+trialPath, exchange(func(r *http.Request, step replica.TrialStep) (verdict, error) {
 		return deploy(r, replica.Entry{Trial: &step})
 	}))
@@ -62,6 +66,12 @@ func exchange[In, Out any](do func(*http.Request, In) (Out, error)) handler {
 		}
 		return reply(w, out)
 	}
+}
+
+// Vet fails if the daemon would reject or close a route of some services.
+func (c *Client) Vet(ctx context.Context, services []lb.Service) error {
+	_, err := post[struct{}](ctx, c, vetPath, services)
+	return err
 }
 
 // StepTrial takes one step of a trial. If that finds the new endpoints worse, the error is a [replica.BadRelease].

@@ -192,6 +192,27 @@ func (a *API) checkServiceKnown(service string) error {
 	return err
 }
 
+// withCause adds to the error of a wait what the check of an endpoint has met, since a deploy is about to remove that.
+func (a *API) withCause(ctx context.Context, s lb.Selector, err error) error {
+	endpoints, _ := a.Controller.Endpoints(s)
+	i := slices.IndexFunc(endpoints, func(e lb.EndpointStatus) bool { return e.State == lb.Starting || e.State == lb.Down })
+	if i < 0 {
+		return err
+	}
+	why, _ := a.Controller.Explain(ctx, endpoints[i].Service+"/"+endpoints[i].ID)
+	for _, x := range why {
+		for _, step := range x.Steps {
+			if !step.OK && step.Stage == "health" {
+				return fmt.Errorf("%w\n  at %s, %s\n  Cure: %s", err, endpoints[i].Address, step.Detail, x.Cure)
+			}
+			if !step.OK && step.Stage == "source" { // the error has its words already
+				return fmt.Errorf("%w\n  Cure: %s", err, x.Cure)
+			}
+		}
+	}
+	return err
+}
+
 // getEndpoints takes a selector, and may wait as long as "wait" says for all of them to serve.
 func (a *API) getEndpoints(w http.ResponseWriter, r *http.Request) error {
 	query := r.URL.Query()
@@ -204,7 +225,7 @@ func (a *API) getEndpoints(w http.ResponseWriter, r *http.Request) error {
 		ctx, cancel := context.WithTimeoutCause(r.Context(), limit, fmt.Errorf("gave up after %s", limit))
 		defer cancel()
 		if err := a.changer().WaitServing(ctx, selector); err != nil {
-			return err
+			return a.withCause(r.Context(), selector, err)
 		}
 	}
 	endpoints, err := a.Controller.Endpoints(selector)

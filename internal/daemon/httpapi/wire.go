@@ -98,10 +98,14 @@ func (e *Error) Error() string { return e.Message }
 
 // Is reports whether the status stands for target.
 func (e *Error) Is(target error) bool {
-	if target == lb.ErrNotFound {
+	switch target { //nolint:errorlint // errors.Is has unwrapped it
+	case lb.ErrNotFound:
 		return e.Status == http.StatusNotFound
+	case lb.ErrRejected:
+		return e.Status == http.StatusUnprocessableEntity
+	default:
+		return target == lb.ErrInvalid && e.Status >= 400 && e.Status < 500
 	}
-	return target == lb.ErrInvalid && e.Status >= 400 && e.Status < 500
 }
 
 func badRequest(format string, args ...any) error {

@@ -63,8 +63,11 @@ func Any(labels map[string]string) bool {
 	return false
 }
 
-// ours also takes the form that is usual in Kubernetes, so that it can be reported.
-func ours(key string) bool { return strings.HasPrefix(key, Prefix) || strings.HasPrefix(key, "lbctl/") }
+// mistakenPrefix matches the form that is usual in Kubernetes, and ours with two letters swapped or one left out.
+var mistakenPrefix = regexp.MustCompile(`^(lbctl/|(blctl|lcbtl|lbtcl|lbclt|lbtl|lbcl|lbct)\.)`)
+
+// ours also takes a mistaken prefix, so that it can be reported.
+func ours(key string) bool { return strings.HasPrefix(key, Prefix) || mistakenPrefix.MatchString(key) }
 
 // Keys returns the vocabulary, without the prefix, and without the keys that end in a name of the user's, such as a header's.
 func Keys() []string {
@@ -96,7 +99,7 @@ func (l List) Parse() (Set, error) {
 		if known {
 			continue
 		}
-		meant := prose.Closest(strings.TrimPrefix(key, "lbctl/"), Keys())
+		meant := prose.Closest(mistakenPrefix.ReplaceAllString(key, ""), Keys())
 		err = unknownKey(label, meant)
 		unknown = append(unknown, err)
 		if looksRestrictive(key) {
@@ -136,10 +139,10 @@ var restriction = regexp.MustCompile(strings.Join(slices.DeleteFunc(slices.Clone
 func isUse(key string) bool { return nesting.ReplaceAllString(key, "") == "use" }
 
 func looksRestrictive(key string) bool {
-	key = nesting.ReplaceAllString(key, "")
+	key = nesting.ReplaceAllString(mistakenPrefix.ReplaceAllString(key, ""), "")
 	meant := key
 	if _, known := vocabulary[key]; !known {
-		meant = prose.Closest(strings.TrimPrefix(key, "lbctl/"), Keys())
+		meant = prose.Closest(key, Keys())
 	}
 	kind, _, named := strings.Cut(key, ".")
 	isCondition := named && prose.Closest(kind, []string{"headers", "query", "cookies"}) != ""

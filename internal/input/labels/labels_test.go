@@ -35,6 +35,10 @@ func TestLabelsAsPeopleWriteThem(t *testing.T) {
 	}
 	_, err = labels.Parse(map[string]string{"lbctl/allow": "10.0.0.0/8"})
 	require.ErrorContains(t, err, `did you mean "lbctl.allow"?`)
+	for _, key := range []string{"lbtcl.use", "lbct.allow", "blctl.routes.admin.basic_auth.users"} {
+		_, err = labels.FromMap(map[string]string{"lbctl.host": "a.test", key: "staff"}).ParseContainer()
+		require.ErrorContains(t, err, key, "a restriction under a misspelt prefix is not ignored")
+	}
 	_, err = labels.Parse(map[string]string{"lbctl.host": strings.Repeat("a,", 20), "lbctl.path": strings.Repeat("/,", 20)})
 	require.ErrorContains(t, err, "400 routes, past the limit")
 }

@@ -15,6 +15,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
 	"github.com/lbctl/lbctl/internal/input/labels"
@@ -129,14 +130,19 @@ func settingsFor(s lb.Service, service *corev1.Service, port corev1.ServicePort,
 			s.TLS = &lb.EndpointTLS{Insecure: true}
 		}
 	}
-	if wanted.Sticky.Cookie != "" { // replicas must agree on where a cookie leads
-		wanted.Sticky.Secret = cmp.Or(wanted.Sticky.Secret, string(service.UID))
-	}
 	wanted.Name, wanted.Routes, wanted.Endpoints = "", nil, nil
 	if s.TLS != nil && wanted.TLS != nil && wanted.TLS.Insecure { // the Service's own may verify
 		wanted.TLS = nil
 	}
 	overlay(reflect.ValueOf(&s).Elem(), reflect.ValueOf(wanted))
+	return WithCookieKey(s, service)
+}
+
+// WithCookieKey has a sticky cookie go by its Service, so that all replicas agree on where it leads, and their successors too.
+func WithCookieKey(s lb.Service, service metav1.Object) lb.Service {
+	if s.Sticky.Cookie != "" {
+		s.Sticky.Secret = cmp.Or(s.Sticky.Secret, string(service.GetUID()))
+	}
 	return s
 }
 

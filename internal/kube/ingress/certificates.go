@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/lbctl/lbctl/internal/certs"
+	"github.com/lbctl/lbctl/internal/prose"
 	"github.com/lbctl/lbctl/lb"
 )
 
@@ -48,7 +49,11 @@ func (d *draft) addCertificate(e *entry, tls networkingv1.IngressTLS) {
 		return
 	}
 	if parsed.err != nil {
-		d.reject(e, "the Secret "+tls.SecretName, parsed.err)
+		subject := "the Secret " + tls.SecretName
+		if len(tls.Hosts) > 0 {
+			subject += ", for " + prose.Few(slices.Values(tls.Hosts))
+		}
+		d.reject(e, subject, parsed.err)
 	}
 
 	wanted := tls.Hosts

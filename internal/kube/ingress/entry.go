@@ -71,7 +71,7 @@ func (d *draft) readOwnAnnotations(e *entry) {
 	rest.Rules = lb.Rules{}
 	rest.Routes = nil
 	if !reflect.DeepEqual(rest, lb.Service{}) || e.own.Match == lb.Regex {
-		err := errors.New("an Ingress takes lbctl.listener, conditions and rules: the others belong on its Service")
+		err := errors.New("an Ingress takes lbctl.listener, conditions and rules: settings such as lbctl.sticky.cookie belong on its Service")
 		d.reject(e, "annotations", err)
 	}
 }

@@ -38,7 +38,7 @@ func (d *draft) surveyService(s *corev1.Service, set labels.Set) labels.Set {
 }
 
 func (d *draft) addService(s *corev1.Service, set labels.Set) {
-	part := set.Service
+	part := WithCookieKey(set.Service, s)
 	part.Routes = nil
 	for _, route := range set.Service.Routes {
 		site := d.sites[strings.ToLower(route.Host)]

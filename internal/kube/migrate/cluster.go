@@ -44,6 +44,11 @@ func (in *Input) Fetch(ctx context.Context, kubeconfig, contextName string) erro
 			return err
 		}
 	}
+	if len(in.controllers()) == 0 { // an install by hand may have no labels
+		if err := unlessHidden(in.fetch(ctx, c.Core.Get().Namespace("ingress-nginx").Resource("configmaps"))); err != nil {
+			return err
+		}
+	}
 	for _, controller := range in.controllers() {
 		for _, key := range []string{controller.configMap, controller.tcp, controller.udp} {
 			namespace, name, _ := strings.Cut(key, "/")

@@ -66,7 +66,7 @@ func (in *Input) takeService(c controller, v *Values) (findings []finding.Findin
 		}
 	}
 	if len(found) != 1 {
-		const detail = "not just one was found: give the chart's service the ranges and annotations of ingress-nginx's"
+		const detail = "none was found, or several: give the chart's service the ranges and annotations of ingress-nginx's"
 		if c.configMap != "" {
 			findings = append(findings, finding.Finding{Subject: "its Service", Verdict: finding.Doubtful, Detail: detail})
 		}

@@ -150,5 +150,5 @@ func annotated(kind string, o metav1.Object) (lb.Service, error) {
 		return lb.Service{}, errors.New("a route takes only rules: the others belong on its Service")
 	}
 	set.Service.Routes = nil
-	return set.Service, nil
+	return ingress.WithCookieKey(set.Service, o), nil
 }

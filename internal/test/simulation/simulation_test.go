@@ -390,7 +390,12 @@ func (w *world) settle() {
 	if w.disturbed { // after a cold start, requests wait 15s for a source's endpoints
 		time.Sleep(8 * time.Second)
 	}
-	for i := 0; i < 60 && (w.c.Status().HAProxy.PendingReload != "" || !w.c.Ready() || lb.StoreOf(w.c).View().Setup().Refused != nil); i++ {
+	isSettled := func() bool {
+		// Listeners that pass their retry show as a pending reload only after the other retries.
+		hasMoved := slices.Contains(w.haproxy.Listening(), netip.MustParseAddrPort(w.config.Listeners[0].Bind))
+		return hasMoved && w.c.Status().HAProxy.PendingReload == "" && w.c.Ready() && lb.StoreOf(w.c).View().Setup().Refused == nil
+	}
+	for i := 0; i < 60 && !isSettled(); i++ {
 		time.Sleep(5 * time.Second)
 	}
 	synctest.Wait()

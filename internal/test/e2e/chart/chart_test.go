@@ -137,6 +137,7 @@ func TestTheChart(t *testing.T) {
 	assert.Equal(t, testbed.Read(t, testbed.Root("deploy/kubernetes.yaml")), testbed.Command(t, testbed.Root("scripts/manifests"))+"\n",
 		`run "make manifests"`)
 	k := testbed.StartKubernetes(t)
+	t.Run("unlabelled", func(t *testing.T) { migrateFindsAConfigMapByItsName(t, k) })
 	t.Run("manifests", func(t *testing.T) { theManifestsServeIngresses(newInstall(t, k, "lbctl")) })
 	t.Run("inplace", func(t *testing.T) { theValuesThatMigratePrintsReplaceNginx(t, k) })
 	t.Run("values", func(t *testing.T) { everyValueGivesObjectsThatKubernetesTakes(t, k) })

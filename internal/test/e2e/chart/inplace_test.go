@@ -36,6 +36,19 @@ spec:
           args: [/nginx-ingress-controller, --ingress-class=inplace, "--configmap=$(POD_NAMESPACE)/settings",
             --tcp-services-configmap=inplace/ports, --default-ssl-certificate=inplace/any]`
 
+// migrateFindsAConfigMapByItsName must run while the cluster has no controller with the usual labels.
+func migrateFindsAConfigMapByItsName(t *testing.T, k *testbed.Kubernetes) {
+	k.Apply(t, `{apiVersion: v1, kind: Namespace, metadata: {name: ingress-nginx}}
+---
+{apiVersion: v1, kind: ConfigMap, metadata: {namespace: ingress-nginx, name: ingress-nginx-controller}, data: {whitelist-source-range: 10.1.0.0/16}}
+---
+`+testbed.ServiceOf("ingress-nginx", "shop", "")+"\n---\n"+testbed.IngressOf("ingress-nginx", "shop", "nginx", "", ruled(testbed.Rule("a.test", "Prefix / shop"))))
+	out := testbed.Command(t, "lbctl", "migrate", "--kubeconfig", k.AdminConfig, "--namespace", "ingress-nginx")
+	assert.Contains(t, out, "whitelist-source-range: 10.1.0.0/16")
+	k.Do(t, "DELETE", "/api/v1/namespaces/ingress-nginx/configmaps/ingress-nginx-controller", "")
+	k.Do(t, "DELETE", "/apis/networking.k8s.io/v1/namespaces/ingress-nginx/ingresses/shop", "")
+}
+
 func theValuesThatMigratePrintsReplaceNginx(t *testing.T, k *testbed.Kubernetes) {
 	k.Apply(t, nginxInstall)
 	i, rule := &install{Site: e2e.NewSite(t, ""), k: k, name: "inplace"}, testbed.Rule

@@ -125,6 +125,26 @@ func TestDeployByComposeFailsNoRequestAndABadReleaseChangesNothing(t *testing.T)
 	testbed.Write(t, p.Path("compose.yaml"), regexp.MustCompile(`, lbctl\.(health|timeouts)[^,\]]*`).ReplaceAllString(testbed.Read(t, p.Path("compose.yaml")), ""))
 	p.Run(0, "deploy", "shop", "--compose")
 	assert.Equal(t, []string{"v3"}, p.Answering(), "a release with no settings has the default check")
+
+	t.Log("A release whose requests HAProxy itself would refuse starts no container.")
+	good = p.containers()
+	for label, refusal := range map[string]string{
+		"lbctl.use=staf":                  "the rule set staf",
+		"lbctl.routes.x.listener=wbe":     "wbe",
+		"lbctl.forward_auth.service=gone": "forward_auth asks gone, which does not exist",
+	} {
+		p.define("v4", 2, "", label)
+		assert.Contains(t, p.Run(2, "deploy", "shop", "--compose"), refusal)
+		assert.Contains(t, p.Run(2, "deploy", "--compose"), refusal)
+		assert.Equal(t, good, p.containers())
+	}
+
+	t.Log("One that cannot serve says why, and one that has exited says so at once.")
+	p.define("v4", 2, "", "lbctl.port=81")
+	assert.Regexp(t, "(?si)connection refused.*lbctl.port names: it exposes only 8080", p.Run(1, "deploy", "shop", "--compose", "--timeout", "2s"))
+	p.define("v4", 2, "")
+	testbed.Write(t, p.Path("compose.yaml"), strings.Replace(testbed.Read(t, p.Path("compose.yaml")), "image: web,", "image: web, command: [end],", 1))
+	assert.Contains(t, p.Run(1, "deploy", "shop", "--compose", "--timeout", "1h"), "will not serve: it is stopped")
 	t.Logf("%d requests", stop().Sent)
 
 	assert.Contains(t, p.Run(2, "deploy", "shoop", "--compose"), "has the label lbctl.service=shoop")

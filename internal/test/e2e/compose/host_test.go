@@ -159,7 +159,7 @@ func TestAHostOfFiveStacksComesFromOtherProxies(t *testing.T) {
 	t.Log("A container that lbctl's cannot reach is told what to add.")
 	h.engine.Network("other")
 	h.engine.Web("apart", "--label lbctl.host=apart.home.test --label lbctl.health.port=9")
-	h.AwaitOutput(`add "lb: {external: true}" to the networks of lbctl's Compose file`, "why", "apart")
+	h.AwaitOutput(`add "proxy: {external: true}" to the networks of the app's Compose file`, "why", "apart")
 	h.engine.Do("network", "connect", "other", "apart")
 	h.engine.Do("restart", "apart")
 	h.AwaitOutput("it is on the network lb and other, and lbctl's container is not", "why", "apart")

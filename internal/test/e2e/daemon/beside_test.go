@@ -72,8 +72,14 @@ backend shop
 	stop := s.Load()
 	assert.Contains(t, s.Run(0, "restart", "shop", "--", "true"), "2 of 2 restarted")
 	testbed.Eventually(t, "the forced reloads are done", func() bool { return s.Status().HAProxy.PendingReload == "" })
+	s.Run(0, "hold", "shop/a")
+	assert.Equal(t, "shop/a is serving\n", s.Run(0, "release", "shop/a", "--wait"))
 	t.Logf("%d requests", stop().Sent)
 	assert.NotContains(t, s.Run(0, "doctor"), "warning")
+	assert.Regexp(t, "(?s)lbctl has none.*a frontend of your own", s.Run(0, "why", "http://shop.test/"))
+
+	assert.Regexp(t, "nothing was deployed: .*no slot is free", s.Run(2, "deploy", "shop", "c="+testbed.Address()))
+	assert.Equal(t, []string{"a", "b"}, s.IDs("shop"), "so it cannot take a slot that comes later")
 }
 
 func TestCheckAndDoctorLookAsTheDaemonsUser(t *testing.T) {

@@ -99,3 +99,14 @@ func TestDrainAndHoldSayWhatTheyReach(t *testing.T) {
 	assert.Contains(t, s.Run(0, "drain", "shop/b"), "warning: this takes the last serving endpoint of shop")
 	assert.Contains(t, s.Run(0, "hold", "--node", "nowhere"), "warning: node nowhere matches no endpoint")
 }
+
+func TestAWaitThatGivesUpSaysWhatTheCheckMet(t *testing.T) {
+	s := e2e.NewSite(t, "services: [{name: shop, routes: [{}]}]").Start()
+	closed := testbed.Address()
+	for _, command := range [][]string{{"add", "shop/a", closed, "--wait"}, {"deploy", "shop", "b=" + closed}} {
+		assert.Regexp(t, "(?s)at "+closed+", .*Connection refused.*Cure: ", s.Run(1, append(command, "--timeout", "3s")...))
+	}
+
+	s.Configure("servcies: []")
+	testbed.Eventually(t, "a broken file is reported", func() bool { return strings.Contains(fmt.Sprint(s.Status().Problems), "will not start") })
+}

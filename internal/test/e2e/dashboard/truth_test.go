@@ -35,7 +35,7 @@ services:
       - {host: secure.test, redirect_https: true}
       - {host: sso.test, forward_auth: {service: empty}}
       - {host: split.test, split: [{service: shop, weight: 50}, {service: empty, weight: 30}, {service: other, weight: 20}]}
-  - {name: empty, routes: [{host: empty.test}]}
+  - {name: empty, routes: [{host: empty.test}, {host: empty.test, path: /admin, basic_auth: {users: ["` + testbed.SHAUser + `"]}}]}
   - {name: other, health: {type: none}, routes: [{host: other.test}], endpoints: [{id: b, address: %[2]q}]}
 `
 
@@ -54,6 +54,7 @@ func TestWhysVerdictIsWhatARealRequestGets(t *testing.T) {
 		}
 	}
 	compare("as it is")
+	assert.Regexp(t, "(?s)with 401.*empty has none serving", s.Run(0, "why", "http://empty.test/admin"))
 	s.Run(0, "maintenance", "other", "on")
 	testbed.Eventually(t, "its first maintenance has had its reload", func() bool { return s.Who("other.test", "/") == "503" })
 	compare("in maintenance")

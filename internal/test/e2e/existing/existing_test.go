@@ -114,6 +114,26 @@ func TestTheServersOfAnExistingBackendAreEndpoints(t *testing.T) {
 	process.ExitCode(t)
 }
 
+func TestAHoldThatNobodyAskedForGoesWithItsServer(t *testing.T) {
+	t.Parallel()
+	s := newShopSystem(t, testbed.StartApp(t, "a"))
+	b, ours := s.Attach(lb.HAProxy{BaseConfig: s.Config}, lb.Service{Name: "shop", Backend: lb.BackendExisting})
+	process := s.Start("-f", ours)
+	b.Await(lb.Serving, "shop/a")
+	b.Send(testbed.Event(lb.Hold, "a"))
+	b.Stop()
+
+	// The slots are still loaded and out, and the file no longer says that they are slots.
+	s.Rewrite(strings.Replace(s.Text, haproxy.SlotLine(1, 2), "", 1))
+	b = testbed.Run(t, b.Config)
+	testbed.Eventually(t, "they have been seen", func() bool { return len(b.Records(lb.KindHeld)) == 3 })
+	s.Reload(b, process)
+	testbed.Eventually(t, "only the operator's hold is left", func() bool { return len(b.Status().Holds) == 1 })
+	assert.Equal(t, "a", b.Status().Holds[0].ID)
+	process.Signal(syscall.SIGTERM)
+	process.ExitCode(t)
+}
+
 var pidLine = regexp.MustCompile(`(?m)^Pid: \d+`)
 
 func TestCheckNamesWhatAnExistingBackendLacks(t *testing.T) {

@@ -119,7 +119,7 @@ func TestCluster(t *testing.T) {
 			"around": noObjectIsAWayAroundAnother, "newcomer": aNewGatewayTakesNothing, "tied": aHostStaysWithWhoeverHadItFirst,
 			"stream": aPolicyCoversATerminatedStream, "leaseless": statusIsWrittenWithNoLease,
 			"shared": aLaterNamespaceGetsNothingOfAHostUntilItIsShared, "many": thousandsOfHostsAreRecorded,
-			"idle": aBackendOfWeightZeroServesAndGetsNothing,
+			"idle": aBackendOfWeightZeroServesAndGetsNothing, "cookies": replicasAgreeOnCookies,
 		} {
 			t.Run(name, func(t *testing.T) { t.Parallel(); test(space{T: t, k: k}.namespace(name)) })
 		}

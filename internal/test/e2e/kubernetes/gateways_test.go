@@ -5,11 +5,13 @@ import (
 	"net"
 	"net/netip"
 	"regexp"
+	"strings"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lbctl/lbctl/internal/daemon/demo/traffic"
 	"github.com/lbctl/lbctl/internal/test/testbed"
 	"github.com/lbctl/lbctl/lb"
 	"github.com/lbctl/lbctl/source/kubernetes"
@@ -158,4 +160,38 @@ func aRouteRetries(s space) {
 
 	bad.Kill()
 	assert.Equal(s, map[string]int{"good": 6}, b.Spread("codes.test", 6))
+}
+
+func replicasAgreeOnCookies(s space) {
+	const sticky = "lbctl.sticky.cookie: c, lbctl.service: own, lbctl.host: service.test"
+	s.k.Apply(s.T, testbed.ServiceOf(s.name, "shop", sticky, testbed.Pod(s.T, "a"), testbed.Pod(s.T, "b")))
+	s.ingress("shop", s.name, "", "rules: ["+rule("ingress.test", "Prefix / shop")+"]")
+	s.gatewayClass(s.name)
+	s.gateway("web", s.name, "{name: a, port: 8097, protocol: HTTP}")
+	s.httpRoute("shop", "web", "", "hostnames: [route.test], rules: [{"+toShop+"}]")
+	replica := func() *testbed.Balancer {
+		listeners := []lb.Listener{{Name: "web", Bind: testbed.IP() + ":8097"}}
+		return testbed.Run(s.T, lb.Config{Listeners: listeners, Sources: []lb.Source{kubernetes.New("cluster", s.options(s.name))}})
+	}
+	one, two := replica(), replica()
+	for _, host := range []string{"service.test", "ingress.test", "route.test"} {
+		awaitAnswer(one, host, "/", "a")
+		awaitAnswer(two, host, "/", "a")
+		awaitAnswer(two, host, "/", "b")
+		first := one.Do(traffic.Request{Host: host})
+		cookie, _, _ := strings.Cut(first.Header.Get("Set-Cookie"), ";")
+		for range 4 {
+			assert.Equal(s, first.Body, two.Do(traffic.Request{Host: host, Header: []string{"Cookie: " + cookie}}).Body, host)
+		}
+	}
+
+	s.Log("The explanation of a URL has what was left out of its host.")
+	s.ingress("lost", s.name, "", "tls: [{hosts: [ingress.test], secretName: lost}], rules: ["+rule("ingress.test", "Prefix /lost shop")+"]")
+	testbed.Eventually(s.T, "it names the Secret", func() bool {
+		why, _ := one.Explain(s.Context(), "http://ingress.test/")
+		return strings.Contains(fmt.Sprint(why), "the Secret lost, for ingress.test: it does not exist")
+	})
+	why, err := one.Explain(s.Context(), "http://service.test/")
+	require.NoError(s, err)
+	assert.NotContains(s, fmt.Sprint(why), "Secret")
 }
