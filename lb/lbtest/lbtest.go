@@ -202,7 +202,7 @@ func (b *Balancer) troubles() (lines string) {
 	}
 	for _, s := range status.Sources {
 		if !s.GraceUntil.IsZero() {
-			lines += fmt.Sprintf("\n%s has come back with half its entries or fewer, so its removals wait for its EmptyGrace", s.Name)
+			lines += fmt.Sprintf("\n%s is back with half its entries or fewer, so removals wait for its EmptyGrace", s.Name)
 		}
 	}
 	return lines

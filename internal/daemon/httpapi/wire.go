@@ -98,7 +98,7 @@ func (e *Error) Error() string { return e.Message }
 
 // Is reports whether the status stands for target.
 func (e *Error) Is(target error) bool {
-	switch target { //nolint:errorlint // errors.Is has unwrapped it
+	switch target {
 	case lb.ErrNotFound:
 		return e.Status == http.StatusNotFound
 	case lb.ErrRejected:

@@ -63,6 +63,9 @@ func (d *draft) secretData(e *entry, name string) (map[string][]byte, error) {
 	}
 }
 
+var errServicesKey = errors.New("an Ingress takes lbctl.listener, conditions and rules: " +
+	"settings such as lbctl.sticky.cookie belong on its Service")
+
 func (d *draft) readOwnAnnotations(e *entry) {
 	var readable bool
 	e.own, readable = d.settings(e, "ingress "+keyOf(e), e.Annotations)
@@ -71,8 +74,7 @@ func (d *draft) readOwnAnnotations(e *entry) {
 	rest.Rules = lb.Rules{}
 	rest.Routes = nil
 	if !reflect.DeepEqual(rest, lb.Service{}) || e.own.Match == lb.Regex {
-		err := errors.New("an Ingress takes lbctl.listener, conditions and rules: settings such as lbctl.sticky.cookie belong on its Service")
-		d.reject(e, "annotations", err)
+		d.reject(e, "annotations", errServicesKey)
 	}
 }
 

@@ -71,7 +71,8 @@ func ThirdFormat() []lb.Service {
 	at := []lb.Endpoint{{ID: "a", Address: "127.0.0.1:1", Weight: 7}}
 	limits := lb.Rules{MaxConnections: 20, Unlimited: []string{"10.0.0.0/8"}, ServerNames: []string{"**.blog.test"}}
 	sticky := lb.Sticky{Cookie: "blog", Path: "/app", Domain: "blog.test", MaxAge: time.Hour, SameSite: lb.SameSiteLax}
-	route := lb.Route{Host: "blog.test", Timeouts: lb.RouteTimeouts{Response: time.Hour}, Rules: lb.Rules{Use: []string{"office"}}}
+	route := lb.Route{Host: "blog.test", Timeouts: lb.RouteTimeouts{Response: time.Hour}}
+	route.Use = []string{"office"}
 	check := lb.Health{Type: lb.HealthPostgres, Role: lb.Primary, User: "check", Database: "shop"}
 	return []lb.Service{
 		{
