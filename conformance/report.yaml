@@ -1,5 +1,5 @@
 apiVersion: gateway.networking.k8s.io/v1
-date: "2027-01-04T14:58:39Z"
+date: "2027-01-04T18:17:15Z"
 gatewayAPIChannel: experimental
 gatewayAPIVersion: v1.6.3
 implementation:
@@ -8,7 +8,7 @@ implementation:
   organization: lbctl
   project: lbctl
   url: https://github.com/lbctl/lbctl
-  version: v0.2.0
+  version: v0.3.0
 kind: ConformanceReport
 mode: default
 profiles:
@@ -16,41 +16,15 @@ profiles:
     result: success
     statistics:
       Failed: 0
-      Passed: 19
-      Skipped: 0
-  extended:
-    result: success
-    statistics:
-      Failed: 0
-      Passed: 13
-      Skipped: 0
-    supportedFeatures:
-    - GatewayAddressEmpty
-    - GatewayBackendClientCertificate
-    - GatewayFrontendClientCertificateValidation
-    - GatewayFrontendClientCertificateValidationInsecureFallback
-    - GatewayHTTPListenerIsolation
-    - GatewayHTTPSListenerDetectMisdirectedRequests
-    - GatewayPort8080
-    - GatewayStaticAddresses
-    - ListenerSet
-    - TLSRouteModeTerminate
-    unsupportedFeatures:
-    - GatewayInfrastructure
-    - TLSRouteModeMixed
-  name: GATEWAY-TLS
-  summary: Core tests succeeded. Extended tests succeeded.
-- core:
-    result: success
-    statistics:
-      Failed: 0
       Passed: 36
       Skipped: 0
   extended:
-    result: success
+    failedTests:
+    - GatewayFrontendClientCertificateValidation
+    result: failure
     statistics:
-      Failed: 0
-      Passed: 52
+      Failed: 1
+      Passed: 51
       Skipped: 0
     supportedFeatures:
     - BackendTLSPolicy
@@ -93,7 +67,7 @@ profiles:
     - HTTPRouteRequestMultipleMirrors
     - HTTPRouteRequestPercentageMirror
   name: GATEWAY-HTTP
-  summary: Core tests succeeded. Extended tests succeeded.
+  summary: Core tests succeeded. Extended tests failed with 1 test failures.
 - core:
     result: success
     statistics:
@@ -146,4 +120,32 @@ profiles:
     unsupportedFeatures:
     - GatewayInfrastructure
   name: GATEWAY-TCP
+  summary: Core tests succeeded. Extended tests succeeded.
+- core:
+    result: success
+    statistics:
+      Failed: 0
+      Passed: 19
+      Skipped: 0
+  extended:
+    result: success
+    statistics:
+      Failed: 0
+      Passed: 13
+      Skipped: 0
+    supportedFeatures:
+    - GatewayAddressEmpty
+    - GatewayBackendClientCertificate
+    - GatewayFrontendClientCertificateValidation
+    - GatewayFrontendClientCertificateValidationInsecureFallback
+    - GatewayHTTPListenerIsolation
+    - GatewayHTTPSListenerDetectMisdirectedRequests
+    - GatewayPort8080
+    - GatewayStaticAddresses
+    - ListenerSet
+    - TLSRouteModeTerminate
+    unsupportedFeatures:
+    - GatewayInfrastructure
+    - TLSRouteModeMixed
+  name: GATEWAY-TLS
   summary: Core tests succeeded. Extended tests succeeded.

@@ -128,7 +128,7 @@ func TestWithNoDaemonEachCommandSaysSo(t *testing.T) {
 	for _, command := range []string{
 		"status", "status --watch", "why shop", "events", "diff", "add shop/a 127.0.0.1:1", "drain shop/a", "restart shop -- true", "retire lb-1", "apply -f lbctl.yaml --owner x",
 	} {
-		assert.Contains(t, s.Run(1, strings.Fields(command)...), `start it with "lbctl run"`, command)
+		assert.Contains(t, s.Run(1, strings.Fields(command)...), `or "lbctl run"`, command)
 	}
 }
 

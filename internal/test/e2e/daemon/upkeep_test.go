@@ -66,7 +66,7 @@ func TestTheCommandsReachADaemonByURLAndAnOwnerReadsBack(t *testing.T) {
 	token := strings.TrimSpace(testbed.Read(t, s.Path("token")))
 	far := &e2e.Site{Front: s.Front, Dir: testbed.Dir(t), Env: []string{"LBCTL_URL=" + base}}
 	testbed.Write(t, far.Path("team.yaml"), fmt.Sprintf(teamServices, testbed.StartApp(t, "a").Address))
-	assert.Contains(t, far.Run(2, "apply", "-f", "team.yaml", "--owner", "team"), "needs the token")
+	assert.Contains(t, far.Run(2, "apply", "-f", "team.yaml", "--owner", "team"), "set LBCTL_TOKEN")
 	far.Run(0, "apply", "-f", "team.yaml", "--owner", "team", "--token-file", s.Path("token"))
 
 	status, _ := testbed.Fetch(t, http.DefaultClient, http.MethodGet, base+"/v1/owners/team", "")

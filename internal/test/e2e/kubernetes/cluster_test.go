@@ -284,7 +284,7 @@ func aBadTenantDisturbsNoOther(good space) {
 	bad.ingress("sly", good.name, "lbctl.listener: web", "rules: ["+rule("shop.test", "Prefix / sly")+"]")
 	bad.ingress("lost", good.name, "lbctl.listener: nowhere", "rules: ["+rule("lost.test", "Prefix / lost")+"]")
 	for _, text := range []string{
-		"the Secret junk: it has no PEM certificate", "the certificate for shop.test comes from the Ingress tenants/shop", "shop.test/: it belongs to the Ingress tenants/shop",
+		"it has no PEM certificate", "the certificate for shop.test comes from the Ingress tenants/shop", "shop.test/: it belongs to the Ingress tenants/shop",
 		"routes do not look at the query", "there is no Service gone", "is not an IP address", "not allowed snippets", "there is no listener",
 	} {
 		bad.awaitEvent(text)
