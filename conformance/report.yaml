@@ -1,5 +1,5 @@
 apiVersion: gateway.networking.k8s.io/v1
-date: "2027-01-04T18:17:15Z"
+date: "2027-01-04T18:37:55Z"
 gatewayAPIChannel: experimental
 gatewayAPIVersion: v1.6.3
 implementation:
@@ -19,12 +19,10 @@ profiles:
       Passed: 36
       Skipped: 0
   extended:
-    failedTests:
-    - GatewayFrontendClientCertificateValidation
-    result: failure
+    result: success
     statistics:
-      Failed: 1
-      Passed: 51
+      Failed: 0
+      Passed: 52
       Skipped: 0
     supportedFeatures:
     - BackendTLSPolicy
@@ -67,7 +65,7 @@ profiles:
     - HTTPRouteRequestMultipleMirrors
     - HTTPRouteRequestPercentageMirror
   name: GATEWAY-HTTP
-  summary: Core tests succeeded. Extended tests failed with 1 test failures.
+  summary: Core tests succeeded. Extended tests succeeded.
 - core:
     result: success
     statistics:

@@ -22,8 +22,15 @@ type page struct {
 
 // newPage starts a site that has an admin port, with any more keys for it, besides the given config.
 func newPage(t *testing.T, admin, config string) page {
+	t.Parallel()
+	return newLonePage(t, admin, config)
+}
+
+// newLonePage is for a test that adds network interfaces, at which every Chromium breaks off what it is loading.
+func newLonePage(t *testing.T, admin, config string) page {
 	_, port, _ := net.SplitHostPort(testbed.Address())
-	s := e2e.NewSite(t, fmt.Sprintf("admin: {listen: %s, token_file: admin.token, %s}\n%s", port, admin, config))
+	s := &e2e.Site{Front: testbed.Front{T: t, Address: testbed.Address()}, Dir: testbed.Dir(t)}
+	s.Configure(fmt.Sprintf("admin: {listen: %s, token_file: admin.token, %s}\n%s", port, admin, config))
 	return page{Browser: testbed.StartBrowser(t), site: s, port: port}
 }
 

@@ -214,9 +214,11 @@ services: [{name: shop, routes: [{host: shop.test}, {host: astray.test}], respon
 
 func TestDashboardFollowsDocker(t *testing.T) {
 	engine := testbed.StartDocker(t)
-	p := newPage(t, "", fmt.Sprintf("sources: [{name: local, type: docker, host: %q}]\n", engine.Host))
-	p.site.Start()
+	// An interface's IPv6 address comes seconds later, and would count as one more change.
+	testbed.Command(t, "sh", "-c", "for f in /proc/sys/net/ipv6/conf/*/disable_ipv6; do [ ! -e $f ] || echo 1 >$f; done")
 	engine.Web("shop-1", "--label lbctl.service=shop --label lbctl.host=shop.test")
+	p := newLonePage(t, "", fmt.Sprintf("sources: [{name: local, type: docker, host: %q}]\n", engine.Host))
+	p.site.Start()
 	p.visit("group=shop")
 	p.shows("#sources", "local", "following")
 	p.shows(".endpoints", "shop-1", "serving")

@@ -358,7 +358,9 @@ func TestComposeProjectsJoinOnlyIfTheyHaveTheSameRoutes(t *testing.T) {
 	for range 2 {
 		assert.Contains(t, b.AwaitProblem(lb.ProblemRejected).Message, "has a service of this name with other routes")
 		b.Await(lb.Serving, "web/blue", "web/green")
-		assert.Equal(t, map[string]int{"blue": 10, "green": 10}, b.Spread("shop.test", 20))
+		spread := b.Spread("shop.test", 20)
+		assert.Equal(t, 20, spread["blue"]+spread["green"])
+		assert.InDelta(t, 10, spread["blue"], 2, "a reload may begin the round robin anew")
 		assert.Equal(t, "404", b.Who("blog.test", "/"))
 
 		d.Do("rm", "--force", "blue") // it is then the youngest
