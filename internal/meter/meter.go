@@ -103,7 +103,6 @@ func (m *Meter) Read(ctx context.Context, workers []int) error {
 	began := time.Now()
 	current, err := m.visit(ctx, haproxy.Current)
 	if err != nil {
-		m.Release()
 		return err
 	}
 	took := time.Since(began)
@@ -112,7 +111,7 @@ func (m *Meter) Read(ctx context.Context, workers []int) error {
 	current.addWaiting(waiting)
 	for _, pid := range m.withPinned(workers) {
 		if pid != current.PID {
-			m.visitOld(ctx, pid, waiting)
+			m.visitOld(ctx, pid, slices.Contains(workers, pid), waiting)
 		}
 	}
 	m.dropUnusedTimings(ctx, current)
@@ -149,15 +148,15 @@ func (m *Meter) ReadService(ctx context.Context, name string) error {
 	return nil
 }
 
-// visitOld may fail, as when the worker has gone. If it has not, a later reading catches up.
-func (m *Meter) visitOld(ctx context.Context, pid int, waiting map[string]int) {
+// visitOld may fail, as during the next reload. A worker that is still listed then stays pinned, and a later reading catches up.
+func (m *Meter) visitOld(ctx context.Context, pid int, isListed bool, waiting map[string]int) {
 	ctx, cancel := context.WithTimeout(ctx, oldWorkerPatience)
 	defer cancel()
 	s, err := m.visit(ctx, haproxy.Target(pid))
 	if err == nil {
 		s.addWaiting(waiting)
 	}
-	if err != nil || s.open == 0 {
+	if err != nil && !isListed || err == nil && s.open == 0 {
 		m.unpin(pid)
 	}
 }

@@ -88,6 +88,7 @@ func (m *Meter) visit(ctx context.Context, worker haproxy.Target) (*sighting, er
 		return s, nil
 	}
 
+	s.frontends = "" // so that a visit which breaks off is made again
 	busy, err := m.findBusy(ctx, worker, s)
 	if err != nil {
 		return nil, err

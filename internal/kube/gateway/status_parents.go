@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	v1 "sigs.k8s.io/gateway-api/apis/v1"
 )
@@ -44,6 +45,11 @@ func (r *reporter) gatewayStatus(o *v1.Gateway) v1.GatewayStatus {
 		if g.unassigned == nil {
 			status.Addresses = append(status.Addresses, v1.GatewayStatusAddress{Type: &kind, Value: address})
 		}
+	}
+	// A plan that has not seen the published address may have picked another, which has come free. The next plan keeps it.
+	isStale := !equality.Semantic.DeepEqual(g.Status.Addresses, o.Status.Addresses)
+	if isStale && !equality.Semantic.DeepEqual(status.Addresses, o.Status.Addresses) {
+		return o.Status
 	}
 	return status
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	v1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/lbctl/lbctl/internal/input/finding"
 	"github.com/lbctl/lbctl/internal/kube/gateway"
@@ -84,6 +85,24 @@ func runCase(t *testing.T, path string) {
 	slices.Reverse(objects)
 	reordered := plan.Whole(inputOf(t, objects, sections["options"]), keysOf(objects), nil)
 	assert.Equal(t, outcome.Plan, reordered.Plan, "the order in which the caches list the objects does not matter")
+}
+
+func TestAPlanThatIsBehindDoesNotMoveAGatewaysAddress(t *testing.T) {
+	objects := readObjects(t, testbed.Read(t, "testdata/base.yaml")+`---
+{kind: GatewayClass, metadata: {name: lbctl}, spec: {controllerName: example.com/lbctl}}
+---
+{kind: Gateway, metadata: {name: late}, spec: {gatewayClassName: lbctl, listeners: [{name: a, port: 80, protocol: HTTP}]}}`)
+	in := inputOf(t, objects, "gateway_addresses: [192.0.2.0/29]")
+	var ledger gateway.Ledger
+	ledger.Add(plan.Whole(in, keysOf(objects), nil).Gateways)
+	updates := func(published ...v1.GatewayStatusAddress) []gateway.Update {
+		late := in.Gateways().Gateways[slices.IndexFunc(in.Gateways().Gateways, func(g *v1.Gateway) bool { return g.Name == "late" })].DeepCopy()
+		late.Status.Addresses = published
+		return ledger.Updates(gateway.Objects{Gateways: []*v1.Gateway{late}}, nil)
+	}
+	require.Len(t, updates(), 1)
+	assert.Contains(t, string(updates()[0].Status), `"value":"192.0.2.`)
+	assert.Empty(t, updates(v1.GatewayStatusAddress{Value: "192.0.2.7"}))
 }
 
 // serve puts a plan in force, with one pod behind each Service's port. It also returns the port that each pod's address is for.
