@@ -120,6 +120,9 @@ func (s *syncer) routeLacksSomething(id route.ID) bool {
 	if m.frameReason != "" && (rules.HasRules(value) || rules.HasRules(m.running.routes[id])) {
 		return true // a restriction may be moving into a snippet, or count on a listener's new settings
 	}
+	if wanted && m.admitsTooMany(id.Listener) {
+		return true
+	}
 	needs := rules.NeedsOf(id.Listener, id.Key, value)
 	if slices.ContainsFunc(needs, m.running.lacks) || len(needs) > 0 && m.foreignReason != "" {
 		return true
@@ -132,6 +135,12 @@ func (s *syncer) routeLacksSomething(id route.ID) bool {
 	return slices.ContainsFunc(rules.BackendsOf(value), func(name string) bool {
 		return m.want.backends[name] != nil && (m.needsReload(name) || m.running.backends[name] == nil)
 	})
+}
+
+// admitsTooMany reports whether a listener is to ask for client certificates, and does not yet do so as wanted.
+func (m *models) admitsTooMany(listener string) bool {
+	running, want := m.running.frontend(listener), m.want.frontend(listener)
+	return want.ClientCA != "" && (running.ClientCA != want.ClientCA || running.ClientOptional != want.ClientOptional)
 }
 
 // withTheirPatterns returns some routes, and for each pattern among them all those of its site, since their order matters.

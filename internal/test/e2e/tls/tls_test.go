@@ -332,3 +332,23 @@ func TestEndpointsAreVerifiedAndShownACertificateFromBytes(t *testing.T) {
 	_, err := b.Owner("test").ReplaceContext(t.Context(), lb.Snapshot{Services: []lb.Service{shop}})
 	assert.ErrorContains(t, err, "tls.ca: it has no PEM certificate")
 }
+
+func TestANewRouteWaitsUntilItsListenerAsksForCertificates(t *testing.T) {
+	t.Parallel()
+	a, b := testbed.TwoApps(t)
+	config := lb.Config{ReloadInterval: time.Hour, Listeners: testbed.Listening(lb.HTTPS), Services: []lb.Service{testbed.Shop(a)}}
+	config.Services[0].Routes = []lb.Route{{Host: "old.test"}}
+	balancer := testbed.Run(t, config)
+
+	config = balancer.Config
+	config.Listeners[0].ClientCA = testbed.NewCert(t, "ada").Chain
+	config.Services[0].Routes = []lb.Route{{Host: "old.test"}, {Host: "staff.test"}}
+	_, err := balancer.ConfigureContext(t.Context(), config)
+	require.NoError(t, err)
+	balancer.Send(testbed.Add(b)) // so the loop has had the change
+	require.NotEmpty(t, balancer.Status().HAProxy.PendingReload)
+
+	answer, err := testbed.OverTLS(t, balancer.Address, "staff.test").Do(traffic.Request{Host: "staff.test"})
+	require.NoError(t, err)
+	assert.Equal(t, http.StatusNotFound, answer.Status, "the client has shown no certificate")
+}
