@@ -97,6 +97,24 @@ func TestTheFirstFormatStillOpens(t *testing.T) {
 	assert.Equal(t, []string{"lb-1"}, lb.StoreOf(b.Controller).Members())
 }
 
+// writeSamples stops a balancer, and keeps its state file and a backup.
+func writeSamples(t *testing.T, b *testbed.Balancer, stateFile, backupFile string) {
+	backup, err := b.Backup()
+	require.NoError(t, err)
+	b.Stop()
+	testbed.Write(t, stateFile, b.File("state.db"))
+	testbed.Write(t, backupFile, string(backup))
+}
+
+// openSamples runs one balancer on a state file, and one that has restored a backup.
+func openSamples(t *testing.T, config lb.Config, stateFile, backupFile string) (opened, restored *testbed.Balancer) {
+	restored = testbed.Run(t, config)
+	restored.Live(restored.Restore(t.Context(), []byte(testbed.Read(t, backupFile)), ""))
+	config.StateDir = testbed.Dir(t)
+	testbed.Write(t, config.StateDir+"/state.db", testbed.Read(t, stateFile))
+	return testbed.Run(t, config), restored
+}
+
 // TestTheSecondFormatStillOpens opens a state file and a backup that v0.2.0 wrote. The files must never change.
 func TestTheSecondFormatStillOpens(t *testing.T) {
 	const stateFile, backupFile = "testdata/format2.db", "testdata/backup1.json"
@@ -116,18 +134,10 @@ func TestTheSecondFormatStillOpens(t *testing.T) {
 		}
 		_, err := lb.StoreOf(b.Controller).ApplyEntries(t.Context(), []replica.Entry{{Position: replica.Position{Lineage: "l", Sequence: 1}, ACME: ordered}}, false)
 		require.NoError(t, err)
-		backup, err := b.Backup()
-		require.NoError(t, err)
-		b.Stop()
-		testbed.Write(t, stateFile, b.File("state.db"))
-		testbed.Write(t, backupFile, string(backup))
+		writeSamples(t, b, stateFile, backupFile)
 	}
 
-	restored := testbed.Run(t, config)
-	restored.Live(restored.Restore(t.Context(), []byte(testbed.Read(t, backupFile)), ""))
-	config.StateDir = testbed.Dir(t)
-	testbed.Write(t, config.StateDir+"/state.db", testbed.Read(t, stateFile))
-	opened := testbed.Run(t, config)
+	opened, restored := openSamples(t, config, stateFile, backupFile)
 	assert.Regexp(t, `bind 127.77.0.1:18443 .*verify required`, opened.File("haproxy.cfg"))
 
 	for _, b := range []*testbed.Balancer{opened, restored} {
@@ -162,18 +172,11 @@ func TestTheThirdFormatStillOpens(t *testing.T) {
 			{Position: replica.Position{Lineage: "l", Sequence: 2}, ACME: acme.Change{Hosts: []acme.Host{{Name: "*.blog.test", Records: []dns01.Record{proof}}}}},
 		}, false)
 		require.NoError(t, err)
-		backup, err := b.Backup()
-		require.NoError(t, err)
-		b.Stop()
-		testbed.Write(t, stateFile, b.File("state.db"))
-		testbed.Write(t, backupFile, string(backup))
+		writeSamples(t, b, stateFile, backupFile)
 	}
 
-	restored := testbed.Run(t, config)
-	restored.Live(restored.Restore(t.Context(), []byte(testbed.Read(t, backupFile)), ""))
-	config.StateDir = testbed.Dir(t)
-	testbed.Write(t, config.StateDir+"/state.db", testbed.Read(t, stateFile))
-	for _, b := range []*testbed.Balancer{testbed.Run(t, config), restored} {
+	opened, restored := openSamples(t, config, stateFile, backupFile)
+	for _, b := range []*testbed.Balancer{opened, restored} {
 		testbed.AssertThirdFormat(t, b.Controller)
 		assert.Equal(t, "403", b.Who("blog.test", "/"))
 		backup, err := b.Backup()

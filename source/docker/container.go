@@ -208,8 +208,10 @@ func (c *tracked) part(r *roster.Roster, l locator, set labels.Set, stopWait tim
 		r.Pass(part.Name, c.name, reason)
 	case l.lacks(at.network): // it may be routed all the same, or HAProxy may be elsewhere
 		r.Notes = append(r.Notes, lb.Note{Service: part.Name, ID: c.name, Cure: l.howToJoin(at.network)})
-	case doubtPort(c.seen, set.Port) != "":
-		r.Notes = append(r.Notes, lb.Note{Service: part.Name, ID: c.name, Cure: doubtPort(c.seen, set.Port)})
+	default:
+		if cure := doubtPort(c.seen, set.Port); cure != "" {
+			r.Notes = append(r.Notes, lb.Note{Service: part.Name, ID: c.name, Cure: cure})
+		}
 	}
 	part.Endpoints = []lb.Endpoint{set.Endpoint(lb.Endpoint{
 		ID:         c.name,
