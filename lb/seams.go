@@ -30,10 +30,10 @@ func NotePassedOver(s Sink, notes store.NoteSource) { s.store.Problems().AskForN
 
 // NeedsWhole reports whether a source's next snapshot must have all of its rows: at first, after an outage,
 // while rows from before one are kept, and once the settings or listeners that decide what is valid have changed.
-// It is for the Kubernetes source.
+// It is for the Kubernetes and Docker sources.
 func NeedsWhole(s Sink) bool { return s.feed == nil || s.feed.needsWhole() }
 
-// ReplaceWithin is [Sink.ReplaceContext] for some of a source's rows. It is for the Kubernetes source, unless [NeedsWhole].
+// ReplaceWithin is [Sink.ReplaceContext] for some of a source's rows. It is for the same sources, unless [NeedsWhole].
 func ReplaceWithin(ctx context.Context, s Sink, scope store.Scope, snapshot Snapshot) (Revision, error) {
 	return s.replace(ctx, snapshot, &scope)
 }

@@ -167,9 +167,8 @@ var secretLine = regexp.MustCompile(`(dynamic-cookie-key) .*|(send-binary) .* # 
 // with secrets left out. It renders both sides, which [Diff] does not.
 func (p Plan) Unified() (string, error) {
 	var sides [2][]File
-	var renderer Renderer
+	renderer := Renderer{isForDiff: true}
 	for i, c := range []Config{p.from, p.to} {
-		c.Runtime.Profiles = false // they follow from the backends, and would only bury the change
 		files, err := renderer.Render(c)
 		if err != nil {
 			return "", fmt.Errorf("render for diff: %w", err)

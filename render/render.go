@@ -47,6 +47,9 @@ func Render(c Config) (Files, error) {
 type Renderer struct {
 	global   Global
 	backends map[string]*rendered
+	// isForDiff leaves out the profiles, and what rules require of the whole config. Those follow from all
+	// the backends, of which a diff may have only some, and they would bury the change.
+	isForDiff bool
 }
 
 type rendered struct {
@@ -72,6 +75,9 @@ func (r *Renderer) Render(c Config) (Files, error) {
 		return Files{}, err
 	}
 	l := newLayout(c)
+	if r.isForDiff {
+		l.Profiles, l.required = false, rules.Requirements{}
+	}
 	profiles := l.profiles(backends)
 
 	var config section

@@ -3,6 +3,7 @@ package inspect
 import (
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/lbctl/lbctl/internal/prose"
 	"github.com/lbctl/lbctl/internal/set"
@@ -13,25 +14,29 @@ import (
 // certificate adds the step in which a client judges the certificate that it gets. It cannot tell whom the client trusts.
 func (q Inquiry) certificate(x *draft, listener spec.Listener, host string) {
 	const stage = "certificate"
-	pool := q.CertificatePool()
-	c := pool.Served(listener.Name, q.refusedCertificates())(host)
-	cure := "give the listener a certificate for " + host
-	wanted := q.WantedByACME()
-	if i := slices.IndexFunc(wanted, func(name string) bool { return name == host || name == store.WildcardOver(host) }); i >= 0 {
-		cure = q.cureByACME(wanted[i])
-	} else if listener.ACME {
-		cure = "give a service a route for " + host + ", and ACME orders its certificate"
-	}
-	switch err := c.CheckDates(pool.At); {
+	c := q.CertificateFor(listener.Name, host, q.refusedCertificates())
+	switch err := c.CheckDates(time.Now()); {
 	case c.Name == "":
-		x.stop(stage, cure, "none is for %s, so clients get a placeholder that nobody trusts", host)
+		x.stop(stage, q.cureForNone(listener, host), "none is for %s, so clients get a placeholder that nobody trusts", host)
 	case !c.Covers(host):
-		x.stop(stage, cure, "clients get %s, which is not for %s", c.Name, host)
+		x.stop(stage, q.cureForNone(listener, host), "clients get %s, which is not for %s", c.Name, host)
 	case err != nil:
 		x.stop(stage, "replace "+c.Name+" with one that is valid now", "clients get %s, which %v", c.Name, err)
 	default:
 		x.pass(stage, "%s is for %s, until %s", c.Name, host, prose.Time(c.Expires))
 	}
+}
+
+// cureForNone says how a host gets a certificate.
+func (q Inquiry) cureForNone(listener spec.Listener, host string) string {
+	wanted := q.WantedByACME()
+	if i := slices.IndexFunc(wanted, func(name string) bool { return name == host || name == store.WildcardOver(host) }); i >= 0 {
+		return q.cureByACME(wanted[i])
+	}
+	if listener.ACME {
+		return "give a service a route for " + host + ", and ACME orders its certificate"
+	}
+	return "give the listener a certificate for " + host
 }
 
 func (q Inquiry) cureByACME(host string) string {

@@ -3,86 +3,54 @@ package reconcile
 import (
 	"maps"
 	"slices"
-	"strings"
 
-	"github.com/lbctl/lbctl/internal/route"
 	"github.com/lbctl/lbctl/internal/rules"
 	"github.com/lbctl/lbctl/internal/set"
 	"github.com/lbctl/lbctl/internal/worker"
 	"github.com/lbctl/lbctl/render"
 )
 
-// Forecast takes an update that has everything, and the one that follows it. It returns why
-// the second would need a reload, and a plan for the sections of the config that it bears on.
-func Forecast(all, next Update, base *worker.BaseConfig, v Vacancies) (reasons []string, plan render.Plan, err error) {
-	have, want := beforeAndAfter(all, next, base)
-	concerned := concernedBackends(have, want)
-	plan, err = render.Diff(have.part(concerned.Has), want.part(concerned.Has))
+// Forecast takes the same part of the config before and after a change, each as an update that has everything.
+// It returns why the change would need a reload, and a plan for that part.
+func Forecast(before, after Update, base *worker.BaseConfig, v Vacancies) (reasons []string, plan render.Plan, err error) {
+	have, want := before.beside(v, base), after.beside(v, base)
+	plan, err = render.Diff(have.config(), want.config())
 	if err != nil {
 		return nil, plan, err
 	}
-	stays := func(name string) bool {
-		return concerned.Has(name) && have.backends[name] != nil && want.backends[name] != nil
-	}
+	stays := func(name string) bool { return have.backends[name] != nil && want.backends[name] != nil }
 	changed, err := render.Diff(have.part(stays), want.part(stays))
 
-	j := reloadPolicy{running: have, want: want, offer: v.Offer, mentioned: snippetWords(have, want)}
+	j := reloadPolicy{running: have, want: want, offer: v.Offer, mentioned: snippetWords(have, want).Union(v.Mentioned)}
 	return slices.Concat(changed.Reload, j.comingAndGoing(v.Taken), j.lacking(v.Shapes)), plan, err
 }
 
-// beforeAndAfter returns the wanted model as each of the two updates leaves it.
-func beforeAndAfter(all, next Update, base *worker.BaseConfig) (before, after model) {
-	before, book := all.model(base)
-	if next.Frame != nil {
-		after, _ = next.model(base)
-		return before, after
+// beside returns the model for a part of the config. Its frontends also have the lines that HAProxy has loaded for the rest.
+func (u Update) beside(v Vacancies, base *worker.BaseConfig) model {
+	m := u.model(base)
+	for _, f := range m.frontends {
+		section := rules.ListenerSection(f.Name)
+		for _, name := range v.Shapes[section] {
+			if shape := rules.Shape(m.shapes[section]); !shape.Has(name) {
+				m.shapes[section] = shape.With(name)
+			}
+		}
 	}
-	after = before.clone()
-	if next.Certificates != nil {
-		(&framer{certificates: *next.Certificates}).setCertificates(&after)
-	}
-	book.enter(next, after, func(route.ID) {}, func(rules.Entry) {})
-	maps.Copy(after.backends, next.Backends)
-	maps.DeleteFunc(after.backends, func(_ string, b *render.Backend) bool { return b == nil })
-	return before, after
+	return m
 }
 
-// concernedBackends returns those whose text may differ between two models. Of the rest it has
-// one of each kind, so that the lines which they need in other sections are on both sides.
-func concernedBackends(a, b model) (names set.Set[string]) {
-	for _, pair := range [][2]model{{a, b}, {b, a}} {
-		one, other := pair[0], pair[1]
-		for name, backend := range one.backends {
-			if backend != other.backends[name] || !slices.Equal(one.shapes[name], other.shapes[name]) {
-				names.Add(name)
-			}
-		}
-		for id, value := range one.routes {
-			if value == other.routes[id] {
-				continue
-			}
-			for _, name := range rules.BackendsOf(value) { // its comment names the route
-				names.Add(name)
+// HasManyRules reports whether its rules have more entries than are sent with no reload.
+func (u Update) HasManyRules() bool {
+	var seen set.Set[string]
+	entries := 0
+	for _, parts := range u.Rules {
+		for _, p := range parts {
+			if entries <= maxRuleChanges && seen.Add(p.ID) {
+				entries += len(p.Entries())
 			}
 		}
 	}
-
-	type kind struct {
-		shape string
-		tls   render.ServerTLS
-	}
-	var kinds set.Set[kind]
-	for _, name := range a.backendNames() {
-		pool := a.backends[name].Pool
-		k := kind{shape: strings.Join(a.shapes[name], " ")}
-		if pool.ServerTLS != nil {
-			k.tls = *pool.ServerTLS
-		}
-		if !names.Has(name) && kinds.Add(k) {
-			names.Add(name)
-		}
-	}
-	return names
+	return entries > maxRuleChanges
 }
 
 // part returns the config with only the backends that pass a test.

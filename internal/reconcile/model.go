@@ -95,6 +95,16 @@ func (m model) frontend(name string) *render.Frontend {
 	return nil
 }
 
+// admission returns the settings that may decide which clients a listener lets in. That is all but the ones known not to.
+func (m model) admission(listener string) render.Config {
+	f := *m.frontend(listener)
+	f.HSTS, f.ServerHeader, f.ClientTimeout, f.ErrorPages, f.Challenges = 0, "", 0, nil, false
+	if f.TLS != nil {
+		f.TLS = &render.TLS{}
+	}
+	return render.Config{Global: render.Global{Defaults: m.global.Defaults}, Frontends: []render.Frontend{f}}
+}
+
 // config returns the whole model.
 func (m model) config() render.Config {
 	c := m.withRoutes(m.routes)

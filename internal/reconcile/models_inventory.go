@@ -120,5 +120,7 @@ func (m *models) currentVacancies() Vacancies {
 	if m.vacancies == nil {
 		m.vacancies = new(vacanciesOf(m.inventory))
 	}
-	return *m.vacancies
+	v := *m.vacancies
+	v.Mentioned = m.reloadPolicy().mentioned
+	return v
 }

@@ -51,15 +51,14 @@ type Update struct {
 
 // Config returns the config for an Update that has everything, beside the user's own config, if there is one.
 func (u Update) Config(base *worker.BaseConfig) render.Config {
-	m, _ := u.model(base)
-	return m.config()
+	return u.model(base).config()
 }
 
-func (u Update) model(base *worker.BaseConfig) (model, *rulebook) {
-	m, book := newModel(u)
+func (u Update) model(base *worker.BaseConfig) model {
+	m, _ := newModel(u)
 	f := framer{base: base, certificates: *u.Certificates}
 	f.setFrame(&m, *u.Frame)
-	return m, book
+	return m
 }
 
 // Change lists what one transaction of the store touched.

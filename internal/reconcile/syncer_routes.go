@@ -2,6 +2,7 @@ package reconcile
 
 import (
 	"maps"
+	"reflect"
 	"slices"
 
 	"github.com/lbctl/lbctl/internal/route"
@@ -117,10 +118,7 @@ func (s *syncer) routeLacksSomething(id route.ID) bool {
 		return true
 	}
 	value, wanted := m.want.routes[id]
-	if m.frameReason != "" && (rules.HasRules(value) || rules.HasRules(m.running.routes[id])) {
-		return true // a restriction may be moving into a snippet, or count on a listener's new settings
-	}
-	if wanted && m.admitsTooMany(id.Listener) {
+	if m.frameReason != "" && m.countsOnFrame(id) {
 		return true
 	}
 	needs := rules.NeedsOf(id.Listener, id.Key, value)
@@ -137,10 +135,13 @@ func (s *syncer) routeLacksSomething(id route.ID) bool {
 	})
 }
 
-// admitsTooMany reports whether a listener is to ask for client certificates, and does not yet do so as wanted.
-func (m *models) admitsTooMany(listener string) bool {
-	running, want := m.running.frontend(listener), m.want.frontend(listener)
-	return want.ClientCA != "" && (running.ClientCA != want.ClientCA || running.ClientOptional != want.ClientOptional)
+// countsOnFrame reports whether settings that HAProxy has yet to load may be what keeps clients from a route.
+// Its own restriction may be moving into a snippet, or its listener may be about to admit fewer clients.
+func (m *models) countsOnFrame(id route.ID) bool {
+	if rules.HasRules(m.want.routes[id]) || rules.HasRules(m.running.routes[id]) {
+		return true
+	}
+	return m.want.routes[id] != "" && !reflect.DeepEqual(m.running.admission(id.Listener), m.want.admission(id.Listener))
 }
 
 // withTheirPatterns returns some routes, and for each pattern among them all those of its site, since their order matters.

@@ -18,6 +18,8 @@ type Vacancies struct {
 	// Shapes and Homes are as in [worker.Inventory].
 	Shapes map[string][]string
 	Homes  map[string]string
+	// Mentioned holds the words of all snippets. A service with such a name comes and goes only by a reload.
+	Mentioned set.Set[string]
 }
 
 func vacanciesOf(inv worker.Inventory) Vacancies {

@@ -177,7 +177,7 @@ func (v View) ACMEStatus() (list []spec.ACMEStatus) {
 
 // FailingACME returns a problem for each wanted host whose last order failed.
 func (v View) FailingACME() (list []spec.Problem) {
-	failing := slices.DeleteFunc(acmeHosts.List(v, primary), func(h *acmeHost) bool { return h.Error == "" })
+	failing := acmeHosts.List(v, byFailure)
 	if len(failing) == 0 {
 		return nil
 	}

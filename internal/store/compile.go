@@ -16,17 +16,21 @@ import (
 	"github.com/lbctl/lbctl/render"
 )
 
-// compileChanges turns what some changes touched into what HAProxy should run.
+// compileChanges turns what some changes touched into what HAProxy should run. It adds to each the routes that it bears on.
 func (v View) compileChanges(changes []reconcile.Change, secret []byte) reconcile.Update {
+	for i := range changes { // each is live only once its routes are, whatever the others have changed
+		if c := &changes[i]; !c.Settings {
+			v.widen(c)
+		}
+	}
+	return v.compileTouched(changes, secret)
+}
+
+// compileTouched is compileChanges for changes that have their routes.
+func (v View) compileTouched(changes []reconcile.Change, secret []byte) reconcile.Update {
 	var update reconcile.Update
 	var services, redefined set.Set[string]
 	var routes set.Set[route.ID]
-	for i := range changes { // each is live only once its routes are, whatever the others have changed
-		if c := &changes[i]; !c.Settings {
-			v.touchRoutesTo(c)
-			c.Routes = v.Routing().Affected(c.Routes)
-		}
-	}
 	for _, c := range changes {
 		if c.Settings {
 			return v.CompileAll(secret)
@@ -39,7 +43,6 @@ func (v View) compileChanges(changes []reconcile.Change, secret []byte) reconcil
 		redefined.AddAll(c.Services)
 		routes.AddAll(c.Routes)
 	}
-
 	update.Backends = make(map[string]*render.Backend, len(services))
 	for name := range services {
 		update.Backends[name] = v.compileService(name, secret)
@@ -52,8 +55,9 @@ func (v View) compileChanges(changes []reconcile.Change, secret []byte) reconcil
 	return update
 }
 
-// touchRoutesTo adds to a change the routes that lead to its services, since their entries cover those services' rules.
-func (v View) touchRoutesTo(c *reconcile.Change) {
+// widen adds to a change the routes that lead to its services, since their entries cover those services' rules,
+// and the entries that change along with its routes.
+func (v View) widen(c *reconcile.Change) {
 	for name := range c.Services {
 		for _, claim := range v.Routing().Leading(name) {
 			c.Routes.Add(claim.ID)
@@ -62,6 +66,7 @@ func (v View) touchRoutesTo(c *reconcile.Change) {
 			c.Routes.Add(claim.ID)
 		}
 	}
+	c.Routes = v.Routing().Affected(c.Routes)
 }
 
 // CompileAll turns the whole store into what HAProxy should run. The view must not be a transaction's.

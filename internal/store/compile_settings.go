@@ -1,6 +1,7 @@
 package store
 
 import (
+	"iter"
 	"slices"
 	"time"
 
@@ -80,13 +81,17 @@ func commonPools(frontends []render.Frontend) (pools []render.Pool) {
 }
 
 func (v View) compileCertificates(secret []byte) *certs.Pool {
+	return v.poolOf(certificates.All(v, primary), secret)
+}
+
+func (v View) poolOf(rows iter.Seq[*certificate], secret []byte) *certs.Pool {
 	pool := &certs.Pool{At: time.Now(), Secret: secret}
 	for _, l := range v.Setup().LoadedListeners() {
 		if l.ByName {
 			pool.ByName.Add(l.Name)
 		}
 	}
-	for c := range certificates.All(v, primary) {
+	for c := range rows {
 		pool.Offers = append(pool.Offers, certs.Offer{
 			Bundle:   c.Bundle,
 			Owner:    c.Owner,

@@ -9,22 +9,24 @@ import (
 	"github.com/lbctl/lbctl/internal/compile"
 	"github.com/lbctl/lbctl/internal/describe"
 	"github.com/lbctl/lbctl/internal/prose"
+	"github.com/lbctl/lbctl/internal/reconcile"
 	"github.com/lbctl/lbctl/internal/secret"
-	"github.com/lbctl/lbctl/internal/set"
 	"github.com/lbctl/lbctl/lb/spec"
 )
 
 // changesFrom says how a view differs from an earlier one, in the config file's words, if an owner
-// has made the change, and that has touched only some services.
-func (v View) changesFrom(before View, owner string, services set.Set[string]) []string {
+// has made the change.
+func (v View) changesFrom(before View, owner string, c reconcile.Change) []string {
 	sentences := describe.Changes("", before.Setup().Settings, v.Setup().Settings, "listeners", "rule_sets")
 	sentences = append(sentences, v.ruleSetChanges(before)...)
 	listener := func(l spec.Listener) string { return "listener " + l.Name }
 	sentences = append(sentences, describe.Lists(before.Listeners(), v.Listeners(), listener, "name")...)
-	certificate := func(c spec.CertificateStatus) string { return "certificate " + c.Name }
-	sentences = append(sentences, describe.Lists(before.Certificates(), v.Certificates(), certificate, "name", "owner")...)
+	if c.Certificates {
+		certificate := func(c spec.CertificateStatus) string { return "certificate " + c.Name }
+		sentences = append(sentences, describe.Lists(before.Certificates(), v.Certificates(), certificate, "name", "owner")...)
+	}
 
-	names := slices.Sorted(maps.Keys(services))
+	names := slices.Sorted(maps.Keys(c.Services.Union(c.Servers)))
 	was, is := before.servicesAmong(owner, names), v.servicesAmong(owner, names)
 	service := func(s spec.Service) string { return "service " + s.Name }
 	sentences = append(sentences, describe.Lists(was, is, service, "name", "routes", "endpoints")...)

@@ -31,13 +31,11 @@ func (v View) SettingsProblems() (list []spec.Problem) {
 
 func (v View) invalidCertificates() (list []spec.Problem) {
 	now := time.Now()
-	for c := range certificates.All(v, primary) {
-		if err := c.CheckDates(now); err != nil {
-			list = append(list, Problemf(spec.ProblemCertificateInvalid, "certificate "+c.Name,
-				"from %s: it %v, and is served only where no valid one fits", c.Owner, err))
-		}
+	for _, c := range v.outOfDate(now) {
+		list = append(list, Problemf(spec.ProblemCertificateInvalid, "certificate "+c.Name,
+			"from %s: it %v, and is served only where no valid one fits", c.Owner, c.CheckDates(now)))
 	}
-	slices.SortStableFunc(list, func(a, b spec.Problem) int { return cmp.Compare(a.Subject, b.Subject) })
+	slices.SortFunc(list, func(a, b spec.Problem) int { return cmp.Compare(a.Subject+" "+a.Message, b.Subject+" "+b.Message) })
 	return slices.Compact(list) // several listeners may have one file
 }
 

@@ -33,8 +33,8 @@ var (
 		byWideRestriction: table.Where(claimKey, func(c *Claim) bool { return c.Restricted && c.IsWide() }),
 	}).With(byShare, shareKeys)
 	certificates = table.New("certificates", map[string]table.Index[certificate]{
-		primary: func(c *certificate) []byte { return table.Key(c.Owner, c.Listener, c.Name) },
-	})
+		primary: certificateKey,
+	}).With(byHost, hostKeys).With(byDate, dateKeys)
 	holds = table.New("holds", map[string]table.Index[spec.HoldStatus]{
 		primary: func(h *spec.HoldStatus) []byte { return table.Key(holdKey(h.Selector)...) },
 	})
@@ -54,8 +54,9 @@ var (
 		primary: func(a *acmeAccount) []byte { return table.Key(a.Directory) },
 	})
 	acmeHosts = table.New("acme-hosts", map[string]table.Index[acmeHost]{
-		primary:  acmeHostKey,
-		byRecord: table.Where(acmeHostKey, func(h *acmeHost) bool { return len(h.Records) > 0 }),
+		primary:   acmeHostKey,
+		byRecord:  table.Where(acmeHostKey, func(h *acmeHost) bool { return len(h.Records) > 0 }),
+		byFailure: table.Where(acmeHostKey, func(h *acmeHost) bool { return h.Error != "" }),
 	})
 	// settings has one row, and fleets has one or none.
 	settings = table.New("settings", map[string]table.Index[Setup]{
@@ -69,12 +70,14 @@ var (
 	}).Derived()
 )
 
-// The indexes. All but the first four leave most rows out.
+// The indexes. All but the first six leave most rows out.
 const (
 	primary           = table.Primary
 	byOwner           = "owner"
 	byService         = "service"
 	byAge             = "age"      // the claims on each entry, oldest first
+	byHost            = "host"     // certificates, under each name that they serve
+	byDate            = "date"     // certificates, in the order in which they are out of date: see certificates_find.go
 	byPlace           = "place"    // endpoints that are present, under their node and their IP address: see places.go
 	byDrain           = "drain"    // endpoints whose drain is under way
 	byPendingReload   = "reload"   // endpoints whose re-add still awaits its forced reload
@@ -88,6 +91,7 @@ const (
 	byLoginHost       = "login"    // definitions with a host name in the URL of a forward_auth
 	byExisting        = "existing" // definitions whose backend is the user's own
 	byRecord          = "record"   // hosts of ACME that may have a record in their zone
+	byFailure         = "failure"  // hosts of ACME whose last order failed
 )
 
 func openTables() *table.DB {

@@ -196,7 +196,8 @@ type SourceStatus struct {
 type Preview struct {
 	// Changes has a sentence for each key that changes, in the config file's words, with secrets left out.
 	Changes []string `json:"changes"`
-	// Diff is the change to HAProxy's files, in the unified format, with secrets left out.
+	// Diff is the change to the part of HAProxy's files that the changed services use, in the unified format,
+	// with secrets left out. Other services may use some of the same entries of maps.
 	Diff string `json:"diff"`
 	// Reload says why it would need a reload or force one, and is empty if the socket would do.
 	Reload []string `json:"reload"`

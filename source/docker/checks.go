@@ -216,10 +216,10 @@ func (o *ownChecks) note(v verdict) bool {
 	return true
 }
 
-// sweep stops the checks that the last report did not ask for.
-func (o *ownChecks) sweep() {
+// sweep stops the checks in a scope that its report did not ask for.
+func (o *ownChecks) sweep(s scope) {
 	for key, check := range o.running {
-		if !check.wanted {
+		if !check.wanted && s.hasService(key.service) {
 			check.stop()
 			delete(o.running, key)
 		}

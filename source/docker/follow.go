@@ -1,12 +1,9 @@
 package docker
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -16,7 +13,6 @@ import (
 	"github.com/moby/moby/api/types/events"
 	"github.com/moby/moby/client"
 
-	"github.com/lbctl/lbctl/internal/input/labels"
 	"github.com/lbctl/lbctl/internal/input/roster"
 	"github.com/lbctl/lbctl/lb"
 )
@@ -48,6 +44,9 @@ type follower struct {
 	// due is when to report. It is put off while inspections are under way, until latest.
 	due, latest time.Time
 	cause       string
+	// changed has what the next report must cover, and notes has those of the last.
+	changed scope
+	notes   []lb.Note
 }
 
 type inspection struct {
@@ -122,52 +121,13 @@ func follow(
 		case l := <-f.inspections:
 			f.handleInspection(ctx, l)
 		case v := <-f.checks.verdicts:
-			if f.checks.note(v) {
-				f.scheduleReport()
-			}
+			f.handleVerdict(v)
 		case <-report:
 			if err := f.report(ctx, sink, memory); err != nil {
 				return err
 			}
 		}
 	}
-}
-
-func (f *follower) report(ctx context.Context, sink lb.Sink, memory *roster.Memory) error {
-	cause := cmp.Or(f.cause, "docker: a look at the containers")
-	f.due = time.Time{}
-	f.latest = time.Time{}
-	f.cause = ""
-	return memory.Fill(f.addTo).Send(ctx, sink, cause)
-}
-
-func (f *follower) scheduleReport() {
-	if f.due.IsZero() {
-		f.due = time.Now()
-		f.latest = time.Now().Add(reportDelay)
-	}
-}
-
-// nextReport also covers the containers that outlive their stop signals, and the removed.
-// It is zero if there is nothing to report.
-func (f *follower) nextReport() time.Time {
-	when := f.due
-	for _, c := range f.containers {
-		if !when.IsZero() && c.inspecting && time.Since(c.inspectBegan) < reportDelay {
-			when = f.latest
-		}
-	}
-	for _, c := range f.containers {
-		if !c.stopBy.IsZero() && (when.IsZero() || c.stopBy.Before(when)) {
-			when = c.stopBy
-		}
-	}
-	for _, r := range f.removed {
-		if when.IsZero() || r.until.Before(when) {
-			when = r.until
-		}
-	}
-	return when
 }
 
 func (f *follower) handleEvent(ctx context.Context, event events.Message) {
@@ -184,6 +144,7 @@ func (f *follower) handleEvent(ctx context.Context, event events.Message) {
 		return
 	}
 	c := f.track(id)
+	f.changed.take(c)
 	f.cause = "docker: " + action
 	if c.handleEvent(event, time.Now().Add(-age)) || f.noteSuccession(event) {
 		// It is leaving rotation, so the report must not wait for any inspection.
@@ -199,11 +160,19 @@ func (f *follower) noteSuccession(event events.Message) bool {
 		for id, c := range f.containers {
 			if strings.HasPrefix(id, start) {
 				c.succeeded = time.Now()
+				f.changed.take(c)
 				return true
 			}
 		}
 	}
 	return false
+}
+
+func (f *follower) handleVerdict(v verdict) {
+	if f.checks.note(v) {
+		f.changed.services.Add(v.service)
+		f.scheduleReport()
+	}
 }
 
 func (f *follower) track(id string) *tracked {
@@ -241,6 +210,7 @@ func (f *follower) handleList(ctx context.Context, items []container.Summary) {
 			f.inspect(ctx, id)
 		}
 	}
+	f.changed.isWhole = true
 	f.scheduleReport()
 }
 
@@ -270,6 +240,9 @@ func (f *follower) inspect(ctx context.Context, id string) {
 func (f *follower) handleInspection(ctx context.Context, l inspection) {
 	f.scheduleReport()
 	c := f.containers[l.id]
+	f.changed.take(c)
+	defer f.changed.take(c)                             // it may have another name by then
+	f.changed.isWhole = f.changed.isWhole || c == f.own // its networks decide every address
 	if errdefs.IsNotFound(l.err) {
 		f.removed = append(f.removed, c.remove()...)
 		delete(f.containers, l.id)
@@ -298,50 +271,4 @@ func (f *follower) handleInspection(ctx context.Context, l inspection) {
 
 func isComplete(c container.InspectResponse) bool {
 	return c.State != nil && c.Config != nil && c.HostConfig != nil && c.NetworkSettings != nil
-}
-
-// addTo adds every container to a roster.
-// It lets the oldest running container decide its service's settings, and a name go to the newest that has it.
-func (f *follower) addTo(r *roster.Roster) {
-	holders := map[string]*tracked{}
-	var unseen []*tracked
-	for _, c := range f.containers {
-		switch {
-		case c.passedOver != "":
-			r.Pass(c.labels[labels.Prefix+"service"], c.name, c.passedOver)
-		case c.foreign:
-			r.Read(c.name, nil)
-		case c.err != nil:
-			r.Incomplete = errors.Join(r.Incomplete, fmt.Errorf("inspect the container %s: %w", c.name, c.err))
-		case c.seen == nil && c.name != "":
-			r.Incomplete = errors.Join(r.Incomplete, fmt.Errorf("the container %s has not been inspected yet", c.name))
-		}
-		if c.seen != nil && !c.foreign {
-			holder := holders[c.name]
-			if holder == nil || c.created().After(holder.created()) {
-				holders[c.name] = c
-			}
-		}
-		if c.seen == nil {
-			unseen = append(unseen, c)
-		}
-		if !c.stopBy.After(time.Now()) {
-			c.stopBy = time.Time{}
-		}
-	}
-	seen := slices.SortedFunc(maps.Values(holders), func(a, b *tracked) int {
-		return cmp.Or(
-			cmp.Compare(a.runningRank(), b.runningRank()),
-			a.created().Compare(b.created()),
-			cmp.Compare(a.name, b.name),
-		)
-	})
-	f.removed = slices.DeleteFunc(f.removed, func(gone removal) bool { return !gone.until.After(time.Now()) })
-	f.projects.decide(slices.Concat(seen, unseen), f.removed)
-	f.checks.compare(seen)
-	for _, c := range seen {
-		c.addTo(r, locator{Options: f.Options, own: f.own.seen}, &f.checks, f.projects)
-	}
-	f.checks.sweep()
-	f.addRemoved(r)
 }

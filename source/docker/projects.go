@@ -2,6 +2,7 @@ package docker
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/lbctl/lbctl/internal/input/labels"
@@ -41,7 +42,7 @@ type projects struct {
 }
 
 func newProjects(stored []lb.Service) *projects {
-	p := &projects{}
+	p := &projects{holders: map[string]string{}}
 	for _, s := range stored {
 		for _, e := range s.Endpoints {
 			p.stored.Add(lb.Selector{Service: s.Name, ID: e.ID})
@@ -50,9 +51,9 @@ func newProjects(stored []lb.Service) *projects {
 	return p
 }
 
-// decide gives each name to a project, and tells each container which of its services it is left out of.
-// The containers are in order of precedence.
-func (p *projects) decide(containers []*tracked, removed []removal) {
+// decide gives each name in a scope to a project, and tells each container which of its services it is left out of.
+// The containers are those of the scope, in order of precedence.
+func (p *projects) decide(containers []*tracked, removed []removal, within scope) {
 	p.bids = map[string][]bid{}
 	add := func(s lb.Service, project, container string, running bool) {
 		if len(s.Routes) > 0 {
@@ -68,11 +69,10 @@ func (p *projects) decide(containers []*tracked, removed []removal) {
 		add(gone.service, gone.project, gone.container, false)
 	}
 
-	holders := make(map[string]string, len(p.bids))
+	maps.DeleteFunc(p.holders, func(service, _ string) bool { return within.hasService(service) && p.bids[service] == nil })
 	for service := range p.bids {
-		holders[service] = p.holderOf(service)
+		p.holders[service] = p.holderOf(service)
 	}
-	p.holders = holders
 	for _, c := range containers {
 		c.leftOut = nil
 		for _, s := range c.declared {

@@ -29,8 +29,8 @@ func (c *tracked) remove() (removals []removal) {
 }
 
 // addRemoved adds the services that no container has any more, each as its latest had it.
-func (f *follower) addRemoved(r *roster.Roster) {
-	for _, gone := range slices.Backward(f.removed) {
+func addRemoved(r *roster.Roster, removed []removal) {
+	for _, gone := range slices.Backward(removed) {
 		if !r.Has(gone.service.Name) {
 			r.Add("the container "+gone.container, gone.service)
 		}

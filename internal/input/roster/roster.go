@@ -2,6 +2,7 @@
 package roster
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -15,6 +16,8 @@ import (
 
 	"github.com/lbctl/lbctl/internal/compile"
 	"github.com/lbctl/lbctl/internal/input/labels"
+	"github.com/lbctl/lbctl/internal/set"
+	"github.com/lbctl/lbctl/internal/store"
 	"github.com/lbctl/lbctl/lb"
 )
 
@@ -26,7 +29,7 @@ type Roster struct {
 	// rivals has, for each service, the parts whose restrictions are to be added to it in the end.
 	rivals map[string][]rival
 	// good holds the labels that were read for this snapshot, and before those of the last.
-	good, before map[string]goodLabels
+	good, before map[string]*goodLabels
 }
 
 type goodLabels struct {
@@ -36,7 +39,7 @@ type goodLabels struct {
 
 // Memory carries good labels from each Roster to the next, also when a source reconnects. The zero value is ready.
 type Memory struct {
-	last atomic.Pointer[map[string]goodLabels]
+	last atomic.Pointer[map[string]*goodLabels]
 }
 
 // Fill returns a Roster that fill has filled.
@@ -56,7 +59,7 @@ func (m *Memory) Follow(other *Memory) { m.last.Store(other.last.Load()) }
 
 // Learn adds what another remembers. It is only for a Memory that has filled no Roster, and follows none.
 func (m *Memory) Learn(other *Memory) {
-	m.last.CompareAndSwap(nil, &map[string]goodLabels{})
+	m.last.CompareAndSwap(nil, &map[string]*goodLabels{})
 	if learnt := other.last.Load(); learnt != nil {
 		maps.Copy(*m.last.Load(), *learnt)
 	}
@@ -173,25 +176,38 @@ func (r *Roster) settings(id string, given labels.List, parse parser) (labels.Se
 	if len(given) == 0 {
 		return labels.Set{}, true
 	}
-	last, hadGood := r.before[id]
+	last := cmp.Or(r.before[id], &goodLabels{})
 	set, err := last.set, error(nil)
 	if !slices.Equal(given, last.given) { // most are as they were
 		set, err = parseValid(given, parse)
 	}
 	if err != nil {
 		r.Fault(set.Service.Name, id, err)
-		if !hadGood || given.RestrictsMoreThan(last.given) {
+		if last.given == nil || given.RestrictsMoreThan(last.given) {
 			return labels.Set{}, false
 		}
 		given, set = last.given, last.set
 	} else if set.Unknown != nil {
 		r.Fault(set.Service.Name, id, set.Unknown)
 	}
-	if r.good == nil {
-		r.good = map[string]goodLabels{}
-	}
-	r.good[id] = goodLabels{given: given, set: set}
+	r.remember(id, &goodLabels{given: given, set: set})
 	return set, true
+}
+
+func (r *Roster) remember(id string, good *goodLabels) {
+	if r.good == nil {
+		r.good = make(map[string]*goodLabels, len(r.before))
+	}
+	r.good[id] = good
+}
+
+// Carry is for a Roster that reads only the labels of some IDs. It hands on those of the others to the next.
+func (r *Roster) Carry(isRead func(id string) bool) {
+	for id, good := range r.before {
+		if !isRead(id) {
+			r.remember(id, good)
+		}
+	}
 }
 
 func parseValid(given labels.List, parse parser) (labels.Set, error) {
@@ -216,10 +232,21 @@ func (r *Roster) Fault(service, id string, err error) {
 func (r *Roster) Send(ctx context.Context, sink lb.Sink, cause string) error {
 	r.restrict()
 	r.Cause = cause
-	if _, err := sink.ReplaceContext(ctx, r.Snapshot); !errors.Is(err, lb.ErrRejected) {
-		return err
+	return unlessRejected(sink.ReplaceContext(ctx, r.Snapshot))
+}
+
+// SendWithin is Send for a Roster that stands for only some services. See [lb.ReplaceWithin].
+func (r *Roster) SendWithin(ctx context.Context, sink lb.Sink, cause string, services set.Set[string]) error {
+	r.restrict()
+	r.Cause = cause
+	return unlessRejected(lb.ReplaceWithin(ctx, sink, store.Scope{Services: services}, r.Snapshot))
+}
+
+func unlessRejected(_ lb.Revision, err error) error {
+	if errors.Is(err, lb.ErrRejected) {
+		return nil
 	}
-	return nil
+	return err
 }
 
 // ID joins a platform's names into an endpoint's id. A name that would not do

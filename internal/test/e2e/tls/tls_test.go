@@ -333,22 +333,37 @@ func TestEndpointsAreVerifiedAndShownACertificateFromBytes(t *testing.T) {
 	assert.ErrorContains(t, err, "tls.ca: it has no PEM certificate")
 }
 
-func TestANewRouteWaitsUntilItsListenerAsksForCertificates(t *testing.T) {
+func TestANewRouteWaitsUntilItsListenerAdmitsFewerClients(t *testing.T) {
 	t.Parallel()
-	a, b := testbed.TwoApps(t)
-	config := lb.Config{ReloadInterval: time.Hour, Listeners: testbed.Listening(lb.HTTPS), Services: []lb.Service{testbed.Shop(a)}}
-	config.Services[0].Routes = []lb.Route{{Host: "old.test"}}
-	balancer := testbed.Run(t, config)
+	const deny = "http-request deny if { req.hdr(host) staff.test }"
+	for name, tc := range map[string]struct {
+		edit   func(*lb.Config)
+		status int
+	}{
+		"client certificates": {func(c *lb.Config) { c.Listeners[0].ClientCA = testbed.NewCert(t, "ada").Chain }, http.StatusNotFound},
+		"its own snippet":     {func(c *lb.Config) { c.Listeners[0].Snippet = deny }, http.StatusNotFound},
+		"a defaults snippet":  {func(c *lb.Config) { c.Snippets.Defaults = "maxconn 10" }, http.StatusNotFound},
+		"the PROXY protocol":  {func(c *lb.Config) { c.Listeners[0].AcceptProxy = true }, http.StatusNotFound},
+		"HSTS keeps none out": {func(c *lb.Config) { c.Listeners[0].HSTS = time.Hour }, http.StatusOK},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			a, b := testbed.TwoApps(t)
+			config := lb.Config{ReloadInterval: time.Hour, Listeners: testbed.Listening(lb.HTTPS), Services: []lb.Service{testbed.Shop(a)}}
+			config.Services[0].Routes = []lb.Route{{Host: "old.test"}}
+			balancer := testbed.Run(t, config)
 
-	config = balancer.Config
-	config.Listeners[0].ClientCA = testbed.NewCert(t, "ada").Chain
-	config.Services[0].Routes = []lb.Route{{Host: "old.test"}, {Host: "staff.test"}}
-	_, err := balancer.ConfigureContext(t.Context(), config)
-	require.NoError(t, err)
-	balancer.Send(testbed.Add(b)) // so the loop has had the change
-	require.NotEmpty(t, balancer.Status().HAProxy.PendingReload)
+			config = balancer.Config
+			tc.edit(&config)
+			config.Services[0].Routes = []lb.Route{{Host: "old.test"}, {Host: "staff.test"}}
+			_, err := balancer.ConfigureContext(t.Context(), config)
+			require.NoError(t, err)
+			balancer.Send(testbed.Add(b)) // so the loop has had the change
+			require.NotEmpty(t, balancer.Status().HAProxy.PendingReload)
 
-	answer, err := testbed.OverTLS(t, balancer.Address, "staff.test").Do(traffic.Request{Host: "staff.test"})
-	require.NoError(t, err)
-	assert.Equal(t, http.StatusNotFound, answer.Status, "the client has shown no certificate")
+			answer, err := testbed.OverTLS(t, balancer.Address, "staff.test").Do(traffic.Request{Host: "staff.test"})
+			require.NoError(t, err)
+			assert.Equal(t, tc.status, answer.Status)
+		})
+	}
 }
