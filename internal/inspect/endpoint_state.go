@@ -16,6 +16,7 @@ import (
 
 // A serviceView has what it takes to tell the states of a service's endpoints.
 type serviceView struct {
+	view       store.View
 	name       string
 	definition *store.Definition
 	rows       []*store.Endpoint
@@ -38,6 +39,7 @@ func (q Inquiry) lookAt(services []string) []serviceView {
 
 func (q Inquiry) look(service string) serviceView {
 	s := serviceView{
+		view:       q.View,
 		name:       service,
 		definition: q.Definition(service),
 		rows:       q.Present(service),
@@ -67,7 +69,7 @@ func (s serviceView) status(e *store.Endpoint) spec.EndpointStatus {
 		Owner:      e.Owner,
 		Address:    e.Address,
 		Node:       e.Node,
-		Weight:     e.Weight,
+		Weight:     s.view.WeightOf(e),
 		Backup:     e.Backup,
 		Run:        e.Run,
 		Generation: e.Generation,

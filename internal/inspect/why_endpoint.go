@@ -148,7 +148,7 @@ func (q Inquiry) inConfig(x *draft, s serviceView, e *store.Endpoint, routed boo
 	case e.Backup:
 		x.pass("config", "it is a backup, and gets traffic only while no other can")
 	default:
-		x.pass("config", "it is the server %s/%s, at %s with weight %d", e.Service, e.Server, e.Destination(), e.Weight)
+		x.pass("config", "it is the server %s/%s, at %s with weight %d", e.Service, e.Server, e.Destination(), s.view.WeightOf(e))
 	}
 }
 

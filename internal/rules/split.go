@@ -50,7 +50,7 @@ func (f Frontend) UseBackend() []string {
 
 	w.comment("A split rolls a die. The share of a service that cannot serve goes to the next that can.")
 	roll := fmt.Sprintf("{ rand(%d),set-var(txn.lbctl_roll) -m found }", dieSides)
-	w.line("%s if !{ %s -m end 0 1 2 3 4 5 6 7 8 9 } || !%s", whole, route, roll)
+	w.line("%s if !{ %s -m sub | } || !%s", whole, route, roll)
 	share := func(n int) string { return fmt.Sprintf("%s,field(%d,|)", route, max(2*n, 1)) }
 	canServe := func(n int) string { // it also leaves the share's service in its variable
 		name := fmt.Sprint("share_", n+1)

@@ -12,6 +12,7 @@ import (
 	"github.com/lbctl/lbctl/internal/valid"
 	"github.com/lbctl/lbctl/internal/validate"
 	"github.com/lbctl/lbctl/lb/spec"
+	"github.com/lbctl/lbctl/render"
 )
 
 // Deploy takes an entry with a Trial or with Releases, in a fleet on every member, and waits for its effect.
@@ -117,17 +118,20 @@ func (v View) Vet(release []spec.Service) error {
 			return fault.Errorf(spec.ErrInvalid, "%s: with these labels, %s", s.Name, closures[0])
 		}
 		if login := v.missingLogin(s, release); login != "" && v.HasService(s.Name) {
-			return fault.Errorf(spec.ErrInvalid, "%s: forward_auth asks %s, which does not exist", s.Name, login)
+			return fault.Errorf(spec.ErrInvalid, "%s: forward_auth asks %s, which does not exist or is not HTTP", s.Name, login)
 		}
 	}
 	return nil
 }
 
-// missingLogin returns a service that one of a release asks, and that neither runs nor comes with the release.
+// missingLogin returns a service that one of a release asks, and that neither runs as HTTP nor comes with the release.
 func (v View) missingLogin(s spec.Service, release []spec.Service) string {
 	for _, r := range s.AllRules() {
 		login := v.WithSets(*r).ForwardAuth
-		if login == nil || login.Service == "" || v.HasService(login.Service) {
+		if login == nil || login.Service == "" {
+			continue
+		}
+		if running, ok := v.Routing().Service(login.Service); ok && running.Mode == render.HTTP {
 			continue
 		}
 		if !slices.ContainsFunc(release, func(other spec.Service) bool { return other.Name == login.Service }) {

@@ -27,7 +27,9 @@ type room struct {
 	Slots []string `json:"slots,omitempty"`
 	// Fixed has the one IP address that some of those can take.
 	Fixed map[string]netip.Addr `json:"fixed,omitempty"`
-	Fault string                `json:"fault,omitempty"`
+	// Weights has the weight of each slot.
+	Weights map[string]int `json:"weights,omitempty"`
+	Fault   string         `json:"fault,omitempty"`
 }
 
 func (r room) fits(slot string, e *Endpoint) bool {
@@ -83,10 +85,13 @@ func (tx *txn) noteExisting(seen reconcile.ExistingSeen) {
 		return
 	}
 	tx.define(baseOwner, spec.Service{Name: name})
-	found := room{Fixed: seen.Fixed, Slots: slices.DeleteFunc(slices.Clone(seen.Slots), func(slot string) bool {
-		_, isLoaded := carry.Find(seen.Live, slot)
-		return !isLoaded
-	})}
+	found := room{Fixed: seen.Fixed, Weights: map[string]int{}}
+	for _, slot := range seen.Slots {
+		if live, isLoaded := carry.Find(seen.Live, slot); isLoaded {
+			found.Slots = append(found.Slots, slot)
+			found.Weights[slot] = live.Weight
+		}
+	}
 	if seen.Fault != nil {
 		found.Fault = escape.Line(seen.Fault.Error())
 	}

@@ -67,6 +67,17 @@ func (tx *txn) seat(old *Endpoint, slot, server string) {
 // LacksSlot reports whether that is what keeps it from getting traffic.
 func (e *Endpoint) LacksSlot() bool { return e.Server == noSlot && e.Live() && e.Target.IsValid() }
 
+// WeightOf returns the weight that an endpoint has in HAProxy. In a slot, that is the slot's.
+func (v View) WeightOf(e *Endpoint) int {
+	if e.Slot == "" {
+		return e.Weight
+	}
+	if weight, known := v.room(e.Service).Weights[e.Slot]; known {
+		return weight
+	}
+	return e.Weight
+}
+
 // describeLack says how to make room for an endpoint, which is one of so many that lack a slot.
 func (r room) describeLack(e *Endpoint, waiting int) string {
 	if !e.suitsSlots() {

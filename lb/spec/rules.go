@@ -51,5 +51,5 @@ type Rules struct {
 // Answers reports whether HAProxy answers in the service's place, by a Redirect or a Respond.
 func (r Rules) Answers() bool { return r.Redirect != nil || r.Respond != nil }
 
-// HasEmptyAllow reports whether there is a list, and it has lost its last entry.
+// HasEmptyAllow reports whether there is a list, and it has lost its last entry. It is for lbctl's own packages.
 func (r Rules) HasEmptyAllow() bool { return r.Allow != nil && len(r.Allow) == 0 }

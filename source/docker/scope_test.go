@@ -96,7 +96,7 @@ func randomInspection(dice *rand.Rand, c *container.InspectResponse) inspection 
 	}
 	status := pick(dice, container.StateRunning, container.StateRunning, container.StateExited)
 	c.State = &container.State{Status: status, Running: status == container.StateRunning, StartedAt: c.Created}
-	bridge := &network.EndpointSettings{IPAddress: netip.AddrFrom4([4]byte{127, 0, 0, byte(1 + dice.IntN(200))})}
+	bridge := &network.EndpointSettings{IPAddress: netip.MustParseAddr(fmt.Sprint("127.0.0.", 1+dice.IntN(200)))}
 	c.NetworkSettings = &container.NetworkSettings{Networks: map[string]*network.EndpointSettings{"bridge": bridge}}
 	result := inspection{id: c.ID, result: *c}
 	switch n := dice.IntN(100); {

@@ -5,15 +5,19 @@ import (
 	"strings"
 
 	"github.com/lbctl/lbctl/internal/rules"
+	"github.com/lbctl/lbctl/internal/worker"
 )
 
-// handwrittenHead does what lbctl does to every request: the same forwarded headers, replay and buffers.
+// handwrittenHead does what lbctl does to every request: the same forwarded headers, replay, buffers and timing.
 const handwrittenHead = `global
   tune.bufsize 40960
   tune.maxrewrite 16384
   .if version_atleast(3.4)
   tune.bufsize.small 4096
   .endif
+peers timing
+  disabled
+  table answers type string len 255 size 200k store http_req_cnt
 defaults
   mode http
   balance roundrobin
@@ -40,6 +44,14 @@ frontend web
   use_backend %%[base,lower,map_beg(%s)]
 `
 
+// handwrittenBackend begins each backend.
+const handwrittenBackend = `backend %s
+  http-request disable-l7-retry unless { method GET HEAD OPTIONS PUT DELETE TRACE }
+  http-request set-var(txn.began) date(0,ms)
+  http-response set-var-fmt(txn.timed) %%[date(0,ms),sub(txn.began),map_int(%s)]/%%b/%%s
+  http-response track-sc1 var(txn.timed) table timing/answers
+`
+
 // startHandwritten runs the config that an operator would write for a workload, with native rules.
 func (b *bench) startHandwritten(w workload) *process {
 	p := b.newProcess()
@@ -47,8 +59,7 @@ func (b *bench) startHandwritten(w workload) *process {
 	fmt.Fprintf(&text, handwrittenHead, p.address, "'"+rules.Claims+"'", p.path("routes.map"))
 	open := func(name, host string) {
 		fmt.Fprintf(&routes, "%s/ %s\n", host, name)
-		fmt.Fprintf(&text, "backend %s\n", name)
-		text.WriteString("  http-request disable-l7-retry unless { method GET HEAD OPTIONS PUT DELETE TRACE }\n")
+		fmt.Fprintf(&text, handwrittenBackend, name, p.path("buckets.map"))
 	}
 	for i, s := range newFleet(w.endpoints) {
 		open(fmt.Sprint("s", i), host(i))
@@ -63,6 +74,7 @@ func (b *bench) startHandwritten(w workload) *process {
 	}
 	p.write("haproxy.cfg", text.String())
 	p.write("routes.map", routes.String())
+	p.write("buckets.map", string(worker.Buckets()))
 	b.launch(p, b.haproxy, "-db", "-f", p.path("haproxy.cfg"))
 	p.awaitService(w.services() - 1)
 	return p

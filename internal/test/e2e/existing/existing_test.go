@@ -57,6 +57,7 @@ func TestTheServersOfAnExistingBackendAreEndpoints(t *testing.T) {
 	_, err := b.ApplyContext(t.Context(), testbed.Add(fourth))
 	require.ErrorIs(t, err, lb.ErrRejected, "it is stored, and has no slot")
 	b.Await(lb.Serving, "shop/b")
+	assert.Equal(t, 1, b.Endpoint("shop/b").Weight, "it has the slot's, which is HAProxy's default")
 	assert.Contains(t, b.AwaitProblem(lb.ProblemRejected).Message, `can take d at `+fourth.Address+`: add "server-template lbctl 5-14 `)
 	testbed.AwaitChecks(t, third)
 	assert.Equal(t, []string{"a", "b"}, s.Theirs.Answering())
