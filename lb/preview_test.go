@@ -2,8 +2,10 @@ package lb_test
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -59,4 +61,51 @@ func TestAPreviewKnowsThatALongListIsLoadedAlready(t *testing.T) {
 
 	shop.Allow = shop.Allow[:1]
 	assert.Equal(t, []string{"more than 5000 entries of rules changed"}, preview(t, []lb.Service{shop}, blog).Reload)
+}
+
+// randomServices returns some of an owner's three. They share hosts with another owner's, ask them, and split to them.
+func randomServices(dice *rand.Rand, owner string) (services []lb.Service) {
+	anyService := func() string { return fmt.Sprint([]string{"a", "b"}[dice.IntN(2)], dice.IntN(3)) }
+	anyRules := func() lb.Rules {
+		return []lb.Rules{
+			{}, {}, {}, {},
+			{Allow: []string{"10.0.0.0/8"}},
+			{ResponseHeaders: map[string]string{"X-A": "b"}},
+			{ForwardAuth: &lb.ForwardAuth{Service: anyService()}},
+		}[dice.IntN(7)]
+	}
+	for _, i := range dice.Perm(3)[:dice.IntN(4)] {
+		route := lb.Route{Host: fmt.Sprint(dice.IntN(3), ".test"), Path: []string{"", "", "/admin"}[dice.IntN(3)], Rules: anyRules()}
+		s := lb.Service{Name: fmt.Sprint(owner, i), Health: lb.Health{Type: lb.HealthNone}, Rules: anyRules()}
+		if dice.IntN(6) == 0 {
+			route.Split = []lb.Share{{Service: s.Name, Weight: 1}, {Service: anyService(), Weight: 1}}
+		}
+		s.Routes = []lb.Route{route}
+		services = append(services, s)
+	}
+	return services
+}
+
+func TestAPreviewSaysThatAChangeReloadsOnlyIfItDoes(t *testing.T) {
+	outcomes := map[bool]int{}
+	for seed := range uint64(80) {
+		synctest.Test(t, func(t *testing.T) {
+			dice := rand.New(rand.NewPCG(seed, 1))
+			b := lbtest.New(t, lb.Config{AuditInterval: time.Minute})
+			for step := range 8 {
+				owner := []string{"a", "b"}[dice.IntN(2)]
+				snapshot := lb.Snapshot{Services: randomServices(dice, owner)}
+				p, err := b.Owner(owner).PreviewContext(t.Context(), snapshot)
+				require.NoError(t, err)
+				before := b.Reloads()
+				_, _ = b.Owner(owner).ReplaceContext(t.Context(), snapshot) // a part may be rejected
+				b.Settle()
+				time.Sleep(12 * time.Second) // on the test's clock, for the backends of removed services to be swept
+				reloaded := b.Reloads() > before
+				require.Equal(t, reloaded, len(p.Reload) > 0, "seed %d, step %d: %q", seed, step, p.Reload)
+				outcomes[reloaded]++
+			}
+		})
+	}
+	assert.Greater(t, min(outcomes[true], outcomes[false]), 100)
 }

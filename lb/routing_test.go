@@ -4,11 +4,14 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/lbctl/lbctl/internal/test/testbed"
 	"github.com/lbctl/lbctl/lb"
+	"github.com/lbctl/lbctl/lb/lbtest"
 )
 
 func TestTheMostSpecificRouteWins(t *testing.T) {
@@ -156,4 +159,26 @@ func TestNoPatternOrConditionIsAWayAroundARestriction(t *testing.T) {
 	})
 	b := testbed.Serve(t, services...)
 	assert.NotEqual(t, "shop", b.Reply("shop.test/s/"+strings.Repeat("a", 80)+"bx"), "HAProxy gives up on that pattern")
+}
+
+func TestARouteDoesNotWaitForALoginServiceThatIsLeaving(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := lbtest.New(t, lb.Config{})
+		put := func(s lb.Service) {
+			_, err := b.Owner("team").ReplaceContext(t.Context(), lb.Snapshot{Services: []lb.Service{s}})
+			require.NoError(t, err)
+			b.Settle()
+		}
+		asking := func(name, login, address string) lb.Service {
+			s := testbed.Hosted(name, lb.Endpoint{ID: "a", Address: address})
+			s.Routes = []lb.Route{{Host: "shop.test"}}
+			s.ForwardAuth = &lb.ForwardAuth{Service: login}
+			return s
+		}
+		put(asking("old", "sso", "127.0.0.1:1"))
+		reloads := b.Reloads()
+		put(asking("shop", "old", "127.0.0.1:2"))
+		assert.Equal(t, reloads, b.Reloads())
+		assert.Equal(t, []string{"127.0.0.1:2"}, b.Where("http://shop.test/"))
+	})
 }

@@ -25,18 +25,38 @@ func Forecast(before, after Update, base *worker.BaseConfig, v Vacancies) (reaso
 	return slices.Concat(changed.Reload, j.comingAndGoing(v.Taken), j.lacking(v.Shapes)), plan, err
 }
 
-// beside returns the model for a part of the config. Its frontends also have the lines that HAProxy has loaded for the rest.
+// beside returns the model for a part of the config, with the lines that HAProxy has loaded for the sake of the rest:
+// any in a frontend, and in a backend that for being asked by a forward_auth.
 func (u Update) beside(v Vacancies, base *worker.BaseConfig) model {
 	m := u.model(base)
+	keep := func(section, name string) {
+		if shape := rules.Shape(m.shapes[section]); !shape.Has(name) {
+			m.shapes[section] = shape.With(name)
+		}
+	}
 	for _, f := range m.frontends {
 		section := rules.ListenerSection(f.Name)
 		for _, name := range v.Shapes[section] {
-			if shape := rules.Shape(m.shapes[section]); !shape.Has(name) {
-				m.shapes[section] = shape.With(name)
-			}
+			keep(section, name)
+		}
+	}
+	for backend := range m.backends {
+		if rules.Shape(v.Shapes[backend]).Has(rules.NeedAsked) {
+			keep(backend, rules.NeedAsked)
 		}
 	}
 	return m
+}
+
+// OtherBackends returns those that it does not have, and in which its routes or rules need lines.
+func (u Update) OtherBackends() (names set.Set[string]) {
+	m, _ := newModel(u)
+	for section := range m.shapes {
+		if _, isFrontend := rules.ListenerOf(section); !isFrontend && u.Backends[section] == nil {
+			names.Add(section)
+		}
+	}
+	return names
 }
 
 // HasManyRules reports whether its rules have more entries than are sent with no reload.

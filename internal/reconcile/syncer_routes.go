@@ -122,7 +122,8 @@ func (s *syncer) routeLacksSomething(id route.ID) bool {
 		return true
 	}
 	needs := rules.NeedsOf(id.Listener, id.Key, value)
-	if slices.ContainsFunc(needs, m.running.lacks) || len(needs) > 0 && m.foreignReason != "" {
+	isComing := func(need rules.Need) bool { return m.running.lacks(need) && m.want.hasSection(need.Section) }
+	if slices.ContainsFunc(needs, isComing) || len(needs) > 0 && m.foreignReason != "" {
 		return true
 	}
 	if !wanted {

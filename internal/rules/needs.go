@@ -67,7 +67,7 @@ func describeTier(tier string) string {
 // DescribeFlag names a flag's rule in the config file's words.
 func DescribeFlag(flag string) string {
 	switch words := strings.Split(flag, ":"); {
-	case flag == needAsked:
+	case flag == NeedAsked:
 		return "call from a forward_auth"
 	case flag == byPrefix:
 		return "change of a prefix"
@@ -173,7 +173,7 @@ func NeedsOf(listener, key, value string) (needs []Need) {
 		for _, flag := range flags {
 			switch kind, detail, _ := strings.Cut(flag, ":"); {
 			case kind == flagAsks:
-				needs = append(needs, Need{Section: detail, Name: needAsked})
+				needs = append(needs, Need{Section: detail, Name: NeedAsked})
 			case kind == flagReread:
 				frontend(guardRereads + detail)
 			case !IsRule(flag):

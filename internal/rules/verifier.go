@@ -91,10 +91,11 @@ func Copied(r spec.Rules) []string {
 	return strings.Fields(strings.ToLower(strings.Join(r.ForwardAuth.CopyHeaders, " ")))
 }
 
-// flagAsks begins the flag that names a verifier's service, whose backend then needs the lines for needAsked.
 const (
-	flagAsks  = "asks"
-	needAsked = "asked"
+	// flagAsks begins the flag that names a verifier's service.
+	flagAsks = "asks"
+	// NeedAsked is then in the shape of that service's backend.
+	NeedAsked = "asked"
 )
 
 // none is the value of a list that is empty.
@@ -138,7 +139,7 @@ func (w *writer) forwardAuth() {
 // verifierTimeout ends a call in the verifier's backend. If the script's own timeout did, HAProxy 2.6 would
 // make the call three more times, and leave each open for as long as the service allows.
 func (w *writer) verifierTimeout() {
-	if w.Shape.Has(needAsked) && !w.TCP {
+	if w.Shape.Has(NeedAsked) && !w.TCP {
 		w.comment("A forward_auth asks this service, and waits only so long.")
 		w.request("set-timeout server %d if { var(%s) -m found }", VerifierTimeout.Milliseconds(), verifierVariable)
 	}

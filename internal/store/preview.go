@@ -1,17 +1,13 @@
 package store
 
 import (
-	"cmp"
 	"context"
-	"maps"
 	"slices"
 
-	"github.com/lbctl/lbctl/internal/certs"
 	"github.com/lbctl/lbctl/internal/haproxy"
 	"github.com/lbctl/lbctl/internal/reconcile"
 	"github.com/lbctl/lbctl/internal/worker"
 	"github.com/lbctl/lbctl/lb/spec"
-	"github.com/lbctl/lbctl/render"
 )
 
 // PreviewConfig returns what [Store.Configure] would do, and changes nothing.
@@ -64,30 +60,6 @@ func (s *Store) preview(ctx context.Context, owner string, edit func(*txn) []rej
 	p.Changes = append([]string{}, after.changesFrom(before, owner, r.touched)...)
 	p.Diff, err = plan.Unified()
 	return p, err
-}
-
-// compile returns the part of the config that the change bears on, as it is before and after.
-func (r rehearsal) compile(secret []byte) (was, is reconcile.Update) {
-	wasTouched, isTouched := r.touched, r.touched
-	wasTouched.Routes = maps.Clone(r.touched.Routes)
-	r.before.widen(&wasTouched)
-	r.after.widen(&isTouched)
-	isTouched.Routes.AddAll(wasTouched.Routes)
-
-	is = r.after.compilePart(isTouched, secret)
-	if is.HasManyRules() { // other services may have most of them, and then there is no reload
-		return r.before.CompileAll(secret), r.after.CompileAll(secret)
-	}
-	return r.before.compilePart(isTouched, secret), is
-}
-
-// compilePart returns what a change has touched as if it were the whole config.
-func (v View) compilePart(c reconcile.Change, secret []byte) reconcile.Update {
-	part := v.compileTouched([]reconcile.Change{c}, secret)
-	part.Frame = new(v.Setup().frame().compile(v.Setup().StateDir))
-	part.Certificates = cmp.Or(part.Certificates, &certs.Pool{Secret: secret})
-	maps.DeleteFunc(part.Backends, func(_ string, b *render.Backend) bool { return b == nil })
-	return part
 }
 
 // BaseConfig reads the user's own config, if the settings name one.
