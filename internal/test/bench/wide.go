@@ -11,7 +11,14 @@ type operation struct {
 	title string
 	// whole is whether it is about the whole state, and so may cost in proportion to that.
 	whole bool
-	do    func(round int)
+	// changes is whether its first round brings a service, and only the later ones change that.
+	changes bool
+	do      func(round int)
+}
+
+func changing(o operation) operation {
+	o.changes = true
+	return o
 }
 
 // A subject returns the operations on a state of some size, and a function that ends it.
@@ -43,6 +50,11 @@ func (b *bench) compareSizes(title string, size int, start subject) {
 		rounds, about, limit := 15, "one", 1.5
 		if o.whole {
 			rounds, about, limit = 3, "all", 15
+		}
+		if o.changes { // a service that HAProxy's files do not have yet need not wait for them
+			o.do(rounds)
+			large[i].do(rounds)
+			time.Sleep(2 * time.Second)
 		}
 		times := inTurn(rounds, timed(o), timed(large[i]))
 		growth := fmt.Sprintf("%.1fx", ratio(times[1], times[0]))

@@ -94,7 +94,7 @@ func (b *bench) daemonOfServices(size int) ([]operation, func()) {
 		c.commands("`events --service S`", "events --service $A"),
 		c.request("`POST /v1/events`", addTo("$C")),
 		c.request("`POST /v1/drain`", `POST /v1/drain {"type": "drain", "service": "$C", "id": "pROUND"}`),
-		c.request("`PUT /v1/owners`, with a changed rule", "PUT /v1/owners/two "+oneService(size+2)),
+		changing(c.request("`PUT /v1/owners`, with a changed rule", "PUT /v1/owners/two "+oneService(size+2))),
 		c.request("`POST /v1/diff`, for that owner", "POST /v1/diff?owner=two "+oneService(size+2)),
 		c.request("`GET /v1/owners`", "GET /v1/owners/two"),
 		c.request("`GET /v1/status?service`", "GET /v1/status?service=$A"),
@@ -147,7 +147,7 @@ func (b *bench) fleetOfServices(size int, etcd []string) ([]operation, func()) {
 	operations := []operation{
 		c.request("`POST /v1/events`", addTo("$C")),
 		c.request("`POST /v1/drain`", `POST /v1/drain {"type": "drain", "service": "$C", "id": "pROUND"}`),
-		c.request("`PUT /v1/owners`, with a changed rule", "PUT /v1/owners/two "+oneService(size+2)),
+		changing(c.request("`PUT /v1/owners`, with a changed rule", "PUT /v1/owners/two "+oneService(size+2))),
 		c.commands("`deploy`, with no trial", "deploy $B vROUND=ADDRESS --steps 100"),
 		c.commands("`status S`", "status $A"),
 	}

@@ -41,7 +41,7 @@ func (b *bench) controllerOfServices(size int) ([]operation, func()) {
 		}),
 		call("WaitServing", func(round int) { check(c.WaitServing(ctx, added(round))) }),
 		call("Drain", func(round int) { must(c.Drain(ctx, added(round), lb.DrainOptions{})) }),
-		call("Sink.ReplaceContext", func(round int) { live(sink.ReplaceContext(ctx, snapshot(round))) }),
+		changing(call("Sink.ReplaceContext", func(round int) { live(sink.ReplaceContext(ctx, snapshot(round))) })),
 		call("Sink.ReplaceEndpointsContext", func(round int) {
 			endpoints := []lb.Endpoint{{ID: added(round).ID, Address: firstEndpoint}}
 			live(sink.ReplaceEndpointsContext(ctx, longName(size+1), endpoints))
