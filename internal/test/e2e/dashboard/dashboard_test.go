@@ -51,7 +51,7 @@ func TestDashboardActs(t *testing.T) {
 	p.Await(fmt.Sprintf(`$(%q)?.dispatchEvent(new MouseEvent("click", {bubbles: true, detail: 2}))`, button("release", "shop-3")))
 	p.holds(`!$(".busy")`, "the second click of a double one does nothing")
 	p.Await(`$("#chart polyline")?.points.length >= 5 && parseInt($("#chart b").textContent) > 0`)
-	assert.Equal(t, []string{"shop-1", "shop-2", "shop-4"}, s.Answering())
+	s.AwaitAnswering("shop-1", "shop-2", "shop-4")
 	p.shoot("dashboard")
 	p.click(`#holds ` + strings.TrimPrefix(button("release", "shop-3"), "body:not(.busy) "))
 	s.AwaitAnswering("shop-1", "shop-2", "shop-3", "shop-4")
