@@ -99,6 +99,10 @@ func (w watch) look(v View, figures meter.Figures) (evidence string, isOver bool
 	if len(fresh) > 0 && !w.isOver(now, figures.Changed(), isClear) {
 		return "", false
 	}
+	isOld := func(e *Endpoint) bool { return e.Live() && !w.trial.IsNew(e.Server) }
+	if old.Requests == 0 && !slices.ContainsFunc(v.Present(w.Service), isOld) { // there is nothing to go back to
+		return "", true
+	}
 	return traffic.NoneServed(all, old, others), true
 }
 

@@ -95,10 +95,10 @@ func (st Standard) Evidence(s, others Sample, name string) string {
 }
 
 // NoneServed is [Standard.Evidence] for when no more requests will come, and there have been too few for a Standard.
-// It needs two, of which none went well, while nine in ten of the others did.
+// It needs two, of which none went well, while nine in ten of the others did, if they have had any.
 func NoneServed(s, others Sample, name string) string {
 	ours, theirs := s.unserved(), others.unserved()
-	if ours.all < 2 || ours.bad < ours.all || theirs.all == 0 || theirs.rate() > 0.1 {
+	if ours.all < 2 || ours.bad < ours.all || theirs.all > 0 && theirs.rate() > 0.1 {
 		return ""
 	}
 	const format = "all of %d requests failed or have had no answer, against %d of %d for %s"

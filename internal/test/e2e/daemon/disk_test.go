@@ -78,12 +78,12 @@ func TestAStateThatIsLostIsWrittenAnewFromMemory(t *testing.T) {
 				s.AwaitOtherMaster(master)
 			}
 			s.Run(0, "hold", "shop/b")
+			assert.Contains(t, s.Run(0, "events"), "written anew from memory")
 			s.Daemon.Kill()
 
 			s.Start()
 			assert.Len(t, s.Status().Holds, 2)
 			s.AwaitAnswering("c")
-			assert.Contains(t, s.Run(0, "events"), "written anew from memory")
 			assert.Equal(t, secret, testbed.Read(t, s.Path(".lbctl", "secret")))
 
 			require.NoError(t, os.Truncate(s.Path(".lbctl", "state.db"), 0))
