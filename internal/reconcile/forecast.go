@@ -29,11 +29,7 @@ func Forecast(before, after Update, base *worker.BaseConfig, v Vacancies) (reaso
 // any in a frontend, and in a backend that for being asked by a forward_auth.
 func (u Update) beside(v Vacancies, base *worker.BaseConfig) model {
 	m := u.model(base)
-	keep := func(section, name string) {
-		if shape := rules.Shape(m.shapes[section]); !shape.Has(name) {
-			m.shapes[section] = shape.With(name)
-		}
-	}
+	keep := func(section, name string) { m.shapes[section] = rules.Shape(m.shapes[section]).With(name) }
 	for _, f := range m.frontends {
 		section := rules.ListenerSection(f.Name)
 		for _, name := range v.Shapes[section] {

@@ -14,6 +14,9 @@ import (
 
 // compile returns the part of the config that the change bears on, as it is before and after.
 func (r rehearsal) compile(secret []byte) (was, is reconcile.Update) {
+	if r.touched.Settings {
+		return r.compileAll(secret)
+	}
 	part := r.with(r.touched, r.askersOfNewServices())
 	is = r.after.compilePart(part, secret)
 	if others := is.OtherBackends(); len(others) > 0 { // a login service, or one that a route has passed to
@@ -21,9 +24,13 @@ func (r rehearsal) compile(secret []byte) (was, is reconcile.Update) {
 		is = r.after.compilePart(part, secret)
 	}
 	if is.HasManyRules() { // other services may have most of them, and then there is no reload
-		return r.before.CompileAll(secret), r.after.CompileAll(secret)
+		return r.compileAll(secret)
 	}
 	return r.before.compilePart(part, secret), is
+}
+
+func (r rehearsal) compileAll(secret []byte) (was, is reconcile.Update) {
+	return r.before.CompileAll(secret), r.after.CompileAll(secret)
 }
 
 // with returns a change with more services, and with the routes that all of them bear on, before and after.

@@ -16,6 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/lbctl/lbctl/internal/input/roster"
 	"github.com/lbctl/lbctl/internal/kube/api"
 	"github.com/lbctl/lbctl/internal/wake"
 	"github.com/lbctl/lbctl/lb"
@@ -196,7 +197,7 @@ func (g *gate) round(ctx context.Context, arrivals []arrival) (err error) {
 
 func (g *gate) serves(ctx context.Context, a arrival) bool {
 	sink := g.tracker.sink
-	if unlessRejected(sink.Wait(ctx, a.revision)) != nil {
+	if roster.UnlessRejected(sink.Wait(ctx, a.revision)) != nil {
 		return false
 	}
 	found, _ := sink.Endpoints(a.endpoint)

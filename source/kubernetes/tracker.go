@@ -3,7 +3,6 @@ package kubernetes
 import (
 	"cmp"
 	"context"
-	"errors"
 	"iter"
 	"maps"
 	"slices"
@@ -13,6 +12,7 @@ import (
 	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/lbctl/lbctl/internal/input/roster"
 	"github.com/lbctl/lbctl/internal/kube/api"
 	"github.com/lbctl/lbctl/internal/kube/ingress"
 	"github.com/lbctl/lbctl/internal/kube/parts"
@@ -178,7 +178,7 @@ func (t *tracker) run(makePlan func(changed []parts.Key) step) error {
 				return context.Cause(t)
 			}
 			reported, err := t.report(t.held.replace(next.gone, next.made), todo.again)
-			if err = unlessRejected(err); err != nil {
+			if err = roster.UnlessRejected(err); err != nil {
 				return err
 			}
 			revision = cmp.Or(reported, revision)
@@ -238,15 +238,7 @@ func (t *tracker) reportPods(service string, targets []ingress.Target) error {
 	endpoints, arrivals := t.endpoints(service, targets)
 	revision, err := t.sink.ReplaceEndpointsContext(t, service, endpoints)
 	t.gate.reported(func(name string) bool { return name == service }, arrivals, revision)
-	return unlessRejected(err)
-}
-
-// unlessRejected drops the error for a part, which the Controller shows.
-func unlessRejected(err error) error {
-	if errors.Is(err, lb.ErrRejected) {
-		return nil
-	}
-	return err
+	return roster.UnlessRejected(err)
 }
 
 // endpoints takes a pod that is behind two of the targets from the first. It also returns those that wait at the gate.

@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 
+	"github.com/lbctl/lbctl/internal/input/roster"
 	"github.com/lbctl/lbctl/internal/kube/api"
 	"github.com/lbctl/lbctl/internal/kube/gateway"
 	"github.com/lbctl/lbctl/internal/kube/ingress"
@@ -188,7 +189,7 @@ func (w *writer) run(ctx context.Context, c *cluster) {
 func (w *writer) round(ctx context.Context, c *cluster, due duty, revision lb.Revision) (err error) {
 	waiting, cancel := context.WithTimeout(ctx, roundInterval)
 	defer cancel()
-	if unlessRejected(w.tracker.sink.Wait(waiting, revision)) != nil {
+	if roster.UnlessRejected(w.tracker.sink.Wait(waiting, revision)) != nil {
 		return nil // the Controller reports why, and the next round for all tries again
 	}
 	w.replicas.join()

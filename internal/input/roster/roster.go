@@ -232,17 +232,20 @@ func (r *Roster) Fault(service, id string, err error) {
 func (r *Roster) Send(ctx context.Context, sink lb.Sink, cause string) error {
 	r.restrict()
 	r.Cause = cause
-	return unlessRejected(sink.ReplaceContext(ctx, r.Snapshot))
+	_, err := sink.ReplaceContext(ctx, r.Snapshot)
+	return UnlessRejected(err)
 }
 
 // SendWithin is Send for a Roster that stands for only some services. See [lb.ReplaceWithin].
 func (r *Roster) SendWithin(ctx context.Context, sink lb.Sink, cause string, services set.Set[string]) error {
 	r.restrict()
 	r.Cause = cause
-	return unlessRejected(lb.ReplaceWithin(ctx, sink, store.Scope{Services: services}, r.Snapshot))
+	_, err := lb.ReplaceWithin(ctx, sink, store.Scope{Services: services}, r.Snapshot)
+	return UnlessRejected(err)
 }
 
-func unlessRejected(_ lb.Revision, err error) error {
+// UnlessRejected drops the error for a part of a report, which the Controller shows.
+func UnlessRejected(err error) error {
 	if errors.Is(err, lb.ErrRejected) {
 		return nil
 	}
